@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from support.project import wait_until
+from support.release import keys_of, released_output
 
 from benchgrid import settings
 from benchgrid.cancel import Cancel
@@ -239,6 +240,7 @@ def test_bisect_reports_ranges_fixes_and_bad_ends(project, library):
 
     broke = bisect(project, *test, "--good", "1.0", "--bad", "7.0")
     assert [broke[key] for key in ("before", "after", "change", "exact")] == ["2.0", "5.0", "broke", False]
+    assert keys_of(released_output("bisect")) - keys_of(broke) == set()
     assert sorted(broke["skipped"]) == ["3.0", "4.0"]
     assert broke["moved"] == {"companion": {"before": "2.0", "after": "5.0"}}
     fixed = bisect(project, "test_works", *test[1:], "--good", "10.0", "--bad", "7.0")

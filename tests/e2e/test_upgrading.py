@@ -1,0 +1,62 @@
+"""Work that the pinned release began is taken up, in real environments."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+from support.project import Project
+from support.release import copy_project, keys_of
+
+from benchgrid.hardware.host import this_machine
+
+pytestmark = pytest.mark.skipif(this_machine().platform != "linux-64", reason="the lock is for x86-64")
+
+# A cell starts over on another CPU, so benchgrid is told that this one has the recorded name.
+ON_THE_RECORDED_CPU = """
+import dataclasses
+from benchgrid.hardware import host
+recorded = dataclasses.replace(host.this_machine(), model="AMD EPYC")
+host.this_machine = lambda: recorded
+from benchgrid.cli import main
+main()
+"""
+
+
+@pytest.fixture
+def released(tmp_path, machine_env):
+    return Project(copy_project(tmp_path / "project"), {**machine_env, "BENCHGRID_ENGINE": "local"})
+
+
+def test_an_interrupted_run_is_finished_and_keeps_its_results(released):
+    before = released.report("runs/interrupted")
+    words = ["run", "--resume", "--locked", "--out", "runs/interrupted"]
+    command = [sys.executable, "-c", ON_THE_RECORDED_CPU, *words]
+    done = subprocess.run(command, cwd=released.folder, env=released.env, capture_output=True, text=True)
+    assert done.returncode == 1, done.stdout + done.stderr
+    after, finished = released.report("runs/interrupted"), released.report("runs/finished")
+    for cell in ("plain", "strict"):
+        assert after.outcomes(cell) == finished.outcomes(cell)
+        assert after.result("test_clock", cell) == before.result("test_clock", cell)
+
+
+def test_why_gives_the_stored_answer_again_and_keeps_the_stored_experiments(released):
+    experiments = released.folder / "runs/finished/experiments"
+    stored = (experiments / "events.jsonl").read_text()
+    answers = [json.loads(file.read_text()) for file in sorted(experiments.glob("why-*.json"))]
+    assert len(answers) == 2
+    for answer in answers:
+        words = ["why", answer["test"], "--cell", answer["cell"], "--run", "runs/finished", "--json"]
+        today = json.loads(released.benchgrid(*words, exit=0).stdout)
+        assert keys_of(answer) - keys_of(today) == set()
+        assert [today[key] for key in ("verdict", "cause", "command")] == [
+            answer[key] for key in ("verdict", "cause", "command")
+        ]
+    assert (experiments / "events.jsonl").read_text().startswith(stored)
+
+
+def test_repro_starts_from_the_stored_answer(released):
+    released.benchgrid("repro", "test_victim", "--cell", "plain", "--run", "runs/finished", exit=0)
+    summary = (released.folder / "repro/README.md").read_text()
+    assert "test_polluter" in summary
+    assert "test_clock" not in summary
