@@ -44,4 +44,4 @@ def slow(session: nox.Session) -> None:
 def speed(session: nox.Session) -> None:
     """Time benchgrid beside bare pytest, nox, tox and plain Dockerfiles."""
     install(session, "speed")
-    session.run("python", "bench/speed", *session.posargs)
+    session.run("python", "tests/speed", *session.posargs)

@@ -1,4 +1,4 @@
-"""Measures how merging and rendering scale: `python bench/scale.py [--tests N]`.
+"""Measures how merging and rendering scale: `python tests/speed/scale.py [--tests N]`.
 
 Each figure comes from a process of its own, and is CPU time, so that other work on the machine matters less.
 """
@@ -15,7 +15,7 @@ import tempfile
 import time
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from support import grids
 
