@@ -4,26 +4,24 @@ import shutil
 import hypothesis
 import pytest
 from support import daemons
+from support.guards import (
+    compiler,
+    docker,
+    docker_command,
+    require_programs,
+    require_root,
+    slurm_programs,
+)
 from support.index import serve
 from support.project import Project
 
-from benchgrid.engines.docker import bases, daemon
-from benchgrid.errors import EngineError
+from benchgrid.engines.docker import bases
 from benchgrid.files import locked
+
+__all__ = ["compiler", "docker", "docker_command", "slurm_programs"]
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
-
-
-@pytest.fixture(scope="session")
-def require():
-    """Skips for want of a tool, except in CI, where every test must run."""
-
-    def check(condition, reason):
-        if not condition:
-            (pytest.fail if os.environ.get("BENCHGRID_TEST_EVERYTHING") else pytest.skip)(reason)
-
-    return check
 
 
 @pytest.fixture(scope="session")
@@ -47,18 +45,6 @@ def machine_env(shared):
         **env,
         "COLUMNS": "80",
     }
-
-
-@pytest.fixture(scope="session")
-def docker(require, machine_env):
-    """A client of this machine's daemon."""
-    try:
-        client = daemon.connect()
-    except EngineError as error:
-        require(False, f"container tests need Docker: {error}")
-    base = machine_env["BENCHGRID_BASE"]
-    require(daemon.image_id(client, base), f"container tests need the image {base}: run `nox -s base`")
-    return client
 
 
 @pytest.fixture(params=["local", "docker"])
@@ -87,11 +73,10 @@ def project(tmp_path, machine_env, plain_images):
 
 
 @pytest.fixture(scope="module")
-def private_daemon(docker, require, machine_env):
+def private_daemon(docker, machine_env):
     """A daemon that a test may kill, with a stand-in for NVIDIA's runtime."""
-    require(
-        os.geteuid() == 0 and shutil.which("dockerd") and shutil.which("ip"), "needs root, dockerd and ip"
-    )
+    require_root()
+    require_programs("dockerd", "ip", "runc")
     with daemons.private(docker, machine_env["BENCHGRID_BASE"]) as private:
         yield private
 

@@ -1,9 +1,9 @@
 """`init`, `project`, `artifacts` and `--help`, as a library's maintainer meets them."""
 
 import shutil
-import subprocess
 
 import pytest
+from support.git import commit_all, git
 
 from benchgrid.cli.app import COMMANDS
 
@@ -45,16 +45,14 @@ def library(project, source, dependencies='"six"', requires="setuptools", backen
 def test_init_and_run_work_unedited_on_a_src_layout_with_jax(project):
     library(project, "src/my_lib", '"jax"', "hatchling", "hatchling.build")
     project.write("tests/test_jax.py", "import jax\ndef test_jax():\n    assert jax.numpy.ones(3).sum() == 3")
-    git = ["git", "-C", project.folder, "-c", "user.name=test", "-c", "user.email=test@example.com"]
-    for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "all"]):
-        subprocess.run([*git, *command], check=True)
+    commit_all(project.folder)
     project.benchgrid("init", exit=0)
     cell = project.run(exit=0).cell
     assert (cell["name"], cell["observed"]["imported_from"]) == (
         "jax-cpu",
         {"my_lib": "src/my_lib/__init__.py"},
     )
-    assert cell["origin"]["commit"] == subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()
+    assert cell["origin"]["commit"] == git(project.folder, "rev-parse", "HEAD").strip()
     assert cell["origin"]["dirty"] is True
 
 
@@ -79,8 +77,7 @@ def test_a_change_to_the_code_is_tested_without_a_rebuild(project, engine):
     assert not list(project.folder.glob("*.egg-info"))
 
 
-def test_a_compiled_extension_is_built_in_the_cell(project, require):
-    require(shutil.which("gcc"), "needs a C compiler")
+def test_a_compiled_extension_is_built_in_the_cell(project, compiler):
     setup = """
         from setuptools import Extension, setup
         NEEDS = ["six"]

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 from support.gpus import A100, MIG, stand_in_nvidia_smi
+from support.guards import require_cell
 from support.project import COMMAND
 
 from benchgrid.hardware.host import this_machine
@@ -15,13 +16,9 @@ OTHER = "intel" if HOST.cpu == "amd" else "amd"
 x86 = pytest.mark.skipif(HOST.isa not in ("avx2", "avx512"), reason="needs an x86-64 CPU with AVX2")
 
 
-@pytest.fixture
-def qemu(require):
-    require(shutil.which("qemu-x86_64-static"), "needs qemu-user-static")
-
-
 @x86
-def test_numerics_are_explained_by_the_blas_and_the_vendor(project, engine, qemu):
+def test_numerics_are_explained_by_the_blas_and_the_vendor(project, engine):
+    require_cell(cpu=OTHER)
     project.copy_suite("numerics")
     # The suite's figures are for AVX2. With AVX-512, OpenBLAS fuses the product as MKL does.
     with (project.folder / "matrix.yaml").open("a") as matrix:
@@ -49,7 +46,8 @@ def test_numerics_are_explained_by_the_blas_and_the_vendor(project, engine, qemu
 
 
 @x86
-def test_emulation_reaches_children_and_survives_crashes(project, engine, qemu):
+def test_emulation_reaches_children_and_survives_crashes(project, engine):
+    require_cell(cpu=OTHER)
     project.matrix(f"cpu: {OTHER}\ntimeout: 0.5")
     project.tests(f"""
         import multiprocessing
@@ -71,7 +69,8 @@ def test_emulation_reaches_children_and_survives_crashes(project, engine, qemu):
 
 
 @x86
-def test_arm_runs_under_emulation(project, engine, qemu):
+def test_arm_runs_under_emulation(project, engine):
+    require_cell(cpu="arm64")
     project.matrix("cpu: arm64\npython: 3.13\nblas: openblas")
     project.tests("""
         import numpy, platform
@@ -153,9 +152,8 @@ def test_single_stands_in_for_an_absent_gpu_and_says_so_first_and_last(project, 
     assert "version mismatch" in project.benchgrid("doctor", env=broken, exit=0).text
 
 
-def test_each_gpu_serves_one_cell_at_a_time_across_runs(project, tmp_path, require):
+def test_each_gpu_serves_one_cell_at_a_time_across_runs(project, tmp_path, compiler):
     """With no framework a cell asks the driver for its GPU, so a stand-in driver lets the tests run."""
-    require(shutil.which("cc"), "needs a C compiler")
     source = project.write(
         "driver/cuda.c", "int cuInit(int f) { return 0; } int cuDeviceGetCount(int *n) { *n = 1; return 0; }"
     )

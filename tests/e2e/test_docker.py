@@ -50,7 +50,7 @@ def test_images_share_layers_and_keep_nothing_of_the_machines_settings(project, 
     assert not any("telltale" in path.read_text() for path in project.folder.glob("images/*/*"))
 
 
-def test_a_folder_builds_without_benchgrid(project, private_daemon):
+def test_a_folder_builds_without_benchgrid(project, private_daemon, docker_command):
     project.tests("def test_one(): pass")
     project.run(engine="docker", exit=0)
     fetched = list((Path(project.env["BENCHGRID_CACHE"]) / "tools").glob("buildx/bin/docker-buildx"))

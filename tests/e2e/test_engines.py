@@ -2,9 +2,9 @@
 
 import os
 import shlex
-import subprocess
 
 import pytest
+from support.git import git
 from support.project import wait_until
 
 UNREACHABLE = dict.fromkeys(["https_proxy", "HTTPS_PROXY", "http_proxy", "HTTP_PROXY"], "http://127.0.0.1:9")
@@ -101,7 +101,7 @@ def test_auto_takes_docker_only_if_the_base_can_be_had(project, docker):
 
 
 def test_a_cell_gets_what_git_does_not_ignore_and_its_data(project):
-    subprocess.run(["git", "init", "-q"], cwd=project.folder, check=True)
+    git(project.folder, "init", "-q")
     project.write(".gitignore", "*.secret\nweights/\n")
     for name in ("key.secret", "weights/a.bin", "untracked.txt"):
         project.write(name, "x")

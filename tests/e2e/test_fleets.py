@@ -14,6 +14,7 @@ import pytest
 import yaml
 from support import daemons, slurm
 from support.gpus import stand_in_nvidia_smi
+from support.guards import require_cell, require_programs
 from support.project import REPOSITORY, Project, wait_until
 
 from benchgrid.fleet.github import workflow
@@ -172,8 +173,8 @@ def test_the_workflows_commands_give_the_grid_of_a_single_machine(project, tmp_p
 
 
 @pytest.fixture
-def registry(require, tmp_path):
-    require(shutil.which("docker-registry"), "needs Debian's docker-registry")
+def registry(tmp_path):
+    require_programs("docker-registry")
     port = slurm.free_port()
     settings = {
         "version": 0.1,
@@ -229,11 +230,8 @@ def test_an_empty_remote_daemon_runs_a_cell_from_the_registry_without_building(
 
 
 @pytest.fixture(scope="module")
-def cluster(require):
-    require(
-        os.geteuid() == 0 and all(map(shutil.which, ["munged", "slurmctld", "slurmd", "sbatch"])),
-        "needs root and Slurm",
-    )
+def cluster(slurm_programs):
+    require_cell(threads="2")
     with slurm.cluster() as env:
         yield env
 

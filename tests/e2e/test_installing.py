@@ -6,6 +6,8 @@ import subprocess
 import sys
 
 import pytest
+from support.git import commit_all, git
+from support.guards import require
 from support.project import REPOSITORY, Project
 from uv import find_uv_bin
 
@@ -15,16 +17,13 @@ from benchgrid.hardware.host import this_machine
 @pytest.fixture(scope="module")
 def clone(tmp_path_factory):
     """The working tree, as it would be committed."""
+    require((REPOSITORY / ".git").exists(), "needs a git checkout of benchgrid")
     folder = tmp_path_factory.mktemp("clone")
-    listing = subprocess.check_output(
-        ["git", "ls-files", "-z", "-co", "--exclude-standard"], cwd=REPOSITORY, text=True
-    )
+    listing = git(REPOSITORY, "ls-files", "-z", "-co", "--exclude-standard")
     for name in filter(lambda name: (REPOSITORY / name).is_file(), listing.split("\0")):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(REPOSITORY / name, folder / name)
-    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com"]
-    for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "all"]):
-        subprocess.run([*git, *command], cwd=folder, check=True)
+    commit_all(folder)
     return folder
 
 
@@ -74,4 +73,4 @@ def test_a_fresh_clone_needs_only_nox_to_run_a_shipped_jax_cell(clone, docker, m
     report = Project(clone, machine_env).report()
     assert (report.cell["engine"], report.cell["observed"]["blas"]) == ("docker", "openblas")
     assert {test["suite"] for test in report.json["tests"]} == {"numerics", "keras", "haiku"}
-    assert not subprocess.check_output(["git", "status", "--porcelain"], cwd=clone)
+    assert not git(clone, "status", "--porcelain")

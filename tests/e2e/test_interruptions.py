@@ -7,6 +7,7 @@ import subprocess
 import uuid
 
 import pytest
+from support.guards import require, require_programs
 from support.project import processes_with, wait_until
 
 
@@ -156,7 +157,9 @@ def test_a_build_that_is_killed_is_never_trusted(project, tmp_path):
 
 
 @pytest.fixture
-def small_disk(tmp_path, require):
+def small_disk(tmp_path):
+    require_programs("mount", "umount")
+
     def mount(size):
         done = subprocess.run(
             ["mount", "-t", "tmpfs", "-o", f"size={size}", "tmpfs", disk], capture_output=True

@@ -286,7 +286,9 @@ def test_bisect_by_date_names_the_day_and_what_changed_on_it(project):
     assert answer["moved"]["six"] == {"before": "1.16.0", "after": "1.17.0"}
 
 
-def test_a_reproducer_moved_elsewhere_fails_with_docker_alone(project, docker, tmp_path, monkeypatch):
+def test_a_reproducer_moved_elsewhere_fails_with_docker_alone(
+    project, docker, docker_command, tmp_path, monkeypatch
+):
     project.write("pyproject.toml", '[project]\nname = "mine"\nversion = "1"')
     project.write("src/mine/__init__.py", "")
     project.matrix("""project: .\nenv: {WORDS: "it's $(x)\\nRUN false"}""")
@@ -322,7 +324,9 @@ def test_a_reproducer_moved_elsewhere_fails_with_docker_alone(project, docker, t
     assert "AssertionError: polluted" in shown.stdout
 
 
-def test_a_shell_is_inside_the_cell(project, engine):
+def test_a_shell_is_inside_the_cell(project, engine, request):
+    if engine == "docker":
+        request.getfixturevalue("docker_command")
     project.matrix("env: {GREETING: hello}")
     project.tests("def test_one(): pass")
     script = 'echo "$GREETING $OMP_NUM_THREADS"; python -m pytest -q; rm -r tests; exit 7'

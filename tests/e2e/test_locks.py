@@ -4,10 +4,10 @@ import base64
 import json
 import re
 import shutil
-import subprocess
 import uuid
 
 import pytest
+from support.git import commit_all, git
 from support.project import REPOSITORY, Project
 
 from benchgrid.images import folder
@@ -154,10 +154,8 @@ def test_a_private_index_and_a_git_requirement_are_locked_and_installed(project,
     library = Project(tmp_path / "library", {})
     library.write("pyproject.toml", '[project]\nname = "library"\nversion = "1"')
     library.write("library.py", "STATE = 'locked'")
-    git = ["git", "-C", library.folder, "-c", "user.name=test", "-c", "user.email=test@example.com"]
-    for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "first"]):
-        subprocess.run([*git, *command], check=True)
-    subprocess.run([*git, "update-server-info"], check=True)
+    commit_all(library.folder)
+    git(library.folder, "update-server-info")
     index.repository = library.folder / ".git"
     project.matrix(f"""
         indexes: {{own: {{url: "{index.url}", packages: nightly}}}}
@@ -170,8 +168,8 @@ def test_a_private_index_and_a_git_requirement_are_locked_and_installed(project,
     """)
     project.benchgrid("lock", exit=0)
     library.write("library.py", "STATE = 'moved on'")
-    subprocess.run([*git, "commit", "-qam", "second"], check=True)
-    subprocess.run([*git, "update-server-info"], check=True)
+    commit_all(library.folder)
+    git(library.folder, "update-server-info")
     report = project.run(engine=engine, exit=0)
     assert report.outcomes() == {"test_sources": "passed"}
     files = {path.name: data.decode() for path, data in snapshot(project).items()}

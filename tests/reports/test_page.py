@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect, sync_playwright
 from support.grids import AWKWARD, Cell, grid, margin, mixed, result
+from support.guards import require_programs
 
 from benchgrid.analysis.findings import Analysis
 from benchgrid.reports import formats, page_data
@@ -13,8 +14,8 @@ CRASHES = Path(__file__).parents[1] / "results/format1"
 
 
 @pytest.fixture(scope="module")
-def browser(require):
-    require(shutil.which("chromium"), "the page's tests need chromium")
+def browser():
+    require_programs("chromium")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
 

@@ -1,10 +1,10 @@
 """Which of the user's files a cell gets."""
 
 import contextlib
-import subprocess
 import tarfile
 
 import pytest
+from support.git import git
 
 from benchgrid.matrix.load import load
 from benchgrid.runner.sources import Snapshot
@@ -15,7 +15,7 @@ def copied(folder, files, matrix, repository=None):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)
     if repository:
-        subprocess.run(["git", "init", "-q", folder / repository], check=True)
+        git(folder / repository, "init", "-q")
     snapshot = Snapshot(load(folder / matrix))
     with contextlib.closing(snapshot), tarfile.open(fileobj=snapshot.open(), mode="r|") as tar:
         return {m.name.removeprefix("src/") for m in tar if m.isfile() and m.name.startswith("src/")}
