@@ -70,7 +70,7 @@ def test_stand_ins_add_up_and_only_where_allowed():
 
 
 @pytest.mark.parametrize(
-    ("info", "is_podman", "way"),
+    ("info", "is_podman", "mode"),
     [
         ({"Runtimes": {"nvidia": {}}}, False, "runtime"),
         ({"Runtimes": {"nvidia": {}}}, True, "cdi"),
@@ -78,14 +78,16 @@ def test_stand_ins_add_up_and_only_where_allowed():
         ({"Runtimes": {"runc": {}}, "CDISpecDirs": ["/nowhere"]}, False, "request"),
     ],
 )
-def test_the_way_in_is_the_one_that_the_daemon_offers(info, is_podman, way):
-    assert gpu_access.way_in(info, is_podman) == way
+def test_the_gpu_attach_mode_is_the_one_that_the_daemon_offers(info, is_podman, mode):
+    assert gpu_access.gpu_attach_mode(info, is_podman) == mode
 
 
 def test_device_requests_have_the_form_that_dockers_own_client_sends():
     """`docker run --device nvidia.com/gpu=1:0`, and `docker run --gpus device=UUID`."""
     instance = gpus.find(smi.answer, smi.MIG[0])[0]
-    requests = [gpu_access.access(way, instance).host_config["device_requests"] for way in ("cdi", "request")]
+    requests = [
+        gpu_access.access(mode, instance).host_config["device_requests"] for mode in ("cdi", "request")
+    ]
     assert [{name: value for name, value in request.items() if value} for (request,) in requests] == [
         {"Driver": "cdi", "DeviceIDs": ["nvidia.com/gpu=1:0"]},
         {"DeviceIDs": [smi.MIG[0]], "Capabilities": [["gpu"]]},

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from benchgrid.images.align import borrowed, differences, groups, lowered, summarise
 from benchgrid.images.lock import Pin
-from benchgrid.images.plan import Target
 from benchgrid.images.recipe import Recipe
+from benchgrid.images.targets import Target
 
 
 def image(values, versions, pip=(), conda=(), as_of=None):

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchgrid.errors import UsageError
-from benchgrid.images.plan import plan_images
+from benchgrid.images.targets import image_targets
 from benchgrid.matrix import model
 
 VALID = """\
@@ -45,7 +45,7 @@ def check(folder, content):
     except UsageError as error:
         matrix, report = None, str(error)
     if matrix:
-        recipes = [target.recipe for target in plan_images(matrix, "linux-64").targets]
+        recipes = [target.recipe for target in image_targets(matrix, "linux-64").targets]
         assert recipes
         assert all(recipe.digest and recipe.requirements for recipe in recipes)
     else:

@@ -13,7 +13,7 @@ from benchgrid.analysis.findings import Analysis
 from benchgrid.errors import Exit, UsageError
 from benchgrid.reports import json_report
 from benchgrid.results.merge import load, merge
-from benchgrid.results.read import Run
+from benchgrid.results.read import StoredRun
 from benchgrid.results.store import Manifest
 
 AMD, INTEL = {"cpu": "amd"}, {"cpu": "intel"}
@@ -23,7 +23,7 @@ UNAVAILABLE = {"event": "unavailable", "reason": "needs an Intel CPU"}
 
 def run(*cells, minute=0, **manifest):
     created = datetime(2025, 1, 1, 0, minute, tzinfo=UTC)
-    return Run(Path(), Manifest(created=created, **manifest), grids.grid(cells).cells)
+    return StoredRun(Path(), Manifest(created=created, **manifest), grids.grid(cells).cells)
 
 
 def statuses(*runs):

@@ -9,7 +9,7 @@ from benchgrid.analysis import rates
 from benchgrid.results.model import FAILING, PASSING, CellResult, Outcome, Result
 
 Condition = Mapping[str, Sequence[str]]
-Evidence = Sequence[tuple[CellResult, Result]]
+CellResults = Sequence[tuple[CellResult, Result]]
 
 # Half of the 5% that is promised, so that the promise holds with room to spare.
 _FALSE_ALARMS = 0.025
@@ -30,12 +30,12 @@ class Excess:
         return f"More often with {self.axis}={self.value}: {inside} runs, against {outside}."
 
 
-def evidence(results: Evidence) -> Evidence:
+def evidence(results: CellResults) -> CellResults:
     """Cells that did not run the test, or were not what they claimed, say nothing."""
     return [(c, r) for c, r in results if c.is_true and (r.outcome in FAILING or r.outcome in PASSING)]
 
 
-def explain(results: Evidence) -> list[Condition]:
+def explain(results: CellResults) -> list[Condition]:
     """All the shortest conditions that match every failing cell and no passing one."""
     is_flaky = any(result.outcome is Outcome.FLAKY for _, result in results)
     varied = _varied(results)
@@ -56,7 +56,7 @@ def explain(results: Evidence) -> list[Condition]:
     return []
 
 
-def _separate(choices: Condition, results: Evidence) -> Condition | None:
+def _separate(choices: Condition, results: CellResults) -> Condition | None:
     """The narrowest condition on these axes that takes in the failures, if it takes in no pass."""
     usable = _about(choices, results)
     failing = [cell for cell, result in usable if result.outcome in FAILING]
@@ -74,7 +74,7 @@ def _separate(choices: Condition, results: Evidence) -> Condition | None:
     return condition if all(any(_matches(rest, cell) for cell in passing) for rest in shorter) else None
 
 
-def excesses(results: Evidence) -> list[Excess]:
+def excesses(results: CellResults) -> list[Excess]:
     pairs = [(axis, value) for axis, values in _varied(results).items() for value in values]
     return [
         Excess(axis, value, *_split({axis: [value]}, results))
@@ -83,7 +83,7 @@ def excesses(results: Evidence) -> list[Excess]:
     ]
 
 
-def versions_alongside(results: Evidence) -> Iterator[tuple[str, list[str], list[str]]]:
+def versions_alongside(results: CellResults) -> Iterator[tuple[str, list[str], list[str]]]:
     """The packages whose versions also separate the failing cells from the passing: name, failing, passing."""
     bad = [cell.observed.get("packages", {}) for cell, result in results if result.outcome in FAILING]
     good = [cell.observed.get("packages", {}) for cell, result in results if result.outcome in PASSING]
@@ -98,7 +98,7 @@ def describe(condition: Condition) -> str:
     return " and ".join(f"{axis}={'|'.join(values)}" for axis, values in condition.items())
 
 
-def _varied(results: Evidence) -> dict[str, list[str]]:
+def _varied(results: CellResults) -> dict[str, list[str]]:
     axes = dict.fromkeys(axis for cell, _ in results for axis in (*cell.axes, *cell.values))
     values = {axis: list(dict.fromkeys(cell.values.get(axis) for cell, _ in results)) for axis in axes}
     return {
@@ -106,7 +106,7 @@ def _varied(results: Evidence) -> dict[str, list[str]]:
     }
 
 
-def _about(axes: Iterable[str], results: Evidence) -> Evidence:
+def _about(axes: Iterable[str], results: CellResults) -> CellResults:
     """A CUDA image that ran on the CPU says nothing about CUDA or the GPU."""
     if {"cuda", "gpu"}.isdisjoint(axes):
         return results
@@ -117,7 +117,7 @@ def _matches(condition: Condition, cell: CellResult) -> bool:
     return all(cell.values.get(axis) in values for axis, values in condition.items())
 
 
-def _split(condition: Condition, results: Evidence) -> tuple[tuple[int, int], tuple[int, int]]:
+def _split(condition: Condition, results: CellResults) -> tuple[tuple[int, int], tuple[int, int]]:
     """Failures and runs, inside the condition and outside it."""
     results = _about(condition, results)
     inside = [result for cell, result in results if _matches(condition, cell)]
@@ -129,6 +129,6 @@ def _totals(results: Sequence[Result]) -> tuple[int, int]:
     return sum(result.failures for result in results), sum(result.runs for result in results)
 
 
-def _chance(condition: Condition, results: Evidence) -> float:
+def _chance(condition: Condition, results: CellResults) -> float:
     inside, outside = _split(condition, results)
     return rates.chance_of_excess(*inside, *outside)

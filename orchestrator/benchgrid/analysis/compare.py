@@ -10,7 +10,7 @@ KINDS = ("newly failing", "newly flaky", "fixed", "margin grown", "slower", "no 
 
 
 @dataclass(frozen=True)
-class Change:
+class ResultChange:
     kind: str
     test: TestKey
     detail: str
@@ -19,7 +19,7 @@ class Change:
 @dataclass(frozen=True)
 class CellChange:
     cell: str
-    changes: Sequence[Change]
+    changes: Sequence[ResultChange]
     packages: Mapping[str, tuple[str | None, str | None]]
     remarks: Sequence[str]
 
@@ -49,7 +49,8 @@ def _compare_cell(old: CellResult | None, new: CellResult) -> CellChange:
     if old:
         return CellChange(new.label, list(_changes(old, new)), _packages(old, new), list(_remarks(old, new)))
     failing = [
-        Change("newly failing", test, "in a cell that did not run before") for test in new.where(FAILING)
+        ResultChange("newly failing", test, "in a cell that did not run before")
+        for test in new.where(FAILING)
     ]
     return CellChange(new.label, failing, {}, ["It did not run before."])
 
@@ -58,33 +59,39 @@ def has_new_failure(cells: Sequence[CellChange]) -> bool:
     return any(change.kind in KINDS[:2] for cell in cells for change in cell.changes)
 
 
-def _changes(old: CellResult, new: CellResult) -> Iterator[Change]:
+def _changes(old: CellResult, new: CellResult) -> Iterator[ResultChange]:
     is_timed = not old.stand_ins and not new.stand_ins and _hardware(old) == _hardware(new)
     for test, now in new.items():
         then = old.get(test)
         if then and then.outcome in PASSING and now.outcome in PASSING:
             if growth := _growth(then.margin, now.margin):
-                yield Change("margin grown", test, growth)
+                yield ResultChange("margin grown", test, growth)
             if is_timed and (slowdown := _slowdown(then, now)):
-                yield Change("slower", test, slowdown)
-        elif change := _new_verdict(test, then.outcome if then else None, now):
+                yield ResultChange("slower", test, slowdown)
+        elif change := _outcome_change(test, then.outcome if then else None, now):
             yield change
     for test, then in old.items():
         later = new.get(test)
         if then.outcome not in IDLE and (later is None or later.outcome in IDLE):
-            yield Change("no longer run", test, f"{then.outcome} -> {later.outcome if later else 'absent'}")
+            yield ResultChange(
+                "no longer run", test, f"{then.outcome} -> {later.outcome if later else 'absent'}"
+            )
 
 
-def _new_verdict(test: TestKey, was: Outcome | None, now: Result) -> Change | None:
+def _outcome_change(test: TestKey, was: Outcome | None, now: Result) -> ResultChange | None:
     move = f"{was or 'absent'} -> {now.outcome}"
     if now.outcome is Outcome.FLAKY:
-        return None if was in FAILING else Change("newly flaky", test, rates.describe(now.failures, now.runs))
+        return (
+            None
+            if was in FAILING
+            else ResultChange("newly flaky", test, rates.describe(now.failures, now.runs))
+        )
     if now.outcome in FAILING and (was not in FAILING or was is Outcome.FLAKY):
-        return Change("newly failing", test, move)
+        return ResultChange("newly failing", test, move)
     if now.outcome in PASSING and was is Outcome.FLAKY:
         # One pass says little of a test that failed only now and then.
-        return Change("fixed", test, f"{move} ({rates.describe(0, now.runs)})")
-    return Change("fixed", test, move) if now.outcome in PASSING and was in FAILING else None
+        return ResultChange("fixed", test, f"{move} ({rates.describe(0, now.runs)})")
+    return ResultChange("fixed", test, move) if now.outcome in PASSING and was in FAILING else None
 
 
 def _growth(before: float | None, after: float | None) -> str | None:

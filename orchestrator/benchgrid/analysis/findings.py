@@ -8,7 +8,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 from benchgrid.analysis import attribution, margins, rates
-from benchgrid.analysis.attribution import Condition, Evidence
+from benchgrid.analysis.attribution import CellResults, Condition
 from benchgrid.analysis.hints import Hints
 from benchgrid.analysis.signatures import Match
 from benchgrid.results.model import (
@@ -38,13 +38,13 @@ _MOST_VERSIONS = 6
 @dataclass(frozen=True)
 class Finding:
     tests: Sequence[TestKey]
-    results: Evidence
+    results: CellResults
     """The first test's, in every cell that has it."""
     explained_by: Sequence[Condition]
     signatures: Sequence[Match]
 
     @functools.cached_property
-    def failing(self) -> Evidence:
+    def failing(self) -> CellResults:
         return [(cell, result) for cell, result in self.results if result.outcome in FAILING]
 
     @functools.cached_property
@@ -52,7 +52,7 @@ class Finding:
         return functools.reduce(Result.__add__, (result for _, result in self.failing))
 
     @functools.cached_property
-    def passing(self) -> Evidence:
+    def passing(self) -> CellResults:
         return [(cell, result) for cell, result in self.results if result.outcome in PASSING]
 
     @property
@@ -110,7 +110,7 @@ class Finding:
             remarks.append(f"Not confirmed to be as claimed, and so no evidence: {', '.join(untrue[:3])}.")
         return remarks
 
-    def _rates(self, evidence: Evidence) -> list[str]:
+    def _rates(self, evidence: CellResults) -> list[str]:
         """Pools only cells that the evidence cannot tell apart, so that a rate is not one of chosen cells."""
         if self.explained_by:
             clean = sum(result.runs for _, result in evidence if result.outcome in PASSING)
@@ -183,9 +183,9 @@ class Analysis:
         return self._hints.for_cell(cell)
 
     def _group(self, tests: Sequence[TestKey]) -> list[Finding]:
-        groups: dict[Hashable, list[tuple[TestKey, Evidence]]] = defaultdict(list)
+        groups: dict[Hashable, list[tuple[TestKey, CellResults]]] = defaultdict(list)
         for test in tests:
-            results: Evidence = [(cell, result) for cell in self.grid.cells if (result := cell.get(test))]
+            results: CellResults = [(cell, result) for cell in self.grid.cells if (result := cell.get(test))]
             self.explained_by[test] = self._explain(attribution.evidence(results))
             for cell, matches in self._hints.for_test(test.suite, results):
                 self.signatures[cell.label, test] = matches
@@ -193,14 +193,14 @@ class Analysis:
         findings = [self._finding([test for test, _ in group], group[0][1]) for group in groups.values()]
         return sorted(findings, key=_urgency)
 
-    def _finding(self, tests: Sequence[TestKey], results: Evidence) -> Finding:
+    def _finding(self, tests: Sequence[TestKey], results: CellResults) -> Finding:
         matches: dict[str, Match] = {}
         for cell, _ in results:
             for match in self.signatures.get((cell.label, tests[0]), ()):
                 matches.setdefault(match.id, match)
         return Finding(tests, results, self.explained_by[tests[0]], list(matches.values()))
 
-    def _explain(self, evidence: Evidence) -> list[Condition]:
+    def _explain(self, evidence: CellResults) -> list[Condition]:
         key = tuple((cell.label, r.outcome is Outcome.FLAKY, r.failures, r.runs) for cell, r in evidence)
         if key not in self._explanations:
             self._explanations[key] = attribution.explain(evidence)
@@ -211,7 +211,7 @@ def tally(counts: Counter[Outcome]) -> str:
     return ", ".join(f"{counts[outcome]:,} {outcome}" for outcome in Outcome if counts[outcome])
 
 
-def _likeness(test: TestKey, results: Evidence) -> Hashable:
+def _likeness(test: TestKey, results: CellResults) -> Hashable:
     """Tests fail alike if they do so in the same cells, with the same words."""
     failing = [(cell, result) for cell, result in results if result.outcome in FAILING]
     if any(result.outcome is Outcome.FLAKY for _, result in failing):

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Iterable, Iterator, Sequence
 
 from benchgrid.analysis import signatures
-from benchgrid.analysis.attribution import Evidence
+from benchgrid.analysis.attribution import CellResults
 from benchgrid.analysis.signatures import Match
 from benchgrid.results.model import FAILING, PASSING, CellResult, Grid, Status, shape_of
 
@@ -24,7 +24,7 @@ class Hints:
     def for_cell(self, cell: CellResult) -> Sequence[Match]:
         return self._find(cell.reason or "", frozenset()) if cell.status is Status.ERROR else ()
 
-    def for_test(self, suite: str, results: Evidence) -> Iterator[tuple[CellResult, Sequence[Match]]]:
+    def for_test(self, suite: str, results: CellResults) -> Iterator[tuple[CellResult, Sequence[Match]]]:
         """Each cell where the test failed, with what matches there."""
         passes = [(cell, result) for cell, result in results if result.outcome in PASSING]
         calm = {result.output for _, result in passes} | {cell.preambles.get(suite, "") for cell, _ in passes}

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from benchgrid import __version__
-from benchgrid.cli import fleets, images, investigating, reports, running, upkeep
+from benchgrid.cli import fleets, images, investigating, maintenance, reports, running
 from benchgrid.errors import Exit, UsageError
 
 app = typer.Typer(
@@ -34,10 +34,10 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "capture": investigating.capture,
     "plan": fleets.plan,
     "submit": fleets.submit,
-    "init": upkeep.init,
-    "doctor": upkeep.doctor,
-    "base": upkeep.base,
-    "clean": upkeep.clean,
+    "init": maintenance.init,
+    "doctor": maintenance.doctor,
+    "base": maintenance.base,
+    "clean": maintenance.clean,
 }
 _TAKE_ARGUMENTS = ("run", "single", "shell", "plan", "submit")
 _PYTESTS_OWN = frozenset({"-k", "-m", "-n", "-p", "-q", "-s", "-v", "-x"})

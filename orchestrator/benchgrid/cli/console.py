@@ -31,7 +31,7 @@ def show_json(value: object) -> None:
     print(json.dumps(value, indent=1))
 
 
-def say(text: str, style: str = "") -> None:
+def line(text: str, style: str = "") -> None:
     out.print(Text(inert(text), style))
 
 

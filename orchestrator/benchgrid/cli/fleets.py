@@ -14,7 +14,7 @@ from benchgrid.errors import BenchgridError, Exit, UsageError
 if TYPE_CHECKING:
     from benchgrid.fleet.plan import Plan
     from benchgrid.matrix.cell import Matrix, Runner
-    from benchgrid.results.store import Manifest, Request
+    from benchgrid.results.store import Manifest, RunRequest
 
 
 def plan(
@@ -45,7 +45,7 @@ def plan(
         )
     matrix = options.load(file)
     runners = [runner for runner in matrix.runners if runner.labels or not github]
-    request = store.Request(
+    request = store.RunRequest(
         selectors=selectors or [], pairwise=pairwise, repeat=repeat or 1, pytest_args=context.obj
     )
     made, manifest = _make(matrix, request, runners, "labels")
@@ -98,10 +98,10 @@ def submit(
 
     matrix = options.load(file)
     runners = [runner for runner in matrix.runners if runner.slurm is not None]
-    request = store.Request(
+    request = store.RunRequest(
         selectors=selectors or [], pairwise=pairwise, repeat=repeat or 1, pytest_args=context.obj
     )
-    if resume and request != store.Request():
+    if resume and request != store.RunRequest():
         raise UsageError(
             "--resume goes on with the plan as it was. Drop the selectors and the other options."
         )
@@ -141,7 +141,7 @@ def submit(
 
 
 def _make(
-    matrix: "Matrix", request: "Request", runners: Sequence["Runner"], key: str
+    matrix: "Matrix", request: "RunRequest", runners: Sequence["Runner"], key: str
 ) -> tuple["Plan", "Manifest"]:
     from benchgrid.fleet.plan import make_plan
     from benchgrid.hardware.host import this_machine
@@ -160,9 +160,9 @@ def _make(
 
 def _show(made: "Plan") -> None:
     for job in made.jobs:
-        console.say(job.name, "bold")
-        console.say("\n".join(f"  {cell}" for cell in job.cells))
+        console.line(job.name, "bold")
+        console.line("\n".join(f"  {cell}" for cell in job.cells))
     for cell, reason in made.unprovided.items():
-        console.say(f"{cell}: {reason}", "yellow")
+        console.line(f"{cell}: {reason}", "yellow")
     cells = sum(len(job.cells) for job in made.jobs)
-    console.say(f"\nJobs: {len(made.jobs)}. Cells in them: {cells}. Cells left out: {len(made.unprovided)}.")
+    console.line(f"\nJobs: {len(made.jobs)}. Cells in them: {cells}. Cells left out: {len(made.unprovided)}.")

@@ -23,7 +23,7 @@ def list_cells(
     Example:
       benchgrid list jax cuda12
     """
-    from benchgrid.engines.choose import engine_name, glance
+    from benchgrid.engines.choose import detect_host, engine_name
     from benchgrid.hardware.fit import EMULATED, TF32_SIMULATED, fit
     from benchgrid.matrix.pairwise import pairwise as covering
     from benchgrid.matrix.select import select
@@ -31,12 +31,12 @@ def list_cells(
     matrix = options.load(file)
     cells = select(matrix.cells, selectors or [])
     cells = covering(cells) if pairwise else cells
-    host = glance(engine_name(None), cells[0].base)
+    host = detect_host(engine_name(None), cells[0].base)
     fits = [fit(cell, host, frozenset([TF32_SIMULATED, *[EMULATED] * emulate])) for cell in cells]
     if json:
-        from benchgrid.images.plan import plan_images
+        from benchgrid.images.targets import image_targets
 
-        images = plan_images(matrix, host.platform).by_cell
+        images = image_targets(matrix, host.platform).by_cell
         entries = [
             {
                 "name": cell.name,
@@ -59,7 +59,7 @@ def list_cells(
         state = (fitted.reason.partition(";")[0], "dim") if fitted.reason else (runs, "green")
         lines.append(Text.assemble(cell.name.ljust(width), state))
     console.show(lines)
-    console.say(f"\n{sum(not fitted.reason for fitted in fits)} of {len(cells)} can run here: {host}.")
+    console.line(f"\n{sum(not fitted.reason for fitted in fits)} of {len(cells)} can run here: {host}.")
 
 
 def lock(
@@ -81,13 +81,13 @@ def lock(
     from benchgrid.engines.choose import pin_base
     from benchgrid.hardware.host import this_machine
     from benchgrid.images.locker import Locker
-    from benchgrid.images.plan import plan_images
+    from benchgrid.images.targets import image_targets
     from benchgrid.matrix.select import select
 
     if upgrade and check:
         raise UsageError("--check changes nothing, so it cannot go with --upgrade. Drop one.")
     matrix = options.load(file)
-    plan = plan_images(matrix, this_machine().platform)
+    plan = image_targets(matrix, this_machine().platform)
     targets = plan.of(select(matrix.cells, selectors or []))
     locker = Locker(matrix, plan)
     if check:
@@ -95,9 +95,9 @@ def lock(
             [] if selectors else locker.orphans(), "no cell uses it"
         )
         for name, why in stale.items():
-            console.say(f"{name}: {why}", "red")
+            console.line(f"{name}: {why}", "red")
         update = console.command_line("lock", *options.same_options(file))
-        console.say(
+        console.line(
             f"To update them: {update}" if stale else f"Up to date: {len(targets)} of {len(targets)} images."
         )
         raise typer.Exit(Exit.FAILED if stale else Exit.OK)
@@ -109,8 +109,8 @@ def lock(
     for name in [] if selectors or locks.errors else locker.prune():
         console.notice(f"Removed {name}, which no cell uses.")
     if differences := locker.differences(targets):
-        console.say("Besides the axis itself, these differ between images that are one axis apart:")
-        console.say("\n".join(f"  {line}" for line in differences), "yellow")
+        console.line("Besides the axis itself, these differ between images that are one axis apart:")
+        console.line("\n".join(f"  {line}" for line in differences), "yellow")
     for base in {image.lock.file.base for name, image in locks.images.items() if name in locks.written}:
         if "@" not in base:
             console.notice(f"The base {base} is not pinned by digest: no registry could be asked.")
@@ -118,7 +118,7 @@ def lock(
         console.error(reason)
     written, failed = len(locks.written), len(locks.errors)
     counts = f"{written} written, {len(locks.images) - written} unchanged, {failed} failed"
-    console.say(f"{console.short(matrix.images)}: {counts}.")
+    console.line(f"{console.short(matrix.images)}: {counts}.")
     raise typer.Exit(Exit.INCOMPLETE if locks.errors else Exit.OK)
 
 
@@ -141,7 +141,7 @@ def build(
     from benchgrid.engines.choose import choose, engine_name
     from benchgrid.matrix.select import select
     from benchgrid.runner.build import build_images
-    from benchgrid.runner.plan import Policy, fit_for
+    from benchgrid.runner.tasks import Policy, fit_for
 
     matrix = options.load(file)
     cells = select(matrix.cells, selectors or [])
@@ -154,7 +154,7 @@ def build(
         raise UsageError("this machine can run none of the cells. Select those whose images you want.")
     built, errors = build_images(matrix, cells, chosen, console.notice, jobs=jobs, locked=locked)
     for name, environment in built.items():
-        console.say(f"{name}: {environment}")
+        console.line(f"{name}: {environment}")
     for reason in errors.values():
         console.error(reason)
     raise typer.Exit(Exit.INCOMPLETE if errors else Exit.OK)

@@ -136,8 +136,8 @@ def repro(
         repro.write(inquiry, steps, out)
     if not (steps.count and steps.count.failures) and steps.repeat == 1:
         console.warn("it did not fail when that was tried here. `benchgrid why` may find what it takes.")
-    console.say(f"Wrote {out}, with a copy of the sources: look through it before you share it.")
-    console.say(f"{out / 'README.md'} has the commands, and a summary to paste into a report.")
+    console.line(f"Wrote {out}, with a copy of the sources: look through it before you share it.")
+    console.line(f"{out / 'README.md'} has the commands, and a summary to paste into a report.")
 
 
 def shell(
@@ -157,7 +157,7 @@ def shell(
     from benchgrid.matrix.cell import Suite
     from benchgrid.matrix.select import select
     from benchgrid.reports.wording import STAND_INS
-    from benchgrid.runner.plan import Policy, best_single, plan_jobs
+    from benchgrid.runner.tasks import Policy, best_single, plan_jobs
 
     matrix, policy = options.load(file), Policy(single=True)
     cells = select(matrix.cells, selectors or [])
@@ -193,15 +193,15 @@ def capture(
     Example:
       benchgrid capture --python .venv/bin/python --out matrix.yaml
     """
-    from benchgrid.engines.current import find_python, look_at
-    from benchgrid.investigate import capture
+    from benchgrid.engines.current import find_python, inspect_interpreter
+    from benchgrid.export import capture
 
     if out and out.exists():
         raise UsageError(f"{out} exists already. Choose a new --out.")
     if listing:
         captured = capture.from_listing(options.read_pasted(listing))
     else:
-        captured = capture.from_interpreter(look_at(find_python(python)), os.environ)
+        captured = capture.from_interpreter(inspect_interpreter(find_python(python)), os.environ)
     matrix = capture.as_matrix(captured)
     out.write_text(matrix) if out else sys.stdout.write(matrix)
 
@@ -211,9 +211,9 @@ def _lab(
     matrix: "Matrix", folder: Path, engine: str | None, python: str | None, stand_ins: Collection[str] = ()
 ) -> Iterator["Lab"]:
     from benchgrid.engines.choose import choose, engine_name
+    from benchgrid.execution.sources import Snapshot
     from benchgrid.investigate.lab import Lab
     from benchgrid.investigate.sampling import CannotRunError
-    from benchgrid.runner.sources import Snapshot
 
     chosen = choose(engine_name(engine, python), matrix.cells[0].base, python, console.notice)
     with contextlib.closing(Snapshot(matrix)) as snapshot:

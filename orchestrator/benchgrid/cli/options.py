@@ -12,7 +12,7 @@ from benchgrid.errors import UsageError
 
 if TYPE_CHECKING:
     from benchgrid.matrix.cell import Matrix
-    from benchgrid.results.store import Request
+    from benchgrid.results.store import RunRequest
 
 MATRIX = Path("matrix.yaml")
 
@@ -78,7 +78,7 @@ def same_options(file: Path, engine: str | None = None, python: str | None = Non
     return [word for option, value in given.items() if value for word in (option, value)]
 
 
-def engine_of(earlier: "Request", engine: str | None, python: str | None) -> tuple[str | None, str | None]:
+def engine_of(earlier: "RunRequest", engine: str | None, python: str | None) -> tuple[str | None, str | None]:
     """The engine and the interpreter that were given, or else those of an earlier run."""
     if python or engine not in (None, earlier.engine):
         return engine, python

@@ -139,8 +139,8 @@ def explain(
     for match in matches:
         page.heading(f"{match.id} ({plural(match.count, 'line')})")
         page.quote(match.line, 1)
-        page.say(f"Cause: {match.cause}")
-        page.say(f"Remedy: {match.remedy}" * bool(match.remedy))
+        page.paragraph(f"Cause: {match.cause}")
+        page.paragraph(f"Remedy: {match.remedy}" * bool(match.remedy))
     page.heading(
         "A signature is a hint: some also appear in runs that are fine."
         if matches

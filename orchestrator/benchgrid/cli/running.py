@@ -14,7 +14,7 @@ from benchgrid.errors import Exit, UsageError
 
 if TYPE_CHECKING:
     from benchgrid.results.model import Grid
-    from benchgrid.results.store import Manifest, Request
+    from benchgrid.results.store import Manifest, RunRequest
     from benchgrid.runner.job import Job
 
 ANY_SEED = -1
@@ -67,8 +67,8 @@ def run(
     from benchgrid.engines.current import find_python
     from benchgrid.fleet.plan import is_plan
     from benchgrid.results import store
-    from benchgrid.runner.plan import Policy
     from benchgrid.runner.run import Run, manifest_for
+    from benchgrid.runner.tasks import Policy
 
     matrix = options.load(file)
     out = options.run_to_resume(file, out) if resume else out
@@ -88,7 +88,7 @@ def run(
     given |= {"locked": locked, "strict": strict}
     # What is not said again stays as the earlier attempt, or the plan, had it.
     start = earlier or _job_of_plan(plan, job)
-    request = (start.request if start else store.Request()).model_copy(
+    request = (start.request if start else store.RunRequest()).model_copy(
         update={k: v for k, v in given.items() if v}
     )
     if shuffle is not None and (shuffle != ANY_SEED or request.shuffle is None):
@@ -177,7 +177,7 @@ def _job_of_plan(plan: Path | None, job: str | None) -> "Manifest | None":
     )
 
 
-def _announce(planned: Sequence["Job"], engine: str, request: "Request") -> None:
+def _announce(planned: Sequence["Job"], engine: str, request: "RunRequest") -> None:
     from benchgrid.reports.wording import STAND_INS
 
     working = [job for job in planned if not job.refusal]

@@ -41,7 +41,7 @@ def why_json(inquiry: Inquiry, command: str) -> dict[str, Any]:
 def show_why(inquiry: Inquiry, command: str) -> None:
     verdict, page = inquiry.verdict, Page(console.out.width, cuts_words=False)
     page.heading(f"Verdict: {verdict.verdict}", "bold green" if verdict.is_answer else "bold yellow")
-    page.say(verdict.sentence, "bold")
+    page.paragraph(verdict.sentence, "bold")
     evidence = [f"{what}: {count}" for what, count in verdict.evidence.items()]
     title = f"Evidence ({inquiry.lab.runs:,} runs in {inquiry.lab.processes:,} processes)"
     for heading, lines in {
@@ -52,7 +52,7 @@ def show_why(inquiry: Inquiry, command: str) -> None:
         if lines:
             page.heading(heading)
         for line in lines:
-            page.say(line)
+            page.paragraph(line)
     page.heading("To see it")
     page.command(command)
     console.notice("")
@@ -82,15 +82,15 @@ def show_bisect(answer: Bisection) -> None:
     page = Page(console.out.width)
     page.heading(_headline(answer), "bold green" if answer.before else "bold yellow")
     for remark in answer.remarks:
-        page.say(remark)
+        page.paragraph(remark)
     if answer.moved:
         page.heading("Moved with it" if answer.package else "Packages that changed")
     for name, (before, after) in answer.moved.items():
-        page.say(f"{name} {before or 'absent'} -> {after or 'absent'}")
+        page.paragraph(f"{name} {before or 'absent'} -> {after or 'absent'}")
     if answer.before and answer.skipped:
         page.heading("Skipped")
         for version, reason in answer.skipped.items():
-            page.say(f"{version}: {reason}")
+            page.paragraph(f"{version}: {reason}")
     console.notice("")
     console.show(page.lines)
 

@@ -16,7 +16,7 @@ from benchgrid.files import locked
 from benchgrid.images.lock import Image
 
 _PAUSES = (2, 8)
-_PASSING_FAULT = re.compile(
+_TRANSIENT_ERROR = re.compile(
     r"timed out|connection (reset|refused|closed|aborted)|temporary failure|dns error|unexpected eof"
     r"|error (sending request|decoding response)|\b50[234] \w|server error|429 Too Many|incomplete message"
     r"|end of file before message",
@@ -32,7 +32,7 @@ _CAUSES = {
         "the Docker daemon went away"
     ),
     r"404 Not Found|no version of": "a locked file is not on the index. `benchgrid lock --upgrade` moves on",
-    _PASSING_FAULT.pattern: "a download kept failing. Check the network and the mirrors",
+    _TRANSIENT_ERROR.pattern: "a download kept failing. Check the network and the mirrors",
 }
 
 
@@ -75,7 +75,7 @@ def run_step(what: str, command: Sequence[str | Path], env: Mapping[str, str], b
             return
         ending = tail(output)
         cause = next((text for pattern, text in _CAUSES.items() if re.search(pattern, ending, re.I)), None)
-        if pause is None or cause != _CAUSES[_PASSING_FAULT.pattern]:
+        if pause is None or cause != _CAUSES[_TRANSIENT_ERROR.pattern]:
             raise EngineError(f"{what} failed{f': {cause}' if cause else ''}. The log ends:\n{ending}")
         build.announce("retrying after a network fault")
         build.cancel.sleep(pause)

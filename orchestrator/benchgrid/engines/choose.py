@@ -39,7 +39,7 @@ def choose(name: str, base: str, python: str | None, notify: Callable[[str], Non
     return LocalEngine()
 
 
-def glance(name: str, base: str) -> Host:
+def detect_host(name: str, base: str) -> Host:
     """The hardware that a run would use, without the cost of an engine where that is this machine."""
     if name in ("auto", "docker") and not os.environ.get("DOCKER_HOST", "unix:").startswith("unix:"):
         return choose(name, base, None, lambda _: None).host()

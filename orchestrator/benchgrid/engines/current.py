@@ -37,7 +37,7 @@ def find_python(given: str | None) -> str:
     return os.path.abspath(found)
 
 
-def look_at(python: str) -> dict[str, Any]:
+def inspect_interpreter(python: str) -> dict[str, Any]:
     """An interpreter's version, its packages, and the BLAS that its NumPy loads."""
     with tempfile.TemporaryDirectory(prefix="benchgrid-") as folder:
         for name, source in probe_files.files():
@@ -69,12 +69,12 @@ class CurrentEngine:
     def __init__(self, python: str | None) -> None:
         require_linux(self.name)
         self._python = find_python(python)
-        self._facts = look_at(self._python)
+        self._facts = inspect_interpreter(self._python)
 
     def host(self) -> Host:
         return this_machine()
 
-    def refusal(self, cell: Cell) -> str | None:
+    def unavailable_reason(self, cell: Cell) -> str | None:
         if cell.values["cpu"] not in ("any", self.host().cpu):
             return "the current engine does not emulate other CPUs"
         lacks = list(self._lacks(cell))

@@ -29,7 +29,7 @@ class LocalEngine:
     def host(self) -> Host:
         return this_machine()
 
-    def refusal(self, cell: Cell) -> str | None:
+    def unavailable_reason(self, cell: Cell) -> str | None:
         return None
 
     def caveats(self, cell: Cell) -> list[str]:

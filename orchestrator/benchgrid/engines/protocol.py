@@ -72,7 +72,7 @@ class Engine(Protocol):
 
     def host(self) -> Host: ...
 
-    def refusal(self, cell: Cell) -> str | None:
+    def unavailable_reason(self, cell: Cell) -> str | None:
         """Why this engine cannot run a cell for which the hardware is there."""
 
     def caveats(self, cell: Cell) -> list[str]:

@@ -11,7 +11,7 @@ from benchgrid.errors import UsageError, suggest
 from benchgrid.files import write_atomically
 from benchgrid.hardware.gpus import is_model
 from benchgrid.hardware.host import ISA_LEVELS
-from benchgrid.images.plan import ImagePlan, plan_images
+from benchgrid.images.targets import ImageTargets, image_targets
 from benchgrid.matrix.cell import Cell, Matrix, Runner
 from benchgrid.results import store
 
@@ -40,7 +40,7 @@ class Plan(BaseModel):
 
 def make_plan(matrix: Matrix, cells: Sequence[Cell], runners: Sequence[Runner], host_platform: str) -> Plan:
     """Cells that share an image and a runner go together, so that each image is fetched once."""
-    images = plan_images(matrix, host_platform)
+    images = image_targets(matrix, host_platform)
     groups: dict[tuple[str, str], list[str]] = defaultdict(list)
     unprovided = {}
     for cell in cells:
@@ -84,7 +84,7 @@ def read_plan(folder: Path) -> tuple[Plan, store.Manifest]:
         ) from error
 
 
-def _provides(runner: Runner, cell: Cell, images: ImagePlan) -> bool:
+def _provides(runner: Runner, cell: Cell, images: ImageTargets) -> bool:
     values = cell.values
     if values["cpu"] not in ("any", runner.cpu) or _platform(runner) not in images.by_cell[cell.name]:
         return False

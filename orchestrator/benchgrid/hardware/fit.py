@@ -56,13 +56,13 @@ def _gpus(cell: Cell, host: Host, allowed: frozenset[str]) -> tuple[Gpu, ...]:
         raise _UnfitError(
             f"needs {'an NVIDIA GPU' if model == 'any' else f'the GPU {model}'}; this machine has {present}"
         )
-    faults = {gpu: _shortfall(cell, gpu) for gpu in candidates}
+    faults = {gpu: _unfit_reason(cell, gpu) for gpu in candidates}
     if all(faults.values()):
         raise _UnfitError(faults[candidates[0]])
     return tuple(gpu for gpu in candidates if not faults[gpu])
 
 
-def _shortfall(cell: Cell, gpu: Gpu) -> str | None:
+def _unfit_reason(cell: Cell, gpu: Gpu) -> str | None:
     rules, cuda = builtin.rules_for(cell.values), cell.values["cuda"]
     driver = max(rule.driver for rule in rules)
     if int(gpu.driver.partition(".")[0]) < driver:

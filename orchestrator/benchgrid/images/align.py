@@ -10,7 +10,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from benchgrid.images.lock import Pin, Pins
-from benchgrid.images.plan import Target
+from benchgrid.images.targets import Target
 from benchgrid.matrix import builtin
 from benchgrid.matrix.requirements import conda_name, pip_name
 

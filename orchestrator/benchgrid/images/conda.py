@@ -65,7 +65,7 @@ def closure(solution: Iterable[Solved], roots: Iterable[str]) -> set[str]:
 
 
 @dataclass(frozen=True)
-class Request:
+class Query:
     platform: str
     specs: Sequence[str]
     constraints: Sequence[str] = ()

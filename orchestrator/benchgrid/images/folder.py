@@ -10,7 +10,7 @@ from pathlib import Path
 from benchgrid.errors import LockError
 from benchgrid.files import digest, write_atomically
 from benchgrid.images.lock import FORMAT, Image, Lock
-from benchgrid.images.plan import Target
+from benchgrid.images.targets import Target
 
 _FILES = ("Dockerfile", "install.py", "requirements.txt", "lock.json")
 _MARKER = re.compile(r'Written by `benchgrid lock`|"generator": "benchgrid"')

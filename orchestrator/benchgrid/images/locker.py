@@ -12,7 +12,7 @@ from benchgrid.errors import LockError
 from benchgrid.files import digest, locked
 from benchgrid.images import align, folder
 from benchgrid.images.lock import Image, Lock, Pins
-from benchgrid.images.plan import ImagePlan, Target
+from benchgrid.images.targets import ImageTargets, Target
 from benchgrid.matrix.cell import Matrix
 
 
@@ -24,7 +24,7 @@ class Locks:
 
 
 class Locker:
-    def __init__(self, matrix: Matrix, plan: ImagePlan) -> None:
+    def __init__(self, matrix: Matrix, plan: ImageTargets) -> None:
         self._root = matrix.images
         self._owner = Path(os.path.relpath(matrix.file, matrix.images / "image")).as_posix()
         self._targets = {target.name: target for target in plan.targets}

@@ -7,7 +7,7 @@ import jinja2
 
 from benchgrid.images.folder import seal
 from benchgrid.images.lock import Image, Lock, index_variable
-from benchgrid.images.plan import Target
+from benchgrid.images.targets import Target
 
 _TEMPLATES = files("benchgrid.images") / "templates"
 _HEADLINERS = (

@@ -24,7 +24,7 @@ def solve(recipe: Recipe, preferred: Pins, base: str) -> Lock:
     for rule in recipe.rules:
         if rule.impossible:
             raise LockError(f"{rule.impossible}. Exclude this combination.")
-    request = conda.Request(recipe.platform, recipe.conda_specs, list(_conda_pins(recipe)), recipe.cutoff)
+    request = conda.Query(recipe.platform, recipe.conda_specs, list(_conda_pins(recipe)), recipe.cutoff)
     from_conda = _within_pypi_bounds(recipe, request, preferred)
 
     # conda-forge's torch brings a NumPy along, but `bundled` promises the wheel's.
@@ -69,7 +69,7 @@ def _conda_pins(recipe: Recipe) -> Iterator[str]:
             )
 
 
-def _within_pypi_bounds(recipe: Recipe, request: conda.Request, preferred: Pins) -> list[conda.Solved]:
+def _within_pypi_bounds(recipe: Recipe, request: conda.Query, preferred: Pins) -> list[conda.Solved]:
     """Solves conda-forge so as to suit the PyPI packages that will sit on it.
 
     Left alone it takes the newest NumPy, and PyPI's solver then fails or falls back years on whatever caps it.

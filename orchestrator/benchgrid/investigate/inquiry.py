@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+from benchgrid.execution.arguments import Arguments
 from benchgrid.investigate.lab import Lab
 from benchgrid.investigate.sampling import CannotRunError, Count, Sample, Standard
 from benchgrid.investigate.setups import Setup
 from benchgrid.investigate.subject import Subject
 from benchgrid.investigate.symptoms import resembles
-from benchgrid.runner.arguments import Arguments
 
 
 class Change(NamedTuple):

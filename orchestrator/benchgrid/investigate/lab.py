@@ -11,6 +11,8 @@ from pathlib import Path
 from benchgrid.cancel import Cancel
 from benchgrid.engines.protocol import Build, Engine
 from benchgrid.errors import CancelledError, EngineError, LockError
+from benchgrid.execution.arguments import Arguments
+from benchgrid.execution.sources import Snapshot
 from benchgrid.files import digest
 from benchgrid.hardware import claims, gpus
 from benchgrid.hardware.fit import EMULATED, TF32_SIMULATED, Fit, fit
@@ -18,8 +20,8 @@ from benchgrid.hardware.switches import NoCapError
 from benchgrid.images import folder as image_folder
 from benchgrid.images.lock import Image, Pins
 from benchgrid.images.locker import Locker
-from benchgrid.images.plan import Target, plan_images
 from benchgrid.images.recipe import Recipe
+from benchgrid.images.targets import Target, image_targets
 from benchgrid.investigate.sampling import CannotRunError, Count
 from benchgrid.investigate.setups import Setup
 from benchgrid.investigate.subject import file_of
@@ -30,9 +32,7 @@ from benchgrid.probe.selection import is_beneath
 from benchgrid.results import store
 from benchgrid.results.model import FAILING, PASSING, headline
 from benchgrid.results.store import Event
-from benchgrid.runner.arguments import Arguments
 from benchgrid.runner.connection import Connection, connect
-from benchgrid.runner.sources import Snapshot
 
 
 class OutOfTimeError(Exception):
@@ -96,7 +96,7 @@ class Lab:
 
     def fit(self, cell: Cell) -> Fit:
         fitted = fit(cell, self.engine.host(), self._allowed)
-        if reason := fitted.reason or self.engine.refusal(cell):
+        if reason := fitted.reason or self.engine.unavailable_reason(cell):
             raise CannotRunError(reason)
         return fitted
 
@@ -224,7 +224,7 @@ class Lab:
         return claims.why_tf32_is_not_simulated(fitted, seen["facts"]) or "; ".join(broken)
 
     def _own_image(self, recipe: Recipe) -> Image | None:
-        plan = plan_images(self.matrix, self.engine.host().platform)
+        plan = image_targets(self.matrix, self.engine.host().platform)
         targets = [target for target in plan.targets if target.recipe == recipe][:1]
         return (
             next(iter(Locker(self.matrix, plan).current(targets).images.values()), None) if targets else None

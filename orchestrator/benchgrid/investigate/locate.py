@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from benchgrid.errors import UsageError
+from benchgrid.execution.arguments import Arguments
 from benchgrid.investigate.lab import Lab
 from benchgrid.investigate.setups import Setup
 from benchgrid.investigate.subject import file_of, find_test, from_run
@@ -12,8 +13,7 @@ from benchgrid.matrix.cell import Suite
 from benchgrid.matrix.select import select
 from benchgrid.results import store
 from benchgrid.results.model import TestKey
-from benchgrid.runner.arguments import Arguments
-from benchgrid.runner.plan import Policy, best_single
+from benchgrid.runner.tasks import Policy, best_single
 
 
 def locate(lab: Lab, typed: str, selectors: Sequence[str], results: Path) -> tuple[Setup, Suite, str]:

@@ -10,12 +10,12 @@ from pathlib import Path
 import jinja2
 
 from benchgrid.errors import UsageError
+from benchgrid.execution import sources
 from benchgrid.files import remove_tree
 from benchgrid.investigate.inquiry import Inquiry
 from benchgrid.investigate.sampling import Count, Standard
 from benchgrid.investigate.subject import file_of
 from benchgrid.reports.markdown import code, fenced
-from benchgrid.runner import sources
 from benchgrid.runner.connection import installer_argument
 
 

@@ -10,7 +10,7 @@ from benchgrid.matrix.select import select
 from benchgrid.results.merge import load
 from benchgrid.results.model import DEATHS, FAILING, PASSING, CellResult, Result, TestKey
 from benchgrid.results.read import is_test
-from benchgrid.results.store import Request, find_runs, read_manifest
+from benchgrid.results.store import RunRequest, find_runs, read_manifest
 
 _MOST_RUNS = 20
 
@@ -25,7 +25,7 @@ class Subject:
     cell: Cell
     """Where it failed."""
     folder: Path
-    request: Request
+    request: RunRequest
     record: CellResult
     result: Result
     passing: Sequence[Cell]

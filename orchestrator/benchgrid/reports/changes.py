@@ -29,12 +29,12 @@ def _cell(page: Page, cell: CellChange) -> None:
         changes = [change for change in cell.changes if change.kind == kind]
         for change in changes[:_MOST_OF_A_KIND]:
             page.row((f"  {kind}".ljust(_INDENT), style), clip(change.test.id, page.width - _INDENT))
-            page.say(change.detail, "dim", _INDENT)
+            page.paragraph(change.detail, "dim", _INDENT)
         if len(changes) > _MOST_OF_A_KIND:
-            page.say(f"and {len(changes) - _MOST_OF_A_KIND:,} more", "dim", _INDENT)
+            page.paragraph(f"and {len(changes) - _MOST_OF_A_KIND:,} more", "dim", _INDENT)
     if moves := [
         f"{name} {old or 'absent'} -> {new or 'absent'}" for name, (old, new) in cell.packages.items()
     ]:
-        page.say(f"Packages: {', '.join(moves)}.")
+        page.paragraph(f"Packages: {', '.join(moves)}.")
     for remark in cell.remarks:
-        page.say(remark)
+        page.paragraph(remark)

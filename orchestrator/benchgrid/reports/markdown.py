@@ -42,7 +42,7 @@ def render(analysis: Analysis) -> Iterator[str]:
 def _blocks(analysis: Analysis) -> Iterator[str]:
     grid = analysis.grid
     icon = {Exit.OK: "✅", Exit.FAILED: "❌"}.get(grid.exit_code, "⚠️")
-    yield f"## benchgrid: {icon} {wording.verdict(grid)}\n\n{wording.summary(grid)}"
+    yield f"## benchgrid: {icon} {wording.overall_status(grid)}\n\n{wording.summary(grid)}"
     for warning in grid.warnings[:10]:
         yield f"> **Warning:** {_text(warning)}"
     for name, labels in wording.by_stand_in(grid.cells).items():

@@ -40,7 +40,7 @@ class PageData:
             for name, labels in wording.by_stand_in(grid.cells).items()
         ]
         return {
-            "verdict": wording.verdict(grid),
+            "verdict": wording.overall_status(grid),
             "summary": wording.summary(grid),
             "warnings": [*grid.warnings, *stand_ins],
             "outcomes": {letter: outcome for outcome, letter in wording.LETTERS.items()},

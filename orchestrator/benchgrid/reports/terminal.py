@@ -48,18 +48,18 @@ def render(analysis: Analysis, width: int, where: str = "") -> list[Text]:
             f"The HTML report has {plural(len(analysis.findings) - _MOST_FINDINGS, 'more finding')}.", ""
         )
     _errors(page, analysis)
-    _verdict(page, grid, where)
+    _summary(page, grid, where)
     return page.lines
 
 
-def _verdict(page: Page, grid: Grid, where: str) -> None:
+def _summary(page: Page, grid: Grid, where: str) -> None:
     page.heading(wording.summary(grid), "bold green" if grid.exit_code is Exit.OK else "bold red")
     if where:
         page.row(inert(where))
     for warning in grid.warnings:
-        page.say(f"Warning: {warning}", "yellow", 0)
+        page.paragraph(f"Warning: {warning}", "yellow", 0)
     for name, labels in wording.by_stand_in(grid.cells).items():
-        page.say(f"* Stand-in ({name}) in {some(labels)}: {wording.stand_in(name)}.", "bold yellow", 0)
+        page.paragraph(f"* Stand-in ({name}) in {some(labels)}: {wording.stand_in(name)}.", "bold yellow", 0)
 
 
 def _grid(page: Page, cells: Sequence[CellResult]) -> None:
@@ -106,7 +106,7 @@ def _cells(page: Page, ran: Sequence[CellResult]) -> None:
             page.row(start, (line.replace("_", " "), STYLES[cell.status]))
             start = " " * len(start)
     if (runs := _fewest_clean_runs(ran)) > 1:
-        page.say(f"For each test that passed, {rates.describe(0, runs)}.", "dim")
+        page.paragraph(f"For each test that passed, {rates.describe(0, runs)}.", "dim")
 
 
 def _fewest_clean_runs(cells: Sequence[CellResult]) -> int:
@@ -123,7 +123,9 @@ def _idle(page: Page, analysis: Analysis) -> None:
     if groups:
         page.heading("Unavailable (-)")
     for reason, cells in groups.items():
-        page.say(f"{cells[0].label if len(cells) == 1 else plural(len(cells), 'cell')}: {reason}", "dim")
+        page.paragraph(
+            f"{cells[0].label if len(cells) == 1 else plural(len(cells), 'cell')}: {reason}", "dim"
+        )
 
 
 def _margins(page: Page, analysis: Analysis) -> None:
@@ -135,8 +137,8 @@ def _margins(page: Page, analysis: Analysis) -> None:
         worst = site.worst
         style = "red" if worst.severity > 1 else "yellow"
         page.row((f"  {wording.margin(worst.margin):>8}  ", style), clip(worst.test.id, page.width - 12))
-        page.say(f"{site.site}, {worst.dtype}, in {site.cell}", "dim", 12)
-        page.say(site.advice, "", 12)
+        page.paragraph(f"{site.site}, {worst.dtype}, in {site.cell}", "dim", 12)
+        page.paragraph(site.advice, "", 12)
 
 
 def _benchmarks(page: Page, ran: Sequence[CellResult]) -> None:
@@ -152,7 +154,7 @@ def _benchmarks(page: Page, ran: Sequence[CellResult]) -> None:
     for id, times in list(medians.items())[:6]:
         page.row("  ", clip(id, page.width - 2))
         for median, label in sorted({min(times), max(times)}):
-            page.say(f"{compare.seconds(median)} in {label}", "dim", 4)
+            page.paragraph(f"{compare.seconds(median)} in {label}", "dim", 4)
 
 
 def _notes(page: Page, ran: Sequence[CellResult]) -> None:
@@ -162,10 +164,10 @@ def _notes(page: Page, ran: Sequence[CellResult]) -> None:
     if on_cells or on_tests:
         page.heading("Notes")
     for note in on_cells:
-        page.say(f"{note}.", "dim")
+        page.paragraph(f"{note}.", "dim")
     for id, note in list(on_tests.items())[:5]:
         first_line = note.strip().partition("\n")[0]
-        page.say(f"{id}: {first_line[:300]}", "dim")
+        page.paragraph(f"{id}: {first_line[:300]}", "dim")
 
 
 def _failures(page: Page, analysis: Analysis, ran: Sequence[CellResult]) -> None:
@@ -185,9 +187,9 @@ def _failures(page: Page, analysis: Analysis, ran: Sequence[CellResult]) -> None
         ]
         page.row("  ", *marks, " ", clip(test.id, page.width - 3 - len(ran) * (1 + len(gap))))
     if len(tests) > _MOST_ROWS:
-        page.say(f"and {len(tests) - _MOST_ROWS:,} more", "dim")
+        page.paragraph(f"and {len(tests) - _MOST_ROWS:,} more", "dim")
     legend = ", ".join(f"{wording.LETTERS[outcome]} {outcome}" for outcome in Outcome if outcome in seen)
-    page.say(f"({legend})", "dim")
+    page.paragraph(f"({legend})", "dim")
 
 
 def _finding(page: Page, finding: Finding) -> None:
@@ -195,7 +197,7 @@ def _finding(page: Page, finding: Finding) -> None:
     for test in finding.tests[:3]:
         page.row("  ", clip(test.id, page.width - 2))
     if len(finding.tests) > 3:
-        page.say(f"and {len(finding.tests) - 3:,} more", "dim")
+        page.paragraph(f"and {len(finding.tests) - 3:,} more", "dim")
     if len(finding.symptoms) > 1:
         page.quote("\n".join(map(wording.symptom, finding.symptoms)), 5)
     else:
@@ -204,9 +206,9 @@ def _finding(page: Page, finding: Finding) -> None:
     last_words = "\n".join(finding.pooled.output.strip().splitlines()[-4:]) * has_died
     page.quote(last_words, 4)
     if finding.passing and not finding.explained_by:
-        page.say(f"Seen in {some([cell.label for cell, _ in finding.failing])}.")
+        page.paragraph(f"Seen in {some([cell.label for cell, _ in finding.failing])}.")
     for remark in finding.remarks:
-        page.say(remark)
+        page.paragraph(remark)
     page.hints(finding.signatures, last_words if has_died else None)
     page.command(finding.command())
 
@@ -216,6 +218,6 @@ def _errors(page: Page, analysis: Analysis) -> None:
         for reason, cells in wording.by_reason(analysis.grid.cells, status).items():
             page.heading(f"{status.capitalize()}: {some([cell.label for cell in cells])}", STYLES[status])
             first, _, rest = reason.partition("\n")
-            page.say(first)
+            page.paragraph(first)
             page.quote(rest, 26)
             page.hints(analysis.hints_for(cells[0]))

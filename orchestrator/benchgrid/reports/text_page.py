@@ -23,9 +23,9 @@ class Page:
     def heading(self, text: str, style: str = "bold") -> None:
         if self.lines:
             self.lines.append(Text())
-        self.say(text, style=style, indent=0)
+        self.paragraph(text, style=style, indent=0)
 
-    def say(self, text: str, style: str = "", indent: int = 2) -> None:
+    def paragraph(self, text: str, style: str = "", indent: int = 2) -> None:
         # One column is spare, for a line that comes to start like a workflow command.
         for number, line in enumerate(_wrap(inert(text), self.width - indent - 3, self._cuts_words)):
             self.lines.append(Text(inert(" " * (indent + 2 * bool(number)) + line), style))
@@ -58,7 +58,7 @@ class Page:
         for match in matches[:3]:
             if quoted is not None and match.line not in quoted:
                 self.quote(match.line, 1)
-            self.say(f"Hint ({match.id}): {match.cause} {match.remedy}", "yellow")
+            self.paragraph(f"Hint ({match.id}): {match.cause} {match.remedy}", "yellow")
 
 
 def clip(text: str, width: int) -> str:

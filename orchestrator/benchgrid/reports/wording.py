@@ -38,7 +38,7 @@ def margin(value: float | None) -> str:
     return "inf" if value is None else f"{value:.3g}"
 
 
-def verdict(grid: Grid) -> str:
+def overall_status(grid: Grid) -> str:
     """The exit code has room for only the worse of the two."""
     has_failed = any(cell.failing for cell in grid.cells)
     if grid.exit_code is Exit.INCOMPLETE:

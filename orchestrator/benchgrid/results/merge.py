@@ -10,7 +10,7 @@ from pathlib import Path
 from benchgrid.errors import UsageError
 from benchgrid.results import store
 from benchgrid.results.model import CellResult, Grid, Outcome, Status
-from benchgrid.results.read import Run, read_run
+from benchgrid.results.read import StoredRun, read_run
 
 _MUST_MATCH = {"lock": "locks", "sources": "sources", "settings": "settings"}
 
@@ -46,7 +46,7 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def merge(runs: Iterable[Run]) -> Grid:
+def merge(runs: Iterable[StoredRun]) -> Grid:
     kept = _latest_attempts(runs)
     missing = _missing(kept)
     by_name: dict[str, list[CellResult]] = defaultdict(list)
@@ -70,23 +70,23 @@ def merge(runs: Iterable[Run]) -> Grid:
     return Grid(cells, warnings, list(signatures.values()))
 
 
-def _latest_attempts(runs: Iterable[Run]) -> list[Run]:
+def _latest_attempts(runs: Iterable[StoredRun]) -> list[StoredRun]:
     latest = {(_plan(run), run.manifest.job): run for run in sorted(runs, key=_recency)}
     return sorted(latest.values(), key=lambda run: (run.manifest.created, run.manifest.id))
 
 
-def _missing(runs: Sequence[Run]) -> dict[str, CellResult]:
+def _missing(runs: Sequence[StoredRun]) -> dict[str, CellResult]:
     """Every job of a plan lists all its cells, so one is missing only if no job of that plan reported it."""
     planned = [(_plan(run), cell) for run in runs for cell in run.cells]
     reported = {(plan, cell.name) for plan, cell in planned if cell.status is not Status.MISSING}
     return {cell.name: cell for plan, cell in planned if (plan, cell.name) not in reported}
 
 
-def _plan(run: Run) -> str:
+def _plan(run: StoredRun) -> str:
     return run.manifest.plan or run.manifest.id
 
 
-def _recency(run: Run) -> tuple[object, ...]:
+def _recency(run: StoredRun) -> tuple[object, ...]:
     """Of two copies of one attempt, the one that was made later has more in it."""
     size = sum(cell.counts.total() - cell.counts[Outcome.NOT_RUN] + (cell.seconds > 0) for cell in run.cells)
     return run.manifest.attempt, run.manifest.created, size, run.manifest.id

@@ -29,16 +29,16 @@ _PASSED = Outcome.PASSED  # Looking a member up on its class is slow.
 
 
 @dataclass(frozen=True)
-class Run:
+class StoredRun:
     folder: Path
     manifest: Manifest
     cells: Sequence[CellResult]
 
 
-def read_run(folder: Path, cells: Collection[str] | None = None) -> Run:
+def read_run(folder: Path, cells: Collection[str] | None = None) -> StoredRun:
     manifest = store.read_manifest(folder)
     wanted = [planned for planned in manifest.cells if cells is None or planned.name in cells]
-    return Run(folder, manifest, [read_cell(folder, planned) for planned in wanted])
+    return StoredRun(folder, manifest, [read_cell(folder, planned) for planned in wanted])
 
 
 def read_cell(run: Path, planned: PlannedCell) -> CellResult:

@@ -28,7 +28,7 @@ class PlannedCell(BaseModel):
     values: dict[str, str]
 
 
-class Request(BaseModel):
+class RunRequest(BaseModel):
     """What the user asked for, so that `--resume` alone can go on with it."""
 
     selectors: list[str] = []
@@ -58,7 +58,7 @@ class Manifest(BaseModel):
     attempt: int = 1
     matrix: str = ""
     """The matrix file, relative to this folder."""
-    request: Request = Request()
+    request: RunRequest = RunRequest()
     cells: list[PlannedCell] = []
     """All those of the plan, whichever job runs them."""
     signatures: list[dict[str, Any]] = []

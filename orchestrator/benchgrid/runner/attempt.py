@@ -8,6 +8,7 @@ from dataclasses import asdict
 
 from benchgrid.engines.protocol import Build, Environment
 from benchgrid.errors import BenchgridError, CancelledError, tail
+from benchgrid.execution.budget import Need
 from benchgrid.files import digest
 from benchgrid.hardware import claims, gpus
 from benchgrid.hardware.switches import NoCapError
@@ -18,7 +19,6 @@ from benchgrid.runner.connection import Connection, connect
 from benchgrid.runner.job import Context, Job
 from benchgrid.runner.logbook import Logbook
 from benchgrid.runner.progress import Progress
-from benchgrid.runner.schedule import Need
 from benchgrid.runner.suites import SuiteRunner
 
 

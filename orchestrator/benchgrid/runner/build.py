@@ -8,10 +8,10 @@ from benchgrid.cancel import Cancel
 from benchgrid.engines.protocol import Build, Engine
 from benchgrid.errors import EngineError
 from benchgrid.images.lock import Image
-from benchgrid.images.plan import plan_images
+from benchgrid.images.targets import image_targets
 from benchgrid.matrix.cell import Cell, Matrix
-from benchgrid.runner.plan import lock_images
 from benchgrid.runner.pool import run_all
+from benchgrid.runner.tasks import lock_images
 
 
 def build_images(
@@ -25,7 +25,7 @@ def build_images(
 ) -> tuple[dict[str, str], dict[str, str]]:
     """By image: what the engine calls each that it built, and the reason for each that it could not."""
     platform = engine.host().platform
-    plan = plan_images(matrix, platform)
+    plan = image_targets(matrix, platform)
     choices = [plan.by_cell[cell.name] for cell in cells]
     targets = [choice.get(platform) or next(iter(choice.values())) for choice in choices]
     locks = lock_images(matrix, plan, targets, notify, locked=locked)

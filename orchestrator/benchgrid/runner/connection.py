@@ -15,13 +15,13 @@ from benchgrid.cancel import Cancel
 from benchgrid.engines import probe_files
 from benchgrid.engines.protocol import Engine, Environment, Limits, Sandbox
 from benchgrid.errors import EngineError, tail
+from benchgrid.execution import caches, sources
 from benchgrid.hardware import qemu, switches
 from benchgrid.hardware.fit import TF32_SIMULATED, Fit
 from benchgrid.hardware.gpus import Gpu
 from benchgrid.matrix.cell import Cell, Project, Suite
 from benchgrid.probe.requests import Launch, Tests
 from benchgrid.results.store import Event
-from benchgrid.runner import caches, sources
 
 _EMULATOR = "emulator"
 

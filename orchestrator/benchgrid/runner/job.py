@@ -6,13 +6,13 @@ from pathlib import Path
 
 from benchgrid.cancel import Cancel
 from benchgrid.engines.protocol import Engine
+from benchgrid.execution.arguments import Arguments
+from benchgrid.execution.budget import Budget
+from benchgrid.execution.sources import Snapshot
 from benchgrid.hardware.fit import Fit
 from benchgrid.images.lock import Image
 from benchgrid.matrix.cell import Cell
-from benchgrid.results.store import Event, Request
-from benchgrid.runner.arguments import Arguments
-from benchgrid.runner.schedule import Budget
-from benchgrid.runner.sources import Snapshot
+from benchgrid.results.store import Event, RunRequest
 
 Listener = Callable[[str, Event], None]
 """Hears each cell's events. Besides the stored ones there are `activity`, `live` and `finished`."""
@@ -36,7 +36,7 @@ class Context:
     folder: Path
     engine: Engine
     snapshot: Snapshot
-    request: Request
+    request: RunRequest
     arguments: Arguments
     budget: Budget
     cancel: Cancel

@@ -8,28 +8,28 @@ from pathlib import Path
 from benchgrid.cancel import Cancel
 from benchgrid.engines.protocol import Engine
 from benchgrid.errors import UsageError, suggest
+from benchgrid.execution import sources
+from benchgrid.execution.arguments import Arguments
+from benchgrid.execution.budget import Budget
+from benchgrid.execution.source_roots import SourceRoots
 from benchgrid.matrix.cell import Cell, Matrix
 from benchgrid.matrix.pairwise import pairwise
 from benchgrid.matrix.select import select
-from benchgrid.results.store import Manifest, PlannedCell, Request
-from benchgrid.runner import sources
-from benchgrid.runner.arguments import Arguments
-from benchgrid.runner.extent import Extent
+from benchgrid.results.store import Manifest, PlannedCell, RunRequest
 from benchgrid.runner.job import Context, Job, Listener
-from benchgrid.runner.plan import Policy, best_single, plan_jobs
 from benchgrid.runner.pool import run_jobs
-from benchgrid.runner.schedule import Budget
+from benchgrid.runner.tasks import Policy, best_single, plan_jobs
 
 
 class Run:
-    def __init__(self, matrix: Matrix, request: Request) -> None:
+    def __init__(self, matrix: Matrix, request: RunRequest) -> None:
         """Raises UsageError for a request that names what the matrix does not have."""
         self._matrix, self._request = matrix, request
         self._suites = {suite.name: suite for cell in matrix.cells for suite in cell.suites}
         for name in request.suites:
             if name not in self._suites:
                 raise UsageError(f"--suite: no cell has a suite {name!r}. {suggest(name, self._suites)}")
-        root = Extent.of(matrix).root
+        root = SourceRoots.of(matrix).root
         self._arguments = Arguments.parse(request.pytest_args, matrix.folder, root)
         cwd = matrix.folder.relative_to(root).as_posix()
         chosen = [suite for name, suite in self._suites.items() if name in (request.suites or [name])]
@@ -80,7 +80,7 @@ class Run:
 
 
 def manifest_for(
-    matrix: Matrix, cells: Sequence[Cell], request: Request, earlier: Manifest | None
+    matrix: Matrix, cells: Sequence[Cell], request: RunRequest, earlier: Manifest | None
 ) -> Manifest:
     """Resuming with fewer cells keeps the others, and what they found."""
     manifest = earlier.model_copy(update={"attempt": earlier.attempt + 1}) if earlier else Manifest()

@@ -64,11 +64,11 @@ def command(build: Build) -> Iterator[list[str]]:
 
 
 def _fetch(folder: Path, build: Build) -> None:
-    from benchgrid.images.conda import Request
+    from benchgrid.images.conda import Query
 
     platform = this_machine().platform
     try:
-        packages = [solved.package.model_dump() for solved in Request(platform, ["docker-buildx"]).solve()]
+        packages = [solved.package.model_dump() for solved in Query(platform, ["docker-buildx"]).solve()]
     except LockError as error:
         raise EngineError(f"Docker has no buildx plugin, and it could not be fetched: {error}") from error
     remove_tree(folder)

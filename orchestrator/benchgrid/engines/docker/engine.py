@@ -33,13 +33,15 @@ class DockerEngine:
         self._base = self._replacement or base
         with daemon.asking("describe itself"):
             self._info = self._client.info()
-            self._gpu_way = gpu_access.way_in(self._info, is_podman="Podman" in str(self._client.version()))
+            self._gpu_mode = gpu_access.gpu_attach_mode(
+                self._info, is_podman="Podman" in str(self._client.version())
+            )
         container.sweep(self._client)
 
     def host(self) -> Host:
         return self._host
 
-    def refusal(self, cell: Cell) -> str | None:
+    def unavailable_reason(self, cell: Cell) -> str | None:
         return None
 
     def caveats(self, cell: Cell) -> list[str]:
@@ -74,7 +76,7 @@ class DockerEngine:
         if environment.platform != self.host().platform:
             # The environment's own Python runs only under QEMU, so the base's serves.
             command = ["sh", "-c", 'exec "$(PATH=${PATH#*:} command -v python3)" "$@"', "sh", *arguments]
-        access = gpu_access.access(self._gpu_way, limits.gpu) if limits.gpu else gpu_access.NO_GPU
+        access = gpu_access.access(self._gpu_mode, limits.gpu) if limits.gpu else gpu_access.NO_GPU
         with daemon.asking("inspect the image"):
             env = dict(
                 entry.split("=", 1) for entry in self._client.inspect_image(environment.id)["Config"]["Env"]
@@ -124,13 +126,13 @@ class DockerEngine:
 
     def _remote_gpus(self) -> tuple[gpus.Gpu, ...]:
         def ask(arguments: Sequence[str]) -> str:
-            return self._output_of(["nvidia-smi", *arguments], gpu_access.access(self._gpu_way, None))
+            return self._output_of(["nvidia-smi", *arguments], gpu_access.access(self._gpu_mode, None))
 
         try:
             return gpus.find(ask, None)
         except EngineError as error:
             # Any daemon takes the plain request, and refuses it only at the start if it has no GPU.
-            if self._gpu_way == "request":
+            if self._gpu_mode == "request":
                 return ()
             raise gpus.BrokenGpuError(str(error)) from error
 

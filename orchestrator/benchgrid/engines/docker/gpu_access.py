@@ -22,7 +22,7 @@ class Access:
 NO_GPU = Access(env={"NVIDIA_VISIBLE_DEVICES": "void"})
 
 
-def way_in(info: Mapping[str, Any], is_podman: bool) -> str:
+def gpu_attach_mode(info: Mapping[str, Any], is_podman: bool) -> str:
     """Podman's API accepts the runtime and the plain request, and then attaches nothing."""
     if is_podman:
         return "cdi"
@@ -33,13 +33,13 @@ def way_in(info: Mapping[str, Any], is_podman: bool) -> str:
     return "cdi" if discovered or specs else "request"
 
 
-def access(way: str, gpu: Gpu | None) -> Access:
+def access(mode: str, gpu: Gpu | None) -> Access:
     """With no GPU named, all of them."""
     uuid, name = (gpu.uuid, f"{_CDI_KIND}={gpu.index}") if gpu else ("all", f"{_CDI_KIND}=all")
-    if way == "runtime":
+    if mode == "runtime":
         env = {"NVIDIA_VISIBLE_DEVICES": uuid, "NVIDIA_DRIVER_CAPABILITIES": "compute,utility"}
         return Access({"runtime": "nvidia"}, env)
-    if way == "cdi":
+    if mode == "cdi":
         return Access({"device_requests": [DeviceRequest(driver="cdi", device_ids=[name])]}, NO_GPU.env)
     which = {"device_ids": [uuid]} if gpu else {"count": -1}
     return Access({"device_requests": [DeviceRequest(capabilities=[["gpu"]], **which)]})

@@ -11,9 +11,9 @@ from typing import IO, Any
 
 from benchgrid import settings
 from benchgrid.errors import UsageError
+from benchgrid.execution.source_roots import SourceRoots, git
 from benchgrid.matrix.cell import Matrix
 from benchgrid.results.store import MANIFEST
-from benchgrid.runner.extent import Extent, git
 
 FOLDER = "src"
 """Where the snapshot goes in a sandbox."""
@@ -26,8 +26,8 @@ _TOOL_CACHES = {".hypothesis", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
 class Snapshot:
     def __init__(self, matrix: Matrix, results: Iterable[Path] = ()) -> None:
         """Takes the files that git does not ignore, and the suites' own in any case."""
-        folder, self._extent = matrix.folder, Extent.of(matrix)
-        self.root = self._extent.root
+        folder, self._roots = matrix.folder, SourceRoots.of(matrix)
+        self.root = self._roots.root
         self.cwd = folder.relative_to(self.root).as_posix()
         self._folder = folder
         # What benchgrid itself reads and writes stays out, so that relocking changes no cell's sources.
@@ -91,14 +91,14 @@ class Snapshot:
 
     def _is_inner_link(self, path: Path) -> bool:
         """Any other link is followed, or a test could write through it to the user's files."""
-        return path.is_symlink() and path.exists() and self._extent.holds(path.resolve())
+        return path.is_symlink() and path.exists() and self._roots.holds(path.resolve())
 
     def _paths(self) -> set[Path]:
-        paths = set(self._listed(self._extent.home))
-        for code in sorted(self._extent.code):
-            if not (code.is_relative_to(self._extent.home) and any(p.is_relative_to(code) for p in paths)):
+        paths = set(self._listed(self._roots.home))
+        for code in sorted(self._roots.code):
+            if not (code.is_relative_to(self._roots.home) and any(p.is_relative_to(code) for p in paths)):
                 paths.update(self._listed(code))
-        for data in self._extent.data:
+        for data in self._roots.data:
             paths.update(self._walk(data))
         return paths
 

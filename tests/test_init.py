@@ -2,8 +2,8 @@
 
 import pytest
 
-from benchgrid.adopt import draft_matrix
 from benchgrid.errors import UsageError
+from benchgrid.init import draft_matrix
 from benchgrid.matrix.load import load
 from benchgrid.matrix.requirements import pip_name
 

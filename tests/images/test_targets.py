@@ -7,8 +7,8 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from benchgrid.errors import UsageError
-from benchgrid.images.plan import plan_images
 from benchgrid.images.recipe import Recipe
+from benchgrid.images.targets import image_targets
 from benchgrid.matrix.load import load
 
 X86, ARM = "linux-64", "linux-aarch64"
@@ -20,7 +20,7 @@ def read(folder, text):
 
 
 def names(matrix, host=X86):
-    return [target.name for target in plan_images(matrix, host).targets]
+    return [target.name for target in image_targets(matrix, host).targets]
 
 
 def pretend_locked(matrix, images):
@@ -51,7 +51,7 @@ def test_a_name_has_only_the_axes_that_change_the_image(tmp_path, text, images):
 
 def test_platforms_apply_to_any_cpu_only(tmp_path):
     matrix = read(tmp_path, f"platforms: [{X86}, {ARM}]\naxes: {{cpu: [any, amd, arm64]}}")
-    plan = plan_images(matrix, X86)
+    plan = image_targets(matrix, X86)
     assert {cell: list(images) for cell, images in plan.by_cell.items()} == {
         "any": [X86, ARM],
         "amd": [X86],
@@ -110,7 +110,7 @@ def test_cells_share_a_name_exactly_when_they_share_a_recipe(document):
             matrix = read(Path(folder), json.dumps(document))
         except UsageError:
             assume(False)
-        plan = plan_images(matrix, X86)
+        plan = image_targets(matrix, X86)
     pairs = {
         (target.name.casefold(), Recipe.of(cell, platform))
         for cell in matrix.cells

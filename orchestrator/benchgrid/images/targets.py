@@ -21,7 +21,7 @@ class Target:
 
 
 @dataclass(frozen=True)
-class ImagePlan:
+class ImageTargets:
     targets: Sequence[Target]
     """In matrix order."""
     by_cell: Mapping[str, Mapping[str, Target]]
@@ -32,12 +32,12 @@ class ImagePlan:
         return [target for target in self.targets if target.name in names]
 
 
-def plan_images(matrix: Matrix, host_platform: str) -> ImagePlan:
+def image_targets(matrix: Matrix, host_platform: str) -> ImageTargets:
     """Cells share an image exactly when they have one recipe. The first of them gives it its name."""
     return _plan(matrix, matrix.platforms or [_first_platform(matrix, host_platform)])
 
 
-def _plan(matrix: Matrix, platforms: Sequence[str]) -> ImagePlan:
+def _plan(matrix: Matrix, platforms: Sequence[str]) -> ImageTargets:
     needs = [
         (cell, Recipe.of(cell, platform))
         for cell in matrix.cells
@@ -62,7 +62,7 @@ def _plan(matrix: Matrix, platforms: Sequence[str]) -> ImagePlan:
             values = {axis: value for axis, value in cell.values.items() if axis in axes}
             targets[recipe] = Target(name, recipe, {**values, "the platform": recipe.platform})
         by_cell[cell.name][recipe.platform] = targets[recipe]
-    return ImagePlan(list(targets.values()), by_cell)
+    return ImageTargets(list(targets.values()), by_cell)
 
 
 def _name(cell: Cell, axes: frozenset[str], platform: str) -> str:

@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from benchgrid.errors import UsageError
-from benchgrid.investigate import capture
+from benchgrid.export import capture
 from benchgrid.matrix.load import load
 
 FREEZE = """Here is my environment (Python 3.10):

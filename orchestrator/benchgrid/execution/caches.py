@@ -14,8 +14,8 @@ from pathlib import Path
 from benchgrid import settings
 from benchgrid.engines.building import lease_file
 from benchgrid.engines.protocol import Sandbox
+from benchgrid.execution.sources import entry
 from benchgrid.files import locked
-from benchgrid.runner.sources import entry
 
 
 def compile_variables(folder: str) -> dict[str, str]:

@@ -26,13 +26,13 @@ def init(
     Example:
       benchgrid init --github
     """
-    from benchgrid import adopt
     from benchgrid.fleet.github import UNKNOWN_ADDRESS, own_requirement, workflow
+    from benchgrid.init import NOXFILE, draft_matrix
 
     file = options.matrix_file(file)
     drafts: dict[Path, Callable[[], str]] = {
-        file: lambda: adopt.draft_matrix(file.parent, with_runners=github),
-        file.with_name("noxfile.py"): lambda: adopt.NOXFILE,
+        file: lambda: draft_matrix(file.parent, with_runners=github),
+        file.with_name("noxfile.py"): lambda: NOXFILE,
     }
     if github:
         drafts[Path(".github/workflows/matrix.yml")] = lambda: workflow(own_requirement(), file.as_posix())
@@ -41,23 +41,21 @@ def init(
             text = draft()
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(text)
-            console.say(f"Wrote {path}.")
+            console.line(f"Wrote {path}.")
             if UNKNOWN_ADDRESS in text:
                 console.warn(
                     f"set REQUIREMENT in {path} to an address that your runners can install benchgrid from."
                 )
         elif path.name == "noxfile.py" and "benchgrid" not in path.read_text(errors="replace"):
-            console.say(
-                f"Kept {path}. For `nox -s matrix` and `nox -s single`, add to it:\n\n{adopt.NOXFILE}"
-            )
+            console.line(f"Kept {path}. For `nox -s matrix` and `nox -s single`, add to it:\n\n{NOXFILE}")
         else:
-            console.say(f"Kept {path}, which is there already.")
+            console.line(f"Kept {path}, which is there already.")
     if github and not options.load(file).runners:
-        console.say(
+        console.line(
             "Add your runners to the matrix, as in `runners: {big: {gpu: a100, labels: [self-hosted, gpu]}}`."
         )
     commands = ["lock", "plan"] if github else ["list", "run"]
-    console.say(
+    console.line(
         f"Next: {', then '.join(console.command_line(name, *options.same_options(file)) for name in commands)}."
     )
 
@@ -70,13 +68,13 @@ def doctor(file: options.File = options.MATRIX) -> None:
       benchgrid doctor
     """
     from benchgrid.reports.text_page import Page
-    from benchgrid.runner.checkup import check_up
+    from benchgrid.runner.doctor import check_up
 
     matrix = options.load(file) if file != options.MATRIX or file.exists() else None
     page = Page(console.out.width)
     for check in check_up(matrix):
         start = len(page.lines)
-        page.say(check.text, indent=16)
+        page.paragraph(check.text, indent=16)
         mark = ("ok  ", "green") if check.is_fine else ("--  ", "yellow")
         page.lines[start] = Text.assemble(mark, (check.subject.ljust(12), "bold"), page.lines[start][16:])
     console.show(page.lines)
@@ -95,7 +93,7 @@ def base() -> None:
 
     console.notice(f"Building {bases.OWN_BASE} from Debian's packages. This takes a minute or two.")
     bases.make_own(Build(settings.cache("logs") / "base.log", Cancel(), console.notice))
-    console.say(f"Built {bases.OWN_BASE}. It serves whenever the default base cannot be pulled.")
+    console.line(f"Built {bases.OWN_BASE}. It serves whenever the default base cannot be pulled.")
 
 
 def clean(
@@ -133,7 +131,7 @@ def clean(
     freed = 0
     for item, fate in cleaning.clean(items, room, dry_run=dry_run):
         freed += item.size * (fate == "removed")
-        console.say(
+        console.line(
             f"{'would go' if dry_run and fate == 'removed' else fate:9}{item.size / 1e9:6.2f} GB  {item.name}"
         )
-    console.say(f"{'Would free' if dry_run else 'Freed'} about {freed / 1e9:.2f} GB.")
+    console.line(f"{'Would free' if dry_run else 'Freed'} about {freed / 1e9:.2f} GB.")

@@ -19,7 +19,7 @@ _SETTINGS = {
 
 
 @dataclass(frozen=True)
-class Extent:
+class SourceRoots:
     home: Path
     """The matrix's folder, or as much of the project around it as its tests need. All of it is copied."""
     code: frozenset[Path]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchgrid.runner.arguments import Arguments
+from benchgrid.execution.arguments import Arguments
 
 
 @pytest.mark.parametrize(

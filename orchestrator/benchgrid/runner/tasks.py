@@ -8,7 +8,7 @@ from benchgrid.engines.protocol import Engine
 from benchgrid.hardware import claims
 from benchgrid.hardware.fit import EMULATED, NO_GPU, TF32_SIMULATED, Fit, fit
 from benchgrid.images.locker import Locker, Locks
-from benchgrid.images.plan import ImagePlan, Target, plan_images
+from benchgrid.images.targets import ImageTargets, Target, image_targets
 from benchgrid.matrix.cell import Cell, Matrix
 from benchgrid.runner.job import Job
 
@@ -28,7 +28,7 @@ class Policy:
 
 def fit_for(cell: Cell, engine: Engine, policy: Policy) -> Fit:
     fitted = fit(cell, engine.host(), policy.stand_ins)
-    if not fitted.reason and (refusal := engine.refusal(cell)):
+    if not fitted.reason and (refusal := engine.unavailable_reason(cell)):
         return Fit(fitted.platform, refusal)
     return fitted
 
@@ -51,7 +51,7 @@ def plan_jobs(
     if not engine.needs_locks or all(job.refusal for job in jobs):
         return jobs
 
-    plan = plan_images(matrix, engine.host().platform)
+    plan = image_targets(matrix, engine.host().platform)
     targets = {
         job.cell.name: plan.by_cell[job.cell.name].get(job.fit.platform) for job in jobs if not job.refusal
     }
@@ -71,7 +71,12 @@ def plan_jobs(
 
 
 def lock_images(
-    matrix: Matrix, plan: ImagePlan, wanted: Sequence[Target], notify: Callable[[str], None], *, locked: bool
+    matrix: Matrix,
+    plan: ImageTargets,
+    wanted: Sequence[Target],
+    notify: Callable[[str], None],
+    *,
+    locked: bool,
 ) -> Locks:
     names = {target.name for target in wanted}
     targets = [target for target in plan.targets if target.name in names]

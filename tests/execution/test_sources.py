@@ -6,8 +6,8 @@ import tarfile
 import pytest
 from support.git import git
 
+from benchgrid.execution.sources import Snapshot
 from benchgrid.matrix.load import load
-from benchgrid.runner.sources import Snapshot
 
 
 def copied(folder, files, matrix, repository=None):

@@ -1,0 +1,1 @@
+"""Hands a failure or an environment to someone else: `repro` and `capture`."""
