@@ -16,6 +16,8 @@ _TETHER = 'exec 3<&0; (read -r _ <&3; kill -s KILL 0) >/dev/null 2>&1 & exec "$@
 
 
 class Cancel:
+    """A request to stop, which all the threads of a run share."""
+
     def __init__(self) -> None:
         self._event = threading.Event()
         self._callbacks: set[Callable[[], object]] = set()
@@ -25,19 +27,23 @@ class Cancel:
         return self._event.is_set()
 
     def request(self) -> None:
+        """Asks all work to stop, and calls the registered callbacks."""
         self._event.set()
         for callback in self._callbacks.copy():
             callback()
 
     def check(self) -> None:
+        """Raises CancelledError if a stop has been requested."""
         self.sleep(0)
 
     def sleep(self, seconds: float = 0.1) -> None:
+        """Sleeps, but raises CancelledError as soon as a stop is requested."""
         if self._event.wait(seconds):
             raise CancelledError("interrupted.")
 
     @contextlib.contextmanager
     def calling(self, callback: Callable[[], object]) -> Iterator[None]:
+        """Registers a callback for the length of the block, to be called if a stop is requested."""
         self._callbacks.add(callback)
         try:
             self.check()
@@ -54,7 +60,10 @@ def interrupt_on_termination() -> None:
 
 
 def run_in_foreground(command: Sequence[str], env: Mapping[str, str], cwd: str | None = None) -> int:
-    """Ctrl-C is for the command, which has the terminal."""
+    """Runs a command on the terminal, and returns its exit status as a shell would.
+
+    Meanwhile this process ignores Ctrl-C, which is meant for the command.
+    """
     previous = signal.signal(signal.SIGINT, lambda *_: None)
     try:
         status = subprocess.run(command, env=env, cwd=cwd).returncode
@@ -68,7 +77,10 @@ def run_in_foreground(command: Sequence[str], env: Mapping[str, str], cwd: str |
 def run_logged(
     command: Sequence[str | Path], env: Mapping[str, str], log: Path, cancel: Cancel
 ) -> tuple[int, str]:
-    """Runs a tool that cannot outlive us. Returns its exit status, and the end of what it wrote."""
+    """Runs a tool and appends its output to a log. Returns its exit status, and the end of that output.
+
+    The tool cannot outlive this process.
+    """
     recent = ""
     with subprocess.Popen(
         ["sh", "-c", _TETHER, "sh", *command],

@@ -6,6 +6,8 @@ from enum import IntEnum
 
 
 class Exit(IntEnum):
+    """The exit codes of benchgrid's commands."""
+
     OK = 0
     FAILED = 1
     USAGE = 2
@@ -14,6 +16,8 @@ class Exit(IntEnum):
 
 
 class BenchgridError(Exception):
+    """An error that is shown to the user as a message, and ends the command with `exit_code`."""
+
     exit_code = Exit.INCOMPLETE
 
 
@@ -32,10 +36,13 @@ class EngineError(BenchgridError):
 
 
 class CancelledError(BenchgridError):
+    """The work was interrupted."""
+
     exit_code = Exit.INTERRUPTED
 
 
 def nearest(word: str, choices: Iterable[str], count: int = 1, cutoff: float = 0.6) -> list[str]:
+    """Returns up to `count` choices that are spelt most like a word, ignoring case."""
     by_folded = {choice.casefold(): choice for choice in choices}
     return [
         by_folded[match] for match in difflib.get_close_matches(word.casefold(), by_folded, count, cutoff)
@@ -43,7 +50,7 @@ def nearest(word: str, choices: Iterable[str], count: int = 1, cutoff: float = 0
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """A sentence that offers the nearest valid spelling, or failing that all of them."""
+    """Returns a sentence that offers the nearest valid spelling, or failing that all of them."""
     choices = list(choices)
     if matches := nearest(word, choices):
         return f"Did you mean {matches[0]!r}?"
@@ -51,5 +58,5 @@ def suggest(word: str, choices: Iterable[str]) -> str:
 
 
 def tail(text: str, lines: int = 25) -> str:
-    """The end of a log, short enough to stand in a message."""
+    """Returns the end of a log, short enough to quote in a message."""
     return "\n".join(line[:500] for line in text.strip().splitlines()[-lines:])

@@ -1,4 +1,4 @@
-"""Writing and locking files so that a crash or a second run does no harm."""
+"""Writes and locks files so that a crash or a second run does no harm."""
 
 import contextlib
 import fcntl
@@ -12,6 +12,7 @@ from pathlib import Path
 
 
 def digest(value: object) -> str:
+    """Returns the SHA-256 of a value's JSON, whatever the order of its keys."""
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
 
 
@@ -41,10 +42,10 @@ class BusyError(Exception):
 
 @contextlib.contextmanager
 def locked(path: Path, *, shared: bool = False, wait: Callable[[], object] | None = None) -> Iterator[None]:
-    """Holds a lock, which the system releases if this process dies.
+    """Holds a file lock during the block. The system releases it if this process dies.
 
-    While another holds it, calls `wait` over and over. Without `wait`, raises BusyError.
-    The filelock package has no such shared lock.
+    While another process holds it, calls `wait` over and over. Without `wait`, raises BusyError. The filelock
+    package is not used, since it has no such shared lock.
     """
     try:
         descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)

@@ -77,7 +77,10 @@ def _session(name: str) -> Callable[[nox.Session], None]:
 
 
 def _wait_for(command: list[str]) -> int:
-    """Passes signals on, so that ending nox ends benchgrid in the same way."""
+    """Runs a command and returns its exit status.
+
+    It passes signals on, so that ending nox ends benchgrid in the same way.
+    """
     env = {**os.environ, "BENCHGRID_UNDER_NOX": "1"}
     with (
         subprocess.Popen(command, env=env, preexec_fn=_end_with_parent) as process,
@@ -95,7 +98,11 @@ def _end_with_parent() -> None:
 
 
 def _python(session: nox.Session) -> str:
-    """The interpreter that runs nox, or in a bare checkout one environment that all the sessions share."""
+    """Returns the interpreter that runs benchgrid.
+
+    That is nox's own if benchgrid is installed there. In a bare checkout, it belongs to one environment that
+    all the sessions share, which is created if need be.
+    """
     with contextlib.suppress(importlib.metadata.PackageNotFoundError):
         importlib.metadata.distribution("benchgrid")
         return sys.executable

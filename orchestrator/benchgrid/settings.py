@@ -1,4 +1,4 @@
-"""The settings of this machine, as opposed to those of a matrix: its cache and its way to the network."""
+"""The settings of this machine, as opposed to those of a matrix: its cache, mirrors and certificates."""
 
 import configparser
 import os
@@ -22,7 +22,7 @@ _CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "PIP_CERT", "CURL_CA_BUN
 
 
 def cache(*parts: str) -> Path:
-    """A folder of the cache, created if need be."""
+    """Returns a folder of the cache, and creates it if need be."""
     root = os.environ.get("BENCHGRID_CACHE") or platformdirs.user_cache_dir("benchgrid")
     folder = Path(root, *parts).expanduser().absolute()
     try:
@@ -35,11 +35,12 @@ def cache(*parts: str) -> Path:
 
 
 def base_override() -> str | None:
+    """Returns the image that BENCHGRID_BASE names in place of the matrix's base, if it is set."""
     return os.environ.get("BENCHGRID_BASE") or None
 
 
 def mirrors() -> dict[str, str]:
-    """The mirrors that pip, uv or conda are set to use, and the credentials of further indexes."""
+    """Returns, as variables, the mirrors that pip, uv or conda use and the credentials of further indexes."""
     found = {
         "PYPI_MIRROR": next(filter(None, _pypi_mirrors()), ""),
         "CONDA_MIRROR": next(filter(None, _conda_mirrors()), ""),
@@ -49,6 +50,7 @@ def mirrors() -> dict[str, str]:
 
 
 def ca_bundle() -> Path | None:
+    """Returns the file of CA certificates that this machine is set to use, if there is one."""
     import ssl  # Slow to load, and only a download needs it.
 
     candidates = [*map(os.environ.get, _CA_VARIABLES), _pip_setting("cert")]
@@ -57,7 +59,10 @@ def ca_bundle() -> Path | None:
 
 
 def download_env() -> dict[str, str]:
-    """The environment for uv and rattler: this machine's network settings, and none that sway a solver."""
+    """Returns the environment for uv and rattler.
+
+    It has this machine's network settings, and no variable that could change a solver's answer.
+    """
     swaying = ("UV_", "PIP_", "PYTHON", "CONDA", "VIRTUAL_ENV")
     env = {name: value for name, value in os.environ.items() if not name.startswith(swaying)}
     if bundle := ca_bundle():
@@ -105,7 +110,10 @@ def _config_home() -> Path:
 
 
 def _parsed(file: Path, parse: Any) -> dict[str, Any]:
-    """Another tool's configuration. If it is broken, that tool will say so."""
+    """Reads another tool's configuration file.
+
+    A missing or broken file counts as empty. If it is broken, that tool will say so.
+    """
     try:
         config = parse(file.read_text())
     except (OSError, ValueError, yaml.YAMLError):

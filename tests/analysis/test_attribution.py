@@ -26,7 +26,7 @@ def entry(axes, failures, runs=1, **fields):
 
 
 def brute_force(cells):
-    """For the fewest axes that can do it, the narrowest sets of values, found by trying every set."""
+    """Returns the narrowest conditions on the fewest axes that match just the failures, by trying all."""
 
     def subsets(values):
         return [set(chosen) for size in (1, 2, 3) for chosen in itertools.combinations(values, size)]
@@ -116,7 +116,7 @@ def test_a_flake_that_is_alike_everywhere_is_seldom_blamed_on_an_axis(matrix, ru
     ("matrix", "runs"), [("2 cells", 100), ("12 cells", 100), ("4 cells", 50), ("12 cells", 17)]
 )
 def test_a_flake_on_one_value_is_attributed(matrix, runs):
-    """With 100 runs in each cell, and with about 100 on the value in all."""
+    """Checks attribution with 100 runs in each cell, and with about 100 on the value in all."""
     found = [
         blamed(MATRICES[matrix], lambda axes: 0.3 * (axes["cpu"] == "amd"), runs, seed)
         for seed in range(SEEDS)

@@ -37,7 +37,7 @@ class Folder:
         return cell
 
     def errors(self, text):
-        """Each as its line and its message."""
+        """Loads a matrix that must fail, and returns each error as its line and its message."""
         with pytest.raises(UsageError) as raised:
             self.load(text)
         return self._placed(str(raised.value))
@@ -57,7 +57,7 @@ def folder(tmp_path):
 
 @pytest.fixture(scope="module")
 def reused_folder():
-    """For Hypothesis, which runs a test many times on one fixture."""
+    """Yields one folder for a whole module, since Hypothesis runs a test many times on one fixture."""
     with tempfile.TemporaryDirectory() as path:
         yield Folder(Path(path))
 

@@ -1,4 +1,4 @@
-"""Whatever a file holds, it gives a usable matrix or errors with lines."""
+"""Checks that any file gives either a usable matrix or errors with line numbers."""
 
 import re
 

@@ -15,7 +15,10 @@ EXAMPLES = re.findall(r"```yaml\n(.*?)```", REFERENCE, re.DOTALL)
 
 
 def complaints(text):
-    """An editor reads YAML by the ordinary rules, into the types that JSON has."""
+    """Returns the schema's errors for a matrix.
+
+    It reads the YAML as an editor does: by the ordinary rules, into the types that JSON has.
+    """
     document = json.loads(json.dumps(yaml.safe_load(text), default=str))
     return [error.message for error in Draft202012Validator(SCHEMA).iter_errors(document)]
 

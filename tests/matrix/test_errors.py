@@ -1,4 +1,4 @@
-"""Each mistake gives one error, on its line, and hides no other."""
+"""Checks that each mistake gives one error, on its line, and hides no other."""
 
 import pytest
 

@@ -67,7 +67,7 @@ axes = st.fixed_dictionaries(
 
 
 def reference(axes, excludes, includes):
-    """Each cell's values and includes, worked out cell by cell rather than include by include."""
+    """Returns each cell's values and includes, worked out cell by cell rather than include by include."""
     rows = [{}] if axes or not includes else []
     for axis, values in axes.items():
         rows = [row | {axis: value} for row in rows for value in values]

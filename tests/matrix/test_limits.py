@@ -1,4 +1,4 @@
-"""A matrix cannot exhaust the machine, or reach beyond the field that a value stands in."""
+"""Checks that a matrix cannot exhaust the machine, and that no value escapes from its field."""
 
 import json
 import time

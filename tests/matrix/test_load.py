@@ -1,4 +1,4 @@
-"""What a valid matrix means, however it is typed."""
+"""Checks what a valid matrix means, however it is typed."""
 
 from datetime import date
 

@@ -28,7 +28,7 @@ class Index(http.server.ThreadingHTTPServer):
         self.files, self.yanked = {}, set()
         self.authorization = self.repository = None
         self.outages = 0
-        """So many downloads will get a 503."""
+        """The number of coming downloads that will get a 503."""
 
     def add(self, name, version, requires=(), body="", yanked=False):
         file = f"{name}-{version}-py3-none-any.whl"

@@ -11,7 +11,7 @@ from benchgrid.results.model import FAILING, PASSING, CellResult, Outcome, Resul
 Condition = Mapping[str, Sequence[str]]
 CellResults = Sequence[tuple[CellResult, Result]]
 
-# Half of the 5% that is promised, so that the promise holds with room to spare.
+# The rate of false alarms to aim for. It is half of the 5% that is promised, to leave room to spare.
 _FALSE_ALARMS = 0.025
 _MOST_CONDITIONS = 4
 
@@ -31,12 +31,15 @@ class Excess:
 
 
 def evidence(results: CellResults) -> CellResults:
-    """Cells that did not run the test, or were not what they claimed, say nothing."""
+    """Returns the results that count as evidence.
+
+    It leaves out cells that did not run the test, or were not confirmed to be what they claimed.
+    """
     return [(c, r) for c, r in results if c.is_true and (r.outcome in FAILING or r.outcome in PASSING)]
 
 
 def explain(results: CellResults) -> list[Condition]:
-    """All the shortest conditions that match every failing cell and no passing one."""
+    """Returns all the shortest conditions that match every failing cell and no passing one."""
     is_flaky = any(result.outcome is Outcome.FLAKY for _, result in results)
     varied = _varied(results)
     searched = 0
@@ -47,7 +50,8 @@ def explain(results: CellResults) -> list[Condition]:
             if condition := _separate({axis: varied[axis] for axis in axes}, results):
                 found.append(condition)
         if found and is_flaky:
-            # A condition was picked to fit the failures, so it is held to a standard for all that were tried.
+            # Each condition was picked to fit the failures, so the threshold is divided by the number of
+            # conditions that were tried (Bonferroni's correction).
             return [
                 condition for condition in found if _chance(condition, results) < _FALSE_ALARMS / searched
             ]
@@ -57,7 +61,7 @@ def explain(results: CellResults) -> list[Condition]:
 
 
 def _separate(choices: Condition, results: CellResults) -> Condition | None:
-    """The narrowest condition on these axes that takes in the failures, if it takes in no pass."""
+    """Returns the narrowest condition on these axes that matches every failure, unless it matches a pass."""
     usable = _about(choices, results)
     failing = [cell for cell, result in usable if result.outcome in FAILING]
     passing = [cell for cell, result in usable if result.outcome in PASSING]
@@ -69,12 +73,13 @@ def _separate(choices: Condition, results: CellResults) -> Condition | None:
         return None
     if not all(_matches(condition, cell) for cell, result in results if result.outcome in FAILING):
         return None
-    # Naming `cuda` sets the no-gpu cells aside. That alone must not earn it a place.
+    # Every axis must be needed. `cuda` must not get in only because naming it drops the no-gpu cells.
     shorter = ({axis: condition[axis] for axis in condition if axis != dropped} for dropped in condition)
     return condition if all(any(_matches(rest, cell) for cell in passing) for rest in shorter) else None
 
 
 def excesses(results: CellResults) -> list[Excess]:
+    """Returns the values on which a flaky test fails more often than chance allows."""
     pairs = [(axis, value) for axis, values in _varied(results).items() for value in values]
     return [
         Excess(axis, value, *_split({axis: [value]}, results))
@@ -84,7 +89,10 @@ def excesses(results: CellResults) -> list[Excess]:
 
 
 def versions_alongside(results: CellResults) -> Iterator[tuple[str, list[str], list[str]]]:
-    """The packages whose versions also separate the failing cells from the passing: name, failing, passing."""
+    """Yields the packages whose versions also separate the failing cells from the passing ones.
+
+    Each comes as its name, its versions where the test fails, and its versions where the test passes.
+    """
     bad = [cell.observed.get("packages", {}) for cell, result in results if result.outcome in FAILING]
     good = [cell.observed.get("packages", {}) for cell, result in results if result.outcome in PASSING]
     for name in bad[0] if bad else ():
@@ -107,7 +115,10 @@ def _varied(results: CellResults) -> dict[str, list[str]]:
 
 
 def _about(axes: Iterable[str], results: CellResults) -> CellResults:
-    """A CUDA image that ran on the CPU says nothing about CUDA or the GPU."""
+    """Returns the results that are evidence about these axes.
+
+    A CUDA image that ran on the CPU says nothing about CUDA or the GPU.
+    """
     if {"cuda", "gpu"}.isdisjoint(axes):
         return results
     return [(cell, result) for cell, result in results if "no-gpu" not in cell.stand_ins]
@@ -118,7 +129,7 @@ def _matches(condition: Condition, cell: CellResult) -> bool:
 
 
 def _split(condition: Condition, results: CellResults) -> tuple[tuple[int, int], tuple[int, int]]:
-    """Failures and runs, inside the condition and outside it."""
+    """Returns the counts of failures and runs, first inside the condition and then outside it."""
     results = _about(condition, results)
     inside = [result for cell, result in results if _matches(condition, cell)]
     outside = [result for cell, result in results if not _matches(condition, cell)]

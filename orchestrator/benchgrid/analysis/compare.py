@@ -1,4 +1,4 @@
-"""What changed between two grids, cell by cell."""
+"""Finds what changed between two grids, cell by cell."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,6 +11,8 @@ KINDS = ("newly failing", "newly flaky", "fixed", "margin grown", "slower", "no 
 
 @dataclass(frozen=True)
 class ResultChange:
+    """A change in one test's result. Its `kind` is one of KINDS."""
+
     kind: str
     test: TestKey
     detail: str
@@ -18,6 +20,8 @@ class ResultChange:
 
 @dataclass(frozen=True)
 class CellChange:
+    """All that changed in one cell: results, package versions as (old, new), and other remarks."""
+
     cell: str
     changes: Sequence[ResultChange]
     packages: Mapping[str, tuple[str | None, str | None]]
@@ -25,6 +29,7 @@ class CellChange:
 
 
 def compare(old: Grid, new: Grid) -> list[CellChange]:
+    """Returns the changes in each cell that differs between two grids."""
     before = [cell for cell in old.cells if cell.counts]
     after = [cell for cell in new.cells if cell.counts]
     found = [_compare_cell(_counterpart(cell, before), cell) for cell in after]
@@ -37,7 +42,10 @@ def compare(old: Grid, new: Grid) -> list[CellChange]:
 
 
 def _counterpart(cell: CellResult, others: Sequence[CellResult]) -> CellResult | None:
-    """Where a merge shows runs of a cell apart, their numbers mean nothing in another grid."""
+    """Returns the cell of the same name in another grid, preferring the same hardware, then the same label.
+
+    Where a merge shows the runs of a cell apart, the numbers in their labels mean nothing in another grid.
+    """
     return min(
         (other for other in others if other.name == cell.name),
         key=lambda other: (_hardware(other) != _hardware(cell), other.label != cell.label),
@@ -95,14 +103,20 @@ def _outcome_change(test: TestKey, was: Outcome | None, now: Result) -> ResultCh
 
 
 def _growth(before: float | None, after: float | None) -> str | None:
-    """Small margins swing by large factors, and mean nothing."""
+    """Describes a margin's growth, or returns None if it is too small to matter.
+
+    Small margins swing by large factors, and mean nothing.
+    """
     if before is None or after is None or after < max(0.1, 1.5 * before):
         return None
     return f"{before:.2g} -> {after:.2g}"
 
 
 def _slowdown(then: Result, now: Result) -> str | None:
-    """A benchmark must be slower beyond its own spread. A plain duration is one noisy sample, so it must double."""
+    """Describes how much slower a test became, or returns None if that may be noise.
+
+    A benchmark must be slower beyond its own spread. A plain duration is one noisy sample, so it must double.
+    """
     if then.benchmark and now.benchmark:
         before, after = then.benchmark["median"], now.benchmark["median"]
         is_slower = after > 1.2 * before and after - before > then.benchmark["iqr"] + now.benchmark["iqr"]
@@ -113,6 +127,7 @@ def _slowdown(then: Result, now: Result) -> str | None:
 
 
 def seconds(duration: float) -> str:
+    """Formats a duration in a unit that suits it, such as `250 ms` or `2.5 min`."""
     if duration >= 100:
         return f"{duration / 60:.1f} min"
     unit, scale = ("s", 1.0) if duration >= 1 else ("ms", 1e3) if duration >= 1e-3 else ("us", 1e6)

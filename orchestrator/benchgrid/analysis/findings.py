@@ -37,9 +37,11 @@ _MOST_VERSIONS = 6
 
 @dataclass(frozen=True)
 class Finding:
+    """A group of tests that fail alike, with the conditions and the signatures that fit the failure."""
+
     tests: Sequence[TestKey]
     results: CellResults
-    """The first test's, in every cell that has it."""
+    """The first test's results, in every cell that has it."""
     explained_by: Sequence[Condition]
     signatures: Sequence[Match]
 
@@ -49,6 +51,7 @@ class Finding:
 
     @functools.cached_property
     def pooled(self) -> Result:
+        """The first test's failing results, added up into one."""
         return functools.reduce(Result.__add__, (result for _, result in self.failing))
 
     @functools.cached_property
@@ -63,7 +66,7 @@ class Finding:
     def _where(self) -> str:
         failing, passing = len(self.failing), len(self.passing)
         if self.pooled.outcome is Outcome.FLAKY and passing and not self.explained_by:
-            return f", seen in {failing} of {failing + passing} cells"  # Which ones may be chance.
+            return f", seen in {failing} of {failing + passing} cells"  # It may be chance which ones.
         if self._names_one_cell:
             return f"{' only' * bool(passing)} in {self.failing[0][0].label}"
         if self.explained_by:
@@ -75,7 +78,7 @@ class Finding:
 
     @property
     def _names_one_cell(self) -> bool:
-        """Three conditions that fit one cell say less than its name."""
+        """Whether the title names the only failing cell, which says more than three conditions would."""
         return len(self.failing) == 1 and (not self.explained_by or len(self.explained_by[0]) > 2)
 
     @property
@@ -84,6 +87,7 @@ class Finding:
 
     @property
     def remarks(self) -> list[str]:
+        """The sentences that follow the title: other conditions, rates, versions, margins and caveats."""
         evidence = attribution.evidence(self.results)
         remarks = []
         if len(self.explained_by) > 1 and not self._names_one_cell:
@@ -111,7 +115,11 @@ class Finding:
         return remarks
 
     def _rates(self, evidence: CellResults) -> list[str]:
-        """Pools only cells that the evidence cannot tell apart, so that a rate is not one of chosen cells."""
+        """Returns sentences on how often a flaky test fails.
+
+        It pools all the cells that the evidence cannot tell apart, since a rate over only those that happened
+        to fail would be too high.
+        """
         if self.explained_by:
             clean = sum(result.runs for _, result in evidence if result.outcome in PASSING)
             there = rates.describe(self.pooled.failures, self.pooled.runs)
@@ -125,17 +133,21 @@ class Finding:
 
     @property
     def example(self) -> tuple[CellResult, Result]:
-        """The best place to look: real hardware, and the failure at its most frequent."""
+        """The best cell to reproduce the failure in: the fewest stand-ins, then the highest failure rate."""
         return min(self.failing, key=lambda pair: (len(pair[0].stand_ins), -pair[1].failures / pair[1].runs))
 
     def command(self) -> str:
-        """Runs the first test again, and a flaky one often enough to see it fail 19 times in 20."""
+        """Returns the command that runs the first test again.
+
+        It repeats a flaky test often enough to see it fail 19 times in 20.
+        """
         cell, result = self.example
         repeat = math.ceil(3 * result.runs / result.failures) if result.outcome is Outcome.FLAKY else 1
         return rerun_command(cell, self.tests[0], repeat)
 
 
 def rerun_command(cell: CellResult, test: TestKey | None = None, repeat: int = 1) -> str:
+    """Returns the command that runs a cell again, or one test in it."""
     start = rerun_start(cell, test.suite if test else None, repeat)
     # A failure of start-up or shutdown belongs to no test.
     if test and not test.id.startswith("("):
@@ -144,7 +156,10 @@ def rerun_command(cell: CellResult, test: TestKey | None = None, repeat: int = 1
 
 
 def rerun_start(cell: CellResult, suite: str | None, repeat: int = 1) -> str:
-    """The command as far as a test's id. It ends with `--`, and any options that the run gave to pytest."""
+    """Returns the command that runs a cell again, up to where a test's id would go.
+
+    It ends with `--`, and any options that the run gave to pytest.
+    """
     words = list(cell.rerun or ["benchgrid", "single", cell.name, "--"])
     # Under nox there is an earlier `--` too.
     end = max((place for place, word in enumerate(words) if word == "--"), default=len(words))
@@ -165,7 +180,7 @@ class Analysis:
         self._explanations: dict[Hashable, list[Condition]] = {}
         self.explained_by: dict[TestKey, list[Condition]] = {}
         self.signatures: dict[tuple[str, TestKey], Sequence[Match]] = {}
-        """By a cell's label and the test."""
+        """The signatures that match each failure, by the cell's label and the test."""
         self.findings = self._group(
             sorted({test for cell in grid.cells if cell.failing for test in cell.where(FAILING)})
         )
@@ -176,10 +191,11 @@ class Analysis:
 
     @property
     def tight_sites(self) -> list[margins.Site]:
+        """The call sites whose worst comparison fails or comes near to failing."""
         return [site for site in self.sites if site.worst.severity > margins.NEAR]
 
     def hints_for(self, cell: CellResult) -> Sequence[Match]:
-        """For a cell that is an error."""
+        """Returns the signatures that match a cell's error, if its status is `error`."""
         return self._hints.for_cell(cell)
 
     def _group(self, tests: Sequence[TestKey]) -> list[Finding]:
@@ -208,20 +224,21 @@ class Analysis:
 
 
 def tally(counts: Counter[Outcome]) -> str:
+    """Formats counts of outcomes, such as `2 failed, 10 passed`."""
     return ", ".join(f"{counts[outcome]:,} {outcome}" for outcome in Outcome if counts[outcome])
 
 
 def _likeness(test: TestKey, results: CellResults) -> Hashable:
-    """Tests fail alike if they do so in the same cells, with the same words."""
+    """Returns a key that is equal for tests that fail in the same cells, with the same words."""
     failing = [(cell, result) for cell, result in results if result.outcome in FAILING]
     if any(result.outcome is Outcome.FLAKY for _, result in failing):
-        return test  # Each has a rate of its own.
+        return test  # Flaky tests are never grouped, since each has a rate of its own.
     shapes = frozenset(shape_of(symptom.headline) for _, result in failing for symptom in result.symptoms)
     return tuple((cell.label, result.outcome) for cell, result in failing), shapes
 
 
 def _urgency(finding: Finding) -> tuple[int, ...]:
-    """What fails most widely comes first, and then what fails worst."""
+    """Returns a sort key that puts flaky tests last, and otherwise the widest and then the worst first."""
     worst = min(list(Outcome).index(result.outcome) for _, result in finding.failing)
     is_flaky = any(result.outcome is Outcome.FLAKY for _, result in finding.failing)
     return is_flaky, -len(finding.tests) * len(finding.failing), worst

@@ -1,4 +1,4 @@
-"""Which signatures belong to a failure. A line that is also printed where all is well is not to blame."""
+"""Decides which signatures belong to a failure. A line that passing runs also print is not blamed."""
 
 import functools
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,6 +10,8 @@ from benchgrid.results.model import FAILING, PASSING, CellResult, Grid, Status, 
 
 
 class Hints:
+    """The search for known signatures in the failures of one grid."""
+
     def __init__(self, grid: Grid) -> None:
         self._grid = grid
         self._known = signatures.known(grid.signatures)
@@ -17,22 +19,24 @@ class Hints:
         self._patterns += [
             part for signature in self._known for pair in signature.with_context for part in pair
         ]
-        # Thousands of failures share most of their lines.
+        # These are cached, since thousands of failures share most of their lines.
         self._is_suspect = functools.cache(self._matches_a_pattern)
         self._find = functools.cache(self._find_in)
 
     def for_cell(self, cell: CellResult) -> Sequence[Match]:
+        """Returns the signatures that match a cell's error, if its status is `error`."""
         return self._find(cell.reason or "", frozenset()) if cell.status is Status.ERROR else ()
 
     def for_test(self, suite: str, results: CellResults) -> Iterator[tuple[CellResult, Sequence[Match]]]:
-        """Each cell where the test failed, with what matches there."""
+        """Yields each cell where the test failed, with the signatures that match there."""
         passes = [(cell, result) for cell, result in results if result.outcome in PASSING]
         calm = {result.output for _, result in passes} | {cell.preambles.get(suite, "") for cell, _ in passes}
         innocent = frozenset(map(shape_of, self._suspects(calm)))
         for cell, result in results:
             if result.outcome not in FAILING:
                 continue
-            # pytest quotes the test's source, where a message may only be expected. Its own lines start with E.
+            # Skip the test's source, which pytest quotes and which may only expect a message. pytest's own
+            # lines start with E.
             raised = [line for line in result.details.splitlines() if not line.startswith(("    ", ">   "))]
             printed = self._suspects([result.output, cell.preambles.get(suite, "")])
             lines = [
@@ -43,7 +47,10 @@ class Hints:
 
     @functools.cached_property
     def _printed_by_passing_cells(self) -> set[str]:
-        """Under any test, since a warning that is given once lands on whichever test comes first."""
+        """The shapes of all the lines that passing cells printed, under any test.
+
+        A warning that is given only once lands on whichever test comes first.
+        """
         texts: set[str] = set()
         for cell in self._grid.cells:
             if cell.status is Status.PASSED:

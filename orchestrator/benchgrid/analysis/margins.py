@@ -1,4 +1,4 @@
-"""Which comparisons are nearest to failing, and what tolerance would cover every cell."""
+"""Finds the comparisons that are nearest to failing, and a tolerance that would cover every cell."""
 
 import math
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from benchgrid.results.model import Comparison, Grid
 
 NEAR = 0.5
-"""A comparison that uses more of its tolerance than this is worth a look."""
+"""The share of its tolerance above which a comparison counts as near to failing."""
 HEADROOM = 2
 
 # The largest relative error that rounding can account for. TF32 costs a float32 product about 1e-3.
@@ -16,15 +16,18 @@ _ROUNDING_OTHERWISE = 0.01
 
 @dataclass(frozen=True)
 class Site:
+    """A place in the source that compares numbers, with its worst comparison over all cells."""
+
     site: str
     cell: str
-    """Where the comparison was worst."""
+    """The label of the cell where the comparison was worst."""
     worst: Comparison
     suggestion: tuple[float, float] | None
     """A wider rtol and atol, where one is called for."""
 
     @property
     def advice(self) -> str:
+        """The tolerance to use, or the reason why none is suggested for a failure. It may be empty."""
         worst = self.worst
         if self.suggestion:
             named = zip(("rtol", "atol"), self.suggestion, strict=True)
@@ -41,7 +44,7 @@ class Site:
 
 
 def sites(grid: Grid) -> list[Site]:
-    """Every call site, the worst first."""
+    """Returns every call site, the worst first."""
     worst: dict[str, tuple[str, Comparison]] = {}
     for cell in grid.cells:
         for site, comparison in cell.comparisons.items() if cell.is_true else ():
@@ -52,7 +55,10 @@ def sites(grid: Grid) -> list[Site]:
 
 
 def suggest(worst: Comparison) -> tuple[float, float] | None:
-    """Scales both tolerances alike, which divides every element's margin by the same factor."""
+    """Returns a wider rtol and atol for a comparison, or None if it needs none or none would be safe.
+
+    Both are scaled alike, which divides every element's margin by the same factor.
+    """
     if worst.margin is None or worst.rtol is None or worst.atol is None:
         return None
     if worst.margin <= NEAR or not _may_be_rounding(worst):
@@ -74,7 +80,7 @@ def _loosest(dtype: str) -> float:
 
 
 def _round_up(value: float) -> float:
-    """To one significant digit."""
+    """Rounds a value up to one significant digit."""
     if not value:
         return 0.0
     exponent = math.floor(math.log10(value))

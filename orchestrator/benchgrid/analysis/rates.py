@@ -1,4 +1,4 @@
-"""What a count of failures says about a rate."""
+"""Estimates and compares failure rates from counts of failures."""
 
 import math
 
@@ -6,19 +6,22 @@ _Z = 1.96
 
 
 def interval(failures: int, runs: int) -> tuple[float, float]:
-    """Wilson's 95% interval, which stays sound for few failures."""
+    """Returns Wilson's 95% interval for a failure rate, which stays sound for few failures."""
     centre = (failures + _Z**2 / 2) / (runs + _Z**2)
     spread = _Z * math.sqrt(failures * (runs - failures) / runs + _Z**2 / 4) / (runs + _Z**2)
     return max(0.0, centre - spread), min(1.0, centre + spread)
 
 
 def ruled_out(runs: int) -> float:
-    """A test that failed more often than this would get a clean record less than one time in twenty."""
+    """Returns the failure rate above which so many clean runs would happen less than one time in twenty."""
     return float(1 - 0.05 ** (1 / runs))
 
 
 def chance_of_excess(failures: int, runs: int, other_failures: int, other_runs: int) -> float:
-    """Fisher's exact test: the chance that the first group gets this many of the failures, if rates are equal."""
+    """Returns the chance that the first group gets at least this many of the failures, if rates are equal.
+
+    This is Fisher's exact test, one-sided.
+    """
     total = failures + other_failures
     ways = _log_choose(runs + other_runs, total)
     shares = range(failures, min(total, runs) + 1)
@@ -28,6 +31,7 @@ def chance_of_excess(failures: int, runs: int, other_failures: int, other_runs: 
 
 
 def describe(failures: int, runs: int) -> str:
+    """Describes a failure rate with its interval, or the rates that runs without a failure rule out."""
     if not failures:
         return f"0 of {runs:,} runs failed, which rules out a rate above {percent(ruled_out(runs))}"
     low, high = interval(failures, runs)

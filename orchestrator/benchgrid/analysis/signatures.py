@@ -18,12 +18,14 @@ _LONGEST_LINE = 2000
 
 @dataclass(frozen=True)
 class Signature:
+    """A known kind of failure: the patterns that mark it in a log, its cause and its remedy."""
+
     id: str
     patterns: tuple[re.Pattern[str], ...]
     cause: str
     remedy: str
     with_context: tuple[tuple[re.Pattern[str], re.Pattern[str]], ...] = ()
-    """Lines that count only if the second pattern is somewhere in the log too."""
+    """Pairs of patterns. A line that matches the first counts only if the second is in the log too."""
 
     @classmethod
     def parse(cls, id: str, entry: Mapping[str, Any]) -> Self:
@@ -43,6 +45,8 @@ class Signature:
 
 @dataclass(frozen=True)
 class Match:
+    """A signature that was found in a log, with the number of lines that matched."""
+
     id: str
     count: int
     line: str
@@ -59,7 +63,10 @@ def built_in() -> tuple[Signature, ...]:
 
 
 def known(own: Iterable[Mapping[str, Any]] = ()) -> list[Signature]:
-    """The user's own come first, and replace any built-in one with the same id."""
+    """Returns the user's own signatures and then the built-in ones.
+
+    One of the user's replaces any built-in one with the same id.
+    """
     try:
         signatures = {entry["id"]: Signature.parse(entry["id"], entry) for entry in own}
     except (KeyError, TypeError, re.error) as error:
@@ -70,7 +77,10 @@ def known(own: Iterable[Mapping[str, Any]] = ()) -> list[Signature]:
 
 
 def find(log: str, signatures: Iterable[Signature], innocent: Collection[str] = ()) -> list[Match]:
-    """`innocent` holds the shapes of lines that are known to appear when all is well."""
+    """Returns a match for each signature that is found in a log.
+
+    `innocent` holds the shapes of lines to ignore, which are known to appear when all is well.
+    """
     lines = lines_of(log)
     matches = []
     for signature in signatures:
@@ -81,11 +91,15 @@ def find(log: str, signatures: Iterable[Signature], innocent: Collection[str] = 
 
 
 def lines_of(log: str) -> list[str]:
+    """Splits a log into stripped lines, without terminal escapes and cut to a bounded length."""
     return [line.strip()[:_LONGEST_LINE] for line in _ESCAPES.sub("", log).splitlines()]
 
 
 def fold(log: str) -> str:
-    """Cuts a run of lines that differ only in their numbers, or of short groups of them, down to its start."""
+    """Shortens each run of similar lines in a log to its start and a count of the rest.
+
+    A run is made of lines, or short groups of lines, that differ only in their numbers.
+    """
     lines = log.split("\n")
     shapes = list(map(shape_of, lines))
     if len(shapes) - len(set(shapes)) < 4:

@@ -1,4 +1,4 @@
-"""What the engines share when they build: one builder at a time, retries, and the end of the log on failure."""
+"""The build steps that the engines share: one builder at a time, retries, and the log's end on failure."""
 
 import contextlib
 import re
@@ -38,7 +38,10 @@ _CAUSES = {
 
 @contextlib.contextmanager
 def leased(key: str, exists: Callable[[], bool], make: Callable[[], None], build: Build) -> Iterator[None]:
-    """Makes a thing once, however many runs want it, and marks it as in use."""
+    """Calls `make` unless the thing exists, and marks the thing as in use during the block.
+
+    It is made only once, however many runs want it.
+    """
     with locked(lease_file(key), shared=True, wait=build.cancel.sleep):
         lease_file(key).touch()  # `clean` removes the least recently used first.
         if not exists():
@@ -49,19 +52,20 @@ def leased(key: str, exists: Callable[[], bool], make: Callable[[], None], build
 
 
 def lease_file(key: str) -> Path:
+    """Returns the file that is locked while a thing is in use, so that `clean` leaves the thing alone."""
     return settings.cache("locks") / f"{key}.lease"
 
 
 @contextlib.contextmanager
 def downloading(build: Build) -> Iterator[Path]:
-    """The cache of downloads, safe from `clean`."""
+    """Yields the cache of downloads, and keeps `clean` from removing it during the block."""
     with locked(lease_file("downloads"), shared=True, wait=build.cancel.sleep):
         yield settings.cache("downloads")
 
 
 @contextlib.contextmanager
 def context_of(image: Image) -> Iterator[Path]:
-    """The image's files in a folder that no other run can change under the build."""
+    """Yields a temporary folder with the image's files, which no other run can change during the build."""
     with tempfile.TemporaryDirectory(prefix="benchgrid-") as folder:
         for name, text in image.files.items():
             Path(folder, name).write_text(text, "utf-8")
@@ -69,6 +73,10 @@ def context_of(image: Image) -> Iterator[Path]:
 
 
 def run_step(what: str, command: Sequence[str | Path], env: Mapping[str, str], build: Build) -> None:
+    """Runs one command of a build, and retries it after a network fault.
+
+    Raises EngineError with the likely cause and the end of the log.
+    """
     for pause in (*_PAUSES, None):
         status, output = run_logged(command, env, build.log, build.cancel)
         if not status:
@@ -84,7 +92,7 @@ def run_step(what: str, command: Sequence[str | Path], env: Mapping[str, str], b
 def install_step(
     what: str, arguments: Sequence[str | Path], build: Build, env: Mapping[str, str] = {}
 ) -> None:
-    """Runs a step of the script that Dockerfiles run, on this machine."""
+    """Runs a step of `install.py`, the script that Dockerfiles run, directly on this machine."""
     script = str(files("benchgrid.images") / "templates/install.py")
     run_step(what, [sys.executable, "-P", script, *arguments], settings.download_env() | dict(env), build)
 

@@ -16,11 +16,14 @@ from benchgrid.results.model import Status
 
 UNKNOWN_ADDRESS = "git+https://set-this-address.invalid/benchgrid"
 _MOST_ANNOTATIONS = 10
-"""GitHub shows no more errors than this for a step."""
+"""The most errors that GitHub shows for a step."""
 
 
 def workflow(requirement: str, matrix_file: str) -> str:
-    """The two values enter as variables, so that no `run:` line holds anything but our own text."""
+    """Returns the text of the workflow file.
+
+    The two values enter as variables, so that no `run:` line holds anything but our own text.
+    """
     text = (files(__package__) / "templates/workflow.yml").read_text()
     for name, value in (("REQUIREMENT", requirement), ("MATRIX_FILE", matrix_file)):
         text = text.replace(f"<{name}>", json.dumps(value.replace("${{", "${{ '${{' }}")))
@@ -28,7 +31,7 @@ def workflow(requirement: str, matrix_file: str) -> str:
 
 
 def own_requirement() -> str:
-    """How to install this very benchgrid elsewhere."""
+    """Returns the pip requirement that installs this same benchgrid on another machine."""
     origin = json.loads(importlib.metadata.distribution("benchgrid").read_text("direct_url.json") or "{}")
     if "vcs_info" in origin and re.match(r"https://[^@]+$", origin["url"]):
         return f"benchgrid @ git+{origin['url']}@{origin['vcs_info']['commit_id']}"
@@ -37,11 +40,13 @@ def own_requirement() -> str:
 
 
 def job_matrix(plan: Plan, runners: Sequence[Runner]) -> str:
+    """Returns the JSON for the workflow's dynamic matrix: each job with its runner's labels."""
     labels = {runner.name: runner.labels for runner in runners}
     return json.dumps({"include": [{"job": job.name, "labels": labels[job.runner]} for job in plan.jobs]})
 
 
 def annotations(analysis: Analysis) -> list[str]:
+    """Returns the `::error` commands for missing cells, cells in error and findings, up to GitHub's limit."""
     return list(_annotations(analysis))[:_MOST_ANNOTATIONS]
 
 

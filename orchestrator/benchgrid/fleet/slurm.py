@@ -22,7 +22,7 @@ _PATIENCE = 30
 
 
 class SlurmError(BenchgridError):
-    pass
+    """One of Slurm's commands is missing, or failed."""
 
 
 def require_slurm() -> None:
@@ -31,6 +31,8 @@ def require_slurm() -> None:
 
 
 class Submission:
+    """The Slurm jobs of one plan. Their ids are kept in its folder, so a later `submit` can follow them."""
+
     def __init__(self, matrix: Matrix, folder: Path, notify: Callable[[str], None]) -> None:
         self._matrix, self._folder, self._notify = matrix, folder.absolute(), notify
         known = folder / _IDS
@@ -38,7 +40,10 @@ class Submission:
         self._name = f"benchgrid-{self._folder.name}"
 
     def run(self, jobs: Sequence[PlannedJob]) -> bool:
-        """Returns False if it was interrupted. Jobs that an earlier `submit` left in the queue are followed."""
+        """Submits the jobs and waits for them to end. Returns False if it was interrupted.
+
+        Jobs that an earlier `submit` left in the queue are followed, and not submitted again.
+        """
         try:
             queued = self._states()
             for job in (job for job in jobs if job.name not in queued):
@@ -96,7 +101,10 @@ class Submission:
             pause = min(pause * 1.2, _LONGEST_PAUSE)
 
     def _states(self) -> dict[str, str]:
-        """Of our jobs that are still in the queue. An id alone could have passed to another job."""
+        """Returns the state of each of our jobs that is still in the queue, by name.
+
+        Slurm's name for the job must match too, since an id could have passed to another job.
+        """
         listing = _ask(["squeue", "--noheader", f"--user={os.getuid()}", "--format=%i|%T|%r|%j"])
         rows = {
             row[0]: row[1:] for line in listing.splitlines() if len(row := line.strip().split("|", 3)) == 4
@@ -118,7 +126,7 @@ class Submission:
 
 
 def _resources(runner: Runner, cells: Sequence[Cell]) -> list[str]:
-    """What the cells need. The runner's own options come last, so they win."""
+    """Returns the sbatch options that the cells need. The runner's own options come last, so they win."""
     own = list(runner.slurm or ())
     options = ["--nodes=1", "--ntasks=1", f"--cpus-per-task={max(cell.threads for cell in cells)}"]
     if any(cell.wants_gpu for cell in cells) and not any(

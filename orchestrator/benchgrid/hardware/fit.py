@@ -14,21 +14,23 @@ _CPUS = {"amd": "an AMD CPU", "intel": "an Intel CPU", "arm64": "an Arm CPU"}
 
 @dataclass(frozen=True)
 class Fit:
+    """How a host would run a cell, or the reason why it cannot."""
+
     platform: str
     reason: str | None = None
-    """Why the cell cannot run here."""
+    """The reason why the cell cannot run here, if there is one."""
     stand_ins: tuple[str, ...] = ()
     gpus: tuple[Gpu, ...] = ()
-    """Any one of these will do."""
+    """The GPUs that suit the cell. It needs any one of them."""
     emulator: qemu.Emulator | None = None
 
 
 class _UnfitError(Exception):
-    pass
+    """The host cannot run the cell. The message is the reason."""
 
 
 def fit(cell: Cell, host: Host, allowed: frozenset[str]) -> Fit:
-    """`allowed` names the stand-ins that may serve."""
+    """Decides how a host can run a cell. `allowed` names the stand-ins that may be used."""
     cpu = cell.values["cpu"]
     platform = host.platform if cpu == "any" else "linux-aarch64" if cpu == "arm64" else "linux-64"
     try:

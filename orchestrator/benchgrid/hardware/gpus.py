@@ -13,20 +13,23 @@ from benchgrid.errors import tail
 from benchgrid.files import BusyError, locked
 
 _QUERY = "--query-gpu=index,uuid,name,driver_version,compute_cap"
-# Not the cache and not TMPDIR: all users and all runners of a machine must meet here.
+# The GPUs' lock files are not in the cache or TMPDIR, since all users and runners must share them.
 _LOCKS = Path("/tmp")
 
 
 @dataclass(frozen=True)
 class Gpu:
+    """A GPU, or a MIG instance of one, as nvidia-smi lists it."""
+
     index: str
-    """`1`, or `1:0` for a MIG instance."""
+    """Its index in nvidia-smi: `1`, or `1:0` for a MIG instance."""
     uuid: str
     model: str
     driver: str
     capability: float | None
 
     def is_model(self, value: str) -> bool:
+        """Checks whether this GPU fits a value of the `gpu` axis, which may be `any`."""
         return value == "any" or is_model(self.model, value)
 
 
@@ -35,13 +38,19 @@ class BrokenGpuError(Exception):
 
 
 def is_model(model: str, value: str) -> bool:
-    """`a100` fits `NVIDIA A100-SXM4-40GB`, but `a10` does not, and nor does `100`."""
+    """Checks whether a value of the `gpu` axis names a model.
+
+    `a100` fits `NVIDIA A100-SXM4-40GB`, but `a10` does not, and nor does `100`.
+    """
     loosely = r"[\W_]*".join(re.sub(r"[\W_]", "", value))
     return bool(re.search(rf"(?<!\d){loosely}(?!\d)", model, re.IGNORECASE))
 
 
 def find(ask: Callable[[Sequence[str]], str], visible: str | None) -> tuple[Gpu, ...]:
-    """`ask` runs nvidia-smi with some arguments. `visible` is the outer CUDA_VISIBLE_DEVICES."""
+    """Returns the visible GPUs that nvidia-smi lists. Raises BrokenGpuError if it lists none at all.
+
+    `ask` runs nvidia-smi with some arguments. `visible` is the outer CUDA_VISIBLE_DEVICES.
+    """
     try:
         table = ask([_QUERY, "--format=csv,noheader"])
     except BrokenGpuError:
@@ -80,6 +89,7 @@ def find(ask: Callable[[Sequence[str]], str], visible: str | None) -> tuple[Gpu,
 
 
 def find_here() -> tuple[Gpu, ...]:
+    """Returns this machine's visible GPUs. Raises BrokenGpuError if it has one that cannot be queried."""
     try:
         return find(_ask_here, os.environ.get("CUDA_VISIBLE_DEVICES"))
     except FileNotFoundError:
@@ -100,7 +110,10 @@ def _ask_here(arguments: Sequence[str]) -> str:
 
 @contextlib.contextmanager
 def borrow(candidates: Sequence[Gpu], cancel: Cancel) -> Iterator[Gpu | None]:
-    """The first of these that no other cell on this machine holds, once there is one."""
+    """Waits for a candidate that no other cell on this machine holds, and holds it during the block.
+
+    Yields None if there are no candidates.
+    """
     with contextlib.ExitStack() as stack:
         while candidates:
             for gpu in candidates:

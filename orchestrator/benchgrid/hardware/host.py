@@ -20,16 +20,18 @@ _VENDORS = {"AuthenticAMD": "amd", "GenuineIntel": "intel"}
 
 @dataclass(frozen=True)
 class Host:
+    """The CPU, memory and GPUs of the machine that runs cells."""
+
     cpu: str
-    """As a value of the `cpu` axis, where it is one."""
+    """The kind of CPU as a value of the `cpu` axis, or the vendor's id if it is none of those."""
     model: str
     isa: str | None
-    """The highest of ISA_LEVELS. None on Arm."""
+    """The highest of ISA_LEVELS that the CPU has, or None on Arm."""
     cores: int
     memory: int
     gpus: tuple[Gpu, ...] = ()
     gpu_fault: str | None = None
-    """Why a GPU that is present cannot be used."""
+    """The reason why a GPU that is present cannot be used."""
 
     def __str__(self) -> str:
         models = Counter(gpu.model for gpu in self.gpus)
@@ -44,6 +46,7 @@ class Host:
     def describe(
         cls, machine: str, cpuinfo: str, cores: int, memory: int, find_gpus: Callable[[], tuple[Gpu, ...]]
     ) -> Self:
+        """Builds a host from its architecture, the text of its /proc/cpuinfo, and a search for its GPUs."""
         fields = dict(re.findall(r"(?m)^(vendor_id|model name|flags)\s*: (.*)", cpuinfo))
         try:
             found, fault = find_gpus(), None
@@ -61,7 +64,7 @@ class Host:
 
 @functools.cache
 def this_machine() -> Host:
-    """Its share of the machine, where a container or a scheduler has set limits."""
+    """Returns this machine's hardware, within any limits that a container or a scheduler has set."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     limits = [
         _read(f"/sys/fs/cgroup/{name}").strip() for name in ("memory.max", "memory/memory.limit_in_bytes")

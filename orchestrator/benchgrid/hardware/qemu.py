@@ -9,25 +9,30 @@ from pathlib import Path
 from benchgrid.hardware.host import Host
 
 SLOWDOWN = 20
-"""Time limits are multiplied by this. Most code runs 10 to 15 times slower."""
+"""The factor by which time limits grow under emulation. Most code runs 10 to 15 times slower."""
 HIGHEST_ISA = "avx2"
 
 _MODELS = {"amd": "EPYC,check=off", "intel": "Haswell,check=off", "arm64": "neoverse-n1"}
 
 
 class NoEmulatorError(Exception):
-    """Says what to install."""
+    """QEMU or the guest's C library is missing. The message says what to install."""
 
 
 @dataclass(frozen=True)
 class Emulator:
+    """A QEMU binary, and the CPU model that it emulates."""
+
     binary: Path
     model: str
     libc: Path | None
     """The guest's C library, if its architecture is not the host's."""
 
     def files(self) -> Iterator[tuple[str, Path]]:
-        """What a cell needs, by name under the emulator's folder. An image holds none of it."""
+        """Yields each file that a cell needs, as its name under the emulator's folder and its path here.
+
+        An image holds none of them.
+        """
         yield "qemu", self.binary
         for library in sorted(self.libc.glob("*.so.*")) if self.libc else ():
             yield f"root/lib/{library.name}", library
@@ -35,13 +40,17 @@ class Emulator:
                 yield f"root/lib64/{library.name}", library
 
     def launcher(self, folder: str, python: str) -> str:
-        """A script to stand for Python. As `sys.executable`, it keeps child processes emulated too."""
+        """Returns a shell script that runs Python under QEMU.
+
+        It becomes `sys.executable`, which keeps child processes emulated too.
+        """
         root = ["-L", f"{folder}/root"] if self.libc else []
         command = [f"{folder}/qemu", "-cpu", self.model, *root, "-0", f"{folder}/bin/python", python]
         return f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n'
 
 
 def find(cpu: str, host: Host) -> Emulator:
+    """Returns the emulator for a value of the `cpu` axis. Raises NoEmulatorError if it is not installed."""
     machine, debian = ("aarch64", "arm64") if cpu == "arm64" else ("x86_64", "amd64")
     foreign = (cpu == "arm64") != (host.cpu == "arm64")
     binary = shutil.which(f"qemu-{machine}-static") or shutil.which(f"qemu-{machine}")

@@ -1,1 +1,1 @@
-"""From a cell to its locked image: solving, aligning versions, and the generated folders."""
+"""Turns cells into locked images: solves packages, aligns versions, and writes the generated folders."""

@@ -31,7 +31,10 @@ class Difference:
 
 
 def borrowed(target: Target, locked: Sequence[Locked]) -> dict[str, Pin]:
-    """The versions of the other images, the nearest first, less what is meant to differ from each."""
+    """Returns the versions that an image should prefer, each from the nearest other image that has one.
+
+    Packages that are meant to differ between two images are left out, as are images with another `as_of`.
+    """
     preferred: dict[str, Pin] = {}
     for other, pins in sorted(locked, key=lambda pair: len(_axes_apart(target, pair[0]))):
         if other.name != target.name and other.recipe.as_of == target.recipe.as_of:
@@ -41,6 +44,7 @@ def borrowed(target: Target, locked: Sequence[Locked]) -> dict[str, Pin]:
 
 
 def differences(locked: Sequence[Locked]) -> list[Difference]:
+    """Returns the unintended differences in version between images that are one axis apart."""
     found = []
     for axis, (one, ours), (other, theirs) in _neighbours(locked):
         unequal = [n for n in ours if n in theirs and _order(ours[n].version) != _order(theirs[n].version)]
@@ -52,7 +56,7 @@ def differences(locked: Sequence[Locked]) -> list[Difference]:
 
 
 def groups(locked: Sequence[Locked]) -> list[list[str]]:
-    """The names of images that are joined by steps of one axis."""
+    """Returns the images' names, in groups that are connected by steps of one axis."""
     group_of = {target.name: [target.name] for target, _ in locked}
     for _, (one, _), (other, _) in _neighbours(locked):
         kept, joined = group_of[one.name], group_of[other.name]
@@ -63,7 +67,7 @@ def groups(locked: Sequence[Locked]) -> list[list[str]]:
 
 
 def lowered(target: Target, pins: Pins, group: Sequence[Locked], packages: Collection[str]) -> dict[str, Pin]:
-    """Those of the packages that are lower elsewhere in the group than in this image, at their lowest."""
+    """Returns the group's lowest version of each of `packages`, where that is lower than this image's."""
     lowest: dict[str, Pin] = {}
     for other, theirs in group:
         for name in _comparable(target, other, [n for n in packages if n in pins and n in theirs]):
@@ -73,7 +77,7 @@ def lowered(target: Target, pins: Pins, group: Sequence[Locked], packages: Colle
 
 
 def summarise(found: Sequence[Difference]) -> list[str]:
-    """A line for each package and axis: `torch along cuda: 2.13.0 (cpu, cuda13), 2.10.0 (cuda12)`."""
+    """Returns a line for each package and axis: `torch along cuda: 2.13.0 (cpu, cuda13), 2.10.0 (cuda12)`."""
     labels: dict[tuple[str, str], dict[str, dict[str, None]]] = defaultdict(lambda: defaultdict(dict))
     for difference in found:
         for target, version in difference.sides:
@@ -86,7 +90,10 @@ def summarise(found: Sequence[Difference]) -> list[str]:
 
 
 def _neighbours(locked: Sequence[Locked]) -> Iterator[tuple[str, Locked, Locked]]:
-    """Pairs one axis apart. An axis of dates is there to change every version, so it gives none."""
+    """Yields each pair of images that are one axis apart, with that axis.
+
+    An axis of dates is meant to change every version, so it gives no pairs.
+    """
     for one, other in itertools.combinations(locked, 2):
         apart = _axes_apart(one[0], other[0])
         if len(apart) == 1 and one[0].recipe.as_of == other[0].recipe.as_of:
@@ -98,7 +105,10 @@ def _axes_apart(one: Target, other: Target) -> list[str]:
 
 
 def _comparable(one: Target, other: Target, names: Sequence[str]) -> list[str]:
-    """Leaves out the packages that the two ask for differently, or that follow an axis between them."""
+    """Returns the packages among `names` that should have the same version in both images.
+
+    It leaves out those that the two ask for differently, or that follow an axis on which they differ.
+    """
     asked = {
         *map(pip_name, set(one.recipe.pip) ^ set(other.recipe.pip)),
         *(canonicalize_name(conda_name(spec)) for spec in set(one.recipe.conda) ^ set(other.recipe.conda)),

@@ -40,21 +40,23 @@ _INTERPRETER = {"python", "cpython", "libpython", "python_abi", "python-gil"}
 
 @dataclass(frozen=True)
 class Solved:
+    """A package in a conda solution, and the names of its dependencies."""
+
     package: CondaPackage
     depends: frozenset[str]
 
 
 class UnsolvableError(LockError):
-    """The solver's own answer, as opposed to a failure to ask it."""
+    """The solver found no solution, as opposed to being unable to reach the channel."""
 
 
 def names_for(pypi_name: str) -> set[str]:
-    """What a Python distribution may be called on conda-forge."""
+    """Returns the names that a Python distribution may have on conda-forge."""
     return {_CONDA_NAMES.get(pypi_name, pypi_name), pypi_name.replace("-", "_")}
 
 
 def closure(solution: Iterable[Solved], roots: Iterable[str]) -> set[str]:
-    """The names of some packages and of all that they need."""
+    """Returns the names of the roots and of all that they depend on, directly or not."""
     depends = {solved.package.name: solved.depends for solved in solution}
     reached, pending = set[str](), list(roots)
     while pending:
@@ -66,15 +68,18 @@ def closure(solution: Iterable[Solved], roots: Iterable[str]) -> set[str]:
 
 @dataclass(frozen=True)
 class Query:
+    """A request to the conda solver: the packages to install, and the constraints on them."""
+
     platform: str
     specs: Sequence[str]
     constraints: Sequence[str] = ()
     cutoff: datetime | None = None
 
     def solve(self, preferred: Pins | None = None) -> list[Solved]:
-        """Holds each package to its preferred build, or version, where the rest allow it.
+        """Solves the query, holding each package to its preferred build or version where the rest allow it.
 
-        The packages that were asked for settle first, so that a library's preference never moves them.
+        The packages that were asked for are fixed first, so that a preference for one of their dependencies
+        never moves them.
         """
         preferred = preferred or {}
         roots = set(map(conda_name, self.specs))
@@ -147,7 +152,7 @@ class Query:
 
 
 def versions(name: str, platform: str, python: str) -> dict[str, bool]:
-    """Each version, and whether it has a build for a Python such as `3.12`."""
+    """Returns each version of a package, and whether it has a build for a Python such as `3.12`."""
     try:
         found = asyncio.run(_gateway().query(_channels(), _subdirs(platform), [name], recursive=False))
     except _UNREACHABLE as error:
@@ -199,7 +204,7 @@ def _solved(record: rattler.RepoDataRecord) -> Solved:
 
 
 def _shorten(explanation: str) -> str:
-    """The solver lists every build that it tried."""
+    """Shortens the solver's explanation of a failure, which lists every build that it tried."""
     lines = [
         re.sub(r"( \| [^|]+?){3,} \|", " | ... |", line)[:200] for line in explanation.strip().splitlines()
     ]

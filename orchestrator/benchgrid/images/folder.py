@@ -1,4 +1,4 @@
-"""The generated folder of one image: reads it, writes it, and never touches one that is not ours."""
+"""Reads and writes the generated folder of one image. It never touches one that benchgrid did not write."""
 
 import contextlib
 import json
@@ -18,31 +18,34 @@ _MARKER = re.compile(r'Written by `benchgrid lock`|"generator": "benchgrid"')
 
 @dataclass(frozen=True)
 class Stored:
-    """What a folder holds."""
+    """The lock and the files that an image's folder holds, if any."""
 
     lock: Lock | None = None
     files: Mapping[str, str] | None = None
     damage: str | None = None
+    """The reason why the folder's lock cannot be trusted, if there is one."""
 
     def why_stale(self, target: Target) -> str | None:
+        """Returns the reason why the target needs locking, or None if this lock is current."""
         if self.lock and self.lock.file.inputs != target.recipe.digest:
             return "the matrix changed"
         return self.damage or (None if self.lock else "not locked yet")
 
     def image(self, target: Target) -> Image | None:
+        """Returns the stored image, or None if its lock is missing or stale."""
         if not self.lock or not self.files or self.why_stale(target):
             return None
         return Image(target.name, self.lock, self.files, target.recipe.indexes)
 
 
 def seal(target: Target, lock: Lock, files: Mapping[str, str], owner: str) -> Image:
-    """Completes an image's files with a `lock.json` that vouches for them."""
+    """Returns the image, adding to its files a `lock.json` that holds their digest."""
     lock = replace(lock, file=lock.file.model_copy(update={"matrix": owner, "files": _seal(files, lock)}))
     return Image(target.name, lock, {**files, "lock.json": lock.file.text()}, target.recipe.indexes)
 
 
 def read(folder: Path) -> Stored:
-    """Raises LockError for a folder that must not be replaced."""
+    """Reads an image's folder, which need not exist. Raises LockError for one that must not be replaced."""
     files = {
         # Git may have checked them out with CRLF, which reading as text undoes.
         name: (folder / name).read_text("utf-8-sig", errors="replace")
@@ -66,14 +69,17 @@ def read(folder: Path) -> Stored:
 
 
 def write(folder: Path, image: Image) -> None:
-    """`lock.json` goes last, so an interrupted write leaves a folder that is seen to be stale."""
+    """Writes an image's files into its folder.
+
+    `lock.json` goes last, so an interrupted write leaves a folder that is seen to be stale.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     for name in _FILES:
         write_atomically(folder / name, image.files[name])
 
 
 def remove(folder: Path) -> None:
-    """Leaves any file that someone else put there."""
+    """Removes the generated files, and then the folder unless someone else put a file there."""
     for name in _FILES:
         (folder / name).unlink(missing_ok=True)
     with contextlib.suppress(OSError):

@@ -1,4 +1,4 @@
-"""A lock: every package of an image, by version and hash, and its text in `lock.json` and `requirements.txt`."""
+"""A lock: every package of an image by version and hash, as stored in `lock.json` and `requirements.txt`."""
 
 import json
 import re
@@ -16,15 +16,19 @@ FORMAT = 1
 
 
 class Pin(NamedTuple):
+    """A package's version, and for a conda package its build."""
+
     version: str
     build: str | None = None
 
 
 Pins = Mapping[str, Pin]
-"""By a package's name on PyPI if it has one, so that a version carries over between the two sources."""
+"""Pins by package name. That is its name on PyPI if it has one, so a version carries over between sources."""
 
 
 class CondaPackage(BaseModel):
+    """A locked package from conda-forge."""
+
     model_config = ConfigDict(frozen=True)
 
     name: str
@@ -40,14 +44,18 @@ class CondaPackage(BaseModel):
 
 @dataclass(frozen=True)
 class PypiPackage:
+    """A locked package from a Python index, or from an address."""
+
     name: str
     version: str
     hashes: tuple[str, ...] = ()
     url: str | None = None
-    """Set only for a requirement that the matrix gives by address."""
+    """Its address, which is set only for a requirement that the matrix gives by address."""
 
 
 class LockFile(BaseModel):
+    """The contents of `lock.json`."""
+
     model_config = ConfigDict(frozen=True)
 
     generator: Literal["benchgrid"] = "benchgrid"
@@ -65,10 +73,10 @@ class LockFile(BaseModel):
     apt: list[str] = []
     indexes: dict[str, list[str]] = {}
     conda: dict[str, list[CondaPackage]]
-    """By layer, in the order of installation."""
+    """The conda packages by layer, in the order of installation."""
 
     def text(self) -> str:
-        """JSON with a line for each package, so that a diff shows what moved."""
+        """Returns the file as JSON with a line for each package, so that a diff shows which ones changed."""
         fields = self.model_dump(mode="json", exclude_none=True)
         layers = [
             f"    {json.dumps(layer)}: [\n"
@@ -82,6 +90,8 @@ class LockFile(BaseModel):
 
 @dataclass(frozen=True)
 class Lock:
+    """Every package of an image: the conda packages in `file`, and the PyPI packages."""
+
     file: LockFile
     pypi: tuple[PypiPackage, ...]
 
@@ -100,16 +110,17 @@ class Lock:
 
     @property
     def python(self) -> str:
-        """Such as `3.12`."""
+        """The major and minor version of Python, such as `3.12`."""
         return ".".join(self.pins["python"].version.split(".")[:2])
 
     @property
     def digest(self) -> str:
-        """Stands for the installed packages, however they came to be locked."""
+        """A digest of the installed packages alone, however they came to be locked."""
         conda = sorted(package.sha256 for package in self.conda)
         return digest([conda, [[p.name, p.version, p.hashes, p.url] for p in self.pypi]])
 
     def requirements(self) -> str:
+        """Returns the text of `requirements.txt`."""
         entries = [
             " \\\n    ".join([_requirement(package), *(f"--hash=sha256:{value}" for value in package.hashes)])
             + (f"  # {package.version}" if package.url else "")
@@ -138,12 +149,12 @@ class Image:
 
 
 def index_variable(index: Index) -> str:
-    """The build argument that gives an index's address, which no lock holds."""
+    """Returns the name of the build argument that gives an index's address, which no lock holds."""
     return f"INDEX_{index.name.upper().replace('-', '_')}"
 
 
 def cuda_majors(versions: Mapping[str, str]) -> dict[str, list[str]]:
-    """The packages that belong to each major version of CUDA."""
+    """Returns the names of the packages that belong to each major version of CUDA."""
     by_major: dict[str, list[str]] = {}
     for name, version in versions.items():
         if in_name := re.fullmatch(r"nvidia-.*-cu(\d\d)|jax-cuda(\d\d)-.*|cupy-cuda(\d\d)x", name):

@@ -18,12 +18,16 @@ from benchgrid.matrix.cell import Matrix
 
 @dataclass
 class Locks:
+    """The usable images and the errors, both by image name, and the names of the folders just written."""
+
     images: dict[str, Image] = field(default_factory=dict)
     errors: dict[str, str] = field(default_factory=dict)
     written: list[str] = field(default_factory=list)
 
 
 class Locker:
+    """The manager of one matrix's generated folder: it reads, updates and prunes the locks."""
+
     def __init__(self, matrix: Matrix, plan: ImageTargets) -> None:
         self._root = matrix.images
         self._owner = Path(os.path.relpath(matrix.file, matrix.images / "image")).as_posix()
@@ -33,12 +37,12 @@ class Locker:
         self._read()
 
     def stale(self, targets: Sequence[Target]) -> dict[str, str]:
-        """Why each of these needs locking. Asks no network."""
+        """Returns the reason why each stale target needs locking, by name. It does not use the network."""
         reasons = {t.name: self._refused.get(t.name) or self._stored[t.name].why_stale(t) for t in targets}
         return {name: reason for name, reason in reasons.items() if reason}
 
     def orphans(self) -> dict[str, Lock]:
-        """This matrix's folders that no cell uses any more."""
+        """Returns the locks in this matrix's folders that no cell uses any more, by folder name."""
         found = {}
         for path in sorted(self._root.glob("*/lock.json")):
             if path.parent.name not in self._targets:
@@ -48,12 +52,13 @@ class Locker:
         return found
 
     def prune(self) -> list[str]:
+        """Removes the folders that no cell uses any more, and returns their names."""
         for name in (orphans := self.orphans()):
             folder.remove(self._root / name)
         return list(orphans)
 
     def current(self, targets: Sequence[Target]) -> Locks:
-        """The locks as they stand, with an error for each that is stale."""
+        """Returns the locks as they are on disk, with an error for each that is stale."""
         errors = {
             name: self._refused.get(name) or f"the lock of {name} is stale ({why}). Run `benchgrid lock`."
             for name, why in self.stale(targets).items()
@@ -69,9 +74,14 @@ class Locker:
         *,
         upgrade: bool = False,
     ) -> Locks:
+        """Solves and writes the stale locks, or with `upgrade` all of them, and returns the targets' locks.
+
+        `pin_base` adds a digest to a base image's name where it can. `announce` is called with each image's
+        name and the reason for solving it.
+        """
         if not upgrade and not self.stale(targets):
             return self.current(targets)
-        # The solvers take a while to import, and a run with fresh locks needs neither.
+        # Imported late, since loading is slow and a run with current locks solves and renders nothing.
         from benchgrid.images.render import render
 
         with locked(settings.cache("locks") / digest(self._root), wait=lambda: time.sleep(0.1)):
@@ -96,7 +106,7 @@ class Locker:
         return replace(locks, errors=locks.errors | solver.errors, written=written)
 
     def differences(self, targets: Sequence[Target]) -> list[str]:
-        """What differs along each axis, besides the axis itself."""
+        """Returns a line for each package whose version differs along an axis without being meant to."""
         return align.summarise(
             align.differences([(t, lock.pins) for t, lock in self._valid() if t in targets])
         )
@@ -113,7 +123,7 @@ class Locker:
         return [(t, image.lock) for t in self._targets.values() if (image := self._stored[t.name].image(t))]
 
     def _earlier(self, targets: Sequence[Target]) -> dict[str, Lock]:
-        """Each image's last lock, which a new axis may have left under another name."""
+        """Returns each target's previous lock, which a new axis may have left under another name."""
         renamed = {lock.file.inputs: lock for lock in self.orphans().values()}
         found = {t.name: self._stored[t.name].lock or renamed.get(t.recipe.digest) for t in targets}
         return {name: lock for name, lock in found.items() if lock}
@@ -152,9 +162,9 @@ class _Session:
             self._level([self._known[name] for name in names])
 
     def _level(self, group: Sequence[align.Locked]) -> None:
-        """Retries a group with the lower of the versions that differ.
+        """Solves a group of images again with the lower of the versions that differ.
 
-        A package that only some of the images can lower would open new gaps, so it stays as it was.
+        A package that only some of the images can lower would create new differences, so it stays as it was.
         """
         before = {difference.key for difference in align.differences(group)}
         disputed = {package for package, _, _ in before}

@@ -22,12 +22,14 @@ from benchgrid.images.lock import Pins, PypiPackage
 from benchgrid.images.recipe import MACHINES, Recipe
 from benchgrid.matrix.requirements import pip_name
 
-# Debian 12's. Wheels for older systems are locked too, where there are any.
+# The glibc of Debian 12. Wheels for older systems are locked too, where there are any.
 _MANYLINUX = "manylinux_2_36"
 
 
 @dataclass(frozen=True)
 class Solved:
+    """A package in a PyPI solution, with its download size and whether it has a wheel."""
+
     package: PypiPackage
     size: int
     has_wheel: bool
@@ -44,7 +46,7 @@ def is_version(text: str) -> bool:
 def solve(
     recipe: Recipe, python: str, provided: Mapping[str, str], preferred: Pins, extra: Sequence[str] = ()
 ) -> list[Solved]:
-    """The packages that a recipe needs beyond those `provided` by conda-forge."""
+    """Returns the PyPI packages that a recipe needs beyond those `provided` by conda-forge."""
     versions = {name: pin.version for name, pin in preferred.items() if is_version(pin.version)}
     listed = {package for index in recipe.indexes for package in index.packages}
     requirements = [*recipe.requirements, *extra]
@@ -107,7 +109,10 @@ def _compile(
 
 
 def _stub_wheel(folder: Path, name: str, version: str) -> Path:
-    """Stands for a conda package: the solver sees its version, and none of its PyPI twin's dependencies."""
+    """Writes an empty wheel that stands for a conda package, and returns its path.
+
+    The solver then sees the package's version, and none of the dependencies that it has on PyPI.
+    """
     stem = f"{name.replace('-', '_')}-{Version(version)}"
     path = folder / f"{stem}-py3-none-any.whl"
     metadata = {
@@ -132,7 +137,10 @@ def _project(recipe: Recipe, requirements: Sequence[str], provided: Collection[s
 
 
 def _preferences(recipe: Recipe, versions: Mapping[str, str]) -> str:
-    """A preference counts only on the index that it names."""
+    """Returns a `pylock.toml` of the versions that uv should prefer.
+
+    A preference counts only on the index that it names.
+    """
     origins = {package: f', index = "{index.url}"' for index in recipe.indexes for package in index.packages}
     entries = [
         f'{{name = "{name}", version = "{version}"{origins.get(name, "")}}}'

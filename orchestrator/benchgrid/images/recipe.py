@@ -1,4 +1,4 @@
-"""What a cell asks to have installed, and what that means to the solvers."""
+"""The recipe of an image: what a cell asks to have installed, and the solvers' inputs that follow from it."""
 
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
@@ -16,6 +16,8 @@ MACHINES = {"linux-64": "x86_64", "linux-aarch64": "aarch64"}
 
 @dataclass(frozen=True)
 class Recipe:
+    """All that a matrix says about one image. Cells with equal recipes share an image."""
+
     platform: str
     python: str
     framework: str
@@ -47,19 +49,22 @@ class Recipe:
 
     @property
     def digest(self) -> str:
-        """Covers only what the matrix says, so that no release of benchgrid makes a lock stale.
+        """A digest of the recipe, by which a lock is known to be stale.
 
-        Empty fields are left out, so that a new field leaves old digests as they are.
+        It covers only what the matrix says, so that no release of benchgrid makes a lock stale. Empty fields
+        are left out, so that a new field leaves old digests as they are.
         """
         inputs = {**vars(self), "indexes": [[i.name, i.url, i.packages] for i in self.indexes]}
         return digest({name: value for name, value in inputs.items() if value})
 
     @property
     def cutoff(self) -> datetime | None:
+        """The last moment of the `as_of` day. The solvers ignore later releases."""
         return datetime.combine(self.as_of, time(23, 59, 59), UTC) if self.as_of else None
 
     @property
     def rules(self) -> list[builtin.Rule]:
+        """The built-in rules that apply, less those that the matrix overrides by naming a package itself."""
         named = {*map(pip_name, self.pip), *map(conda_name, self.conda)}
         values = {"framework": self.framework, "cuda": self.cuda, "blas": self.blas, "python": self.python}
         rules = builtin.rules_for(builtin.DEFAULTS | values, self.platform)
@@ -76,11 +81,12 @@ class Recipe:
 
     @property
     def own_requirements(self) -> list[str]:
-        """The matrix's, less those whose markers rule this image out."""
+        """The matrix's own PyPI requirements, less those whose markers rule this image out."""
         return list(filter(self._applies, self.pip))
 
     @property
     def limits(self) -> list[str]:
+        """The bounds on PyPI packages that apply only if something else brings them in."""
         limits = [limit for rule in self.rules for limit in rule.limits]
         if "." in self.cuda:
             limits += [f"{name}=={self.cuda}.*" for rule in self.rules for name in rule.minor]

@@ -28,6 +28,7 @@ _DOCKER_PLATFORMS = {"linux-64": "linux/amd64", "linux-aarch64": "linux/arm64"}
 
 
 def render(target: Target, lock: Lock, owner: str) -> Image:
+    """Returns the image for a lock, with its Dockerfile, its installer and its lock files."""
     recipe = target.recipe
     template = jinja2.Template(
         (_TEMPLATES / "Dockerfile.j2").read_text(),
@@ -39,7 +40,7 @@ def render(target: Target, lock: Lock, owner: str) -> Image:
         (name, _describe({package.pypi or package.name: package.version for package in packages}))
         for name, packages in lock.file.conda.items()
     ]
-    # The CUDA wheels are gigabytes. Beneath the BLAS, they are stored once for all its values.
+    # The CUDA wheels are gigabytes. In a layer beneath the BLAS, one copy serves every value of `blas`.
     pypi_position = 1 if recipe.cuda != "none" and not recipe.conda else len(layers)
     needs_git = any((package.url or "").startswith("git+") for package in lock.pypi)
     dockerfile = template.render(

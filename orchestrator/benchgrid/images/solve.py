@@ -20,7 +20,7 @@ _SAME_FILES = {"tensorflow", "tensorflow-cpu"}
 
 
 def solve(recipe: Recipe, preferred: Pins, base: str) -> Lock:
-    """Raises LockError with the solver's reason."""
+    """Solves a recipe and returns its lock. Raises LockError with the solver's reason."""
     for rule in recipe.rules:
         if rule.impossible:
             raise LockError(f"{rule.impossible}. Exclude this combination.")
@@ -55,7 +55,7 @@ def solve(recipe: Recipe, preferred: Pins, base: str) -> Lock:
 
 
 def _conda_pins(recipe: Recipe) -> Iterator[str]:
-    """The matrix's PyPI pins, for the packages that turn out to come from conda-forge."""
+    """Yields the recipe's PyPI bounds as conda constraints, for packages that come from conda-forge."""
     for text in recipe.requirements:
         if not (name := pip_name(text)):
             continue
@@ -70,9 +70,10 @@ def _conda_pins(recipe: Recipe) -> Iterator[str]:
 
 
 def _within_pypi_bounds(recipe: Recipe, request: conda.Query, preferred: Pins) -> list[conda.Solved]:
-    """Solves conda-forge so as to suit the PyPI packages that will sit on it.
+    """Solves the conda packages within the bounds that the PyPI packages put on them.
 
-    Left alone it takes the newest NumPy, and PyPI's solver then fails or falls back years on whatever caps it.
+    Otherwise conda takes the newest NumPy. PyPI's solver then fails, or picks a release from years ago of any
+    package that caps NumPy.
     """
     solution = request.solve(preferred)
     provided = _provided(solution)

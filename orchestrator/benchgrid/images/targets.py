@@ -1,4 +1,4 @@
-"""Which images a matrix needs, and what each is called."""
+"""Works out which images a matrix needs, and what each is called."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -17,23 +17,29 @@ class Target:
     name: str
     recipe: Recipe
     values: Mapping[str, str]
-    """Of the axes that change the image, and the platform, under a name that no axis can have."""
+    """The values of the axes that change the image, and the platform under a key that no axis can have."""
 
 
 @dataclass(frozen=True)
 class ImageTargets:
+    """The images that a matrix needs, and which cell uses which."""
+
     targets: Sequence[Target]
-    """In matrix order."""
+    """The images, in matrix order."""
     by_cell: Mapping[str, Mapping[str, Target]]
-    """For each cell's name, its image on each platform."""
+    """Each cell's image, by the cell's name and then by platform."""
 
     def of(self, cells: Sequence[Cell]) -> list[Target]:
+        """Returns the images that these cells use, in matrix order."""
         names = {target.name for cell in cells for target in self.by_cell[cell.name].values()}
         return [target for target in self.targets if target.name in names]
 
 
 def image_targets(matrix: Matrix, host_platform: str) -> ImageTargets:
-    """Cells share an image exactly when they have one recipe. The first of them gives it its name."""
+    """Returns the images that a matrix needs.
+
+    Cells share an image exactly when they have the same recipe. The first of them gives it its name.
+    """
     return _plan(matrix, matrix.platforms or [_first_platform(matrix, host_platform)])
 
 
@@ -70,7 +76,10 @@ def _name(cell: Cell, axes: frozenset[str], platform: str) -> str:
 
 
 def _telling_axes(group: Sequence[tuple[Cell, Recipe]], axes: frozenset[str]) -> frozenset[str]:
-    """Adds the axes through which an include or a suite's `when` gives these cells different packages."""
+    """Returns `axes`, and any further axes that are needed to tell these cells' images apart.
+
+    An include or a suite's `when` can give cells different packages through any axis.
+    """
     others = [axis for axis in dict.fromkeys(a for cell, _ in group for a in cell.axes) if axis not in axes]
     for axis in list(others):
         rest = [other for other in others if other != axis]
@@ -83,14 +92,20 @@ def _telling_axes(group: Sequence[tuple[Cell, Recipe]], axes: frozenset[str]) ->
 
 
 def _first_platform(matrix: Matrix, host_platform: str) -> str:
-    """What `cpu: any` has been locked for so far, so that a second kind of machine finds nothing stale."""
+    """Returns the platform that `cpu: any` has been locked for so far, or else the host's.
+
+    A second kind of machine then finds nothing stale.
+    """
     if all(cell.values["cpu"] != "any" for cell in matrix.cells):
         return host_platform
     locked = {path.parent.name for path in matrix.images.glob("*/lock.json")}
     only_any = all(cell.values["cpu"] == "any" for cell in matrix.cells)
 
     def evidence(platform: str) -> tuple[int, bool]:
-        """The images in place; failing that, those under names from before an edit of the axes."""
+        """Scores a platform by how many of its images are locked.
+
+        A tie goes to a platform that has locks under names from before an edit of the axes.
+        """
         wanted = {target.name for target in _plan(matrix, [platform]).targets}
         return len(locked & wanted), only_any and any(name.endswith(platform) for name in locked)
 

@@ -1,1 +1,1 @@
-"""From `matrix.yaml` to cells."""
+"""Reads `matrix.yaml`, checks it, and expands it into cells."""

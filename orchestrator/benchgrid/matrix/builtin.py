@@ -19,6 +19,8 @@ class _Data(BaseModel):
 
 
 class Axis(_Data):
+    """A built-in axis: the values that it allows, and how they are spelt and labelled."""
+
     default: str
     values: list[str] = []
     pattern: str | None = None
@@ -29,7 +31,10 @@ class Axis(_Data):
     owns: list[str] | None = None
 
     def spell(self, typed: str) -> str:
-        """The one spelling of a value that people type in many ways: `JAX`, `cuda12`, `RTX 3080`."""
+        """Returns the normal spelling of a value that people type in many ways.
+
+        Examples are `JAX`, `cuda12` and `RTX 3080`.
+        """
         value = typed.lower().replace(" ", "").removeprefix(self.label.removesuffix("{}"))
         return self.aliases.get(value, value)
 
@@ -37,15 +42,19 @@ class Axis(_Data):
         return value in self.values or bool(self.pattern and re.fullmatch(self.pattern, value, re.ASCII))
 
     def is_owner_of(self, package: str) -> bool:
+        """Checks whether a package's version is meant to follow this axis."""
         return any(fnmatchcase(package, pattern) for pattern in self.owns or [])
 
     def advice(self, typed: str) -> str:
+        """Returns a sentence that suggests the nearest valid value, or else lists the valid values."""
         if not self.pattern and (matches := nearest(typed, self.values)):
             return f"Did you mean {matches[0]!r}?"
         return f"Use {', '.join([*self.values, *filter(None, [self.example])])}."
 
 
 class Rule(_Data):
+    """The packages, variables and hardware that a cell needs when its values match `when`."""
+
     when: dict[str, _Listed]
     pip: list[str] = []
     conda: list[str] = []
@@ -73,16 +82,19 @@ DEFAULTS = {name: axis.default for name, axis in AXES.items()}
 
 
 def spell(axis: str, typed: str) -> str:
+    """Returns the normal spelling of a value. A value of a user's own axis stays as it was typed."""
     return AXES[axis].spell(typed) if axis in AXES else typed
 
 
 def label(axis: str, value: str) -> str:
+    """Returns a value as it appears in a cell's name."""
     if axis in AXES:
         value = AXES[axis].labels.get(value) or AXES[axis].label.format(value)
     return value.replace("-", "_")
 
 
 def rules_for(values: Mapping[str, str], platform: str = "") -> list[Rule]:
+    """Returns the rules that match these values and this platform. `cuda` matches by its major version."""
     facts = {**values, "cuda": values["cuda"].partition(".")[0], "platform": platform}
     return [
         rule for rule in _BUILTIN.rules if all(facts[axis] in wanted for axis, wanted in rule.when.items())

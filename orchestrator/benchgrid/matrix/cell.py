@@ -14,6 +14,8 @@ DEFAULT_TIMEOUT = 300.0
 
 @dataclass(frozen=True)
 class Changes:
+    """The packages, variables and cutoff date that one part of a matrix adds to its cells."""
+
     pip: tuple[str, ...] = ()
     conda: tuple[str, ...] = ()
     apt: tuple[str, ...] = ()
@@ -22,7 +24,10 @@ class Changes:
 
     @classmethod
     def combine(cls, parts: Iterable["Changes"]) -> Self:
-        """Requirements add up, the earliest date wins, and so does the last value of a variable."""
+        """Merges several sets of changes into one.
+
+        Requirements add up, the earliest date wins, and so does the last value of a variable.
+        """
         parts = list(parts)
         return cls(
             pip=tuple(dict.fromkeys(item for part in parts for item in part.pip)),
@@ -39,6 +44,8 @@ class Changes:
 
 @dataclass(frozen=True)
 class Index:
+    """A further package index, and the packages to take from it."""
+
     name: str
     url: str
     packages: tuple[str, ...]
@@ -46,6 +53,8 @@ class Index:
 
 @dataclass(frozen=True)
 class Suite:
+    """A pytest suite, with its arguments and settings."""
+
     name: str
     paths: tuple[str, ...] = ()
     pyargs: tuple[str, ...] = ()
@@ -58,6 +67,8 @@ class Suite:
 
 @dataclass(frozen=True)
 class Expectation:
+    """A known failure, from `expect` in the matrix."""
+
     test: str
     reason: str
 
@@ -76,6 +87,8 @@ class Project:
 
 @dataclass(frozen=True)
 class Runner:
+    """A kind of machine, and how to ask GitHub Actions or Slurm for it."""
+
     name: str
     cpu: str = "any"
     isa: str = "avx2"
@@ -88,14 +101,16 @@ class Runner:
 
 @dataclass(frozen=True)
 class Cell:
+    """One combination of axis values, with all that is needed to build it and run its suites."""
+
     axes: Mapping[str, str]
     """The values that make up its name, in order."""
     values: Mapping[str, str]
-    """Those, and a value for every other built-in axis."""
+    """The values in `axes`, and a value for every other built-in axis."""
     stated: frozenset[str] = frozenset()
     """The axes that the matrix sets, in any way. The others only have their defaults."""
     changes: Changes = field(default_factory=Changes)
-    """With the packages of its suites, but not their variables."""
+    """All the changes that apply to it. They include its suites' packages, but not their variables."""
     suites: tuple[Suite, ...] = ()
     indexes: tuple[Index, ...] = ()
     base: str = DEFAULT_BASE
@@ -121,19 +136,24 @@ class Cell:
 
 @dataclass(frozen=True)
 class Matrix:
+    """A loaded matrix file: its cells, and the settings that belong to no single cell."""
+
     file: Path
     cells: tuple[Cell, ...]
     images: Path
-    """The generated folder."""
+    """The folder for the generated Dockerfiles and locks."""
     image_axes: frozenset[str]
     """The axes whose values change what is installed."""
     platforms: tuple[str, ...] = ()
     signatures: tuple[Mapping[str, Any], ...] = ()
-    """The user's own, in the form of the built-in ones."""
+    """The user's own failure signatures, in the form of the built-in ones."""
     runners: tuple[Runner, ...] = ()
     top_changes: Changes = field(default_factory=Changes)
     value_changes: Mapping[tuple[str, str], Changes] = field(default_factory=dict)
-    """By axis and value. With these an experiment can make a cell that the matrix does not have."""
+    """The changes of each value, by axis and value.
+
+    With these an experiment can make a cell that the matrix does not have.
+    """
     warnings: tuple[str, ...] = ()
 
     @property
@@ -142,4 +162,5 @@ class Matrix:
 
 
 def name_of(axes: Mapping[str, str]) -> str:
+    """Returns the name of the cell that has these values: their labels, joined by dashes."""
     return "-".join(builtin.label(axis, value) for axis, value in axes.items()) or "default"

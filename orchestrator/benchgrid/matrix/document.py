@@ -24,6 +24,7 @@ class Null(str):
 
 
 def parse(text: str, problems: Problems) -> Tree:
+    """Parses YAML text into a tree, and records each value's line and any errors in `problems`."""
     root = syntax.compose(text, problems)
     return None if root is None else _Converter(problems).convert(root, ())
 
@@ -57,7 +58,7 @@ class _Converter:
         return item
 
     def _entries(self, node: yaml.MappingNode, depth: int) -> dict[str, tuple[yaml.Node, yaml.Node]]:
-        """A mapping's own entries, over those that it merges with `<<`."""
+        """Returns a mapping's entries by key. Its own entries override those that it merges with `<<`."""
         merged: dict[str, tuple[yaml.Node, yaml.Node]] = {}
         own: dict[str, tuple[yaml.Node, yaml.Node]] = {}
         for key, value in node.value:
@@ -80,7 +81,10 @@ class _Converter:
         return merged | own
 
     def _visit(self, node: yaml.Node, depth: int) -> None:
-        """An alias shares its anchor's node, so only counting each visit shows how large a file is."""
+        """Counts a node against the size limits, and checks its text and its tag.
+
+        An alias shares its anchor's node, so only counting each visit shows how large a file is.
+        """
         text = node.value if isinstance(node, yaml.ScalarNode) else ""
         self._values += 1
         self._characters += len(text)
@@ -95,7 +99,7 @@ class _Converter:
         elif re.search("[\0\ud800-\udfff]", text):
             message = "this holds an escape that is not text. Remove it."
         elif not node.tag.startswith(_STANDARD):
-            # Or `[jax>=0.4, !=0.5, flax]` would lose its second bound in silence.
+            # If tags were allowed, `[jax>=0.4, !=0.5, flax]` would silently lose its second bound.
             message = f"YAML reads {node.tag!r} as a tag. Quote the whole value that it belongs to."
         else:
             return

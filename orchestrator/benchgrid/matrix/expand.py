@@ -10,12 +10,15 @@ Condition = Mapping[str, Collection[str]]
 
 @dataclass
 class Combination:
+    """The axis values that will become one cell."""
+
     values: dict[str, str]
     includes: list[int] = field(default_factory=list)
     """The positions of the includes that extended or made it."""
 
 
 def matches(condition: Condition, values: Values) -> bool:
+    """Checks whether every axis in the condition has one of the values that it lists."""
     return all(values.get(axis) in wanted for axis, wanted in condition.items())
 
 
@@ -29,8 +32,10 @@ def expand(
     includes: Sequence[Values],
     defaults: Values,
 ) -> list[Combination]:
-    """Excludes apply first. An include then extends each original combination whose own values it
-    would not overwrite; if there is none, it becomes a combination, which no later include extends.
+    """Returns the combinations of the axes, after the excludes and the includes.
+
+    Excludes apply first. An include then extends each original combination whose own values it would not
+    overwrite; if there is none, it becomes a combination, which no later include extends.
     """
     originals = [
         Combination(values)

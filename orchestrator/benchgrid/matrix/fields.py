@@ -20,6 +20,7 @@ SCALARS = {"anyOf": [SCALAR, {"type": ["array", "null"], "items": SCALAR}]}
 
 
 def is_nothing(value: Any) -> bool:
+    """Checks whether a YAML value is absent, `null` or `~`."""
     return value is None or isinstance(value, Null)
 
 
@@ -36,7 +37,7 @@ def as_optional(value: Any) -> Any:
 
 
 def values_as_mapping(value: Any) -> Any:
-    """An axis given as a list, in the form that gives each value its changes."""
+    """Converts an axis that is given as a list into a mapping from each value to its changes."""
     if isinstance(value, dict) and value:
         return value
     items = as_list(value or None)
@@ -52,7 +53,7 @@ def values_as_mapping(value: Any) -> Any:
 
 
 def _rejoin_bounds(value: Any) -> Any:
-    """Mends `[jax>=0.4,<0.5]`, which YAML splits at the comma."""
+    """Rejoins a requirement such as `[jax>=0.4,<0.5]`, which YAML splits at the comma."""
     items: list[Any] = []
     for item in as_list(value):
         if items and isinstance(items[-1], str) and isinstance(item, str) and re.match(r"[<>=!~]", item):

@@ -1,4 +1,7 @@
-"""How much a matrix may hold. Each limit is far above real use, and is checked before the work it bounds."""
+"""The limits on the size of a matrix.
+
+Each is far above real use, and is checked before the work that it bounds.
+"""
 
 MAX_BYTES = 2**20
 MAX_VALUES = 100_000

@@ -28,7 +28,7 @@ _TOO_MANY_CELLS = f"more than the limit of {MAX_CELLS:,} cells. Split the matrix
 
 
 def load(path: Path) -> Matrix:
-    """Raises one UsageError that lists every problem found."""
+    """Reads a matrix file and expands it into cells. Raises one UsageError that lists every problem found."""
     if not os.path.exists(path):
         near = nearest_path(Path(), path)
         advice = (
@@ -222,7 +222,7 @@ class _Reader:
         return _PlacedSuite(suite, when, self._changes(entry, place, env=False))
 
     def _existing(self, typed: str, place: Place) -> str:
-        """A path relative to the matrix, with any `::test` after it."""
+        """Returns a path relative to the matrix, keeping any `::test`. Records an error if it is missing."""
         path, colons, test = typed.partition("::")
         self._exists(path, place)
         return os.path.relpath(self._folder / path, self._folder) + colons + test
@@ -236,7 +236,7 @@ class _Reader:
         return False
 
     def _read_project(self, entry: ProjectEntry) -> tuple[Project | None, Changes]:
-        """The project, and what an image needs in order to build and import it."""
+        """Returns the project, and what an image needs in order to build and import it."""
         if not self._exists(entry.path, ("project",)):
             return None, Changes()
         try:

@@ -10,6 +10,7 @@ from benchgrid.matrix.problems import Place, Problems
 
 
 def check_names(combinations: Sequence[Combination], problems: Problems) -> None:
+    """Records an error for each cell whose name is too long, or is the same as another cell's."""
     lost = {fault[:2] for fault in problems.faulty if ChangesEntry.model_fields.keys().isdisjoint(fault)}
     seen: dict[str, Combination] = {}
     for combination in combinations:
@@ -28,7 +29,10 @@ def check_names(combinations: Sequence[Combination], problems: Problems) -> None
 
 
 def _is_explained(includes: Sequence[int], lost: set[Place]) -> bool:
-    """Cells that lost a value or an exclude to an earlier error may share a name for that reason alone."""
+    """Checks whether an earlier error may be why two cells share a name.
+
+    Cells that lost a value or an exclude to that error may share a name for that reason alone.
+    """
     keys = {place[0] for place in lost}
     return "exclude" in keys or any("axes" in keys or ("include", position) in lost for position in includes)
 

@@ -7,8 +7,9 @@ from benchgrid.matrix.cell import Cell
 
 
 def pairwise(cells: Sequence[Cell]) -> list[Cell]:
-    """Greedy, with ties going to the earlier cell, so the same matrix always gives the same set.
+    """Returns a few of the cells that together cover every pair of values.
 
+    The choice is greedy, with ties going to the earlier cell, so the same matrix always gives the same set.
     It chooses among the real cells. A covering-array library invents rows, and then has to be taught the
     excludes and includes.
     """

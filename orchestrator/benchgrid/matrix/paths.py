@@ -7,7 +7,7 @@ from benchgrid.errors import nearest
 
 
 def nearest_path(folder: Path, path: Path) -> Path | None:
-    """An existing path, from the same folder, with each misspelt part corrected."""
+    """Returns an existing path, relative to `folder`, with each misspelt part corrected, or else None."""
     found = Path()
     for part in path.parts:
         if os.path.exists(folder / found / part):

@@ -15,17 +15,22 @@ _LONGEST_MESSAGE = 600
 
 @dataclass
 class Problems:
+    """The errors and warnings found in one matrix file, and the line of each of its values."""
+
     file: Path
     lines: dict[Place, int] = field(default_factory=dict)
     items: dict[Place, Place] = field(default_factory=dict)
-    """Where a list item stands, for a place that names it by its text or its only key."""
+    """The place of each list item, by a place that names the item by its text or its only key."""
     errors: list[tuple[int, str]] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     faulty: set[Place] = field(default_factory=set)
-    """The places that an error accounts for. What follows from one of them is not worth another."""
+    """The places that already have an error. Errors that only follow from those are not reported."""
 
     def line_of(self, place: Place) -> int:
-        """The line of a value, or of the nearest thing around it. A shorthand leaves steps out."""
+        """Returns the line of a value, or else of the nearest entry around it.
+
+        Steps that are not in the file are skipped, since a shorthand leaves some out.
+        """
         reached: Place = ()
         for step in place:
             further = (*reached, step)
@@ -33,10 +38,11 @@ class Problems:
         return self.lines.get(reached, 1)
 
     def has_error(self, place: Place) -> bool:
-        """Whether there is one at a place, or within it."""
+        """Checks whether there is an error at a place, or within it."""
         return any(faulty[: len(place)] == place for faulty in self.faulty)
 
     def error(self, place: Place | int, message: str) -> None:
+        """Records an error at a place or a line. Raises UsageError once there are too many to go on."""
         if not isinstance(place, int):
             self.faulty.add(place)
         error = (place if isinstance(place, int) else self.line_of(place), _one_line(message))
@@ -49,11 +55,12 @@ class Problems:
         self.warnings.append(f"{self.file}:{self.line_of(place)}: {_one_line(message)}")
 
     def fatal(self, place: Place | int, message: str) -> UsageError:
-        """An error after which reading cannot go on, with those found before it."""
+        """Records an error that stops the reading, and returns a UsageError with all the errors so far."""
         self.error(place, message)
         return self._report()
 
     def raise_errors(self) -> None:
+        """Raises one UsageError that lists the errors, if there are any."""
         if self.errors:
             raise self._report()
 
@@ -69,7 +76,10 @@ class Problems:
 
 
 def _one_line(message: str) -> str:
-    """Messages quote the file, whose keys and values may be huge or hold a terminal's escapes."""
+    """Shortens a message and escapes its unprintable characters.
+
+    Messages quote the file, whose keys and values may be huge or hold a terminal's escapes.
+    """
     if len(message) > _LONGEST_MESSAGE:
         message = f"{message[: _LONGEST_MESSAGE // 2]} ... {message[-_LONGEST_MESSAGE // 2 :]}"
     return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in message)

@@ -16,7 +16,7 @@ from benchgrid.errors import suggest
 from benchgrid.matrix.requirements import check_pip, pip_name, read_requirements
 from benchgrid.matrix.text import read_text
 
-# What these backends ask for only once they run, which is too late for a lock.
+# The requirements that each build backend asks for only once it runs, which is too late for a lock.
 _LATE_NEEDS = {
     "flit_core": [],
     "hatchling": ["editables"],
@@ -30,20 +30,25 @@ _COMPILING = {"maturin", "mesonpy", "scikit_build_core"}
 
 @dataclass
 class Metadata:
+    """What a project's packaging files say about it."""
+
     name: str = ""
     python: str = ""
     dependencies: list[str] | None = None
-    """None if only running setup.py would tell."""
+    """Its requirements, or None if only running setup.py would tell."""
     extras: dict[str, list[str]] = field(default_factory=dict)
     groups: dict[str, Any] = field(default_factory=dict)
     build: list[str] = field(default_factory=list)
     is_compiled: bool = False
     is_package: bool = False
-    """False if the files hold only the settings of tools."""
+    """Whether the files describe a package, and do not just hold the settings of tools."""
     pyproject: dict[str, Any] = field(default_factory=dict)
 
     def requirements(self, extras: Sequence[str], groups: Sequence[str]) -> list[str]:
-        """Raises ValueError with advice."""
+        """Returns the project's dependencies, with those of the named extras and groups.
+
+        Raises ValueError with advice for an unknown name or a bad requirement.
+        """
         for kind, names, known in (("extra", extras, self.extras), ("group", groups, self.groups)):
             for name in names:
                 if canonicalize_name(name) not in map(canonicalize_name, known):
@@ -53,7 +58,10 @@ class Metadata:
         return list(dict.fromkeys(self._without_itself(asked, set())))
 
     def _without_itself(self, requirements: Sequence[str], seen: set[str]) -> Iterator[str]:
-        """An extra or a group may ask for the project's other extras."""
+        """Yields the requirements, replacing each one on the project itself with its extras' requirements.
+
+        An extra or a group may ask for the project's other extras.
+        """
         extras = {canonicalize_name(name): listed for name, listed in self.extras.items()}
         for text in map(check_pip, requirements):
             if pip_name(text) != canonicalize_name(self.name):
@@ -65,7 +73,10 @@ class Metadata:
 
 
 def read_metadata(folder: Path) -> Metadata:
-    """Raises ValueError with advice."""
+    """Reads a project's metadata from its pyproject.toml, setup.cfg and setup.py.
+
+    Raises ValueError with advice if there is none, or it cannot be read.
+    """
     if not any((folder / name).is_file() for name in ("pyproject.toml", "setup.cfg", "setup.py")):
         raise ValueError(f"{folder} has no pyproject.toml, setup.cfg or setup.py. Name the project's root.")
     try:
@@ -132,7 +143,10 @@ def _add_poetry(found: Metadata, folder: Path) -> None:
 
 
 def _listed(value: str | Iterable[str]) -> list[str]:
-    """setuptools takes a string of lines wherever it takes a list."""
+    """Returns the entries of a setuptools list, without blank lines and comments.
+
+    setuptools takes a string of lines wherever it takes a list.
+    """
     lines = value.splitlines() if isinstance(value, str) else value
     return [line.strip() for line in lines if line.strip() and not line.lstrip().startswith("#")]
 
@@ -148,7 +162,7 @@ def _add_setup_cfg(found: Metadata, text: str) -> None:
 
 
 def _add_setup_py(found: Metadata, text: str) -> None:
-    """Takes the arguments of `setup()` that are literals, or names for literals."""
+    """Adds to the metadata the arguments of `setup()` that are literals, or names for literals."""
     tree = ast.parse(text)
     names = {ast.unparse(node.targets[0]): node.value for node in tree.body if isinstance(node, ast.Assign)}
     calls = [

@@ -19,16 +19,17 @@ _BOUND = r"(?:[<>=]=?|[!~]=)?v?[\d*][\w.*+!]*"
 
 
 class RequirementsFileError(ValueError):
-    """Each argument is one thing that is wrong."""
+    """The errors in a requirements file. Each argument is one message."""
 
 
 def file_named_by(requirement: str) -> str | None:
+    """Returns the file in `-r FILE`, or None for any other requirement."""
     match = _FILE.fullmatch(requirement)
     return match[1].strip("\"'").replace("\\", "/") if match else None
 
 
 def check_pip(text: str) -> str:
-    """A requirement in its normal form. Raises ValueError with advice."""
+    """Returns a PyPI requirement in its normal form. Raises ValueError with advice if it is not valid."""
     text = text.strip()
     if not text.isprintable():
         raise ValueError(f"{text!r} is not one line. Give each requirement its own list item.")
@@ -62,6 +63,7 @@ def check_pip(text: str) -> str:
 
 
 def check_url(url: str) -> str:
+    """Returns an address unchanged. Raises ValueError if it holds credentials or cannot be locked."""
     parts = urlsplit(url)
     if parts.password or (parts.username and "http" in parts.scheme):
         raise ValueError("this address holds credentials, which would be committed. Remove them.")
@@ -74,6 +76,7 @@ def check_url(url: str) -> str:
 
 
 def check_index(url: str) -> str:
+    """Returns an index's address unchanged. Raises ValueError unless it is HTTP(S), without credentials."""
     if "@" in urlsplit(url).netloc:
         raise ValueError(
             "this address holds credentials, which would be committed. "
@@ -85,7 +88,10 @@ def check_index(url: str) -> str:
 
 
 def check_conda(text: str) -> str:
-    """A spec in the spelling that the solver accepts: `name version build`."""
+    """Returns a conda spec in the spelling that the solver accepts: `name version build`.
+
+    Raises ValueError with advice if it is not valid.
+    """
     text = re.sub(" +", " ", text.strip()).removeprefix("conda-forge::")
     refusal = ValueError(f"{text!r} is not a conda-forge spec. Write it as in 'numpy>=2' or 'numpy 2.1.*'.")
     match = re.fullmatch(rf"({_NAME}) *((?:[ =<>!~][\w .*,|=<>!~+]*)?)", text, re.ASCII)
@@ -103,7 +109,7 @@ def check_conda(text: str) -> str:
 
 
 def pip_name(requirement: str) -> str | None:
-    """The package's normal name, which a bare git address does not give."""
+    """Returns the normalised name of a requirement's package, or None for a bare git address."""
     return None if requirement.startswith("git+") else canonicalize_name(Requirement(requirement).name)
 
 
@@ -112,7 +118,10 @@ def conda_name(spec: str) -> str:
 
 
 def read_requirements(path: Path, seen: set[Path] | None = None) -> Iterator[str]:
-    """The requirements in a file and in those that it includes. Ends with a RequirementsFileError, if any is bad."""
+    """Yields the requirements in a file and in the files that it includes.
+
+    If any is bad, raises RequirementsFileError after yielding the others.
+    """
     errors: list[str] = []
     yield from _read(path, set() if seen is None else seen, errors, depth=0)
     if errors:
@@ -122,7 +131,7 @@ def read_requirements(path: Path, seen: set[Path] | None = None) -> Iterator[str
 def _read(path: Path, seen: set[Path], errors: list[str], depth: int) -> Iterator[str]:
     if depth > MAX_DEPTH:
         raise RequirementsFileError(f"{path} is included deeper than the limit of {MAX_DEPTH}.")
-    # Unlike `Path.resolve`, this takes a loop of links.
+    # Unlike `Path.resolve`, `realpath` does not raise on a loop of symbolic links.
     if (real := Path(os.path.realpath(path))) in seen:
         return
     seen.add(real)
@@ -144,7 +153,10 @@ def _read(path: Path, seen: set[Path], errors: list[str], depth: int) -> Iterato
 
 
 def _logical_lines(text: str) -> Iterator[tuple[int, str]]:
-    """Each with the number of its first line, and without comments or hashes: the lock gets its own."""
+    """Yields each logical line of a requirements file, with the number of its first physical line.
+
+    Comments are dropped, and so are hashes, since the lock gets its own.
+    """
     parts: list[str] = []
     for number, line in enumerate([*text.split("\n"), ""], 1):
         content = re.sub(r"(^|\s)#.*", "", line).rstrip().replace("\t", " ")

@@ -9,6 +9,7 @@ from benchgrid.matrix.problems import Problems
 
 
 def read_runners(entries: Mapping[str, RunnerEntry], problems: Problems) -> Iterator[Runner]:
+    """Yields each runner with its values in their normal spelling, and records any errors in `problems`."""
     for name, entry in entries.items():
         place = ("runners", name)
         typed = [("cpu", entry.cpu), ("isa", entry.isa), *(("cuda", major) for major in entry.cuda)]

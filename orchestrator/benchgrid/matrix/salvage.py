@@ -1,4 +1,4 @@
-"""Keeps the valid part of a matrix, so that the checks after the models' can still add their errors."""
+"""Keeps the valid part of a faulty matrix, so that later checks can still add their errors."""
 
 import contextlib
 from collections import defaultdict
@@ -15,6 +15,7 @@ _REMOVED = object()
 
 
 def salvage(tree: dict[str, Any]) -> MatrixFile:
+    """Returns the matrix without the entries that fail validation."""
     tree = _in_full(tree)
     # A removal can leave the entry around it incomplete, which the next round removes.
     while True:
@@ -26,7 +27,7 @@ def salvage(tree: dict[str, Any]) -> MatrixFile:
 
 
 def _in_full(tree: dict[str, Any]) -> dict[str, Any]:
-    """Writes shorthands out, since the places of errors are those of the full form."""
+    """Expands the shorthands in a tree, since pydantic locates errors in the full form."""
     tree = tree | {key: as_list(tree.get(key)) for key in ENTRY_LISTS}
     if isinstance(axes := tree.get("axes"), dict):
         tree["axes"] = dict(axes)

@@ -10,7 +10,11 @@ from benchgrid.matrix.cell import Cell
 
 
 def select(cells: Sequence[Cell], words: Sequence[str]) -> list[Cell]:
-    """Full names add up. Other words are terms: alternatives on one axis, and all applying across axes."""
+    """Returns the cells that the words select, or all of them if there are no words.
+
+    A cell's full name adds that cell. Other words are split into terms: terms on one axis are alternatives,
+    and terms on different axes must all match.
+    """
     if not words:
         return list(cells)
     names = {cell.name.casefold() for cell in cells}
@@ -38,19 +42,19 @@ def _terms(word: str, cells: Sequence[Cell]) -> list[str]:
 
 
 def _match(term: str, cells: Sequence[Cell]) -> tuple[str, set[str]]:
-    """The group of alternatives that a term belongs to, and the names of the cells that it matches."""
+    """Returns a term's group of alternatives, and the names of the cells that it matches."""
     wanted_axis, _, pattern = term.rpartition("=")
     pairs = {pair for cell in cells for pair in cell.values.items()}
     if wanted_axis:
         fitting = [(a, v) for a, v in pairs if a.casefold() == wanted_axis and _is_value(pattern, a, v)]
     else:
-        # An alias comes last, or `off` on an axis of the user's would also mean `cuda: none`.
+        # Aliases are tried last. Otherwise `off` on a user's own axis would also mean `cuda: none`.
         fitting = [(a, v) for a, v in pairs if _is_label(pattern, a, v)]
         fitting = fitting or [(a, v) for a, v in pairs if _is_alias(pattern, a, v)]
     found: dict[str, set[str]] = defaultdict(set)
     for axis, value in fitting:
         found[axis].add(value)
-    # A label in a cell's name goes before a default that reads the same.
+    # A label that appears in cells' names wins over another axis's default with the same label.
     shown = {axis for cell in cells for axis in cell.axes if axis in found}
     found = {axis: values for axis, values in found.items() if axis in shown or not shown}
 

@@ -1,4 +1,4 @@
-"""Composes YAML text into nodes, and words PyYAML's errors for people."""
+"""Composes YAML text into nodes, and turns PyYAML's errors into advice."""
 
 import contextlib
 import re
@@ -15,6 +15,7 @@ _FAST_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
 def compose(text: str, problems: Problems) -> yaml.Node | None:
+    """Returns the root node of a YAML document, or None if it is empty. Raises UsageError for bad YAML."""
     _check_size(text, problems)
     try:
         loader = yaml.SafeLoader(text)
@@ -32,7 +33,10 @@ def compose(text: str, problems: Problems) -> yaml.Node | None:
 
 
 def _check_size(text: str, problems: Problems) -> None:
-    """The Python parser has the better errors, but takes many seconds over a file that is too large."""
+    """Checks the depth and the number of values against their limits, with the fast C parser.
+
+    The Python parser has the better errors, but takes many seconds over a file that is too large.
+    """
     depth = values = 0
     with contextlib.suppress(yaml.YAMLError, ValueError, OverflowError):
         for event in yaml.parse(text, _FAST_LOADER):

@@ -7,12 +7,15 @@ from benchgrid.matrix.limits import MAX_BYTES
 
 
 class UnreadableError(ValueError):
+    """A file cannot be read as text. The message is written to follow the file's name."""
+
     def __init__(self, reason: str, line: int = 1) -> None:
         super().__init__(reason)
         self.line = line
 
 
 def read_text(path: Path) -> str:
+    """Returns the text of a UTF-8 or UTF-16 file, with plain line ends and spaces. Raises UnreadableError."""
     try:
         with path.open("rb") as file:
             raw = file.read(MAX_BYTES + 1)

@@ -1,4 +1,4 @@
-"""Checks a parsed document against the models, and words pydantic's errors for people."""
+"""Checks a parsed document against the models, and turns pydantic's errors into advice."""
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
@@ -41,7 +41,10 @@ _OTHER_NAMES = {"matrix": "axes", "strategy": "axes"}
 
 
 def validate(tree: Tree, problems: Problems) -> MatrixFile:
-    """The valid part of a matrix. What is left out is reported, so that later checks can add theirs."""
+    """Returns the valid part of a matrix, and records an error for each part that it leaves out.
+
+    Later checks can then add their own errors.
+    """
     if not isinstance(tree, dict):
         raise problems.fatal(1, f"a matrix is a mapping, with at least its suites: {_EXAMPLE}.")
     if isinstance(tree.get("version"), str) and tree["version"] != "1":
@@ -63,7 +66,10 @@ def validate(tree: Tree, problems: Problems) -> MatrixFile:
 
 
 def _place(details: ErrorDetails) -> Place:
-    """Names a list item by its text, since joining `>=1` and `<2` moves the items after them."""
+    """Returns the place of an error, naming a `pip` or `conda` item by its text.
+
+    Its position may be wrong, since joining `>=1` and `<2` moves the items after them.
+    """
     *outer, last = details["loc"]
     if isinstance(last, int) and outer[-1] in ("pip", "conda") and isinstance(details["input"], str):
         return (*outer, details["input"])

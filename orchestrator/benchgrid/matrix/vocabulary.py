@@ -14,10 +14,12 @@ from benchgrid.matrix.problems import Place, Problems
 
 
 class Vocabulary:
+    """The axes and values of one matrix. It normalises their spelling, and reports those that are unknown."""
+
     def __init__(self, file: MatrixFile, problems: Problems) -> None:
         self._problems = problems
         self.axes: dict[str, dict[str, tuple[ChangesEntry, Place]]] = {}
-        """Each value in its normal spelling, with its changes and where they stand."""
+        """Each axis's values in their normal spelling, each with its changes and their place in the file."""
         self.defaults = dict(builtin.DEFAULTS)
         for typed, values in file.axes.items():
             self._add_axis(typed, values)
@@ -33,7 +35,10 @@ class Vocabulary:
                 self.defaults[axis] = value
 
     def condition(self, typed: Mapping[str, list[str]], place: Place) -> dict[str, list[str]]:
-        """An exclude or a `when`. It may name values that are no longer on their axis."""
+        """Returns an exclude or a `when` in its normal spelling.
+
+        It may name values that are no longer on their axis.
+        """
         condition = {}
         for key, values in typed.items():
             axis = self._known_axis(key, (*place, key)) or key
@@ -41,7 +46,7 @@ class Vocabulary:
         return condition
 
     def misspelling(self, condition: Condition) -> str:
-        """Advice on a condition's first value that its axis cannot have, or nothing."""
+        """Returns advice on the first value in a condition that its axis cannot have, or else ""."""
         for axis, values in condition.items():
             for value in values:
                 if axis in builtin.AXES and not builtin.AXES[axis].allows(value):
@@ -51,6 +56,7 @@ class Vocabulary:
         return ""
 
     def include(self, entry: IncludeEntry, place: Place) -> dict[str, str]:
+        """Returns an include's axis values in their normal spelling, and records errors for invalid ones."""
         values = {}
         for key, typed in (entry.model_extra or {}).items():
             axis = self._known_axis(key, (*place, key), also=list(ChangesEntry.model_fields))
@@ -69,7 +75,10 @@ class Vocabulary:
         return values
 
     def check_versions(self, cells: Sequence[Cell]) -> None:
-        """`numpy: [1.26.4, 2.3.5]` looks as if it installs those, but an axis of the user's is only a label."""
+        """Warns of a user's own axis whose values look like versions, but install nothing.
+
+        `numpy: [1.26.4, 2.3.5]` looks as if it installs those, but such an axis is only a label.
+        """
         for axis, values in self.axes.items():
             if axis in builtin.AXES or not all(re.fullmatch(r"\d+(\.\d+)+\w*", value) for value in values):
                 continue

@@ -1,1 +1,1 @@
-"""One grid, for each kind of reader: terminal, HTML, Markdown, JUnit and JSON."""
+"""Renders a grid in each format: terminal, HTML, Markdown, JUnit and JSON."""

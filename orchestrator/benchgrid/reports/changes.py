@@ -1,4 +1,4 @@
-"""What `compare` found, for a terminal."""
+"""Renders what `compare` found, for a terminal."""
 
 from collections import Counter
 from collections.abc import Sequence

@@ -22,7 +22,10 @@ FORMATS: dict[str, tuple[str, Callable[[Analysis], Iterable[str]]]] = {
 
 
 def write(analysis: Analysis, format: str, path: Path) -> None:
-    """A file is replaced only by a whole report. A device, such as /dev/stdout, is written in place."""
+    """Writes a report in one format to a path.
+
+    A file is replaced only by a whole report. A device, such as /dev/stdout, is written in place.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     in_place = path.is_symlink() or (path.exists() and not path.is_file())
     draft = path if in_place else path.with_name(f".{path.name}.{os.getpid()}")
@@ -36,5 +39,6 @@ def write(analysis: Analysis, format: str, path: Path) -> None:
 
 
 def write_all(analysis: Analysis, folder: Path) -> None:
+    """Writes the report into a folder in every format, each under its usual name."""
     for format, (name, _) in FORMATS.items():
         write(analysis, format, folder / name)

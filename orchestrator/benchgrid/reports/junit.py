@@ -1,4 +1,7 @@
-"""JUnit XML: a `testsuite` for each cell. A cell that did not run is a test case too, so CI cannot miss it."""
+"""The report as JUnit XML, with a `testsuite` for each cell.
+
+A cell that did not run is a test case too, so that CI cannot miss it.
+"""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -57,7 +60,7 @@ def _own_case(cell: CellResult) -> Result | None:
 
 
 def _names(suite: str, id: str) -> str:
-    """The end of the `classname` attribute, and the `name` attribute."""
+    """Returns the XML for the end of a test's `classname` attribute, and for its `name` attribute."""
     path, bracket, parameters = id.partition("[")
     *parents, name = path.replace(".py::", "::").split("::")
     place = ".".join([suite, *parents]).replace("/", ".")
@@ -80,5 +83,5 @@ def _text(text: str) -> str:
 
 
 def _escape(value: str) -> str:
-    """For an attribute, where a parser would turn a raw line break or tab into a space."""
+    """Escapes text for an attribute, where a parser would turn a raw line break or tab into a space."""
     return _text(value).replace('"', "&quot;").replace("\n", "&#10;").replace("\t", "&#9;")

@@ -12,7 +12,7 @@ from benchgrid.reports.safe_text import inert
 from benchgrid.results.model import CellResult, Status
 
 LIMIT = 60_000
-"""Bytes. A comment on GitHub takes 65,536 characters, and a job summary 1 MiB."""
+"""The most bytes in a report. A comment on GitHub takes 65,536 characters, and a job summary 1 MiB."""
 
 _MOST_FINDINGS = 50
 
@@ -26,7 +26,7 @@ _ICONS = {
 
 
 def render(analysis: Analysis) -> Iterator[str]:
-    """Whole blocks, the most important first, for as long as they fit."""
+    """Yields the report in whole blocks, the most important first, leaving out those that do not fit."""
     room, is_whole = LIMIT - 200, len(analysis.findings) <= _MOST_FINDINGS
     for block in _blocks(analysis):
         size = len(block.encode()) + 2
@@ -119,6 +119,7 @@ def _text(text: str) -> str:
 
 
 def code(text: str, *, in_table: bool = False) -> str:
+    """Formats text as a code span on one line, which nothing in the text can close."""
     text = " ".join(inert(text[:300]).split())
     fence = "`" * (_longest_ticks(text) + 1)
     text = text.replace("|", "\\|") if in_table else text
@@ -126,6 +127,7 @@ def code(text: str, *, in_table: bool = False) -> str:
 
 
 def fenced(text: str) -> str:
+    """Formats text as a fenced code block, which nothing in the text can close."""
     text = inert(text[:2500])
     fence = "`" * max(3, _longest_ticks(text) + 1)
     return f"{fence}text\n{text}\n{fence}"

@@ -14,15 +14,20 @@ from benchgrid.results.model import FAILING, PASSING, CellResult, Outcome, Resul
 Entry = dict[str, Any]
 
 TEXT_BUDGET = 24 * 2**20
-"""Characters of messages and output. Failures come first, and the JSON report has the rest."""
+"""The most characters of messages and output. Failures come first, and the JSON report has the rest."""
 EXACT_RESULTS = 50_000
-"""In a larger grid, a plain pass loses its output, and keeps its margin and duration only to about 10%."""
+"""The most results that a page shows in full.
+
+In a larger grid, a plain pass loses its output, and keeps its margin and duration only to about 10%.
+"""
 _MOST_FINDINGS = 200
 _MOST_SITES = 50
 _LEFT_OUT = "[Left out to keep this page small. The JSON report has it.]"
 
 
 class PageData:
+    """The builder of the data that the HTML report embeds."""
+
     def __init__(self, analysis: Analysis) -> None:
         self._analysis, self._grid = analysis, analysis.grid
         self._test_number = {test: number for number, test in enumerate(self._grid.tests)}
@@ -88,7 +93,10 @@ class PageData:
         ]
 
     def _sites(self) -> list[Entry]:
-        """Those that fail must not crowd out those about to."""
+        """Returns the call sites to list: a few that fail, those nearest to failing, then more that fail.
+
+        In this order, those that fail do not crowd out those that are about to.
+        """
         failing = [site for site in self._analysis.sites if site.worst.severity > 1]
         passing = self._analysis.sites[len(failing) :]
         tight = sum(site.worst.severity > margins.NEAR for site in passing[:_MOST_SITES])
@@ -133,7 +141,10 @@ class PageData:
         }
 
     def _results(self, cell: CellResult, failures: dict[int, Entry]) -> Entry:
-        """Each result takes three characters: its outcome, margin and duration. Only some have details."""
+        """Encodes a cell's results as three characters each: the outcome, the margin and the duration.
+
+        Only some results also have details.
+        """
         results: list[Result | None] = []
         for suite, ids in self._grid.ids.items() if cell.counts else ():
             results += map(cell.results.get(suite, {}).get, ids)
@@ -174,7 +185,7 @@ class PageData:
         return detail | {name: self._text(text) for name, text in texts.items() if text}
 
     def _text(self, text: str) -> int:
-        """Each text is stored once, however many results share it."""
+        """Returns a text's position in the list of texts, which holds each text only once."""
         if text not in self._texts:
             if len(text) > self._room:
                 text = _LEFT_OUT
@@ -205,9 +216,9 @@ def _facts(result: Result) -> list[str]:
 
 
 def _scaled(value: float) -> str:
-    """One of 92 characters from `#` on, in steps of 22%. A step ends at 1, so no pass reads as a failure.
+    """Encodes a number as one of 92 characters from `#` on, in steps of 22%.
 
-    The script's `unscale` reverses this.
+    A step ends at 1, so no pass reads as a failure. The script's `unscale` reverses this.
     """
     return chr(min(126, 93 + math.ceil(5 * math.log(value)))) if value > 1e-5 else "#"
 

@@ -1,4 +1,4 @@
-"""Keeps users' text as text, wherever it is shown."""
+"""Escapes users' text, so that no terminal, XML parser or CI service acts on it."""
 
 import re
 
@@ -11,5 +11,5 @@ def printable(text: str) -> str:
 
 
 def inert(text: str) -> str:
-    """Printable, and with nothing that GitHub Actions would take for a command."""
+    """Returns printable text that holds nothing that GitHub Actions would take for a command."""
     return re.sub(r"(?m)^(\s*:):", r"\1 :", printable(text)).replace("##[", "## [")

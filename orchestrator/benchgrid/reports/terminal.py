@@ -1,4 +1,4 @@
-"""The report for a terminal. It reads from the general to what needs doing, since the end is what stays in view."""
+"""The report for a terminal. It ends with what needs doing, since the end is what stays in view."""
 
 import textwrap
 from collections import defaultdict
@@ -30,6 +30,7 @@ _MOST_FINDINGS = 10
 
 
 def render(analysis: Analysis, width: int, where: str = "") -> list[Text]:
+    """Returns the lines of the report. `where` is a line to show under the summary."""
     page, grid = Page(width), analysis.grid
     ran = [cell for cell in grid.cells if cell.counts]
     if len(grid.cells) > 1:

@@ -15,7 +15,10 @@ class Page:
     """Lines of styled text that fit a width. Nothing in them is ever read as markup."""
 
     def __init__(self, width: int, *, cuts_words: bool = True) -> None:
-        """Without `cuts_words`, a long test id overflows its line, and so can still be copied."""
+        """Starts an empty page.
+
+        Without `cuts_words`, a long test id overflows its line, and so can still be copied.
+        """
         self._cuts_words = cuts_words
         self.width = max(40, min(width, 120))
         self.lines: list[Text] = []
@@ -26,11 +29,13 @@ class Page:
         self.paragraph(text, style=style, indent=0)
 
     def paragraph(self, text: str, style: str = "", indent: int = 2) -> None:
-        # One column is spare, for a line that comes to start like a workflow command.
+        # One column is spare, since `inert` adds a space to a wrapped line that starts like a GitHub Actions
+        # command.
         for number, line in enumerate(_wrap(inert(text), self.width - indent - 3, self._cuts_words)):
             self.lines.append(Text(inert(" " * (indent + 2 * bool(number)) + line), style))
 
     def quote(self, text: str, most: int, indent: int = 2) -> None:
+        """Adds up to `most` lines of text, such as a log, behind a bar."""
         lines = [line.rstrip() for line in inert(text).expandtabs(4).split("\n") if line.strip()]
         for line in lines if len(lines) <= most else [*lines[: most - 1], "..."]:
             parts = _wrap(line[: 5 * self.width], self.width - indent - 2)
@@ -38,13 +43,13 @@ class Page:
                 self.lines.append(Text.assemble((" " * indent + "| ", "dim"), part))
 
     def row(self, *parts: str | tuple[str, str]) -> None:
-        """The caller makes it fit, and passes users' text through `clip`."""
+        """Adds one line as it is. The caller makes it fit, and passes users' text through `clip`."""
         text = Text.assemble(*parts)
         text.rstrip()
         self.lines.append(text)
 
     def command(self, command: str, indent: int = 2) -> None:
-        """Broken only between words, so that it can be pasted."""
+        """Adds a shell command, broken only between words so that it can be pasted."""
         line = " " * indent + "$"
         for word in map(shlex.quote, shlex.split(command)):
             if cell_len(line + word) + 3 > self.width and len(line) > indent + 4:
@@ -54,7 +59,11 @@ class Page:
         self.lines.append(Text(inert(line), "cyan"))
 
     def hints(self, matches: Sequence[Match], quoted: str | None = None) -> None:
-        """With `quoted`, the text that is on the page already, also shows each line that it lacks."""
+        """Adds the cause and the remedy of the first three matches.
+
+        `quoted` is text that is on the page already. If it is given, each matching line that it lacks is
+        shown too.
+        """
         for match in matches[:3]:
             if quoted is not None and match.line not in quoted:
                 self.quote(match.line, 1)
@@ -62,7 +71,7 @@ class Page:
 
 
 def clip(text: str, width: int) -> str:
-    """Keeps the end, which tells tests apart."""
+    """Escapes text and cuts it to a width. It keeps the end, which tells tests apart."""
     text = inert(text).replace("\n", "\\n").replace("\t", "\\t")
     if cell_len(text) <= width:
         return text

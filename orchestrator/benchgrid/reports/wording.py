@@ -22,11 +22,12 @@ def plural(count: int, noun: str) -> str:
 
 
 def some(names: Sequence[str], most: int = 3) -> str:
+    """Lists the first few names, and says how many more there are."""
     return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
 
 
 def stand_in(name: str) -> str:
-    """A later release may have stored one that this does not know."""
+    """Describes a stand-in. An unknown one, which a later release may have stored, is given by its name."""
     return STAND_INS.get(name, name)
 
 
@@ -39,7 +40,10 @@ def margin(value: float | None) -> str:
 
 
 def overall_status(grid: Grid) -> str:
-    """The exit code has room for only the worse of the two."""
+    """Returns a run's result in words.
+
+    It can say both failed and incomplete, whereas the exit code has room for only the worse of the two.
+    """
     has_failed = any(cell.failing for cell in grid.cells)
     if grid.exit_code is Exit.INCOMPLETE:
         return "failed, and incomplete" if has_failed else "incomplete"
@@ -47,6 +51,7 @@ def overall_status(grid: Grid) -> str:
 
 
 def summary(grid: Grid) -> str:
+    """Returns two sentences that count the cells by status and the tests by outcome."""
     statuses = Counter(cell.status for cell in grid.cells)
     cells = ", ".join(f"{statuses[status]} {status}" for status in Status if statuses[status])
     tests = tally(grid.counts)
@@ -54,7 +59,7 @@ def summary(grid: Grid) -> str:
 
 
 def mark(cell: CellResult) -> str:
-    """A cell in a word or two. A star marks a stand-in."""
+    """Returns a cell's status in a word or two. A star marks a stand-in."""
     words = {
         Status.PASSED: "pass" if cell.counts else "empty",
         Status.FAILED: f"FAIL {cell.failing}",
@@ -66,6 +71,7 @@ def mark(cell: CellResult) -> str:
 
 
 def by_reason(cells: Sequence[CellResult], status: Status) -> dict[str, list[CellResult]]:
+    """Groups the cells that have a status by their reason for it."""
     groups = defaultdict(list)
     for cell in cells:
         if cell.status is status:
@@ -74,6 +80,7 @@ def by_reason(cells: Sequence[CellResult], status: Status) -> dict[str, list[Cel
 
 
 def by_stand_in(cells: Sequence[CellResult]) -> dict[str, list[str]]:
+    """Returns the labels of the cells that used each stand-in."""
     names = dict.fromkeys(name for cell in cells for name in cell.stand_ins)
     return {name: [cell.label for cell in cells if name in cell.stand_ins] for name in names}
 
@@ -87,6 +94,7 @@ class Pivot:
 
 
 def pivot(cells: Sequence[CellResult], most_columns: int) -> Pivot:
+    """Lays cells out as a table, with up to half the axes across the top, as `most_columns` allows."""
     shared = [axis for axis in cells[0].axes if all(axis in cell.axes for cell in cells)]
 
     def column(cell: CellResult, axes: Sequence[str]) -> tuple[str, ...]:

@@ -1,4 +1,4 @@
-"""Base images: finding one that can be had, pinning it, and making one where no registry is in reach."""
+"""Finds a base image that is available, pins it, and builds one where no registry is in reach."""
 
 import contextlib
 import os
@@ -28,7 +28,11 @@ _RETRY_AFTER = 24 * 3600
 def replacement(
     client: docker.APIClient, base: str, notify: Callable[[str], None], insist: bool
 ) -> str | None:
-    """The image to build on in place of the matrix's base, if any. Raises EngineError if none can be had."""
+    """Returns the image to build on in place of the matrix's base, or None if that base will do.
+
+    Raises EngineError if no base is available. With `insist`, a registry that failed recently is asked again,
+    unless benchgrid's own base can serve.
+    """
     if override := settings.base_override():
         if not _can_be_had(client, override, remember=False):
             remedy = "Run `benchgrid base`" if override == OWN_BASE else "Correct or unset it"
@@ -45,7 +49,10 @@ def replacement(
 
 
 def pinned(base: str) -> str:
-    """A machine that replaces the default base has said that it reaches no registry, so none is asked."""
+    """Returns a base image's name with its digest from the registry, or unchanged if there is no answer.
+
+    A machine that replaces the default base has said that it reaches no registry, so none is asked for that.
+    """
     if "@" in base or (base == DEFAULT_BASE and settings.base_override()):
         return base
     with contextlib.suppress(EngineError), daemon.connect(timeout=20) as client:
@@ -80,7 +87,11 @@ def _can_be_had(client: docker.APIClient, base: str, *, remember: bool) -> bool:
 
 
 def _ask_registry(client: docker.APIClient, base: str, *, remember: bool) -> str | None:
-    """A refusal is remembered for a day, so that a run which needs nothing new uses no network."""
+    """Returns an image's digest from its registry, or None if the lookup fails.
+
+    With `remember`, a lookup that failed in the last day is not repeated, so that a run which needs nothing
+    new uses no network.
+    """
     refusal = settings.cache("unreachable") / digest([daemon.address(), base])
     if remember and refusal.exists() and time.time() - refusal.stat().st_mtime < _RETRY_AFTER:
         return None

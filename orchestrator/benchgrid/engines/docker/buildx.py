@@ -21,7 +21,10 @@ from benchgrid.images.lock import Image
 
 
 def build_image(image: Image, tag: str, base: str, labels: Mapping[str, str], build: Build) -> None:
-    """Mirrors and the CA go in as secrets, since build arguments can be read back from an image."""
+    """Builds an image on a base, and gives it a tag and labels.
+
+    Mirrors and the CA go in as secrets, since build arguments can be read back from an image.
+    """
     mirrors = "".join(f"{name}={value}\n" for name, value in settings.mirrors().items())
     with (
         locked(building.lease_file(BUILDING), shared=True, wait=build.cancel.sleep),
@@ -51,7 +54,10 @@ def build_image(image: Image, tag: str, base: str, labels: Mapping[str, str], bu
 
 @contextlib.contextmanager
 def command(build: Build) -> Iterator[list[str]]:
-    """The client's own buildx, or else one from conda-forge, which runs without a client."""
+    """Yields the command that runs buildx.
+
+    That is the Docker client's own plugin, or else one from conda-forge, which runs without a client.
+    """
     if (
         shutil.which("docker")
         and not subprocess.run(["docker", "buildx", "version"], capture_output=True).returncode

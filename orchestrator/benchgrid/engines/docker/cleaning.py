@@ -1,4 +1,4 @@
-"""What benchgrid has left on a Docker daemon."""
+"""Finds and removes what benchgrid has left on a Docker daemon."""
 
 import functools
 from collections.abc import Sequence
@@ -16,6 +16,7 @@ BUILDING = "docker-builds"
 
 
 def docker_items() -> list[Item]:
+    """Removes abandoned containers, and returns the images and the build cache that `clean` can remove."""
     client = daemon.connect()
     container.sweep(client)
     with daemon.asking("list its images"):
@@ -57,7 +58,10 @@ def _remove(client: docker.APIClient, tag: str) -> None:
 
 
 def _prune(client: docker.APIClient, ids: Sequence[str]) -> None:
-    """A record goes only after those that were built on it, so this takes several passes."""
+    """Removes records from BuildKit's cache.
+
+    A record can go only after those that were built on it, so this takes several passes.
+    """
     with daemon.asking("prune its build cache"):
         remaining = set(ids)
         while remaining:

@@ -27,6 +27,8 @@ _SHM_BYTES = 8 * 2**30
 
 
 class Container:
+    """The sandbox of one cell in a container, which benchgrid talks to over its standard streams."""
+
     root = "/work"
 
     def __init__(self, client: docker.APIClient, id: str, env: Mapping[str, str]) -> None:
@@ -47,14 +49,18 @@ class Container:
             self._client.start(self._id)
 
     def send(self, line: bytes) -> None:
-        with contextlib.suppress(OSError):  # Reading will say what happened.
+        with contextlib.suppress(OSError):  # The next read reports what went wrong.
             self._socket.sendall(line)
 
     def lines(self) -> Iterator[bytes]:
         return self._lines
 
     def interact(self, command: Sequence[str], env: Mapping[str, str], cwd: str) -> int:
-        """The client does the work of a terminal. Values that came from here stay off its command line."""
+        """Runs a command in the container on the user's terminal, and returns its exit status.
+
+        `docker exec` handles the terminal. Variables from this process's environment are passed by name, so
+        that their values stay off its command line.
+        """
         variables = [
             f"--env={name}" if os.environ.get(name) == v else f"--env={name}={v}" for name, v in env.items()
         ]
@@ -115,7 +121,10 @@ class Container:
 
 
 def create(client: docker.APIClient, image: str, command: Sequence[str], limits: Limits, gpu: Access) -> str:
-    """A container that ends, and is removed, when we stop listening to it, even if we are killed."""
+    """Creates a container, and returns its id.
+
+    It ends, and is removed, when we stop listening to it, even if we are killed.
+    """
     with daemon.asking("create the container"):
         host_config = client.create_host_config(
             auto_remove=True,
@@ -144,7 +153,7 @@ def create(client: docker.APIClient, image: str, command: Sequence[str], limits:
 
 
 def remove(client: docker.APIClient, id: str) -> None:
-    """Waits until it is gone, since the daemon may be removing it already."""
+    """Removes a container and waits until it is gone, since the daemon may be removing it already."""
     deadline = time.monotonic() + 20
     with contextlib.suppress(NotFound, ConnectionError, DockerException, OSError):
         while time.monotonic() < deadline:

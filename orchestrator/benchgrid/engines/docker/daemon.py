@@ -15,7 +15,7 @@ _DEFAULT_ADDRESS = "unix:///var/run/docker.sock"
 
 
 def address() -> str:
-    """Where the `docker` command would connect."""
+    """Returns the address that the `docker` command would connect to."""
     if given := os.environ.get("DOCKER_HOST"):
         return given
     with contextlib.suppress(DockerException, OSError, ValueError):
@@ -26,12 +26,13 @@ def address() -> str:
 
 
 def client_env() -> dict[str, str]:
-    """Sends Docker's own tools to the same daemon."""
+    """Returns an environment that sends Docker's own tools to the same daemon."""
     env = {name: value for name, value in os.environ.items() if name != "DOCKER_CONTEXT"}
     return {**env, "DOCKER_HOST": address()}
 
 
 def connect(timeout: int = 600) -> docker.APIClient:
+    """Returns a client of the daemon. Raises EngineError with a remedy if the daemon cannot be used."""
     try:
         # Asking for the version is the test of whether the daemon answers, so that gets a short wait.
         client = docker.from_env(environment=client_env(), timeout=10, use_ssh_client=True).api
@@ -46,7 +47,10 @@ def connect(timeout: int = 600) -> docker.APIClient:
 
 @contextlib.contextmanager
 def asking(what: str) -> Iterator[None]:
-    """Words the SDK's errors. Those of its HTTP library are all OSErrors."""
+    """Turns the SDK's errors in the block into an EngineError which says that Docker could not do `what`.
+
+    The errors of the SDK's HTTP library are all OSErrors.
+    """
     try:
         yield
     except APIError as error:

@@ -14,6 +14,8 @@ _CDI_KIND = "nvidia.com/gpu"
 
 @dataclass(frozen=True)
 class Access:
+    """The settings and the variables that give a container its GPUs."""
+
     host_config: Mapping[str, Any] = field(default_factory=dict)
     env: Mapping[str, str] = field(default_factory=dict)
 
@@ -23,7 +25,10 @@ NO_GPU = Access(env={"NVIDIA_VISIBLE_DEVICES": "void"})
 
 
 def gpu_attach_mode(info: Mapping[str, Any], is_podman: bool) -> str:
-    """Podman's API accepts the runtime and the plain request, and then attaches nothing."""
+    """Returns how a daemon attaches GPUs: `runtime`, `cdi` or `request`.
+
+    Podman always gets `cdi`, since its API accepts the other two and then attaches nothing.
+    """
     if is_podman:
         return "cdi"
     if "nvidia" in (info.get("Runtimes") or {}):
@@ -34,7 +39,7 @@ def gpu_attach_mode(info: Mapping[str, Any], is_podman: bool) -> str:
 
 
 def access(mode: str, gpu: Gpu | None) -> Access:
-    """With no GPU named, all of them."""
+    """Returns the settings that attach a GPU in this mode, or all the GPUs if none is named."""
     uuid, name = (gpu.uuid, f"{_CDI_KIND}={gpu.index}") if gpu else ("all", f"{_CDI_KIND}=all")
     if mode == "runtime":
         env = {"NVIDIA_VISIBLE_DEVICES": uuid, "NVIDIA_DRIVER_CAPABILITIES": "compute,utility"}

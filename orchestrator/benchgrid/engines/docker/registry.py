@@ -17,7 +17,7 @@ def pull(client: docker.APIClient, reference: str, cancel: Cancel) -> None:
 
 
 def fetch(client: docker.APIClient, registry: str, tag: str, cancel: Cancel) -> bool:
-    """Pulls an image that another machine has built, if one has."""
+    """Pulls an image that another machine has built. Returns False if the registry does not have it."""
     remote = f"{registry}/{tag}"
     try:
         pull(client, remote, cancel)
@@ -32,6 +32,7 @@ def fetch(client: docker.APIClient, registry: str, tag: str, cancel: Cancel) -> 
 
 
 def publish(client: docker.APIClient, registry: str, tag: str, cancel: Cancel) -> None:
+    """Pushes a local image to a registry, under the same tag."""
     remote = f"{registry}/{tag}"
     with daemon.asking(f"push {remote}"):
         _tag(client, tag, remote)
