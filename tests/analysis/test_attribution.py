@@ -67,7 +67,7 @@ def test_cells_that_did_not_run_or_were_untrue_are_no_evidence():
 
 
 def on(cuda, blas, failures, no_gpu=False):
-    return entry({"cuda": cuda, "blas": blas}, failures, stand_ins=("no-gpu",) * no_gpu)
+    return entry({"cuda": cuda, "blas": blas}, failures, stand_ins=("no-gpu",) if no_gpu else ())
 
 
 @pytest.mark.parametrize(
@@ -118,7 +118,7 @@ def test_a_flake_that_is_alike_everywhere_is_seldom_blamed_on_an_axis(matrix, ru
 def test_a_flake_on_one_value_is_attributed(matrix, runs):
     """Checks attribution with 100 runs in each cell, and with about 100 on the value in all."""
     found = [
-        blamed(MATRICES[matrix], lambda axes: 0.3 * (axes["cpu"] == "amd"), runs, seed)
+        blamed(MATRICES[matrix], lambda axes: 0.3 if axes["cpu"] == "amd" else 0.0, runs, seed)
         for seed in range(SEEDS)
     ]
     share = found.count(["cpu=amd"]) / SEEDS

@@ -62,7 +62,7 @@ def test_tests_that_fail_alike_are_grouped_and_the_widest_comes_first():
 
 def test_a_flake_in_one_cell_by_chance_is_not_attributed_and_its_rate_is_over_all_cells():
     cells = [
-        Cell(axes, repeats("t", 2 * (n == 0), 25), facts={"packages": {"x": str(n)}})
+        Cell(axes, repeats("t", 2 if n == 0 else 0, 25), facts={"packages": {"x": str(n)}})
         for n, axes in enumerate(CELLS)
     ]
     [finding] = findings(*cells)

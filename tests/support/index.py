@@ -48,7 +48,9 @@ class _Handler(http.server.BaseHTTPRequestHandler):
             index.outages -= 1
             return self._answer(503) if index.outages >= 0 else self._answer(200, index.files[name])
         links = [
-            _LINK.format(file, hashlib.sha256(data).hexdigest(), "data-yanked" * (file in index.yanked))
+            _LINK.format(
+                file, hashlib.sha256(data).hexdigest(), "data-yanked" if file in index.yanked else ""
+            )
             for file, data in index.files.items()
             if file.startswith(f"{name.replace('-', '_')}-")
         ]

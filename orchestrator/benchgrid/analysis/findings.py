@@ -61,14 +61,17 @@ class Finding:
     @property
     def title(self) -> str:
         count = len(self.tests)
-        return f"{count:,} test{'s' * (count > 1)} {_VERBS[self.pooled.outcome][count > 1]}{self._where()}"
+        singular, plural = _VERBS[self.pooled.outcome]
+        statement = f"tests {plural}" if count > 1 else f"test {singular}"
+        return f"{count:,} {statement}{self._where()}"
 
     def _where(self) -> str:
         failing, passing = len(self.failing), len(self.passing)
         if self.pooled.outcome is Outcome.FLAKY and passing and not self.explained_by:
             return f", seen in {failing} of {failing + passing} cells"  # It may be chance which ones.
         if self._names_one_cell:
-            return f"{' only' * bool(passing)} in {self.failing[0][0].label}"
+            label = self.failing[0][0].label
+            return f" only in {label}" if passing else f" in {label}"
         if self.explained_by:
             conditions = map(attribution.describe, self.explained_by[:_MOST_IN_TITLE])
             return f" when {', or equally when '.join(conditions)}"
@@ -102,7 +105,7 @@ class Finding:
         ]
         # Where a flaky test happened to fail is chance, unless a condition says otherwise.
         if versions and (self.explained_by or self.pooled.outcome is not Outcome.FLAKY):
-            more = f", and {len(versions) - _MOST_VERSIONS} more" * (len(versions) > _MOST_VERSIONS)
+            more = f", and {len(versions) - _MOST_VERSIONS} more" if len(versions) > _MOST_VERSIONS else ""
             remarks.append(f"Versions differ there too: {', '.join(versions[:_MOST_VERSIONS])}{more}.")
         if self.pooled.margin is not None and self.pooled.margin > 1:
             remarks.append(f"The error is {self.pooled.margin:.3g} times the tolerance.")

@@ -109,11 +109,12 @@ class Submission:
         rows = {
             row[0]: row[1:] for line in listing.splitlines() if len(row := line.strip().split("|", 3)) == 4
         }
-        return {
-            name: rows[id][0].lower() + f" ({rows[id][1]})" * (rows[id][1] != "None")
-            for name, id in self._ids.items()
-            if id in rows and rows[id][2] == self._name
-        }
+        states = {}
+        for name, id in self._ids.items():
+            if id in rows and rows[id][2] == self._name:
+                state, reason, _ = rows[id]
+                states[name] = state.lower() if reason == "None" else f"{state.lower()} ({reason})"
+        return states
 
     def _cancel(self) -> None:
         if ours := [self._ids[name] for name in self._states()]:

@@ -69,10 +69,9 @@ def _unfit_reason(cell: Cell, gpu: Gpu) -> str | None:
     driver = max(rule.driver for rule in rules)
     if int(gpu.driver.partition(".")[0]) < driver:
         return f"CUDA {cuda} needs driver {driver} or later; this machine has {gpu.driver}"
-    needs = {
-        f"CUDA {cuda}": max(rule.capability for rule in rules),
-        "TF32": 8.0 * (cell.values["precision"] == "tf32"),
-    }
+    needs = {f"CUDA {cuda}": max(rule.capability for rule in rules)}
+    if cell.values["precision"] == "tf32":
+        needs["TF32"] = 8.0
     for what, least in needs.items():
         if gpu.capability and gpu.capability < least:
             return f"{what} needs compute capability {least}; the {gpu.model} has {gpu.capability}"

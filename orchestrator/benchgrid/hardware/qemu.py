@@ -56,6 +56,6 @@ def find(cpu: str, host: Host) -> Emulator:
     binary = shutil.which(f"qemu-{machine}-static") or shutil.which(f"qemu-{machine}")
     libc = Path(f"/usr/{machine}-linux-gnu/lib") if foreign else None
     if not binary or (libc and not (libc / "libc.so.6").exists()):
-        packages = "qemu-user-static" + f" libc6-{debian}-cross" * foreign
+        packages = f"qemu-user-static libc6-{debian}-cross" if foreign else "qemu-user-static"
         raise NoEmulatorError(f"emulating {cpu} needs QEMU: apt-get install {packages}")
     return Emulator(Path(binary).resolve(), _MODELS[cpu], libc)

@@ -110,7 +110,8 @@ class Query:
                 held.append(spec)
                 break
             else:
-                held += [f"{package.name} =={package.version}"] * (package.name in roots)
+                if package.name in roots:
+                    held.append(f"{package.name} =={package.version}")
 
     def _solve(self, held: Sequence[str]) -> list[Solved]:
         try:

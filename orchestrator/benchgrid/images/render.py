@@ -42,7 +42,9 @@ def render(target: Target, lock: Lock, owner: str) -> Image:
     ]
     # The CUDA wheels are gigabytes. In a layer beneath the BLAS, one copy serves every value of `blas`.
     pypi_position = 1 if recipe.cuda != "none" and not recipe.conda else len(layers)
-    needs_git = any((package.url or "").startswith("git+") for package in lock.pypi)
+    apt = set(lock.file.apt)
+    if any((package.url or "").startswith("git+") for package in lock.pypi):
+        apt.add("git")
     dockerfile = template.render(
         name=target.name,
         base=lock.file.base,
@@ -53,7 +55,7 @@ def render(target: Target, lock: Lock, owner: str) -> Image:
         },
         lower_layers=layers[:pypi_position],
         upper_layers=layers[pypi_position:],
-        apt=sorted({*lock.file.apt, *["git"] * needs_git}),
+        apt=sorted(apt),
         pypi=_describe({package.name: package.version for package in lock.pypi}),
         env={name: value for rule in recipe.rules for name, value in rule.env.items()},
     )

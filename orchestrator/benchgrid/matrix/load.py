@@ -260,7 +260,8 @@ class _Reader:
             build_requirements=build,
             is_compiled=metadata.is_compiled,
         )
-        return project, Changes(pip=(*requirements, *build), apt=("build-essential",) * metadata.is_compiled)
+        apt = ("build-essential",) if metadata.is_compiled else ()
+        return project, Changes(pip=(*requirements, *build), apt=apt)
 
     def _read_indexes(self) -> tuple[Index, ...]:
         indexes, taken = [], set[str]()

@@ -40,8 +40,12 @@ def _check_size(text: str, problems: Problems) -> None:
     depth = values = 0
     with contextlib.suppress(yaml.YAMLError, ValueError, OverflowError):
         for event in yaml.parse(text, _FAST_LOADER):
-            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-            values += isinstance(event, yaml.NodeEvent)
+            if isinstance(event, yaml.CollectionStartEvent):
+                depth += 1
+            elif isinstance(event, yaml.CollectionEndEvent):
+                depth -= 1
+            if isinstance(event, yaml.NodeEvent):
+                values += 1
             if depth > MAX_DEPTH or values > MAX_VALUES:
                 line = event.start_mark.line + 1 if event.start_mark else 1
                 raise problems.fatal(line, TOO_DEEP if depth > MAX_DEPTH else TOO_MANY)

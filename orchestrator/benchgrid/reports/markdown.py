@@ -111,7 +111,8 @@ def _finding(finding: Finding) -> str:
 
 
 def _some(names: Sequence[str], most: int) -> str:
-    return ", ".join(map(code, names[:most])) + f" and {len(names) - most:,} more" * (len(names) > most)
+    listed = ", ".join(map(code, names[:most]))
+    return f"{listed} and {len(names) - most:,} more" if len(names) > most else listed
 
 
 def _text(text: str) -> str:

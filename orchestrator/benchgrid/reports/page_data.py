@@ -228,7 +228,9 @@ def _hints(matches: Sequence[Match]) -> list[list[str]]:
 
 
 def _about(cell: CellResult) -> list[list[str]]:
-    commit = (cell.origin.get("commit") or "")[:12] + " with changes" * bool(cell.origin.get("dirty"))
+    commit = (cell.origin.get("commit") or "")[:12]
+    if cell.origin.get("dirty"):
+        commit += " with changes"
     about = {
         "Engine": cell.engine,
         "Image": cell.origin.get("image"),

@@ -99,7 +99,7 @@ def _cells(page: Page, ran: Sequence[CellResult]) -> None:
     page.heading("Cells that ran")
     side = min(max(len(cell.label) for cell in ran) + 1, page.width // 2)
     for number, cell in enumerate(ran, 1):
-        name = clip(cell.label + "*" * bool(cell.stand_ins), side).ljust(side)
+        name = clip(f"{cell.label}*" if cell.stand_ins else cell.label, side).ljust(side)
         start = f"{number:3} {name} {compare.seconds(cell.seconds) if cell.seconds else '':>8}  "
         # A line may break after a comma, never between a count and its outcome.
         counts = tally(cell.counts).replace(" ", "_").replace(",_", ", ")
@@ -204,7 +204,7 @@ def _finding(page: Page, finding: Finding) -> None:
     else:
         page.quote(finding.pooled.message, 7)
     has_died = finding.pooled.outcome in DEATHS
-    last_words = "\n".join(finding.pooled.output.strip().splitlines()[-4:]) * has_died
+    last_words = "\n".join(finding.pooled.output.strip().splitlines()[-4:]) if has_died else ""
     page.quote(last_words, 4)
     if finding.passing and not finding.explained_by:
         page.paragraph(f"Seen in {some([cell.label for cell, _ in finding.failing])}.")

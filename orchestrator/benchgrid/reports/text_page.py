@@ -32,7 +32,8 @@ class Page:
         # One column is spare, since `inert` adds a space to a wrapped line that starts like a GitHub Actions
         # command.
         for number, line in enumerate(_wrap(inert(text), self.width - indent - 3, self._cuts_words)):
-            self.lines.append(Text(inert(" " * (indent + 2 * bool(number)) + line), style))
+            margin = " " * (indent if number == 0 else indent + 2)
+            self.lines.append(Text(inert(margin + line), style))
 
     def quote(self, text: str, most: int, indent: int = 2) -> None:
         """Adds up to `most` lines of text, such as a log, behind a bar."""

@@ -18,12 +18,13 @@ LETTERS = dict(zip(Outcome, "CMTFE~xX.s?", strict=True))
 
 
 def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def some(names: Sequence[str], most: int = 3) -> str:
     """Lists the first few names, and says how many more there are."""
-    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
+    listed = ", ".join(names[:most])
+    return f"{listed} and {len(names) - most:,} more" if len(names) > most else listed
 
 
 def stand_in(name: str) -> str:
@@ -67,7 +68,7 @@ def mark(cell: CellResult) -> str:
         Status.UNAVAILABLE: "-",
         Status.MISSING: "MISSING",
     }
-    return words[cell.status] + "*" * bool(cell.stand_ins)
+    return f"{words[cell.status]}*" if cell.stand_ins else words[cell.status]
 
 
 def by_reason(cells: Sequence[CellResult], status: Status) -> dict[str, list[CellResult]]:

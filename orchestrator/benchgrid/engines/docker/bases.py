@@ -44,7 +44,9 @@ def replacement(
     if stand_by:
         notify(f"{base} cannot be pulled, so images are built on {OWN_BASE}.")
         return OWN_BASE
-    remedy = f"`docker pull {base}`" + " or `benchgrid base`" * (base == DEFAULT_BASE)
+    remedy = f"`docker pull {base}`"
+    if base == DEFAULT_BASE:
+        remedy += " or `benchgrid base`"
     raise EngineError(f"the base image {base} cannot be pulled. For containers, run {remedy}.")
 
 

@@ -64,7 +64,7 @@ class Container:
         variables = [
             f"--env={name}" if os.environ.get(name) == v else f"--env={name}={v}" for name, v in env.items()
         ]
-        terminal = ["--tty"] * sys.stdin.isatty()
+        terminal = ["--tty"] if sys.stdin.isatty() else []
         client = ["docker", "exec", "--interactive", *terminal, f"--workdir={cwd}", *variables, self._id]
         return run_in_foreground([*client, *command], daemon.client_env())
 
