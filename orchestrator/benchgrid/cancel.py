@@ -12,7 +12,7 @@ from benchgrid.errors import CancelledError, UsageError
 
 # Runs a command, and kills its process group when our end of its standard input closes. The system
 # closes that even after `kill -9`, when no handler of ours can run.
-_TETHER = 'exec 3<&0; (read -r _ <&3; kill -s KILL 0) >/dev/null 2>&1 & exec "$@" </dev/null 3<&-'
+_KILL_WITH_PARENT = 'exec 3<&0; (read -r _ <&3; kill -s KILL 0) >/dev/null 2>&1 & exec "$@" </dev/null 3<&-'
 
 
 class Cancel:
@@ -83,7 +83,7 @@ def run_logged(
     """
     recent = ""
     with subprocess.Popen(
-        ["sh", "-c", _TETHER, "sh", *command],
+        ["sh", "-c", _KILL_WITH_PARENT, "sh", *command],
         env=env,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,

@@ -63,8 +63,8 @@ def download_env() -> dict[str, str]:
 
     It has this machine's network settings, and no variable that could change a solver's answer.
     """
-    swaying = ("UV_", "PIP_", "PYTHON", "CONDA", "VIRTUAL_ENV")
-    env = {name: value for name, value in os.environ.items() if not name.startswith(swaying)}
+    dropped_prefixes = ("UV_", "PIP_", "PYTHON", "CONDA", "VIRTUAL_ENV")
+    env = {name: value for name, value in os.environ.items() if not name.startswith(dropped_prefixes)}
     if bundle := ca_bundle():
         env["SSL_CERT_FILE"] = str(bundle)
     return env | mirrors() | {"UV_PYTHON_DOWNLOADS": "never", "UV_NO_CONFIG": "1"}
@@ -78,7 +78,7 @@ def redact(text: str) -> str:
 def _pypi_mirrors() -> Iterator[str | None]:
     yield from map(os.environ.get, ("PYPI_MIRROR", "UV_DEFAULT_INDEX", "UV_INDEX_URL", "PIP_INDEX_URL"))
     for file in (_config_home() / "uv/uv.toml", Path("/etc/uv/uv.toml")):
-        config = _parsed(file, tomllib.loads)
+        config = _read_config(file, tomllib.loads)
         yield from (index.get("url") for index in config.get("index", []) if index.get("default"))
         yield config.get("index-url")
     yield _pip_setting("index-url")
@@ -89,7 +89,7 @@ def _conda_mirrors() -> Iterator[str | None]:
     if alias := os.environ.get("CONDA_CHANNEL_ALIAS"):
         yield f"{alias.rstrip('/')}/conda-forge"
     for file in (os.environ.get("CONDARC", ""), "~/.mambarc", "~/.condarc", "/etc/conda/.condarc"):
-        config = _parsed(Path(os.path.expanduser(file)), yaml.safe_load)
+        config = _read_config(Path(os.path.expanduser(file)), yaml.safe_load)
         yield from (config.get("mirrored_channels") or {}).get("conda-forge", [])
         if alias := (config.get("custom_channels") or {}).get("conda-forge") or config.get("channel_alias"):
             yield f"{alias.rstrip('/')}/conda-forge"
@@ -109,7 +109,7 @@ def _config_home() -> Path:
     return Path(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"))
 
 
-def _parsed(file: Path, parse: Any) -> dict[str, Any]:
+def _read_config(file: Path, parse: Any) -> dict[str, Any]:
     """Reads another tool's configuration file.
 
     A missing or broken file counts as empty. If it is broken, that tool will say so.

@@ -21,8 +21,8 @@ FOLDED = re.compile(r"\[\.\.\. ([\d,]+) more lines like these \.\.\.\]")
 MISMATCH = "triton_autotuner.cc:816] Results do not match the reference."
 
 
-def ids_in(log, own=(), innocent=()):
-    return [match.id for match in signatures.find(log, signatures.known(own), innocent)]
+def ids_in(log, own=(), ignored_shapes=()):
+    return [match.id for match in signatures.find(log, signatures.known(own), ignored_shapes)]
 
 
 def difference(number):
@@ -35,14 +35,14 @@ def test_a_log_gives_exactly_its_kinds(log, ids):
 
 
 @pytest.mark.parametrize(
-    "dress",
+    "template",
     ["\x1b[1m\x1b[31mE   {}\x1b[0m\n", "2024-02-19T10:15:42.1234567Z {}\r\n", "[gw1] \t{}  \n"],
     ids=["colours", "timestamps", "worker"],
 )
-def test_what_surrounds_a_line_changes_nothing(dress):
+def test_what_surrounds_a_line_changes_nothing(template):
     for group in GROUPS.values():
         for log in group["logs"]:
-            assert set(ids_in("".join(map(dress.format, log.splitlines())))) == set(group["ids"]), log
+            assert set(ids_in("".join(map(template.format, log.splitlines())))) == set(group["ids"]), log
 
 
 def test_colours_inside_a_line_are_dropped():
@@ -94,7 +94,7 @@ def test_an_innocent_line_is_ignored_whatever_its_numbers():
     line = "W0{} xla_bridge.py:{}] a CUDA-enabled jaxlib is not installed. Falling back to cpu."
     log = line.format(219, 904) + "\nNot equal to tolerance"
     assert ids_in(log) == ["tolerance", "cpu-fallback"]
-    assert ids_in(log, innocent={shape_of(line.format(301, 77))}) == ["tolerance"]
+    assert ids_in(log, ignored_shapes={shape_of(line.format(301, 77))}) == ["tolerance"]
 
 
 def test_an_innocent_line_does_not_excuse_others_of_its_kind():

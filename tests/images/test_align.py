@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchgrid.images.align import borrowed, differences, groups, lowered, summarise
+from benchgrid.images.align import differences, groups, lower_versions, preferred_versions, summarise
 from benchgrid.images.lock import Pin
 from benchgrid.images.recipe import Recipe
 from benchgrid.images.targets import Target
@@ -32,12 +32,20 @@ def test_a_difference_is_summarised_by_label():
 )
 def test_what_is_meant_to_differ_is_left_alone(axis, package, asked):
     locked = old, new = image({axis: "12"}, {package: "1"}, **asked), image({axis: "13"}, {package: "2"})
-    assert (differences(locked), borrowed(new[0], [old]), lowered(*new, locked, [package])) == ([], {}, {})
+    assert (
+        differences(locked),
+        preferred_versions(new[0], [old]),
+        lower_versions(*new, locked, [package]),
+    ) == ([], {}, {})
 
 
 def test_images_of_different_dates_are_not_compared():
     locked = old, new = image({"v": "a"}, {"p": "1"}, as_of=date(2024, 1, 1)), image({"v": "b"}, {"p": "2"})
-    assert (differences(locked), borrowed(new[0], [old]), groups(locked)) == ([], {}, [["a"], ["b"]])
+    assert (differences(locked), preferred_versions(new[0], [old]), groups(locked)) == (
+        [],
+        {},
+        [["a"], ["b"]],
+    )
 
 
 def test_two_spellings_of_a_version_do_not_differ():
@@ -50,7 +58,7 @@ def test_two_spellings_of_a_version_do_not_differ():
 )
 def test_which_version_is_lower(low, high):
     group = one, other = image({"v": "a"}, {"p": low}), image({"v": "b"}, {"p": high})
-    assert (lowered(*one, group, ["p"]), lowered(*other, group, ["p"])) == ({}, {"p": Pin(low)})
+    assert (lower_versions(*one, group, ["p"]), lower_versions(*other, group, ["p"])) == ({}, {"p": Pin(low)})
 
 
 locks = st.dictionaries(
@@ -74,7 +82,7 @@ def test_each_version_is_borrowed_from_the_nearest_image_that_has_one(locked):
             (distance(target, t), n, pins[name]) for n, (t, pins) in enumerate(others) if name in pins
         ]:
             expected[name] = min(having)[2]
-    assert borrowed(target, locked) == expected
+    assert preferred_versions(target, locked) == expected
 
 
 @given(locks)
@@ -106,4 +114,4 @@ def test_lowering_brings_the_named_packages_to_their_lowest(locked, packages):
             name: Pin(min((theirs[name].version for _, theirs in locked if name in theirs), key=int))
             for name in packages & pins.keys()
         }
-        assert lowered(target, pins, locked, packages) == dict(lowest.items() - pins.items())
+        assert lower_versions(target, pins, locked, packages) == dict(lowest.items() - pins.items())

@@ -14,7 +14,7 @@ SCHEMA = json.loads((DOCS / "matrix.schema.json").read_text())
 EXAMPLES = re.findall(r"```yaml\n(.*?)```", REFERENCE, re.DOTALL)
 
 
-def complaints(text):
+def schema_errors(text):
     """Returns the schema's errors for a matrix.
 
     It reads the YAML as an editor does: by the ordinary rules, into the types that JSON has.
@@ -29,7 +29,7 @@ def test_the_schema_is_current():
 
 
 def test_the_schema_accepts_the_shipped_matrix(repository):
-    assert complaints((repository / "matrix.yaml").read_text()) == []
+    assert schema_errors((repository / "matrix.yaml").read_text()) == []
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=range(len(EXAMPLES)))
@@ -37,7 +37,7 @@ def test_an_example_loads_and_fits_the_schema(folder, example):
     folder.write("requirements.txt", "six")
     folder.write("tests/models/test_a.py", "")
     matrix = folder.load(example)
-    assert (matrix.warnings, complaints(example)) == ((), [])
+    assert (matrix.warnings, schema_errors(example)) == ((), [])
     if stated := re.search(r"# Cells: (.*)", example):
         assert [cell.name for cell in matrix.cells] == stated[1].split(", ")
 
@@ -54,7 +54,7 @@ def test_an_example_loads_and_fits_the_schema(folder, example):
 )
 def test_the_schema_accepts_shorthands(folder, text):
     assert folder.load(text).cells
-    assert complaints(folder.file.read_text()) == []
+    assert schema_errors(folder.file.read_text()) == []
 
 
 @pytest.mark.parametrize(
@@ -68,7 +68,7 @@ def test_the_schema_accepts_shorthands(folder, text):
     ],
 )
 def test_the_schema_rejects_a_misspelt_key(text):
-    assert complaints(text)
+    assert schema_errors(text)
 
 
 def test_the_reference_names_every_key_value_and_limit():

@@ -12,7 +12,7 @@ Condition = Mapping[str, Sequence[str]]
 CellResults = Sequence[tuple[CellResult, Result]]
 
 # The rate of false alarms to aim for. It is half of the 5% that is promised, to leave room to spare.
-_FALSE_ALARMS = 0.025
+_FALSE_ALARM_RATE = 0.025
 _MOST_CONDITIONS = 4
 
 
@@ -41,28 +41,30 @@ def evidence(results: CellResults) -> CellResults:
 def explain(results: CellResults) -> list[Condition]:
     """Returns all the shortest conditions that match every failing cell and no passing one."""
     is_flaky = any(result.outcome is Outcome.FLAKY for _, result in results)
-    varied = _varied(results)
+    varied = _varying_axes(results)
     searched = 0
     for size in range(1, min(len(varied), _MOST_CONDITIONS) + 1):
         found = []
         for axes in itertools.combinations(varied, size):
             searched += math.prod(2 ** min(len(varied[axis]), 30) - 2 for axis in axes)
-            if condition := _separate({axis: varied[axis] for axis in axes}, results):
+            if condition := _separating_condition({axis: varied[axis] for axis in axes}, results):
                 found.append(condition)
         if found and is_flaky:
             # Each condition was picked to fit the failures, so the threshold is divided by the number of
             # conditions that were tried (Bonferroni's correction).
             return [
-                condition for condition in found if _chance(condition, results) < _FALSE_ALARMS / searched
+                condition
+                for condition in found
+                if _p_value(condition, results) < _FALSE_ALARM_RATE / searched
             ]
         if found:
             return found
     return []
 
 
-def _separate(choices: Condition, results: CellResults) -> Condition | None:
+def _separating_condition(choices: Condition, results: CellResults) -> Condition | None:
     """Returns the narrowest condition on these axes that matches every failure, unless it matches a pass."""
-    usable = _about(choices, results)
+    usable = _evidence_about(choices, results)
     failing = [cell for cell, result in usable if result.outcome in FAILING]
     passing = [cell for cell, result in usable if result.outcome in PASSING]
     condition = {}
@@ -80,11 +82,11 @@ def _separate(choices: Condition, results: CellResults) -> Condition | None:
 
 def excesses(results: CellResults) -> list[Excess]:
     """Returns the values on which a flaky test fails more often than chance allows."""
-    pairs = [(axis, value) for axis, values in _varied(results).items() for value in values]
+    pairs = [(axis, value) for axis, values in _varying_axes(results).items() for value in values]
     return [
-        Excess(axis, value, *_split({axis: [value]}, results))
+        Excess(axis, value, *_split_totals({axis: [value]}, results))
         for axis, value in pairs
-        if _chance({axis: [value]}, results) < _FALSE_ALARMS / len(pairs)
+        if _p_value({axis: [value]}, results) < _FALSE_ALARM_RATE / len(pairs)
     ]
 
 
@@ -106,7 +108,7 @@ def describe(condition: Condition) -> str:
     return " and ".join(f"{axis}={'|'.join(values)}" for axis, values in condition.items())
 
 
-def _varied(results: CellResults) -> dict[str, list[str]]:
+def _varying_axes(results: CellResults) -> dict[str, list[str]]:
     axes = dict.fromkeys(axis for cell, _ in results for axis in (*cell.axes, *cell.values))
     values = {axis: list(dict.fromkeys(cell.values.get(axis) for cell, _ in results)) for axis in axes}
     return {
@@ -114,7 +116,7 @@ def _varied(results: CellResults) -> dict[str, list[str]]:
     }
 
 
-def _about(axes: Iterable[str], results: CellResults) -> CellResults:
+def _evidence_about(axes: Iterable[str], results: CellResults) -> CellResults:
     """Returns the results that are evidence about these axes.
 
     A CUDA image that ran on the CPU says nothing about CUDA or the GPU.
@@ -128,9 +130,9 @@ def _matches(condition: Condition, cell: CellResult) -> bool:
     return all(cell.values.get(axis) in values for axis, values in condition.items())
 
 
-def _split(condition: Condition, results: CellResults) -> tuple[tuple[int, int], tuple[int, int]]:
+def _split_totals(condition: Condition, results: CellResults) -> tuple[tuple[int, int], tuple[int, int]]:
     """Returns the counts of failures and runs, first inside the condition and then outside it."""
-    results = _about(condition, results)
+    results = _evidence_about(condition, results)
     inside = [result for cell, result in results if _matches(condition, cell)]
     outside = [result for cell, result in results if not _matches(condition, cell)]
     return _totals(inside), _totals(outside)
@@ -140,6 +142,6 @@ def _totals(results: Sequence[Result]) -> tuple[int, int]:
     return sum(result.failures for result in results), sum(result.runs for result in results)
 
 
-def _chance(condition: Condition, results: CellResults) -> float:
-    inside, outside = _split(condition, results)
+def _p_value(condition: Condition, results: CellResults) -> float:
+    inside, outside = _split_totals(condition, results)
     return rates.chance_of_excess(*inside, *outside)

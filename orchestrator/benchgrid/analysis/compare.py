@@ -68,13 +68,13 @@ def has_new_failure(cells: Sequence[CellChange]) -> bool:
 
 
 def _changes(old: CellResult, new: CellResult) -> Iterator[ResultChange]:
-    is_timed = not old.stand_ins and not new.stand_ins and _hardware(old) == _hardware(new)
+    can_compare_times = not old.stand_ins and not new.stand_ins and _hardware(old) == _hardware(new)
     for test, now in new.items():
         then = old.get(test)
         if then and then.outcome in PASSING and now.outcome in PASSING:
             if growth := _growth(then.margin, now.margin):
                 yield ResultChange("margin grown", test, growth)
-            if is_timed and (slowdown := _slowdown(then, now)):
+            if can_compare_times and (slowdown := _slowdown(then, now)):
                 yield ResultChange("slower", test, slowdown)
         elif change := _outcome_change(test, then.outcome if then else None, now):
             yield change

@@ -98,7 +98,7 @@ class Finding:
             remarks += [f"Or equally when {attribution.describe(condition)}." for condition in others]
             remarks.append("This matrix cannot tell those apart.")
         if self.pooled.outcome is Outcome.FLAKY:
-            remarks += self._rates(evidence)
+            remarks += self._rate_remarks(evidence)
         versions = [
             f"{name} {'|'.join(failing)} against {'|'.join(passing)}"
             for name, failing, passing in attribution.versions_alongside(evidence)
@@ -113,11 +113,13 @@ class Finding:
                 remarks[-1] += f" Where it passes, it is up to {used:.3g}."
         if stand_ins := sorted({name for cell, _ in evidence or self.failing for name in cell.stand_ins}):
             remarks.append(f"Some of this evidence is from stand-ins: {', '.join(stand_ins)}.")
-        if untrue := [cell.label for cell, _ in self.failing if not cell.is_true]:
-            remarks.append(f"Not confirmed to be as claimed, and so no evidence: {', '.join(untrue[:3])}.")
+        if unconfirmed := [cell.label for cell, _ in self.failing if not cell.is_true]:
+            remarks.append(
+                f"Not confirmed to be as claimed, and so no evidence: {', '.join(unconfirmed[:3])}."
+            )
         return remarks
 
-    def _rates(self, evidence: CellResults) -> list[str]:
+    def _rate_remarks(self, evidence: CellResults) -> list[str]:
         """Returns sentences on how often a flaky test fails.
 
         It pools all the cells that the evidence cannot tell apart, since a rate over only those that happened
@@ -166,12 +168,12 @@ def rerun_start(cell: CellResult, suite: str | None, repeat: int = 1) -> str:
     words = list(cell.rerun or ["benchgrid", "single", cell.name, "--"])
     # Under nox there is an earlier `--` too.
     end = max((place for place, word in enumerate(words) if word == "--"), default=len(words))
-    ours, pytests = words[:end], words[end + 1 :]
-    if suite and len(cell.results) > 1 and "--suite" not in ours:
-        ours += ["--suite", suite]
-    if repeat > 1 and "--repeat" not in ours:
-        ours += ["--repeat", str(repeat)]
-    return shlex.join([*ours, "--", *pytests])
+    benchgrid_words, pytest_options = words[:end], words[end + 1 :]
+    if suite and len(cell.results) > 1 and "--suite" not in benchgrid_words:
+        benchgrid_words += ["--suite", suite]
+    if repeat > 1 and "--repeat" not in benchgrid_words:
+        benchgrid_words += ["--repeat", str(repeat)]
+    return shlex.join([*benchgrid_words, "--", *pytest_options])
 
 
 class Analysis:
@@ -208,9 +210,9 @@ class Analysis:
             self.explained_by[test] = self._explain(attribution.evidence(results))
             for cell, matches in self._hints.for_test(test.suite, results):
                 self.signatures[cell.label, test] = matches
-            groups[_likeness(test, results), repr(self.explained_by[test])].append((test, results))
+            groups[_grouping_key(test, results), repr(self.explained_by[test])].append((test, results))
         findings = [self._finding([test for test, _ in group], group[0][1]) for group in groups.values()]
-        return sorted(findings, key=_urgency)
+        return sorted(findings, key=_sort_key)
 
     def _finding(self, tests: Sequence[TestKey], results: CellResults) -> Finding:
         matches: dict[str, Match] = {}
@@ -231,7 +233,7 @@ def tally(counts: Counter[Outcome]) -> str:
     return ", ".join(f"{counts[outcome]:,} {outcome}" for outcome in Outcome if counts[outcome])
 
 
-def _likeness(test: TestKey, results: CellResults) -> Hashable:
+def _grouping_key(test: TestKey, results: CellResults) -> Hashable:
     """Returns a key that is equal for tests that fail in the same cells, with the same words."""
     failing = [(cell, result) for cell, result in results if result.outcome in FAILING]
     if any(result.outcome is Outcome.FLAKY for _, result in failing):
@@ -240,7 +242,7 @@ def _likeness(test: TestKey, results: CellResults) -> Hashable:
     return tuple((cell.label, result.outcome) for cell, result in failing), shapes
 
 
-def _urgency(finding: Finding) -> tuple[int, ...]:
+def _sort_key(finding: Finding) -> tuple[int, ...]:
     """Returns a sort key that puts flaky tests last, and otherwise the widest and then the worst first."""
     worst = min(list(Outcome).index(result.outcome) for _, result in finding.failing)
     is_flaky = any(result.outcome is Outcome.FLAKY for _, result in finding.failing)

@@ -20,7 +20,7 @@ class Hints:
             part for signature in self._known for pair in signature.with_context for part in pair
         ]
         # These are cached, since thousands of failures share most of their lines.
-        self._is_suspect = functools.cache(self._matches_a_pattern)
+        self._is_candidate = functools.cache(self._matches_a_pattern)
         self._find = functools.cache(self._find_in)
 
     def for_cell(self, cell: CellResult) -> Sequence[Match]:
@@ -30,20 +30,22 @@ class Hints:
     def for_test(self, suite: str, results: CellResults) -> Iterator[tuple[CellResult, Sequence[Match]]]:
         """Yields each cell where the test failed, with the signatures that match there."""
         passes = [(cell, result) for cell, result in results if result.outcome in PASSING]
-        calm = {result.output for _, result in passes} | {cell.preambles.get(suite, "") for cell, _ in passes}
-        innocent = frozenset(map(shape_of, self._suspects(calm)))
+        passing_output = {result.output for _, result in passes} | {
+            cell.preambles.get(suite, "") for cell, _ in passes
+        }
+        ignored_shapes = frozenset(map(shape_of, self._candidate_lines(passing_output)))
         for cell, result in results:
             if result.outcome not in FAILING:
                 continue
             # Skip the test's source, which pytest quotes and which may only expect a message. pytest's own
             # lines start with E.
             raised = [line for line in result.details.splitlines() if not line.startswith(("    ", ">   "))]
-            printed = self._suspects([result.output, cell.preambles.get(suite, "")])
+            printed = self._candidate_lines([result.output, cell.preambles.get(suite, "")])
             lines = [
-                *self._suspects([result.message, "\n".join(raised), *result.notes]),
+                *self._candidate_lines([result.message, "\n".join(raised), *result.notes]),
                 *(line for line in printed if shape_of(line) not in self._printed_by_passing_cells),
             ]
-            yield cell, self._find("\n".join(lines), innocent)
+            yield cell, self._find("\n".join(lines), ignored_shapes)
 
     @functools.cached_property
     def _printed_by_passing_cells(self) -> set[str]:
@@ -58,11 +60,11 @@ class Hints:
                 texts.update(result.output for suite in cell.results.values() for result in suite.values())
         return {shape_of(line) for text in texts for line in signatures.lines_of(text)}
 
-    def _suspects(self, texts: Iterable[str]) -> list[str]:
-        return [line for text in texts for line in signatures.lines_of(text) if self._is_suspect(line)]
+    def _candidate_lines(self, texts: Iterable[str]) -> list[str]:
+        return [line for text in texts for line in signatures.lines_of(text) if self._is_candidate(line)]
 
     def _matches_a_pattern(self, line: str) -> bool:
         return any(pattern.search(line) for pattern in self._patterns)
 
-    def _find_in(self, log: str, innocent: frozenset[str]) -> Sequence[Match]:
-        return signatures.find(log, self._known, innocent)
+    def _find_in(self, log: str, ignored_shapes: frozenset[str]) -> Sequence[Match]:
+        return signatures.find(log, self._known, ignored_shapes)

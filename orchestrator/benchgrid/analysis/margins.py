@@ -64,18 +64,22 @@ def suggest(worst: Comparison) -> tuple[float, float] | None:
     if worst.margin <= NEAR or not _may_be_rounding(worst):
         return None
     # An element near zero can call for an rtol so large that it would hide real errors in the others.
-    if worst.margin > 1 and worst.rtol * worst.margin > _loosest(worst.dtype):
+    if worst.margin > 1 and worst.rtol * worst.margin > _loosest_tolerance(worst.dtype):
         return None
     return _round_up(worst.rtol * worst.margin * HEADROOM), _round_up(worst.atol * worst.margin * HEADROOM)
 
 
 def _may_be_rounding(worst: Comparison) -> bool:
     # A test that passes has stated what precision it expects, whatever its dtype.
-    limit = _ROUNDING.get(worst.dtype, _ROUNDING_OTHERWISE) if worst.severity > 1 else _loosest(worst.dtype)
+    limit = (
+        _ROUNDING.get(worst.dtype, _ROUNDING_OTHERWISE)
+        if worst.severity > 1
+        else _loosest_tolerance(worst.dtype)
+    )
     return worst.error is not None and worst.error <= limit
 
 
-def _loosest(dtype: str) -> float:
+def _loosest_tolerance(dtype: str) -> float:
     return max(_ROUNDING.get(dtype, 0), _ROUNDING_OTHERWISE)
 
 

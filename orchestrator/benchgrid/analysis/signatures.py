@@ -76,15 +76,15 @@ def known(own: Iterable[Mapping[str, Any]] = ()) -> list[Signature]:
     return [*signatures.values(), *(signature for signature in built_in() if signature.id not in signatures)]
 
 
-def find(log: str, signatures: Iterable[Signature], innocent: Collection[str] = ()) -> list[Match]:
+def find(log: str, signatures: Iterable[Signature], ignored_shapes: Collection[str] = ()) -> list[Match]:
     """Returns a match for each signature that is found in a log.
 
-    `innocent` holds the shapes of lines to ignore, which are known to appear when all is well.
+    `ignored_shapes` holds the shapes of lines to ignore, which are known to appear when all is well.
     """
     lines = lines_of(log)
     matches = []
     for signature in signatures:
-        found = [line for line in signature.lines_in(lines) if shape_of(line) not in innocent]
+        found = [line for line in signature.lines_in(lines) if shape_of(line) not in ignored_shapes]
         if found:
             matches.append(Match(signature.id, len(found), found[0], signature.cause, signature.remedy))
     return matches

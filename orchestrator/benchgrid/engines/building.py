@@ -15,7 +15,7 @@ from benchgrid.errors import EngineError, tail
 from benchgrid.files import locked
 from benchgrid.images.lock import Image
 
-_PAUSES = (2, 8)
+_RETRY_DELAYS = (2, 8)
 _TRANSIENT_ERROR = re.compile(
     r"timed out|connection (reset|refused|closed|aborted)|temporary failure|dns error|unexpected eof"
     r"|error (sending request|decoding response)|\b50[234] \w|server error|429 Too Many|incomplete message"
@@ -77,16 +77,16 @@ def run_step(what: str, command: Sequence[str | Path], env: Mapping[str, str], b
 
     Raises EngineError with the likely cause and the end of the log.
     """
-    for pause in (*_PAUSES, None):
+    for delay in (*_RETRY_DELAYS, None):
         status, output = run_logged(command, env, build.log, build.cancel)
         if not status:
             return
         ending = tail(output)
         cause = next((text for pattern, text in _CAUSES.items() if re.search(pattern, ending, re.I)), None)
-        if pause is None or cause != _CAUSES[_TRANSIENT_ERROR.pattern]:
+        if delay is None or cause != _CAUSES[_TRANSIENT_ERROR.pattern]:
             raise EngineError(f"{what} failed{f': {cause}' if cause else ''}. The log ends:\n{ending}")
         build.announce("retrying after a network fault")
-        build.cancel.sleep(pause)
+        build.cancel.sleep(delay)
 
 
 def install_step(

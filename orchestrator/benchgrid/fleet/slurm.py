@@ -16,9 +16,9 @@ from benchgrid.files import write_atomically
 from benchgrid.fleet.plan import PlannedJob
 from benchgrid.matrix.cell import Cell, Matrix, Runner
 
-_IDS = "slurm.json"
-_LONGEST_PAUSE = 30
-_PATIENCE = 30
+_IDS_FILE = "slurm.json"
+_LONGEST_POLL_INTERVAL = 30
+_CANCEL_TIMEOUT = 30
 
 
 class SlurmError(BenchgridError):
@@ -35,7 +35,7 @@ class Submission:
 
     def __init__(self, matrix: Matrix, folder: Path, notify: Callable[[str], None]) -> None:
         self._matrix, self._folder, self._notify = matrix, folder.absolute(), notify
-        known = folder / _IDS
+        known = folder / _IDS_FILE
         self._ids: dict[str, str] = json.loads(known.read_text()) if known.exists() else {}
         self._name = f"benchgrid-{self._folder.name}"
 
@@ -75,16 +75,16 @@ class Submission:
         # With exec, Slurm's SIGTERM reaches benchgrid, which then records what was not run.
         script = f"#!/bin/sh\nexec {shlex.join(command)}\n"
         try:
-            self._ids[job.name] = _ask(["sbatch", *options], script).strip().partition(";")[0]
+            self._ids[job.name] = _run_command(["sbatch", *options], script).strip().partition(";")[0]
         except SlurmError as error:
             self._notify(f"{job.name} was not submitted: {error}")
             return
-        write_atomically(self._folder / _IDS, json.dumps(self._ids))
+        write_atomically(self._folder / _IDS_FILE, json.dumps(self._ids))
         self._notify(f"{job.name}: submitted as job {self._ids[job.name]}")
 
     def _follow(self) -> None:
         known: dict[str, str] = {}
-        pause = 0.5
+        interval = 0.5
         while True:
             try:
                 states = self._states()
@@ -97,15 +97,15 @@ class Submission:
                         self._notify(f"{name}: {states.get(name, 'ended')}")
                 if not (known := states):
                     return
-            time.sleep(pause)
-            pause = min(pause * 1.2, _LONGEST_PAUSE)
+            time.sleep(interval)
+            interval = min(interval * 1.2, _LONGEST_POLL_INTERVAL)
 
     def _states(self) -> dict[str, str]:
         """Returns the state of each of our jobs that is still in the queue, by name.
 
         Slurm's name for the job must match too, since an id could have passed to another job.
         """
-        listing = _ask(["squeue", "--noheader", f"--user={os.getuid()}", "--format=%i|%T|%r|%j"])
+        listing = _run_command(["squeue", "--noheader", f"--user={os.getuid()}", "--format=%i|%T|%r|%j"])
         rows = {
             row[0]: row[1:] for line in listing.splitlines() if len(row := line.strip().split("|", 3)) == 4
         }
@@ -119,8 +119,8 @@ class Submission:
     def _cancel(self) -> None:
         if ours := [self._ids[name] for name in self._states()]:
             self._notify(f"Cancelling jobs {', '.join(ours)}.")
-            _ask(["scancel", *ours])
-        deadline = time.monotonic() + _PATIENCE
+            _run_command(["scancel", *ours])
+        deadline = time.monotonic() + _CANCEL_TIMEOUT
         with contextlib.suppress(KeyboardInterrupt):
             while self._states() and time.monotonic() < deadline:
                 time.sleep(0.5)
@@ -139,7 +139,7 @@ def _resources(runner: Runner, cells: Sequence[Cell]) -> list[str]:
     return [*options, *own]
 
 
-def _ask(command: Sequence[str], script: str = "") -> str:
+def _run_command(command: Sequence[str], script: str = "") -> str:
     # In a session of its own, Ctrl-C cannot cut sbatch off between submitting a job and naming it.
     done = subprocess.run(command, input=script, capture_output=True, text=True, start_new_session=True)
     if done.returncode:

@@ -58,10 +58,10 @@ def _gpus(cell: Cell, host: Host, allowed: frozenset[str]) -> tuple[Gpu, ...]:
         raise _UnfitError(
             f"needs {'an NVIDIA GPU' if model == 'any' else f'the GPU {model}'}; this machine has {present}"
         )
-    faults = {gpu: _unfit_reason(cell, gpu) for gpu in candidates}
-    if all(faults.values()):
-        raise _UnfitError(faults[candidates[0]])
-    return tuple(gpu for gpu in candidates if not faults[gpu])
+    reasons = {gpu: _unfit_reason(cell, gpu) for gpu in candidates}
+    if all(reasons.values()):
+        raise _UnfitError(reasons[candidates[0]])
+    return tuple(gpu for gpu in candidates if not reasons[gpu])
 
 
 def _unfit_reason(cell: Cell, gpu: Gpu) -> str | None:

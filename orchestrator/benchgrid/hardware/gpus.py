@@ -42,8 +42,8 @@ def is_model(model: str, value: str) -> bool:
 
     `a100` fits `NVIDIA A100-SXM4-40GB`, but `a10` does not, and nor does `100`.
     """
-    loosely = r"[\W_]*".join(re.sub(r"[\W_]", "", value))
-    return bool(re.search(rf"(?<!\d){loosely}(?!\d)", model, re.IGNORECASE))
+    pattern = r"[\W_]*".join(re.sub(r"[\W_]", "", value))
+    return bool(re.search(rf"(?<!\d){pattern}(?!\d)", model, re.IGNORECASE))
 
 
 def find(ask: Callable[[Sequence[str]], str], visible: str | None) -> tuple[Gpu, ...]:
@@ -91,14 +91,14 @@ def find(ask: Callable[[Sequence[str]], str], visible: str | None) -> tuple[Gpu,
 def find_here() -> tuple[Gpu, ...]:
     """Returns this machine's visible GPUs. Raises BrokenGpuError if it has one that cannot be queried."""
     try:
-        return find(_ask_here, os.environ.get("CUDA_VISIBLE_DEVICES"))
+        return find(_run_nvidia_smi, os.environ.get("CUDA_VISIBLE_DEVICES"))
     except FileNotFoundError:
         if any(Path("/dev").glob("nvidia[0-9]*")):
             raise BrokenGpuError("this machine has an NVIDIA device, but no nvidia-smi on the PATH") from None
         return ()
 
 
-def _ask_here(arguments: Sequence[str]) -> str:
+def _run_nvidia_smi(arguments: Sequence[str]) -> str:
     try:
         done = subprocess.run(["nvidia-smi", *arguments], capture_output=True, text=True, timeout=30)
     except (subprocess.TimeoutExpired, PermissionError) as error:

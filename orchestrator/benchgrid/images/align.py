@@ -30,7 +30,7 @@ class Difference:
         return self.package, self.sides[0][0].name, self.sides[1][0].name
 
 
-def borrowed(target: Target, locked: Sequence[Locked]) -> dict[str, Pin]:
+def preferred_versions(target: Target, locked: Sequence[Locked]) -> dict[str, Pin]:
     """Returns the versions that an image should prefer, each from the nearest other image that has one.
 
     Packages that are meant to differ between two images are left out, as are images with another `as_of`.
@@ -47,7 +47,11 @@ def differences(locked: Sequence[Locked]) -> list[Difference]:
     """Returns the unintended differences in version between images that are one axis apart."""
     found = []
     for axis, (one, ours), (other, theirs) in _neighbours(locked):
-        unequal = [n for n in ours if n in theirs and _order(ours[n].version) != _order(theirs[n].version)]
+        unequal = [
+            n
+            for n in ours
+            if n in theirs and _version_key(ours[n].version) != _version_key(theirs[n].version)
+        ]
         found += [
             Difference(axis, name, ((one, ours[name].version), (other, theirs[name].version)))
             for name in _comparable(one, other, unequal)
@@ -66,12 +70,14 @@ def groups(locked: Sequence[Locked]) -> list[list[str]]:
     return list({id(group): group for group in group_of.values()}.values())
 
 
-def lowered(target: Target, pins: Pins, group: Sequence[Locked], packages: Collection[str]) -> dict[str, Pin]:
+def lower_versions(
+    target: Target, pins: Pins, group: Sequence[Locked], packages: Collection[str]
+) -> dict[str, Pin]:
     """Returns the group's lowest version of each of `packages`, where that is lower than this image's."""
     lowest: dict[str, Pin] = {}
     for other, theirs in group:
         for name in _comparable(target, other, [n for n in packages if n in pins and n in theirs]):
-            if _order(theirs[name].version) < _order(lowest.get(name, pins[name]).version):
+            if _version_key(theirs[name].version) < _version_key(lowest.get(name, pins[name]).version):
                 lowest[name] = theirs[name]
     return lowest
 
@@ -121,7 +127,7 @@ def _comparable(one: Target, other: Target, names: Sequence[str]) -> list[str]:
     ]
 
 
-def _order(version: str) -> tuple[Version, str]:
+def _version_key(version: str) -> tuple[Version, str]:
     try:
         return Version(version), ""
     except InvalidVersion:

@@ -18,7 +18,7 @@ from benchgrid.images.lock import CondaPackage, Pins
 from benchgrid.matrix.requirements import conda_name
 
 # The glibc of RHEL 8 and Debian 10, so that the local engine can install a lock on a cluster.
-_SYSTEM = {"__glibc": "2.28", "__linux": "4.18", "__unix": "0"}
+_VIRTUAL_PACKAGES = {"__glibc": "2.28", "__linux": "4.18", "__unix": "0"}
 
 _PYPI_NAMES = {
     "brotli-python": "brotli",
@@ -34,12 +34,12 @@ _PYPI_NAMES = {
     "pytorch": "torch",
 }
 _CONDA_NAMES = {pypi: conda for conda, pypi in _PYPI_NAMES.items()}
-_UNREACHABLE = (exceptions.GatewayError, exceptions.FetchRepoDataError, exceptions.InvalidChannelError)
+_NETWORK_ERRORS = (exceptions.GatewayError, exceptions.FetchRepoDataError, exceptions.InvalidChannelError)
 _INTERPRETER = {"python", "cpython", "libpython", "python_abi", "python-gil"}
 
 
 @dataclass(frozen=True)
-class Solved:
+class CondaSolved:
     """A package in a conda solution, and the names of its dependencies."""
 
     package: CondaPackage
@@ -55,7 +55,7 @@ def names_for(pypi_name: str) -> set[str]:
     return {_CONDA_NAMES.get(pypi_name, pypi_name), pypi_name.replace("-", "_")}
 
 
-def closure(solution: Iterable[Solved], roots: Iterable[str]) -> set[str]:
+def closure(solution: Iterable[CondaSolved], roots: Iterable[str]) -> set[str]:
     """Returns the names of the roots and of all that they depend on, directly or not."""
     depends = {solved.package.name: solved.depends for solved in solution}
     reached, pending = set[str](), list(roots)
@@ -75,7 +75,7 @@ class Query:
     constraints: Sequence[str] = ()
     cutoff: datetime | None = None
 
-    def solve(self, preferred: Pins | None = None) -> list[Solved]:
+    def solve(self, preferred: Pins | None = None) -> list[CondaSolved]:
         """Solves the query, holding each package to its preferred build or version where the rest allow it.
 
         The packages that were asked for are fixed first, so that a preference for one of their dependencies
@@ -99,12 +99,12 @@ class Query:
             if not (pin := preferred.get(package.pypi or package.name)):
                 continue
             version = f"{package.name} =={pin.version}"
-            for spec, met in [
+            for spec, is_satisfied in [
                 *([(f"{version} {pin.build}", pin == (package.version, package.build))] if pin.build else []),
                 (version, pin.version == package.version),
             ]:
                 try:
-                    solution = solution if met else self._solve([*held, spec])
+                    solution = solution if is_satisfied else self._solve([*held, spec])
                 except UnsolvableError:
                     continue
                 held.append(spec)
@@ -113,14 +113,14 @@ class Query:
                 if package.name in roots:
                     held.append(f"{package.name} =={package.version}")
 
-    def _solve(self, held: Sequence[str]) -> list[Solved]:
+    def _solve(self, held: Sequence[str]) -> list[CondaSolved]:
         try:
             records = asyncio.run(self._records(held))
         except (exceptions.SolverError, exceptions.InvalidMatchSpecError) as error:
             raise UnsolvableError(f"conda-forge has no solution:\n{_shorten(str(error))}") from error
-        except _UNREACHABLE as error:
-            raise _unreachable(error) from error
-        return sorted(map(_solved, records), key=lambda solved: solved.package.name)
+        except _NETWORK_ERRORS as error:
+            raise _network_error(error) from error
+        return sorted(map(_from_record, records), key=lambda solved: solved.package.name)
 
     async def _records(self, held: Sequence[str]) -> list[rattler.RepoDataRecord]:
         channels, platforms, gateway = _channels(), _subdirs(self.platform), _gateway()
@@ -147,7 +147,7 @@ class Query:
                 rattler.GenericVirtualPackage(
                     rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")
                 )
-                for name, version in _SYSTEM.items()
+                for name, version in _VIRTUAL_PACKAGES.items()
             ],
         )
 
@@ -156,8 +156,8 @@ def versions(name: str, platform: str, python: str) -> dict[str, bool]:
     """Returns each version of a package, and whether it has a build for a Python such as `3.12`."""
     try:
         found = asyncio.run(_gateway().query(_channels(), _subdirs(platform), [name], recursive=False))
-    except _UNREACHABLE as error:
-        raise _unreachable(error) from error
+    except _NETWORK_ERRORS as error:
+        raise _network_error(error) from error
     fits: dict[str, bool] = {}
     for record in (record for records in found for record in records):
         abis = [spec for spec in record.depends if spec.startswith("python_abi ")]
@@ -166,7 +166,7 @@ def versions(name: str, platform: str, python: str) -> dict[str, bool]:
     return fits
 
 
-def _unreachable(error: Exception) -> LockError:
+def _network_error(error: Exception) -> LockError:
     reason = settings.redact(tail(str(error)))
     return LockError(f"cannot reach conda-forge. Check the network, or CONDA_MIRROR.\n{reason}")
 
@@ -186,7 +186,7 @@ def _gateway() -> rattler.Gateway:
     return rattler.Gateway(settings.cache("downloads", "repodata"), client=rattler.Client.default_client())
 
 
-def _solved(record: rattler.RepoDataRecord) -> Solved:
+def _from_record(record: rattler.RepoDataRecord) -> CondaSolved:
     name = record.name.normalized
     depends = frozenset(re.split(r"[^\w.-]", spec)[0] for spec in record.depends)
     if not record.sha256:
@@ -201,7 +201,7 @@ def _solved(record: rattler.RepoDataRecord) -> Solved:
         size=record.size or 0,
         pypi=canonicalize_name(_PYPI_NAMES.get(name, name)) if is_python else None,
     )
-    return Solved(package, depends)
+    return CondaSolved(package, depends)
 
 
 def _shorten(explanation: str) -> str:

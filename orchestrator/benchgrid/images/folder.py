@@ -17,34 +17,35 @@ _MARKER = re.compile(r'Written by `benchgrid lock`|"generator": "benchgrid"')
 
 
 @dataclass(frozen=True)
-class Stored:
+class FolderContents:
     """The lock and the files that an image's folder holds, if any."""
 
     lock: Lock | None = None
     files: Mapping[str, str] | None = None
-    damage: str | None = None
+    damage_reason: str | None = None
     """The reason why the folder's lock cannot be trusted, if there is one."""
 
-    def why_stale(self, target: Target) -> str | None:
+    def stale_reason(self, target: Target) -> str | None:
         """Returns the reason why the target needs locking, or None if this lock is current."""
         if self.lock and self.lock.file.inputs != target.recipe.digest:
             return "the matrix changed"
-        return self.damage or (None if self.lock else "not locked yet")
+        return self.damage_reason or (None if self.lock else "not locked yet")
 
     def image(self, target: Target) -> Image | None:
         """Returns the stored image, or None if its lock is missing or stale."""
-        if not self.lock or not self.files or self.why_stale(target):
+        if not self.lock or not self.files or self.stale_reason(target):
             return None
         return Image(target.name, self.lock, self.files, target.recipe.indexes)
 
 
 def seal(target: Target, lock: Lock, files: Mapping[str, str], owner: str) -> Image:
     """Returns the image, adding to its files a `lock.json` that holds their digest."""
-    lock = replace(lock, file=lock.file.model_copy(update={"matrix": owner, "files": _seal(files, lock)}))
+    file = lock.file.model_copy(update={"matrix": owner, "files": _files_digest(files, lock)})
+    lock = replace(lock, file=file)
     return Image(target.name, lock, {**files, "lock.json": lock.file.text()}, target.recipe.indexes)
 
 
-def read(folder: Path) -> Stored:
+def read(folder: Path) -> FolderContents:
     """Reads an image's folder, which need not exist. Raises LockError for one that must not be replaced."""
     files = {
         # Git may have checked them out with CRLF, which reading as text undoes.
@@ -57,15 +58,16 @@ def read(folder: Path) -> Stored:
             folder.is_dir() and any(not p.name.startswith(".") for p in folder.iterdir())
         ):
             raise LockError(f"{folder} was not written by benchgrid. Move it, or set `images` in the matrix.")
-        return Stored()
+        return FolderContents()
     try:
         found = json.loads(files["lock.json"])["format"]
         if found > FORMAT:
             raise LockError(f"{folder} is in lock format {found}, from a newer benchgrid. Upgrade benchgrid.")
         lock = Lock.parse(files["lock.json"], files.get("requirements.txt", ""))
     except (KeyError, TypeError, ValueError):
-        return Stored(damage="its lock.json is missing or damaged")
-    return Stored(lock, files, None if lock.file.files == _seal(files, lock) else "its files were edited")
+        return FolderContents(damage_reason="its lock.json is missing or damaged")
+    is_intact = lock.file.files == _files_digest(files, lock)
+    return FolderContents(lock, files, None if is_intact else "its files were edited")
 
 
 def write(folder: Path, image: Image) -> None:
@@ -86,6 +88,6 @@ def remove(folder: Path) -> None:
         folder.rmdir()
 
 
-def _seal(files: Mapping[str, str], lock: Lock) -> str:
+def _files_digest(files: Mapping[str, str], lock: Lock) -> str:
     conda = [[package.file, package.sha256] for package in lock.conda]
     return digest([conda, *(files.get(name) for name in _FILES if name != "lock.json")])

@@ -32,13 +32,15 @@ class Locker:
         self._root = matrix.images
         self._owner = Path(os.path.relpath(matrix.file, matrix.images / "image")).as_posix()
         self._targets = {target.name: target for target in plan.targets}
-        self._stored: dict[str, folder.Stored] = {}
-        self._refused: dict[str, str] = {}
+        self._contents: dict[str, folder.FolderContents] = {}
+        self._folder_errors: dict[str, str] = {}
         self._read()
 
     def stale(self, targets: Sequence[Target]) -> dict[str, str]:
         """Returns the reason why each stale target needs locking, by name. It does not use the network."""
-        reasons = {t.name: self._refused.get(t.name) or self._stored[t.name].why_stale(t) for t in targets}
+        reasons = {
+            t.name: self._folder_errors.get(t.name) or self._contents[t.name].stale_reason(t) for t in targets
+        }
         return {name: reason for name, reason in reasons.items() if reason}
 
     def orphans(self) -> dict[str, Lock]:
@@ -60,10 +62,11 @@ class Locker:
     def current(self, targets: Sequence[Target]) -> Locks:
         """Returns the locks as they are on disk, with an error for each that is stale."""
         errors = {
-            name: self._refused.get(name) or f"the lock of {name} is stale ({why}). Run `benchgrid lock`."
-            for name, why in self.stale(targets).items()
+            name: self._folder_errors.get(name)
+            or f"the lock of {name} is stale ({reason}). Run `benchgrid lock`."
+            for name, reason in self.stale(targets).items()
         }
-        images = {t.name: image for t in targets if (image := self._stored[t.name].image(t))}
+        images = {t.name: image for t in targets if (image := self._contents[t.name].image(t))}
         return Locks(images, errors)
 
     def update(
@@ -89,16 +92,16 @@ class Locker:
             reasons = (
                 dict.fromkeys((t.name for t in targets), "upgrading") if upgrade else self.stale(targets)
             )
-            pending = [t for t in targets if t.name in reasons and t.name not in self._refused]
-            solver = _Session(self._valid(), self._earlier(pending), pin_base, upgrade)
+            pending = [t for t in targets if t.name in reasons and t.name not in self._folder_errors]
+            solver = _AligningSolver(self._valid_locks(), self._previous_locks(pending), pin_base, upgrade)
             for target in pending:
                 announce(target.name, reasons[target.name])
                 solver.add(target)
-            solver.level()
+            solver.align_versions()
             written = []
             for name, lock in solver.solved.items():
                 image = render(self._targets[name], lock, self._owner)
-                if image.files != self._stored[name].files:
+                if image.files != self._contents[name].files:
                     folder.write(self._root / name, image)
                     written.append(name)
             self._read()
@@ -108,70 +111,72 @@ class Locker:
     def differences(self, targets: Sequence[Target]) -> list[str]:
         """Returns a line for each package whose version differs along an axis without being meant to."""
         return align.summarise(
-            align.differences([(t, lock.pins) for t, lock in self._valid() if t in targets])
+            align.differences([(t, lock.pins) for t, lock in self._valid_locks() if t in targets])
         )
 
     def _read(self) -> None:
-        self._refused = {}
+        self._folder_errors = {}
         for name in self._targets:
             try:
-                self._stored[name] = folder.read(self._root / name)
+                self._contents[name] = folder.read(self._root / name)
             except LockError as error:
-                self._stored[name], self._refused[name] = folder.Stored(), str(error)
+                self._contents[name], self._folder_errors[name] = folder.FolderContents(), str(error)
 
-    def _valid(self) -> list[tuple[Target, Lock]]:
-        return [(t, image.lock) for t in self._targets.values() if (image := self._stored[t.name].image(t))]
+    def _valid_locks(self) -> list[tuple[Target, Lock]]:
+        return [(t, image.lock) for t in self._targets.values() if (image := self._contents[t.name].image(t))]
 
-    def _earlier(self, targets: Sequence[Target]) -> dict[str, Lock]:
+    def _previous_locks(self, targets: Sequence[Target]) -> dict[str, Lock]:
         """Returns each target's previous lock, which a new axis may have left under another name."""
         renamed = {lock.file.inputs: lock for lock in self.orphans().values()}
-        found = {t.name: self._stored[t.name].lock or renamed.get(t.recipe.digest) for t in targets}
+        found = {t.name: self._contents[t.name].lock or renamed.get(t.recipe.digest) for t in targets}
         return {name: lock for name, lock in found.items() if lock}
 
 
-class _Session:
+class _AligningSolver:
     """Solves images in matrix order, each preferring its earlier lock and then its neighbours' versions."""
 
     def __init__(
         self,
         valid: Sequence[tuple[Target, Lock]],
-        earlier: dict[str, Lock],
+        previous: dict[str, Lock],
         pin_base: Callable[[str], str],
         upgrade: bool,
     ) -> None:
         self.solved: dict[str, Lock] = {}
         self.errors: dict[str, str] = {}
-        self._earlier = {} if upgrade else earlier
+        self._previous_locks = {} if upgrade else previous
         self._known = {} if upgrade else {target.name: (target, lock.pins) for target, lock in valid}
         self._pin_base = pin_base
-        bases = [lock.file.base for lock in (*(lock for _, lock in valid), *earlier.values())]
+        bases = [lock.file.base for lock in (*(lock for _, lock in valid), *previous.values())]
         self._pinned = {base.partition("@")[0]: base for base in bases if "@" in base}
         self._bases = {} if upgrade else dict(self._pinned)
 
     def add(self, target: Target) -> None:
-        earlier = self._earlier.get(target.name)
-        own = earlier.pins if earlier and earlier.file.as_of == target.recipe.as_of else {}
-        borrowed = align.borrowed(target, list(self._known.values()))
+        previous = self._previous_locks.get(target.name)
+        own = previous.pins if previous and previous.file.as_of == target.recipe.as_of else {}
+        from_neighbours = align.preferred_versions(target, list(self._known.values()))
         try:
-            self._keep(target, self._solve(target, {**borrowed, **own}))
+            self._keep(target, self._solve(target, {**from_neighbours, **own}))
         except LockError as error:
             self.errors[target.name] = f"{target.name} cannot be locked: {error}"
 
-    def level(self) -> None:
+    def align_versions(self) -> None:
         for names in align.groups(list(self._known.values())):
-            self._level([self._known[name] for name in names])
+            self._align_group([self._known[name] for name in names])
 
-    def _level(self, group: Sequence[align.Locked]) -> None:
+    def _align_group(self, group: Sequence[align.Locked]) -> None:
         """Solves a group of images again with the lower of the versions that differ.
 
         A package that only some of the images can lower would create new differences, so it stays as it was.
         """
         before = {difference.key for difference in align.differences(group)}
-        disputed = {package for package, _, _ in before}
-        while disputed:
+        differing = {package for package, _, _ in before}
+        while differing:
             retried = {}
             for target, pins in group:
-                if target.name in self.solved and (lower := align.lowered(target, pins, group, disputed)):
+                if target.name in self.solved and (
+                    lower := align.lower_versions(target, pins, group, differing)
+                ):
                     with contextlib.suppress(LockError):
                         retried[target.name] = self._solve(target, {**pins, **lower})
             trial = [(t, retried[t.name].pins if t.name in retried else pins) for t, pins in group]
@@ -180,8 +185,8 @@ class _Session:
                 for name, lock in retried.items():
                     self._keep(self._known[name][0], lock)
                 return
-            spoilers = disputed & {package for package, _, _ in after - before}
-            disputed = disputed - spoilers if spoilers else set()
+            worsened = differing & {package for package, _, _ in after - before}
+            differing = differing - worsened if worsened else set()
 
     def _keep(self, target: Target, lock: Lock) -> None:
         self.solved[target.name] = lock

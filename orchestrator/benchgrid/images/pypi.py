@@ -27,7 +27,7 @@ _MANYLINUX = "manylinux_2_36"
 
 
 @dataclass(frozen=True)
-class Solved:
+class PypiSolved:
     """A package in a PyPI solution, with its download size and whether it has a wheel."""
 
     package: PypiPackage
@@ -45,7 +45,7 @@ def is_version(text: str) -> bool:
 
 def solve(
     recipe: Recipe, python: str, provided: Mapping[str, str], preferred: Pins, extra: Sequence[str] = ()
-) -> list[Solved]:
+) -> list[PypiSolved]:
     """Returns the PyPI packages that a recipe needs beyond those `provided` by conda-forge."""
     versions = {name: pin.version for name, pin in preferred.items() if is_version(pin.version)}
     listed = {package for index in recipe.indexes for package in index.packages}
@@ -62,15 +62,15 @@ def solve(
             continue
         needed = indirect & {solved.package.name for solved in solution}
         # A version that suits another Python may exist for this one only as source.
-        unbuilt = {
+        source_only = {
             solved.package.name
             for solved in solution
             if not solved.has_wheel and versions.get(solved.package.name) == solved.package.version
         }
-        if not needed and not unbuilt:
+        if not needed and not source_only:
             return solution
         requirements += sorted(needed)
-        versions = {name: version for name, version in versions.items() if name not in unbuilt}
+        versions = {name: version for name, version in versions.items() if name not in source_only}
 
 
 def _compile(
@@ -79,12 +79,12 @@ def _compile(
     requirements: Sequence[str],
     provided: Mapping[str, str],
     versions: Mapping[str, str],
-) -> list[Solved]:
+) -> list[PypiSolved]:
     with tempfile.TemporaryDirectory(prefix="benchgrid-") as scratch:
         folder = Path(scratch)
         named = [requirement for requirement in requirements if pip_name(requirement)]
         stubs = [f"{name} @ {_stub_wheel(folder, name, v).as_uri()}" for name, v in provided.items()]
-        (folder / "pyproject.toml").write_text(_project(recipe, named, provided))
+        (folder / "pyproject.toml").write_text(_pyproject(recipe, named, provided))
         (folder / "unnamed.in").write_text("\n".join(r for r in requirements if r not in named))
         (folder / "limits.txt").write_text("\n".join([*recipe.limits, *stubs]))
         # uv prefers the versions that it finds in its output file.
@@ -96,7 +96,7 @@ def _compile(
             *("--python", sys.executable, "--python-version", python),
             *("--python-platform", f"{MACHINES[recipe.platform]}-{_MANYLINUX}"),
             *("--cache-dir", str(settings.cache("downloads", "uv")), "--color", "never", "--quiet"),
-            *_cutoff(recipe, named),
+            *_cutoff_options(recipe, named),
         ]
         env = settings.download_env()
         if mirror := env.get("PYPI_MIRROR"):
@@ -105,7 +105,7 @@ def _compile(
         if done.returncode:
             raise LockError(_explain(done.stderr.decode(errors="replace"), provided))
         packages = tomllib.loads(output.read_text()).get("packages", [])
-    return [_solved(entry) for entry in packages if entry["name"] not in provided]
+    return [_from_entry(entry) for entry in packages if entry["name"] not in provided]
 
 
 def _stub_wheel(folder: Path, name: str, version: str) -> Path:
@@ -126,7 +126,7 @@ def _stub_wheel(folder: Path, name: str, version: str) -> Path:
     return path
 
 
-def _project(recipe: Recipe, requirements: Sequence[str], provided: Collection[str]) -> str:
+def _pyproject(recipe: Recipe, requirements: Sequence[str], provided: Collection[str]) -> str:
     lines = ["[project]", 'name = "the-image"', 'version = "0"', f"dependencies = {json.dumps(requirements)}"]
     direct = {pip_name(text) for text in requirements if not Requirement(text).url} - set(provided)
     for index in recipe.indexes:
@@ -151,7 +151,7 @@ def _preferences(recipe: Recipe, versions: Mapping[str, str]) -> str:
     return f'lock-version = "1.0"\ncreated-by = "benchgrid"\npackages = [{", ".join(entries)}]'
 
 
-def _cutoff(recipe: Recipe, requirements: Sequence[str]) -> list[str]:
+def _cutoff_options(recipe: Recipe, requirements: Sequence[str]) -> list[str]:
     if not recipe.cutoff:
         return []
     exact = {
@@ -163,18 +163,22 @@ def _cutoff(recipe: Recipe, requirements: Sequence[str]) -> list[str]:
     return [f"--exclude-newer={recipe.cutoff.isoformat()}", *exemptions]
 
 
-def _solved(entry: dict[str, Any]) -> Solved:
+def _from_entry(entry: dict[str, Any]) -> PypiSolved:
     name, version = entry["name"], entry.get("version", "0")
     if vcs := entry.get("vcs"):
         within = f"#subdirectory={vcs['subdirectory']}" if "subdirectory" in vcs else ""
-        return Solved(PypiPackage(name, version, (), f"git+{vcs['url']}@{vcs['commit-id']}{within}"), 0, True)
+        return PypiSolved(
+            PypiPackage(name, version, (), f"git+{vcs['url']}@{vcs['commit-id']}{within}"), 0, True
+        )
     archive = entry.get("archive")
     files = [archive] if archive else entry.get("wheels") or [entry.get("sdist", {})]
     hashes = sorted(filter(None, (file.get("hashes", {}).get("sha256") for file in files)))
     if not hashes:
         raise LockError(f"the index gives no SHA-256 for {name} {version}, so it cannot be locked.")
     package = PypiPackage(name, version, tuple(hashes), archive and archive["url"])
-    return Solved(package, max(file.get("size", 0) for file in files), bool(archive or entry.get("wheels")))
+    return PypiSolved(
+        package, max(file.get("size", 0) for file in files), bool(archive or entry.get("wheels"))
+    )
 
 
 def _explain(output: str, provided: Mapping[str, str]) -> str:

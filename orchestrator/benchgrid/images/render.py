@@ -10,7 +10,7 @@ from benchgrid.images.lock import Image, Lock, index_variable
 from benchgrid.images.targets import Target
 
 _TEMPLATES = files("benchgrid.images") / "templates"
-_HEADLINERS = (
+_NOTABLE_PACKAGES = (
     "python",
     "numpy",
     "scipy",
@@ -68,7 +68,7 @@ def render(target: Target, lock: Lock, owner: str) -> Image:
 
 
 def _describe(versions: dict[str, str]) -> str:
-    named = [f"{name} {versions[name]}" for name in _HEADLINERS if name in versions]
+    named = [f"{name} {versions[name]}" for name in _NOTABLE_PACKAGES if name in versions]
     rest = len(versions) - len(named)
     if not named:
         return ", ".join(list(versions)[:4]) + (f" and {rest - 4} more" if rest > 4 else "")

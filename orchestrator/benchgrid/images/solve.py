@@ -16,7 +16,7 @@ from benchgrid.matrix.requirements import pip_name
 _NUMERICS = ("numpy", "scipy")
 # The OpenMP runtime follows the BLAS. Python starts without it, so its layer can serve every BLAS.
 _OPENMP = {"_openmp_mutex", "libgomp", "llvm-openmp", "intel-openmp"}
-_SAME_FILES = {"tensorflow", "tensorflow-cpu"}
+_CONFLICTING_PACKAGES = {"tensorflow", "tensorflow-cpu"}
 
 
 def solve(recipe: Recipe, preferred: Pins, base: str) -> Lock:
@@ -24,15 +24,15 @@ def solve(recipe: Recipe, preferred: Pins, base: str) -> Lock:
     for rule in recipe.rules:
         if rule.impossible:
             raise LockError(f"{rule.impossible}. Exclude this combination.")
-    request = conda.Query(recipe.platform, recipe.conda_specs, list(_conda_pins(recipe)), recipe.cutoff)
-    from_conda = _within_pypi_bounds(recipe, request, preferred)
+    query = conda.Query(recipe.platform, recipe.conda_specs, list(_conda_pins(recipe)), recipe.cutoff)
+    from_conda = _within_pypi_bounds(recipe, query, preferred)
 
     # conda-forge's torch brings a NumPy along, but `bundled` promises the wheel's.
     unbundled = set(_NUMERICS) if recipe.blas == "bundled" and not recipe.conda else set()
     wheels = [solved.package.name for solved in from_conda if solved.package.name in unbundled]
     from_conda = [solved for solved in from_conda if solved.package.name not in unbundled]
 
-    from_pypi = pypi.solve(recipe, _python(from_conda), _provided(from_conda), preferred, wheels)
+    from_pypi = pypi.solve(recipe, _python_version(from_conda), _provided(from_conda), preferred, wheels)
     names = {solved.package.name for solved in from_pypi}
     taken = {index.name: sorted(names.intersection(index.packages)) for index in recipe.indexes}
     file = LockFile(
@@ -47,7 +47,7 @@ def solve(recipe: Recipe, preferred: Pins, base: str) -> Lock:
     )
     lock = Lock(file, tuple(solved.package for solved in from_pypi))
     _check_cuda(recipe, lock.pins)
-    if names >= _SAME_FILES:
+    if names >= _CONFLICTING_PACKAGES:
         raise LockError(
             "a package requires `tensorflow`, which would overwrite `tensorflow-cpu`. Add `tensorflow` to `pip`."
         )
@@ -69,22 +69,24 @@ def _conda_pins(recipe: Recipe) -> Iterator[str]:
             )
 
 
-def _within_pypi_bounds(recipe: Recipe, request: conda.Query, preferred: Pins) -> list[conda.Solved]:
+def _within_pypi_bounds(recipe: Recipe, query: conda.Query, preferred: Pins) -> list[conda.CondaSolved]:
     """Solves the conda packages within the bounds that the PyPI packages put on them.
 
     Otherwise conda takes the newest NumPy. PyPI's solver then fails, or picks a release from years ago of any
     package that caps NumPy.
     """
-    solution = request.solve(preferred)
+    solution = query.solve(preferred)
     provided = _provided(solution)
     if not provided:
         return solution
     with contextlib.suppress(LockError):
-        wishes = {**preferred, **{name: Pin(version) for name, version in provided.items()}}
-        alone = [solved.package for solved in pypi.solve(recipe, _python(solution), {}, wishes)]
+        preferences = {**preferred, **{name: Pin(version) for name, version in provided.items()}}
+        pypi_only = [
+            solved.package for solved in pypi.solve(recipe, _python_version(solution), {}, preferences)
+        ]
         moved = {
             package.name: package.version
-            for package in alone
+            for package in pypi_only
             if package.name in provided and Version(package.version) != Version(provided[package.name])
         }
         if moved:
@@ -94,20 +96,20 @@ def _within_pypi_bounds(recipe: Recipe, request: conda.Query, preferred: Pins) -
                 for name in conda.names_for(pypi_name)
             ]
             kept = {name: pin for name, pin in preferred.items() if name not in moved}
-            return replace(request, constraints=[*request.constraints, *caps]).solve(kept)
+            return replace(query, constraints=[*query.constraints, *caps]).solve(kept)
     return solution
 
 
-def _python(solution: Sequence[conda.Solved]) -> str:
+def _python_version(solution: Sequence[conda.CondaSolved]) -> str:
     return next(solved.package.version for solved in solution if solved.package.name == "python")
 
 
-def _provided(solution: Sequence[conda.Solved]) -> Mapping[str, str]:
+def _provided(solution: Sequence[conda.CondaSolved]) -> Mapping[str, str]:
     packages = (solved.package for solved in solution)
     return {p.pypi: p.version for p in packages if p.pypi and pypi.is_version(p.version)}
 
 
-def _layers(solution: Sequence[conda.Solved]) -> dict[str, list[CondaPackage]]:
+def _layers(solution: Sequence[conda.CondaSolved]) -> dict[str, list[CondaPackage]]:
     """Splits the packages so that images share their lower layers."""
     without_openmp = [solved for solved in solution if solved.package.name not in _OPENMP]
     members: dict[str, Collection[str]] = {

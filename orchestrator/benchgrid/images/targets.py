@@ -40,10 +40,10 @@ def image_targets(matrix: Matrix, host_platform: str) -> ImageTargets:
 
     Cells share an image exactly when they have the same recipe. The first of them gives it its name.
     """
-    return _plan(matrix, matrix.platforms or [_first_platform(matrix, host_platform)])
+    return _targets_for(matrix, matrix.platforms or [_first_platform(matrix, host_platform)])
 
 
-def _plan(matrix: Matrix, platforms: Sequence[str]) -> ImageTargets:
+def _targets_for(matrix: Matrix, platforms: Sequence[str]) -> ImageTargets:
     needs = [
         (cell, Recipe.of(cell, platform))
         for cell in matrix.cells
@@ -52,7 +52,7 @@ def _plan(matrix: Matrix, platforms: Sequence[str]) -> ImageTargets:
     groups: dict[str, list[tuple[Cell, Recipe]]] = defaultdict(list)
     for cell, recipe in needs:
         groups[_name(cell, matrix.image_axes, recipe.platform)].append((cell, recipe))
-    naming = {name: _telling_axes(group, matrix.image_axes) for name, group in groups.items()}
+    naming = {name: _distinguishing_axes(group, matrix.image_axes) for name, group in groups.items()}
 
     targets: dict[Recipe, Target] = {}
     taken: set[str] = set()
@@ -75,7 +75,7 @@ def _name(cell: Cell, axes: frozenset[str], platform: str) -> str:
     return f"{name_of({axis: value for axis, value in cell.axes.items() if axis in axes})}-{platform}"
 
 
-def _telling_axes(group: Sequence[tuple[Cell, Recipe]], axes: frozenset[str]) -> frozenset[str]:
+def _distinguishing_axes(group: Sequence[tuple[Cell, Recipe]], axes: frozenset[str]) -> frozenset[str]:
     """Returns `axes`, and any further axes that are needed to tell these cells' images apart.
 
     An include or a suite's `when` can give cells different packages through any axis.
@@ -101,12 +101,12 @@ def _first_platform(matrix: Matrix, host_platform: str) -> str:
     locked = {path.parent.name for path in matrix.images.glob("*/lock.json")}
     only_any = all(cell.values["cpu"] == "any" for cell in matrix.cells)
 
-    def evidence(platform: str) -> tuple[int, bool]:
+    def score(platform: str) -> tuple[int, bool]:
         """Scores a platform by how many of its images are locked.
 
         A tie goes to a platform that has locks under names from before an edit of the axes.
         """
-        wanted = {target.name for target in _plan(matrix, [platform]).targets}
+        wanted = {target.name for target in _targets_for(matrix, [platform]).targets}
         return len(locked & wanted), only_any and any(name.endswith(platform) for name in locked)
 
-    return max(dict.fromkeys([host_platform, *MACHINES]), key=evidence) if locked else host_platform
+    return max(dict.fromkeys([host_platform, *MACHINES]), key=score) if locked else host_platform

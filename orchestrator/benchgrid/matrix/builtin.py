@@ -11,14 +11,16 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict
 
 from benchgrid.errors import nearest
 
-_Listed = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+_StringList = Annotated[
+    list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+]
 
 
-class _Data(BaseModel):
+class _FrozenModel(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
-class Axis(_Data):
+class Axis(_FrozenModel):
     """A built-in axis: the values that it allows, and how they are spelt and labelled."""
 
     default: str
@@ -52,10 +54,10 @@ class Axis(_Data):
         return f"Use {', '.join([*self.values, *filter(None, [self.example])])}."
 
 
-class Rule(_Data):
+class Rule(_FrozenModel):
     """The packages, variables and hardware that a cell needs when its values match `when`."""
 
-    when: dict[str, _Listed]
+    when: dict[str, _StringList]
     pip: list[str] = []
     conda: list[str] = []
     unless: list[str] = []
@@ -67,7 +69,7 @@ class Rule(_Data):
     impossible: str | None = None
 
 
-class _Builtin(_Data):
+class _Builtin(_FrozenModel):
     axes: dict[str, Axis]
     reserved: list[str]
     rules: list[Rule]

@@ -44,7 +44,7 @@ def load(path: Path) -> Matrix:
         raise problems.fatal(error.line, f"the file {error}") from error
     file = validate(document.parse(text, problems), problems)
     _check_limits(file, problems)
-    return _Reader(file, problems).matrix()
+    return _MatrixReader(file, problems).matrix()
 
 
 def _check_limits(file: MatrixFile, problems: Problems) -> None:
@@ -56,34 +56,36 @@ def _check_limits(file: MatrixFile, problems: Problems) -> None:
 
 
 @dataclass(frozen=True)
-class _PlacedSuite:
+class _ConditionalSuite:
     suite: Suite
     when: Condition
     packages: Changes
 
 
-class _Reader:
+class _MatrixReader:
     def __init__(self, file: MatrixFile, problems: Problems) -> None:
         self._file = file
         self._problems = problems
         self._folder = problems.file.parent
-        self._words = Vocabulary(file, problems)
-        self._requirements_in: dict[str, list[str]] = {}
+        self._vocabulary = Vocabulary(file, problems)
+        self._requirements_by_file: dict[str, list[str]] = {}
         self._requirement_count = 0
-        self._project, needs = self._read_project(file.project) if file.project else (None, Changes())
-        self._top = Changes.combine([needs, self._changes(file, ())])
+        self._project, project_changes = (
+            self._read_project(file.project) if file.project else (None, Changes())
+        )
+        self._top_changes = Changes.combine([project_changes, self._changes(file, ())])
         self._runners = tuple(read_runners(file.runners, problems))
-        self._of_value = {
-            (axis, value): self._changes(*placed)
-            for axis, values in self._words.axes.items()
-            for value, placed in values.items()
+        self._value_changes = {
+            (axis, value): self._changes(*entry_and_place)
+            for axis, values in self._vocabulary.axes.items()
+            for value, entry_and_place in values.items()
         }
-        self._of_include = [self._changes(entry, ("include", n)) for n, entry in enumerate(file.include)]
+        self._include_changes = [self._changes(entry, ("include", n)) for n, entry in enumerate(file.include)]
         self._suites = [self._suite(name, entry) for name, entry in file.suites.items()]
         self._indexes = self._read_indexes()
-        self._expected = [
+        self._expectations = [
             (
-                self._words.condition(entry.when, ("expect", n, "when")),
+                self._vocabulary.condition(entry.when, ("expect", n, "when")),
                 [Expectation(test, entry.reason) for test in entry.test],
             )
             for n, entry in enumerate(file.expect)
@@ -97,76 +99,77 @@ class _Reader:
         if not cells:
             raise self._problems.fatal(("exclude",), "these excludes leave no cell. Remove one.")
         self._check_conditions(cells)
-        self._words.check_versions(cells)
+        self._vocabulary.check_versions(cells)
         return Matrix(
             file=Path(os.path.abspath(self._problems.file)),
             cells=cells,
             images=Path(os.path.abspath(self._folder / self._file.images)),
             image_axes=frozenset(
                 [name for name, axis in builtin.AXES.items() if axis.owns is not None]
-                + [axis for (axis, _), changes in self._of_value.items() if changes.touches_image]
+                + [axis for (axis, _), changes in self._value_changes.items() if changes.touches_image]
             ),
             platforms=tuple(dict.fromkeys(self._file.platforms)),
             signatures=tuple({"id": id, **vars(entry)} for id, entry in self._file.signatures.items()),
             runners=self._runners,
-            top_changes=self._top,
-            value_changes=self._of_value,
+            top_changes=self._top_changes,
+            value_changes=self._value_changes,
             warnings=tuple(self._problems.warnings),
         )
 
     def _combinations(self) -> list[Combination]:
-        file, words = self._file, self._words
-        axes = {axis: list(values) for axis, values in words.axes.items()}
-        includes = [words.include(entry, ("include", n)) for n, entry in enumerate(file.include)]
-        everything = [{**words.defaults, **values} for values in product(axes)]
+        file, vocabulary = self._file, self._vocabulary
+        axes = {axis: list(values) for axis, values in vocabulary.axes.items()}
+        includes = [vocabulary.include(entry, ("include", n)) for n, entry in enumerate(file.include)]
+        all_combinations = [{**vocabulary.defaults, **values} for values in product(axes)]
         excludes = []
         for position, typed in enumerate(file.exclude):
-            exclude = words.condition(typed, ("exclude", position))
-            advice = words.misspelling(exclude)
-            if exclude and any(matches(exclude, values) for values in everything):
+            exclude = vocabulary.condition(typed, ("exclude", position))
+            advice = vocabulary.misspelling_advice(exclude)
+            if exclude and any(matches(exclude, values) for values in all_combinations):
                 excludes.append(exclude)
             else:
                 advice = f"this exclude matches no cell. {advice}".strip()
             if advice:
                 self._problems.warn(("exclude", position), advice)
-        combinations = expand(axes, excludes, includes, words.defaults)
+        combinations = expand(axes, excludes, includes, vocabulary.defaults)
         if len(combinations) > MAX_CELLS:
             raise self._problems.fatal(("include",), f"with these includes there are {_TOO_MANY_CELLS}")
         return combinations
 
     def _check_conditions(self, cells: Sequence[Cell]) -> None:
         def check(when: Condition, place: Place, result: str) -> None:
-            advice = self._words.misspelling(when)
+            advice = self._vocabulary.misspelling_advice(when)
             if not any(matches(when, cell.values) for cell in cells):
                 advice = f"{result}: its `when` matches no cell. {advice}".strip()
             if advice:
                 self._problems.warn((*place, "when"), advice)
 
-        for placed in self._suites:
-            check(placed.when, ("suites", placed.suite.name), f"the suite {placed.suite.name!r} never runs")
-        for position, (when, _) in enumerate(self._expected):
+        for conditional in self._suites:
+            name = conditional.suite.name
+            check(conditional.when, ("suites", name), f"the suite {name!r} never runs")
+        for position, (when, _) in enumerate(self._expectations):
             check(when, ("expect", position), "this entry never applies")
 
     def _cell(self, combination: Combination) -> Cell:
-        values = {**self._words.defaults, **combination.values}
-        suites = [placed for placed in self._suites if matches(placed.when, values)]
+        values = {**self._vocabulary.defaults, **combination.values}
+        suites = [conditional for conditional in self._suites if matches(conditional.when, values)]
         changes = [
-            self._top,
+            self._top_changes,
             # An include may leave an axis out, whose default value then applies with its changes.
             *(
-                self._of_value[pair]
+                self._value_changes[pair]
                 for pair in {**combination.values, **values}.items()
-                if pair in self._of_value
+                if pair in self._value_changes
             ),
-            *(self._of_include[position] for position in combination.includes),
-            *(placed.packages for placed in suites),
+            *(self._include_changes[position] for position in combination.includes),
+            *(conditional.packages for conditional in suites),
         ]
         return Cell(
             axes=combination.values,
             values=values,
             stated=frozenset([*combination.values, *(a for a in builtin.AXES if getattr(self._file, a))]),
             changes=Changes.combine(changes),
-            suites=tuple(placed.suite for placed in suites),
+            suites=tuple(conditional.suite for conditional in suites),
             indexes=self._indexes,
             base=self._file.base,
             memory=self._file.memory,
@@ -175,7 +178,10 @@ class _Reader:
             project=self._project,
             compile_cache=self._file.compile_cache,
             expectations=tuple(
-                one for when, known in self._expected if matches(when, values) for one in known
+                expectation
+                for when, listed in self._expectations
+                if matches(when, values)
+                for expectation in listed
             ),
         )
 
@@ -193,41 +199,41 @@ class _Reader:
         return Changes(tuple(pip), tuple(entry.conda), tuple(entry.apt), variables, entry.as_of)
 
     def _requirements(self, file: str, place: Place) -> list[str]:
-        if file not in self._requirements_in:
-            self._requirements_in[file] = []
+        if file not in self._requirements_by_file:
+            self._requirements_by_file[file] = []
             try:
-                if self._exists(file, place):
-                    self._requirements_in[file] = list(read_requirements(self._folder / file))
+                if self._check_exists(file, place):
+                    self._requirements_by_file[file] = list(read_requirements(self._folder / file))
             except RequirementsFileError as error:
                 for message in error.args:
                     self._problems.error(place, message)
-        return self._requirements_in[file]
+        return self._requirements_by_file[file]
 
-    def _suite(self, name: str, entry: SuiteEntry) -> _PlacedSuite:
+    def _suite(self, name: str, entry: SuiteEntry) -> _ConditionalSuite:
         place = ("suites", name)
-        was_refused = any(self._problems.has_error((*place, key)) for key in ("path", "pyargs"))
-        if not (entry.path or entry.pyargs or was_refused):
+        has_path_error = any(self._problems.has_error((*place, key)) for key in ("path", "pyargs"))
+        if not (entry.path or entry.pyargs or has_path_error):
             self._problems.error(place, f"the suite {name!r} needs a `path` or `pyargs`.")
         suite = Suite(
             name=name,
-            paths=tuple(self._existing(path, (*place, "path", path)) for path in entry.path),
+            paths=tuple(self._checked_path(path, (*place, "path", path)) for path in entry.path),
             pyargs=tuple(entry.pyargs),
             args=tuple(entry.args),
-            data=tuple(self._existing(path, (*place, "data", path)) for path in entry.data),
+            data=tuple(self._checked_path(path, (*place, "data", path)) for path in entry.data),
             artifacts=tuple(entry.artifacts),
             env=entry.env,
             timeout=entry.timeout or self._file.timeout,
         )
-        when = self._words.condition(entry.when, (*place, "when"))
-        return _PlacedSuite(suite, when, self._changes(entry, place, env=False))
+        when = self._vocabulary.condition(entry.when, (*place, "when"))
+        return _ConditionalSuite(suite, when, self._changes(entry, place, env=False))
 
-    def _existing(self, typed: str, place: Place) -> str:
+    def _checked_path(self, typed: str, place: Place) -> str:
         """Returns a path relative to the matrix, keeping any `::test`. Records an error if it is missing."""
         path, colons, test = typed.partition("::")
-        self._exists(path, place)
+        self._check_exists(path, place)
         return os.path.relpath(self._folder / path, self._folder) + colons + test
 
-    def _exists(self, path: str, place: Place) -> bool:
+    def _check_exists(self, path: str, place: Place) -> bool:
         if os.path.exists(self._folder / path):
             return True
         near = nearest_path(self._folder, Path(path))
@@ -237,7 +243,7 @@ class _Reader:
 
     def _read_project(self, entry: ProjectEntry) -> tuple[Project | None, Changes]:
         """Returns the project, and what an image needs in order to build and import it."""
-        if not self._exists(entry.path, ("project",)):
+        if not self._check_exists(entry.path, ("project",)):
             return None, Changes()
         try:
             metadata = read_metadata(self._folder / entry.path)

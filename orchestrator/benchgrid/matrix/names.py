@@ -11,7 +11,7 @@ from benchgrid.matrix.problems import Place, Problems
 
 def check_names(combinations: Sequence[Combination], problems: Problems) -> None:
     """Records an error for each cell whose name is too long, or is the same as another cell's."""
-    lost = {fault[:2] for fault in problems.faulty if ChangesEntry.model_fields.keys().isdisjoint(fault)}
+    dropped = {fault[:2] for fault in problems.faulty if ChangesEntry.model_fields.keys().isdisjoint(fault)}
     seen: dict[str, Combination] = {}
     for combination in combinations:
         name = name_of(combination.values)
@@ -21,25 +21,27 @@ def check_names(combinations: Sequence[Combination], problems: Problems) -> None
             problems.error(_place(combination.includes), message)
         elif first is not combination:
             includes = sorted({*first.includes} ^ {*combination.includes})
-            if not _is_explained(includes, lost):
-                both = f"{_show(first.values)} and {_show(combination.values)}"
+            if not _follows_from_error(includes, dropped):
+                both = f"{_format_values(first.values)} and {_format_values(combination.values)}"
                 problems.error(
                     _place(includes), f"two cells are named {name!r}: {both}. Change or remove one."
                 )
 
 
-def _is_explained(includes: Sequence[int], lost: set[Place]) -> bool:
+def _follows_from_error(includes: Sequence[int], dropped: set[Place]) -> bool:
     """Checks whether an earlier error may be why two cells share a name.
 
     Cells that lost a value or an exclude to that error may share a name for that reason alone.
     """
-    keys = {place[0] for place in lost}
-    return "exclude" in keys or any("axes" in keys or ("include", position) in lost for position in includes)
+    keys = {place[0] for place in dropped}
+    return "exclude" in keys or any(
+        "axes" in keys or ("include", position) in dropped for position in includes
+    )
 
 
 def _place(includes: Sequence[int]) -> Place:
     return ("include", includes[-1]) if includes else ("axes",)
 
 
-def _show(values: Values) -> str:
+def _format_values(values: Values) -> str:
     return "{" + ", ".join(f"{axis}: {value}" for axis, value in values.items()) + "}"

@@ -15,11 +15,11 @@ def pairwise(cells: Sequence[Cell]) -> list[Cell]:
     """
     axes = list(dict.fromkeys(axis for cell in cells for axis in cell.axes))
     rows = [[(axis, cell.values.get(axis)) for axis in axes] for cell in cells]
-    holds = [frozenset(itertools.combinations(row, min(2, len(axes)))) for row in rows]
-    uncovered = set().union(*holds)
+    pairs = [frozenset(itertools.combinations(row, min(2, len(axes)))) for row in rows]
+    uncovered = set().union(*pairs)
     chosen = set()
     while uncovered:
-        best = max(range(len(cells)), key=lambda position: len(holds[position] & uncovered))
+        best = max(range(len(cells)), key=lambda position: len(pairs[position] & uncovered))
         chosen.add(best)
-        uncovered -= holds[best]
+        uncovered -= pairs[best]
     return [cells[position] for position in sorted(chosen)]

@@ -9,7 +9,7 @@ Place = tuple[str | int, ...]
 """The keys and list positions that lead to a value."""
 
 _MOST_SHOWN = 30
-_MOST_SOUGHT = 200
+_MOST_COLLECTED = 200
 _LONGEST_MESSAGE = 600
 
 
@@ -48,7 +48,7 @@ class Problems:
         error = (place if isinstance(place, int) else self.line_of(place), _one_line(message))
         if error not in self.errors:
             self.errors.append(error)
-        if len(self.errors) >= _MOST_SOUGHT:
+        if len(self.errors) >= _MOST_COLLECTED:
             raise self._report()
 
     def warn(self, place: Place, message: str) -> None:
@@ -67,7 +67,7 @@ class Problems:
     def _report(self) -> UsageError:
         errors = sorted(self.errors, key=lambda error: error[0])
         report = [f"{self.file}:{line}: {message}" for line, message in errors[:_MOST_SHOWN]]
-        at_least = "at least " if len(errors) >= _MOST_SOUGHT else ""
+        at_least = "at least " if len(errors) >= _MOST_COLLECTED else ""
         if len(errors) > _MOST_SHOWN:
             report.append(f"... and {at_least}{len(errors) - _MOST_SHOWN} more.")
         if len(errors) > 1:

@@ -17,7 +17,7 @@ from benchgrid.matrix.requirements import check_pip, pip_name, read_requirements
 from benchgrid.matrix.text import read_text
 
 # The requirements that each build backend asks for only once it runs, which is too late for a lock.
-_LATE_NEEDS = {
+_EXTRA_BUILD_REQUIREMENTS = {
     "flit_core": [],
     "hatchling": ["editables"],
     "mesonpy": ["ninja"],
@@ -25,7 +25,7 @@ _LATE_NEEDS = {
     "scikit_build_core": ["cmake", "ninja"],
     "setuptools": ["setuptools>=64", "wheel"],
 }
-_COMPILING = {"maturin", "mesonpy", "scikit_build_core"}
+_COMPILING_BACKENDS = {"maturin", "mesonpy", "scikit_build_core"}
 
 
 @dataclass
@@ -55,9 +55,9 @@ class Metadata:
                     raise ValueError(f"the project has no {kind} {name!r}. {suggest(name, known)}")
         own = [f"{self.name}[{','.join(extras)}]"] if extras else []
         asked = [*(self.dependencies or []), *own, *dependency_groups.resolve(self.groups, *groups)]
-        return list(dict.fromkeys(self._without_itself(asked, set())))
+        return list(dict.fromkeys(self._expand_self_references(asked, set())))
 
-    def _without_itself(self, requirements: Sequence[str], seen: set[str]) -> Iterator[str]:
+    def _expand_self_references(self, requirements: Sequence[str], seen: set[str]) -> Iterator[str]:
         """Yields the requirements, replacing each one on the project itself with its extras' requirements.
 
         An extra or a group may ask for the project's other extras.
@@ -69,7 +69,7 @@ class Metadata:
                 continue
             for extra in sorted(set(map(canonicalize_name, Requirement(text).extras)) - seen):
                 seen.add(extra)
-                yield from self._without_itself(extras.get(extra, []), seen)
+                yield from self._expand_self_references(extras.get(extra, []), seen)
 
 
 def read_metadata(folder: Path) -> Metadata:
@@ -80,51 +80,51 @@ def read_metadata(folder: Path) -> Metadata:
     if not any((folder / name).is_file() for name in ("pyproject.toml", "setup.cfg", "setup.py")):
         raise ValueError(f"{folder} has no pyproject.toml, setup.cfg or setup.py. Name the project's root.")
     try:
-        found = _from_pyproject(folder)
-        if found.dependencies is None and "poetry" in found.pyproject.get("tool", {}):
-            _add_poetry(found, folder)
-        elif found.dependencies is None:
-            _add_setup_cfg(found, _text(folder / "setup.cfg"))
-            _add_setup_py(found, _text(folder / "setup.py"))
+        metadata = _from_pyproject(folder)
+        if metadata.dependencies is None and "poetry" in metadata.pyproject.get("tool", {}):
+            _add_poetry(metadata, folder)
+        elif metadata.dependencies is None:
+            _add_setup_cfg(metadata, _read_if_present(folder / "setup.cfg"))
+            _add_setup_py(metadata, _read_if_present(folder / "setup.py"))
     except (tomllib.TOMLDecodeError, configparser.Error, SyntaxError, AttributeError, TypeError) as error:
         raise ValueError(f"the project's metadata in {folder} cannot be read: {error}") from error
-    found.is_package = bool(found.name) or (folder / "setup.py").exists()
-    found.name = found.name or folder.resolve().name
-    return found
+    metadata.is_package = bool(metadata.name) or (folder / "setup.py").exists()
+    metadata.name = metadata.name or folder.resolve().name
+    return metadata
 
 
 def _from_pyproject(folder: Path) -> Metadata:
-    pyproject = tomllib.loads(_text(folder / "pyproject.toml"))
+    pyproject = tomllib.loads(_read_if_present(folder / "pyproject.toml"))
     project, system = pyproject.get("project", {}), pyproject.get("build-system", {})
     backend = system.get("build-backend", "setuptools").partition(".")[0]
-    found = Metadata(
+    metadata = Metadata(
         name=project.get("name", ""),
         python=project.get("requires-python", ""),
         extras=dict(project.get("optional-dependencies", {})),
         groups=pyproject.get("dependency-groups", {}),
-        build=[*system.get("requires", []), *_LATE_NEEDS.get(backend, [])],
-        is_compiled=backend in _COMPILING or "ext_modules" in _text(folder / "setup.py"),
+        build=[*system.get("requires", []), *_EXTRA_BUILD_REQUIREMENTS.get(backend, [])],
+        is_compiled=backend in _COMPILING_BACKENDS or "ext_modules" in _read_if_present(folder / "setup.py"),
         pyproject=pyproject,
     )
     setuptools = pyproject.get("tool", {}).get("setuptools", {})
-    found.is_compiled |= "ext-modules" in setuptools
+    metadata.is_compiled |= "ext-modules" in setuptools
 
     def from_files(entry: dict[str, Any]) -> list[str]:
         names = [entry["file"]] if isinstance(entry["file"], str) else entry["file"]
         return [requirement for name in names for requirement in read_requirements(folder / name)]
 
     dynamic = setuptools.get("dynamic", {})
-    found.extras |= {
+    metadata.extras |= {
         name: from_files(entry) for name, entry in dynamic.get("optional-dependencies", {}).items()
     }
     if "dependencies" in dynamic:
-        found.dependencies = from_files(dynamic["dependencies"])
+        metadata.dependencies = from_files(dynamic["dependencies"])
     elif project and "dependencies" not in project.get("dynamic", []):
-        found.dependencies = list(project.get("dependencies", []))
-    return found
+        metadata.dependencies = list(project.get("dependencies", []))
+    return metadata
 
 
-def _add_poetry(found: Metadata, folder: Path) -> None:
+def _add_poetry(metadata: Metadata, folder: Path) -> None:
     from poetry.core.factory import Factory
 
     try:
@@ -132,17 +132,17 @@ def _add_poetry(found: Metadata, folder: Path) -> None:
     except RuntimeError as error:
         raise ValueError(f"Poetry cannot read the project in {folder}: {error}") from error
 
-    def written(dependencies: Iterable[Any]) -> list[str]:
+    def as_requirements(dependencies: Iterable[Any]) -> list[str]:
         return [dependency.to_pep_508(with_extras=False) for dependency in dependencies]
 
-    found.name, found.python = package.name, str(package.python_constraint)
-    found.dependencies = written(each for each in package.requires if not each.is_optional())
-    found.extras |= {name: written(listed) for name, listed in package.extras.items()}
+    metadata.name, metadata.python = package.name, str(package.python_constraint)
+    metadata.dependencies = as_requirements(each for each in package.requires if not each.is_optional())
+    metadata.extras |= {name: as_requirements(listed) for name, listed in package.extras.items()}
     for name in package.dependency_group_names(include_optional=True) - {"main"}:
-        found.groups.setdefault(name, written(package.dependency_group(name).dependencies))
+        metadata.groups.setdefault(name, as_requirements(package.dependency_group(name).dependencies))
 
 
-def _listed(value: str | Iterable[str]) -> list[str]:
+def _as_list(value: str | Iterable[str]) -> list[str]:
     """Returns the entries of a setuptools list, without blank lines and comments.
 
     setuptools takes a string of lines wherever it takes a list.
@@ -151,17 +151,17 @@ def _listed(value: str | Iterable[str]) -> list[str]:
     return [line.strip() for line in lines if line.strip() and not line.lstrip().startswith("#")]
 
 
-def _add_setup_cfg(found: Metadata, text: str) -> None:
+def _add_setup_cfg(metadata: Metadata, text: str) -> None:
     config = configparser.RawConfigParser(inline_comment_prefixes=["#"])
     config.read_string(text)
-    found.name = found.name or config.get("metadata", "name", fallback="")
+    metadata.name = metadata.name or config.get("metadata", "name", fallback="")
     if config.has_section("options"):
-        found.dependencies = _listed(config.get("options", "install_requires", fallback=""))
+        metadata.dependencies = _as_list(config.get("options", "install_requires", fallback=""))
     if config.has_section("options.extras_require"):
-        found.extras |= {name: _listed(value) for name, value in config.items("options.extras_require")}
+        metadata.extras |= {name: _as_list(value) for name, value in config.items("options.extras_require")}
 
 
-def _add_setup_py(found: Metadata, text: str) -> None:
+def _add_setup_py(metadata: Metadata, text: str) -> None:
     """Adds to the metadata the arguments of `setup()` that are literals, or names for literals."""
     tree = ast.parse(text)
     names = {ast.unparse(node.targets[0]): node.value for node in tree.body if isinstance(node, ast.Assign)}
@@ -178,14 +178,14 @@ def _add_setup_py(found: Metadata, text: str) -> None:
         except (KeyError, ValueError):
             return None
 
-    found.name = found.name or literal("name") or ""
-    found.extras |= {name: _listed(value) for name, value in (literal("extras_require") or {}).items()}
+    metadata.name = metadata.name or literal("name") or ""
+    metadata.extras |= {name: _as_list(value) for name, value in (literal("extras_require") or {}).items()}
     if "install_requires" in given:
         value = literal("install_requires")
-        found.dependencies = None if value is None else _listed(value)
+        metadata.dependencies = None if value is None else _as_list(value)
     elif calls and None not in given:
-        found.dependencies = found.dependencies or []
+        metadata.dependencies = metadata.dependencies or []
 
 
-def _text(path: Path) -> str:
+def _read_if_present(path: Path) -> str:
     return read_text(path) if path.is_file() else ""

@@ -54,8 +54,12 @@ def check_pip(text: str) -> str:
             f"{text!r} has a marker that cannot be evaluated. Correct what follows `;`."
         ) from error
     except (InvalidRequirement, RecursionError) as error:
-        mended = re.fullmatch(rf"({_NAME})(?:\s*=\s*|\s+)(\d[\w.*]*)", text)
-        advice = f"Did you mean '{mended[1]}=={mended[2]}'?" if mended else "Write it as in 'numpy>=2,<3'."
+        loose_pin = re.fullmatch(rf"({_NAME})(?:\s*=\s*|\s+)(\d[\w.*]*)", text)
+        advice = (
+            f"Did you mean '{loose_pin[1]}=={loose_pin[2]}'?"
+            if loose_pin
+            else "Write it as in 'numpy>=2,<3'."
+        )
         raise ValueError(f"{text!r} is not a requirement. {advice}") from error
     if requirement.url:
         check_url(requirement.url)
@@ -93,16 +97,18 @@ def check_conda(text: str) -> str:
     Raises ValueError with advice if it is not valid.
     """
     text = re.sub(" +", " ", text.strip()).removeprefix("conda-forge::")
-    refusal = ValueError(f"{text!r} is not a conda-forge spec. Write it as in 'numpy>=2' or 'numpy 2.1.*'.")
+    invalid_spec = ValueError(
+        f"{text!r} is not a conda-forge spec. Write it as in 'numpy>=2' or 'numpy 2.1.*'."
+    )
     match = re.fullmatch(rf"({_NAME}) *((?:[ =<>!~][\w .*,|=<>!~+]*)?)", text, re.ASCII)
     if not match:
-        raise refusal
+        raise invalid_spec
     name, rest = match[1].lower(), re.sub(r"(?<=[=<>,|]) +| +(?=[,|])", "", match[2].strip())
     if with_build := re.fullmatch(r"==?([\w.*+]+)=([\w.*+]+)", rest):
         rest = f"{with_build[1]} {with_build[2]}"
     version, _, build = rest.partition(" ")
     if rest and not re.fullmatch(rf"{_BOUND}([,|]{_BOUND})*( [\w.*+]+)?", rest):
-        raise refusal
+        raise invalid_spec
     if re.fullmatch(r"\d[\w.+]*", version):
         version = f"=={version}"
     return " ".join(filter(None, [name, version, build]))

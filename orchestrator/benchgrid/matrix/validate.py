@@ -37,7 +37,7 @@ _ADVICE = {
     "string_type": "must be one piece of text. If it holds a colon or a bracket, quote it.",
     "too_short": "is empty. Give it a value.",
 }
-_OTHER_NAMES = {"matrix": "axes", "strategy": "axes"}
+_KEY_SYNONYMS = {"matrix": "axes", "strategy": "axes"}
 
 
 def validate(tree: Tree, problems: Problems) -> MatrixFile:
@@ -57,8 +57,8 @@ def validate(tree: Tree, problems: Problems) -> MatrixFile:
     unknown = [details["loc"] for details in errors if details["type"] == "extra_forbidden"]
     for place in unknown:
         problems.error(place, _unknown_key(place))
-        if meant := _meant(place):
-            problems.faulty.add((*place[:-1], meant))
+        if intended := _intended_key(place):
+            problems.faulty.add((*place[:-1], intended))
     for details in errors:
         if details["type"] not in ("extra_forbidden", "missing") or details["loc"] not in problems.faulty:
             problems.error(_place(details), _describe(details))
@@ -101,20 +101,20 @@ def _unknown_key(place: Place) -> str:
     key = str(place[-1])
     if len(place) == 1 and key in builtin.RESERVED:
         return f"{key!r} is reserved for a later version. Remove it."
-    if key in MatrixFile.model_fields and not _meant(place):
+    if key in MatrixFile.model_fields and not _intended_key(place):
         advice = (
             "Put it under `when`."
-            if key in builtin.AXES and "when" in _keys_beside(place)
+            if key in builtin.AXES and "when" in _valid_keys(place)
             else "It is a top-level key."
         )
         return f"unknown key {key!r} here. {advice}"
-    return f"unknown key {key!r}. {suggest(_meant(place) or key, _keys_beside(place))}"
+    return f"unknown key {key!r}. {suggest(_intended_key(place) or key, _valid_keys(place))}"
 
 
-def _meant(place: Place) -> str | None:
-    key, known = str(place[-1]), _keys_beside(place)
-    return next(iter(nearest(_OTHER_NAMES.get(key, key), known)), None)
+def _intended_key(place: Place) -> str | None:
+    key, known = str(place[-1]), _valid_keys(place)
+    return next(iter(nearest(_KEY_SYNONYMS.get(key, key), known)), None)
 
 
-def _keys_beside(place: Place) -> list[str]:
+def _valid_keys(place: Place) -> list[str]:
     return list((_ENTRIES[str(place[0])] if len(place) > 1 else MatrixFile).model_fields)

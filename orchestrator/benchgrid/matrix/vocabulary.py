@@ -23,7 +23,7 @@ class Vocabulary:
         self.defaults = dict(builtin.DEFAULTS)
         for typed, values in file.axes.items():
             self._add_axis(typed, values)
-        self._own_values = defaultdict(
+        self._known_values = defaultdict(
             dict, {axis: dict.fromkeys(values) for axis, values in self.axes.items()}
         )
         for axis in builtin.AXES:
@@ -45,13 +45,13 @@ class Vocabulary:
             condition[axis] = [builtin.spell(axis, value) for value in values]
         return condition
 
-    def misspelling(self, condition: Condition) -> str:
+    def misspelling_advice(self, condition: Condition) -> str:
         """Returns advice on the first value in a condition that its axis cannot have, or else ""."""
         for axis, values in condition.items():
             for value in values:
                 if axis in builtin.AXES and not builtin.AXES[axis].allows(value):
                     return f"{value!r} is not a value of {axis}. {builtin.AXES[axis].advice(value)}"
-                if axis not in builtin.AXES and value not in (known := self._own_values[axis]):
+                if axis not in builtin.AXES and value not in (known := self._known_values[axis]):
                     return f"{value!r} is not a value of {axis}. {suggest(value, known)}"
         return ""
 
@@ -63,7 +63,7 @@ class Vocabulary:
             if not axis or not (value := self._value(axis, typed, (*place, key))):
                 continue
             values[axis] = value
-            self._own_values[axis][value] = None
+            self._known_values[axis][value] = None
             declared = self.axes.get(axis, {})
             if axis in builtin.AXES or value in declared or _changes_something(entry):
                 continue

@@ -30,21 +30,21 @@ def render(analysis: Analysis) -> Iterator[str]:
     yield '<?xml version="1.0" encoding="utf-8"?>\n<testsuites name="benchgrid">\n'
     for cell in analysis.grid.cells:
         title = _escape(cell.label + "".join(f" ({name})" for name in cell.stand_ins))
-        own = _own_case(cell)
-        yield f'<testsuite name="{title}" {_totals(cell, own)} time="{cell.seconds:.3f}">\n<properties>'
+        cell_case = _cell_case(cell)
+        yield f'<testsuite name="{title}" {_totals(cell, cell_case)} time="{cell.seconds:.3f}">\n<properties>'
         for name, value in {**cell.axes, "stand_ins": ",".join(cell.stand_ins)}.items():
             yield f'<property name="{_escape(name)}" value="{_escape(value)}"/>'
         yield "</properties>\n"
-        if own:
-            yield _case(title, '" name="(cell)"', own)
+        if cell_case:
+            yield _case(title, '" name="(cell)"', cell_case)
         for suite, results in cell.results.items():
             yield "".join([_case(title, names[suite][id], result) for id, result in results.items()])
         yield "</testsuite>\n"
     yield "</testsuites>\n"
 
 
-def _totals(cell: CellResult, own: Result | None) -> str:
-    outcomes = cell.counts + Counter([own.outcome] if own else [])
+def _totals(cell: CellResult, cell_case: Result | None) -> str:
+    outcomes = cell.counts + Counter([cell_case.outcome] if cell_case else [])
     failures, errors, skipped = (
         sum(count for outcome, count in outcomes.items() if _ELEMENTS.get(outcome) == element)
         for element in ("failure", "error", "skipped")
@@ -52,7 +52,7 @@ def _totals(cell: CellResult, own: Result | None) -> str:
     return f'tests="{outcomes.total()}" failures="{failures}" errors="{errors}" skipped="{skipped}"'
 
 
-def _own_case(cell: CellResult) -> Result | None:
+def _cell_case(cell: CellResult) -> Result | None:
     if cell.status in (Status.PASSED, Status.FAILED):
         return None
     outcome = Outcome.SKIPPED if cell.status is Status.UNAVAILABLE else Outcome.ERROR

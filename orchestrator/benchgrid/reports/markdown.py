@@ -44,9 +44,9 @@ def _blocks(analysis: Analysis) -> Iterator[str]:
     icon = {Exit.OK: "✅", Exit.FAILED: "❌"}.get(grid.exit_code, "⚠️")
     yield f"## benchgrid: {icon} {wording.overall_status(grid)}\n\n{wording.summary(grid)}"
     for warning in grid.warnings[:10]:
-        yield f"> **Warning:** {_text(warning)}"
+        yield f"> **Warning:** {_escape(warning)}"
     for name, labels in wording.by_stand_in(grid.cells).items():
-        yield f"> \\* **Stand-in** in {_some(labels, 5)}: {_text(wording.stand_in(name))}."
+        yield f"> \\* **Stand-in** in {_some(labels, 5)}: {_escape(wording.stand_in(name))}."
     yield _grid(grid.cells)
     for status in (Status.ERROR, Status.MISSING):
         for reason, cells in wording.by_reason(grid.cells, status).items():
@@ -55,20 +55,20 @@ def _blocks(analysis: Analysis) -> Iterator[str]:
     if analysis.tight_sites:
         yield f"### Nearest to failing\n\n{_margins(analysis.tight_sites)}"
     for reason, cells in wording.by_reason(grid.cells, Status.UNAVAILABLE).items():
-        yield f"Unavailable, {wording.plural(len(cells), 'cell')}: {_text(reason)}."
+        yield f"Unavailable, {wording.plural(len(cells), 'cell')}: {_escape(reason)}."
 
 
 def _grid(cells: Sequence[CellResult]) -> str:
     pivot = wording.pivot(cells, 8)
-    head = ["", *(_text("-".join(key)) or "Result" for key in pivot.columns)]
+    head = ["", *(_escape("-".join(key)) or "Result" for key in pivot.columns)]
     rows = [
-        [_text(name), *(_mark(row.get(key)) for key in pivot.columns)] for name, row in pivot.rows.items()
+        [_escape(name), *(_mark(row.get(key)) for key in pivot.columns)] for name, row in pivot.rows.items()
     ]
     return _table(head, rows)
 
 
 def _mark(cell: CellResult | None) -> str:
-    return f"{_ICONS[cell.status]} {_text(wording.mark(cell))}".strip() if cell else ""
+    return f"{_ICONS[cell.status]} {_escape(wording.mark(cell))}".strip() if cell else ""
 
 
 def _margins(sites: Sequence[Site]) -> str:
@@ -77,8 +77,8 @@ def _margins(sites: Sequence[Site]) -> str:
         [
             wording.margin(s.worst.margin),
             code(s.site, in_table=True),
-            _text(s.worst.dtype),
-            _text(s.cell),
+            _escape(s.worst.dtype),
+            _escape(s.cell),
             s.advice,
         ]
         for s in [*failing[:5], *sites[len(failing) :][:5]]
@@ -92,17 +92,18 @@ def _table(head: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 
 def _finding(finding: Finding) -> str:
     parts = [
-        f"### {_text(finding.title)}",
+        f"### {_escape(finding.title)}",
         _some([test.id for test in finding.tests], 5),
         fenced(finding.pooled.message),
     ]
-    facts = [_text(remark) for remark in finding.remarks]
+    facts = [_escape(remark) for remark in finding.remarks]
     if finding.passing:
         facts.insert(0, f"Seen in {_some([cell.label for cell, _ in finding.failing], 5)}.")
     if len(finding.symptoms) > 1:
         facts += [code(wording.symptom(symptom)) for symptom in finding.symptoms[:5]]
     facts += [
-        f"Hint ({code(match.id)}): {_text(match.cause)} {_text(match.remedy)}" for match in finding.signatures
+        f"Hint ({code(match.id)}): {_escape(match.cause)} {_escape(match.remedy)}"
+        for match in finding.signatures
     ]
     parts.append("\n".join(f"- {fact}" for fact in facts))
     if output := fold(finding.pooled.output).strip():
@@ -115,14 +116,14 @@ def _some(names: Sequence[str], most: int) -> str:
     return f"{listed} and {len(names) - most:,} more" if len(names) > most else listed
 
 
-def _text(text: str) -> str:
+def _escape(text: str) -> str:
     return re.sub(r"([\\`*_\[\]<>|#&~$@])", r"\\\1", " ".join(inert(text).split()))
 
 
 def code(text: str, *, in_table: bool = False) -> str:
     """Formats text as a code span on one line, which nothing in the text can close."""
     text = " ".join(inert(text[:300]).split())
-    fence = "`" * (_longest_ticks(text) + 1)
+    fence = "`" * (_longest_backtick_run(text) + 1)
     text = text.replace("|", "\\|") if in_table else text
     return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
 
@@ -130,9 +131,9 @@ def code(text: str, *, in_table: bool = False) -> str:
 def fenced(text: str) -> str:
     """Formats text as a fenced code block, which nothing in the text can close."""
     text = inert(text[:2500])
-    fence = "`" * max(3, _longest_ticks(text) + 1)
+    fence = "`" * max(3, _longest_backtick_run(text) + 1)
     return f"{fence}text\n{text}\n{fence}"
 
 
-def _longest_ticks(text: str) -> int:
+def _longest_backtick_run(text: str) -> int:
     return max(map(len, re.findall("`+", text)), default=0)

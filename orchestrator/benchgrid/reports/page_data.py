@@ -34,7 +34,7 @@ class PageData:
         self._cell_number = {cell.label: number for number, cell in enumerate(self._grid.cells)}
         self._is_exact = self._grid.counts.total() <= EXACT_RESULTS
         self._texts = {"": 0}
-        self._room = TEXT_BUDGET
+        self._text_budget_left = TEXT_BUDGET
 
     def build(self) -> Entry:
         grid, findings = self._grid, self._analysis.findings
@@ -52,7 +52,7 @@ class PageData:
             "failing": "".join(wording.LETTERS[outcome] for outcome in Outcome if outcome in FAILING),
             "findings": list(map(self._finding, findings[:_MOST_FINDINGS])),
             "findingCount": len(findings),
-            "troubles": self._troubles(),
+            "troubles": self._cell_problems(),
             "sites": self._sites(),
             "pivot": self._pivot(),
             "tests": [[suite, printable(id)] for suite, id in grid.tests],
@@ -64,8 +64,8 @@ class PageData:
         symptoms = "\n".join(map(wording.symptom, finding.symptoms[:5]))
         message = symptoms if len(finding.symptoms) > 1 else finding.pooled.message
         has_died = finding.pooled.outcome in (Outcome.CRASHED, Outcome.OOM, Outcome.TIMEOUT)
-        last_words = finding.pooled.output.strip().splitlines()[-4:] if has_died else []
-        lines = [line for line in [*message.splitlines(), *last_words] if line.strip()]
+        output_tail = finding.pooled.output.strip().splitlines()[-4:] if has_died else []
+        lines = [line for line in [*message.splitlines(), *output_tail] if line.strip()]
         return {
             "title": finding.title,
             "conditions": list(map(attribution.describe, finding.explained_by)),
@@ -80,7 +80,7 @@ class PageData:
             "command": printable(finding.command()),
         }
 
-    def _troubles(self) -> list[Entry]:
+    def _cell_problems(self) -> list[Entry]:
         return [
             {
                 "status": status,
@@ -151,7 +151,7 @@ class PageData:
         details = {
             number: self._detail(result)
             for number, result in enumerate(results)
-            if result and (self._is_exact or _stands_out(result)) and number not in failures
+            if result and (self._is_exact or _is_notable(result)) and number not in failures
         }
         letters = wording.LETTERS
         return {
@@ -187,14 +187,14 @@ class PageData:
     def _text(self, text: str) -> int:
         """Returns a text's position in the list of texts, which holds each text only once."""
         if text not in self._texts:
-            if len(text) > self._room:
+            if len(text) > self._text_budget_left:
                 text = _LEFT_OUT
             else:
-                self._room -= len(text)
+                self._text_budget_left -= len(text)
         return self._texts.setdefault(text, len(self._texts))
 
 
-def _stands_out(result: Result) -> bool:
+def _is_notable(result: Result) -> bool:
     return bool(result.message or result.notes or result.benchmark or (result.margin or 0) > margins.NEAR)
 
 

@@ -36,7 +36,7 @@ def render(analysis: Analysis, width: int, where: str = "") -> list[Text]:
     if len(grid.cells) > 1:
         _grid(page, grid.cells)
     _cells(page, ran)
-    _idle(page, analysis)
+    _unavailable(page, analysis)
     _margins(page, analysis)
     _benchmarks(page, ran)
     _notes(page, ran)
@@ -119,7 +119,7 @@ def _fewest_clean_runs(cells: Sequence[CellResult]) -> int:
     return min(seen, default=0)
 
 
-def _idle(page: Page, analysis: Analysis) -> None:
+def _unavailable(page: Page, analysis: Analysis) -> None:
     groups = wording.by_reason(analysis.grid.cells, Status.UNAVAILABLE)
     if groups:
         page.heading("Unavailable (-)")
@@ -204,13 +204,13 @@ def _finding(page: Page, finding: Finding) -> None:
     else:
         page.quote(finding.pooled.message, 7)
     has_died = finding.pooled.outcome in DEATHS
-    last_words = "\n".join(finding.pooled.output.strip().splitlines()[-4:]) if has_died else ""
-    page.quote(last_words, 4)
+    output_tail = "\n".join(finding.pooled.output.strip().splitlines()[-4:]) if has_died else ""
+    page.quote(output_tail, 4)
     if finding.passing and not finding.explained_by:
         page.paragraph(f"Seen in {some([cell.label for cell, _ in finding.failing])}.")
     for remark in finding.remarks:
         page.paragraph(remark)
-    page.hints(finding.signatures, last_words if has_died else None)
+    page.hints(finding.signatures, output_tail if has_died else None)
     page.command(finding.command())
 
 

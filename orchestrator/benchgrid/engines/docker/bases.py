@@ -34,14 +34,14 @@ def replacement(
     unless benchgrid's own base can serve.
     """
     if override := settings.base_override():
-        if not _can_be_had(client, override, remember=False):
+        if not _is_available(client, override, remember=False):
             remedy = "Run `benchgrid base`" if override == OWN_BASE else "Correct or unset it"
             raise EngineError(f"BENCHGRID_BASE is {override}, which cannot be had. {remedy}, for containers.")
         return override
-    stand_by = base == DEFAULT_BASE and daemon.image_id(client, OWN_BASE)
-    if _can_be_had(client, base, remember=bool(stand_by) or not insist):
+    fallback = base == DEFAULT_BASE and daemon.image_id(client, OWN_BASE)
+    if _is_available(client, base, remember=bool(fallback) or not insist):
         return None
-    if stand_by:
+    if fallback:
         notify(f"{base} cannot be pulled, so images are built on {OWN_BASE}.")
         return OWN_BASE
     remedy = f"`docker pull {base}`"
@@ -58,7 +58,7 @@ def pinned(base: str) -> str:
     if "@" in base or (base == DEFAULT_BASE and settings.base_override()):
         return base
     with contextlib.suppress(EngineError), daemon.connect(timeout=20) as client:
-        if found := _ask_registry(client, base, remember=False):
+        if found := _registry_digest(client, base, remember=False):
             return f"{base}@{found}"
     return base
 
@@ -82,25 +82,25 @@ def make_own(build: Build) -> None:
             raise EngineError(f"Docker could not import the base image: {answer}")
 
 
-def _can_be_had(client: docker.APIClient, base: str, *, remember: bool) -> bool:
+def _is_available(client: docker.APIClient, base: str, *, remember: bool) -> bool:
     with daemon.asking("list its images"):
         in_use = client.images(quiet=True, filters={"label": f"{BASE_LABEL}={base}"})
-    return bool(daemon.image_id(client, base) or in_use or _ask_registry(client, base, remember=remember))
+    return bool(daemon.image_id(client, base) or in_use or _registry_digest(client, base, remember=remember))
 
 
-def _ask_registry(client: docker.APIClient, base: str, *, remember: bool) -> str | None:
+def _registry_digest(client: docker.APIClient, base: str, *, remember: bool) -> str | None:
     """Returns an image's digest from its registry, or None if the lookup fails.
 
     With `remember`, a lookup that failed in the last day is not repeated, so that a run which needs nothing
     new uses no network.
     """
-    refusal = settings.cache("unreachable") / digest([daemon.address(), base])
-    if remember and refusal.exists() and time.time() - refusal.stat().st_mtime < _RETRY_AFTER:
+    failure_marker = settings.cache("unreachable") / digest([daemon.address(), base])
+    if remember and failure_marker.exists() and time.time() - failure_marker.stat().st_mtime < _RETRY_AFTER:
         return None
     try:
         found = str(client.inspect_distribution(base)["Descriptor"]["digest"])
     except (DockerException, OSError):
-        refusal.touch()
+        failure_marker.touch()
         return None
-    refusal.unlink(missing_ok=True)
+    failure_marker.unlink(missing_ok=True)
     return found

@@ -116,8 +116,8 @@ class Container:
             self._client.ping()
         except (DockerException, OSError):
             raise EngineError("the Docker daemon went away while the cell ran. Start it again.") from None
-        said = tail(errors.decode(errors="replace"))
-        raise EngineError(f"the container was stopped while the cell ran.\n{said}".strip())
+        stderr_tail = tail(errors.decode(errors="replace"))
+        raise EngineError(f"the container was stopped while the cell ran.\n{stderr_tail}".strip())
 
 
 def create(client: docker.APIClient, image: str, command: Sequence[str], limits: Limits, gpu: Access) -> str:
