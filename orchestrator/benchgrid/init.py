@@ -5,12 +5,14 @@ import contextlib
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from benchgrid.errors import UsageError
+from benchgrid.fleet.github import UNKNOWN_ADDRESS, own_requirement, workflow
 from benchgrid.matrix.project import Metadata, read_metadata
 from benchgrid.matrix.requirements import RequirementsFileError, pip_name, read_requirements
 
@@ -30,6 +32,37 @@ runners:
 """
 
 
+class InitialisedFile(NamedTuple):
+    path: Path
+    is_new: bool
+    lacks_address: bool = False
+    """Whether it is a workflow that does not say yet where to install benchgrid from."""
+    lacks_sessions: bool = False
+    """Whether it is a noxfile that was there already, without benchgrid's sessions."""
+
+
+def init_project(matrix_file: Path, *, github: bool) -> Iterator[InitialisedFile]:
+    """Writes a matrix, a noxfile and perhaps a workflow, unless they exist, and yields what became of each."""
+    noxfile = matrix_file.with_name("noxfile.py")
+    drafts: dict[Path, Callable[[], str]] = {
+        matrix_file: lambda: draft_matrix(matrix_file.parent, with_runners=github),
+        noxfile: lambda: NOXFILE,
+    }
+    if github:
+        drafts[Path(".github/workflows/matrix.yml")] = lambda: workflow(
+            own_requirement(), matrix_file.as_posix()
+        )
+    for path, draft in drafts.items():
+        if os.path.lexists(path):
+            lacks_sessions = path == noxfile and "benchgrid" not in path.read_text(errors="replace")
+            yield InitialisedFile(path, is_new=False, lacks_sessions=lacks_sessions)
+        else:
+            text = draft()
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text)
+            yield InitialisedFile(path, is_new=True, lacks_address=UNKNOWN_ADDRESS in text)
+
+
 def draft_matrix(folder: Path, *, with_runners: bool) -> str:
     metadata = None
     if any((folder / name).is_file() for name in ("pyproject.toml", "setup.cfg", "setup.py")):
@@ -45,7 +78,9 @@ def draft_matrix(folder: Path, *, with_runners: bool) -> str:
     tests = _tests(folder, metadata)
     files = [file for path in tests for file in _python_files(folder / path)]
     # A library that serves several frameworks often depends on none of them.
-    frameworks = frameworks or _imported_by(files) or [*_FRAMEWORKS] * ("keras" in names)
+    frameworks = frameworks or _imported_by(files)
+    if not frameworks and "keras" in names:
+        frameworks = list(_FRAMEWORKS)
 
     lines = ["# Every combination of the axes is a cell. `benchgrid list` shows them.", "version: 1"]
     lines += [f'python: "{_python(metadata)}"', "", "axes:"]
@@ -62,11 +97,11 @@ def draft_matrix(folder: Path, *, with_runners: bool) -> str:
         *installing,
     ]
     lines += ["suites:", *_suite(tests, files), ""]
-    return "\n".join(lines) + _RUNNERS * with_runners
+    return "\n".join(lines) + (_RUNNERS if with_runners else "")
 
 
 def _installing(folder: Path, metadata: Metadata | None) -> tuple[list[str], list[str]]:
-    """The lines that say what to install, and the requirements that they come to."""
+    """Returns the lines that say what to install, and the requirements that they come to."""
     lines, requirements = [], []
     has_test_needs = False
     if metadata and metadata.is_package:
@@ -97,7 +132,8 @@ def _installing(folder: Path, metadata: Metadata | None) -> tuple[list[str], lis
             lines.append(
                 f"# {json.dumps(name)} has lines that cannot be locked. List what the tests need under `pip`."
             )
-    lines += [f"pip: {json.dumps(files)}"] * bool(files)
+    if files:
+        lines.append(f"pip: {json.dumps(files)}")
     return [*lines, ""] if lines else [], requirements
 
 
@@ -123,7 +159,7 @@ def _tests(folder: Path, metadata: Metadata | None) -> list[str]:
 
 
 def _configured_paths(folder: Path, metadata: Metadata | None) -> list[str]:
-    """pytest's `testpaths`, wherever it is set."""
+    """Returns pytest's `testpaths`, wherever it is set."""
     pytest = metadata.pyproject.get("tool", {}).get("pytest", {}) if metadata else {}
     paths = pytest.get("ini_options", pytest).get("testpaths", [])
     for name, section in (("pytest.ini", "pytest"), ("tox.ini", "pytest"), ("setup.cfg", "tool:pytest")):
@@ -135,7 +171,7 @@ def _configured_paths(folder: Path, metadata: Metadata | None) -> list[str]:
 
 
 def _python_files(path: Path) -> Iterator[Path]:
-    """Outside hidden folders and virtual environments."""
+    """Yields the Python files at a path, outside hidden folders and virtual environments."""
     if path.is_file():
         yield path
     for parent, folders, names in os.walk(path):

@@ -71,7 +71,7 @@ def test_packages_that_changed_stand_beside_the_failure():
 
 
 def test_a_cell_that_no_longer_builds_is_not_fixed():
-    [cell] = between(FAIL, [], refusal={"event": "error", "reason": "no build."})
+    [cell] = between(FAIL, [], failure={"event": "error", "reason": "no build."})
     assert (cell.changes, cell.remarks) == ([], ["It did not run this time: no build."])
 
 

@@ -123,7 +123,7 @@ def test_the_quoted_source_of_a_test_is_not_blamed():
 
 def test_own_signatures_travel_with_the_run_and_apply_to_broken_cells(tmp_path):
     own = {"id": "licence", "pattern": ["seat limit"], "cause": "No seat.", "remedy": "Wait."}
-    cell = Cell({}, refusal={"event": "error", "reason": "seat limit reached"})
+    cell = Cell({}, failure={"event": "error", "reason": "seat limit reached"})
     analysis = analyse(tmp_path, [cell], signatures=[own])
     assert [match.id for match in analysis.hints_for(analysis.grid.cells[0])] == ["licence"]
 

@@ -108,7 +108,9 @@ class Actions:
                 )
             elif "download" in step.get("uses", ""):
                 for artifact in self.artifacts.glob(given.get("name") or given["pattern"]):
-                    shutil.copytree(artifact, Path(given["path"], artifact.name * ("pattern" in given)))
+                    shutil.copytree(
+                        artifact, Path(given["path"], artifact.name if "pattern" in given else "")
+                    )
             elif step.get("name") == "Install benchgrid":
                 temporary.mkdir()
                 (temporary / "benchgrid").symlink_to(sys.prefix)  # The tests of installing cover this step.
@@ -148,7 +150,9 @@ def test_the_workflows_commands_give_the_grid_of_a_single_machine(project, tmp_p
     assert status == 0, log
     jobs = json.loads((machine / "output").read_text().removeprefix("matrix="))["include"]
     assert jobs == [{"job": f"here-{lib}", "labels": ["self-hosted", "here"]} for lib in ("plain", "six")]
-    assert [actions.job("run", job=job["job"], OUTAGE="1" * ("six" in job["job"]))[0] for job in jobs] == [
+    assert [
+        actions.job("run", job=job["job"], OUTAGE="1" if "six" in job["job"] else "")[0] for job in jobs
+    ] == [
         1,
         1,
     ]

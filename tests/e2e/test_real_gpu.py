@@ -26,7 +26,7 @@ def run(request, tmp_path, machine_env):
         project.tests(
             f"def test_import():\n    import {request.param}\n    getattr({request.param}, 'devices', str)()"
         )
-        report = project.run(*["--python", PYTHON] * bool(PYTHON), engine="current" if PYTHON else "auto")
+        report = project.run("--python", PYTHON, engine="current") if PYTHON else project.run(engine="auto")
         cells = [cell for cell in report.cells.values() if cell["status"] != "unavailable"]
         return cells or pytest.skip(report.cell["reason"])
 

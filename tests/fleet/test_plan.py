@@ -41,8 +41,8 @@ runners:
         "big-cpu": ["cpu-amd-threads8"],
         "big-cuda12": ["cuda12-amd-threads1"],
     }
-    assert len(plan.unprovided) == 5
-    assert plan.unprovided["cuda13-amd-threads1"] == "no runner provides cpu=amd, threads=1, cuda=13"
+    assert len(plan.left_out) == 5
+    assert plan.left_out["cuda13-amd-threads1"] == "no runner provides cpu=amd, threads=1, cuda=13"
 
 
 def test_a_plan_keeps_within_githubs_limit_and_loses_no_cell(tmp_path):

@@ -126,5 +126,5 @@ def test_a_jaxlib_that_would_abort_on_the_cap_is_refused():
 def test_what_is_seen_on_a_gpu_is_held_against_the_claim(seen, sentence):
     claimed, fitted = cell(cuda="12", gpu="a100", precision="highest"), Fit("linux-64", gpus=(A100,))
     facts = {"python": "3.12.1", "cpu": "amd", "device": "gpu", "gpu": A100.model, "cuda": "12.8", **seen}
-    env = switches.variables(claimed, fitted, {}, {})
-    assert claims.broken(claimed, fitted, facts, env) == [sentence] * bool(sentence)
+    env = switches.variables(claimed, fitted, {})
+    assert claims.broken(claimed, fitted, facts, env) == ([sentence] if sentence else [])

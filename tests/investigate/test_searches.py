@@ -8,8 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchgrid.investigate.sampling import CannotRunError, Count, Standard
-from benchgrid.investigate.searches import NoBoundaryError, bisect, reduce
+from benchgrid.investigate.search.boundary import NoBoundaryError, find_boundary
+from benchgrid.investigate.search.reduce import reduce
+from benchgrid.investigate.search.sampling import CannotRunError, Count, SamplingPolicy
 
 
 class Oracle:
@@ -33,18 +34,18 @@ def polluted_by(causes, rate=1.0, background=0.0):
 )
 def test_a_steady_failure_is_reduced_to_exactly_its_causes(case):
     count, causes = case
-    assert reduce(range(count), Oracle(polluted_by(causes)), Standard()) == sorted(causes)
+    assert reduce(range(count), Oracle(polluted_by(causes)), SamplingPolicy()) == sorted(causes)
 
 
 @given(st.integers(0, 999))
 def test_one_polluter_among_a_thousand_takes_fifteen_processes(polluter):
     oracle = Oracle(polluted_by([polluter]))
-    assert reduce(range(1000), oracle, Standard()) == [polluter]
+    assert reduce(range(1000), oracle, SamplingPolicy()) == [polluter]
     assert len(oracle.asked) <= 15
 
 
 def test_nothing_is_blamed_for_a_failure_that_does_not_come_back():
-    assert reduce(range(100), Oracle(lambda _: 0), Standard()) is None
+    assert reduce(range(100), Oracle(lambda _: 0), SamplingPolicy()) is None
 
 
 @pytest.mark.parametrize(
@@ -55,7 +56,7 @@ def test_noise_seldom_makes_the_reduction_wrong(rate, background, least_conclusi
     results = Counter()
     for seed in range(300):
         causes = sorted(random.Random(seed).sample(range(200), 1 + seed % 2))
-        found = reduce(range(200), Oracle(polluted_by(causes, rate, background), seed), Standard())
+        found = reduce(range(200), Oracle(polluted_by(causes, rate, background), seed), SamplingPolicy())
         results[
             "none" if found is None else "right" if found == causes and rate > background else "wrong"
         ] += 1
@@ -67,7 +68,7 @@ def test_noise_seldom_makes_the_reduction_wrong(rate, background, least_conclusi
 def test_a_steady_bisection_is_exact_within_its_steps(case):
     count, first_bad = case
     oracle = Oracle(lambda position: position >= first_bad)
-    boundary = bisect(count, oracle)
+    boundary = find_boundary(count, oracle)
     assert (boundary.passing, boundary.failing) == (first_bad - 1, first_bad)
     assert len(set(oracle.asked)) <= math.log2(count) + 4
 
@@ -79,7 +80,7 @@ def test_skipped_releases_widen_the_range_and_are_never_its_ends(first_bad, brok
             raise CannotRunError("cannot be installed")
         return position >= first_bad
 
-    boundary = bisect(40, Oracle(rate))
+    boundary = find_boundary(40, Oracle(rate))
     assert boundary.passing == max(set(range(first_bad)) - broken)
     assert boundary.failing == min(set(range(first_bad, 40)) - broken)
 
@@ -88,7 +89,7 @@ def test_skipped_releases_widen_the_range_and_are_never_its_ends(first_bad, brok
 def test_both_ends_are_checked_first(rate, end):
     oracle = Oracle(lambda _: rate)
     with pytest.raises(NoBoundaryError) as raised:
-        bisect(50, oracle)
+        find_boundary(50, oracle)
     assert raised.value.end == end
     assert set(oracle.asked) <= {0, 49}
 
@@ -106,7 +107,7 @@ def test_noise_seldom_makes_the_bisection_wrong(rate, background, least_conclusi
         )
         try:
             results[
-                "right" if bisect(60, oracle).failing == first_bad and rate > background else "wrong"
+                "right" if find_boundary(60, oracle).failing == first_bad and rate > background else "wrong"
             ] += 1
         except NoBoundaryError:
             results["none"] += 1

@@ -56,8 +56,8 @@ def saying(text):
     return [
         Cell({"n": "1"}, results, preamble=text, facts={"packages": {"x": text}}),
         Cell({"n": "2"}, [result(event["id"]) for event in results], facts={"packages": {"x": "1"}}),
-        Cell({"n": "3"}, refusal={"event": "error", "reason": text}),
-        Cell({"n": "4"}, refusal={"event": "unavailable", "reason": text}),
+        Cell({"n": "3"}, failure={"event": "error", "reason": text}),
+        Cell({"n": "4"}, failure={"event": "unavailable", "reason": text}),
     ]
 
 

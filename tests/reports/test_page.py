@@ -57,7 +57,7 @@ def test_the_awkward_output_of_a_real_run_is_shown_as_text(show):
 
 
 def test_awkward_ids_and_reasons_are_text_and_their_links_work(show):
-    broken = Cell({"n": "2"}, refusal={"event": "error", "reason": AWKWARD})
+    broken = Cell({"n": "2"}, failure={"event": "error", "reason": AWKWARD})
     failure = result(f"t.py::a[{AWKWARD}&#%+/*SCRIPT*/]", "failed", message=AWKWARD)
     page = show(grid([Cell({"n": "1"}, [failure], suite="__proto__"), broken]))
     page.click("#table tbody a")
@@ -81,7 +81,7 @@ def test_the_first_screen_says_what_broke_where_and_what_those_cells_share(show)
 
 
 def test_a_green_page_owns_up_to_cells_that_did_not_run(show):
-    absent = Cell({"cpu": "arm64"}, refusal={"event": "unavailable", "reason": "needs an Arm CPU"})
+    absent = Cell({"cpu": "arm64"}, failure={"event": "unavailable", "reason": "needs an Arm CPU"})
     page = show(grid([Cell({"cpu": "amd"}, [result("t")]), absent]))
     expect(page.locator("#findings")).to_contain_text("Nothing is known of the other 1.")
     assert page.locator(".pivot a").all_inner_texts() == ["pass", "n/a"]

@@ -51,7 +51,7 @@ def cells(axes):
         st.none() | st.lists(RESULTS, max_size=4),
         stand_ins=st.sampled_from([(), (), ("emulated",)]),
         lock=st.sampled_from(["old", "old", "new"]),
-        refusal=st.sampled_from([None, None, None, UNAVAILABLE, {"event": "error", "reason": "no build"}]),
+        failure=st.sampled_from([None, None, None, UNAVAILABLE, {"event": "error", "reason": "no build"}]),
     )
 
 
@@ -137,8 +137,8 @@ def test_a_cell_is_missing_until_a_job_of_its_plan_reports_it():
     [
         (Cell(INTEL, FAIL, stand_ins=("emulated",)), Cell(INTEL, PASS), ["passed"]),
         (Cell(INTEL, PASS, stand_ins=("emulated",)), Cell(INTEL, None), ["missing", "passed"]),
-        (Cell(INTEL, PASS, stand_ins=("emulated",)), Cell(INTEL, refusal=UNAVAILABLE), ["passed"]),
-        (Cell(INTEL, None), Cell(INTEL, refusal=UNAVAILABLE), ["missing"]),
+        (Cell(INTEL, PASS, stand_ins=("emulated",)), Cell(INTEL, failure=UNAVAILABLE), ["passed"]),
+        (Cell(INTEL, None), Cell(INTEL, failure=UNAVAILABLE), ["missing"]),
         (Cell(INTEL, None), Cell(INTEL, PASS), ["passed"]),
     ],
     ids=[
@@ -181,4 +181,4 @@ def test_runs_are_found_where_ci_unpacks_them(tmp_path):
     ],
 )
 def test_exit_codes(cell, code):
-    assert merge([run(cell, Cell(INTEL, refusal=UNAVAILABLE))]).exit_code is code
+    assert merge([run(cell, Cell(INTEL, failure=UNAVAILABLE))]).exit_code is code

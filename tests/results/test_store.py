@@ -1,16 +1,19 @@
-import contextlib
 import json
 from collections import Counter
 from pathlib import Path
 
 import pytest
-from support.grids import SUITE, Cell, margin, result, write_events, write_run
+from support.grids import SUITE, Cell, margin, result, summarise_json, write_events, write_run
 
 from benchgrid.analysis.findings import Analysis
 from benchgrid.errors import Exit, UsageError
 from benchgrid.reports import formats
-from benchgrid.results import read, store
+from benchgrid.results import journal as journals
+from benchgrid.results import store
+from benchgrid.results.events import parse_journal_event
 from benchgrid.results.merge import load
+from benchgrid.results.patterns import names_test
+from benchgrid.results.summary import UNFINISHED
 
 CELL = Cell({}, [result("t.py::a"), result("t.py::b", "failed"), result("t.py::c")])
 END = {"event": "end", "seconds": 1}
@@ -22,7 +25,7 @@ def outcomes(cell):
 
 
 def fold(*events):
-    return read.fold(CELL.planned, events)
+    return summarise_json(CELL.planned, events)
 
 
 @pytest.fixture
@@ -65,11 +68,10 @@ def test_a_journal_cut_at_any_byte_opens_and_is_never_green(tmp_path):
 def test_a_resumed_attempt_goes_on_after_a_torn_line(run, journal):
     journal.write_bytes(journal.read_bytes().partition(b'"id":"t.py::c"')[0])
     [cell] = load([run]).cells
-    assert (cell.reason, outcomes(cell)) == (read.UNFINISHED, ["passed", "failed", "not-run"])
+    assert (cell.reason, outcomes(cell)) == (UNFINISHED, ["passed", "failed", "not-run"])
 
-    with contextlib.closing(store.Journal(journal.parent)) as writer:
-        for event in CELL.begin(), CELL.observed(), START, result("t.py::c"), END:
-            writer.write(event)
+    events = CELL.begin(), CELL.observed(), START, result("t.py::c"), END
+    journals.append(journal.parent, *map(parse_journal_event, events))
     [cell] = load([run]).cells
     assert (cell.status, outcomes(cell)) == ("failed", ["passed", "failed", "passed"])
 
@@ -78,9 +80,8 @@ def test_an_attempt_with_other_sources_starts_over(run):
     write_events(run, CELL, Cell({}, [result("t.py::b")], sources="edited").events())
     [cell] = load([run]).cells
     assert (cell.status, outcomes(cell), cell.origin["sources"]) == ("passed", ["passed"], "edited")
-    assert (
-        store.read_events(run / "cells/default") == Cell({}, [result("t.py::b")], sources="edited").events()
-    )
+    current = map(parse_journal_event, Cell({}, [result("t.py::b")], sources="edited").events())
+    assert journals.current_events(run / "cells/default") == list(current)
 
 
 def test_resuming_does_not_clear_what_the_tests_own_process_showed():
@@ -186,7 +187,7 @@ def test_expect_turns_any_failure_into_xfailed_and_a_pass_into_xpassed(outcome):
     ],
 )
 def test_a_pattern_names_whole_parts_of_an_id(pattern, matches):
-    assert read.is_test(pattern, "tests/test_a.py::T::test_x[1.5]") is matches
+    assert names_test(pattern, "tests/test_a.py::T::test_x[1.5]") is matches
 
 
 def test_repeats_add_up_with_each_distinct_symptom():

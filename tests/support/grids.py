@@ -7,9 +7,11 @@ from datetime import UTC, datetime, timedelta
 
 from benchgrid.analysis.findings import Analysis
 from benchgrid.matrix import builtin
-from benchgrid.results import read, store
+from benchgrid.results import store
+from benchgrid.results.events import parse_journal_event
 from benchgrid.results.merge import load
 from benchgrid.results.model import Grid
+from benchgrid.results.summary import summarise
 
 SUITE = "unit"
 AWKWARD = "nul\x00 \x1b[2J \udcff ]]> </script><b>bold</b> <!--\n::error::text\n##[error]text\r```\n| a |"
@@ -29,7 +31,7 @@ class Cell:
     facts: dict = field(default_factory=dict)
     expect: tuple = ()
     preamble: str = ""
-    refusal: dict | None = None
+    failure: dict | None = None
     """An `error` or `unavailable` event, in place of any result."""
 
     @property
@@ -65,8 +67,8 @@ class Cell:
     def events(self):
         if self.results is None:
             return []
-        if self.refusal:
-            return [self.begin(), self.refusal, {"event": "end", "seconds": 0.0}]
+        if self.failure:
+            return [self.begin(), self.failure, {"event": "end", "seconds": 0.0}]
         ids = list(dict.fromkeys(event["id"] for event in self.results))
         return [
             self.begin(),
@@ -124,9 +126,13 @@ def analyse(folder, cells, **manifest):
     return Analysis(load([write_run(folder, cells, **manifest)]))
 
 
+def summarise_json(planned, events):
+    return summarise(planned, filter(None, map(parse_journal_event, events)))
+
+
 def grid(cells):
     """Without the disk, for tests that need thousands."""
-    return Grid([read.fold(cell.planned, cell.events()) for cell in cells])
+    return Grid([summarise_json(cell.planned, cell.events()) for cell in cells])
 
 
 def mixed():
@@ -138,14 +144,16 @@ def mixed():
         blas=["openblas", "mkl"],
         cpu=["amd", "intel"],
     ):
-        cells.append(Cell(axes, _mixed_results(axes), stand_ins=("emulated",) * (axes["cpu"] == "intel")))
+        cells.append(
+            Cell(axes, _mixed_results(axes), stand_ins=("emulated",) if axes["cpu"] == "intel" else ())
+        )
     arm = product(
         framework=["jax", "torch", "tensorflow"], cuda=["none"], blas=["openblas", "blis"], cpu=["arm64"]
     )
     cells += [Cell(axes, _mixed_results(axes)) for axes in arm]
     cells[-1].results = None
-    cells[-2].refusal = {"event": "unavailable", "reason": "needs an Arm CPU"}
-    cells[-3].refusal = {"event": "error", "reason": "the build failed:\nNo module named 'ml_dtypes'"}
+    cells[-2].failure = {"event": "unavailable", "reason": "needs an Arm CPU"}
+    cells[-3].failure = {"event": "error", "reason": "the build failed:\nNo module named 'ml_dtypes'"}
     return cells
 
 

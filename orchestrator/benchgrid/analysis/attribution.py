@@ -98,9 +98,9 @@ def versions_alongside(results: CellResults) -> Iterator[tuple[str, list[str], l
     bad = [cell.observed.get("packages", {}) for cell, result in results if result.outcome in FAILING]
     good = [cell.observed.get("packages", {}) for cell, result in results if result.outcome in PASSING]
     for name in bad[0] if bad else ():
-        failing = {packages.get(name) for packages in bad}
+        failing = {packages.get(name, "") for packages in bad}
         passing = {packages[name] for packages in good if name in packages}
-        if passing and None not in failing and failing.isdisjoint(passing):
+        if passing and "" not in failing and failing.isdisjoint(passing):
             yield name, sorted(failing), sorted(passing)
 
 

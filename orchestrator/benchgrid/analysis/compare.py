@@ -145,12 +145,14 @@ def _packages(old: CellResult, new: CellResult) -> dict[str, tuple[str | None, s
 
 def _versions(cell: CellResult) -> dict[str, str]:
     pools = {pool["library"]: pool["version"] for pool in cell.observed.get("pools", []) if pool["version"]}
-    native = {name: cell.observed[name] for name in ("python", "driver", "cudnn") if name in cell.observed}
+    native = {
+        name: str(value) for name, value in cell.observed.items() if name in ("python", "driver", "cudnn")
+    }
     return {**pools, **native, **cell.observed.get("packages", {})}
 
 
 def _hardware(cell: CellResult) -> str:
-    return ", ".join(filter(None, map(cell.observed.get, ("cpu_model", "gpu"))))
+    return ", ".join(filter(None, [cell.observed.get("cpu_model"), cell.observed.get("gpu")]))
 
 
 def _remarks(old: CellResult, new: CellResult) -> Iterator[str]:

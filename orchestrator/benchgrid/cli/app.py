@@ -61,7 +61,7 @@ def _benchgrid(
 
 
 def invoke(words: list[str]) -> int:
-    """Typer would drop a `--`, so pytest's arguments are split off first."""
+    """Runs a command, and returns its exit code. Typer would drop a `--`, so pytest's part is split off first."""
     end = words.index("--") if "--" in words else len(words)
     ours, pytests = words[:end], words[end + 1 :]
     if pytests and not set(ours[:1]) & set(_TAKE_ARGUMENTS):
@@ -78,7 +78,7 @@ def invoke(words: list[str]) -> int:
 
 
 def _with_seed(words: list[str]) -> list[str]:
-    """Typer has no option whose value may be left out, as that of `--shuffle [SEED]` may."""
+    """Gives a bare `--shuffle` a value, since Typer has no option whose value may be left out."""
     following = [*words[1:], ""]
     return [
         f"{word}={running.ANY_SEED}" if word == "--shuffle" and not re.fullmatch(r"\d+", after) else word

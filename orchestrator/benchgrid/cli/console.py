@@ -32,10 +32,12 @@ def show_json(value: object) -> None:
 
 
 def line(text: str, style: str = "") -> None:
+    """Prints a result."""
     out.print(Text(inert(text), style))
 
 
 def notice(text: str, style: str = "") -> None:
+    """Prints something about the work."""
     err.print(Text(inert(text), style))
 
 
@@ -48,13 +50,13 @@ def error(text: str) -> None:
 
 
 def short(path: Path) -> str:
-    """From the current folder, if it lies beneath it."""
+    """Returns a path from the current folder, if it lies beneath that."""
     path = path.absolute()
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
 
 def launcher(command: str) -> list[str]:
-    """How the user starts a command: through nox if that is how this one was started."""
+    """Returns the words that start a command: through nox, if that is how this one was started."""
     if os.environ.get("BENCHGRID_UNDER_NOX"):
         return ["nox", "-s", "matrix" if command == "run" else command, "--"]
     return ["benchgrid", command]

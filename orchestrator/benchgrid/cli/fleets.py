@@ -1,7 +1,5 @@
 """`plan` and `submit`."""
 
-import os
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,9 +10,7 @@ from benchgrid.cli import console, options
 from benchgrid.errors import BenchgridError, Exit, UsageError
 
 if TYPE_CHECKING:
-    from benchgrid.fleet.plan import Plan
-    from benchgrid.matrix.cell import Matrix, Runner
-    from benchgrid.results.store import Manifest, RunRequest
+    from benchgrid.results.plan_file import Plan
 
 
 def plan(
@@ -35,36 +31,26 @@ def plan(
     Example:
       benchgrid plan cuda12 --pairwise
     """
-    from benchgrid.fleet.github import job_matrix
-    from benchgrid.fleet.plan import write_plan
-    from benchgrid.results import store
+    from benchgrid.fleet.plan import plan_matrix
+    from benchgrid.results.store import RunRequest
 
-    if github and not (out and os.environ.get("GITHUB_OUTPUT")):
+    if github and not out:
         raise UsageError(
             "--github is for a step of a workflow, with --out. `benchgrid init --github` writes one."
         )
     matrix = options.load(file)
-    runners = [runner for runner in matrix.runners if runner.labels or not github]
-    request = store.RunRequest(
+    request = RunRequest(
         selectors=selectors or [], pairwise=pairwise, repeat=repeat or 1, pytest_args=context.obj
     )
-    made, manifest = _make(matrix, request, runners, "labels")
-    if out:
-        # The same id when a workflow is run again, so that the later attempt replaces the earlier.
-        manifest.plan = f"github-{os.environ.get('GITHUB_RUN_ID')}" if github else manifest.id
-        with store.claim(out, resume=False):
-            write_plan(out, made, manifest)
+    made = plan_matrix(matrix, request, out, for_github=github)
     if json:
-        by_name = {runner.name: runner for runner in runners}
-        jobs = [{**job.model_dump(), "labels": by_name[job.runner].labels} for job in made.jobs]
-        console.show_json({"jobs": jobs, "unprovided": made.unprovided})
+        labels = {runner.name: runner.labels for runner in matrix.runners}
+        jobs = [{**job.model_dump(), "labels": labels[job.runner]} for job in made.jobs]
+        console.show_json({"jobs": jobs, "unprovided": made.left_out})
     else:
         _show(made)
     if not made.jobs:
         raise BenchgridError("no runner provides any of these cells. Add one under `runners`.")
-    if github:
-        with open(os.environ["GITHUB_OUTPUT"], "a") as outputs:
-            outputs.write(f"matrix={job_matrix(made, runners)}\n")
 
 
 def submit(
@@ -87,82 +73,37 @@ def submit(
     Example:
       benchgrid submit cuda12 -- -k attention
     """
-    from benchgrid.cli.running import conclude
-    from benchgrid.engines.local import LocalEngine
-    from benchgrid.fleet import slurm
-    from benchgrid.fleet.plan import read_plan, write_plan
-    from benchgrid.results import store
-    from benchgrid.results.merge import load
-    from benchgrid.results.model import Outcome, Status
-    from benchgrid.runner.build import build_images
+    from benchgrid.cli.running import show_report
+    from benchgrid.fleet.submit import submit
+    from benchgrid.results.store import RunRequest
 
-    matrix = options.load(file)
-    runners = [runner for runner in matrix.runners if runner.slurm is not None]
-    request = store.RunRequest(
+    request = RunRequest(
         selectors=selectors or [], pairwise=pairwise, repeat=repeat or 1, pytest_args=context.obj
     )
-    if resume and request != store.RunRequest():
+    if resume and request != RunRequest():
         raise UsageError(
             "--resume goes on with the plan as it was. Drop the selectors and the other options."
         )
-    out = options.run_to_resume(file, out) if resume else out
-    made, manifest = read_plan(out) if resume and out else _make(matrix, request, runners, "slurm")
-    if gone := {job.runner for job in made.jobs} - {runner.name for runner in runners}:
-        raise UsageError(
-            f"the plan uses the runner {min(gone)!r}, which the matrix no longer has. Put it back."
-        )
-    slurm.require_slurm()
+    matrix, results = options.load(file), options.results_folder(file)
+    finished = submit(matrix, request, results, out, console.notice, console.error, resume=resume)
 
-    folder = out or store.new_folder(options.results_folder(file))
-    with store.claim(folder, resume=resume):
-        if not resume:
-            manifest.matrix = os.path.relpath(matrix.file, folder)
-            write_plan(folder, made, manifest)
-        unfinished = {
-            cell.name
-            for cell in load([folder]).cells
-            if cell.status in (Status.MISSING, Status.ERROR) or cell.counts[Outcome.NOT_RUN]
-        }
-        jobs = [job for job in made.jobs if unfinished.intersection(job.cells)]
-        wanted = [cell for cell in matrix.cells if any(cell.name in job.cells for job in jobs)]
-        # A job whose environment failed is still sent: its cells then report the reason.
-        for reason in build_images(matrix, wanted, LocalEngine(), console.notice)[1].values():
-            console.error(reason)
-        finished = slurm.Submission(matrix, folder, console.notice).run(jobs)
-        code = conclude(folder)
-    if code == Exit.INCOMPLETE or not finished:
+    show_report(finished.report)
+    if finished.exit_code in (Exit.INCOMPLETE, Exit.INTERRUPTED):
+        folder = finished.report.folder
         again = console.command_line(
             "submit", "--resume", "--out", console.short(folder), *options.same_options(file)
         )
         console.notice(
             f"The jobs' own logs are in {console.short(folder / 'logs')}. To submit what is unfinished: {again}"
         )
-    raise typer.Exit(code if finished else Exit.INTERRUPTED)
-
-
-def _make(
-    matrix: "Matrix", request: "RunRequest", runners: Sequence["Runner"], key: str
-) -> tuple["Plan", "Manifest"]:
-    from benchgrid.fleet.plan import make_plan
-    from benchgrid.hardware.host import this_machine
-    from benchgrid.runner.run import Run, manifest_for
-
-    if not runners:
-        example = "labels: [self-hosted, gpu]" if key == "labels" else "slurm: --partition=gpu"
-        raise UsageError(
-            f"the matrix has no runner with `{key}`. Add one: `runners: {{big: {{gpu: a100, {example}}}}}`."
-        )
-    cells = Run(matrix, request).cells
-    return make_plan(matrix, cells, runners, this_machine().platform), manifest_for(
-        matrix, cells, request, None
-    )
+    raise typer.Exit(finished.exit_code)
 
 
 def _show(made: "Plan") -> None:
     for job in made.jobs:
         console.line(job.name, "bold")
         console.line("\n".join(f"  {cell}" for cell in job.cells))
-    for cell, reason in made.unprovided.items():
+    for cell, reason in made.left_out.items():
         console.line(f"{cell}: {reason}", "yellow")
     cells = sum(len(job.cells) for job in made.jobs)
-    console.line(f"\nJobs: {len(made.jobs)}. Cells in them: {cells}. Cells left out: {len(made.unprovided)}.")
+    console.line(f"\nJobs: {len(made.jobs)}. Cells in them: {cells}. Cells left out: {len(made.left_out)}.")

@@ -1,17 +1,12 @@
-"""`doctor`, `base` and `clean`."""
+"""`init`, `doctor`, `base` and `clean`."""
 
-import contextlib
-import os
-from collections.abc import Callable
-from pathlib import Path
 from typing import Annotated
 
 from rich.text import Text
 from typer import Option
 
-from benchgrid import settings
 from benchgrid.cli import console, options
-from benchgrid.errors import EngineError, UsageError
+from benchgrid.errors import UsageError
 
 
 def init(
@@ -26,30 +21,22 @@ def init(
     Example:
       benchgrid init --github
     """
-    from benchgrid.fleet.github import UNKNOWN_ADDRESS, own_requirement, workflow
-    from benchgrid.init import NOXFILE, draft_matrix
+    from benchgrid.init import NOXFILE, init_project
 
     file = options.matrix_file(file)
-    drafts: dict[Path, Callable[[], str]] = {
-        file: lambda: draft_matrix(file.parent, with_runners=github),
-        file.with_name("noxfile.py"): lambda: NOXFILE,
-    }
-    if github:
-        drafts[Path(".github/workflows/matrix.yml")] = lambda: workflow(own_requirement(), file.as_posix())
-    for path, draft in drafts.items():
-        if not os.path.lexists(path):
-            text = draft()
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(text)
-            console.line(f"Wrote {path}.")
-            if UNKNOWN_ADDRESS in text:
-                console.warn(
-                    f"set REQUIREMENT in {path} to an address that your runners can install benchgrid from."
-                )
-        elif path.name == "noxfile.py" and "benchgrid" not in path.read_text(errors="replace"):
-            console.line(f"Kept {path}. For `nox -s matrix` and `nox -s single`, add to it:\n\n{NOXFILE}")
+    for each in init_project(file, github=github):
+        if each.is_new:
+            console.line(f"Wrote {each.path}.")
+        elif each.lacks_sessions:
+            console.line(
+                f"Kept {each.path}. For `nox -s matrix` and `nox -s single`, add to it:\n\n{NOXFILE}"
+            )
         else:
-            console.line(f"Kept {path}, which is there already.")
+            console.line(f"Kept {each.path}, which is there already.")
+        if each.lacks_address:
+            console.warn(
+                f"set REQUIREMENT in {each.path} to an address that your runners can install benchgrid from."
+            )
     if github and not options.load(file).runners:
         console.line(
             "Add your runners to the matrix, as in `runners: {big: {gpu: a100, labels: [self-hosted, gpu]}}`."
@@ -68,11 +55,11 @@ def doctor(file: options.File = options.MATRIX) -> None:
       benchgrid doctor
     """
     from benchgrid.reports.text_page import Page
-    from benchgrid.runner.doctor import check_up
+    from benchgrid.runner.doctor import check_machine
 
     matrix = options.load(file) if file != options.MATRIX or file.exists() else None
     page = Page(console.out.width)
-    for check in check_up(matrix):
+    for check in check_machine(matrix):
         start = len(page.lines)
         page.paragraph(check.text, indent=16)
         mark = ("ok  ", "green") if check.is_fine else ("--  ", "yellow")
@@ -87,13 +74,9 @@ def base() -> None:
     Example:
       benchgrid base
     """
-    from benchgrid.cancel import Cancel
-    from benchgrid.engines.docker import bases
-    from benchgrid.engines.protocol import Build
+    from benchgrid.engines.maintenance import build_base
 
-    console.notice(f"Building {bases.OWN_BASE} from Debian's packages. This takes a minute or two.")
-    bases.make_own(Build(settings.cache("logs") / "base.log", Cancel(), console.notice))
-    console.line(f"Built {bases.OWN_BASE}. It serves whenever the default base cannot be pulled.")
+    console.line(f"Built {build_base(console.notice)}. It serves whenever the default base cannot be pulled.")
 
 
 def clean(
@@ -113,25 +96,18 @@ def clean(
     Example:
       benchgrid clean --keep 50G
     """
-    from benchgrid.engines import cleaning
-    from benchgrid.engines.choose import engine_name
+    from benchgrid.engines import maintenance
+    from benchgrid.engines.cleaning import Fate
     from benchgrid.matrix.fields import parse_size
 
     try:
         room = int(parse_size(keep)) if keep else 0
     except ValueError as error:
         raise UsageError(f"--keep: {error}") from error
-    name = engine_name(engine)
-    items = list(cleaning.local_items()) if name != "docker" else []
-    if name in ("auto", "docker"):
-        from benchgrid.engines.docker.cleaning import docker_items
-
-        with contextlib.suppress(*[EngineError] * (name == "auto")):
-            items += docker_items()
     freed = 0
-    for item, fate in cleaning.clean(items, room, dry_run=dry_run):
-        freed += item.size * (fate == "removed")
-        console.line(
-            f"{'would go' if dry_run and fate == 'removed' else fate:9}{item.size / 1e9:6.2f} GB  {item.name}"
-        )
+    for item, fate in maintenance.clean(engine, room, dry_run=dry_run):
+        if fate is Fate.REMOVED:
+            freed += item.size
+        shown = "would go" if dry_run and fate is Fate.REMOVED else fate
+        console.line(f"{shown:9}{item.size / 1e9:6.2f} GB  {item.name}")
     console.line(f"{'Would free' if dry_run else 'Freed'} about {freed / 1e9:.2f} GB.")

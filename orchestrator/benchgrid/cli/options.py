@@ -2,6 +2,7 @@
 
 import codecs
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,7 +13,6 @@ from benchgrid.errors import UsageError
 
 if TYPE_CHECKING:
     from benchgrid.matrix.cell import Matrix
-    from benchgrid.results.store import RunRequest
 
 MATRIX = Path("matrix.yaml")
 
@@ -47,7 +47,7 @@ Jobs = Annotated[
 
 
 def matrix_file(file: Path) -> Path:
-    """`-f` may name the folder that holds it."""
+    """Returns the matrix's path. `-f` may name the folder that holds it."""
     return file / MATRIX if file.is_dir() else file
 
 
@@ -61,7 +61,7 @@ def load(file: Path) -> "Matrix":
 
 
 def read_pasted(path: Path) -> str:
-    """Text in whatever state it came, from a file or from standard input."""
+    """Reads text that someone has pasted or saved, from a file or from standard input."""
     try:
         raw = sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes()
     except OSError as error:
@@ -73,24 +73,14 @@ def read_pasted(path: Path) -> str:
 
 
 def same_options(file: Path, engine: str | None = None, python: str | None = None) -> list[str]:
-    """For a command that is printed for the user to run."""
+    """Returns the options that a command printed for the user needs, to run as this one does."""
     given = {"-f": None if file == MATRIX else str(file), "--engine": engine, "--python": python}
     return [word for option, value in given.items() if value for word in (option, value)]
 
 
-def engine_of(earlier: "RunRequest", engine: str | None, python: str | None) -> tuple[str | None, str | None]:
-    """The engine and the interpreter that were given, or else those of an earlier run."""
-    if python or engine not in (None, earlier.engine):
-        return engine, python
-    return earlier.engine, earlier.python
-
-
-def run_to_resume(file: Path, out: Path | None) -> Path:
-    from benchgrid.results.store import latest
-
-    if not (out := out or latest(results_folder(file))):
-        raise UsageError(f"there is no run in {results_folder(file)} to resume. Name one with --out.")
-    return out
+def single_command(file: Path, engine: str | None, python: str | None) -> Callable[[str], list[str]]:
+    """Returns a function that gives the start of the command that runs one cell as this command would."""
+    return lambda cell: [*console.launcher("single"), cell, *same_options(file, engine, python)]
 
 
 def results_folder(file: Path) -> Path:

@@ -11,92 +11,116 @@ from rich.progress import BarColumn, Progress, SpinnerColumn, TaskID, TextColumn
 
 from benchgrid.analysis.findings import tally
 from benchgrid.cli import console
+from benchgrid.probe.protocol.events import Collected, LiveText
+from benchgrid.probe.protocol.execution import FAILING, Execution, Outcome
 from benchgrid.reports.safe_text import inert
-from benchgrid.results.model import FAILING, Outcome
-from benchgrid.results.store import Event
+from benchgrid.reports.wording import STAND_INS
+from benchgrid.results.events import CellError, CellUnavailable, ClaimBroken
+from benchgrid.results.store import RunRequest
+from benchgrid.runner.listener import CellEvent, CellFinished, Listener, StatusChanged, WriteFailed
+from benchgrid.runner.tasks import Task
 
 _WORTH_A_LINE = ("building", "pulled", "retrying", "starting over")
 
 
+class TerminalDisplay:
+    def notify(self, text: str) -> None:
+        console.notice(text)
+
+    @contextlib.contextmanager
+    def watch(self, tasks: Sequence[Task], request: RunRequest) -> Iterator[Listener]:
+        working = [task for task in tasks if not task.failure]
+        announce_stand_ins(working)
+        if working:
+            what = working[0].cell.name if len(working) == 1 else f"{len(working)} of {len(tasks)} cells"
+            order = "" if request.shuffle is None else f", shuffled with seed {request.shuffle}"
+            console.notice(f"Running {what} with the {request.engine} engine{order}.")
+        bars = _progress_bars(disable=request.single or not console.err.is_terminal)
+        with contextlib.nullcontext() if bars.disable else bars:
+            yield _CellLines([task.cell.name for task in working], request.repeat, bars)
+
+
+def announce_stand_ins(tasks: Sequence[Task]) -> None:
+    for stand_in in dict.fromkeys(stand_in for task in tasks for stand_in in task.fit.stand_ins):
+        console.notice(f"Stand-in ({stand_in}): {STAND_INS[stand_in]}.", "bold yellow")
+
+
 @dataclass
-class _Cell:
-    task: TaskID
+class _CellLine:
+    bar: TaskID
     counts: Counter[Outcome] = field(default_factory=Counter)
-    trouble: str = ""
-    has_begun: bool = False
+    reason: str = ""
+    """Why the cell did not run, or did not run to its end."""
 
 
-class Display:
+class _CellLines:
+    """The listener that keeps each cell's bar up to date, and prints a line when the cell has finished."""
+
     def __init__(self, working: Sequence[str], repeat: int, bars: Progress) -> None:
-        self.unwritten = False
         self._waiting, self._total = set(working), len(working)
         self._repeat, self._bars = repeat, bars
-        self._cells: dict[str, _Cell] = {}
+        self._cells: dict[str, _CellLine] = {}
         self._held = ""
         self._lock = threading.Lock()
 
-    def __call__(self, name: str, event: Event) -> None:
+    def __call__(self, name: str, event: CellEvent) -> None:
         # A closed terminal or pipe must not cost the run its results.
         with self._lock, contextlib.suppress(OSError, SystemExit):
-            if event["event"] == "unwritten":
-                self.unwritten = True
-                console.error(f"{name}: {event['reason']} Free some space, then use --resume.")
+            if isinstance(event, WriteFailed):
+                console.error(f"{name}: {event.reason} Free some space, then use --resume.")
             elif name in self._waiting:
                 if name not in self._cells:
-                    self._cells[name] = _Cell(self._bars.add_task(name, total=None, activity=""))
+                    self._cells[name] = _CellLine(self._bars.add_task(name, total=None, status=""))
                 self._show(name, self._cells[name], event)
 
-    def _show(self, name: str, cell: _Cell, event: Event) -> None:
-        match event["event"]:
-            case "begin":
-                cell.has_begun = True
-            case "activity":
-                self._bars.update(cell.task, activity=inert(event["text"]))
-                if event["text"].startswith(_WORTH_A_LINE):
-                    console.notice(f"{name}: {event['text']}", "dim")
-            case "collected":
-                self._bars.update(cell.task, completed=0, total=len(event["ids"]) * self._repeat)
-            case "result":
-                cell.counts[Outcome(event["outcome"])] += 1
-                self._bars.advance(cell.task)
-            case "live":
-                self._stream(event["text"])
-            case "error" | "untrue" | "unavailable":
-                cell.trouble = event["reason"].splitlines()[0]
-            case "finished":
+    def _show(self, name: str, cell: _CellLine, event: CellEvent) -> None:
+        match event:
+            case Execution():
+                cell.counts[event.outcome] += 1
+                self._bars.advance(cell.bar)
+            case StatusChanged(text):
+                self._bars.update(cell.bar, status=inert(text))
+                if text.startswith(_WORTH_A_LINE):
+                    console.notice(f"{name}: {text}", "dim")
+            case Collected(ids):
+                self._bars.update(cell.bar, completed=0, total=len(ids) * self._repeat)
+            case LiveText(text):
+                self._stream(text)
+            case CellError(reason) | ClaimBroken(reason) | CellUnavailable(reason):
+                cell.reason = reason.splitlines()[0]
+            case CellFinished():
                 self._finish(name, cell)
 
     def _stream(self, text: str) -> None:
-        """Holds back an end that the next piece could complete into a workflow command."""
+        """Prints live output, but holds back an end that the next piece could make into a workflow command."""
         text = self._held + text
         risky = re.search(r"(?:(?<=\n)[ \t]*:|#+)\Z", text[-200:]) or re.fullmatch(r"[ \t]*:", text)
         self._held = risky[0] if risky else ""
         console.out.file.write(inert(text.removesuffix(self._held)))
         console.out.file.flush()
 
-    def _finish(self, name: str, cell: _Cell) -> None:
-        self._bars.remove_task(cell.task)
+    def _finish(self, name: str, cell: _CellLine) -> None:
+        self._bars.remove_task(cell.bar)
         self._waiting.discard(name)
-        is_bad = cell.trouble or FAILING & cell.counts.keys()
-        counts = tally(cell.counts) + ", counting each repeat" * (self._repeat > 1 and bool(cell.counts))
-        outcome = "; ".join(filter(None, [counts, cell.trouble])) or "nothing to run"
+        is_bad = cell.reason or FAILING & cell.counts.keys()
+        counts = tally(cell.counts)
+        if counts and self._repeat > 1:
+            counts += ", counting each repeat"
+        outcome = "; ".join(filter(None, [counts, cell.reason])) or "nothing to run"
         position = f"[{self._total - len(self._waiting)}/{self._total}]"
         console.notice(f"{position} {name}: {outcome}", "red" if is_bad else "")
 
 
-@contextlib.contextmanager
-def display(working: Sequence[str], repeat: int, *, live: bool) -> Iterator[Display]:
-    bars = Progress(
+def _progress_bars(*, disable: bool) -> Progress:
+    return Progress(
         SpinnerColumn("line"),
         TextColumn("{task.description}", markup=False),
         BarColumn(16),
         TimeElapsedColumn(),
-        TextColumn("{task.fields[activity]}", style="dim", markup=False),
+        TextColumn("{task.fields[status]}", style="dim", markup=False),
         console=console.err,
         transient=True,
         refresh_per_second=4,
         redirect_stdout=False,
-        disable=live or not console.err.is_terminal,
+        disable=disable,
     )
-    with contextlib.nullcontext() if bars.disable else bars:
-        yield Display(working, repeat, bars)

@@ -1,6 +1,5 @@
 """`report`, `compare` and `explain`."""
 
-import os
 import sys
 from dataclasses import asdict
 from pathlib import Path
@@ -71,13 +70,9 @@ def report(
 
 
 def _publish(analysis: "Analysis") -> None:
-    from benchgrid.fleet.github import annotations
-    from benchgrid.reports import markdown
+    from benchgrid.fleet.github import annotations, write_summary
 
-    if not (summary := os.environ.get("GITHUB_STEP_SUMMARY")):
-        raise UsageError("--github is for a step of a workflow. `benchgrid init --github` writes one.")
-    with open(summary, "a", encoding="utf-8") as file:
-        file.writelines(markdown.render(analysis))
+    write_summary(analysis)
     # The runner reads commands from both streams, and standard output may be holding a report.
     for line in annotations(analysis):
         print(line, file=sys.stderr)
@@ -140,7 +135,8 @@ def explain(
         page.heading(f"{match.id} ({plural(match.count, 'line')})")
         page.quote(match.line, 1)
         page.paragraph(f"Cause: {match.cause}")
-        page.paragraph(f"Remedy: {match.remedy}" * bool(match.remedy))
+        if match.remedy:
+            page.paragraph(f"Remedy: {match.remedy}")
     page.heading(
         "A signature is a hint: some also appear in runs that are fine."
         if matches

@@ -2,15 +2,40 @@
 
 import os
 from collections.abc import Callable
+from typing import NamedTuple
 
 from benchgrid.engines.protocol import Engine
 from benchgrid.errors import EngineError, UsageError, suggest
 from benchgrid.hardware.host import Host, this_machine
+from benchgrid.probe.protocol.facts import Facts
 
 NAMES = ("auto", "docker", "local", "current")
 
 
+class EngineChoice(NamedTuple):
+    """The `--engine` and the `--python` that the user gave."""
+
+    name: str | None = None
+    python: str | None = None
+
+    def or_as_before(self, earlier: "EngineChoice") -> "EngineChoice":
+        """Returns this choice, or that of an earlier run unless this one differs from it."""
+        return self if self.python or self.name not in (None, earlier.name) else earlier
+
+    def or_as_recorded(self, recorded: "EngineChoice") -> "EngineChoice":
+        """Does the same for a run that may be from another machine, whose Docker this one may lack."""
+        return self.or_as_before(EngineChoice() if recorded.name == "docker" else recorded)
+
+    def open(self, base: str, notify: Callable[[str], None]) -> Engine:
+        return choose(engine_name(self.name, self.python), base, self.python, notify)
+
+
+WITHOUT_DAEMON = EngineChoice("local")
+"""For a cluster's nodes, which have no Docker and share the environments through their file system."""
+
+
 def engine_name(given: str | None, python: str | None = None) -> str:
+    """Returns the engine's name from the option, from BENCHGRID_ENGINE, or else `auto`."""
     name = (given or ("current" if python else os.environ.get("BENCHGRID_ENGINE")) or "auto").lower()
     if name not in NAMES:
         origin = "--engine" if given else "BENCHGRID_ENGINE"
@@ -40,14 +65,21 @@ def choose(name: str, base: str, python: str | None, notify: Callable[[str], Non
 
 
 def detect_host(name: str, base: str) -> Host:
-    """The hardware that a run would use, without the cost of an engine where that is this machine."""
+    """Returns the hardware that a run would use, without starting an engine where that is this machine."""
     if name in ("auto", "docker") and not os.environ.get("DOCKER_HOST", "unix:").startswith("unix:"):
         return choose(name, base, None, lambda _: None).host()
     return this_machine()
 
 
+def inspect_python(given: str | None) -> Facts:
+    """Returns the facts about an existing interpreter, by default the one on the PATH."""
+    from benchgrid.engines.current import find_python, inspect_interpreter
+
+    return inspect_interpreter(find_python(given))
+
+
 def pin_base(base: str) -> str:
-    """The base with its digest, if a Docker daemon is there to ask a registry for it."""
+    """Returns the base with its digest, if a Docker daemon is there to ask a registry for it."""
     from benchgrid.engines.docker.bases import pinned
 
     return pinned(base)

@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from enum import StrEnum
 from pathlib import Path
 
 from benchgrid import settings
@@ -15,27 +16,35 @@ from benchgrid.engines.building import lease_file
 from benchgrid.files import BusyError, locked, remove_tree
 
 
+class Fate(StrEnum):
+    KEPT = "kept"
+    IN_USE = "in use"
+    REMOVED = "removed"
+
+
 @dataclass(frozen=True)
 class Item:
+    """Something that benchgrid has made and can remove."""
+
     name: str
     size: int
     remove: Callable[[], object]
     """Raises BusyError if the thing turns out to be in use."""
     lease: Path
     is_litter: bool = False
-    """Never worth keeping."""
+    """Whether it is never worth keeping."""
 
     @property
     def last_used(self) -> float:
         return self.lease.stat().st_mtime if self.lease.exists() else 0
 
 
-def clean(items: Iterable[Item], room: int, *, dry_run: bool) -> Iterator[tuple[Item, str]]:
-    """Each item with its fate: `kept`, `in use` or `removed`. The most recently used are kept, while they fit."""
+def clean(items: Iterable[Item], room: int, *, dry_run: bool) -> Iterator[tuple[Item, Fate]]:
+    """Removes items, and yields each with its fate. The most recently used are kept, while they fit."""
     for item in sorted(items, key=lambda item: -item.last_used):
         if not item.is_litter and 0 < item.size <= room:
             room -= item.size
-            yield item, "kept"
+            yield item, Fate.KEPT
             continue
         try:
             with locked(item.lease):
@@ -43,13 +52,13 @@ def clean(items: Iterable[Item], room: int, *, dry_run: bool) -> Iterator[tuple[
                     item.remove()
         except BusyError:
             room -= item.size
-            yield item, "in use"
+            yield item, Fate.IN_USE
         else:
-            yield item, "removed"
+            yield item, Fate.REMOVED
 
 
 def local_items() -> Iterator[Item]:
-    """Goes by our own names, since BENCHGRID_CACHE may point at a folder that holds other things too."""
+    """Yields what lies on this machine's disk, by our own names, as the cache may hold other things too."""
     seen: set[int] = set()
     for prefix in sorted(settings.cache("envs").glob("[0-9a-f]" * 20)):
         marker = prefix / local.COMPLETE
@@ -93,12 +102,13 @@ def _remove(prefix: Path, marker: Path) -> None:
 
 
 def _size(folder: Path, seen: set[int]) -> int:
-    """Counts a file once, however many environments link to it."""
+    """Returns a folder's bytes. A file counts once, however many environments link to it."""
     total = 0
     for parent, _, names in os.walk(folder):
         for name in names:
             with contextlib.suppress(OSError):
                 stat = os.lstat(os.path.join(parent, name))
-                total += stat.st_size * (stat.st_ino not in seen)
+                if stat.st_ino not in seen:
+                    total += stat.st_size
                 seen.add(stat.st_ino)
     return total

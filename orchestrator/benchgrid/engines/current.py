@@ -3,16 +3,17 @@
 import contextlib
 import json
 import os
+import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
 
 from packaging.requirements import Requirement
 
+from benchgrid.cancel import Cancel
 from benchgrid.engines import probe_files
 from benchgrid.engines.protocol import Build, Environment, Limits, Sandbox
 from benchgrid.engines.subprocess_sandbox import open_sandbox, require_linux
@@ -23,12 +24,17 @@ from benchgrid.images.lock import Image, cuda_majors
 from benchgrid.images.recipe import Recipe
 from benchgrid.matrix.cell import Cell
 from benchgrid.matrix.requirements import pip_name
+from benchgrid.probe import NAME_IN_CELL
+from benchgrid.probe.protocol.events import Observation
+from benchgrid.probe.protocol.facts import Facts
 
+# These differ from one terminal or command to the next, and mean nothing to a test.
+_OF_THE_SHELL = re.compile(r"_|(OLD)?PWD|SHLVL|COLUMNS|LINES|WINDOWID|(SSH|TMUX|XDG_SESSION|BENCHGRID)\w*")
 _DISTRIBUTIONS = {"tensorflow": ("tensorflow", "tensorflow-cpu", "tf-nightly", "tf-nightly-cpu")}
 
 
 def find_python(given: str | None) -> str:
-    """Links are not followed: a virtual environment is one."""
+    """Returns the path of an interpreter. Links are not followed, since a virtual environment is one."""
     found = shutil.which(given) if given else shutil.which("python") or shutil.which("python3")
     if given and os.path.isdir(given):
         found = shutil.which(os.path.join(given, "bin", "python"))
@@ -37,29 +43,30 @@ def find_python(given: str | None) -> str:
     return os.path.abspath(found)
 
 
-def inspect_interpreter(python: str) -> dict[str, Any]:
-    """An interpreter's version, its packages, and the BLAS that its NumPy loads."""
+def inspect_interpreter(python: str) -> Facts:
+    """Returns an interpreter's version, its packages, and the BLAS that its NumPy loads."""
     with tempfile.TemporaryDirectory(prefix="benchgrid-") as folder:
         for name, source in probe_files.files():
             Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(source, Path(folder, name))
         report = Path(folder, "report")
         report.touch()
-        command = [python, "-m", "benchgrid_probe.observe", str(report), "none"]
+        arguments = json.dumps({"framework_name": "none", "instruments": None})
+        command = [python, "-m", f"{NAME_IN_CELL}.observe", str(report), arguments]
         try:
             done = subprocess.run(
                 command, cwd=folder, capture_output=True, text=True, errors="replace", timeout=300
             )
         except (OSError, subprocess.TimeoutExpired) as error:
             raise UsageError(f"{python} does not run ({error}). Name another with --python PATH.") from error
-        facts = {
-            name: value
-            for line in report.read_text().splitlines()
-            for name, value in json.loads(line).items()
-        }
+        facts = Observation.from_steps(report.read_text().splitlines(keepends=True)).facts
     if "packages" not in facts:
         raise UsageError(f"{python} is not Python 3.8 or later. It said:\n{tail(done.stderr, 5)}")
     return facts
+
+
+def _own_variables() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
 
 
 class CurrentEngine:
@@ -69,6 +76,7 @@ class CurrentEngine:
     def __init__(self, python: str | None) -> None:
         require_linux(self.name)
         self._python = find_python(python)
+        self.python: str | None = self._python
         self._facts = inspect_interpreter(self._python)
 
     def host(self) -> Host:
@@ -77,25 +85,29 @@ class CurrentEngine:
     def unavailable_reason(self, cell: Cell) -> str | None:
         if cell.values["cpu"] not in ("any", self.host().cpu):
             return "the current engine does not emulate other CPUs"
-        lacks = list(self._lacks(cell))
-        return f"needs {', '.join(lacks)}, which this interpreter does not have" if lacks else None
+        missing = list(self._missing(cell))
+        return f"needs {', '.join(missing)}, which this interpreter does not have" if missing else None
 
     def caveats(self, cell: Cell) -> list[str]:
         unchecked = [name for name in ("conda", "apt", "as_of") if getattr(cell.changes, name)]
         caveats = ["the current engine uses this interpreter as it is: no lock, and no network isolation"]
         return caveats + [f"the current engine does not check `{name}`" for name in unchecked]
 
-    @contextlib.contextmanager
-    def prepare(self, image: Image | None, build: Build) -> Iterator[Environment]:
+    def inherited_variables(self) -> Mapping[str, str]:
+        return {name: value for name, value in _own_variables().items() if not _OF_THE_SHELL.fullmatch(name)}
+
+    def environment(self, image: Image | None, cancel: Cancel) -> Environment:
         contents = digest([self._facts.get(name) for name in ("python", "packages", "blas")])
-        yield Environment(contents[:20], self._python, self.host().platform)
+        return Environment(contents[:20], self._python, self.host().platform)
+
+    def prepare(self, image: Image | None, build: Build) -> AbstractContextManager[Environment]:
+        return contextlib.nullcontext(self.environment(image, build.cancel))
 
     def open(self, environment: Environment, limits: Limits) -> AbstractContextManager[Sandbox]:
-        """The user's variables are part of the environment under test."""
-        env = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
-        return open_sandbox(environment.python, {"PATH": os.defpath, **env}, limits)
+        """Makes a sandbox with the user's variables, which are part of the environment under test."""
+        return open_sandbox(environment.python, {"PATH": os.defpath, **_own_variables()}, limits)
 
-    def _lacks(self, cell: Cell) -> Iterator[str]:
+    def _missing(self, cell: Cell) -> Iterator[str]:
         values, installed = cell.values, self._facts["packages"]
         if "python" in cell.stated and not f"{self._facts['python']}.".startswith(f"{values['python']}."):
             yield f"Python {values['python']}"

@@ -2,11 +2,12 @@
 
 import contextlib
 import getpass
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 
 from benchgrid import settings
+from benchgrid.cancel import Cancel
 from benchgrid.engines import building
 from benchgrid.engines.protocol import Build, Environment, Limits, Sandbox
 from benchgrid.engines.subprocess_sandbox import open_sandbox, require_linux
@@ -22,6 +23,7 @@ COMPLETE = "benchgrid-complete"
 class LocalEngine:
     name = "local"
     needs_locks = True
+    python: str | None = None
 
     def __init__(self) -> None:
         require_linux(self.name)
@@ -38,16 +40,25 @@ class LocalEngine:
             caveats.append(f"the local engine installs no apt packages ({', '.join(cell.changes.apt)})")
         return caveats
 
+    def inherited_variables(self) -> Mapping[str, str]:
+        return {}
+
+    def environment(self, image: Image | None, cancel: Cancel) -> Environment:
+        assert image
+        prefix = settings.cache("envs") / image.lock.digest[:20]
+        return Environment(str(prefix), f"{prefix}/bin/python", image.lock.file.platform)
+
     @contextlib.contextmanager
     def prepare(self, image: Image | None, build: Build) -> Iterator[Environment]:
         assert image
-        key = image.lock.digest[:20]
-        prefix = settings.cache("envs") / key
-        with building.leased(key, (prefix / COMPLETE).exists, lambda: _install(image, prefix, build), build):
-            yield Environment(str(prefix), f"{prefix}/bin/python", image.lock.file.platform)
+        environment = self.environment(image, build.cancel)
+        prefix = Path(environment.id)
+        is_complete = (prefix / COMPLETE).exists
+        with building.leased(environment.name, is_complete, lambda: _install(image, prefix, build), build):
+            yield environment
 
     def open(self, environment: Environment, limits: Limits) -> AbstractContextManager[Sandbox]:
-        """Nothing of this machine's environment gets in: no PYTHONPATH, and no numeric settings."""
+        """Makes a sandbox that gets nothing of this machine's environment, such as PYTHONPATH."""
         env = {"PATH": "/usr/local/bin:/usr/bin:/bin", "LANG": "C.UTF-8", "PYTHONNOUSERSITE": "1"}
         with contextlib.suppress(KeyError, OSError):
             env["USER"] = getpass.getuser()

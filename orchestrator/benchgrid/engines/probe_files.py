@@ -11,6 +11,6 @@ from benchgrid import probe
 def files() -> Iterator[tuple[str, Path]]:
     package = Path(probe.__file__).parent
     for path in sorted(package.rglob("*.py")):
-        yield f"benchgrid_probe/{path.relative_to(package)}", path
+        yield f"{probe.NAME_IN_CELL}/{path.relative_to(package)}", path
     # Under a private name, so that a test which imports threadpoolctl gets the cell's own, or none.
-    yield "benchgrid_probe/_threadpoolctl.py", Path(threadpoolctl.__file__)
+    yield f"{probe.NAME_IN_CELL}/_threadpoolctl.py", Path(threadpoolctl.__file__)

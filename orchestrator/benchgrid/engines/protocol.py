@@ -1,5 +1,6 @@
 """What every engine offers."""
 
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -13,7 +14,9 @@ from benchgrid.images.lock import Image
 from benchgrid.matrix.cell import Cell
 
 # Starts the supervisor from the folder that follows it on the command line.
-SUPERVISE = "import sys; sys.path.insert(0, sys.argv[1]); from benchgrid_probe.supervisor import main; main()"
+SUPERVISE = (
+    "import sys; sys.path.insert(0, sys.argv[1]); from benchgrid_probe.supervisor.main import main; main()"
+)
 
 
 @dataclass(frozen=True)
@@ -27,14 +30,23 @@ class Build:
 
 @dataclass(frozen=True)
 class Environment:
+    """An image as one engine installs it."""
+
     id: str
     """Changes whenever its contents do."""
     python: str
     platform: str
 
+    @property
+    def name(self) -> str:
+        """Its id, without any path of this machine."""
+        return os.path.basename(self.id)
+
 
 @dataclass(frozen=True)
 class Limits:
+    """What a sandbox may use."""
+
     memory: int | None = None
     network: bool = False
     gpu: Gpu | None = None
@@ -57,7 +69,7 @@ class Sandbox(Protocol):
     def send(self, line: bytes) -> None: ...
 
     def lines(self) -> Iterator[bytes]:
-        """The supervisor's output. Raises EngineError when that ends."""
+        """Yields the supervisor's output. Raises EngineError when that ends."""
 
     def interact(self, command: Sequence[str], env: Mapping[str, str], cwd: str) -> int:
         """Runs a command on the user's terminal, and returns its exit status."""
@@ -67,18 +79,31 @@ class Sandbox(Protocol):
 
 
 class Engine(Protocol):
+    """A way to install images and start sandboxes."""
+
     name: str
     needs_locks: bool
+    """Whether it installs images. If not, it is given None in place of one."""
+    python: str | None
+    """The interpreter that the user chose, if the engine takes one."""
 
-    def host(self) -> Host: ...
+    def host(self) -> Host:
+        """Returns the hardware that its sandboxes run on."""
 
     def unavailable_reason(self, cell: Cell) -> str | None:
-        """Why this engine cannot run a cell for which the hardware is there."""
+        """Returns why this engine cannot run a cell for which the hardware is there."""
 
     def caveats(self, cell: Cell) -> list[str]:
-        """What the cell asks for that this engine cannot give."""
+        """Returns what the cell asks for that this engine cannot give."""
+
+    def inherited_variables(self) -> Mapping[str, str]:
+        """Returns this machine's variables that reach every test and could change its outcome."""
+
+    def environment(self, image: Image | None, cancel: Cancel) -> Environment:
+        """Returns the environment for an image, which need not have been built."""
 
     def prepare(self, image: Image | None, build: Build) -> AbstractContextManager[Environment]:
         """Builds an environment unless it exists, and keeps `clean` from it while it is in use."""
 
-    def open(self, environment: Environment, limits: Limits) -> AbstractContextManager[Sandbox]: ...
+    def open(self, environment: Environment, limits: Limits) -> AbstractContextManager[Sandbox]:
+        """Makes a sandbox, and removes it when the block ends."""

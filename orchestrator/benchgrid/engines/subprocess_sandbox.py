@@ -14,7 +14,7 @@ from benchgrid.cancel import run_in_foreground
 from benchgrid.engines.protocol import SUPERVISE, Limits
 from benchgrid.errors import EngineError, UsageError, tail
 from benchgrid.files import locked, remove_tree
-from benchgrid.probe.processes import describe
+from benchgrid.probe.exit_status import describe_exit
 
 PREFIX = "benchgrid-cell-"
 IN_USE = "in-use"
@@ -67,9 +67,9 @@ class SubprocessSandbox:
             yield line
         status = self._process.wait()
         self._errors.seek(0)
-        said = tail(self._errors.read().decode(errors="replace"))
+        output = tail(self._errors.read().decode(errors="replace"))
         raise EngineError(
-            f"the cell's supervisor {describe(128 - status if status > 128 else status)}.\n{said}".strip()
+            f"the cell's supervisor {describe_exit(128 - status if status > 128 else status)}.\n{output}".strip()
         )
 
     def interact(self, command: Sequence[str], env: Mapping[str, str], cwd: str) -> int:

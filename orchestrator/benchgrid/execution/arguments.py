@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchgrid.matrix.cell import Suite
-from benchgrid.probe.selection import is_beneath
+from benchgrid.probe.protocol.ids import file_of, is_beneath, overlaps
 
 # The word after one of these is its value, though it may look like a test.
 _TAKE_VALUES = {
@@ -18,6 +18,8 @@ _TAKE_VALUES = {
 
 @dataclass(frozen=True)
 class Arguments:
+    """The words after `--`, split into pytest's options and the tests that they name."""
+
     options: tuple[str, ...] = ()
     tests: tuple[str, ...] = ()
     """Ids, files and folders, from the root of the sources. They narrow each suite, as a user expects."""
@@ -41,18 +43,19 @@ class Arguments:
 
     @property
     def ignores_files(self) -> bool:
-        """pytest does not count the tests in such files as deselected."""
+        """Whether an option hides whole files, whose tests pytest does not count as deselected."""
         return any(option.startswith("--ignore") for option in self.options)
 
     def targets(self, suite: Suite, cwd: str) -> list[str]:
-        """What pytest is to collect of a suite. Empty if the user named only tests outside it."""
+        """Returns what pytest is to collect of a suite. That is nothing if the user named only other tests."""
         paths = list(suite.paths)
         if self.tests:
             paths = []
             for path in suite.paths:
                 own = os.path.normpath(os.path.join(cwd, path))
-                paths += [path] * any(is_beneath(own, test) for test in self.tests)
-                files = [test.partition("::")[0] for test in self.tests if is_beneath(test, own)]
+                if any(is_beneath(own, test) for test in self.tests):
+                    paths.append(path)
+                files = [file_of(test) for test in self.tests if is_beneath(test, own)]
                 paths += [path if "::" in path else os.path.relpath(file, cwd) for file in files]
         modules = [module for module in suite.pyargs if self._reaches(module)]
         paths = [f"./{path}" if path.startswith(("-", "@")) else path for path in dict.fromkeys(paths)]
@@ -60,8 +63,8 @@ class Arguments:
 
     def _reaches(self, module: str) -> bool:
         own = module.partition("::")[0].replace(".", "/")
-        files = [test.partition("::")[0].removesuffix(".py") for test in self.tests]
-        return not files or any(is_beneath(file, own) or is_beneath(own, file) for file in files)
+        files = [file_of(test).removesuffix(".py") for test in self.tests]
+        return not files or any(overlaps(file, own) for file in files)
 
 
 def _holds_tests(path: Path) -> bool:

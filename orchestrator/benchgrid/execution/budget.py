@@ -11,20 +11,26 @@ from benchgrid.hardware.host import Host
 from benchgrid.matrix.cell import Cell
 
 # For a cell without `memory`: about what importing a framework and running small tests takes.
-_GUESS = {True: 2 * 2**30, False: 2**29}
+_MEMORY_WITH_FRAMEWORK = 2 * 2**30
+_MEMORY_WITHOUT = 2**29
 
 
 @dataclass(frozen=True)
 class Need:
+    """A share of the host: cores, and bytes of memory."""
+
     cores: int
     memory: int = 0
 
     @classmethod
     def of(cls, cell: Cell) -> "Need":
-        return cls(cell.threads, cell.memory or _GUESS[cell.values["framework"] != "none"])
+        usual = _MEMORY_WITHOUT if cell.values["framework"] == "none" else _MEMORY_WITH_FRAMEWORK
+        return cls(cell.threads, cell.memory or usual)
 
 
 class Budget:
+    """The host's cores and memory, and who holds how much of them."""
+
     def __init__(self, host: Host, jobs: int | None, cancel: Cancel) -> None:
         self.jobs = jobs or host.cores
         # Asking for more jobs than there are cores is asking to share them.
@@ -36,6 +42,7 @@ class Budget:
 
     @contextlib.contextmanager
     def hold(self, need: Need) -> Iterator[None]:
+        """Waits for its turn and for room, and holds the share until the block ends."""
         ticket = object()
         with self._changed:
             self._queue.append(ticket)
@@ -55,7 +62,7 @@ class Budget:
                 self._changed.notify_all()
 
     def _has_room(self, need: Need) -> bool:
-        """A cell that needs more than the host has runs alone, rather than never."""
+        """Checks whether a share fits beside those that are held. One larger than the host runs alone."""
         held = [*self._held.values(), need]
         return len(held) == 1 or (
             len(held) <= self.jobs

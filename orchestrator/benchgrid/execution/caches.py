@@ -14,11 +14,23 @@ from pathlib import Path
 from benchgrid import settings
 from benchgrid.engines.building import lease_file
 from benchgrid.engines.protocol import Sandbox
-from benchgrid.execution.sources import entry
-from benchgrid.files import locked
+from benchgrid.execution.sources import Snapshot, entry
+from benchgrid.execution.trial import Cache, Placement
+from benchgrid.files import digest, locked
+from benchgrid.probe.protocol.facts import Facts
+
+
+def key_of(cache: Cache, placement: Placement, snapshot: Snapshot, facts: Facts) -> str:
+    """Returns the name under which a cache is kept. It changes with all that the contents depend on."""
+    if cache is Cache.BYTECODE:
+        return digest([placement.environment.id, str(snapshot.root)])[:20]
+    hardware = [facts.get(name) for name in ("cpu_model", "gpu", "driver")]
+    cell_settings = [placement.cell.values, placement.cell.changes.env, placement.fit.stand_ins]
+    return digest([placement.environment.id, hardware, cell_settings])[:20]
 
 
 def compile_variables(folder: str) -> dict[str, str]:
+    """Returns the variables that make the frameworks keep what they compile in a folder."""
     return {
         "JAX_COMPILATION_CACHE_DIR": f"{folder}/jax",
         # By default JAX keeps only what took a second to compile, and tests compile many small things.
@@ -31,8 +43,8 @@ def compile_variables(folder: str) -> dict[str, str]:
 
 
 @contextlib.contextmanager
-def lent(kind: str, key: str, sandbox: Sandbox) -> Iterator[str]:
-    """Gives the folder's path in the sandbox, and takes back what the tests add to it."""
+def lent(kind: Cache, key: str, sandbox: Sandbox) -> Iterator[str]:
+    """Copies a cache into a sandbox and gives its path there. Takes back what the tests add to it."""
     lease, kept = lease_file(f"{kind}-{key}"), settings.cache(kind, key)
     with locked(lease, shared=True, wait=lambda: time.sleep(0.1)):
         lease.touch()

@@ -20,6 +20,8 @@ _SETTINGS = {
 
 @dataclass(frozen=True)
 class SourceRoots:
+    """The folders of the user's that are copied."""
+
     home: Path
     """The matrix's folder, or as much of the project around it as its tests need. All of it is copied."""
     code: frozenset[Path]
@@ -39,7 +41,7 @@ class SourceRoots:
 
     @property
     def root(self) -> Path:
-        """Test ids start here. It may be any folder, even `/`, so only what is named in it is copied."""
+        """The folder at which test ids start. It may be any, even `/`, so only what is named in it is copied."""
         return Path(os.path.commonpath([self.home, *self.code, *self.data]))
 
     def holds(self, real_path: Path) -> bool:
@@ -66,7 +68,7 @@ def _has_settings(folder: Path) -> bool:
 
 
 def git(folder: Path, *arguments: str) -> str | None:
-    """None outside a repository, or without git."""
+    """Runs git and returns its output, or None outside a repository or without git."""
     try:
         done = subprocess.run(["git", "--no-optional-locks", "-C", folder, *arguments], capture_output=True)
     except FileNotFoundError:

@@ -24,8 +24,9 @@ _TOOL_CACHES = {".hypothesis", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
 
 
 class Snapshot:
+    """An archive of the files that git does not ignore, and of the suites' own in any case."""
+
     def __init__(self, matrix: Matrix, results: Iterable[Path] = ()) -> None:
-        """Takes the files that git does not ignore, and the suites' own in any case."""
         folder, self._roots = matrix.folder, SourceRoots.of(matrix)
         self.root = self._roots.root
         self.cwd = folder.relative_to(self.root).as_posix()
@@ -39,7 +40,7 @@ class Snapshot:
         self.digest = self._pack()
 
     def open(self) -> IO[bytes]:
-        """A reader of its own, since cells read at the same time."""
+        """Returns a new reader of the archive, since cells read it at the same time."""
         return io.BufferedReader(_Reader(self._file.fileno()))
 
     def close(self) -> None:
@@ -90,7 +91,10 @@ class Snapshot:
         return (FOLDER / path.relative_to(self.root)).as_posix()
 
     def _is_inner_link(self, path: Path) -> bool:
-        """Any other link is followed, or a test could write through it to the user's files."""
+        """Checks whether a path is a link within the sources.
+
+        Any other link is followed, or a test could write through it to the user's files.
+        """
         return path.is_symlink() and path.exists() and self._roots.holds(path.resolve())
 
     def _paths(self) -> set[Path]:
@@ -126,6 +130,7 @@ class Snapshot:
 
 
 def entry(name: str, size: int = 0, *, kind: bytes = tarfile.REGTYPE, mode: int = 0o644) -> tarfile.TarInfo:
+    """Returns a member for an archive, owned by the images' user."""
     member = tarfile.TarInfo(name)
     member.size, member.type, member.mode, member.uid, member.gid = size, kind, mode, _OWNER, _OWNER
     return member

@@ -1,18 +1,20 @@
 """Turns an environment, or a list of its packages, into a matrix that holds nothing personal."""
 
 import json
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
+from benchgrid.engines.choose import inspect_python
 from benchgrid.errors import UsageError
 from benchgrid.images.lock import cuda_majors
 from benchgrid.matrix import builtin
 from benchgrid.matrix.requirements import check_pip
+from benchgrid.probe.protocol.facts import Facts
 
 # Only variables that sway numerics are taken, since any other may be a secret.
 _NUMERIC = re.compile(
@@ -29,6 +31,8 @@ _FRAMEWORKS = {"jax": "jax", "torch": "torch", "tensorflow": "tensorflow", "tens
 
 @dataclass
 class Captured:
+    """What is known of an environment."""
+
     values: dict[str, str] = field(default_factory=dict)
     packages: dict[str, str] = field(default_factory=dict)
     addresses: list[str] = field(default_factory=list)
@@ -36,7 +40,14 @@ class Captured:
     left_out: list[str] = field(default_factory=list)
 
 
-def from_interpreter(facts: Mapping[str, Any], variables: Mapping[str, str]) -> Captured:
+def capture(listing: str | None, python: str | None) -> str:
+    """Returns the matrix for a pasted list of packages, or without one, for an interpreter."""
+    if listing is not None:
+        return as_matrix(from_listing(listing))
+    return as_matrix(from_interpreter(inspect_python(python), os.environ))
+
+
+def from_interpreter(facts: Facts, variables: Mapping[str, str]) -> Captured:
     values = {
         "python": ".".join(facts["python"].split(".")[:2]),
         "cpu": facts["cpu"],
@@ -111,8 +122,10 @@ def as_matrix(captured: Captured) -> str:
         values["cuda"] = majors[0]
     pins, left_out = [], list(captured.left_out)
     for name, version in sorted(packages.items()):
+        if name in _INSTALLERS:
+            continue
         try:
-            pins += [f"{name}=={Version(version).public}"] * (name not in _INSTALLERS)
+            pins.append(f"{name}=={Version(version).public}")
         except InvalidVersion:
             left_out.append(name)
 
@@ -120,9 +133,8 @@ def as_matrix(captured: Captured) -> str:
         "# An environment, written by `benchgrid capture`. Point `suites` at the tests to run in it.",
         "version: 1",
     ]
-    lines += ["# The list did not say which Python it is from. Set `python` if it is not 3.12."] * (
-        "python" not in values
-    )
+    if "python" not in values:
+        lines.append("# The list did not say which Python it is from. Set `python` if it is not 3.12.")
     lines += [f"{axis}: {json.dumps(values[axis])}" for axis in builtin.AXES if axis in values]
     if left_out:
         lines.append(

@@ -2,17 +2,20 @@
 
 import importlib.metadata
 import json
+import os
 import re
 from collections.abc import Iterator, Sequence
 from importlib.resources import files
+from pathlib import Path
 
 from benchgrid import __version__
 from benchgrid.analysis.findings import Analysis
-from benchgrid.fleet.plan import Plan
+from benchgrid.errors import UsageError
 from benchgrid.matrix.cell import Runner
-from benchgrid.reports import wording
+from benchgrid.reports import markdown, wording
 from benchgrid.reports.safe_text import printable
 from benchgrid.results.model import Status
+from benchgrid.results.plan_file import Plan
 
 UNKNOWN_ADDRESS = "git+https://set-this-address.invalid/benchgrid"
 _MOST_ANNOTATIONS = 10
@@ -43,6 +46,18 @@ def job_matrix(plan: Plan, runners: Sequence[Runner]) -> str:
     """Returns the JSON for the workflow's dynamic matrix: each job with its runner's labels."""
     labels = {runner.name: runner.labels for runner in runners}
     return json.dumps({"include": [{"job": job.name, "labels": labels[job.runner]} for job in plan.jobs]})
+
+
+def step_file(variable: str, usage: str) -> Path:
+    """Returns a file that GitHub gives a step in a variable. Raises UsageError outside a workflow."""
+    if not (path := os.environ.get(variable)):
+        raise UsageError(f"--github is for {usage}. `benchgrid init --github` writes one.")
+    return Path(path)
+
+
+def write_summary(analysis: Analysis) -> None:
+    with step_file("GITHUB_STEP_SUMMARY", "a step of a workflow").open("a", encoding="utf-8") as file:
+        file.writelines(markdown.render(analysis))
 
 
 def annotations(analysis: Analysis) -> list[str]:

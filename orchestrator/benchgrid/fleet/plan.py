@@ -1,52 +1,66 @@
 """Splits cells into jobs, each for a runner that has its hardware."""
 
-import contextlib
+import os
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from pydantic import BaseModel, Field, ValidationError
-
-from benchgrid.errors import UsageError, suggest
-from benchgrid.files import write_atomically
+from benchgrid.errors import UsageError
+from benchgrid.fleet import github
 from benchgrid.hardware.gpus import is_model
-from benchgrid.hardware.host import ISA_LEVELS
+from benchgrid.hardware.host import ISA_LEVELS, this_machine
 from benchgrid.images.targets import ImageTargets, image_targets
 from benchgrid.matrix.cell import Cell, Matrix, Runner
 from benchgrid.results import store
+from benchgrid.results.plan_file import Plan, PlannedJob, write_plan
+from benchgrid.results.store import RunRequest
+from benchgrid.runner.request import next_manifest
+from benchgrid.runner.selection import select_work
 
 MOST_JOBS = 256
 """GitHub's limit for one matrix."""
-_FILE = "plan.json"
+
+_RUNNER_EXAMPLES = {"labels": "labels: [self-hosted, gpu]", "slurm": "slurm: --partition=gpu"}
 
 
-class PlannedJob(BaseModel):
-    name: str = Field(pattern=r"^\w[\w.+-]*$")
-    runner: str
-    cells: list[str]
+def plan_matrix(matrix: Matrix, request: RunRequest, out: Path | None, *, for_github: bool) -> Plan:
+    """Makes a plan for the matrix's runners, and stores it in `out` if that is given."""
+    outputs = github.step_file("GITHUB_OUTPUT", "a step of a workflow, with --out") if for_github else None
+    runners = [runner for runner in matrix.runners if runner.labels or not for_github]
+    plan, manifest = plan_request(matrix, request, runners, "labels")
+    if out:
+        if for_github:
+            # The same id when a workflow is run again, so that the later attempt replaces the earlier.
+            manifest.plan = f"github-{os.environ.get('GITHUB_RUN_ID')}"
+        with store.claim(out, resume=False):
+            write_plan(out, plan, manifest)
+    if outputs and plan.jobs:
+        with outputs.open("a") as file:
+            file.write(f"matrix={github.job_matrix(plan, runners)}\n")
+    return plan
 
 
-class Plan(BaseModel):
-    jobs: list[PlannedJob]
-    unprovided: dict[str, str]
-    """The cells that no job has, with the reason."""
-
-    def job(self, name: str) -> PlannedJob:
-        jobs = {job.name: job for job in self.jobs}
-        if name not in jobs:
-            raise UsageError(f"--job: the plan has no job {name!r}. {suggest(name, jobs)}")
-        return jobs[name]
+def plan_request(
+    matrix: Matrix, request: RunRequest, runners: Sequence[Runner], needed_key: str
+) -> tuple[Plan, store.Manifest]:
+    """Plans the cells that a request selects, for the runners that have `labels` or `slurm`."""
+    if not runners:
+        example = f"runners: {{big: {{gpu: a100, {_RUNNER_EXAMPLES[needed_key]}}}}}"
+        raise UsageError(f"the matrix has no runner with `{needed_key}`. Add one: `{example}`.")
+    cells = select_work(matrix, request).cells
+    plan = make_plan(matrix, cells, runners, this_machine().platform)
+    return plan, next_manifest(matrix, cells, request, None)
 
 
 def make_plan(matrix: Matrix, cells: Sequence[Cell], runners: Sequence[Runner], host_platform: str) -> Plan:
-    """Cells that share an image and a runner go together, so that each image is fetched once."""
+    """Splits cells into jobs. Those that share an image and a runner go together, so it is fetched once."""
     images = image_targets(matrix, host_platform)
     groups: dict[tuple[str, str], list[str]] = defaultdict(list)
-    unprovided = {}
+    left_out = {}
     for cell in cells:
         able = [runner for runner in runners if _provides(runner, cell, images)]
-        if reason := _obstacle(cell, bool(able)):
-            unprovided[cell.name] = reason
+        if reason := _reason_to_leave_out(cell, bool(able)):
+            left_out[cell.name] = reason
             continue
         # A GPU is too scarce to spend on a cell that needs none.
         runner = min(able, key=lambda runner: runner.gpu is not None)
@@ -58,30 +72,7 @@ def make_plan(matrix: Matrix, cells: Sequence[Cell], runners: Sequence[Runner], 
     ]
     while len(jobs) > MOST_JOBS:
         jobs = _join_smallest(jobs)
-    return Plan(jobs=_with_unique_names(jobs), unprovided=unprovided)
-
-
-def write_plan(folder: Path, plan: Plan, manifest: store.Manifest) -> None:
-    """The plan is itself a run with no results, so a merge knows every cell even if no job reports."""
-    for name, reason in plan.unprovided.items():
-        with contextlib.closing(store.Journal(store.cell_folder(folder, name))) as journal:
-            for event in ({"event": "begin"}, {"event": "unavailable", "reason": reason}, {"event": "end"}):
-                journal.write(event)
-    write_atomically(folder / _FILE, plan.model_dump_json(indent=1) + "\n")
-    store.write_manifest(folder, manifest)
-
-
-def is_plan(folder: Path) -> bool:
-    return (folder / _FILE).exists()
-
-
-def read_plan(folder: Path) -> tuple[Plan, store.Manifest]:
-    try:
-        return Plan.model_validate_json((folder / _FILE).read_bytes()), store.read_manifest(folder)
-    except (OSError, ValidationError) as error:
-        raise UsageError(
-            f"{folder} holds no plan. Name a folder that `plan --out` or `submit` wrote."
-        ) from error
+    return Plan(jobs=_with_unique_names(jobs), left_out=left_out)
 
 
 def _provides(runner: Runner, cell: Cell, images: ImageTargets) -> bool:
@@ -100,14 +91,14 @@ def _provides(runner: Runner, cell: Cell, images: ImageTargets) -> bool:
     return has_model and (not runner.cuda or values["cuda"].partition(".")[0] in runner.cuda)
 
 
-def _obstacle(cell: Cell, has_runner: bool) -> str | None:
+def _reason_to_leave_out(cell: Cell, has_runner: bool) -> str | None:
     if not cell.suites:
         return "no suite runs in it"
     if cell.values["precision"] == "tf32" and not cell.wants_gpu:
         return "TF32 on a CPU is a stand-in, and jobs use none"
     if has_runner:
         return None
-    axes = ["cpu", "isa", "threads", *["cuda", "gpu"] * cell.wants_gpu]
+    axes = ["cpu", "isa", "threads", "cuda", "gpu"] if cell.wants_gpu else ["cpu", "isa", "threads"]
     needs = [f"{axis}={cell.values[axis]}" for axis in axes if axis in cell.stated]
     return f"no runner provides {', '.join(needs) or 'a platform that it is locked for'}"
 
@@ -129,6 +120,7 @@ def _join_smallest(jobs: Sequence[PlannedJob]) -> list[PlannedJob]:
 def _with_unique_names(jobs: Sequence[PlannedJob]) -> list[PlannedJob]:
     taken: set[str] = set()
     for number, job in enumerate(jobs):
-        job.name += f"-{number}" * (job.name.casefold() in taken)
+        if job.name.casefold() in taken:
+            job.name += f"-{number}"
         taken.add(job.name.casefold())
     return list(jobs)

@@ -11,10 +11,11 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from benchgrid.engines.choose import WITHOUT_DAEMON
 from benchgrid.errors import BenchgridError, tail
 from benchgrid.files import write_atomically
-from benchgrid.fleet.plan import PlannedJob
 from benchgrid.matrix.cell import Cell, Matrix, Runner
+from benchgrid.results.plan_file import PlannedJob
 
 _IDS_FILE = "slurm.json"
 _LONGEST_POLL_INTERVAL = 30
@@ -57,16 +58,8 @@ class Submission:
     def _submit(self, job: PlannedJob) -> None:
         runner = next(runner for runner in self._matrix.runners if runner.name == job.runner)
         cells = [cell for cell in self._matrix.cells if cell.name in job.cells]
-        command = [
-            sys.executable,
-            "-m",
-            "benchgrid",
-            "run",
-            "-f",
-            str(self._matrix.file),
-            "--engine",
-            "local",
-        ]
+        command = [sys.executable, "-m", "benchgrid", "run", "-f", str(self._matrix.file)]
+        command += ["--engine", str(WITHOUT_DAEMON.name)]
         command += ["--strict", "--plan", str(self._folder), "--job", job.name]
         command += ["--resume", "--out", str(self._folder / "jobs" / job.name)]
         (self._folder / "logs").mkdir(exist_ok=True)

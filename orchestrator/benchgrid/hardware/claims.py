@@ -1,17 +1,16 @@
 """Compares what a cell claims with what was observed inside it."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 from benchgrid.hardware import gpus, switches
-from benchgrid.hardware.fit import TF32_SIMULATED, Fit
+from benchgrid.hardware.fit import Fit
 from benchgrid.matrix.cell import Cell
-
-Facts = Mapping[str, Any]
+from benchgrid.probe.protocol.events import ProcessFacts
+from benchgrid.probe.protocol.facts import Facts
 
 
 def broken(cell: Cell, fit: Fit, facts: Facts, env: Mapping[str, str]) -> list[str]:
-    """A sentence for each claim that is untrue, with both sides."""
+    """Returns a sentence for each claim that is untrue, with both sides."""
     return [
         f"claimed {axis}={cell.values[axis]}, observed {seen}"
         for axis, seen in dict.fromkeys(
@@ -20,27 +19,20 @@ def broken(cell: Cell, fit: Fit, facts: Facts, env: Mapping[str, str]) -> list[s
     ]
 
 
-def broken_by_tests(cell: Cell, fit: Fit, facts: Facts) -> list[str]:
-    """The same for the test process, which a conftest.py can send elsewhere."""
+def broken_by_tests(cell: Cell, fit: Fit, facts: ProcessFacts) -> list[str]:
+    """Returns a sentence for each claim that the test process broke, as a conftest.py can make it do."""
     found = []
-    if fit.gpus and facts.get("sees_gpu") is False:
+    if fit.gpus and facts.sees_gpu is False:
         found.append(f"claimed cuda={cell.values['cuda']}, but the tests ran with no GPU in sight")
     # A test may load further packages with a BLAS of their own, so only a missing one counts.
-    blas, loaded = cell.values["blas"], facts.get("blas")
+    blas, loaded = cell.values["blas"], facts.blas
     if blas != "bundled" and loaded and blas not in loaded.split("+"):
         found.append(f"claimed blas={blas}, but the tests loaded {loaded}")
     return found
 
 
-def why_tf32_is_not_simulated(fit: Fit, facts: Facts) -> str | None:
-    missed = [name for name, rounded in facts.get("tf32", {}).items() if not rounded]
-    if TF32_SIMULATED not in fit.stand_ins or not (missed or "tf32_error" in facts):
-        return None
-    return f"TF32 cannot be simulated in this version: {facts.get('tf32_error') or f'{missed[0]} was not rounded'}"
-
-
 def idle_axes(cell: Cell, fit: Fit) -> Iterator[str]:
-    """Says where an axis has less effect than its name suggests."""
+    """Yields a note for each axis that has less effect than its name suggests."""
     values = cell.values
     if values["blas"] != "bundled":
         if values["framework"] == "tensorflow":
@@ -57,6 +49,23 @@ def idle_axes(cell: Cell, fit: Fit) -> Iterator[str]:
         yield "precision=highest is what a CPU does anyway"
 
 
+def threads_by_library(facts: Facts, framework: str) -> Iterator[tuple[str, int]]:
+    """Yields each library that was seen to have a pool of threads, with the pool's size."""
+    yield from ((pool["library"], pool["threads"]) for pool in facts.get("pools", []) if "threads" in pool)
+    if threads := facts.get("framework", {}).get("threads"):
+        yield framework, threads
+
+
+def kernels_by_library(facts: Facts, framework: str) -> Iterator[tuple[str, str]]:
+    """Yields each library that was seen to choose kernels, with its name for their instruction set."""
+    yield from (("numpy", feature) for feature in facts.get("numpy_isa", [])[-1:])
+    yield from (
+        (pool["library"], kernel) for pool in facts.get("pools", []) if (kernel := pool.get("kernel"))
+    )
+    if isa := facts.get("framework", {}).get("isa"):
+        yield framework, isa
+
+
 def _software(cell: Cell, facts: Facts) -> Iterator[tuple[str, str]]:
     python, blas = cell.values["python"], cell.values["blas"]
     if "python" in cell.stated and not f"{facts['python']}.".startswith(f"{python}."):
@@ -70,21 +79,15 @@ def _software(cell: Cell, facts: Facts) -> Iterator[tuple[str, str]]:
 def _cpu(cell: Cell, facts: Facts, env: Mapping[str, str]) -> Iterator[tuple[str, str]]:
     if cell.values["cpu"] not in ("any", facts["cpu"]):
         yield "cpu", f"{facts['cpu']} ({facts['cpu_model']})"
-    own = {"library": cell.values["framework"], **facts.get("framework", {})}
-    for pool in [*facts.get("pools", []), own]:
-        if pool.get("threads", cell.threads) != cell.threads:
-            yield "threads", f"{pool['threads']} in {pool['library']}"
+    for library, threads in threads_by_library(facts, cell.values["framework"]):
+        if threads != cell.threads:
+            yield "threads", f"{threads} in {library}"
     for name in switches.THREAD_VARIABLES:
         if env[name] != str(cell.threads):
             yield "threads", f"{name}={env[name]} from `env` (set `threads` instead)"
     if (isa := cell.values["isa"]) != "native":
-        kernels = [("numpy", feature) for feature in facts.get("numpy_isa", [])[-1:]]
-        kernels += [
-            (pool["library"], pool.get("kernel") or pool.get("isa"))
-            for pool in [*facts.get("pools", []), own]
-        ]
-        for library, kernel in kernels:
-            if kernel and switches.features_above([kernel], isa):
+        for library, kernel in kernels_by_library(facts, cell.values["framework"]):
+            if switches.features_above([kernel], isa):
                 yield "isa", f"{kernel} in {library}"
 
 

@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from packaging.version import Version
 
+from benchgrid.errors import BenchgridError
 from benchgrid.hardware.fit import Fit
 from benchgrid.hardware.host import ISA_LEVELS
 from benchgrid.matrix import builtin
 from benchgrid.matrix.cell import Cell
+from benchgrid.probe.protocol.facts import Facts
 
 THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
@@ -40,27 +41,32 @@ _GPU_PRECISION = {
 }
 
 
-class NoCapError(Exception):
+class NoCapError(BenchgridError):
     """A library in the cell is too old to take the cap."""
 
 
-def variables(cell: Cell, fit: Fit, caps: Mapping[str, str], suite_env: Mapping[str, str]) -> dict[str, str]:
-    """The built-in variables, and over them the matrix's own."""
+def variables(cell: Cell, fit: Fit, suite_env: Mapping[str, str]) -> dict[str, str]:
+    """Returns the built-in variables, and over them the cell's and the suite's own."""
     env = dict.fromkeys(THREAD_VARIABLES, str(cell.threads))
     env |= {name: value for rule in builtin.rules_for(cell.values) for name, value in rule.env.items()}
     if fit.gpus:
         env |= _GPU_PRECISION.get(cell.values["precision"], {})
     else:
         env |= {"CUDA_VISIBLE_DEVICES": "", "JAX_PLATFORMS": "cpu"}
-    env |= {**caps, **cell.changes.env, **suite_env}
+    return {**env, **cell.changes.env, **suite_env}
+
+
+def with_caps(variables: Mapping[str, str], caps: Mapping[str, str]) -> dict[str, str]:
+    """Adds the caps for `isa` to some variables, which can override them."""
+    env = {**caps, **variables}
     # XLA takes all its flags from one variable, so the matrix's are added to the cap, not put in its place.
     if "XLA_FLAGS" in caps and env["XLA_FLAGS"] != caps["XLA_FLAGS"]:
         env["XLA_FLAGS"] = f"{caps['XLA_FLAGS']} {env['XLA_FLAGS']}"
     return env
 
 
-def isa_caps(isa: str, uncapped: Mapping[str, Any]) -> dict[str, str]:
-    """Caps each library in the spelling that its version takes, going by a first look at the cell."""
+def isa_caps(isa: str, uncapped: Facts) -> dict[str, str]:
+    """Returns the variables that cap each library, in the spelling that its observed version takes."""
     env = {name: values[isa] for name, values in _CAPS.items() if isa in values}
     above = features_above(uncapped.get("numpy_isa", []), isa)
     if above:
@@ -82,7 +88,7 @@ def features_above(features: Sequence[str], isa: str) -> list[str]:
 
 
 def level_of(name: str) -> str:
-    """The level of a feature or a kernel, under any of the names that the libraries give them."""
+    """Returns the level of a feature or a kernel, under any of the names that the libraries give them."""
     for level, pattern in (
         ("avx512", "avx512|x86_v4|skylakex|cooperlake|sapphirerapids|skx|zen[45]"),
         ("avx2", "avx2|x86_v3|^fma|haswell|zen"),

@@ -1,1 +1,1 @@
-"""Experiments that find the cause of a failure, and the means to hand one to someone else."""
+"""Finds the cause of a failure by experiment: `why` and `bisect`."""

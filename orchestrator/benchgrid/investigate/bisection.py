@@ -7,17 +7,21 @@ from datetime import date, timedelta
 from packaging.version import Version
 
 from benchgrid.errors import UsageError
-from benchgrid.investigate import searches
-from benchgrid.investigate.lab import Lab
+from benchgrid.investigate.evidence import Evidence
 from benchgrid.investigate.releases import Release, between
-from benchgrid.investigate.sampling import STEP_ERROR, CannotRunError, Count
+from benchgrid.investigate.search.boundary import Boundary, NoBoundaryError, find_boundary
+from benchgrid.investigate.search.sampling import STEP_ERROR, CannotRunError, Count
 from benchgrid.investigate.setups import Setup
-from benchgrid.matrix.cell import Suite
+from benchgrid.investigate.trial_runner import TrialRunner
 from benchgrid.matrix.requirements import pip_name
+from benchgrid.probe.protocol.ids import TestId
+from benchgrid.probe.protocol.messages import Json
 
 
 @dataclass
 class Bisection:
+    """The answer of a bisection, with the releases that it tried."""
+
     package: str | None
     change: str
     """`broke` or `fixed`."""
@@ -28,23 +32,54 @@ class Bisection:
     """The other packages that differ between `before` and `after`."""
     skipped: dict[str, str] = field(default_factory=dict)
     yanked: list[str] = field(default_factory=list)
-    probes: dict[str, Count] = field(default_factory=dict)
+    probes: dict[str, Evidence] = field(default_factory=dict)
     remarks: list[str] = field(default_factory=list)
     """Why there is no answer, or what to know about the one there is."""
+
+    def to_json(self) -> Json:
+        probes: list[Json] = [
+            {"version": version, "outcome": _outcome(evidence.count), **evidence.count._asdict()}
+            for version, evidence in self.probes.items()
+        ]
+        probes += [
+            {"version": name, "outcome": "skipped", "reason": why} for name, why in self.skipped.items()
+        ]
+        return {
+            "package": self.package,
+            "before": self.before,
+            "after": self.after,
+            "change": self.change,
+            "exact": self.exact,
+            "skipped": list(self.skipped),
+            "moved": {
+                name: {"before": before, "after": after} for name, (before, after) in self.moved.items()
+            },
+            "probes": probes,
+            "yanked": self.yanked,
+            "remarks": self.remarks,
+        }
+
+
+def _outcome(count: Count) -> str:
+    if not count.failures:
+        return "passed"
+    return "failed" if count.failures == count.runs else "flaky"
 
 
 @dataclass(frozen=True)
 class Question:
-    lab: Lab
+    """A test to bisect, and the set-up whose versions are varied."""
+
+    runner: TrialRunner
     start: Setup
-    suite: Suite
-    test: str
+    test: TestId
     fresh: bool = False
+    """Whether each repeat of a flaky test needs a process of its own."""
 
 
 def by_release(question: Question, package: str, good: str, bad: str) -> Bisection:
-    lab, start = question.lab, question.start
-    image = lab.image(start)
+    runner, start = question.runner, question.start
+    image = runner.image(start)
     assert image
     releases = between(package, (good, bad), image)
     if Version(good) == Version(bad):
@@ -52,10 +87,10 @@ def by_release(question: Question, package: str, good: str, bad: str) -> Bisecti
     pinned = frozenset(filter(None, map(pip_name, start.cell.changes.pip)))
 
     def setup_for(version: str) -> Setup:
-        """The matrix's other pins hold, unless this release cannot be installed with them."""
+        """Pins the package. The matrix's other pins hold, unless this release cannot be installed with them."""
         setup = start.with_versions({package: version})
         try:
-            lab.image(setup)
+            runner.image(setup)
         except CannotRunError:
             return start.with_versions({package: version}, free=pinned)
         return setup
@@ -76,7 +111,7 @@ def by_date(question: Question, good: str, bad: str) -> Bisection:
     step = timedelta(days=1 if first < last else -1)
     days = [Release(str(first + n * step)) for n in range(abs((last - first).days) + 1)]
     answer = Bisection(None, "fixed" if first > last else "broke")
-    return _Search(question, days, lambda day: question.start.on(date.fromisoformat(day)), answer).run()
+    return _Search(question, days, lambda day: question.start.as_of(date.fromisoformat(day)), answer).run()
 
 
 class _Search:
@@ -96,8 +131,8 @@ class _Search:
         answer, releases = self._answer, self._releases
         low, high = 0, len(releases) - 1
         try:
-            boundary = searches.bisect(len(releases), self._sample, 20 if self._question.fresh else 200)
-        except searches.NoBoundaryError as error:
+            boundary = find_boundary(len(releases), self._sample, 20 if self._question.fresh else 200)
+        except NoBoundaryError as error:
             answer.remarks.append(self._explain(error.end))
         except CannotRunError as error:
             answer.remarks.append(f"Both ends must be run first, but {self._last} cannot serve: {error}")
@@ -107,34 +142,34 @@ class _Search:
         answer.yanked = [release.version for release in releases[low : high + 1] if release.is_yanked]
         if answer.yanked:
             is_untried = answer.before is None and bool(answer.yanked - answer.probes.keys())
-            untried = " To try one, name it as --bad." * is_untried
-            answer.remarks.append(f"Yanked within this range: {', '.join(answer.yanked)}.{untried}")
+            advice = " To try one, name it as --bad." if is_untried else ""
+            answer.remarks.append(f"Yanked within this range: {', '.join(answer.yanked)}.{advice}")
         return answer
 
     def _sample(self, position: int, runs: int) -> Count:
         question, release, self._last = self._question, self._releases[position], self._name(position)
         try:
-            if release.obstacle:
-                raise CannotRunError(release.obstacle)
+            if release.reason_to_skip:
+                raise CannotRunError(release.reason_to_skip)
             setup = self._setup_for(release.version)
             # A few runs get a process each: a failure at import or compile time shows only once in each.
-            tally = question.lab.run(
-                setup, question.suite, question.test, runs, fresh=question.fresh or runs <= 4
-            )
+            evidence = question.runner.sample(setup, question.test, runs, fresh=question.fresh or runs <= 4)
             if position == len(self._releases) - 1:
-                self._kinds |= tally.messages
-            elif tally.failures and not tally.failures.keys() & self._kinds.keys():
-                raise CannotRunError(f"it fails in another way ({next(iter(tally.messages.values()))})")
+                self._kinds |= evidence.symptoms
+            elif evidence.failures and not evidence.symptoms.keys() & self._kinds.keys():
+                raise CannotRunError(f"it fails in another way ({next(iter(evidence.symptoms.values()))})")
         except CannotRunError as error:
-            question.lab.notify(f"{self._last}: skipped: {error}")
+            question.runner.notify(f"{self._last}: skipped: {error}")
             self._answer.skipped[release.version] = str(error)
             raise
-        question.lab.notify(f"{self._last}: {tally.count}")
+        question.runner.notify(f"{self._last}: {evidence.count}")
         probes = self._answer.probes
-        probes[release.version] = probes.get(release.version, Count()).plus(tally.count)
-        return tally.count
+        probes[release.version] = (
+            probes[release.version] + evidence if release.version in probes else evidence
+        )
+        return evidence.count
 
-    def _conclude(self, boundary: searches.Boundary) -> None:
+    def _conclude(self, boundary: Boundary) -> None:
         answer = self._answer
         ends = [self._releases[position].version for position in (boundary.passing, boundary.failing)]
         answer.before, answer.after = ends if answer.change == "broke" else ends[::-1]
@@ -146,18 +181,20 @@ class _Search:
             if before.get(name) != after.get(name)
         }
         answer.remarks += [f"The failure: {message}" for message in self._kinds.values()]
-        if boundary.standard.runs > 1:
+        if boundary.policy.runs > 1:
             confidence = f"{1 - STEP_ERROR:.1%} confidence"
             answer.remarks.append(
-                f"It is flaky, so a step passed only after {boundary.standard.runs} clean runs: {confidence}."
+                f"It is flaky, so a step passed only after {boundary.policy.runs} clean runs: {confidence}."
             )
 
     def _versions(self, version: str) -> Mapping[str, str]:
-        return {name: pin.version for name, pin in self._question.lab.pins(self._setup_for(version)).items()}
+        return {
+            name: pin.version for name, pin in self._question.runner.pins(self._setup_for(version)).items()
+        }
 
     def _explain(self, end: str) -> str:
         if end == "failing":
-            count = self._answer.probes[self._releases[-1].version]
+            count = self._answer.probes[self._releases[-1].version].count
             return f"The test does not fail at {self._name(-1)}, given as --bad: it {count}."
         if end == "passing":
             return (

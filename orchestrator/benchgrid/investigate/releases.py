@@ -1,4 +1,4 @@
-"""The releases of a package, from wherever a cell gets it."""
+"""Lists the releases of a package, from wherever a cell gets it."""
 
 import os
 from collections import defaultdict
@@ -21,19 +21,21 @@ from benchgrid.images.recipe import MACHINES
 class Release:
     version: str
     is_yanked: bool = False
-    obstacle: str | None = None
+    reason_to_skip: str | None = None
 
 
 def between(package: str, ends: Sequence[str], image: Image) -> list[Release]:
-    """From the first end to the second, whichever is newer. Pre-releases count only as ends."""
+    """Returns the releases from the first end to the second, whichever is newer. A pre-release must be an end."""
     known = {Version(release.version): release for release in _all(package, image)}
     for end in ends:
         release = known.get(Version(end)) if is_version(end) else None
-        if not release or release.obstacle:
-            ordered = sorted(v for v, other in known.items() if not v.is_prerelease and not other.obstacle)
+        if not release or release.reason_to_skip:
+            ordered = sorted(
+                v for v, other in known.items() if not v.is_prerelease and not other.reason_to_skip
+            )
             split = sum(version < Version(end) for version in ordered) if is_version(end) else len(ordered)
             near = ", ".join(known[version].version for version in ordered[max(0, split - 3) : split + 3])
-            reason = f" ({release.obstacle})" if release else ""
+            reason = f" ({release.reason_to_skip})" if release else ""
             raise UsageError(
                 f"{package} has no release {end!r} that this cell can get{reason}. Near it are: {near}."
             )
@@ -49,7 +51,8 @@ def _all(package: str, image: Image) -> list[Release]:
         if package in (locked.pypi, locked.name):
             return [
                 Release(
-                    version, obstacle=None if fits else f"conda-forge has no build of it for Python {python}"
+                    version,
+                    reason_to_skip=None if fits else f"conda-forge has no build of it for Python {python}",
                 )
                 for version, fits in conda.versions(locked.name, platform, python).items()
                 if is_version(version)
@@ -59,13 +62,15 @@ def _all(package: str, image: Image) -> list[Release]:
         if file.version and is_version(file.version):
             files[file.version].append(file)
     return [
-        Release(version, all(file.is_yanked for file in found), _obstacle(found, python, MACHINES[platform]))
+        Release(
+            version, all(file.is_yanked for file in found), _reason_to_skip(found, python, MACHINES[platform])
+        )
         for version, found in files.items()
     ]
 
 
-def _obstacle(files: Sequence[DistributionPackage], python: str, machine: str) -> str | None:
-    """A release that has wheels, but none for this cell, would take a compiler and a long time."""
+def _reason_to_skip(files: Sequence[DistributionPackage], python: str, machine: str) -> str | None:
+    """Skips a release that has wheels but none for this cell, since it would take a compiler and a long time."""
     wheels = [file.filename for file in files if file.package_type == "wheel"]
     fitting = [
         wheel

@@ -1,4 +1,4 @@
-"""A set-up is a cell with the versions that it should keep. It need not be in any matrix."""
+"""Set-ups: the cells and suites in which experiments run a test, each with one thing or another changed."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -7,19 +7,34 @@ from datetime import date
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
+from benchgrid.execution.secrets import passed_variables
 from benchgrid.images.lock import Pins
-from benchgrid.matrix.cell import Cell, Changes, Matrix
+from benchgrid.matrix.cell import Cell, Changes, Matrix, Suite
 from benchgrid.matrix.requirements import conda_name, pip_name
+
+HASH_SEED = "PYTHONHASHSEED"
 
 
 @dataclass(frozen=True)
 class Setup:
+    """A cell and a suite, which need not be in any matrix. Its methods return changed copies."""
+
     title: str
+    """Says how it was derived, and so tells it from the other set-ups of an investigation."""
     cell: Cell
+    suite: Suite
     preferred: Pins = field(default_factory=dict)
+    """The versions that its image should keep where it can."""
+
+    @property
+    def env(self) -> dict[str, str]:
+        """The variables that the cell and the suite set, less those that `pass_env` overrides."""
+        passed = passed_variables(self.cell)
+        own = {**self.cell.changes.env, **self.suite.env}
+        return {name: value for name, value in own.items() if name not in passed}
 
     def with_values(self, values: Mapping[str, str], matrix: Matrix) -> "Setup":
-        """Swaps what the old values change for what the new ones do."""
+        """Gives axes other values, and swaps what the old values change for what the new ones do."""
         cell = self.cell
         old, new = (
             Changes.combine(
@@ -46,14 +61,27 @@ class Setup:
         return self._derived(", ".join(f"{axis}={value}" for axis, value in values.items()), changed)
 
     def with_env(self, env: Mapping[str, str | None]) -> "Setup":
-        """None unsets a variable."""
-        merged = {
-            name: value for name, value in {**self.cell.changes.env, **env}.items() if value is not None
-        }
+        """Sets variables, over any value from the matrix, the suite or `pass_env`. None unsets one."""
+
+        def others(variables: Mapping[str, str]) -> dict[str, str]:
+            return {name: value for name, value in variables.items() if name not in env}
+
+        cell = replace(
+            self.cell,
+            changes=replace(self.cell.changes, env=others(self.cell.changes.env)),
+            pass_env=tuple(name for name in self.cell.pass_env if name not in env),
+        )
+        new = {name: value for name, value in env.items() if value is not None}
         title = ", ".join(
             f"{name} unset" if value is None else f"{name}={value}" for name, value in env.items()
         )
-        return self._derived(title, replace(self.cell, changes=replace(self.cell.changes, env=merged)))
+        return replace(
+            self._derived(title, cell), suite=replace(self.suite, env=others(self.suite.env) | new)
+        )
+
+    def with_suite(self, change: str, suite: Suite) -> "Setup":
+        """Takes another suite. `change` says in the title how that differs."""
+        return replace(self._derived(change, self.cell), suite=suite)
 
     def with_versions(
         self, versions: Mapping[str, str | None], free: frozenset[str] = frozenset()
@@ -71,12 +99,12 @@ class Setup:
         changes = replace(changes, pip=tuple(dict.fromkeys(pip)), conda=tuple(conda), as_of=None)
         return self._derived(title, replace(self.cell, changes=changes))
 
-    def on(self, day: date) -> "Setup":
+    def as_of(self, day: date) -> "Setup":
         cell = replace(self.cell, changes=replace(self.cell.changes, as_of=day))
-        return Setup(f"{self.title} as of {day}", cell)
+        return Setup(f"{self.title} as of {day}", cell, self.suite)
 
     def _derived(self, change: str, cell: Cell) -> "Setup":
-        return Setup(f"{self.title} with {change}" if change else self.title, cell, self.preferred)
+        return replace(self, title=f"{self.title} with {change}" if change else self.title, cell=cell)
 
 
 def _unpinned(text: str) -> str:

@@ -2,12 +2,12 @@
 
 import re
 
-from benchgrid.investigate.subject import file_of
+from benchgrid.probe.protocol.ids import file_of
 from benchgrid.results.model import DEATHS, Result
 
 
 def kind_of(test: str, outcome: str, message: str, details: str) -> str:
-    """The exception and the line of the test that met it. Messages change from release to release."""
+    """Names a failure by its exception and the test's line that met it, as messages change between releases."""
     if outcome in DEATHS:
         return " ".join([outcome, *re.findall(r"SIG[A-Z]+", message)])
     exception = re.match(r"(?:\w+\.)*(\w+)(?::|$)", message)
@@ -17,7 +17,10 @@ def kind_of(test: str, outcome: str, message: str, details: str) -> str:
 
 
 def resembles(kind: str, recorded: Result) -> bool:
-    """Looser than equal kinds: an edit moves a line, and one fault may abort, segfault or hang."""
+    """Checks whether a kind of failure may be the recorded one.
+
+    This is looser than equal kinds, since an edit moves a line, and one fault may abort, segfault or hang.
+    """
 
     def family(kind: str) -> str:
         return "death" if kind.startswith(DEATHS) else kind.partition(" ")[0]

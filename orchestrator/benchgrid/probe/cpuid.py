@@ -15,7 +15,7 @@ _CODE = bytes.fromhex("53 89f8 31c9 0fa2 8906 895e04 894e08 89560c 5b c3")
 
 
 def identify() -> tuple[str, str]:
-    """The value of the `cpu` axis, and the model's name."""
+    """Returns the value of the `cpu` axis, and the model's name."""
     if platform.machine() in ("aarch64", "arm64"):
         return "arm64", platform.machine()
     if platform.machine() == "x86_64":

@@ -8,7 +8,7 @@ import os
 import re
 from typing import Any
 
-from .wire import Message
+from .protocol.facts import Facts, ThreadPool
 
 _BLAS = {
     "bundled": r"/(numpy|scipy)[./]+libs/lib[^/]*blas",
@@ -25,13 +25,13 @@ def loaded() -> list[str]:
 
 
 def blas(libraries: list[str]) -> str | None:
-    """As a value of the `blas` axis, or several joined by `+`."""
+    """Names the BLAS among some libraries as a value of the `blas` axis, or several joined by `+`."""
     found = [name for name, pattern in _BLAS.items() if any(re.search(pattern, path) for path in libraries)]
     return "+".join(found) or None
 
 
-def pools() -> list[Message]:
-    """Each BLAS and OpenMP runtime, with its threads and the kernels that it chose."""
+def pools() -> list[ThreadPool]:
+    """Returns each BLAS and OpenMP runtime, with its threads and the kernels that it chose."""
     from . import _threadpoolctl  # type: ignore[attr-defined]
 
     mkl_kernels = re.findall(r"libmkl_(def|mc3?|avx\w*)\.", " ".join(loaded()))
@@ -54,25 +54,40 @@ def threads_named(prefix: str) -> int:
     return sum(name.startswith(prefix) for name in names)
 
 
-def cuda() -> Message:
-    """Asks the libraries themselves, since pip's list can differ from what was loaded."""
-    facts: Message = {}
+def cuda() -> Facts:
+    """Asks the loaded CUDA libraries for their versions, since pip's list can differ from what was loaded."""
+    facts: Facts = {}
     for path in loaded():
         name = os.path.basename(path).partition(".so")[0]
         with contextlib.suppress(OSError, AttributeError):
             if name == "libcudart":
-                version = _out(ctypes.CDLL(path).cudaRuntimeGetVersion)
+                version = _int_result(ctypes.CDLL(path).cudaRuntimeGetVersion)
                 if version:
                     facts["cuda"] = f"{version // 1000}.{version % 1000 // 10}"
-            elif name in ("libcublas", "libcudnn"):
-                ask = getattr(ctypes.CDLL(path), f"{name[3:]}GetProperty")
-                facts[name[3:]] = ".".join(str(_out(ask, part)) for part in range(3))
+            elif name == "libcublas":
+                facts["cublas"] = _version(ctypes.CDLL(path).cublasGetProperty)
+            elif name == "libcudnn":
+                facts["cudnn"] = _version(ctypes.CDLL(path).cudnnGetProperty)
             elif name == "libcuda" and ".so." in path:
                 facts["driver"] = path.rpartition(".so.")[2]
     return facts
 
 
-def _out(function: Any, *arguments: int) -> int:
+def has_cuda_device() -> bool:
+    """Asks libcuda whether a GPU is visible."""
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return False
+    return not driver.cuInit(0) and _int_result(driver.cuDeviceGetCount) > 0
+
+
+def _version(get_property: Any) -> str:
+    return ".".join(str(_int_result(get_property, part)) for part in range(3))
+
+
+def _int_result(function: Any, *arguments: int) -> int:
+    """Calls a C function that stores an integer through its last argument, and returns that integer."""
     value = ctypes.c_int()
     function(*arguments, ctypes.byref(value))
     return value.value

@@ -1,4 +1,4 @@
-"""Records what is really in a cell. Run as a script, it writes a line of facts after each step."""
+"""Finds out what is really in a cell. Run as a script, it writes an observation after each step."""
 
 from __future__ import annotations
 
@@ -9,45 +9,61 @@ import re
 import sys
 from typing import Iterator
 
-from . import cpuid, frameworks, libraries
-from .wire import Message
+from . import cpuid, libraries
+from .frameworks import FRAMEWORKS
+from .instruments import load
+from .instruments.base import reason_for
+from .protocol.events import Observation, ProcessFacts
+from .protocol.facts import Facts
 
 
-def after_tests(framework: str, project_modules: list[str]) -> Message:
-    """What the test process itself ended up with, which a conftest.py can change."""
+def process_facts(framework_name: str, project_modules: list[str]) -> ProcessFacts:
+    """Returns what the test process itself ended up with, which a conftest.py can change."""
     files = {name: getattr(sys.modules.get(name), "__file__", None) for name in project_modules}
-    return {
-        "blas": libraries.blas(libraries.loaded()),
-        "sees_gpu": frameworks.sees_gpu(framework),
-        "imported_from": {name: file for name, file in files.items() if file},
-    }
+    framework = FRAMEWORKS.get(framework_name)
+    return ProcessFacts(
+        blas=libraries.blas(libraries.loaded()),
+        sees_gpu=framework.sees_gpu() if framework else None,
+        imported_from={name: file for name, file in files.items() if file},
+    )
 
 
-def steps(framework: str, simulate_tf32: bool) -> Iterator[Message]:
+def steps(framework_name: str, instruments: list[str] | None) -> Iterator[Observation]:
+    """Observes the cell step by step, so that a crash loses only the later facts."""
     vendor, model = cpuid.identify()
-    yield {"python": platform.python_version(), "cpu": vendor, "cpu_model": model, **_packages()}
+    yield Observation({"python": platform.python_version(), "cpu": vendor, "cpu_model": model})
+    yield Observation(_packages())
     if importlib.util.find_spec("numpy"):
-        yield _numpy()
-    if framework == "none":
-        yield {"device": "cpu"} if not _has_cuda_device() else {"device": "gpu", **libraries.cuda()}
-        return
-    from . import tf32
+        yield Observation(_numpy())
+    if framework_name in FRAMEWORKS:
+        importlib.import_module(framework_name)
+    # The proofs come first, as a framework would reuse code that it compiled without an instrument.
+    if instruments is not None:
+        yield from _proofs(framework_name, instruments)
+    yield from map(Observation, _device(framework_name))
 
-    importlib.import_module(framework)
-    if simulate_tf32:
+
+def _proofs(framework_name: str, requested: list[str]) -> Iterator[Observation]:
+    for name, instrument in load(requested).items():
         try:
-            tf32.install(framework)
+            yield Observation(instrument.prove(framework_name))
         except Exception as error:
-            yield {"tf32_error": repr(error)}
-    own = {name: value for name, value in frameworks.OBSERVERS[framework]().items() if value is not None}
-    device: Message = {name: own.pop(name) for name in ("device", "gpu") if name in own}
-    yield {**device, "framework": own, "pools": libraries.pools(), **libraries.cuda()}
-    if simulate_tf32 or device["device"] == "gpu":
-        yield {"tf32": tf32.rounds(framework)}
+            yield Observation({}, unavailable={name: reason_for(error)})
 
 
-def _packages() -> Message:
-    """`unpublished` names those that pip installed from a folder or an address, not from an index."""
+def _device(framework_name: str) -> Iterator[Facts]:
+    """Yields the device on which the cell computes, and the libraries that it then has loaded."""
+    framework = FRAMEWORKS.get(framework_name)
+    if not framework:
+        yield {"device": "gpu", **libraries.cuda()} if libraries.has_cuda_device() else {"device": "cpu"}
+        return
+    facts = framework.observe()
+    yield {**facts, "pools": libraries.pools(), **libraries.cuda()}
+    if facts["device"] == "gpu":
+        yield {"tf32": framework.observe_tf32()}
+
+
+def _packages() -> Facts:
     from importlib.metadata import distributions
 
     versions: dict[str, str] = {}
@@ -61,7 +77,7 @@ def _packages() -> Message:
     return {"packages": dict(sorted(versions.items())), "unpublished": sorted(unpublished)}
 
 
-def _numpy() -> Message:
+def _numpy() -> Facts:
     import numpy as np
 
     # MKL loads its kernels on first use.
@@ -79,19 +95,7 @@ def _numpy() -> Message:
     }
 
 
-def _has_cuda_device() -> bool:
-    """With no framework to ask, the driver is."""
-    import ctypes
-
-    count = ctypes.c_int()
-    try:
-        driver = ctypes.CDLL("libcuda.so.1")
-    except OSError:
-        return False
-    return not driver.cuInit(0) and not driver.cuDeviceGetCount(ctypes.byref(count)) and count.value > 0
-
-
 if __name__ == "__main__":
     with open(sys.argv[1], "w", buffering=1) as report:
-        for facts in steps(sys.argv[2], "tf32" in sys.argv[3:]):
-            report.write(json.dumps(facts) + "\n")
+        for observation in steps(**json.loads(sys.argv[2])):
+            report.write(json.dumps(observation.to_json()) + "\n")

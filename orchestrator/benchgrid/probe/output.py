@@ -7,7 +7,7 @@ PASSING_BYTES = 8 * 1024
 
 
 class Output:
-    """A quarter of the limit goes to the head. The rest goes to the tail, where the cause usually is."""
+    """Text with a limit on its size. The tail gets three quarters of that, since the cause is usually there."""
 
     def __init__(self, limit: int = FAILING_BYTES) -> None:
         self.size = 0

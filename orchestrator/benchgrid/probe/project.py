@@ -21,6 +21,7 @@ _SCRIPT = "#!/usr/bin/env python\nimport sys\nimport {module}\nsys.exit({module}
 def install(
     name: str, backend_name: str, backend_paths: list[str], site: str, is_compiled: bool
 ) -> dict[str, list[str]]:
+    """Installs the project under `site`, and returns the `paths` and `modules` by which it is imported."""
     os.makedirs(os.path.join(site, "bin"), exist_ok=True)
     # The copy has no .git for a version to be read from.
     for variable in ("SETUPTOOLS_SCM_PRETEND_VERSION", "PDM_BUILD_SCM_VERSION"):
@@ -49,7 +50,7 @@ def install(
 
 
 def _modules(name: str, site: str, paths: list[str]) -> list[str]:
-    """The names by which it is imported."""
+    """Returns the names by which the project is imported."""
     packages = [
         os.path.dirname(file) for path in paths for file in glob.glob(f"{glob.escape(path)}/*/__init__.py")
     ]

@@ -1,25 +1,24 @@
 """Puts what a cell claimed beside what its test process observed."""
 
-from collections.abc import Mapping
-from typing import Any
-
+from benchgrid.hardware.claims import kernels_by_library, threads_by_library
+from benchgrid.probe.protocol.facts import Facts
 from benchgrid.results.model import CellResult
 
 
 def side_by_side(cell: CellResult) -> list[tuple[str, str, str]]:
-    """Axis, claim and observation, for the cell's own axes and any other that was observed."""
-    observed = _by_axis(cell.observed, cell.values.get("framework"))
+    """Returns the axis, claim and observation for the cell's own axes, and for any other that was observed."""
+    observed = _by_axis(cell.observed, cell.values.get("framework", "none"))
     rows = [
         (axis, value, ", ".join(filter(None, observed.get(axis, [])))) for axis, value in cell.values.items()
     ]
     return [(axis, value, seen) for axis, value, seen in rows if seen or axis in cell.axes]
 
 
-def _by_axis(facts: Mapping[str, Any], framework: str | None) -> dict[str, list[str | None]]:
-    own = {"library": framework, **facts.get("framework", {})}
+def _by_axis(facts: Facts, framework: str) -> dict[str, list[str | None]]:
+    own = facts.get("framework", {})
     pools = facts.get("pools", [])
     packages = facts.get("packages", {})
-    kernels = {library["library"]: library.get("kernel") or library.get("isa") for library in [*pools, own]}
+    cuda = {name: facts.get(name) for name in ("cuda", "cublas", "cudnn", "driver")}
     return {
         "framework": [
             *(
@@ -37,14 +36,11 @@ def _by_axis(facts: Mapping[str, Any], framework: str | None) -> dict[str, list[
         "cpu": [facts.get("cpu"), facts.get("cpu_model")],
         "cuda": [
             facts.get("device") and f"computed on the {facts['device'].upper()}",
-            *(f"{name} {facts[name]}" for name in ("cuda", "cublas", "cudnn", "driver") if facts.get(name)),
+            *(f"{name} {version}" for name, version in cuda.items() if version),
         ],
         "gpu": [facts.get("gpu")],
-        "isa": [
-            *(f"numpy {name}" for name in facts.get("numpy_isa", [])[-1:]),
-            *(f"{name} {kernel}" for name, kernel in kernels.items() if kernel),
-        ],
-        "threads": [f"{each['library']} {each['threads']}" for each in [*pools, own] if "threads" in each],
+        "isa": [f"{name} {kernel}" for name, kernel in dict(kernels_by_library(facts, framework)).items()],
+        "threads": [f"{name} {threads}" for name, threads in threads_by_library(facts, framework)],
         "precision": [
             f"{name} {'rounded to TF32' if rounded else 'in float32'}"
             for name, rounded in facts.get("tf32", {}).items()

@@ -15,7 +15,7 @@ _PASSED = Outcome.PASSED  # Looking a member up on its class is slow.
 
 
 def render(analysis: Analysis) -> Iterator[str]:
-    """A line for each cell and each test, so that a large grid is never held twice."""
+    """Yields the report with a line for each cell and each test, so that a large grid is never held twice."""
     grid = analysis.grid
     yield f'{{"format": {FORMAT},\n"warnings": {json.dumps(list(grid.warnings))},\n"cells": [\n'
     yield ",\n".join(json.dumps(_cell(cell)) for cell in grid.cells)
@@ -39,7 +39,7 @@ def _test(analysis: Analysis, test: TestKey, columns: Sequence[tuple[str, str, M
         if (
             result.outcome is _PASSED
             and result.runs == 1
-            and not (result.message or result.notes or result.benchmark)
+            and not (result.message or result.notes or result.benchmarks)
         ):
             # Nearly all results are like this one, and this is five times as fast as `dumps`.
             margin = "null" if result.margin is None else result.margin
@@ -100,5 +100,6 @@ def _result(result: Result, matches: Sequence[Match]) -> dict[str, Any]:
         "interval": result.runs > 1 and result.failures and rates.interval(result.failures, result.runs),
         "ruled_out": result.runs > 1 and result.outcome in PASSING and rates.ruled_out(result.runs),
         "benchmark": result.benchmark,
+        "benchmark_repeats": len(result.benchmarks) > 1 and result.benchmarks,
     }
     return fields | {name: value for name, value in optional.items() if value}

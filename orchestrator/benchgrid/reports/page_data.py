@@ -9,7 +9,17 @@ from benchgrid.analysis.findings import Analysis, Finding, rerun_command, rerun_
 from benchgrid.analysis.signatures import Match, fold
 from benchgrid.reports import claims, wording
 from benchgrid.reports.safe_text import printable
-from benchgrid.results.model import FAILING, PASSING, CellResult, Outcome, Result, Status, TestKey, headline
+from benchgrid.results.model import (
+    DEATHS,
+    FAILING,
+    PASSING,
+    CellResult,
+    Outcome,
+    Result,
+    Status,
+    TestKey,
+    headline,
+)
 
 Entry = dict[str, Any]
 
@@ -63,7 +73,7 @@ class PageData:
     def _finding(self, finding: Finding) -> Entry:
         symptoms = "\n".join(map(wording.symptom, finding.symptoms[:5]))
         message = symptoms if len(finding.symptoms) > 1 else finding.pooled.message
-        has_died = finding.pooled.outcome in (Outcome.CRASHED, Outcome.OOM, Outcome.TIMEOUT)
+        has_died = finding.pooled.outcome in DEATHS
         output_tail = finding.pooled.output.strip().splitlines()[-4:] if has_died else []
         lines = [line for line in [*message.splitlines(), *output_tail] if line.strip()]
         return {

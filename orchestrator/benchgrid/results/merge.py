@@ -3,7 +3,7 @@
 import contextlib
 import gc
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,7 +15,8 @@ from benchgrid.results.read import StoredRun, read_run
 _MUST_MATCH = {"lock": "locks", "sources": "sources", "settings": "settings"}
 
 
-def load(folders: Iterable[Path], cells: Collection[str] | None = None) -> Grid:
+def load(folders: Iterable[Path]) -> Grid:
+    """Reads and merges the runs in some folders."""
     found: set[Path] = set()
     for folder in folders:
         runs = store.find_runs(folder)
@@ -25,7 +26,7 @@ def load(folders: Iterable[Path], cells: Collection[str] | None = None) -> Grid:
             )
         found.update(run.resolve() for run in runs)
     with _collector_paused():
-        grid = merge([read_run(folder, cells) for folder in sorted(found)])
+        grid = merge([read_run(folder) for folder in sorted(found)])
     if not grid.cells:
         raise UsageError(f"{min(found) / store.MANIFEST} names no cell. Run the matrix again.")
     return grid
@@ -33,7 +34,7 @@ def load(folders: Iterable[Path], cells: Collection[str] | None = None) -> Grid:
 
 @contextlib.contextmanager
 def _collector_paused() -> Iterator[None]:
-    """Results hold no cycles, and looking for some among millions takes longer than reading them."""
+    """Pauses the garbage collector. Results hold no cycles, and looking among millions takes long."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -48,16 +49,14 @@ def _collector_paused() -> Iterator[None]:
 
 def merge(runs: Iterable[StoredRun]) -> Grid:
     kept = _latest_attempts(runs)
-    missing = _missing(kept)
     by_name: dict[str, list[CellResult]] = defaultdict(list)
-    for run in kept:
-        for cell in run.cells:
+    for plan in _by_plan(kept):
+        for cell in _with_lost_parts(plan):
             by_name[cell.name].append(cell)
 
     cells, warnings = [], []
     for name, records in by_name.items():
-        reported = [record for record in records if record.status is not Status.MISSING]
-        shown = _choose(reported, missing.get(name))
+        shown = _choose(records)
         if len(shown) > 1:
             shown = [replace(cell, label=f"{name}@{number}") for number, cell in enumerate(shown, 1)]
             warnings.append(f"Runs of {name} are shown apart: {_difference(shown)}.")
@@ -75,11 +74,36 @@ def _latest_attempts(runs: Iterable[StoredRun]) -> list[StoredRun]:
     return sorted(latest.values(), key=lambda run: (run.manifest.created, run.manifest.id))
 
 
-def _missing(runs: Sequence[StoredRun]) -> dict[str, CellResult]:
-    """Every job of a plan lists all its cells, so one is missing only if no job of that plan reported it."""
-    planned = [(_plan(run), cell) for run in runs for cell in run.cells]
-    reported = {(plan, cell.name) for plan, cell in planned if cell.status is not Status.MISSING}
-    return {cell.name: cell for plan, cell in planned if (plan, cell.name) not in reported}
+def _by_plan(runs: Sequence[StoredRun]) -> Iterable[list[StoredRun]]:
+    plans: dict[str, list[StoredRun]] = defaultdict(list)
+    for run in runs:
+        plans[_plan(run)].append(run)
+    return plans.values()
+
+
+def _with_lost_parts(plan: Sequence[StoredRun]) -> Iterator[CellResult]:
+    """Yields what the jobs of one plan reported of each cell, marked `missing` unless all its jobs did."""
+    jobs = {job: cells for run in plan for job, cells in run.jobs.items()}
+    records: dict[str, dict[str, CellResult]] = defaultdict(dict)
+    for run in plan:
+        for cell in run.cells:
+            records[cell.name][run.manifest.job] = cell
+    for name, by_job in records.items():
+        # Every job lists all the cells of its plan, so a job is silent about most of them.
+        reported = [cell for cell in by_job.values() if cell.status is not Status.MISSING]
+        ran = [job for job, cell in by_job.items() if cell.status not in (Status.MISSING, Status.UNAVAILABLE)]
+        lost = sorted(job for job, cells in jobs.items() if name in cells and job not in ran)
+        if not reported:
+            yield list(by_job.values())[-1]
+        elif ran and lost:
+            reason = f"a part of it was planned for {' and '.join(lost)}, which never reported running it"
+            yield from (_as_missing(by_job[job], reason) for job in ran)
+        else:
+            yield from reported
+
+
+def _as_missing(cell: CellResult, reason: str) -> CellResult:
+    return replace(cell, status=Status.MISSING, reason="\n".join(filter(None, [reason, cell.reason])))
 
 
 def _plan(run: StoredRun) -> str:
@@ -87,21 +111,27 @@ def _plan(run: StoredRun) -> str:
 
 
 def _recency(run: StoredRun) -> tuple[object, ...]:
-    """Of two copies of one attempt, the one that was made later has more in it."""
+    """Orders the attempts at a job. Of two copies of one attempt, the later has more in it."""
     size = sum(cell.counts.total() - cell.counts[Outcome.NOT_RUN] + (cell.seconds > 0) for cell in run.cells)
     return run.manifest.attempt, run.manifest.created, size, run.manifest.id
 
 
-def _choose(records: Sequence[CellResult], missing: CellResult | None) -> list[CellResult]:
-    """A real result supersedes a stand-in's. A stand-in never clears `missing`."""
-    attempted = [record for record in records if record.status is not Status.UNAVAILABLE]
+def _choose(records: Sequence[CellResult]) -> list[CellResult]:
+    """Returns what to show of one cell's records, with those that are alike pooled.
+
+    A real result supersedes a stand-in's. Only a whole real result clears `missing`.
+    """
+    silent = [record for record in records if record.status is Status.MISSING and not record.counts]
+    attempted = [
+        record for record in records if record.status is not Status.UNAVAILABLE and record not in silent
+    ]
     real = [record for record in attempted if not record.stand_ins]
     groups: dict[Hashable, list[CellResult]] = defaultdict(list)
     for record in real or attempted:
         groups[_identity(record)].append(record)
     pooled = [_pool(group) for group in groups.values()]
-    if missing and not real:
-        return [missing, *pooled]
+    if silent and not real:
+        return [silent[-1], *pooled]
     return pooled or [records[0]]
 
 
@@ -130,7 +160,10 @@ def _pool(group: Sequence[CellResult]) -> CellResult:
                 known[id] = known[id] + result if id in known else result
         for site, comparison in cell.comparisons.items():
             pooled.keep_worst(site, comparison)
-    broken = next((cell for cell in group if cell.status is Status.ERROR), None)
-    pooled.status = Status.ERROR if broken else Status.FAILED if pooled.failing else Status.PASSED
-    pooled.reason = broken.reason if broken else None
+    pooled.folders = tuple(folder for cell in group for folder in cell.folders)
+    errors = [cell for cell in group if cell.status is Status.ERROR]
+    if errors or all(cell.status is Status.MISSING for cell in group):
+        pooled.status, pooled.reason = (errors or group)[0].status, (errors or group)[0].reason
+    else:
+        pooled.status, pooled.reason = Status.FAILED if pooled.failing else Status.PASSED, None
     return pooled

@@ -2,29 +2,31 @@
 
 import functools
 import re
+import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple, Self
 
 from benchgrid.errors import Exit
+from benchgrid.probe.protocol.execution import (
+    DEATHS,
+    FAILING,
+    IDLE,
+    PASSING,
+    Benchmark,
+    Execution,
+    Margin,
+    Outcome,
+)
+from benchgrid.probe.protocol.facts import Facts
+from benchgrid.results.benchmarks import pool_benchmarks
+from benchgrid.results.events import Origin
 
-
-class Outcome(StrEnum):
-    """The worst first."""
-
-    CRASHED = "crashed"
-    OOM = "oom"
-    TIMEOUT = "timeout"
-    FAILED = "failed"
-    ERROR = "error"
-    FLAKY = "flaky"
-    XFAILED = "xfailed"
-    XPASSED = "xpassed"
-    PASSED = "passed"
-    SKIPPED = "skipped"
-    NOT_RUN = "not-run"
+# The outcomes are the protocol's, and are offered here too, beside the results that have them.
+__all__ = ["DEATHS", "FAILING", "IDLE", "PASSING", "Outcome"]
 
 
 class Status(StrEnum):
@@ -35,13 +37,9 @@ class Status(StrEnum):
     MISSING = "missing"
 
 
-FAILING = frozenset(list(Outcome)[:6])
-DEATHS = (Outcome.CRASHED, Outcome.TIMEOUT, Outcome.OOM)
-"""The outcomes that cost the test its process."""
-PASSING = frozenset({Outcome.PASSED, Outcome.XPASSED})
-IDLE = frozenset({Outcome.SKIPPED, Outcome.NOT_RUN})
 _MOST_NOTES = 5
 _NUMBER = re.compile(r"[-+]?(?:0x[0-9a-f]+|\d+(?:\.\d*)?(?:e[-+]?\d+)?)\s*")
+_NOT_RUN = Outcome.NOT_RUN  # Looking a member up on its class is slow.
 _RANK = {outcome: rank for rank, outcome in enumerate(Outcome)}
 
 
@@ -58,13 +56,13 @@ class Symptom(NamedTuple):
 
 @dataclass(slots=True)
 class Result:
-    """What became of one test in one cell, over all its runs."""
+    """What became of one test in one cell: a summary of its executions."""
 
     outcome: Outcome
     runs: int = 1
     failures: int = 0
     duration: float = 0.0
-    """Of all its runs together."""
+    """The time of all its runs together."""
     process: int = 0
     margin: float | None = None
     message: str = ""
@@ -72,7 +70,38 @@ class Result:
     output: str = ""
     notes: tuple[str, ...] = ()
     symptoms: tuple[Symptom, ...] = ()
-    benchmark: Mapping[str, float] | None = None
+    benchmarks: tuple[Benchmark, ...] = ()
+    """The statistics of each run that timed a benchmark."""
+
+    @classmethod
+    def of(cls, execution: Execution) -> Self:
+        """Returns the summary of a single execution."""
+        outcome = execution.outcome
+        is_failing = outcome in FAILING
+        result = cls(
+            outcome,
+            int(outcome is not _NOT_RUN if execution.runs is None else execution.runs),
+            int(is_failing if execution.failures is None else execution.failures),
+            float(execution.duration),
+            execution.process,
+            execution.margins[0]["margin"] if execution.margins else None,
+            # Many results have the same text, which is then held once.
+            sys.intern(execution.message),
+            sys.intern(execution.details),
+            sys.intern(execution.output),
+            tuple(execution.notes),
+        )
+        if is_failing:
+            kind = Outcome.FAILED if outcome is Outcome.FLAKY else outcome
+            result.symptoms = (Symptom(kind, headline(result.message), result.failures),)
+        if execution.benchmark:
+            result.benchmarks = (execution.benchmark,)
+        return result
+
+    @property
+    def benchmark(self) -> Benchmark | None:
+        """The statistics of all those runs together."""
+        return pool_benchmarks(self.benchmarks) if self.benchmarks else None
 
     def __add__(self, other: "Result") -> "Result":
         """Pools two sets of runs, and keeps the worse one's text."""
@@ -89,6 +118,7 @@ class Result:
             margin=max((r.margin for r in (self, other) if r.margin is not None), default=None),
             notes=tuple(sorted({*self.notes, *other.notes}))[:_MOST_NOTES],
             symptoms=pool_symptoms([*self.symptoms, *other.symptoms]),
+            benchmarks=self.benchmarks + other.benchmarks,
         )
 
 
@@ -103,6 +133,18 @@ class Comparison(NamedTuple):
     margin: float | None
     error: float | None
 
+    @classmethod
+    def of(cls, test: TestKey, found: Margin) -> Self:
+        return cls(
+            test,
+            found["function"],
+            found["dtype"],
+            found["rtol"],
+            found["atol"],
+            found["margin"],
+            found["error"],
+        )
+
     @property
     def severity(self) -> float:
         return float("inf") if self.margin is None else self.margin
@@ -110,6 +152,8 @@ class Comparison(NamedTuple):
 
 @dataclass
 class CellResult:
+    """What became of one cell."""
+
     name: str
     axes: Mapping[str, str]
     values: Mapping[str, str]
@@ -120,11 +164,10 @@ class CellResult:
     engine: str | None = None
     stand_ins: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
-    observed: Mapping[str, Any] = field(default_factory=dict)
+    observed: Facts = field(default_factory=lambda: Facts())
     is_true: bool = False
     """Whether it was seen to be what it claims. Otherwise its results are no evidence."""
-    origin: Mapping[str, Any] = field(default_factory=dict)
-    """What it ran: the image, and digests of the lock, the sources and the settings."""
+    origin: Origin = field(default_factory=lambda: Origin())
     rerun: Sequence[str] = ()
     """The command that runs it again, up to pytest's arguments."""
     seconds: float = 0.0
@@ -133,6 +176,8 @@ class CellResult:
     preambles: dict[str, str] = field(default_factory=dict)
     """What each suite printed outside any test, as on import."""
     comparisons: dict[str, Comparison] = field(default_factory=dict)
+    folders: tuple[Path, ...] = ()
+    """Where its journals are, which hold the executions behind the results."""
 
     def get(self, test: TestKey) -> Result | None:
         return self.results.get(test.suite, {}).get(test.id)
@@ -172,7 +217,7 @@ class Grid:
 
     @functools.cached_property
     def ids(self) -> dict[str, list[str]]:
-        """Those of each suite, over all cells."""
+        """The ids of each suite, over all cells."""
         found: dict[str, dict[str, object]] = {}
         for cell in self.cells:
             for suite, results in cell.results.items():
@@ -196,18 +241,18 @@ class Grid:
 
 
 def headline(message: str) -> str:
-    """The first line that says something. NumPy's messages start with a bare `AssertionError:`."""
+    """Returns a message's first line that says something. NumPy's start with a bare `AssertionError:`."""
     lines = [line.strip() for line in message.splitlines() if line.strip()]
     return " ".join(lines[: 2 if lines and lines[0].endswith(":") else 1])[:300]
 
 
 def shape_of(line: str) -> str:
-    """A line without its numbers, so that two messages about different values count as alike."""
+    """Returns a line without its numbers, so that two messages about different values count as alike."""
     return _NUMBER.sub("#", line)
 
 
 def pool_symptoms(symptoms: Iterable[Symptom]) -> tuple[Symptom, ...]:
-    """Adds up those that differ only in their numbers. The commonest comes first."""
+    """Adds up the symptoms that differ only in their numbers, and puts the commonest first."""
     alike: dict[tuple[Outcome, str], Symptom] = {}
     for symptom in sorted(symptoms):
         kind = symptom.outcome, shape_of(symptom.headline)

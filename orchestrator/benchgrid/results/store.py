@@ -1,7 +1,6 @@
-"""A run's folder: `run.json` says what was planned, and each cell appends what happens to `events.jsonl`."""
+"""A run's folder: `run.json` says what was planned, and each cell has a folder for its journal."""
 
 import contextlib
-import itertools
 import json
 import os
 import uuid
@@ -18,8 +17,6 @@ from benchgrid.files import BusyError, locked, write_atomically
 
 FORMAT = 1
 MANIFEST = "run.json"
-Event = dict[str, Any]
-_BATCH_BYTES = 2**16
 
 
 class PlannedCell(BaseModel):
@@ -48,6 +45,8 @@ class RunRequest(BaseModel):
 
 
 class Manifest(BaseModel):
+    """The contents of `run.json`."""
+
     format: int = FORMAT
     benchgrid: str = __version__
     id: str = Field(default_factory=lambda: uuid.uuid4().hex)
@@ -55,6 +54,8 @@ class Manifest(BaseModel):
     plan: str = ""
     """Shared by the jobs of one plan. A run by itself is its own plan."""
     job: str = ""
+    jobs: dict[str, list[str]] = {}
+    """In a job's manifest, the cells of every job of the plan, so that a merge can tell which are lost."""
     attempt: int = 1
     matrix: str = ""
     """The matrix file, relative to this folder."""
@@ -88,7 +89,7 @@ def write_manifest(run: Path, manifest: Manifest) -> None:
 
 
 def find_runs(folder: Path) -> list[Path]:
-    """The folder with its jobs if it is a run, or else the runs within it, as a CI system unpacks them."""
+    """Returns the folder with its jobs if it is a run, or else the runs within it, as CI unpacks them."""
     if (folder / MANIFEST).exists():
         return [folder, *sorted(file.parent for file in folder.glob(f"jobs/*/{MANIFEST}"))]
     return sorted(file.parent for depth in ("*", "*/*") for file in folder.glob(f"{depth}/{MANIFEST}"))
@@ -103,8 +104,14 @@ def latest(results: Path) -> Path | None:
     return next(iter(newest_first(results)), None)
 
 
+def folder_to_resume(results: Path, given: Path | None) -> Path:
+    if not (folder := given or latest(results)):
+        raise UsageError(f"there is no run in {results} to resume. Name one with --out.")
+    return folder
+
+
 def new_folder(results: Path) -> Path:
-    """Two runs that start in the same second get different folders."""
+    """Makes a folder named for the time. Two runs that start in the same second get different folders."""
     results.mkdir(parents=True, exist_ok=True)
     stamp, number = datetime.now().strftime("%Y-%m-%d_%H-%M-%S"), 1
     while True:
@@ -134,7 +141,7 @@ def claim(run: Path, *, resume: bool) -> Iterator[Manifest | None]:
 
 
 def earlier_run(run: Path, *, resume: bool) -> Manifest | None:
-    """The run to resume in a folder, if any. Raises UsageError if the folder cannot be used."""
+    """Returns the run to resume in a folder, if any. Raises UsageError if the folder cannot be used."""
     if run.exists() and not run.is_dir():
         raise UsageError(f"{run} is a file. Give --out a new folder.")
     if (run / MANIFEST).exists():
@@ -148,75 +155,3 @@ def earlier_run(run: Path, *, resume: bool) -> Manifest | None:
     if run.exists() and not all(name.startswith(beginnings) for name in os.listdir(run)):
         raise UsageError(f"{run} holds other files. Give --out a new or empty folder.")
     return None
-
-
-class Journal:
-    """Appends a cell's events, each with one write, so that a kill can tear only the last line."""
-
-    def __init__(self, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        self._file = (folder / "events.jsonl").open("a+b", buffering=0)
-        size = self._file.tell()
-        self._is_torn = bool(size) and os.pread(self._file.fileno(), 1, size - 1) != b"\n"
-
-    def write(self, event: Event) -> None:
-        line = b"\n" * self._is_torn + json.dumps(event, separators=(",", ":")).encode() + b"\n"
-        self._is_torn = True
-        while line:
-            line = line[self._file.write(line) :]
-        self._is_torn = False
-
-    def close(self) -> None:
-        self._file.close()
-
-
-def read_events(folder: Path) -> list[Event]:
-    """A cell's events since its image, sources or arguments last changed."""
-    events: list[Event] = []
-    fingerprint = None
-    for event in all_events(folder):
-        if event["event"] == "begin" and event.get("fingerprint") != fingerprint:
-            events, fingerprint = [], event.get("fingerprint")
-        events.append(event)
-    return events
-
-
-def all_events(folder: Path) -> Iterator[Event]:
-    """A kill tears only the last line of an attempt. A bad line elsewhere may have held a failure."""
-    bad_line = 0
-    for number, event in enumerate(itertools.chain.from_iterable(_batches(folder / "events.jsonl")), 1):
-        if event is None:
-            bad_line = bad_line or number
-        elif event:
-            if bad_line and event["event"] != "begin":
-                reason = f"line {bad_line} of events.jsonl is damaged. Copy it again, or run the cell again."
-                yield {"event": "error", "reason": reason}
-            bad_line = 0
-            yield event
-
-
-def _batches(path: Path) -> Iterator[list[Event | None]]:
-    """Many lines parse faster at once than singly, as long as they fit the processor's cache."""
-    with contextlib.suppress(FileNotFoundError), path.open("rb") as file:
-        while lines := file.readlines(_BATCH_BYTES):
-            try:
-                events = json.loads(b"[%b]" % b",".join(lines))
-            except ValueError:
-                events = []
-            is_sound = len(events) == len(lines) and all(map(_is_event, events))
-            yield events if is_sound else list(map(_parse_line, lines))
-
-
-def _parse_line(line: bytes) -> Event | None:
-    """Empty for a blank line, and None for a bad one."""
-    if line.isspace():
-        return {}
-    try:
-        event: Event = json.loads(line)
-    except ValueError:
-        return None
-    return event if _is_event(event) else None
-
-
-def _is_event(value: object) -> bool:
-    return type(value) is dict and "event" in value

@@ -1,1 +1,1 @@
-"""Runs cells: what each needs, when it gets its turn, and what is left to do after an interruption."""
+"""A whole run: what was asked for, what each cell is to do, when it gets its turn, and resuming."""

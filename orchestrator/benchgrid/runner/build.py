@@ -2,16 +2,48 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from benchgrid import settings
 from benchgrid.cancel import Cancel
+from benchgrid.engines.choose import EngineChoice
 from benchgrid.engines.protocol import Build, Engine
-from benchgrid.errors import EngineError
+from benchgrid.errors import EngineError, UsageError
 from benchgrid.images.lock import Image
 from benchgrid.images.targets import image_targets
 from benchgrid.matrix.cell import Cell, Matrix
+from benchgrid.matrix.select import select
+from benchgrid.runner.locking import lock_images
 from benchgrid.runner.pool import run_all
-from benchgrid.runner.tasks import lock_images
+from benchgrid.runner.tasks import RunPolicy, fit_for
+
+
+class BuiltImages(NamedTuple):
+    environments: dict[str, str]
+    """What the engine calls each image that it built."""
+    errors: dict[str, str]
+    """The reason for each that it could not."""
+
+
+def build_selected(
+    matrix: Matrix,
+    selectors: Sequence[str],
+    choice: EngineChoice,
+    notify: Callable[[str], None],
+    *,
+    jobs: int | None,
+    locked: bool,
+) -> BuiltImages:
+    """Builds the images of the selected cells, or with no selector, of those that this machine can run."""
+    cells = select(matrix.cells, selectors)
+    engine = choice.open(cells[0].base, notify)
+    if not engine.needs_locks:
+        raise UsageError(f"the {engine.name} engine builds nothing. Choose another with --engine.")
+    if not selectors:
+        cells = [cell for cell in cells if not fit_for(cell, engine, RunPolicy().stand_ins).reason]
+    if not cells:
+        raise UsageError("this machine can run none of the cells. Select those whose images you want.")
+    return build_images(matrix, cells, engine, notify, jobs=jobs, locked=locked)
 
 
 def build_images(
@@ -22,13 +54,12 @@ def build_images(
     *,
     jobs: int | None = None,
     locked: bool = False,
-) -> tuple[dict[str, str], dict[str, str]]:
-    """By image: what the engine calls each that it built, and the reason for each that it could not."""
+) -> BuiltImages:
     platform = engine.host().platform
-    plan = image_targets(matrix, platform)
-    choices = [plan.by_cell[cell.name] for cell in cells]
+    images = image_targets(matrix, platform)
+    choices = [images.by_cell[cell.name] for cell in cells]
     targets = [choice.get(platform) or next(iter(choice.values())) for choice in choices]
-    locks = lock_images(matrix, plan, targets, notify, locked=locked)
+    locks = lock_images(matrix, images, targets, notify, locked=locked)
     built, errors, cancel = {}, dict(locks.errors), Cancel()
 
     def build(image: Image) -> None:
@@ -40,7 +71,7 @@ def build_images(
         except EngineError as error:
             errors[image.name] = f"{error}\nThe whole log: {log}"
 
-    tasks = [functools.partial(build, image) for image in locks.images.values()]
-    run_all([(tasks, jobs or engine.host().cores)], cancel)
+    builds = [functools.partial(build, image) for image in locks.images.values()]
+    run_all([(builds, jobs or engine.host().cores)], cancel)
     cancel.check()
-    return {name: built[name] for name in locks.images if name in built}, errors
+    return BuiltImages({name: built[name] for name in locks.images if name in built}, errors)

@@ -1,37 +1,21 @@
-"""What this machine can run, and what it would take to run the rest."""
+"""Finds out what this machine can run, and what it would take to run the rest."""
 
 import shutil
-import sys
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from benchgrid import settings
-from benchgrid.engines.choose import choose
-from benchgrid.errors import EngineError
+from benchgrid.engines.maintenance import Check, check_engines
 from benchgrid.hardware import qemu
 from benchgrid.hardware.fit import TF32_SIMULATED, fit
-from benchgrid.hardware.host import Host, this_machine
+from benchgrid.hardware.host import Host
 from benchgrid.matrix import builtin
 from benchgrid.matrix.cell import DEFAULT_BASE, Cell, Matrix
 
 
-@dataclass(frozen=True)
-class Check:
-    subject: str
-    is_fine: bool
-    text: str
-
-
-def check_up(matrix: Matrix | None) -> Iterator[Check]:
-    host, notices = this_machine(), list[str]()
-    try:
-        host = choose("docker", matrix.cells[0].base if matrix else DEFAULT_BASE, None, notices.append).host()
-        yield Check("docker", True, " ".join(["The daemon answers, and has a base image.", *notices]))
-    except EngineError as error:
-        yield Check("docker", False, str(error))
-    is_linux = sys.platform == "linux"
-    yield Check("local", is_linux, "Runs without Docker or root." if is_linux else "Needs Linux.")
+def check_machine(matrix: Matrix | None) -> Iterator[Check]:
+    engine_checks, host = check_engines(matrix.cells[0].base if matrix else DEFAULT_BASE)
+    yield from engine_checks
     free = shutil.disk_usage(settings.cache()).free / 1e9
     yield Check(
         "cache", free > 10, f"{settings.cache()}, with {free:.0f} GB free. A CUDA image takes about 8 GB."

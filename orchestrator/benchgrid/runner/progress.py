@@ -1,27 +1,52 @@
-"""How far a cell has got, from its events. This is what lets a run go on where it stopped."""
+"""Works out from a cell's events how far it has got, so that a run can go on where it stopped."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from benchgrid.results.store import Event
+from benchgrid.execution.connection import Checkpoint
+from benchgrid.probe.protocol.events import Collected, FatalCauses, SuiteEnded
+from benchgrid.probe.protocol.execution import Execution, Outcome
+from benchgrid.probe.protocol.ids import TestId
+from benchgrid.results.events import (
+    AttemptBegan,
+    AttemptEnded,
+    CellError,
+    CellUnavailable,
+    ClaimBroken,
+    JournalEvent,
+    TrialBegan,
+)
 
 
 @dataclass
 class SuiteProgress:
-    collected: set[str] = field(default_factory=set)
-    done: Counter[str] = field(default_factory=Counter)
-    fatal_collectors: list[str] = field(default_factory=list)
-    fatal_fixtures: dict[str, str] = field(default_factory=dict)
+    collected: set[TestId] = field(default_factory=set)
+    done: Counter[TestId] = field(default_factory=Counter)
+    """How many executions each id has."""
+    fatal: FatalCauses = field(default_factory=lambda: FatalCauses([], {}))
     has_benchmarks: bool = False
     has_ended: bool = False
 
+    def has_run(self, times: int) -> bool:
+        """Checks whether every collected test has so many executions."""
+        return all(self.done[id] >= times for id in self.collected)
+
     def is_complete(self, repeat: int) -> bool:
-        return self.has_ended and all(self.done[id] >= repeat for id in self.collected)
+        return self.has_ended and self.has_run(repeat)
+
+    def checkpoint(self) -> Checkpoint:
+        """Returns where to take up a trial that makes all the repeats."""
+        return Checkpoint(self.done, self.fatal.collectors, self.fatal.fixtures)
+
+    def checkpoint_of_repeat(self, earlier_repeats: int) -> Checkpoint:
+        """Returns where to take up a trial that makes one fresh repeat. It tries every fixture again."""
+        of_earlier_trials = Counter(dict.fromkeys(self.collected, earlier_repeats))
+        return Checkpoint(self.done - of_earlier_trials, self.fatal.collectors)
 
 
-class Progress:
-    def __init__(self, events: Iterable[Event] = ()) -> None:
+class CellProgress:
+    def __init__(self, events: Iterable[JournalEvent] = ()) -> None:
         self.suites: dict[str, SuiteProgress] = defaultdict(SuiteProgress)
         self.processes = 0
         self.has_ended_well = self._has_error = False
@@ -29,25 +54,25 @@ class Progress:
         for event in events:
             self.add(event)
 
-    def add(self, event: Event) -> None:
+    def add(self, event: JournalEvent) -> None:
         suite = self._suite
-        match event["event"]:
-            case "result" if event["outcome"] != "not-run":
-                suite.done[event["id"]] += 1
-                self.processes = max(self.processes, event.get("process", 0))
-            case "begin":
+        match event:
+            case Execution() if event.outcome is not Outcome.NOT_RUN:
+                suite.done[event.id] += 1
+                self.processes = max(self.processes, event.process)
+            case AttemptBegan():
                 self.has_ended_well = self._has_error = False
-            case "suite":
-                self._suite = self.suites[event["name"]]
+            case TrialBegan(name):
+                self._suite = self.suites[name]
                 self._suite.has_ended = False
-            case "collected":
-                suite.collected.update(event["ids"])
-                suite.has_benchmarks |= bool(event.get("deferred"))
-            case "fatal":
-                suite.fatal_collectors, suite.fatal_fixtures = event["collectors"], event["fixtures"]
-            case "suite-end":
-                suite.has_ended = not event.get("error")
-            case "error" | "untrue" | "unavailable":
+            case Collected(ids, deferred):
+                suite.collected.update(ids)
+                suite.has_benchmarks |= bool(deferred)
+            case FatalCauses():
+                suite.fatal = event
+            case SuiteEnded(error):
+                suite.has_ended = not error
+            case CellError() | ClaimBroken() | CellUnavailable():
                 self._has_error = True
-            case "end":
+            case AttemptEnded():
                 self.has_ended_well = not self._has_error

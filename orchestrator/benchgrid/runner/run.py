@@ -1,98 +1,124 @@
-"""A whole run: select the cells, plan their jobs, record the plan, and run them."""
+"""A whole run: select the cells, make their tasks, record the plan, run them, and report."""
 
 import contextlib
+import os
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from pathlib import Path
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from typing import Protocol
 
-from benchgrid.cancel import Cancel
+from benchgrid.engines.choose import EngineChoice
 from benchgrid.engines.protocol import Engine
-from benchgrid.errors import UsageError, suggest
-from benchgrid.execution import sources
-from benchgrid.execution.arguments import Arguments
-from benchgrid.execution.budget import Budget
-from benchgrid.execution.source_roots import SourceRoots
-from benchgrid.matrix.cell import Cell, Matrix
-from benchgrid.matrix.pairwise import pairwise
-from benchgrid.matrix.select import select
-from benchgrid.results.store import Manifest, PlannedCell, RunRequest
-from benchgrid.runner.job import Context, Job, Listener
-from benchgrid.runner.pool import run_jobs
-from benchgrid.runner.tasks import Policy, best_single, plan_jobs
+from benchgrid.errors import Exit
+from benchgrid.execution.executor import Executor
+from benchgrid.execution.sources import Snapshot
+from benchgrid.matrix.cell import Matrix
+from benchgrid.results import store
+from benchgrid.results.store import RunRequest
+from benchgrid.runner.cell_run import CellRun, RunContext
+from benchgrid.runner.listener import Listener
+from benchgrid.runner.pool import run_all
+from benchgrid.runner.reporting import RunReport, report_job, report_run
+from benchgrid.runner.request import RunOptions, earlier_manifest, full_request, next_manifest
+from benchgrid.runner.selection import Selection, select_work
+from benchgrid.runner.tasks import RunPolicy, Task, best_single, make_tasks
 
 
-class Run:
-    def __init__(self, matrix: Matrix, request: RunRequest) -> None:
-        """Raises UsageError for a request that names what the matrix does not have."""
-        self._matrix, self._request = matrix, request
-        self._suites = {suite.name: suite for cell in matrix.cells for suite in cell.suites}
-        for name in request.suites:
-            if name not in self._suites:
-                raise UsageError(f"--suite: no cell has a suite {name!r}. {suggest(name, self._suites)}")
-        root = SourceRoots.of(matrix).root
-        self._arguments = Arguments.parse(request.pytest_args, matrix.folder, root)
-        cwd = matrix.folder.relative_to(root).as_posix()
-        chosen = [suite for name, suite in self._suites.items() if name in (request.suites or [name])]
-        self.named = self._arguments.tests
-        for test in self.named:
-            if not any(Arguments(tests=(test,)).targets(suite, cwd) for suite in chosen):
-                raise UsageError(f"{test!r} is in no selected suite. Give its path from {root}.")
-        wanted = {suite.name for suite in chosen if self._arguments.targets(suite, cwd)}
-        cells = select(matrix.cells, request.selectors)
-        self.cells = [_with_suites(cell, wanted) for cell in (pairwise(cells) if request.pairwise else cells)]
+class RunDisplay(Protocol):
+    """Shows a run to the user."""
 
-    def plan(
-        self, engine: Engine, policy: Policy, notify: Callable[[str], None], rerun: Callable[[str], list[str]]
-    ) -> list[Job]:
-        """`rerun` gives the start of the command that runs a cell again."""
-        request = self._request
-        cells = [best_single(self.cells, engine, policy)] if policy.single else self.cells
-        options = [
-            *["--repeat", str(request.repeat)] * (request.repeat > 1),
-            *["--fresh"] * request.fresh,
-            *["--shuffle", str(request.shuffle)] * (request.shuffle is not None),
-            *("--", *self._arguments.options),
-        ]
-        jobs = plan_jobs(self._matrix, cells, engine, policy, notify)
-        return [replace(job, rerun=[*rerun(job.cell.name), *options]) for job in jobs]
+    def notify(self, text: str) -> None: ...
 
-    def execute(
-        self,
-        planned: Sequence[Job],
-        engine: Engine,
-        folder: Path,
-        listener: Listener,
-        *,
-        jobs: int | None = None,
-        live: bool = False,
-    ) -> bool:
-        """Returns False if it was interrupted."""
-        cancel = Cancel()
-        with contextlib.closing(sources.Snapshot(self._matrix, [folder])) as snapshot:
-            budget = Budget(engine.host(), jobs, cancel)
-            run_jobs(
-                planned,
-                Context(
-                    folder, engine, snapshot, self._request, self._arguments, budget, cancel, listener, live
-                ),
-            )
-        return not cancel.requested
+    def watch(self, tasks: Sequence[Task], request: RunRequest) -> AbstractContextManager[Listener]:
+        """Gives the listener for the time that the tasks run."""
 
 
-def manifest_for(
-    matrix: Matrix, cells: Sequence[Cell], request: RunRequest, earlier: Manifest | None
-) -> Manifest:
-    """Resuming with fewer cells keeps the others, and what they found."""
-    manifest = earlier.model_copy(update={"attempt": earlier.attempt + 1}) if earlier else Manifest()
-    planned = {cell.name: cell for cell in manifest.cells}
-    for cell in cells:
-        planned[cell.name] = PlannedCell(name=cell.name, axes=dict(cell.axes), values=dict(cell.values))
-    manifest.plan = manifest.plan or manifest.id
-    manifest.request, manifest.cells = request, list(planned.values())
-    manifest.signatures = list(map(dict, matrix.signatures))
-    return manifest
+@dataclass(frozen=True)
+class FinishedRun:
+    report: RunReport
+    is_job: bool
+    """Whether it is one job of a plan."""
+    is_stored: bool
+    is_interrupted: bool
+
+    @property
+    def exit_code(self) -> Exit:
+        if self.is_interrupted:
+            return Exit.INTERRUPTED
+        return self.report.exit_code if self.is_stored else Exit.INCOMPLETE
 
 
-def _with_suites(cell: Cell, wanted: set[str]) -> Cell:
-    """Its packages stay as they are, so that it keeps its image."""
-    return replace(cell, suites=tuple(suite for suite in cell.suites if suite.name in wanted))
+def run_matrix(
+    matrix: Matrix, options: RunOptions, display: RunDisplay, single_command: Callable[[str], list[str]]
+) -> FinishedRun:
+    """Runs the selected cells. `single_command` gives the start of the command that runs one again."""
+    folder = store.folder_to_resume(options.results, options.out) if options.resume else options.out
+    earlier = earlier_manifest(options, folder)
+    request = full_request(options, earlier)
+    selection = select_work(matrix, request)
+    choice = options.engine.or_as_before(EngineChoice(request.engine, request.python))
+    engine = choice.open(matrix.cells[0].base, display.notify)
+    request.engine, request.python = engine.name, engine.python
+    tasks = _tasks(matrix, selection, request, engine, display.notify, single_command)
+
+    folder = folder or store.new_folder(options.results)
+    with store.claim(folder, resume=options.resume):
+        manifest = next_manifest(matrix, [task.cell for task in tasks], request, earlier)
+        manifest.matrix = os.path.relpath(matrix.file, folder)
+        store.write_manifest(folder, manifest)
+        with (
+            display.watch(tasks, request) as listener,
+            contextlib.closing(Snapshot(matrix, [folder])) as snapshot,
+        ):
+            executor = Executor(engine, snapshot, options.jobs)
+            is_stored = run_tasks(tasks, RunContext(folder, executor, request, selection.arguments, listener))
+        is_interrupted = executor.cancel.requested
+        if manifest.job:
+            report = report_job(folder, [task.cell.name for task in tasks])
+        else:
+            report = report_run(folder, () if is_interrupted else selection.arguments.tests)
+    return FinishedRun(report, bool(manifest.job), is_stored, is_interrupted)
+
+
+def run_tasks(tasks: Sequence[Task], context: RunContext) -> bool:
+    """Runs tasks side by side, and returns whether all their events could be stored.
+
+    On an interruption it returns early, with the executor's `cancel` requested.
+    """
+    executor = context.executor
+    runs = [(task, CellRun(task, context)) for task in tasks]
+    for task, run in runs:
+        if task.failure:
+            run.run()
+    # Cells that wait for a GPU have threads of their own, so that they hold up no CPU cell.
+    on_cpu = [run.run for task, run in runs if not task.failure and not task.fit.gpus]
+    on_gpu = [run.run for task, run in runs if not task.failure and task.fit.gpus]
+    threads, gpus = executor.budget.jobs, len(executor.engine.host().gpus)
+    run_all([(on_cpu, threads), (on_gpu, min(threads, gpus))], executor.cancel)
+    return all(run.is_stored for _, run in runs)
+
+
+def _tasks(
+    matrix: Matrix,
+    selection: Selection,
+    request: RunRequest,
+    engine: Engine,
+    notify: Callable[[str], None],
+    single_command: Callable[[str], list[str]],
+) -> list[Task]:
+    policy = RunPolicy(request.strict, request.locked, request.emulate, request.single)
+    cells = [best_single(selection.cells, engine, policy)] if policy.single else selection.cells
+    options = [*_repeat_options(request), "--", *selection.arguments.options]
+    tasks = make_tasks(matrix, cells, engine, policy, notify)
+    return [replace(task, rerun=[*single_command(task.cell.name), *options]) for task in tasks]
+
+
+def _repeat_options(request: RunRequest) -> list[str]:
+    options = []
+    if request.repeat > 1:
+        options += ["--repeat", str(request.repeat)]
+    if request.fresh:
+        options.append("--fresh")
+    if request.shuffle is not None:
+        options += ["--shuffle", str(request.shuffle)]
+    return options

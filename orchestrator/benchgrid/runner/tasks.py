@@ -3,18 +3,20 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from benchgrid.engines.choose import pin_base
 from benchgrid.engines.protocol import Engine
 from benchgrid.hardware import claims
 from benchgrid.hardware.fit import EMULATED, NO_GPU, TF32_SIMULATED, Fit, fit
-from benchgrid.images.locker import Locker, Locks
-from benchgrid.images.targets import ImageTargets, Target, image_targets
+from benchgrid.images.lock import Image
+from benchgrid.images.targets import image_targets
 from benchgrid.matrix.cell import Cell, Matrix
-from benchgrid.runner.job import Job
+from benchgrid.results.events import CellError, CellUnavailable
+from benchgrid.runner.locking import lock_images
 
 
 @dataclass(frozen=True)
-class Policy:
+class RunPolicy:
+    """What a run may do when a lock is stale or the hardware is absent."""
+
     strict: bool = False
     locked: bool = False
     emulate: bool = False
@@ -26,77 +28,76 @@ class Policy:
         return frozenset(name for name in allowed if allowed[name] and not self.strict)
 
 
-def fit_for(cell: Cell, engine: Engine, policy: Policy) -> Fit:
-    fitted = fit(cell, engine.host(), policy.stand_ins)
-    if not fitted.reason and (refusal := engine.unavailable_reason(cell)):
-        return Fit(fitted.platform, refusal)
+@dataclass(frozen=True)
+class Task:
+    """A cell with all that was decided about it before the run."""
+
+    cell: Cell
+    fit: Fit
+    image: Image | None = None
+    failure: CellError | CellUnavailable | None = None
+    """What to record for a cell that is known not to run."""
+    notes: Sequence[str] = ()
+    rerun: Sequence[str] = ()
+    """The command that runs the cell again, up to pytest's arguments."""
+
+
+def fit_for(cell: Cell, engine: Engine, stand_ins: frozenset[str]) -> Fit:
+    """Decides whether an engine can run a cell on its hardware, with any of these stand-ins."""
+    fitted = fit(cell, engine.host(), stand_ins)
+    if not fitted.reason and (reason := engine.unavailable_reason(cell)):
+        return Fit(fitted.platform, reason)
     return fitted
 
 
-def best_single(cells: Sequence[Cell], engine: Engine, policy: Policy) -> Cell:
-    """The first of those that need the fewest stand-ins."""
+def best_single(cells: Sequence[Cell], engine: Engine, policy: RunPolicy) -> Cell:
+    """Returns the first of the cells that need the fewest stand-ins."""
 
     def cost(cell: Cell) -> tuple[bool, bool, int]:
-        fitted = fit_for(cell, engine, policy)
+        fitted = fit_for(cell, engine, policy.stand_ins)
         return not cell.suites, bool(fitted.reason), len(fitted.stand_ins)
 
     return min(cells, key=cost)
 
 
-def plan_jobs(
-    matrix: Matrix, cells: Sequence[Cell], engine: Engine, policy: Policy, notify: Callable[[str], None]
-) -> list[Job]:
-    """Locks what is missing or stale on the way, unless the policy forbids it."""
-    jobs = [_job(cell, engine, policy) for cell in cells]
-    if not engine.needs_locks or all(job.refusal for job in jobs):
-        return jobs
+def make_tasks(
+    matrix: Matrix, cells: Sequence[Cell], engine: Engine, policy: RunPolicy, notify: Callable[[str], None]
+) -> list[Task]:
+    """Returns a task for each cell. Locks what is missing or stale on the way, unless the policy forbids it."""
+    tasks = [_task(cell, engine, policy) for cell in cells]
+    if not engine.needs_locks or all(task.failure for task in tasks):
+        return tasks
 
-    plan = image_targets(matrix, engine.host().platform)
+    images = image_targets(matrix, engine.host().platform)
     targets = {
-        job.cell.name: plan.by_cell[job.cell.name].get(job.fit.platform) for job in jobs if not job.refusal
+        task.cell.name: images.by_cell[task.cell.name].get(task.fit.platform)
+        for task in tasks
+        if not task.failure
     }
     wanted = [target for target in targets.values() if target]
-    locks = lock_images(matrix, plan, wanted, notify, locked=policy.locked or policy.strict)
+    locks = lock_images(matrix, images, wanted, notify, locked=policy.locked or policy.strict)
 
-    def with_image(job: Job) -> Job:
-        if not (target := targets[job.cell.name]):
-            others = ", ".join(plan.by_cell[job.cell.name])
-            reason = f"locked only for {others}; set `platforms: [{others}, {job.fit.platform}]`"
-            return _refused(job, reason, policy)
+    def with_image(task: Task) -> Task:
+        if not (target := targets[task.cell.name]):
+            others = ", ".join(images.by_cell[task.cell.name])
+            reason = f"locked only for {others}; set `platforms: [{others}, {task.fit.platform}]`"
+            return _unavailable(task, reason, policy)
         if target.name in locks.errors:
-            return replace(job, refusal={"event": "error", "reason": locks.errors[target.name]})
-        return replace(job, image=locks.images[target.name])
+            return replace(task, failure=CellError(locks.errors[target.name]))
+        return replace(task, image=locks.images[target.name])
 
-    return [job if job.refusal else with_image(job) for job in jobs]
-
-
-def lock_images(
-    matrix: Matrix,
-    plan: ImageTargets,
-    wanted: Sequence[Target],
-    notify: Callable[[str], None],
-    *,
-    locked: bool,
-) -> Locks:
-    names = {target.name for target in wanted}
-    targets = [target for target in plan.targets if target.name in names]
-    locker = Locker(matrix, plan)
-    if locked:
-        return locker.current(targets)
-    return locker.update(targets, pin_base, lambda name, why: notify(f"Locking {name} ({why})."))
+    return [task if task.failure else with_image(task) for task in tasks]
 
 
-def _job(cell: Cell, engine: Engine, policy: Policy) -> Job:
-    job = Job(cell, fit_for(cell, engine, policy))
+def _task(cell: Cell, engine: Engine, policy: RunPolicy) -> Task:
+    task = Task(cell, fit_for(cell, engine, policy.stand_ins))
     if not cell.suites:
-        return _refused(job, "no selected suite runs in it", Policy())
-    if job.fit.reason:
-        return _refused(job, job.fit.reason, policy)
-    return replace(job, notes=[*engine.caveats(cell), *claims.idle_axes(cell, job.fit)])
+        return _unavailable(task, "no selected suite runs in it", RunPolicy())
+    if task.fit.reason:
+        return _unavailable(task, task.fit.reason, policy)
+    return replace(task, notes=[*engine.caveats(cell), *claims.idle_axes(cell, task.fit)])
 
 
-def _refused(job: Job, reason: str, policy: Policy) -> Job:
-    refusal = {"event": "unavailable", "reason": reason}
-    if policy.strict:
-        refusal = {"event": "error", "reason": f"{reason} (--strict)"}
-    return replace(job, fit=Fit(job.fit.platform), refusal=refusal)
+def _unavailable(task: Task, reason: str, policy: RunPolicy) -> Task:
+    failure = CellError(f"{reason} (--strict)") if policy.strict else CellUnavailable(reason)
+    return replace(task, fit=Fit(task.fit.platform), failure=failure)

@@ -5,7 +5,7 @@ import functools
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from benchgrid.cancel import Cancel
 from benchgrid.engines import building
@@ -24,6 +24,7 @@ _PYTHON = "/opt/env/bin/python"
 class DockerEngine:
     name = "docker"
     needs_locks = True
+    python: str | None = None
 
     def __init__(self, base: str, notify: Callable[[str], None], *, insist: bool) -> None:
         self._client = daemon.connect()
@@ -54,20 +55,31 @@ class DockerEngine:
             else []
         )
 
-    @contextlib.contextmanager
-    def prepare(self, image: Image | None, build: Build) -> Iterator[Environment]:
+    def inherited_variables(self) -> Mapping[str, str]:
+        return {}
+
+    def environment(self, image: Image | None, cancel: Cancel) -> Environment:
         assert image
         base = self._replacement or image.lock.file.base
         # A name alone can come to mean another image.
-        identity = base if "@" in base else self._pulled(base, build.cancel)
+        identity = base if "@" in base else self._pull_if_absent(base, cancel)
         key = digest([image.digest, identity, self.host().platform])[:20]
-        tag = f"benchgrid-{'-'.join(re.findall('[a-z0-9]+(?:[.][0-9]+)?', image.name.lower()))[:200]}:{key}"
+        name = "-".join(re.findall("[a-z0-9]+(?:[.][0-9]+)?", image.name.lower()))[:200]
+        return Environment(f"benchgrid-{name}:{key}", _PYTHON, image.lock.file.platform)
+
+    @contextlib.contextmanager
+    def prepare(self, image: Image | None, build: Build) -> Iterator[Environment]:
+        assert image
+        environment, base = self.environment(image, build.cancel), self._replacement or image.lock.file.base
+        tag = environment.id
 
         def exists() -> bool:
             return bool(daemon.image_id(self._client, tag))
 
-        with building.leased(key, exists, lambda: self._obtain(image, tag, base, build), build):
-            yield Environment(tag, _PYTHON, image.lock.file.platform)
+        with building.leased(
+            tag.rpartition(":")[2], exists, lambda: self._obtain(image, tag, base, build), build
+        ):
+            yield environment
 
     @contextlib.contextmanager
     def open(self, environment: Environment, limits: Limits) -> Iterator[Sandbox]:
@@ -103,14 +115,15 @@ class DockerEngine:
             self._share(registry.publish, tag, build)
 
     def _share(self, move: Callable[..., bool | None], tag: str, build: Build) -> bool:
-        """A registry that is down costs time, not results."""
+        """Pulls an image from the registry or pushes it there. A registry that is down costs time, not results."""
         try:
             return bool(move(self._client, self._registry, tag, build.cancel))
         except EngineError as error:
             self._notify(f"BENCHGRID_REGISTRY was passed over: {error}")
             return False
 
-    def _pulled(self, base: str, cancel: Cancel) -> str | None:
+    def _pull_if_absent(self, base: str, cancel: Cancel) -> str | None:
+        """Returns the id of an image, which is pulled if the daemon lacks it."""
         if not daemon.image_id(self._client, base):
             registry.pull(self._client, base, cancel)
         return daemon.image_id(self._client, base)
@@ -119,7 +132,7 @@ class DockerEngine:
     def _host(self) -> Host:
         if daemon.address().startswith("unix:") and sys.platform == "linux":
             return this_machine()
-        self._pulled(self._base, Cancel())
+        self._pull_if_absent(self._base, Cancel())
         cpuinfo = self._output_of(["cat", "/proc/cpuinfo"], gpu_access.NO_GPU)
         info = self._info
         return Host.describe(info["Architecture"], cpuinfo, info["NCPU"], info["MemTotal"], self._remote_gpus)

@@ -1,0 +1,234 @@
+"""The host's end of the protocol: turns trials into requests to a sandbox's supervisor, and reads its events."""
+
+import contextlib
+import io
+import json
+import os
+import posixpath
+import tarfile
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from benchgrid.cancel import Cancel
+from benchgrid.engines import probe_files
+from benchgrid.engines.protocol import Sandbox
+from benchgrid.errors import EngineError, tail
+from benchgrid.execution import caches, secrets, sources
+from benchgrid.execution.trial import Cache, Placement, Trial
+from benchgrid.hardware import qemu, switches
+from benchgrid.matrix.cell import Project
+from benchgrid.probe.protocol.events import (
+    Installation,
+    Observation,
+    SuiteEnded,
+    SupervisorEvent,
+    parse_supervisor_event,
+)
+from benchgrid.probe.protocol.facts import Facts
+from benchgrid.probe.protocol.ids import TestId
+from benchgrid.probe.protocol.requests import (
+    InstallRequest,
+    Launch,
+    ObserveRequest,
+    ProjectArguments,
+    PytestRequest,
+    Request,
+)
+
+_EMULATOR = "emulator"
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """How far earlier work got with a trial, so that it is not done again."""
+
+    done: Mapping[TestId, int] = field(default_factory=dict)
+    """How many executions each id has already."""
+    fatal_collectors: Sequence[TestId] = ()
+    fatal_fixtures: Mapping[str, str] = field(default_factory=dict)
+
+
+class Connection:
+    """A sandbox with its supervisor running."""
+
+    def __init__(
+        self, placement: Placement, sandbox: Sandbox, snapshot: sources.Snapshot, cancel: Cancel
+    ) -> None:
+        self._placement, self._cell = placement, placement.cell
+        self._sandbox, self._snapshot, self._cancel = sandbox, snapshot, cancel
+        self._sources = f"{sandbox.root}/{sources.FOLDER}"
+        self._site = f"{sandbox.root}/site"
+        self._project = Installation()
+        self._isa_caps: Mapping[str, str] | None = None
+        self._facts: Facts = {}
+        self._lent_caches: dict[Cache, str] = {}
+        self._stack = contextlib.ExitStack()
+
+    @contextlib.contextmanager
+    def started(self, trial: Trial) -> Iterator[None]:
+        """Copies the probe and the sources in, starts the supervisor, and installs the project."""
+        self._sandbox.put(_probe_archive(self._placement, self._sandbox.root))
+        self._sandbox.put(self._snapshot.open())
+        self._sandbox.start()
+        # An empty line tells the supervisor to hand over what has finished, and stop.
+        with self._cancel.calling(lambda: self._sandbox.send(b"\n")), self._stack:
+            if self._cell.project:
+                self._install(self._cell.project, trial)
+            yield
+
+    def variables(self, trial: Trial) -> dict[str, str]:
+        """Returns a trial's variables with the caps for `isa`. Raises NoCapError if a library takes no cap."""
+        if self._isa_caps is None:
+            self._isa_caps = self._find_isa_caps(trial)
+        return switches.with_caps(trial.variables, self._isa_caps)
+
+    def observe(self, trial: Trial) -> Observation:
+        launch = self._launch(trial, self.variables(trial))
+        observation = self._observe(
+            ObserveRequest(launch, self._cell.values["framework"], list(trial.instruments))
+        )
+        self._facts = observation.facts
+        return observation
+
+    def run(self, trial: Trial, checkpoint: Checkpoint, *, live: bool) -> Iterator[SupervisorEvent]:
+        variables = self.variables(trial)
+        if Cache.COMPILED in trial.caches:
+            variables = caches.compile_variables(self._cache(Cache.COMPILED)) | variables
+        verbosity = ["-v"] if live else []
+        request = PytestRequest(
+            self._launch(trial, variables),
+            root=self._sources,
+            args=[*verbosity, *trial.targets, *trial.arguments],
+            select=list(trial.select),
+            order=None if trial.tests is None else list(trial.tests),
+            files=None if trial.files is None else list(trial.files),
+            repeat=trial.repeat,
+            shuffle=trial.shuffle,
+            in_one_process=trial.in_one_process,
+            benchmarks=not trial.defers_benchmarks,
+            done=dict(checkpoint.done),
+            fatal_collectors=list(checkpoint.fatal_collectors),
+            fatal_fixtures=dict(checkpoint.fatal_fixtures),
+            live=live,
+            framework=self._cell.values["framework"],
+            instruments=list(trial.instruments),
+            project_modules=self._project.modules,
+            bytecode_folder=self._cache(Cache.BYTECODE) if Cache.BYTECODE in trial.caches else None,
+        )
+        return self._ask(request)
+
+    def interact(self, trial: Trial, command: Sequence[str]) -> int:
+        """Runs a command on the user's terminal with a trial's variables, and returns its exit status."""
+        launch = self._launch(trial, self.variables(trial))
+        terminal = {"TERM": os.environ.get("TERM", "dumb"), "PS1": f"({self._cell.name}) $ "}
+        return self._sandbox.interact(command, launch.env | terminal, launch.cwd)
+
+    def fetch(self, path: str, destination: Path) -> None:
+        """Copies a file or a folder that the tests have written, given from the matrix's folder."""
+        self._sandbox.get(posixpath.normpath(f"{sources.FOLDER}/{self._snapshot.cwd}/{path}"), destination)
+
+    def project_paths(self, root: str) -> list[str]:
+        """Returns where the installed project would be imported from, in a sandbox at another root."""
+        return [path.replace(self._sandbox.root, root, 1) for path in self._project.paths]
+
+    def source_of(self, file: str) -> str | None:
+        """Returns the path of a file in the sandbox from the sources' root, or None if it is the image's."""
+        if not file.startswith(f"{self._sandbox.root}/"):
+            return None
+        return file.removeprefix(f"{self._sources}/").removeprefix(f"{self._sandbox.root}/")
+
+    def _install(self, project: Project, trial: Trial) -> None:
+        launch = self._launch(trial, self.variables(trial))
+        launch.cwd = posixpath.normpath(f"{launch.cwd}/{project.path}")
+        (answer,) = self._ask(InstallRequest(launch, project_arguments(project, self._site)))
+        assert isinstance(answer, Installation)
+        if answer.failure:
+            raise EngineError(
+                f"building {project.name} {answer.failure}. Its output ends:\n{tail(answer.output)}"
+            )
+        self._project = answer
+
+    def _find_isa_caps(self, trial: Trial) -> Mapping[str, str]:
+        """Looks at the cell without any cap, to learn in which spelling its libraries take one."""
+        isa = self._cell.values["isa"]
+        if isa == "native":
+            return {}
+        uncapped = self._observe(ObserveRequest(self._launch(trial, trial.variables), "none")).facts
+        return switches.isa_caps(isa, uncapped) if "packages" in uncapped else {}
+
+    def _observe(self, request: ObserveRequest) -> Observation:
+        (answer,) = self._ask(request)
+        assert isinstance(answer, Observation)
+        return answer
+
+    def _cache(self, cache: Cache) -> str:
+        """Returns a cache's folder in the sandbox. It is copied in on first use, and back out at the end."""
+        if cache not in self._lent_caches:
+            key = caches.key_of(cache, self._placement, self._snapshot, self._facts)
+            self._lent_caches[cache] = self._stack.enter_context(caches.lent(cache, key, self._sandbox))
+        return self._lent_caches[cache]
+
+    def _launch(self, trial: Trial, variables: Mapping[str, str]) -> Launch:
+        env = {**self._sandbox.env, **variables, **secrets.passed_variables(self._cell)}
+        python, slowdown = self._placement.environment.python, 1
+        if self._project.paths:
+            env["PYTHONPATH"] = ":".join(filter(None, [*self._project.paths, env.get("PYTHONPATH")]))
+            env["PATH"] = f"{self._site}/bin:{env['PATH']}"
+        if self._placement.fit.emulator:
+            python, slowdown = f"{self._sandbox.root}/{_EMULATOR}/bin/python", qemu.SLOWDOWN
+            env["PATH"] = f"{posixpath.dirname(python)}:{env['PATH']}"
+        return Launch(
+            python=python,
+            cwd=posixpath.normpath(f"{self._sources}/{self._snapshot.cwd}"),
+            env=env,
+            timeout=trial.timeout * slowdown,
+            startup_timeout=max(60, 3 * trial.timeout) * slowdown,
+            memory=self._cell.memory,
+        )
+
+    def _ask(self, request: Request) -> Iterator[SupervisorEvent]:
+        """Sends a request, and yields the events that answer it."""
+        hidden = secrets.secrets_of(self._cell)
+        self._cancel.check()
+        self._sandbox.send(json.dumps(request.to_json()).encode() + b"\n")
+        try:
+            for line in self._sandbox.lines():
+                try:
+                    fields = json.loads(line)
+                except ValueError:
+                    continue  # The supervisor was killed as it wrote.
+                event = parse_supervisor_event(secrets.without_secrets(fields, hidden) if hidden else fields)
+                yield event
+                if isinstance(event, Installation | Observation | SuiteEnded):
+                    return
+        except EngineError:
+            self._cancel.check()
+            raise
+
+
+def project_arguments(project: Project, site: str) -> ProjectArguments:
+    return ProjectArguments(
+        name=project.name,
+        backend_name=project.backend,
+        backend_paths=list(project.backend_paths),
+        site=site,
+        is_compiled=project.is_compiled,
+    )
+
+
+def _probe_archive(placement: Placement, root: str) -> io.BytesIO:
+    """Packs the probe, and the emulator if the cell needs one."""
+    files = {f"probe/{name}": path.read_bytes() for name, path in probe_files.files()}
+    if emulator := placement.fit.emulator:
+        files |= {f"{_EMULATOR}/{name}": path.read_bytes() for name, path in emulator.files()}
+        launcher = emulator.launcher(f"{root}/{_EMULATOR}", placement.environment.python).encode()
+        files |= {f"{_EMULATOR}/bin/{name}": launcher for name in ("python", "python3")}
+    archive = io.BytesIO()
+    with tarfile.open(fileobj=archive, mode="w") as tar:
+        for folder in sorted({str(parent) for name in files for parent in Path(name).parents[:-1]}):
+            tar.addfile(sources.entry(folder, kind=tarfile.DIRTYPE, mode=0o755))
+        for name, data in files.items():
+            tar.addfile(sources.entry(name, len(data), mode=0o755), io.BytesIO(data))
+    archive.seek(0)
+    return archive

@@ -1,0 +1,121 @@
+"""The executor, through which every command runs anything in a cell."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+
+from benchgrid.cancel import Cancel
+from benchgrid.engines.protocol import Build, Engine, Limits
+from benchgrid.execution import secrets
+from benchgrid.execution.arguments import Arguments
+from benchgrid.execution.budget import Budget, Need
+from benchgrid.execution.connection import Connection
+from benchgrid.execution.running_cell import RunningCell
+from benchgrid.execution.sources import Snapshot
+from benchgrid.execution.trial import Placement, Trial
+from benchgrid.files import digest
+from benchgrid.hardware import gpus, switches
+from benchgrid.hardware.fit import Fit
+from benchgrid.images.lock import Image
+from benchgrid.matrix.cell import Cell, Suite
+from benchgrid.probe.protocol.events import Collected, SuiteEnded
+from benchgrid.probe.protocol.execution import Execution
+from benchgrid.probe.protocol.ids import TestId
+from benchgrid.results.events import ClaimBroken
+
+
+@dataclass
+class TrialResult:
+    """All that came of running a trial once."""
+
+    executions: list[Execution] = field(default_factory=list)
+    collected: list[TestId] | None = None
+    """The tests that pytest collected, or None if it did not get so far."""
+    error: str | None = None
+    """Why pytest could not run the suite."""
+    broken_claim: str | None = None
+    """How the cell differed from its claims. Its executions are then no evidence."""
+
+
+class Executor:
+    """Prepares an environment, takes the cores and the GPU, checks the claims, and runs a trial."""
+
+    def __init__(self, engine: Engine, snapshot: Snapshot, jobs: int | None = None) -> None:
+        self.engine, self.snapshot = engine, snapshot
+        self.cancel = Cancel()
+        self.budget = Budget(engine.host(), jobs, self.cancel)
+        self._checked: set[str] = set()
+
+    def place(self, cell: Cell, fit: Fit, image: Image | None) -> Placement:
+        environment = self.engine.environment(image, self.cancel)
+        return Placement(cell, fit, image, environment, self.engine.name, self.engine.host().model)
+
+    def trial(self, placement: Placement, suite: Suite, arguments: Arguments | None = None) -> Trial:
+        """Returns the trial that runs a suite once, narrowed by any arguments that the user gave to pytest."""
+        arguments = arguments or Arguments()
+        return Trial(
+            placement,
+            sources=self.snapshot.digest,
+            variables=switches.variables(placement.cell, placement.fit, suite.env),
+            timeout=suite.timeout,
+            private_variables=secrets.salted_hash(self.private_variables(placement.cell)),
+            instruments=placement.needed_instruments,
+            targets=tuple(arguments.targets(suite, self.snapshot.cwd)),
+            arguments=(*suite.args, *arguments.options),
+            select=arguments.tests,
+        )
+
+    def private_variables(self, cell: Cell) -> dict[str, str]:
+        """Returns the variables that reach a cell's tests from this machine's environment."""
+        return {**self.engine.inherited_variables(), **secrets.passed_variables(cell)}
+
+    @contextlib.contextmanager
+    def open(
+        self, placement: Placement, build: Build, set_status: Callable[[str], None] = lambda _: None
+    ) -> Iterator[RunningCell]:
+        """Starts a cell in a new sandbox, once its image is built and its GPU and its cores are free."""
+        with contextlib.ExitStack() as stack, contextlib.ExitStack() as cores:
+            with self.budget.hold(Need(1)):
+                stack.enter_context(self.engine.prepare(placement.image, build))
+            set_status("waiting for a GPU" if placement.fit.gpus else "waiting")
+            gpu = stack.enter_context(gpus.borrow(placement.fit.gpus, self.cancel))
+            cores.enter_context(self.budget.hold(Need.of(placement.cell)))
+            set_status("starting")
+            yield RunningCell(stack.enter_context(self._connect(placement, gpu)), self.budget, cores)
+
+    def execute(self, trial: Trial, build: Build) -> TrialResult:
+        """Runs a trial in a sandbox of its own, since one test can pollute another through files too."""
+        result = TrialResult()
+        with self.open(trial.placement, build) as cell:
+            if reason := self._check_once(cell, trial):
+                return replace(result, broken_claim=reason)
+            for event in cell.run(trial):
+                match event:
+                    case Execution():
+                        result.executions.append(event)
+                    case Collected(ids):
+                        result.collected = ids
+                    case SuiteEnded(error):
+                        result.error = error
+                    case ClaimBroken(reason):
+                        result.broken_claim = reason
+        return result
+
+    def _check_once(self, cell: RunningCell, trial: Trial) -> str | None:
+        """Checks a cell's claims, unless they have held with the same variables. Returns why they do not hold."""
+        key = digest([trial.placement.describe(), trial.variables, trial.instruments])
+        if key in self._checked:
+            return None
+        reason = cell.check(trial).reason
+        if not reason:
+            self._checked.add(key)
+        return reason
+
+    @contextlib.contextmanager
+    def _connect(self, placement: Placement, gpu: gpus.Gpu | None) -> Iterator[Connection]:
+        limits = Limits(placement.cell.memory, placement.cell.network, gpu)
+        with self.engine.open(placement.environment, limits) as sandbox:
+            connection = Connection(placement, sandbox, self.snapshot, self.cancel)
+            # The project is built with the cell's variables, and no suite's.
+            with connection.started(self.trial(placement, Suite("project"))):
+                yield connection

@@ -1,0 +1,107 @@
+"""A cell that is up: checks its claims, and runs trials in it."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from benchgrid.errors import tail
+from benchgrid.execution.budget import Budget
+from benchgrid.execution.connection import Checkpoint, Connection
+from benchgrid.execution.trial import Trial
+from benchgrid.hardware import claims
+from benchgrid.hardware.switches import NoCapError
+from benchgrid.probe.protocol.events import (
+    ConsoleText,
+    Installation,
+    InstrumentUnavailable,
+    LiveText,
+    Observation,
+    ProcessFacts,
+)
+from benchgrid.results.events import CellError, CellUnavailable, ClaimBroken, Imported, JournalEvent, Observed
+
+TrialEvent = JournalEvent | ConsoleText | LiveText
+
+
+@dataclass(frozen=True)
+class ClaimCheck:
+    """What came of comparing a cell with its claims."""
+
+    events: Sequence[JournalEvent]
+    reason: str | None = None
+    """Why the tests must not be run, if they must not."""
+    is_confirmed: bool = False
+
+
+class RunningCell:
+    def __init__(self, connection: Connection, budget: Budget, cores: contextlib.ExitStack) -> None:
+        self.connection = connection
+        self._budget, self._cores = budget, cores
+
+    def check(self, trial: Trial) -> ClaimCheck:
+        """Observes the cell with a trial's variables and instruments, and compares that with its claims."""
+        try:
+            observation = self.connection.observe(trial)
+        except NoCapError as error:
+            return _unavailable(str(error))
+        facts = observation.facts
+        if observation.failure:
+            reason = f"the cell could not be confirmed: its first computation {observation.failure}."
+            events: list[JournalEvent] = [
+                Observed(facts, False),
+                CellError(f"{reason}\n{_first_and_last(observation.output)}".strip()),
+            ]
+            # If Python works at all, the tests still run, to show what the same fault does to them.
+            return ClaimCheck(events, None if facts else reason)
+        notes = [InstrumentUnavailable(*entry) for entry in observation.unavailable.items()]
+        for note in notes:
+            if note.instrument in trial.instruments:
+                return _unavailable(_missing_instrument(note))
+        placement = trial.placement
+        if broken := claims.broken(placement.cell, placement.fit, facts, self.connection.variables(trial)):
+            return ClaimCheck([Observed(facts, False), ClaimBroken("; ".join(broken))], "; ".join(broken))
+        return ClaimCheck([Observed(facts, True), *notes], is_confirmed=True)
+
+    def run(
+        self, trial: Trial, checkpoint: Checkpoint | None = None, *, live: bool = False
+    ) -> Iterator[TrialEvent]:
+        """Runs a trial, and yields its events as they come, with any claim that its own process broke."""
+        for event in self.connection.run(trial, checkpoint or Checkpoint(), live=live):
+            match event:
+                case ProcessFacts():
+                    yield from self._check_process(trial, event)
+                case InstrumentUnavailable() if event.instrument in trial.instruments:
+                    yield ClaimBroken(_missing_instrument(event))
+                case _:
+                    assert not isinstance(event, Installation | Observation)
+                    yield event
+
+    @contextlib.contextmanager
+    def alone_on_machine(self) -> Iterator[None]:
+        """Gives up its share of the cores, and waits until it can have them all."""
+        self._cores.close()
+        with self._budget.hold(self._budget.everything):
+            yield
+
+    def _check_process(self, trial: Trial, facts: ProcessFacts) -> Iterator[JournalEvent]:
+        sources = {name: self.connection.source_of(file) for name, file in facts.imported_from.items()}
+        if sources:
+            yield Imported({name: sources[name] or file for name, file in facts.imported_from.items()})
+        yield from map(ClaimBroken, claims.broken_by_tests(trial.placement.cell, trial.placement.fit, facts))
+        for name, file in facts.imported_from.items():
+            if not sources[name]:
+                yield ClaimBroken(f"the tests imported {name} from {file}, not from the working tree")
+
+
+def _unavailable(reason: str) -> ClaimCheck:
+    return ClaimCheck([CellUnavailable(reason)], reason)
+
+
+def _missing_instrument(event: InstrumentUnavailable) -> str:
+    return f"the instrument `{event.instrument}` does not work with these versions: {event.reason}"
+
+
+def _first_and_last(output: str) -> str:
+    """Shortens a crash's output to its ends: a library's complaint comes first, and the Python stack last."""
+    lines = output.strip().splitlines()
+    return tail("\n".join(lines if len(lines) <= 24 else [*lines[:12], "...", *lines[-11:]]))

@@ -1,0 +1,112 @@
+"""A trial: a value that says completely what to run."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields, replace
+from enum import StrEnum
+
+from benchgrid.engines.protocol import Environment
+from benchgrid.files import digest
+from benchgrid.hardware.fit import TF32_SIMULATED, Fit
+from benchgrid.images.lock import Image
+from benchgrid.matrix.cell import Cell
+from benchgrid.probe.protocol.ids import TestId
+from benchgrid.probe.protocol.messages import Json
+
+
+class Cache(StrEnum):
+    """A folder that is kept from one sandbox to the next. Its value names it in benchgrid's cache."""
+
+    BYTECODE = "rewritten"
+    """The test files as pytest rewrote them."""
+    COMPILED = "compiled"
+    """What the frameworks compiled."""
+
+
+@dataclass(frozen=True)
+class Placement:
+    """A cell as one machine runs it: with which hardware, from which image, in which engine."""
+
+    cell: Cell
+    fit: Fit
+    image: Image | None
+    environment: Environment
+    engine: str
+    cpu_model: str
+
+    def describe(self) -> Json:
+        """Returns, as JSON, all about it that can change a test's outcome."""
+        cell = self.cell
+        return {
+            "engine": self.engine,
+            "environment": self.environment.name,
+            "lock": self.image and self.image.lock.digest,
+            "cpu": self.cpu_model,
+            "gpus": sorted({gpu.model for gpu in self.fit.gpus}),
+            "stand_ins": list(self.fit.stand_ins),
+            "values": dict(cell.values),
+            "memory": cell.memory,
+            "network": cell.network,
+            "project": cell.project and asdict(cell.project),
+            "pass_env": sorted(cell.pass_env),
+        }
+
+    @property
+    def needed_instruments(self) -> tuple[str, ...]:
+        """The optional instruments without which the cell would not be what it claims."""
+        return ("tf32",) if TF32_SIMULATED in self.fit.stand_ins else ()
+
+
+@dataclass(frozen=True)
+class Trial:
+    """What to run, where, and with which variables. `Executor.trial` makes one, and `replace` varies it."""
+
+    placement: Placement
+    sources: str
+    """The digest of the snapshot."""
+    variables: Mapping[str, str]
+    """The built-in variables, the cell's and the suite's. The caps for `isa` follow from the placement."""
+    timeout: float
+    private_variables: str = ""
+    """A salted hash of the values that come from this machine's environment, which are never stored."""
+    instruments: tuple[str, ...] = ()
+    """The optional instruments to use."""
+    targets: tuple[str, ...] = ()
+    """What pytest is to collect."""
+    arguments: tuple[str, ...] = ()
+    """pytest's other arguments."""
+    select: tuple[str, ...] = ()
+    """If given, only these ids and the ids beneath them are run."""
+    tests: tuple[TestId, ...] | None = None
+    """If given, exactly these tests are run, in this order. One may appear more than once."""
+    files: tuple[TestId, ...] | None = None
+    """If given, only these test files are imported."""
+    repeat: int = 1
+    """How many times in a row each test is run."""
+    shuffle: int | None = None
+    """The seed of the tests' order, if that is random."""
+    in_one_process: bool = False
+    """Whether xdist is overruled."""
+    defers_benchmarks: bool = False
+    """Whether the tests that use pytest-benchmark are left for a later trial."""
+    caches: tuple[Cache, ...] = ()
+
+    def describe(self) -> Json:
+        """Returns the trial as JSON, to be stored beside its executions.
+
+        What is empty or has its default is left out, so that a new field leaves old digests as they are.
+        """
+        own = {
+            field.name: value
+            for field in fields(self)
+            if field.name != "placement" and (value := getattr(self, field.name)) != field.default
+        }
+        return {name: value for name, value in self.placement.describe().items() if value} | own
+
+    @functools.cached_property
+    def digest(self) -> str:
+        """The trial's identity. Executions of trials with one digest are samples of the same thing."""
+        return digest(self.describe())
+
+    def without_private_variables(self) -> "Trial":
+        return replace(self, private_variables="")

@@ -1,0 +1,148 @@
+"""The answer of `why`: its verdict, what stands behind it, and how it is stored."""
+
+import json
+import shlex
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from benchgrid.execution.trial import Trial
+from benchgrid.files import digest, write_atomically
+from benchgrid.investigate.conclusions import Cause, Conclusion, RuledOut, Untested, Verdict
+from benchgrid.investigate.failure import RecordedFailure
+from benchgrid.investigate.history import ids_before_last
+from benchgrid.investigate.investigation import Investigation
+from benchgrid.investigate.setups import HASH_SEED
+from benchgrid.probe.protocol.ids import is_phase
+from benchgrid.probe.protocol.messages import Json
+
+
+@dataclass
+class Answer:
+    """What the experiments have concluded so far."""
+
+    investigation: Investigation
+    cause: Cause | None = None
+    ruled_out: list[RuledOut] = field(default_factory=list)
+    untested: list[Untested] = field(default_factory=list)
+    is_complete: bool = False
+    """Whether every experiment that applies has run to its end."""
+
+    def add(self, conclusion: Conclusion) -> None:
+        match conclusion:
+            case Cause():
+                self.cause = conclusion
+            case RuledOut():
+                self.ruled_out.append(conclusion)
+            case Untested() if conclusion not in self.untested:
+                self.untested.append(conclusion)
+
+    @property
+    def verdict(self) -> Verdict:
+        return self._verdict_and_summary()[0]
+
+    @property
+    def summary(self) -> str:
+        return self._verdict_and_summary()[1]
+
+    @property
+    def is_conclusive(self) -> bool:
+        return self.verdict not in (Verdict.INCONCLUSIVE, Verdict.NOT_REPRODUCED)
+
+    def command(self, single_command: Sequence[str]) -> str:
+        """Returns a command that shows the failure, from the start of one that runs its cell."""
+        investigation, failure = self.investigation, self.investigation.failure
+        words, runs, tests = list(single_command), investigation.policy.runs, [failure.test]
+        needs_processes = investigation.fresh
+        if self.cause:
+            trial = self.cause.trial
+            order = [*ids_before_last(trial, failure.test), failure.test]
+            tests = [*(id for id in dict.fromkeys(order) if id != failure.test), failure.test]
+            # A test that must run several times first is repeated, with all the others.
+            in_one_process = max(Counter(order).values())
+            runs = max(self.cause.runs, in_one_process)
+            needs_processes = needs_processes and trial.repeat == in_one_process == 1
+        if len(failure.cell.suites) > 1:
+            words += ["--suite", failure.suite.name]
+        if runs > 1:
+            words += ["--repeat", str(runs), "--fresh"] if needs_processes else ["--repeat", str(runs)]
+        if named := [id for id in tests if not is_phase(id)]:
+            words += ["--", *investigation.pytest_options, *named]
+        return shlex.join(words)
+
+    def to_json(self, command: str) -> Json:
+        investigation = self.investigation
+        return {
+            "verdict": self.verdict,
+            "cause": self.cause and self.cause.details,
+            "ruled_out": [each.text for each in self.ruled_out],
+            "untested": [each.text for each in self.untested],
+            "runs": investigation.runner.runs,
+            "command": command,
+            "test": investigation.failure.test,
+            "cell": investigation.failure.cell.name,
+            "summary": self.summary,
+            "processes": investigation.runner.processes,
+            "evidence": [
+                {"experiment": what, **count._asdict()} for what, count in investigation.counts.items()
+            ],
+        }
+
+    def store(self, command: str) -> None:
+        """Stores the answer beside the experiments, with the trial that fails, for `repro`."""
+        stored = self.to_json(command)
+        if self.cause:
+            stored |= {"failing_trial": self.cause.trial.describe(), "runs_to_fail": self.cause.runs}
+        write_atomically(_file_of_answer(self.investigation.failure), json.dumps(stored, indent=1))
+
+    def _verdict_and_summary(self) -> tuple[Verdict, str]:
+        investigation = self.investigation
+        if self.cause:
+            return self.cause.verdict, self.cause.summary
+        if not self.is_complete:
+            return Verdict.INCONCLUSIVE, "No cause was established."
+        if not investigation.fails_alone:
+            if other_way := investigation.other_failure_alone:
+                return (
+                    Verdict.NOT_REPRODUCED,
+                    f"It now fails in another way ({other_way}). Run the matrix again.",
+                )
+            return Verdict.NOT_REPRODUCED, "It did not fail again here, alone or in its recorded order."
+        if any(each.is_lead for each in self.untested):
+            summary = "It fails alone every time here. What differs where it passed could not be tested here."
+            return Verdict.INCONCLUSIVE, summary
+        return (
+            Verdict.ALWAYS,
+            "It fails alone, every time, with every setting tried. Look at the test and the code.",
+        )
+
+
+def stored_failing_trial(investigation: Investigation) -> tuple[Trial, int] | None:
+    """Returns the trial that `why` found to fail, for the sources as they are now, and the runs that it needs."""
+    failure, runner = investigation.failure, investigation.runner
+    try:
+        stored = json.loads(_file_of_answer(failure).read_bytes())
+        if described := stored.get("failing_trial"):
+            trial = replace(
+                runner.trial(investigation.failing, [failure.test], described.get("repeat", 1)),
+                tests=tuple(described["tests"]),
+                files=tuple(described["files"]),
+            )
+            # Of the variables, only a hash seed can be the experiment's and not the matrix's.
+            seed = {name: value for name, value in described["variables"].items() if name == HASH_SEED}
+            return replace(trial, variables={**seed, **trial.variables}), int(stored["runs_to_fail"])
+        if stored["verdict"] == Verdict.ORDER:  # The first release stored no trial.
+            return runner.trial(investigation.failing, [*stored["cause"]["tests"], failure.test]), 1
+    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        pass  # `repro` can do without an answer that is absent or damaged.
+    return None
+
+
+def experiments_folder(failure: RecordedFailure) -> Path:
+    return failure.folder / "experiments"
+
+
+def _file_of_answer(failure: RecordedFailure) -> Path:
+    name = digest([[failure.suite.name, failure.test], failure.cell.name])[:12]
+    return experiments_folder(failure) / f"why-{name}.json"

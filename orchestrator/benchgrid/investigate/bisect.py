@@ -1,0 +1,86 @@
+"""The `bisect` command: finds the cell, the suite and the test to start from. No run need have been made."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from benchgrid.engines.choose import EngineChoice
+from benchgrid.errors import UsageError
+from benchgrid.execution.arguments import Arguments
+from benchgrid.investigate.bisection import Bisection, Question, by_date, by_release
+from benchgrid.investigate.failure import find_failure, find_test
+from benchgrid.investigate.setups import Setup
+from benchgrid.investigate.trial_runner import TrialRunner, open_trial_runner
+from benchgrid.matrix.cell import Matrix
+from benchgrid.matrix.select import select
+from benchgrid.probe.protocol.ids import TestId, file_of, is_test
+from benchgrid.results import store
+from benchgrid.results.model import TestKey
+from benchgrid.runner.tasks import RunPolicy, best_single
+
+
+@dataclass(frozen=True)
+class BisectOptions:
+    test: str
+    good: str
+    bad: str
+    package: str | None
+    """The package whose releases the ends are. With None they are dates."""
+    selectors: Sequence[str]
+    fresh: bool
+    engine: EngineChoice
+    results: Path
+
+
+def bisect_test(
+    matrix: Matrix, options: BisectOptions, notify: Callable[[str], None], on_trial: Callable[[str], None]
+) -> Bisection:
+    engine = options.engine.open(matrix.cells[0].base, notify)
+    if not engine.needs_locks:
+        raise UsageError(
+            f"bisect installs other versions, which the {engine.name} engine cannot. Choose another."
+        )
+    with open_trial_runner(matrix, engine, options.results / "bisect", on_trial) as runner:
+        start, test = _from_latest_run(runner, options) or _from_matrix(runner, options)
+        notify(f"Bisecting {test} in {start.title}.")
+        question = Question(runner, start, test, options.fresh)
+        if options.package:
+            return by_release(question, canonicalize_name(options.package), options.good, options.bad)
+        return by_date(question, options.good, options.bad)
+
+
+def _from_latest_run(runner: TrialRunner, options: BisectOptions) -> tuple[Setup, TestId] | None:
+    """Returns a set-up in which the latest run saw the test fail, if there is one."""
+    if latest := store.latest(options.results):
+        with contextlib.suppress(UsageError):
+            failure = find_failure(runner.matrix, [latest], options.test, options.selectors)
+            return runner.setup_of(failure.cell, failure.suite), failure.test
+    return None
+
+
+def _from_matrix(runner: TrialRunner, options: BisectOptions) -> tuple[Setup, TestId]:
+    snapshot = runner.executor.snapshot
+    named = Arguments.parse([options.test], runner.matrix.folder, snapshot.root)
+    cells = select(runner.matrix.cells, options.selectors)
+    cells = [cell for cell in cells if any(named.targets(suite, snapshot.cwd) for suite in cell.suites)]
+    if not cells:
+        raise UsageError(
+            f"{options.test!r} is in no suite of the selected cells. Give its path from {snapshot.root}."
+        )
+    cell = best_single(cells, runner.executor.engine, RunPolicy())
+    setups = {
+        suite.name: runner.setup_of(cell, suite)
+        for suite in cell.suites
+        if named.targets(suite, snapshot.cwd)
+    }
+    typed = named.tests[0] if named.tests else options.test
+    # The versions that are locked now may be ones on which its file cannot even be imported.
+    if is_test(typed) and (snapshot.root / file_of(typed)).is_file():
+        return next(iter(setups.values())), TestId(typed)
+    test = find_test(
+        typed, [TestKey(name, id) for name, setup in setups.items() for id in runner.collect(setup)], []
+    )
+    return setups[test.suite], TestId(test.id)

@@ -1,0 +1,88 @@
+"""Walks from a passing cell to the failing one: axis by axis, then through variables and packages."""
+
+from collections.abc import Iterator, Sequence
+
+from benchgrid.investigate.conclusions import (
+    Conclusion,
+    Factor,
+    RuledOut,
+    Untested,
+    Verdict,
+    differing_factors,
+)
+from benchgrid.investigate.experiments.base import Cost, Experiment
+from benchgrid.investigate.failure import axes_apart
+from benchgrid.investigate.investigation import Investigation
+from benchgrid.investigate.package_difference import narrow_to_package, packages_apart
+from benchgrid.investigate.search.sampling import CannotRunError
+from benchgrid.investigate.setups import Setup
+
+_MOST_CELLS = 3
+
+
+def _applies(investigation: Investigation) -> bool:
+    return investigation.fails_alone and bool(investigation.failure.passing_cells)
+
+
+def _run(investigation: Investigation) -> Iterator[Conclusion]:
+    failure, tried = investigation.failure, 0
+    for cell in failure.passing_cells:
+        apart = axes_apart(cell, failure.cell)
+        try:
+            passing = investigation.setup_of(cell, failure.suite)
+            if not investigation.fails(passing):
+                yield from _through_axes(investigation, passing, apart)
+                return
+        except CannotRunError as error:
+            yield Untested(f"{cell.name}, where it passed: {error}", is_lead=True)
+            continue
+        yield RuledOut(f"{', '.join(apart)}: it fails in {cell.name} too", investigation.evidence(passing))
+        tried += 1
+        if tried == _MOST_CELLS:
+            return
+
+
+def _through_axes(investigation: Investigation, passing: Setup, apart: Sequence[str]) -> Iterator[Conclusion]:
+    failing = investigation.failing
+    axes = [Factor(axis, passing.cell.values.get(axis), failing.cell.values.get(axis)) for axis in apart]
+
+    def setup_with(chosen: Sequence[Factor]) -> Setup:
+        if len(chosen) in (0, len(axes)):
+            return failing if chosen else passing
+        values = {factor.name: factor.failing or "" for factor in chosen}
+        return passing.with_values(values, investigation.runner.matrix)
+
+    if not (found := (yield from investigation.reduce(axes, setup_with))):
+        yield Untested(f"why it passes in {passing.title}: no axis explained that", is_lead=True)
+        return
+    evidence = investigation.evidence(setup_with(found))
+    for axis in axes:
+        if axis not in found:
+            yield RuledOut(f"{axis.name}: it fails with {axis.name}={axis.passing} too", evidence)
+    yield investigation.blame(Verdict.AXIS, found, evidence, investigation.evidence(passing))
+    yield from _beneath_axes(investigation, passing, setup_with(found), [axis.name for axis in found])
+
+
+def _beneath_axes(
+    investigation: Investigation, passing: Setup, failing: Setup, axes: Sequence[str]
+) -> Iterator[Conclusion]:
+    """Checks whether the axes matter only through a variable, or through another version of a package."""
+
+    def with_variables(chosen: Sequence[Factor]) -> Setup:
+        return passing.with_env({factor.name: factor.failing for factor in chosen})
+
+    variables = differing_factors(passing.env, failing.env)
+    if found := (yield from investigation.reduce(variables, with_variables)):
+        evidence = investigation.evidence(with_variables(found)), investigation.evidence(passing)
+        yield investigation.blame(Verdict.SETTING, found, *evidence)
+        return
+    packages = packages_apart(investigation, passing, failing, axes)
+    if (yield from narrow_to_package(investigation, passing, packages)):
+        return
+    for kind, factors in (("variables", variables), ("packages", packages)):
+        if factors:
+            names = ", ".join(factor.name for factor in factors[:8])
+            yield RuledOut(f"the {kind} that differ too: {names}", investigation.evidence(failing))
+
+
+EXPERIMENT = Experiment(Cost.SEARCH, _applies, _run)

@@ -1,0 +1,94 @@
+"""Finds the fewest tests, or imports, after which a test that passes alone fails."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from benchgrid.investigate.conclusions import Cause, Conclusion, RuledOut, Untested, Verdict
+from benchgrid.investigate.experiments.base import QUICK_SECONDS, Cost, Experiment
+from benchgrid.investigate.failure import axes_apart
+from benchgrid.investigate.history import describe_order
+from benchgrid.investigate.investigation import Investigation
+from benchgrid.investigate.search.reduce import reduce
+from benchgrid.investigate.search.sampling import CannotRunError, Count, SamplingPolicy, until_failure
+from benchgrid.probe.protocol.ids import TestId
+
+_AGAINST_CHANCE = SamplingPolicy(runs=5)
+"""For a test that was recorded as flaky, which may fail after any other test by luck."""
+
+
+def _applies(investigation: Investigation) -> bool:
+    return investigation.alone is not None and not investigation.fails_alone
+
+
+def _run(investigation: Investigation) -> Iterator[Conclusion]:
+    failing = investigation.failing
+    if not (first := _search(investigation)):
+        return
+    after, alone = investigation.sampler(failing, first), investigation.sampler(failing)
+    if investigation.failure.is_flaky and not _AGAINST_CHANCE.confirms(after, alone):
+        return
+
+    summary = f"The cause is the order of tests. It passes alone, and fails once {describe_order(first)}."
+    if investigation.other_failure_alone:
+        summary = (
+            f"It depends on the order of tests. Alone it fails in another way "
+            f"({investigation.other_failure_alone}), and it fails as in the run once {describe_order(first)}."
+        )
+    evidence = investigation.evidence(failing, first)
+    runs = SamplingPolicy.for_count(evidence.count).runs
+    details = {"tests": list(dict.fromkeys(first))}
+    cause = Cause(
+        Verdict.ORDER, details, summary, evidence, investigation.evidence(failing), evidence.trial, runs
+    )
+    yield cause
+    yield from _try_where_it_passed(investigation, first, cause)
+
+
+def _search(investigation: Investigation) -> list[TestId] | None:
+    """Reduces the files that were imported, and failing that, the tests that ran before a failure."""
+    history = investigation.failure.history
+    files = history.other_files
+
+    def cost(id: TestId) -> float:
+        return history.durations.get(id, 0.0)
+
+    def oracle(first: Sequence[TestId], runs: int) -> Count:
+        return investigation.run(investigation.failing, runs, first).count
+
+    def fails_after(first: Sequence[TestId], tries: int) -> bool:
+        return bool(until_failure(lambda runs: oracle(first, runs), tries).failures)
+
+    if files and fails_after(files, 1):
+        return reduce(files, oracle, SamplingPolicy())
+    for number, tests in enumerate(history.orders_before_failure()):
+        is_quick = sum(map(cost, tests)) < QUICK_SECONDS
+        # A slow order is not replayed whole if it is the likeliest, as halving it costs no more.
+        if (is_quick or number) and not fails_after([*files, *tests], 5 if is_quick else 1):
+            continue
+        for candidates in dict.fromkeys([tests, (*files, *tests)]):
+            if found := reduce(candidates, oracle, SamplingPolicy(), cost):
+                return found
+    return None
+
+
+def _try_where_it_passed(
+    investigation: Investigation, first: Sequence[TestId], cause: Cause
+) -> Iterator[Conclusion]:
+    """Tries the order in the nearest passing cell, which may only have run the tests in another order."""
+    failure = investigation.failure
+    for cell in failure.passing_cells[:1]:
+        apart = ", ".join(axes_apart(cell, failure.cell))
+        try:
+            evidence = investigation.run(investigation.setup_of(cell, failure.suite), 1, first)
+        except CannotRunError as error:
+            yield Untested(f"{cell.name}, where it passed: {error}", is_lead=True)
+            return
+        if evidence.failures:
+            yield RuledOut(f"{apart}: in this order it fails in {cell.name} too", evidence)
+        else:
+            yield replace(
+                cause, summary=f"{cause.summary} In {cell.name} it passes even then, so {apart} matters too."
+            )
+
+
+EXPERIMENT = Experiment(Cost.SEARCH, _applies, _run)

@@ -1,0 +1,81 @@
+"""Finds which of a suite's own variables, arguments or time limit makes the test fail.
+
+The failing suite is compared with each other suite in which the test passed, and then with itself less its
+variables.
+"""
+
+import shlex
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import replace
+
+from benchgrid.investigate.conclusions import (
+    Conclusion,
+    Factor,
+    RuledOut,
+    Untested,
+    Verdict,
+    differing_factors,
+)
+from benchgrid.investigate.experiments.base import Cost, Experiment
+from benchgrid.investigate.investigation import Investigation
+from benchgrid.investigate.search.sampling import CannotRunError
+from benchgrid.investigate.setups import HASH_SEED, Setup
+
+
+def _applies(investigation: Investigation) -> bool:
+    failure = investigation.failure
+    return investigation.fails_alone and bool(failure.passing_suites or failure.suite.env)
+
+
+def _run(investigation: Investigation) -> Iterator[Conclusion]:
+    failure, failing = investigation.failure, investigation.failing
+    for suite in failure.passing_suites:
+        passing = investigation.setup_of(failure.cell, suite)
+        passing = replace(passing, title=f"{passing.title}'s suite {suite.name}")
+        if (yield from _compare(investigation, passing, f"as the suite {suite.name} runs it", is_lead=True)):
+            return
+    # With no hash seed, each process would draw its own. Another experiment tries particular ones.
+    if own := [name for name in failure.suite.env if name != HASH_SEED]:
+        without = failing.with_env({name: failure.cell.changes.env.get(name) for name in own})
+        yield from _compare(investigation, without, f"without the suite's {', '.join(own)}", is_lead=False)
+
+
+def _compare(
+    investigation: Investigation, other: Setup, description: str, *, is_lead: bool
+) -> Generator[Conclusion, None, bool]:
+    """Compares the failing set-up with another in the same cell, and returns whether that gave a cause."""
+    failing = investigation.failing
+    try:
+        if investigation.fails(other):
+            yield RuledOut(f"the suite: it fails {description} too", investigation.evidence(other))
+            return False
+    except CannotRunError as error:
+        yield Untested(f"the test {description}: {error}", is_lead)
+        return False
+
+    variables = differing_factors(other.env, failing.env)
+    args = Factor("args", shlex.join(other.suite.args) or None, shlex.join(failing.suite.args) or None)
+    timeout = Factor("timeout", f"{other.suite.timeout:g}", f"{failing.suite.timeout:g}")
+
+    def setup_with(chosen: Sequence[Factor]) -> Setup:
+        setup = other.with_env({factor.name: factor.failing for factor in chosen if factor in variables})
+        if args in chosen:
+            setup = setup.with_suite(
+                f"args={args.failing or 'none'}", replace(setup.suite, args=failing.suite.args)
+            )
+        if timeout in chosen:
+            setup = setup.with_suite(
+                f"timeout={timeout.failing}", replace(setup.suite, timeout=failing.suite.timeout)
+            )
+        return setup
+
+    factors = [factor for factor in (*variables, args, timeout) if factor.passing != factor.failing]
+    if found := (yield from investigation.reduce(factors, setup_with)):
+        evidence = investigation.evidence(setup_with(found)), investigation.evidence(other)
+        yield investigation.blame(Verdict.SETTING, found, *evidence)
+    else:
+        yield Untested(f"why it passes {description}: no variable or argument explained that", is_lead=True)
+    return bool(found)
+
+
+EXPERIMENT = Experiment(Cost.SEARCH, _applies, _run)

@@ -1,0 +1,102 @@
+"""What a run recorded about the order in which its tests ran."""
+
+import functools
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+from benchgrid.execution.trial import Trial
+from benchgrid.probe.protocol.execution import DEATHS, FAILING, PASSING, Execution, Outcome
+from benchgrid.probe.protocol.ids import TestId, file_of, is_phase, is_test
+
+Order = tuple[TestId, ...]
+_MOST_PROCESSES = 3
+
+
+@dataclass(frozen=True)
+class History:
+    """The executions of one suite in one cell, seen from one of its tests."""
+
+    test: TestId
+    sandboxes: Sequence[Sequence[Execution]]
+    """The executions in each sandbox, in the order in which they ended."""
+
+    @functools.cached_property
+    def other_files(self) -> list[TestId]:
+        """The other test files, all of which pytest imports before it runs any test."""
+        ids = [each.id for each in self._executions() if is_test(each.id) or each.outcome not in DEATHS]
+        files = dict.fromkeys(file_of(id) for id in ids if not is_phase(id))
+        return [file for file in files if file != file_of(self.test)]
+
+    @functools.cached_property
+    def durations(self) -> dict[TestId, float]:
+        return {each.id: each.duration for each in self._executions() if is_test(each.id)}
+
+    @functools.cached_property
+    def passes_before_first_failure(self) -> int:
+        """How often the test had passed in its sandbox when it first failed there."""
+        for sandbox, index in self._places(FAILING):
+            return sum(each.id == self.test and each.outcome in PASSING for each in sandbox[:index])
+        return 0
+
+    def orders_before_failure(self) -> list[Order]:
+        return self._orders_before(FAILING)
+
+    def orders_before_pass(self) -> list[Order]:
+        return self._orders_before(PASSING)
+
+    def _orders_before(self, outcomes: Collection[Outcome]) -> list[Order]:
+        """Returns sequences of tests after which the test had one of some outcomes, the likeliest first.
+
+        These are its shortest processes with each test once, then the shortest with its repeats, and then
+        all that had run in the sandbox, since one process can leave files for the next.
+        """
+        first_in_process: dict[tuple[int, int], tuple[Sequence[Execution], int]] = {}
+        for sandbox, index in self._places(outcomes):
+            first_in_process.setdefault((id(sandbox), sandbox[index].process), (sandbox, index))
+        places = sorted(first_in_process.values(), key=lambda place: place[0][place[1]].position)
+        if not places:
+            return []
+        in_process = [
+            _tests([each for each in sandbox[:index] if each.process == sandbox[index].process])
+            for sandbox, index in places[:_MOST_PROCESSES]
+        ]
+        sandbox, index = next(self._places(outcomes))
+        orders = [
+            *(tuple(dict.fromkeys(order)) for order in in_process),
+            in_process[0],
+            _tests(sandbox[:index]),
+        ]
+        return [order for order in dict.fromkeys(orders) if order]
+
+    def _places(self, outcomes: Collection[Outcome]) -> Iterator[tuple[Sequence[Execution], int]]:
+        for sandbox in self.sandboxes:
+            for index, execution in enumerate(sandbox):
+                if execution.id == self.test and execution.outcome in outcomes:
+                    yield sandbox, index
+
+    def _executions(self) -> Iterator[Execution]:
+        return (execution for sandbox in self.sandboxes for execution in sandbox)
+
+
+def _tests(executions: Sequence[Execution]) -> Order:
+    """Returns the tests that ran, less those that hung, which would cost their time limit in every replay."""
+    return tuple(each.id for each in executions if is_test(each.id) and each.outcome is not Outcome.TIMEOUT)
+
+
+def ids_before_last(trial: Trial, test: TestId) -> list[TestId]:
+    """Returns what a trial does before it comes to a test: the files that it only imports, then its tests."""
+    tests = list(trial.tests or ())
+    known = {file_of(test), *map(file_of, tests)}
+    imports = [file for file in trial.files or () if file not in known]
+    return [*imports, *(tests[:-1] if is_test(test) else tests)]
+
+
+def describe_order(first: Sequence[TestId]) -> str:
+    """Says that some tests have run and some files have been imported."""
+
+    def describe(id: TestId) -> str:
+        if not is_test(id):
+            return f"{id} has been imported"
+        return f"{id} has run" if first.count(id) == 1 else f"{id} has run {first.count(id)} times"
+
+    return " and ".join(map(describe, dict.fromkeys(first)))

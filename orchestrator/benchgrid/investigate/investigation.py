@@ -1,0 +1,196 @@
+"""What the experiments of `why` share: the failure, the means to run its test, and what has been seen."""
+
+import functools
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import replace
+
+from benchgrid.execution.arguments import Arguments
+from benchgrid.execution.secrets import HIDDEN
+from benchgrid.execution.trial import Trial
+from benchgrid.investigate.conclusions import (
+    Cause,
+    Conclusion,
+    Factor,
+    RuledOut,
+    Untested,
+    Verdict,
+    describe_factors,
+)
+from benchgrid.investigate.evidence import Evidence
+from benchgrid.investigate.failure import RecordedFailure
+from benchgrid.investigate.history import ids_before_last
+from benchgrid.investigate.search.reduce import reduce
+from benchgrid.investigate.search.sampling import CannotRunError, Count, Sampler, SamplingPolicy
+from benchgrid.investigate.setups import HASH_SEED, Setup
+from benchgrid.investigate.symptoms import resembles
+from benchgrid.investigate.trial_runner import TrialRunner
+from benchgrid.matrix.cell import Cell, Suite
+from benchgrid.probe.protocol.ids import TestId
+
+_LONGEST_NAMED_ORDER = 2
+
+
+class Investigation:
+    def __init__(self, runner: TrialRunner, failure: RecordedFailure) -> None:
+        self.runner, self.failure = runner, failure
+        root = runner.executor.snapshot.root
+        self.pytest_options = Arguments.parse(failure.request.pytest_args, runner.matrix.folder, root).options
+        """The options that the recorded run gave to pytest."""
+        self.alone: Count | None = None
+        """How often the test fails by itself, once that has been tried."""
+        self.fresh = True
+        """Whether each run needs a process of its own. Otherwise repeats in one are far cheaper."""
+        self.policy = SamplingPolicy()
+        """How many runs it takes to tell failing from passing."""
+        self.other_failure_alone: str | None = None
+        """How the test fails alone, if that is not as the run recorded."""
+        self.counts: dict[str, Count] = {}
+        """What came of each set-up, by its description. The answer lists these."""
+        self._evidence: dict[tuple[str, tuple[TestId, ...]], Evidence] = {}
+
+    @functools.cached_property
+    def failing(self) -> Setup:
+        """The set-up in which the failure was recorded."""
+        return self.setup_of(self.failure.cell, self.failure.suite)
+
+    @property
+    def has_other_sources(self) -> bool:
+        """Whether the sources have changed since the recorded run."""
+        return self.runner.executor.snapshot.digest != self.failure.record.origin.get("sources")
+
+    @property
+    def fails_alone(self) -> bool:
+        return bool(self.alone and self.alone.failures)
+
+    @property
+    def is_flaky_alone(self) -> bool:
+        return bool(self.alone and 0 < self.alone.failures < self.alone.runs)
+
+    @functools.cached_property
+    def fixed_hash_seed(self) -> str | None:
+        """The hash seed of the failing set-up, or None if each process draws its own."""
+        seed = self.value_of(HASH_SEED)
+        return None if seed in ("", "random") else seed
+
+    def setup_of(self, cell: Cell, suite: Suite) -> Setup:
+        return self.runner.setup_of(cell, replace(suite, args=(*suite.args, *self.pytest_options)))
+
+    def value_of(self, variable: str) -> str | None:
+        """Returns a variable's value in the failing set-up. One from this machine's environment is hidden."""
+        cell, own = self.failing.cell, self.runner.trial(self.failing, [self.failure.test]).variables
+        private = self.runner.executor.private_variables(cell)
+        if variable in private and (variable in cell.pass_env or variable not in own):
+            return HIDDEN
+        return own.get(variable)
+
+    def run(self, setup: Setup, runs: int, first: Sequence[TestId] = (), *, fresh: bool = True) -> Evidence:
+        """Makes further runs of the test, after the ids in `first`, and returns their executions.
+
+        Raises CannotRunError if the set-up cannot be run, or if the test fails there only in another way.
+        """
+        return self._note(
+            setup, first, self.runner.sample(setup, self.failure.test, runs, first=first, fresh=fresh)
+        )
+
+    def run_trial(self, setup: Setup, trial: Trial) -> Evidence:
+        """Does the same for one run of a trial that was made from a set-up and then changed."""
+        test = self.failure.test
+        return self._note(setup, ids_before_last(trial, test), self.runner.run(trial, test, setup.title))
+
+    def evidence(self, setup: Setup, first: Sequence[TestId] = ()) -> Evidence:
+        """Returns all the executions that have been made in a set-up."""
+        return self._evidence[setup.title, tuple(first)]
+
+    def sampler(self, setup: Setup, first: Sequence[TestId] = ()) -> Sampler:
+        return lambda runs: self.run(setup, runs, first, fresh=self.fresh).count
+
+    def fails(self, setup: Setup) -> bool:
+        """Checks whether the test fails in a set-up, with as many runs as its rate calls for."""
+        return self.policy.fails(self.sampler(setup))
+
+    def confirms(self, failing: Setup, passing: Setup) -> bool:
+        """Checks with new runs that the test fails in one set-up and passes in the other."""
+        return self.policy.confirms(self.sampler(failing), self.sampler(passing))
+
+    def try_setting(self, factor: Factor, changed: Setup) -> Conclusion:
+        """Finds out whether one change to the failing set-up makes the test pass."""
+        tried = f"no {factor.name}" if factor.passing is None else f"{factor.name}={factor.passing}"
+        try:
+            if self.fails(changed):
+                return RuledOut(f"{factor.name}: it fails with {tried} too", self.evidence(changed))
+            if self.confirms(self.failing, changed):
+                return self.blame(
+                    Verdict.SETTING, [factor], self.evidence(self.failing), self.evidence(changed)
+                )
+        except CannotRunError as error:
+            return Untested(f"{tried}: {error}")
+        return Untested(f"{tried}: it passed at first, but that did not hold up")
+
+    def reduce(
+        self, factors: Sequence[Factor], setup_with: Callable[[Sequence[Factor]], Setup]
+    ) -> Generator[Untested, None, list[Factor] | None]:
+        """Returns the fewest factors that make a passing set-up fail. Call it with `yield from`.
+
+        A mixture that cannot be run counts as not failing, and is yielded as untested.
+        """
+        reasons: dict[str, None] = {}
+
+        def oracle(chosen: Sequence[Factor], runs: int) -> Count:
+            setup = setup_with(chosen)
+            try:
+                return self.sampler(setup)(runs)
+            except CannotRunError as error:
+                reasons[f"{setup.title}: {error}"] = None
+                return Count(0, runs)
+
+        found = None
+        if factors and self.policy.fails(functools.partial(oracle, factors)):
+            found = reduce(factors, oracle, self.policy)
+        yield from (Untested(reason, is_lead=True) for reason in reasons)
+        return found
+
+    def blame(
+        self, verdict: Verdict, factors: Sequence[Factor], failing: Evidence, passing: Evidence
+    ) -> Cause:
+        """Returns the cause that names some factors, for a test that fails alone."""
+        details = {"changes": [factor._asdict() for factor in factors]}
+        trial = self.evidence(self.failing).trial
+        return Cause(
+            verdict, details, describe_factors(verdict, factors), failing, passing, trial, self.policy.runs
+        )
+
+    def _note(self, setup: Setup, first: Sequence[TestId], evidence: Evidence) -> Evidence:
+        """Shows new evidence and adds it to what has been seen, apart from failures of another kind."""
+        description, count = f"{_describe_company(first)}, in {setup.title}", evidence.count
+        other_way = self._other_way(evidence)
+        if other_way is not None:
+            description += f", in another way ({other_way})"
+        self.runner.notify(f"{description}: {count}")
+        if len(first) <= _LONGEST_NAMED_ORDER:
+            self.counts[description] = self.counts.get(description, Count()).plus(count)
+        if other_way is not None:
+            if setup is not self.failing:
+                raise CannotRunError(f"it fails there in another way ({other_way})")
+            # It may need an earlier test to get as far as the failure in question.
+            evidence = evidence.as_other_failures()
+            if not first:
+                self.other_failure_alone = other_way
+        key = setup.title, tuple(first)
+        self._evidence[key] = self._evidence[key] + evidence if key in self._evidence else evidence
+        return evidence
+
+    def _other_way(self, evidence: Evidence) -> str | None:
+        """Returns how the test failed, if it failed in every run and never as the run recorded."""
+        if evidence.passes or any(resembles(kind, self.failure.result) for kind in evidence.symptoms):
+            return None
+        return next(iter(evidence.symptoms.values()))
+
+
+def _describe_company(first: Sequence[TestId]) -> str:
+    if not first:
+        return "alone"
+    return (
+        f"after {' and '.join(first)}"
+        if len(first) <= _LONGEST_NAMED_ORDER
+        else f"after {len(first):,} others"
+    )

@@ -1,0 +1,109 @@
+"""Narrows a difference between two cells down to a package, and to the release of it that matters."""
+
+import contextlib
+from collections.abc import Callable, Generator, Iterator, Sequence
+
+from benchgrid.errors import BenchgridError
+from benchgrid.images.lock import Image
+from benchgrid.investigate import bisection
+from benchgrid.investigate.conclusions import Conclusion, Factor, Untested, Verdict, differing_factors
+from benchgrid.investigate.investigation import Investigation
+from benchgrid.investigate.search.sampling import CannotRunError
+from benchgrid.investigate.setups import Setup
+from benchgrid.matrix import builtin
+from benchgrid.matrix.requirements import pip_name
+
+
+def packages_apart(
+    investigation: Investigation, passing: Setup, failing: Setup, axes: Sequence[str]
+) -> list[Factor]:
+    """Returns the Python packages that differ, less those that are what a built-in axis means.
+
+    Those that the matrix asks for come first, so that of two which always move together, they are named.
+    """
+    before, after = (_python_packages(investigation.runner.image(setup)) for setup in (passing, failing))
+    asked = set(map(pip_name, set(passing.cell.changes.pip) ^ set(failing.cell.changes.pip)))
+    built_in = [builtin.AXES[axis] for axis in axes if axis in builtin.AXES]
+    return [
+        package
+        for package in sorted(differing_factors(before, after), key=lambda package: package.name not in asked)
+        if not any(axis.is_owner_of(package.name) for axis in built_in)
+        # A package that only one side has comes and goes with another, unless the matrix asks for it.
+        and (package.name in asked or (package.passing and package.failing))
+    ]
+
+
+def narrow_to_package(
+    investigation: Investigation, passing: Setup, packages: Sequence[Factor]
+) -> Generator[Conclusion, None, bool]:
+    """Finds which of some packages make a passing set-up fail, and returns whether any does."""
+    free = frozenset(package.name for package in packages)
+
+    def setup_with(chosen: Sequence[Factor]) -> Setup:
+        return (
+            passing.with_versions({each.name: each.failing for each in chosen}, free) if chosen else passing
+        )
+
+    if not (found := (yield from investigation.reduce(packages, setup_with))):
+        return False
+    found = yield from _among_those_that_moved(investigation, found, packages, setup_with)
+    evidence = investigation.evidence(setup_with(found)), investigation.evidence(passing)
+    yield investigation.blame(Verdict.PACKAGE, found, *evidence)
+    if len(found) == 1:
+        yield from _to_the_release(investigation, passing.with_versions({}, free), found[0])
+    return True
+
+
+def _python_packages(image: Image | None) -> dict[str, str]:
+    if not image:
+        return {}
+    from_conda = {package.pypi: package.version for package in image.lock.conda if package.pypi}
+    return from_conda | {package.name: package.version for package in image.lock.pypi}
+
+
+def _among_those_that_moved(
+    investigation: Investigation,
+    found: list[Factor],
+    packages: Sequence[Factor],
+    setup_with: Callable[[Sequence[Factor]], Setup],
+) -> Generator[Untested, None, list[Factor]]:
+    """Returns a package that moved along with those found, if moving fewer with it makes the test fail."""
+
+    def moved(chosen: Sequence[Factor]) -> set[Factor]:
+        versions = {name: pin.version for name, pin in investigation.runner.pins(setup_with(chosen)).items()}
+        return {package for package in packages if versions.get(package.name) != package.passing}
+
+    for package in sorted(moved(found) - set(found), key=lambda package: package.name):
+        with contextlib.suppress(CannotRunError):
+            if moved([package]) < moved(found) and investigation.confirms(
+                setup_with([package]), setup_with([])
+            ):
+                found = [package]
+    if others := sorted(package.name for package in moved(found) - set(found)):
+        yield Untested(f"{', '.join(others)} apart from {found[0].name}: they move with it")
+    return found
+
+
+def _to_the_release(investigation: Investigation, start: Setup, package: Factor) -> Iterator[Conclusion]:
+    if not package.passing or not package.failing:
+        return
+    question = bisection.Question(
+        investigation.runner, start, investigation.failure.test, investigation.fresh
+    )
+    try:
+        answer = bisection.by_release(question, package.name, package.passing, package.failing)
+    except (BenchgridError, CannotRunError) as error:
+        yield Untested(f"the releases of {package.name} in between: {error}")
+        return
+    for version, evidence in answer.probes.items():
+        investigation.counts[f"alone, with {package.name} {version}"] = evidence.count
+    if answer.before and answer.after:
+        good, bad = (
+            (answer.before, answer.after) if answer.change == "broke" else (answer.after, answer.before)
+        )
+        release = Factor(package.name, good, bad)
+        yield investigation.blame(Verdict.PACKAGE, [release], answer.probes[bad], answer.probes[good])
+    if not answer.exact:
+        yield from (
+            Untested(f"{package.name} {version}: {reason}") for version, reason in answer.skipped.items()
+        )

@@ -1,0 +1,1 @@
+"""Searches and sampling, as pure functions over an oracle that makes runs."""

@@ -1,0 +1,78 @@
+"""Finds the fewest of some candidates that make a test fail."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from benchgrid.investigate.search.sampling import (
+    Count,
+    Sampler,
+    SamplingPolicy,
+    measure,
+)
+
+T = TypeVar("T")
+_ATTEMPTS = 4
+
+
+def reduce(
+    candidates: Sequence[T],
+    oracle: Callable[[Sequence[T], int], Count],
+    policy: SamplingPolicy,
+    cost: Callable[[T], float] = lambda _: 1,
+) -> list[T] | None:
+    """Returns the fewest candidates, in their order, that make the test fail, or None if no set holds up."""
+
+    def sample(chosen: Sequence[T]) -> Sampler:
+        return functools.partial(oracle, chosen)
+
+    def holds(found: Sequence[T], policy: SamplingPolicy) -> bool:
+        return all(
+            policy.confirms(sample(found), sample([*found[:n], *found[n + 1 :]])) for n in range(len(found))
+        )
+
+    # Most failures have one cause, and halving finds it while running each candidate about once.
+    suspects = candidates
+    while len(suspects) > 1:
+        middle = len(suspects) // 2
+        cheaper, other = sorted([suspects[:middle], suspects[middle:]], key=lambda half: sum(map(cost, half)))
+        suspects = cheaper if policy.fails(sample(cheaper)) else other
+    if suspects and policy.fails(sample(suspects)) and holds(suspects, policy):
+        return list(suspects)
+
+    # Several are needed together, or the failure comes only sometimes.
+    whole = Count()
+    for attempt in range(1, _ATTEMPTS + 1):
+        sized = policy
+        if policy.runs == 1:
+            whole = measure(sample(candidates), whole.plus(oracle(candidates, 2 + attempt)), 8)
+            if not whole.failures:
+                return None
+            whole = measure(sample(candidates), whole, 40)
+            sized = SamplingPolicy.for_count(whole)
+        found = _needed(candidates, sample, sized)
+        if found and holds(found, sized):
+            return found
+    return None
+
+
+def _needed(
+    candidates: Sequence[T], sample: Callable[[Sequence[T]], Sampler], policy: SamplingPolicy
+) -> list[T] | None:
+    """Finds candidates that are needed together. The shortest failing prefix ends in one of them."""
+
+    def fails(chosen: Sequence[T]) -> bool:
+        return policy.fails(sample(chosen))
+
+    needed: list[T] = []
+    high = len(candidates)
+    while high and len(needed) < 6:
+        low = 0
+        while high - low > 1:
+            middle = (low + high) // 2
+            low, high = (low, middle) if fails([*candidates[:middle], *needed]) else (middle, high)
+        high -= 1
+        needed.insert(0, candidates[high])
+        if fails(needed):
+            return needed
+    return None

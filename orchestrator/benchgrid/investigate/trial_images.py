@@ -1,0 +1,52 @@
+"""Finds or solves the image for a set-up."""
+
+from pathlib import Path
+
+from benchgrid.errors import LockError
+from benchgrid.files import digest
+from benchgrid.images import folder as image_folder
+from benchgrid.images.lock import Image, Pins
+from benchgrid.images.locker import Locker
+from benchgrid.images.recipe import Recipe
+from benchgrid.images.targets import Target, image_targets
+from benchgrid.investigate.search.sampling import CannotRunError
+from benchgrid.matrix.cell import Matrix
+
+
+class TrialImages:
+    """Gives the matrix's own lock where it has one. Any other goes in a folder of its own, not the user's."""
+
+    def __init__(self, matrix: Matrix, host_platform: str, folder: Path) -> None:
+        self._matrix, self._host_platform, self._folder = matrix, host_platform, folder
+        self._images: dict[str, Image] = {}
+        self._reasons: dict[str, str] = {}
+        """Why each image that cannot be solved cannot."""
+
+    def image(self, recipe: Recipe, preferred: Pins) -> Image:
+        """Returns the image for a recipe. Raises CannotRunError if it cannot be solved."""
+        key = digest([recipe.digest, preferred])[:12]
+        if key not in self._images and key not in self._reasons:
+            try:
+                self._images[key] = self._from_matrix(recipe) or self._solved(key, recipe, preferred)
+            except LockError as error:
+                self._reasons[key] = " ".join(str(error).split())[:400]
+        if key in self._reasons:
+            raise CannotRunError(self._reasons[key])
+        return self._images[key]
+
+    def _from_matrix(self, recipe: Recipe) -> Image | None:
+        images = image_targets(self._matrix, self._host_platform)
+        for target in images.targets:
+            if target.recipe == recipe:
+                return Locker(self._matrix, images).current([target]).images.get(target.name)
+        return None
+
+    def _solved(self, key: str, recipe: Recipe, preferred: Pins) -> Image:
+        from benchgrid.images.render import render
+        from benchgrid.images.solve import solve
+
+        target = Target(f"trial-{recipe.platform}", recipe, {})
+        if not (image := image_folder.read(self._folder / key).image(target)):
+            image = render(target, solve(recipe, preferred, recipe.base), "")
+            image_folder.write(self._folder / key, image)
+        return image

@@ -1,0 +1,152 @@
+"""Makes trials of one test from set-ups, and runs them within a time budget."""
+
+import contextlib
+import functools
+import operator
+import threading
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from benchgrid.engines.protocol import Build, Engine
+from benchgrid.errors import BenchgridError, CancelledError, EngineError
+from benchgrid.execution.executor import Executor, TrialResult
+from benchgrid.execution.sources import Snapshot
+from benchgrid.execution.trial import Trial
+from benchgrid.hardware.fit import EMULATED, TF32_SIMULATED, Fit
+from benchgrid.hardware.switches import NoCapError
+from benchgrid.images.lock import Image, Pins
+from benchgrid.images.recipe import Recipe
+from benchgrid.investigate.evidence import Evidence
+from benchgrid.investigate.search.sampling import CannotRunError
+from benchgrid.investigate.setups import Setup
+from benchgrid.investigate.trial_cache import TrialCache
+from benchgrid.investigate.trial_images import TrialImages
+from benchgrid.matrix.cell import Cell, Matrix, Suite
+from benchgrid.probe.protocol.ids import TestId, file_of, is_test
+from benchgrid.runner.tasks import fit_for
+
+
+class OutOfTimeError(Exception):
+    """The time budget has run out."""
+
+
+class TrialRunner:
+    def __init__(
+        self,
+        matrix: Matrix,
+        executor: Executor,
+        folder: Path,
+        notify: Callable[[str], None],
+        stand_ins: Collection[str] = (),
+    ) -> None:
+        self.matrix, self.executor, self.notify = matrix, executor, notify
+        self.build = Build(folder / "build.log", executor.cancel, notify)
+        self.runs = self.processes = 0
+        self._stand_ins = frozenset({EMULATED, TF32_SIMULATED, *stand_ins})
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / ".gitignore").write_text("*\n")
+        self._images = TrialImages(matrix, executor.engine.host().platform, folder / "images")
+        self._cache = TrialCache(folder)
+
+    @contextlib.contextmanager
+    def within(self, seconds: float) -> Iterator[None]:
+        """Sets the time budget. Past it, the trial under way is stopped, and raises OutOfTimeError."""
+        timer = threading.Timer(seconds, self.executor.cancel.request)
+        timer.daemon = True
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
+
+    def setup_of(self, cell: Cell, suite: Suite) -> Setup:
+        """Returns the set-up of a matrix's cell. Those derived from it prefer its versions."""
+        setup = Setup(cell.name, cell, suite)
+        return replace(setup, preferred=self.pins(setup))
+
+    def fit(self, cell: Cell) -> Fit:
+        fitted = fit_for(cell, self.executor.engine, self._stand_ins)
+        if fitted.reason:
+            raise CannotRunError(fitted.reason)
+        return fitted
+
+    def image(self, setup: Setup) -> Image | None:
+        recipe = Recipe.of(setup.cell, self.fit(setup.cell).platform)
+        return self._images.image(recipe, setup.preferred) if self.executor.engine.needs_locks else None
+
+    def pins(self, setup: Setup) -> Pins:
+        image = self.image(setup)
+        return image.lock.pins if image else {}
+
+    def trial(self, setup: Setup, order: Sequence[TestId], repeat: int = 1) -> Trial:
+        """Returns the trial that imports the files in an order, and runs the tests in it in one process."""
+        whole = self._whole_suite(setup)
+        return replace(
+            whole,
+            arguments=(*whole.arguments, "--maxfail=0"),
+            tests=tuple(filter(is_test, order)),
+            files=tuple(sorted(set(map(file_of, order)))),
+            repeat=repeat,
+        )
+
+    def sample(
+        self, setup: Setup, test: TestId, runs: int, *, first: Sequence[TestId] = (), fresh: bool = True
+    ) -> Evidence:
+        """Makes further runs of a test after the ids in `first`, each in a new process or all in one."""
+        processes = runs if fresh or first else 1
+        trial = self.trial(setup, [*first, test], runs // processes)
+        return functools.reduce(operator.add, (self.run(trial, test, setup.title) for _ in range(processes)))
+
+    def run(self, trial: Trial, test: TestId, title: str) -> Evidence:
+        """Runs a trial once more, and returns what became of a test in it. Raises CannotRunError."""
+        result = self._cache.result_of(trial, title, self._execute)
+        self.processes += 1
+        evidence = Evidence.of(test, trial, result)
+        self.runs += evidence.count.runs
+        return evidence
+
+    def collect(self, setup: Setup) -> list[TestId]:
+        """Returns the ids of a suite's tests. A file that cannot be imported stands for its tests."""
+        whole = self._whole_suite(setup)
+        result = self._execute(replace(whole, arguments=(*whole.arguments, "--collect-only")))
+        if result.broken_claim:
+            raise CannotRunError(result.broken_claim)
+        return [*(execution.id for execution in result.executions), *(result.collected or ())]
+
+    def _whole_suite(self, setup: Setup) -> Trial:
+        with _as_search_errors():
+            placement = self.executor.place(setup.cell, self.fit(setup.cell), self.image(setup))
+        return replace(self.executor.trial(placement, setup.suite), in_one_process=True)
+
+    def _execute(self, trial: Trial) -> TrialResult:
+        with _as_search_errors():
+            self.executor.cancel.check()
+            return self.executor.execute(trial, self.build)
+
+
+@contextlib.contextmanager
+def open_trial_runner(
+    matrix: Matrix,
+    engine: Engine,
+    folder: Path,
+    notify: Callable[[str], None],
+    stand_ins: Collection[str] = (),
+) -> Iterator[TrialRunner]:
+    """Gives a runner for the sources as they are now, which stores its trials in a folder."""
+    with contextlib.closing(Snapshot(matrix)) as snapshot:
+        try:
+            yield TrialRunner(matrix, Executor(engine, snapshot), folder, notify, stand_ins)
+        except CannotRunError as error:
+            raise BenchgridError(f"the cell cannot run here: {error}") from error
+
+
+@contextlib.contextmanager
+def _as_search_errors() -> Iterator[None]:
+    """Turns the executor's errors into those that a search expects. Neither is stored, as it may not recur."""
+    try:
+        yield
+    except CancelledError as error:
+        raise OutOfTimeError from error
+    except (EngineError, NoCapError) as error:
+        raise CannotRunError(str(error).partition(" The log ends")[0]) from error

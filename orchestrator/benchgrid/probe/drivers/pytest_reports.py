@@ -1,0 +1,86 @@
+"""Turns pytest's reports on one test into one execution."""
+
+from __future__ import annotations
+
+from typing import Any, Sequence
+
+from ..output import shorten
+from ..protocol.execution import FAILING, Execution, Outcome
+from ..protocol.ids import TestId
+
+_MESSAGE_BYTES = 2000
+_DETAILS_BYTES = 32 * 1024
+
+
+def execution_of_test(id: TestId, attempts: Sequence[Sequence[Any]]) -> Execution:
+    """Sums up the reports of each attempt at a test. Only a plugin that reruns failures makes several."""
+    reports = [report for attempt in attempts for report in attempt]
+    execution = _execution_of_attempt(id, attempts[-1])
+    if len(attempts) > 1:
+        failures = len(attempts) if execution.outcome in FAILING else len(attempts) - 1
+        if execution.outcome is Outcome.PASSED:
+            execution = _failure(id, Outcome.FLAKY, [report for report in reports if _has_failed(report)])
+        execution.runs, execution.failures = len(attempts), failures
+    execution.duration = round(sum(report.duration for report in reports if not _is_subtest(report)), 6)
+    if execution.outcome in FAILING and reports:
+        execution.output = shorten(reports[-1].caplog, _DETAILS_BYTES)
+    return execution
+
+
+def execution_of_collector(id: TestId, report: Any) -> Execution:
+    """Describes a file or a folder whose import failed or was skipped."""
+    if report.failed:
+        return _failure(id, Outcome.ERROR, [report])
+    return Execution(id, Outcome.SKIPPED, message=_skip_reason(report))
+
+
+def _execution_of_attempt(id: TestId, reports: Sequence[Any]) -> Execution:
+    failures = [report for report in reports if _has_failed(report)]
+    if failures:
+        is_outside_test = all(report.when in ("setup", "teardown") for report in failures)
+        return _failure(id, Outcome.ERROR if is_outside_test else Outcome.FAILED, failures)
+    own = [report for report in reports if not _is_subtest(report)]
+    for report in own:
+        if hasattr(report, "wasxfail"):
+            outcome = Outcome.XFAILED if report.skipped else Outcome.XPASSED
+            return Execution(id, outcome, message=str(report.wasxfail))
+        if report.skipped:
+            return Execution(id, Outcome.SKIPPED, message=_skip_reason(report))
+    # There is no call under --setup-only, for instance.
+    return Execution(id, Outcome.PASSED if any(report.when == "call" for report in own) else Outcome.NOT_RUN)
+
+
+def _failure(id: TestId, outcome: Outcome, reports: Sequence[Any]) -> Execution:
+    if not reports:
+        return Execution(id, outcome)
+    crash = getattr(reports[0].longrepr, "reprcrash", None)
+    lines = reports[0].longreprtext.strip().splitlines() or [""]
+    errors = [line[1:].strip() for line in lines if line.startswith("E ")]
+    message = crash.message if crash else (errors or lines)[-1]
+    details = "\n\n".join(_heading(report) + report.longreprtext for report in reports[:20])
+    return Execution(
+        id,
+        outcome,
+        message=shorten(message.strip(), _MESSAGE_BYTES),
+        details=shorten(details, _DETAILS_BYTES),
+    )
+
+
+def _skip_reason(report: Any) -> str:
+    reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else report.longreprtext
+    return shorten(reason.replace("Skipped: ", "", 1), _MESSAGE_BYTES)
+
+
+def _has_failed(report: Any) -> bool:
+    """Checks whether a report is of a failure. Plugins add outcomes of their own, such as `rerun`."""
+    return report.outcome not in ("passed", "skipped")
+
+
+def _is_subtest(report: Any) -> bool:
+    return hasattr(report, "context")
+
+
+def _heading(report: Any) -> str:
+    if _is_subtest(report):
+        return f"In the subtest {report.head_line}:\n"
+    return {"setup": "In set-up:\n", "teardown": "In tear-down:\n"}.get(report.when, "")

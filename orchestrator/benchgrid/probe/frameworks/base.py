@@ -1,0 +1,55 @@
+"""What the probe needs of a framework."""
+
+from __future__ import annotations
+
+import abc
+from typing import Callable, Sequence
+
+from ..comparisons import ComparisonFunction
+from ..protocol.facts import Facts
+
+
+class Framework(abc.ABC):
+    """One framework. Its methods import it, so that making this object imports nothing."""
+
+    comparisons: Sequence[ComparisonFunction] = ()
+    """Its functions that compare numbers, whose margins are recorded."""
+
+    @abc.abstractmethod
+    def observe(self) -> Facts:
+        """Makes a computation, and returns its `device`, its `gpu` and the `framework`'s own facts."""
+
+    @abc.abstractmethod
+    def sees_gpu(self) -> bool | None:
+        """Checks whether the tests left it with a GPU, or returns None if they have not started it."""
+
+    @abc.abstractmethod
+    def simulate_tf32(self) -> None:
+        """Rounds the inputs of its float32 matrix products and convolutions on the CPU.
+
+        Call it once in a process. It starts no backend, so the suite can still configure the framework or
+        fork. It raises if this version of the framework lacks the private API that it needs.
+        """
+
+    @abc.abstractmethod
+    def matmul(self, value: float) -> float:
+        """Returns one element of the product of two float32 matrices that are filled with a value."""
+
+    @abc.abstractmethod
+    def convolution(self, value: float) -> float:
+        """Returns one element of the convolution of float32 images and a kernel filled with a value."""
+
+    def observe_tf32(self) -> dict[str, bool]:
+        """Checks whether a matrix product and a convolution round to TF32. This starts the backend."""
+        return {"matmul": _rounds_to_tf32(self.matmul), "convolution": _rounds_to_tf32(self.convolution)}
+
+
+def _rounds_to_tf32(operation: Callable[[float], float]) -> bool:
+    baseline = operation(1.0)
+
+    def keeps(bit: int) -> bool:
+        step = 2.0**-bit
+        return operation(1.0 + step) / baseline > 1.0 + step / 2
+
+    # Bit 10 tells TF32 from bfloat16. Bit 13 is lost whether the hardware rounds or truncates.
+    return keeps(10) and not keeps(13)

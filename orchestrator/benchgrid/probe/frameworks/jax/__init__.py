@@ -1,0 +1,53 @@
+"""JAX."""
+
+from __future__ import annotations
+
+import sys
+
+from ... import libraries
+from ...protocol.facts import Facts, FrameworkFacts
+from ..base import Framework
+
+
+class Jax(Framework):
+    def observe(self) -> Facts:
+        import jax
+        import numpy as np
+
+        ones = jax.numpy.ones((256, 256))
+        product = (ones @ ones).block_until_ready()
+        device = next(iter(product.devices())) if hasattr(product, "devices") else jax.devices()[0]
+        if device.platform != "cpu":
+            # This loads cuDNN.
+            jax.lax.conv(jax.numpy.ones((1, 4, 8, 8)), jax.numpy.ones((4, 4, 3, 3)), (1, 1), "SAME")
+            return {"device": "gpu", "gpu": device.device_kind, "framework": {}}
+        # Only a fused multiply-add, which came with AVX2, keeps the last bit of this square.
+        a, c = np.full(16, 1 + 2**-12, np.float32), np.full(16, -(1 + 2**-11), np.float32)
+        is_fused = bool(jax.jit(lambda a, c: a * a + c)(a, c)[0])
+        own: FrameworkFacts = {"isa": "fma" if is_fused else "no fma"}
+        if threads := libraries.threads_named("tf_XLAEigen"):
+            own["threads"] = threads
+        return {"device": "cpu", "framework": own}
+
+    def sees_gpu(self) -> bool | None:
+        has_started = getattr(sys.modules.get("jax._src.xla_bridge"), "_backends", None)
+        return sys.modules["jax"].default_backend() != "cpu" if has_started else None
+
+    def simulate_tf32(self) -> None:
+        from . import tf32
+
+        tf32.install()
+
+    def matmul(self, value: float) -> float:
+        import jax.numpy as jnp
+
+        matrix = jnp.full((256, 256), value, jnp.float32)
+        return float((matrix @ matrix)[0, 0])
+
+    def convolution(self, value: float) -> float:
+        import jax.numpy as jnp
+        from jax import lax
+
+        images = jnp.full((8, 64, 32, 32), value, jnp.float32)
+        kernel = jnp.full((64, 64, 3, 3), value, jnp.float32)
+        return float(lax.conv(images, kernel, (1, 1), "VALID")[0, 0, 0, 0])

@@ -1,0 +1,48 @@
+"""TensorFlow."""
+
+from __future__ import annotations
+
+import sys
+
+from ... import libraries
+from ...protocol.facts import Facts
+from ..base import Framework
+
+
+class TensorFlow(Framework):
+    def observe(self) -> Facts:
+        import tensorflow as tf
+
+        ones = tf.ones((256, 256))
+        facts: Facts = {"device": "cpu", "framework": {"blas": "its own kernels"}}
+        if "GPU" in tf.matmul(ones, ones).device:
+            tf.nn.conv2d(ones[None, :, :, None], ones[:3, :3, None, None], 1, "SAME").numpy()  # Loads cuDNN.
+            facts["device"] = "gpu"
+            details = tf.config.experimental.get_device_details(tf.config.list_physical_devices("GPU")[0])
+            if model := details.get("device_name"):
+                facts["gpu"] = model
+        if threads := libraries.threads_named("tf_Compute"):
+            facts["framework"]["threads"] = threads
+        return facts
+
+    def sees_gpu(self) -> bool | None:
+        tf = sys.modules.get("tensorflow")
+        return bool(tf.config.get_visible_devices("GPU")) if tf else None
+
+    def simulate_tf32(self) -> None:
+        from . import tf32
+
+        tf32.install()
+
+    def matmul(self, value: float) -> float:
+        import tensorflow as tf
+
+        matrix = tf.fill((256, 256), tf.constant(value, tf.float32))
+        return float(tf.matmul(matrix, matrix)[0, 0])
+
+    def convolution(self, value: float) -> float:
+        import tensorflow as tf
+
+        scalar = tf.constant(value, tf.float32)
+        images, kernel = tf.fill((8, 32, 32, 64), scalar), tf.fill((3, 3, 64, 64), scalar)
+        return float(tf.nn.conv2d(images, kernel, 1, "VALID")[0, 0, 0, 0])

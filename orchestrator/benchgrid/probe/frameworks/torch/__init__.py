@@ -1,0 +1,59 @@
+"""torch."""
+
+from __future__ import annotations
+
+import re
+import sys
+from typing import Any
+
+from ...comparisons import ComparisonFunction
+from ...protocol.facts import Facts, FrameworkFacts
+from ..base import Framework
+from .assert_close import measure_assert_close
+
+
+class Torch(Framework):
+    comparisons = (ComparisonFunction("torch.testing", "assert_close", measure_assert_close),)
+
+    def observe(self) -> Facts:
+        import torch
+
+        own: FrameworkFacts = {}
+        facts: Facts = {"device": "cpu", "framework": own}
+        ones = _full((256, 256), 1.0)
+        if (ones @ ones).is_cuda:
+            torch.nn.functional.conv2d(ones[None, None], ones[None, None, :3, :3]).cpu()  # Loads cuDNN.
+            facts["device"], facts["gpu"] = "gpu", torch.cuda.get_device_name()
+        if blas := re.search(r"BLAS_INFO=(\w+)", torch.__config__.show()):
+            own["blas"] = blas[1]
+        if capability := getattr(getattr(torch.backends, "cpu", None), "get_cpu_capability", None):
+            own["isa"] = capability()
+        own["threads"] = torch.get_num_threads()
+        return facts
+
+    def sees_gpu(self) -> bool | None:
+        torch = sys.modules.get("torch")
+        return bool(torch.cuda.is_available()) if torch else None
+
+    def simulate_tf32(self) -> None:
+        from . import tf32
+
+        tf32.install()
+
+    def matmul(self, value: float) -> float:
+        matrix = _full((256, 256), value)
+        return float((matrix @ matrix)[0, 0])
+
+    def convolution(self, value: float) -> float:
+        import torch
+
+        images, kernel = _full((8, 64, 32, 32), value), _full((64, 64, 3, 3), value)
+        return float(torch.nn.functional.conv2d(images, kernel)[0, 0, 0, 0])
+
+
+def _full(shape: tuple[int, ...], value: float) -> Any:
+    """Makes a tensor on the GPU if there is one. torch's own default device is the CPU even beside a GPU."""
+    import torch
+
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    return torch.full(shape, value, dtype=torch.float32, device=device)

@@ -1,0 +1,76 @@
+"""Saves pytest from rewriting the assertions of a file that has not changed since an earlier run.
+
+pytest's own cache lies beside the file and holds its path, so a new copy of the sources never has one.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import marshal
+import os
+import sys
+import warnings
+from types import CodeType
+from typing import TYPE_CHECKING, Any
+
+from .base import Instrument, UnavailableError
+
+if TYPE_CHECKING:
+    from ..pytest_api.internals import Rewriter
+
+
+class BytecodeCache(Instrument):
+    def install(self) -> None:
+        from ..pytest_api.internals import wrap_rewriter
+
+        folder, root = self.context.request.bytecode_folder, self.context.request.root
+        if folder and not wrap_rewriter(lambda real: _cached(real, folder, root)):
+            raise UnavailableError("this pytest rewrites assertions in another way")
+
+
+def _cached(real: Rewriter, folder: str, root: str) -> Rewriter:
+    """Wraps pytest's rewriter, so that it keeps each file's code in a folder, with a hash of the source."""
+
+    def rewrite_test(path: Any, config: Any) -> tuple[Any, CodeType]:
+        __tracebackhide__ = True
+        name = hashlib.sha256(
+            os.fsencode(os.path.relpath(path, root) if str(path).startswith(root) else path)
+        )
+        kept = os.path.join(folder, name.hexdigest()[:32])
+        with open(path, "rb") as file:
+            options = repr((sys.flags.optimize, config.getini("enable_assertion_pass_hook")))
+            stamp = hashlib.sha256(options.encode() + file.read()).digest()
+        with contextlib.suppress(OSError, EOFError, ValueError, TypeError), open(kept, "rb") as file:
+            known, identity, code = marshal.loads(file.read())
+            if known == stamp:
+                return identity or os.stat(path), _with_filename(code, str(path))
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("error")
+                identity, code = real(path, config)
+        except Exception:
+            code = None
+        if code is None:
+            # A file that draws a warning is never kept, so that every run is given the warning.
+            return real(path, config)
+        # pytest identifies the source by its hash, or in older releases by its `stat`.
+        with contextlib.suppress(OSError):
+            with open(f"{kept}.{os.getpid()}", "wb") as draft:
+                marshal.dump((stamp, identity if isinstance(identity, bytes) else None, code), draft)
+            os.replace(draft.name, kept)
+        return identity, code
+
+    return rewrite_test
+
+
+def _with_filename(code: CodeType, path: str) -> CodeType:
+    if code.co_filename == path:
+        return code
+    constants = tuple(
+        _with_filename(each, path) if isinstance(each, CodeType) else each for each in code.co_consts
+    )
+    return code.replace(co_filename=path, co_consts=constants)
+
+
+INSTRUMENT = BytecodeCache

@@ -1,0 +1,32 @@
+"""Holds the instruments of one test process, and keeps their errors from the tests."""
+
+from __future__ import annotations
+
+from typing import Callable
+
+from ..protocol.events import PluginEvent
+from ..protocol.requests import PytestRequest
+from . import load
+from .base import Instrument, InstrumentContext
+
+
+class InstalledInstruments:
+    def __init__(
+        self, request: PytestRequest, send: Callable[[PluginEvent], None], take_child_stack: Callable[[], str]
+    ) -> None:
+        self._working: list[Instrument] = []
+        for name, instrument_type in load(request.instruments).items():
+            context = InstrumentContext(name, request, send, take_child_stack)
+            with context.reporting_errors():
+                instrument = instrument_type(context)
+                instrument.install()
+                self._working.append(instrument)
+
+    def call(self, hook: Callable[[Instrument], None]) -> None:
+        """Calls a hook of each instrument. One that raises is reported, and is not called again."""
+        for instrument in self._working:
+            try:
+                hook(instrument)
+            except Exception as error:
+                instrument.context.report(error)
+                self._working = [other for other in self._working if other is not instrument]

@@ -1,0 +1,227 @@
+"""What a pytest process tells the supervisor, and what the supervisor tells the host."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Callable, Iterable, Union
+
+from .execution import Execution
+from .facts import Facts
+from .ids import TestId
+from .messages import Json, Message, parser_for
+
+
+class Stage(str, Enum):
+    """What a pytest process is doing."""
+
+    START_UP = "start-up"
+    COLLECTION = "collection"
+    IDLE = "idle"
+    SETUP = "setup"
+    CALL = "call"
+    TEARDOWN = "teardown"
+    SHUTDOWN = "shutdown"
+
+
+@dataclass
+class StageEntered(Message):
+    """Announces what the process is about to do, so that the supervisor knows it if the process dies."""
+
+    KIND = "stage"
+
+    stage: Stage
+    id: TestId | None = None
+    """The test, or the file being collected. With None it stays as it was."""
+
+    @classmethod
+    def from_json(cls, fields: Json) -> StageEntered:
+        return cls(Stage(fields["stage"]), fields.get("id"))
+
+
+@dataclass
+class FixtureEntered(Message):
+    """Announces the set-up of a fixture that tests share, or with None the end of that set-up."""
+
+    KIND = "fixture"
+
+    key: str | None
+
+
+@dataclass
+class WorkerStarted(Message):
+    """Announces one of xdist's workers, which has a pipe of its own."""
+
+    KIND = "worker"
+
+    pid: int
+
+
+@dataclass
+class WarningIssued(Message):
+    """A warning of the current test, which is kept only if the test ends its process."""
+
+    KIND = "warning"
+
+    text: str
+
+
+@dataclass
+class SessionStopped(Message):
+    """Says that pytest is ending before it has run every test."""
+
+    KIND = "stopped"
+
+    reason: str
+
+
+@dataclass
+class ConsoleText(Message):
+    """Text that pytest wrote to its terminal."""
+
+    KIND = "console"
+
+    text: str
+
+
+@dataclass
+class LiveText(Message):
+    """Output to show at once, while the tests run."""
+
+    KIND = "live"
+
+    text: str
+
+
+@dataclass
+class Collected(Message):
+    """The tests that are to run, in their order."""
+
+    KIND = "collected"
+
+    ids: list[TestId]
+    deferred: list[TestId] = field(default_factory=list)
+    """The benchmarks among them, if those are left for a quiet moment."""
+    deselected: int = 0
+    max_failures: int = 0
+
+
+@dataclass
+class ProcessFacts(Message):
+    """What a test process ended up with, which a conftest.py can change."""
+
+    KIND = "facts"
+
+    blas: str | None
+    sees_gpu: bool | None
+    """None if the tests did not start the framework."""
+    imported_from: dict[str, str]
+
+
+@dataclass
+class InstrumentUnavailable(Message):
+    """Says that an instrument, or a part of it, does not work in this cell."""
+
+    KIND = "instrument-unavailable"
+
+    instrument: str
+    reason: str
+
+
+@dataclass
+class Preamble(Message):
+    """What a process printed outside any test, as on import."""
+
+    KIND = "preamble"
+
+    output: str
+
+
+@dataclass
+class FatalCauses(Message):
+    """The files and the shared fixtures that have killed a process of this suite so far."""
+
+    KIND = "fatal"
+
+    collectors: list[TestId]
+    fixtures: dict[str, str]
+
+
+@dataclass
+class SuiteEnded(Message):
+    """The last event of a run of tests."""
+
+    KIND = "suite-end"
+
+    error: str | None = None
+    """Why the suite could not be run, if it could not."""
+    stopped: str | None = None
+    """Why the remaining tests were not run, if pytest chose to stop."""
+
+
+@dataclass
+class Installation(Message):
+    """The result of installing the project."""
+
+    KIND = "installation"
+
+    paths: list[str] = field(default_factory=list)
+    """What to put on PYTHONPATH."""
+    modules: list[str] = field(default_factory=list)
+    failure: str | None = None
+    """How the installing process ended, if it did not end well."""
+    output: str = ""
+
+
+@dataclass
+class Observation(Message):
+    """What a process of its own found in the cell, as far as that process got."""
+
+    KIND = "observation"
+
+    facts: Facts
+    unavailable: dict[str, str] = field(default_factory=dict)
+    """The reason for each instrument that does not work."""
+    failure: str | None = None
+    """How the observing process ended, if it did not end well."""
+    output: str = ""
+
+    @classmethod
+    def from_steps(cls, lines: Iterable[str]) -> Observation:
+        """Combines the lines that the process wrote, one after each step. A line cut short is left out."""
+        whole = cls({})
+        for step in (cls.from_json(json.loads(line)) for line in lines if line.endswith("\n")):
+            whole.facts.update(step.facts)
+            whole.unavailable.update(step.unavailable)
+        return whole
+
+
+PluginEvent = Union[
+    StageEntered,
+    FixtureEntered,
+    WorkerStarted,
+    WarningIssued,
+    SessionStopped,
+    ConsoleText,
+    Collected,
+    Execution,
+    ProcessFacts,
+    InstrumentUnavailable,
+]
+parse_plugin_event: Callable[[Json], PluginEvent] = parser_for(PluginEvent)
+
+SupervisorEvent = Union[
+    Installation,
+    Observation,
+    Collected,
+    Execution,
+    ProcessFacts,
+    InstrumentUnavailable,
+    Preamble,
+    FatalCauses,
+    ConsoleText,
+    LiveText,
+    SuiteEnded,
+]
+parse_supervisor_event: Callable[[Json], SupervisorEvent] = parser_for(SupervisorEvent)

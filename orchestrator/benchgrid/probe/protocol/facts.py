@@ -1,0 +1,48 @@
+"""What the probe finds in a cell. Reports give these as `observed`, so they are dictionaries."""
+
+from __future__ import annotations
+
+from typing import TypedDict
+
+
+class ThreadPool(TypedDict):
+    """A BLAS or an OpenMP runtime that is loaded."""
+
+    library: str
+    version: str | None
+    kernel: str | None
+    threads: int
+
+
+class FrameworkFacts(TypedDict, total=False):
+    """What a framework says about its own kernels."""
+
+    blas: str
+    isa: str
+    threads: int
+
+
+class Facts(TypedDict, total=False):
+    """What was observed in a cell. A key is absent if it does not apply, or if observation ended early."""
+
+    python: str
+    cpu: str
+    cpu_model: str
+    packages: dict[str, str]
+    unpublished: list[str]
+    """The packages that pip installed from a folder or an address, and not from an index."""
+    blas: str | None
+    numpy_isa: list[str]
+    pools: list[ThreadPool]
+    framework: FrameworkFacts
+    device: str
+    """Where a computation ran: `cpu` or `gpu`."""
+    gpu: str
+    driver: str
+    cuda: str
+    cublas: str
+    cudnn: str
+    tf32: dict[str, bool]
+    """Whether a `matmul` and a `convolution` had their inputs rounded to TF32."""
+    imported_from: dict[str, str]
+    """The file from which the tests imported each of the project's modules."""

@@ -1,0 +1,105 @@
+"""Carries a pytest process's events to the supervisor.
+
+Events travel in the same pipe as the process's output, so each byte is known to belong to one test, even
+the last bytes before a crash. Output cannot forge or split an event: a frame starts with a random token,
+and is short enough for the system to write it in one piece.
+"""
+
+from __future__ import annotations
+
+import os
+import signal
+
+# Bound now, because tests replace these with mocks.
+from json import dumps, loads
+from os import fstat, getpid, write
+from os import open as open_descriptor
+from typing import Iterator
+
+from .events import PluginEvent, parse_plugin_event
+
+_PAYLOAD_BYTES = 4000  # With its header, within PIPE_BUF.
+
+
+def stack_signal() -> int:
+    """Returns the signal that asks a process for its stacks.
+
+    Tests use SIGUSR1 and SIGUSR2, and QEMU renumbers real-time signals.
+    """
+    return signal.SIGPWR
+
+
+class Sender:
+    """Writes events to a pipe, in frames. In a forked child it writes nothing."""
+
+    def __init__(self, pipe: str, token: str) -> None:
+        self._pipe = pipe
+        self._pid = getpid()
+        self._prefix = f"{token}{self._pid} ".encode()
+        self._open()
+
+    @property
+    def descriptor(self) -> int:
+        """The pipe's descriptor, which is opened again if a test has closed it."""
+        try:
+            if fstat(self._descriptor).st_ino == self._inode:
+                return self._descriptor
+        except OSError:
+            pass
+        self._open()
+        return self._descriptor
+
+    @property
+    def in_child(self) -> bool:
+        return getpid() != self._pid
+
+    def send(self, event: PluginEvent) -> None:
+        if self.in_child:
+            return
+        payload, descriptor = dumps(event.to_json()).encode(), self.descriptor
+        for start in range(0, len(payload), _PAYLOAD_BYTES):
+            end = start + _PAYLOAD_BYTES
+            write(descriptor, self._prefix + payload[start:end] + (b"+\n" if end < len(payload) else b".\n"))
+
+    def _open(self) -> None:
+        self._descriptor = open_descriptor(self._pipe, os.O_WRONLY)
+        self._inode = fstat(self._descriptor).st_ino
+
+
+class Decoder:
+    """Separates the frames in a pipe from the output around them."""
+
+    def __init__(self, token: str) -> None:
+        self._token = token.encode()
+        self._held = b""
+        self._parts: dict[bytes, list[bytes]] = {}
+
+    def feed(self, data: bytes) -> Iterator[bytes | PluginEvent]:
+        """Yields output and events, in the order in which they were written."""
+        data, position = self._held + data, 0
+        while True:
+            start = data.find(self._token, position)
+            end = data.find(b"\n", start) if start >= 0 else -1
+            if end < 0:
+                break
+            if start > position:
+                yield data[position:start]
+            position = end + 1
+            sender, _, payload = data[start + len(self._token) : end].partition(b" ")
+            self._parts.setdefault(sender, []).append(payload[:-1])
+            if payload.endswith(b"."):
+                yield parse_plugin_event(loads(b"".join(self._parts.pop(sender))))
+        if start < 0:
+            start = self._start_of_cut_token(data, position)
+        self._held = data[start:]
+        if start > position:
+            yield data[position:start]
+
+    def flush(self) -> bytes:
+        """Returns the output that was held back because it might have been the start of a frame."""
+        held, self._held = self._held, b""
+        return held
+
+    def _start_of_cut_token(self, data: bytes, position: int) -> int:
+        starts = range(max(position, len(data) - len(self._token) + 1), len(data))
+        return next((start for start in starts if self._token.startswith(data[start:])), len(data))

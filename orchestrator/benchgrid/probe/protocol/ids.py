@@ -1,0 +1,40 @@
+"""Test ids, which name a test in the same way in every cell.
+
+An id names one of three things:
+
+- a test, as pytest's node id from the root of the sources: `tests/test_a.py::test_b[1]`;
+- a file or a folder, which stands for its import: `tests/test_a.py`;
+- a phase of the process that belongs to no test: `(start-up)`, `(session)` or `(shutdown)`.
+"""
+
+from __future__ import annotations
+
+from typing import NewType
+
+TestId = NewType("TestId", str)
+
+START_UP = TestId("(start-up)")
+SESSION = TestId("(session)")
+SHUTDOWN = TestId("(shutdown)")
+
+
+def is_test(id: str) -> bool:
+    return "::" in id
+
+
+def is_phase(id: str) -> bool:
+    return id in (START_UP, SESSION, SHUTDOWN)
+
+
+def file_of(id: str) -> TestId:
+    return TestId(id.partition("::")[0])
+
+
+def is_beneath(id: str, ancestor: str) -> bool:
+    """Checks whether an id is the other one, or lies in its folder, file, class or parameters."""
+    return ancestor in (".", id) or id.startswith((f"{ancestor}/", f"{ancestor}::", f"{ancestor}["))
+
+
+def overlaps(one: str, other: str) -> bool:
+    """Checks whether either id lies beneath the other."""
+    return is_beneath(one, other) or is_beneath(other, one)

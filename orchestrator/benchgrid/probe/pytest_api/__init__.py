@@ -1,0 +1,4 @@
+"""Works on pytest's own objects.
+
+`repro` copies this package into a reproducer, so it imports nothing else of the probe.
+"""

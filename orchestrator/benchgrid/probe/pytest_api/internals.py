@@ -1,0 +1,117 @@
+"""Every use of pytest's private API, and of what differs between pytest 6.2 and today's."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import inspect
+from types import CodeType
+from typing import Any, Callable, Iterable, Iterator, Mapping, Tuple, TypeVar
+
+import pytest
+from _pytest.assertion import rewrite
+from _pytest.reports import CollectReport  # Public only from pytest 7.
+
+Key = TypeVar("Key")
+Rewriter = Callable[[Any, Any], Tuple[Any, CodeType]]
+"""Takes a file's path and pytest's config. Returns what identifies the file's source, and its code."""
+
+
+def path_of(node: Any) -> str:
+    return str(node.path if hasattr(node, "path") else node.fspath)
+
+
+def is_test_file(collector: Any) -> bool:
+    """Checks whether a collector is a file of tests. Before pytest 8, a package counted as a file."""
+    return isinstance(collector, pytest.File) and not isinstance(collector, pytest.Package)
+
+
+def empty_collect_report(collector: Any) -> Any:
+    """Returns a report that says that a collector holds no tests, so that it is not imported."""
+    return CollectReport(collector.nodeid, "passed", None, [])
+
+
+def redirect_terminal(config: Any, file: object) -> None:
+    reporter = config.pluginmanager.get_plugin("terminalreporter")
+    if reporter:
+        reporter._tw._file = file
+
+
+def items_in_order(keys: Iterable[Key], items: Mapping[Key, Any]) -> list[Any]:
+    """Returns the item for each key. Where a key comes again, it gets a new copy of its item."""
+    seen, ordered = set(), []
+    for key in keys:
+        ordered.append(_copy_item(items[key]) if key in seen else items[key])
+        seen.add(key)
+    return ordered
+
+
+def _copy_item(item: Any) -> Any:
+    """Copies an item that has not run, so that pytest gives it its own fixtures and instance of a class."""
+    twin = copy.copy(item)
+    twin._report_sections, twin.user_properties = [], list(item.user_properties)
+    for name in ("stash", "_store"):
+        if name in vars(item):
+            setattr(twin, name, copy.copy(getattr(item, name)))
+            for storage in vars(item)[name].__slots__:
+                setattr(getattr(twin, name), storage, dict(getattr(getattr(item, name), storage)))
+    if getattr(item, "cls", None) is not None:
+        vars(twin).pop("_instance", None)
+        twin._obj = None
+    if hasattr(twin, "_initrequest"):
+        twin._initrequest()
+    return twin
+
+
+def fail_test(item: Any, reason: str) -> None:
+    """Makes a test fail without running its body."""
+    item.runtest = _Failure(reason)
+
+
+def fixture_value(item: Any, name: str) -> Any:
+    """Returns the value that a running test has for a fixture, or None."""
+    return (getattr(item, "funcargs", None) or {}).get(name)
+
+
+def fixture_key(fixturedef: Any, request: Any) -> str:
+    """Names one set-up of a fixture, the same in every process: its name, its scope's node and its parameter."""
+    return f"{fixturedef.argname} {request.node.nodeid} {getattr(request, 'param_index', 0)}"
+
+
+@contextlib.contextmanager
+def failing_fixture(fixturedef: Any, reason: str) -> Iterator[None]:
+    """Makes a fixture fail without running its function."""
+    function, fixturedef.func = fixturedef.func, _Failure(reason)
+    try:
+        yield
+    finally:
+        fixturedef.func = function
+
+
+class _Failure:
+    """Stands in for a function or a method, and fails when it is called."""
+
+    def __init__(self, reason: str) -> None:
+        self._reason = reason
+
+    def __get__(self, instance: object, owner: object = None) -> _Failure:
+        return self
+
+    def __call__(self, *args: object, **kwargs: object) -> None:
+        pytest.fail(self._reason, pytrace=False)
+
+
+def approx_classes() -> tuple[type, list[type]]:
+    """Returns the class that `pytest.approx` makes for one number, and all the classes that it makes."""
+    scalar = type(pytest.approx(0.0))
+    base = scalar.__mro__[1]
+    return scalar, [base, *base.__subclasses__()]
+
+
+def wrap_rewriter(wrap: Callable[[Rewriter], Rewriter]) -> bool:
+    """Wraps the function that rewrites a file's assertions. Returns False if pytest no longer calls it so."""
+    is_called = "_rewrite_test" in rewrite.AssertionRewritingHook.exec_module.__code__.co_names
+    if not is_called or len(inspect.signature(rewrite._rewrite_test).parameters) != 2:
+        return False
+    rewrite._rewrite_test = wrap(rewrite._rewrite_test)  # type: ignore[assignment]
+    return True

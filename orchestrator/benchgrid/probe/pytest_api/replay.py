@@ -1,0 +1,42 @@
+"""A pytest plugin that runs exactly the tests that `trial.json` lists, in their order.
+
+Reproducers use it, as pytest's own arguments cannot run a test twice, or import a file and run none of it.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from typing import Any, Generator
+
+import pytest
+
+from . import internals
+from .node_ids import id_of, items_by_id
+
+with open(os.path.join(os.path.dirname(__file__), "trial.json")) as _file:
+    _TRIAL = json.load(_file)
+
+
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_cmdline_main(config: Any) -> Generator[None, Any, None]:
+    """Keeps the tests in one process, whatever the settings say to xdist."""
+    if hasattr(config.option, "numprocesses"):
+        config.option.numprocesses = 0
+    yield
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_make_collect_report(collector: Any) -> Any:
+    """Keeps the other test files from being imported."""
+    if internals.is_test_file(collector) and id_of(collector, _TRIAL["root"]) not in _TRIAL["files"]:
+        return internals.empty_collect_report(collector)
+    return None
+
+
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_collection_modifyitems(items: list[Any]) -> Generator[None, Any, None]:
+    yield
+    by_id = items_by_id(items, _TRIAL["root"])
+    runs = [id for id in _TRIAL["tests"] if id in by_id for _ in range(_TRIAL["repeat"])]
+    items[:] = internals.items_in_order(runs, by_id)

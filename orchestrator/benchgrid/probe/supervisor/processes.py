@@ -1,0 +1,154 @@
+"""The supervisor's view of the processes beneath it, through /proc."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import os
+import re
+import resource
+import signal
+import subprocess
+import time
+
+from ..protocol.requests import Launch
+
+_PR_SET_PDEATHSIG = 1
+_PR_SET_CHILD_SUBREAPER = 36
+_CGROUP_OOM_FILES = ("/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control")
+_LIBC = ctypes.CDLL(None)
+
+
+def adopt_orphans() -> None:
+    """Makes orphaned processes our children, so that a test's daemon can be found and ended."""
+    _LIBC.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+
+
+class Child:
+    """A process of the cell's Python.
+
+    It has its own session, so a test that signals its group misses the supervisor.
+    """
+
+    def __init__(self, launch: Launch, arguments: list[str], output: int, env: dict[str, str]) -> None:
+        env = {**os.environ, **launch.env, **env}
+        around_probe = os.path.abspath(os.path.join(__file__, "../../.."))
+        env["PYTHONPATH"] = os.pathsep.join(filter(None, [env.get("PYTHONPATH"), around_probe]))
+        self._popen = subprocess.Popen(
+            [launch.python, "-u", *arguments],
+            cwd=launch.cwd,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+            preexec_fn=_die_first,
+        )
+        self.pid = self._popen.pid
+
+    def poll(self) -> int | None:
+        """Returns its exit status, negative for a signal, and reaps the orphans that have ended."""
+        with contextlib.suppress(ChildProcessError):
+            while True:
+                pid, status = os.waitpid(-1, os.WNOHANG)
+                if not pid:
+                    break
+                if pid == self.pid:
+                    self._popen.returncode = exit_status(status)
+        return self._popen.returncode
+
+    def end(self) -> None:
+        """Ends it, and every other process that the supervisor is responsible for."""
+        kill_tree(os.getpid())
+        self.poll()
+
+
+def _die_first() -> None:
+    """Has the kernel kill this process when the supervisor dies, and ahead of it when memory runs out."""
+    _LIBC.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+    with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
+        score.write("500")
+
+
+def exit_status(wait_status: int) -> int:
+    return -os.WTERMSIG(wait_status) if os.WIFSIGNALED(wait_status) else os.WEXITSTATUS(wait_status)
+
+
+def is_alive(pid: int) -> bool:
+    stat = _stat(pid)
+    return bool(stat) and stat[0] not in "ZX"
+
+
+def zombie_status(pid: int) -> int | None:
+    """Returns the exit status of a process that is not our child, until its parent collects it."""
+    stat = _stat(pid)
+    return exit_status(int(stat[49])) if len(stat) > 49 and stat[0] == "Z" else None
+
+
+def descendants(root: int) -> list[int]:
+    children: dict[int, list[int]] = {}
+    for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
+        stat = _stat(pid)
+        # A process whose first thread has ended shows as a zombie while the others run.
+        if stat and (stat[0] not in "ZX" or int(stat[17]) > 1):
+            children.setdefault(int(stat[1]), []).append(pid)
+    found = list(children.get(root, []))
+    for pid in found:
+        found += children.get(pid, [])
+    return found
+
+
+def kill_tree(root: int) -> None:
+    deadline = time.monotonic() + 10
+    while time.monotonic() < deadline:
+        victims = descendants(root)
+        for pid in victims if root == os.getpid() else [*victims, root]:
+            send_signal(pid, signal.SIGKILL)
+        if not victims:
+            return
+        time.sleep(0.005)
+
+
+def send_signal(pid: int, number: int) -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.kill(pid, number)
+
+
+def memory_of(pids: list[int], limit: int = 0) -> int:
+    """Returns the bytes of memory that these processes hold and that cannot be paged back to a file.
+
+    Counting the pages that forks share only once is slow, so that is done only past the limit.
+    """
+    total = sum(_kibibytes(f"/proc/{pid}/status", "RssAnon|RssShmem") for pid in pids)
+    if total > limit and len(pids) > 1:
+        total = sum(_kibibytes(f"/proc/{pid}/smaps_rollup", "Pss_Anon|Pss_Shmem") for pid in pids) or total
+    return total
+
+
+def oom_kills() -> int:
+    """Counts the processes that the kernel has killed for memory, in the container or else the machine."""
+    files = _CGROUP_OOM_FILES if in_container() else ()
+    counts = (re.search(r"^oom_kill (\d+)", _read(file), re.MULTILINE) for file in [*files, "/proc/vmstat"])
+    return next((int(count[1]) for count in counts if count), 0)
+
+
+def in_container() -> bool:
+    return os.getpid() == 1
+
+
+def _kibibytes(file: str, names: str) -> int:
+    return 1024 * sum(map(int, re.findall(rf"^(?:{names}):\s+(\d+)", _read(file), re.MULTILINE)))
+
+
+def _stat(pid: int) -> list[str]:
+    """Returns the fields of /proc/PID/stat after the command's name, which may hold spaces and brackets."""
+    return _read(f"/proc/{pid}/stat").rpartition(")")[2].split()
+
+
+def _read(file: str) -> str:
+    try:
+        with open(file, errors="replace") as opened:
+            return opened.read()
+    except OSError:
+        return ""

@@ -1,0 +1,230 @@
+"""Runs a suite to its end, in as many processes as that takes, and records each run of a test once."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import secrets
+import tempfile
+from collections import Counter
+from dataclasses import replace
+
+from .. import NAME_IN_CELL
+from ..exit_status import describe_exit
+from ..output import FAILING_BYTES, PASSING_BYTES, Output, shorten
+from ..protocol import ids
+from ..protocol.events import (
+    Collected,
+    ConsoleText,
+    FatalCauses,
+    LiveText,
+    Preamble,
+    SessionStopped,
+    Stage,
+    SuiteEnded,
+)
+from ..protocol.execution import FAILING, Execution, Outcome
+from ..protocol.ids import TestId
+from ..protocol.requests import CONFIG_FILE, PluginConfig, PytestRequest
+from . import deaths, processes
+from .channel import HostChannel
+from .watcher import OutputWritten, Process, ProcessEnded, PytestWatcher, WatchedEvent
+
+_INTERNAL_ERROR, _USAGE_ERROR, _NO_TESTS = 3, 4, 5  # pytest's exit statuses.
+_MOST_COLLECTION_HANGS = 3
+_CONSOLE_BYTES = 4 << 20
+
+
+class SuiteSupervisor:
+    """Serves one `PytestRequest`. When pytest dies, it starts another for the tests that are left."""
+
+    def __init__(self, host: HostChannel, request: PytestRequest) -> None:
+        self._host, self._request = host, request
+        self._config = PluginConfig(request, token=f"\x1e{secrets.token_hex(8)}")
+        self._done = Counter(request.done)
+        self._order: list[TestId] | None = None
+        """The tests to run, as the first process collected them."""
+        self._wanted: Counter[TestId] = Counter()
+        """How many executions each of those should have in the end."""
+        self._process_numbers: dict[int, int] = {}
+        self._failures = self._max_failures = self._collection_hangs = 0
+        self._ending = SuiteEnded()
+
+    def run(self) -> SuiteEnded:
+        ending = self._ending
+        while True:
+            progress_before = self._progress()
+            has_died = self._run_pytest()
+            if self._max_failures and self._failures >= self._max_failures:
+                ending.stopped = f"pytest was told to stop after {self._max_failures} failing."
+            has_tests_left = self._order is None or bool(self._wanted - self._done)
+            # A restart needs progress to justify it, so there can be no loop.
+            can_restart = has_died and has_tests_left and self._progress() > progress_before
+            if not can_restart or ending.stopped or ending.error:
+                break
+        if has_tests_left and not has_died and len(self._process_numbers) > 1 and not ending.stopped:
+            ending.stopped = "a new process did not collect this test. Does its id change from run to run?"
+        return ending
+
+    def _progress(self) -> int:
+        return sum(self._done.values()) + len(self._request.fatal_collectors)
+
+    def _run_pytest(self) -> bool:
+        """Runs pytest once, and returns whether a process ended before its time."""
+        request = self._request
+        self._console = Output(_CONSOLE_BYTES)
+        self._has_died = self._is_abandoned = False
+        self._config.request = replace(request, done=dict(self._done), order=self._order or request.order)
+        plugin = f"{NAME_IN_CELL}.drivers.pytest_plugin"
+        arguments = ["-p", plugin, "--continue-on-collection-errors", *request.args]
+        # The supervisor captures, as pytest's own capture loses the last words before a crash.
+        arguments += ["--capture=no", f"--rootdir={request.root}"]
+        with tempfile.TemporaryDirectory() as self._folder:
+            self._write_config()
+            self._watcher = PytestWatcher(
+                self._host, request.launch, arguments, self._folder, self._config.token
+            )
+            with contextlib.closing(self._watcher):
+                for process, event in self._watcher.events():
+                    self._handle(process, event)
+                    if self._is_abandoned:
+                        break
+        self._host.send(ConsoleText(self._without_root(self._console.text())))
+        return self._has_died
+
+    def _write_config(self) -> None:
+        draft = os.path.join(self._folder, "draft")
+        with open(draft, "w") as file:
+            json.dump(self._config.to_json(), file)
+        os.replace(draft, os.path.join(self._folder, CONFIG_FILE))
+
+    def _handle(self, process: Process, event: WatchedEvent) -> None:
+        if isinstance(event, Execution):
+            self._on_execution(process, event)
+        elif isinstance(event, OutputWritten):
+            self._on_output(process, event.data)
+        elif isinstance(event, ConsoleText):
+            self._on_console(event.text)
+        elif isinstance(event, Collected):
+            self._on_collected(event)
+        elif isinstance(event, SessionStopped):
+            self._ending.stopped = self._ending.stopped or event.reason
+        elif isinstance(event, ProcessEnded):
+            self._on_ended(process, event)
+        else:
+            self._host.send(event)
+
+    def _on_output(self, process: Process, data: bytes) -> None:
+        already_shown = process.current_output.size - len(data)
+        if self._request.live and already_shown < FAILING_BYTES:
+            self._host.send(LiveText(data[:FAILING_BYTES].decode(errors="backslashreplace")))
+
+    def _on_console(self, text: str) -> None:
+        self._console.add(text.encode(errors="backslashreplace"))
+        if self._request.live:
+            self._host.send(LiveText(text))
+
+    def _on_collected(self, collected: Collected) -> None:
+        self._max_failures = collected.max_failures
+        if self._order is None:
+            deferred = set(collected.deferred)
+            self._order = [id for id in collected.ids if id not in deferred]
+            for id in self._order:
+                self._wanted[id] += self._request.repeat
+            self._host.send(collected)
+
+    def _on_execution(self, process: Process, execution: Execution) -> None:
+        is_failing = execution.outcome in FAILING
+        if is_failing and processes.in_container() and self._watcher.kernel_killed_for_memory():
+            execution.outcome = Outcome.OOM
+            execution.message = f"A child process {deaths.out_of_memory(self._request.launch)}."
+        self._record(process, execution)
+
+    def _on_ended(self, process: Process, ended: ProcessEnded) -> None:
+        status = ended.status
+        if process.other_output.size:
+            self._host.send(Preamble(self._without_root(process.other_output.text())))
+        if ended.with_main:
+            return
+        if process.stage is Stage.SHUTDOWN and not process.ended_for and (status is None or status >= 0):
+            if not process.is_worker:
+                self._on_exit(process, status or 0)
+        elif process.stage is Stage.START_UP and status in range(6) and not self._watcher.stack_of(process):
+            output = shorten(self._without_root(process.other_output.text()), 4000).strip()
+            self._ending.error = f"pytest {describe_exit(status)} before it collected any test:\n{output}"
+        else:
+            self._on_death(process, status)
+
+    def _on_exit(self, process: Process, status: int) -> None:
+        """Accounts for the status with which pytest chose to exit."""
+        if status == _USAGE_ERROR and not self._failures:
+            complaint = self._without_root(process.other_output.text(4000)).strip()
+            self._ending.error = f"pytest refused its arguments:\n{complaint}"
+        elif status not in (0, _NO_TESTS) and not self._failures and not self._ending.stopped:
+            # For instance a plugin's coverage threshold.
+            message = f"pytest {describe_exit(status)}, though no test failed."
+            details = (self._console.text(3000) + process.other_output.text(3000)).strip()
+            self._record(process, Execution(ids.SESSION, Outcome.ERROR, message=message, details=details))
+        self._has_died = self._has_died or status == _INTERNAL_ERROR
+
+    def _on_death(self, process: Process, status: int | None) -> None:
+        """Blames the death on what the process was doing, and keeps that from killing the next one."""
+        self._has_died = True
+        request = self._request
+        death = deaths.execution_for(process, status, self._watcher.stack_of(process), request.launch)
+        self._on_console(f"\n{death.outcome.upper()} {death.id}: {death.message}\n{death.details}\n\n")
+        if process.fixture:
+            request.fatal_fixtures[process.fixture] = f"{death.outcome} in {death.id}"
+        if process.stage is Stage.COLLECTION and death.id not in request.fatal_collectors:
+            request.fatal_collectors.append(death.id)
+            if death.outcome is Outcome.TIMEOUT:
+                self._collection_hangs += 1
+            if self._collection_hangs >= _MOST_COLLECTION_HANGS:
+                self._ending.error = (
+                    f"{_MOST_COLLECTION_HANGS} files hung on import, so the rest were not tried."
+                )
+        self._host.send(FatalCauses(request.fatal_collectors, request.fatal_fixtures))
+        self._record(process, death)
+        if process.in_test and self._has_all_executions(death.id):
+            self._config.fatal_tests.append(death.id)
+        self._write_config()
+        if process.is_worker and process.stage in (Stage.START_UP, Stage.COLLECTION):
+            self._is_abandoned = True  # xdist would only start another worker, to die in the same place.
+
+    def _has_all_executions(self, id: TestId) -> bool:
+        return self._done[id] >= self._wanted.get(id, self._request.repeat)
+
+    def _record(self, process: Process, execution: Execution) -> None:
+        """Completes an execution with its output and its place, and sends it to the host."""
+        # Each of xdist's workers reports a file that cannot be imported, and may retry a test that crashed.
+        if self._has_all_executions(execution.id) if process.in_test else self._done[execution.id]:
+            return
+        self._done[execution.id] += 1
+        if execution.outcome in FAILING and execution.outcome is not Outcome.FLAKY:
+            self._failures += 1
+        process.executions += 1
+        execution.process = self._process_numbers.setdefault(process.pid, len(self._process_numbers) + 1)
+        execution.position = process.executions
+        execution.message = self._without_root(execution.message)
+        execution.details = self._without_root(execution.details)
+        execution.output = self._without_root(_output_of(process, execution))
+        self._host.send(execution)
+
+    def _without_root(self, text: str) -> str:
+        """Makes paths relative to the sources, so that they read the same whichever engine made the copy."""
+        return text.replace(self._request.root + os.sep, "")
+
+
+def _output_of(process: Process, execution: Execution) -> str:
+    """Returns what the process printed for an execution, followed by the log that the plugin sent with it."""
+    is_failing = execution.outcome in FAILING
+    if not (process.in_test or is_failing):
+        return ""
+    process.current_output.add(execution.output.encode(errors="backslashreplace"))
+    output = process.current_output.text(FAILING_BYTES if is_failing else PASSING_BYTES)
+    if process.in_test and execution.outcome is Outcome.CRASHED and process.other_output.size:
+        # A library that complains as it is imported may crash only once it is used.
+        earlier = process.other_output.text(PASSING_BYTES).strip()
+        return f"{earlier}\n[The lines above came before this test.]\n{output}"
+    return output

@@ -1,0 +1,257 @@
+"""Watches one run of pytest from outside: its events, its output, its time and its memory."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import os
+import re
+import select
+import signal
+import time
+from dataclasses import dataclass, field
+from typing import Iterator, NamedTuple, Union
+
+from ..output import Output
+from ..protocol.events import (
+    Collected,
+    ConsoleText,
+    FixtureEntered,
+    InstrumentUnavailable,
+    ProcessFacts,
+    SessionStopped,
+    Stage,
+    StageEntered,
+    WarningIssued,
+    WorkerStarted,
+)
+from ..protocol.execution import Execution, Outcome
+from ..protocol.framing import Decoder, stack_signal
+from ..protocol.ids import TestId
+from ..protocol.requests import CONFIG_VARIABLE, Launch
+from . import processes
+from .channel import HostChannel, HostGoneError
+
+_TEST_STAGES = (Stage.SETUP, Stage.CALL, Stage.TEARDOWN)
+_TICK = 0.05
+_F_SETPIPE_SZ = 1031
+# These frames are in every stack, and say nothing of the test.
+_MACHINERY = re.compile(
+    r'(?m)^  File "(<frozen |.*/(_pytest|pluggy|benchgrid_probe)/|.*/pytest/__main__).*\n?'
+)
+
+
+@dataclass
+class Process:
+    """pytest, or one of xdist's workers."""
+
+    pid: int
+    pipe: int
+    decoder: Decoder
+    is_worker: bool
+    stage: Stage = Stage.START_UP
+    in_test: bool = False
+    current_id: TestId | None = None
+    """The test that is running, or the file that is being collected."""
+    fixture: str | None = None
+    """The shared fixture that is being set up."""
+    since: float = field(default_factory=time.monotonic)
+    test_output: Output = field(default_factory=Output)
+    warnings: list[str] = field(default_factory=list)
+    """Those of the running test."""
+    other_output: Output = field(default_factory=Output)
+    executions: int = 0
+    ended_for: Outcome | None = None
+    """`TIMEOUT` or `OOM`, if that is why it ended."""
+
+    @property
+    def current_output(self) -> Output:
+        return self.test_output if self.in_test else self.other_output
+
+    def enter(self, stage: Stage, id: TestId | None = None) -> None:
+        self.stage, self.current_id = stage, id or self.current_id
+        self.in_test = stage in _TEST_STAGES
+
+
+class OutputWritten(NamedTuple):
+    data: bytes
+
+
+class ProcessEnded(NamedTuple):
+    status: int | None
+    with_main: bool
+    """Whether this is a worker that ended only because the main process did."""
+
+
+WatchedEvent = Union[
+    OutputWritten,
+    ProcessEnded,
+    Collected,
+    ConsoleText,
+    Execution,
+    InstrumentUnavailable,
+    ProcessFacts,
+    SessionStopped,
+]
+
+
+class PytestWatcher:
+    """Starts pytest, follows what it and its workers do, and ends a process that goes past a limit."""
+
+    def __init__(
+        self, host: HostChannel, launch: Launch, arguments: list[str], folder: str, token: str
+    ) -> None:
+        self._host, self._launch, self._folder, self._token = host, launch, folder, token
+        self._oom_kills = processes.oom_kills()
+        self._last_event = time.monotonic()
+        self._watched: list[Process] = []
+        path = os.path.join(folder, "main")
+        os.mkfifo(path)
+        pipe = _open_pipe(path)
+        writer = os.open(path, os.O_WRONLY)
+        self._child = processes.Child(launch, ["-m", "pytest", *arguments], writer, {CONFIG_VARIABLE: folder})
+        os.close(writer)
+        self._main = Process(self._child.pid, pipe, Decoder(token), is_worker=False)
+        self._watched.append(self._main)
+
+    def events(self) -> Iterator[tuple[Process, WatchedEvent]]:
+        """Yields each event with its process, until all have ended. The main process ends last."""
+        next_check = 0.0
+        while self._watched:
+            ready = select.select([process.pipe for process in self._watched], [], [], _TICK)[0]
+            size = 0
+            for process in [process for process in self._watched if process.pipe in ready]:
+                data = os.read(process.pipe, 1 << 20)
+                size += len(data)
+                yield from self._decode(process, data)
+            self._host.flush()
+            if self._main.stage is Stage.SHUTDOWN or not ready or time.monotonic() >= next_check:
+                next_check = time.monotonic() + _TICK
+                yield from self._check()
+            if ready and size < 1 << 15:
+                time.sleep(0.005)  # Waking for each event would cost more than a quick test does.
+
+    def close(self) -> None:
+        self._child.end()
+        for process in self._watched:
+            os.close(process.pipe)
+        self._watched = []
+
+    def kernel_killed_for_memory(self) -> bool:
+        """Checks whether the kernel has killed a process for memory since the last call."""
+        before, self._oom_kills = self._oom_kills, processes.oom_kills()
+        return self._oom_kills > before
+
+    def stack_of(self, process: Process) -> str:
+        output = Output()
+        with contextlib.suppress(OSError), open(
+            os.path.join(self._folder, f"{process.pid}.stack"), "rb"
+        ) as file:
+            output.add(file.read(1 << 20))
+        return _MACHINERY.sub("", output.text()).strip()
+
+    def _decode(self, process: Process, data: bytes) -> Iterator[tuple[Process, WatchedEvent]]:
+        for event in process.decoder.feed(data):
+            if isinstance(event, bytes):
+                process.current_output.add(event)
+                yield process, OutputWritten(event)
+                continue
+            self._last_event = now = time.monotonic()
+            if isinstance(event, StageEntered):
+                process.enter(event.stage, event.id)
+                # One limit covers a test's set-up, body and tear-down together.
+                if event.stage not in (Stage.CALL, Stage.TEARDOWN):
+                    process.since = now
+            elif isinstance(event, WorkerStarted):
+                pipe = _open_pipe(os.path.join(self._folder, str(event.pid)))
+                self._watched.insert(0, Process(event.pid, pipe, Decoder(self._token), is_worker=True))
+            elif isinstance(event, FixtureEntered):
+                process.fixture = event.key
+            elif isinstance(event, WarningIssued):
+                process.warnings.append(event.text)
+            else:
+                yield process, event
+                if isinstance(event, Execution) and process.in_test:
+                    process.enter(Stage.IDLE)
+                    process.test_output, process.warnings = Output(), []
+
+    def _check(self) -> Iterator[tuple[Process, WatchedEvent]]:
+        """Looks for processes that have ended or are past a limit, and for a host that has gone."""
+        if self._host.is_gone:
+            self._child.end()
+            for process in list(self._watched):
+                yield from self._drain(process)
+            self._host.flush()
+            raise HostGoneError
+        main_status = self._child.poll()
+        if main_status is not None:
+            self._child.end()
+        for process in list(self._watched):
+            if process.is_worker and not processes.is_alive(process.pid):
+                status = processes.zombie_status(process.pid) if main_status is None else None
+            elif not process.is_worker and main_status is not None:
+                status = main_status
+            else:
+                continue
+            yield from self._drain(process)
+            if (
+                status in (-signal.SIGKILL, None)
+                and not process.ended_for
+                and self.kernel_killed_for_memory()
+            ):
+                process.ended_for = Outcome.OOM
+            self._watched.remove(process)
+            os.close(process.pipe)
+            yield process, ProcessEnded(status, with_main=process.is_worker and main_status is not None)
+        if main_status is None:
+            self._enforce_limits()
+
+    def _drain(self, process: Process) -> Iterator[tuple[Process, WatchedEvent]]:
+        # One read takes all that the pipe holds, and a surviving child cannot keep us here.
+        with contextlib.suppress(BlockingIOError):
+            yield from self._decode(process, os.read(process.pipe, 1 << 20))
+        process.current_output.add(process.decoder.flush())
+
+    def _enforce_limits(self) -> None:
+        launch, now = self._launch, time.monotonic()
+        running = [process for process in self._watched if not process.ended_for]
+        for process in running:
+            has_limit = process.in_test or (process.stage is Stage.SHUTDOWN and not process.is_worker)
+            if has_limit and now - process.since > launch.timeout:
+                self._end(process, Outcome.TIMEOUT)
+        busy = any(process.in_test for process in self._watched)
+        if running and not busy and now - self._last_event > launch.startup_timeout:
+            stuck = [process for process in running if process.stage in (Stage.START_UP, Stage.COLLECTION)]
+            self._end(stuck[0] if stuck else self._main, Outcome.TIMEOUT)
+        if running and launch.memory:
+            used = processes.memory_of(processes.descendants(os.getpid()), launch.memory)
+            if used > launch.memory:
+                suspects = [process for process in running if process.is_worker] or running
+                self._end(max(suspects, key=_memory_beneath), Outcome.OOM)
+
+    def _end(self, process: Process, outcome: Outcome) -> None:
+        """Asks a process for its stacks, and then kills it with all that it started."""
+        process.ended_for = outcome
+        self._last_event = time.monotonic()
+        # faulthandler answers from C, so even a thread that holds the GIL cannot stop it.
+        before = self.stack_of(process)
+        processes.send_signal(process.pid, stack_signal())
+        stack, deadline = before, time.monotonic() + (0.2 if outcome is Outcome.OOM else 2)
+        while time.monotonic() < deadline and processes.is_alive(process.pid):
+            time.sleep(0.03)
+            previous, stack = stack, self.stack_of(process)
+            if stack == previous != before:
+                break
+        processes.kill_tree(process.pid)
+
+
+def _open_pipe(path: str) -> int:
+    # Read-write, so that it never reads as ended: a process is known to have ended by its status.
+    pipe = os.open(path, os.O_RDWR | os.O_NONBLOCK)
+    with contextlib.suppress(OSError):
+        fcntl.fcntl(pipe, _F_SETPIPE_SZ, 1 << 20)
+    return pipe
+
+
+def _memory_beneath(process: Process) -> int:
+    return processes.memory_of([process.pid, *processes.descendants(process.pid)])

@@ -1,0 +1,142 @@
+"""The events of a cell's journal: those that the host adds, and those that it keeps of the probe's."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Self, TypedDict
+
+from benchgrid.probe.protocol.events import (
+    Collected,
+    FatalCauses,
+    InstrumentUnavailable,
+    Preamble,
+    SuiteEnded,
+)
+from benchgrid.probe.protocol.execution import Execution
+from benchgrid.probe.protocol.facts import Facts
+from benchgrid.probe.protocol.messages import Json, Message, parser_for
+
+
+class Origin(TypedDict, total=False):
+    """What a cell ran. `lock`, `sources` and `settings` are digests."""
+
+    image: str | None
+    environment: str | None
+    lock: str | None
+    sources: str
+    settings: str
+    commit: str | None
+    dirty: bool | None
+
+
+class ExpectedFailure(TypedDict):
+    test: str
+    reason: str
+
+
+@dataclass
+class AttemptBegan(Message):
+    """Starts an attempt at a cell. A resumed run makes another."""
+
+    KIND = "begin"
+
+    fingerprint: str | None = None
+    """Identifies the cell's trials. A new fingerprint discards all earlier events."""
+    engine: str | None = None
+    origin: Origin = field(default_factory=lambda: Origin())
+    stand_ins: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    expect: list[ExpectedFailure] = field(default_factory=list)
+    rerun: Sequence[str] = ()
+    """The command that runs the cell again, up to pytest's arguments."""
+
+
+@dataclass
+class AttemptEnded(Message):
+    KIND = "end"
+
+    seconds: float = 0.0
+
+
+@dataclass
+class Observed(Message):
+    """What was found in the cell before its tests, and whether that bears out its claims."""
+
+    KIND = "observed"
+
+    facts: Facts
+    is_true: bool
+
+
+@dataclass
+class Imported(Message):
+    """The file from which the tests imported each of the project's modules."""
+
+    KIND = "imported"
+
+    files: dict[str, str]
+
+    def to_json(self) -> Json:
+        return {"event": self.KIND, "from": self.files}
+
+    @classmethod
+    def from_json(cls, fields: Json) -> Self:
+        return cls(fields["from"])
+
+
+@dataclass
+class ClaimBroken(Message):
+    """Says that the cell is not what it claims."""
+
+    KIND = "untrue"
+
+    reason: str
+
+
+@dataclass
+class CellError(Message):
+    """Says that something kept the cell from running, or from running to its end."""
+
+    KIND = "error"
+
+    reason: str
+
+
+@dataclass
+class CellUnavailable(Message):
+    """Says that this machine cannot run the cell."""
+
+    KIND = "unavailable"
+
+    reason: str
+
+
+@dataclass
+class TrialBegan(Message):
+    """Starts a trial of a suite. The executions that follow are that trial's."""
+
+    KIND = "suite"
+
+    name: str
+    """The suite's name."""
+    trial: Json | None = None
+    """What exactly was run. Results from before this field have None."""
+
+
+JournalEvent = (
+    AttemptBegan
+    | Observed
+    | TrialBegan
+    | Collected
+    | Execution
+    | Preamble
+    | FatalCauses
+    | InstrumentUnavailable
+    | Imported
+    | SuiteEnded
+    | ClaimBroken
+    | CellError
+    | CellUnavailable
+    | AttemptEnded
+)
+parse_journal_event: Callable[[Json], JournalEvent | None] = parser_for(JournalEvent)
+"""Gives None for a kind of event that a later release has added."""

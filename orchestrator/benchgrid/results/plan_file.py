@@ -1,0 +1,60 @@
+"""The stored form of a plan: a run with no results, and beside it `plan.json` with the jobs."""
+
+from pathlib import Path
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from benchgrid.errors import UsageError, suggest
+from benchgrid.files import write_atomically
+from benchgrid.results import journal, store
+from benchgrid.results.events import AttemptBegan, AttemptEnded, CellUnavailable
+
+_FILE = "plan.json"
+
+
+class PlannedJob(BaseModel):
+    name: str = Field(pattern=r"^\w[\w.+-]*$")
+    runner: str
+    cells: list[str]
+
+
+class Plan(BaseModel):
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
+    jobs: list[PlannedJob]
+    left_out: dict[str, str] = Field(validation_alias="unprovided", serialization_alias="unprovided")
+    """The cells that no job has, with the reason."""
+
+    @property
+    def cells_by_job(self) -> dict[str, list[str]]:
+        return {job.name: job.cells for job in self.jobs}
+
+    def cells_of(self, job: str) -> list[str]:
+        if job not in self.cells_by_job:
+            raise UsageError(f"--job: the plan has no job {job!r}. {suggest(job, self.cells_by_job)}")
+        return self.cells_by_job[job]
+
+
+def write_plan(folder: Path, plan: Plan, manifest: store.Manifest) -> None:
+    """Stores a plan. It is itself a run, so that a merge knows every cell even if no job reports."""
+    for name, reason in plan.left_out.items():
+        journal.append(
+            store.cell_folder(folder, name), AttemptBegan(), CellUnavailable(reason), AttemptEnded()
+        )
+    write_atomically(folder / _FILE, plan.model_dump_json(indent=1) + "\n")
+    store.write_manifest(folder, manifest)
+
+
+def is_plan(folder: Path) -> bool:
+    return (folder / _FILE).exists()
+
+
+def read_plan(folder: Path) -> Plan:
+    try:
+        return Plan.model_validate_json((folder / _FILE).read_bytes())
+    except OSError as error:
+        raise UsageError(
+            f"{folder} holds no plan. Name a folder that `plan --out` or `submit` wrote."
+        ) from error
+    except ValidationError as error:
+        raise UsageError(f"{folder / _FILE} is damaged. Copy it again, or make the plan again.") from error

@@ -1,0 +1,143 @@
+"""Sums up a cell's events: a result for each test, and the cell's status."""
+
+import sys
+from collections.abc import Iterable, Sequence
+
+from benchgrid.probe.protocol.events import Collected, InstrumentUnavailable, Preamble, SuiteEnded
+from benchgrid.probe.protocol.execution import Execution
+from benchgrid.results.events import (
+    AttemptBegan,
+    AttemptEnded,
+    CellError,
+    CellUnavailable,
+    ClaimBroken,
+    ExpectedFailure,
+    Imported,
+    JournalEvent,
+    Observed,
+    TrialBegan,
+)
+from benchgrid.results.model import FAILING, CellResult, Comparison, Outcome, Result, Status, TestKey
+from benchgrid.results.patterns import names_test
+from benchgrid.results.store import PlannedCell
+
+UNFINISHED = "the run ended before this cell did"
+
+
+def summarise(planned: PlannedCell, events: Iterable[JournalEvent]) -> CellResult:
+    summary, fingerprint = _CellSummary(planned), None
+    for event in events:
+        if isinstance(event, Execution):  # Asked first, since there may be millions.
+            summary.add_execution(event)
+            continue
+        if isinstance(event, AttemptBegan) and event.fingerprint != fingerprint:
+            summary, fingerprint = _CellSummary(planned), event.fingerprint
+        summary.add(event)
+    return summary.finish()
+
+
+class _CellSummary:
+    def __init__(self, planned: PlannedCell) -> None:
+        self._cell = CellResult(planned.name, planned.axes, planned.values, label=planned.name)
+        self._has_begun = self._has_ended = False
+        self._suite = ""
+        self._results: dict[str, Result] = {}
+        self._collected: dict[str, list[str]] = {}
+        self._stopped: dict[str, str] = {}
+        self._errors: list[str] = []
+        self._broken_claims: list[str] = []
+        """Those that a suite's own process broke. They stay with its results, which a resumed run keeps."""
+        self._instrument_notes: list[str] = []
+        self._unavailable: str | None = None
+        self._expected: Sequence[ExpectedFailure] = ()
+
+    def add(self, event: JournalEvent) -> None:
+        cell = self._cell
+        match event:
+            case AttemptBegan():
+                self._begin(event)
+            case Observed(facts, is_true):
+                cell.observed, cell.is_true = facts, is_true
+            case Imported(files):
+                cell.observed = {**cell.observed, "imported_from": files}
+            case InstrumentUnavailable(instrument, reason):
+                self._instrument_notes.append(f"the instrument `{instrument}` is unavailable: {reason}")
+            case ClaimBroken(reason):
+                cell.is_true = False
+                (self._broken_claims if self._suite else self._errors).append(reason)
+            case CellError(reason):
+                self._errors.append(reason)
+            case CellUnavailable(reason):
+                self._unavailable = reason
+            case TrialBegan(name):
+                self._suite, self._results = name, cell.results.setdefault(name, {})
+            case Collected(ids):
+                self._collected.setdefault(self._suite, []).extend(ids)
+            case Preamble(output):
+                cell.preambles.setdefault(self._suite, output)
+            case SuiteEnded(stopped=str(reason)):
+                self._stopped[self._suite] = reason
+            case AttemptEnded(seconds):
+                self._has_ended = True
+                cell.seconds += seconds
+
+    def add_execution(self, execution: Execution) -> None:
+        id, result = sys.intern(execution.id), Result.of(execution)
+        known = self._results.get(id)
+        self._results[id] = known + result if known else result
+        for found in execution.margins:
+            worst, margin = self._cell.comparisons.get(found["site"]), found["margin"]
+            if worst is None or margin is None or margin >= worst.severity:
+                self._cell.keep_worst(found["site"], Comparison.of(TestKey(self._suite, id), found))
+
+    def finish(self) -> CellResult:
+        cell = self._cell
+        for suite, ids in self._collected.items():
+            results = cell.results[suite]
+            reason = self._stopped.get(suite) or ("the suite ended early" if self._has_ended else UNFINISHED)
+            for id in [id for id in ids if id not in results]:
+                results[id] = Result(Outcome.NOT_RUN, runs=0, message=reason)
+        for expected in self._expected:
+            for test, result in cell.items():
+                if names_test(expected["test"], test.id):
+                    _apply_expectation(result, expected["reason"])
+        cell.notes = tuple(dict.fromkeys([*cell.notes, *self._instrument_notes]))
+        cell.is_true = cell.is_true and not self._broken_claims
+        cell.status, cell.reason = self._status()
+        return cell
+
+    def _begin(self, event: AttemptBegan) -> None:
+        cell = self._cell
+        self._has_begun, self._has_ended = True, False
+        self._suite, self._errors, self._stopped, self._unavailable = "", [], {}, None
+        self._expected = event.expect
+        cell.rerun, cell.notes = event.rerun, tuple(event.notes)
+        # An attempt that cannot start must not relabel the results of an earlier one.
+        if not any(cell.results.values()):
+            cell.engine, cell.origin, cell.stand_ins = event.engine, event.origin, tuple(event.stand_ins)
+
+    def _status(self) -> tuple[Status, str | None]:
+        cell = self._cell
+        errors = "\n".join(dict.fromkeys([*self._broken_claims, *self._errors]))
+        if not self._has_begun:
+            return Status.MISSING, errors or "planned, but never reported"
+        if self._unavailable is not None and not cell.counts:
+            return Status.UNAVAILABLE, self._unavailable
+        if self._errors or self._broken_claims or not self._has_ended:
+            return Status.ERROR, errors or UNFINISHED
+        if cell.failing:
+            return Status.FAILED, None
+        if cell.counts[Outcome.NOT_RUN]:
+            reason = next(iter(self._stopped.values()), self._unavailable or "see pytest.log")
+            return Status.ERROR, f"some tests were not run: {reason}"
+        return Status.PASSED, None if cell.counts else "no test was selected"
+
+
+def _apply_expectation(result: Result, reason: str) -> None:
+    """Turns a failure that the matrix expects into `xfailed`, and a pass into `xpassed`."""
+    if result.outcome in FAILING or result.outcome is Outcome.PASSED:
+        because = f": {reason}" if reason else ""
+        note = f"Expected to fail{because} (outcome: {result.outcome})."
+        result.outcome = Outcome.XFAILED if result.outcome in FAILING else Outcome.XPASSED
+        result.notes = (*result.notes, note)
+        result.message = result.message or note

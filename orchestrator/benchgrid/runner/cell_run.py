@@ -1,0 +1,196 @@
+"""Takes one cell from its image to its last execution, leaving out what an earlier attempt has done."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from benchgrid.engines.protocol import Build
+from benchgrid.errors import BenchgridError, CancelledError
+from benchgrid.execution.arguments import Arguments
+from benchgrid.execution.executor import Executor
+from benchgrid.execution.running_cell import RunningCell
+from benchgrid.execution.trial import Cache, Placement, Trial
+from benchgrid.files import digest
+from benchgrid.matrix.cell import Suite
+from benchgrid.probe.protocol.execution import Execution
+from benchgrid.results import journal
+from benchgrid.results.events import (
+    AttemptBegan,
+    AttemptEnded,
+    CellError,
+    ExpectedFailure,
+    JournalEvent,
+    Origin,
+)
+from benchgrid.results.store import RunRequest
+from benchgrid.runner import fingerprints
+from benchgrid.runner.listener import CellFinished, Listener, WriteFailed
+from benchgrid.runner.progress import CellProgress
+from benchgrid.runner.recorder import CellRecorder
+from benchgrid.runner.suite_run import SuiteRun
+from benchgrid.runner.tasks import Task
+
+
+@dataclass(frozen=True)
+class RunContext:
+    """What the cells of one run share."""
+
+    folder: Path
+    executor: Executor
+    request: RunRequest
+    arguments: Arguments
+    listener: Listener
+
+
+class CellRun:
+    """One attempt at one cell."""
+
+    def __init__(self, task: Task, context: RunContext) -> None:
+        self._task, self._cell = task, task.cell
+        self._context, self._executor, self._request = context, context.executor, context.request
+        self._recorder = CellRecorder(context.folder, task.cell.name, context.listener)
+        self._earlier: list[JournalEvent] = []
+        """The events of earlier attempts, since the cell's trials last changed."""
+        self._origin = fingerprints.origin_of(task.cell, task.image, None, self._executor.snapshot)
+        self._fingerprint = digest(self._origin)
+        self._has_begun = False
+        self.is_stored = True
+        """Whether all its events could be written."""
+
+    def run(self) -> None:
+        started = time.monotonic()
+        try:
+            with self._recorder.opened():
+                self._attempt()
+                if self._has_begun:
+                    self._recorder.record(AttemptEnded(round(time.monotonic() - started, 2)))
+        except CancelledError:
+            pass
+        except OSError as error:
+            self.is_stored = False
+            self._recorder.broadcast(
+                WriteFailed(f"cannot write to {self._recorder.folder}: {error.strerror}.")
+            )
+        finally:
+            self._recorder.broadcast(CellFinished())
+
+    def _attempt(self) -> None:
+        try:
+            self._earlier = journal.current_events(self._recorder.folder)
+            if self._task.failure:
+                self._fail(self._task.failure)
+            else:
+                self._execute(self._executor.place(self._cell, self._task.fit, self._task.image))
+        except CancelledError:
+            raise
+        except (BenchgridError, OSError) as error:
+            self._fail(CellError(str(error)))
+
+    def _execute(self, placement: Placement) -> None:
+        recorder = self._recorder
+        trials = {suite.name: self._first_trial(placement, suite) for suite in self._cell.suites}
+        self._take_up_earlier_work(placement, trials)
+        if recorder.progress.has_ended_well and not self._unfinished() and self._expects_the_same():
+            return
+        build = Build(recorder.folder / "build.log", self._executor.cancel, recorder.set_status)
+        with self._executor.open(placement, build, recorder.set_status) as cell:
+            self._begin()
+            if not self._check_claims(cell, trials):
+                return
+            for suite in self._unfinished():
+                self._run_suite(cell, suite, trials[suite.name])
+            timed = [
+                suite for suite in self._unfinished() if recorder.progress.suites[suite.name].has_benchmarks
+            ]
+            if not timed:
+                return
+            recorder.set_status("waiting to have the machine to itself")
+            with cell.alone_on_machine():
+                for suite in timed:
+                    self._run_suite(
+                        cell, suite, replace(trials[suite.name], defers_benchmarks=False, caches=())
+                    )
+
+    def _first_trial(self, placement: Placement, suite: Suite) -> Trial:
+        """Returns a suite's trial. With `--fresh` it is the first repeat's, and there is one for each."""
+        request = self._request
+        # With repeats, the compile cache would hide a failure at compile time.
+        keeps_compiled = self._cell.compile_cache and request.repeat == 1
+        return replace(
+            self._executor.trial(placement, suite, self._context.arguments),
+            repeat=1 if request.fresh else request.repeat,
+            shuffle=request.shuffle,
+            defers_benchmarks=True,
+            caches=(Cache.BYTECODE, Cache.COMPILED) if keeps_compiled else (Cache.BYTECODE,),
+        )
+
+    def _take_up_earlier_work(self, placement: Placement, trials: Mapping[str, Trial]) -> None:
+        """Goes on from the earlier attempts' executions, if those are of the same trials."""
+        environment, snapshot = placement.environment.name, self._executor.snapshot
+        self._origin = fingerprints.origin_of(self._cell, placement.image, environment, snapshot)
+        self._fingerprint = fingerprints.fingerprint(trials.values(), self._request)
+        released = fingerprints.fingerprint_of_first_release(placement, self._origin, self._request)
+        earlier = self._earlier_attempt()
+        if earlier and earlier.fingerprint in (self._fingerprint, released):
+            self._fingerprint = earlier.fingerprint or self._fingerprint
+            self._recorder.progress = CellProgress(self._earlier)
+        elif any(isinstance(event, Execution) for event in self._earlier):
+            self._recorder.set_status("starting over: its image, sources or arguments have changed")
+
+    def _fail(self, event: JournalEvent) -> None:
+        if not self._has_begun:
+            earlier = self._earlier_attempt()
+            # A cell that cannot start now takes nothing from the results that it has for these sources.
+            if earlier and earlier.fingerprint and _same_sources(earlier.origin, self._origin):
+                self._fingerprint = earlier.fingerprint
+            self._begin()
+        self._recorder.record(event)
+
+    def _begin(self) -> None:
+        self._has_begun = True
+        self._recorder.record(
+            AttemptBegan(
+                self._fingerprint,
+                self._executor.engine.name,
+                self._origin,
+                stand_ins=list(self._task.fit.stand_ins),
+                notes=list(self._task.notes),
+                expect=self._expected_failures(),
+                rerun=list(self._task.rerun),
+            )
+        )
+
+    def _check_claims(self, cell: RunningCell, trials: Mapping[str, Trial]) -> bool:
+        """Checks the cell under each set of variables that its suites use, and returns whether to run them."""
+        self._recorder.set_status("checking its claims")
+        for trial in {digest(trial.variables): trial for trial in trials.values()}.values():
+            check = cell.check(trial)
+            for event in check.events:
+                self._recorder.record(event)
+            if not check.is_confirmed:
+                return not check.reason
+        return True
+
+    def _run_suite(self, cell: RunningCell, suite: Suite, trial: Trial) -> None:
+        SuiteRun(suite, cell, self._recorder, self._request, self._context.arguments).run(trial)
+
+    def _unfinished(self) -> list[Suite]:
+        progress = self._recorder.progress.suites
+        return [
+            suite for suite in self._cell.suites if not progress[suite.name].is_complete(self._request.repeat)
+        ]
+
+    def _earlier_attempt(self) -> AttemptBegan | None:
+        return next((event for event in reversed(self._earlier) if isinstance(event, AttemptBegan)), None)
+
+    def _expects_the_same(self) -> bool:
+        earlier = self._earlier_attempt()
+        return earlier is not None and earlier.expect == self._expected_failures()
+
+    def _expected_failures(self) -> list[ExpectedFailure]:
+        return [ExpectedFailure(test=each.test, reason=each.reason) for each in self._cell.expectations]
+
+
+def _same_sources(one: Origin, other: Origin) -> bool:
+    return one.get("sources") == other.get("sources")

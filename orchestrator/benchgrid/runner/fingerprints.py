@@ -1,0 +1,42 @@
+"""Says what a cell ran, so that a resumed run and a merge can tell whether two attempts ran the same."""
+
+from collections.abc import Iterable
+
+from benchgrid.execution.sources import Snapshot
+from benchgrid.execution.trial import Placement, Trial
+from benchgrid.files import digest
+from benchgrid.images.lock import Image
+from benchgrid.matrix.cell import Cell
+from benchgrid.results.events import Origin
+from benchgrid.results.store import RunRequest
+
+_SUITE_FIELDS_IN_FIRST_RELEASE = ("name", "paths", "pyargs", "args", "data", "artifacts", "env", "timeout")
+
+
+def fingerprint(trials: Iterable[Trial], request: RunRequest) -> str:
+    """Identifies a cell's work by the first trial of each suite, from which the others follow.
+
+    The values of `pass_env` are left out. A token or a node's name is expected to change between attempts.
+    """
+    return digest([[trial.without_private_variables().digest for trial in trials], request.repeat])
+
+
+def fingerprint_of_first_release(placement: Placement, origin: Origin, request: RunRequest) -> str:
+    """Returns the fingerprint that the first release stored for the same work, so that its runs resume."""
+    cell = placement.cell
+    suites = [{name: vars(suite)[name] for name in _SUITE_FIELDS_IN_FIRST_RELEASE} for suite in cell.suites]
+    asked = [suites, cell.memory, request.pytest_args, request.repeat, request.fresh, request.shuffle]
+    ran = [origin["environment"], origin["lock"], origin["sources"], origin["settings"]]
+    return digest([ran, asked, placement.fit.stand_ins, placement.cpu_model])
+
+
+def origin_of(cell: Cell, image: Image | None, environment: str | None, snapshot: Snapshot) -> Origin:
+    return Origin(
+        image=image.name if image else None,
+        environment=environment,
+        lock=image.lock.digest if image else environment,
+        sources=snapshot.digest,
+        settings=digest([cell.values, cell.changes.env, [suite.env for suite in cell.suites], cell.network]),
+        commit=snapshot.commit,
+        dirty=snapshot.is_dirty,
+    )

@@ -1,0 +1,75 @@
+"""Checks and updates the locks of a matrix's images, for `lock` and ahead of a run."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from benchgrid.engines.choose import pin_base
+from benchgrid.hardware.host import this_machine
+from benchgrid.images.locker import Locker, Locks
+from benchgrid.images.targets import ImageTargets, Target, image_targets
+from benchgrid.matrix.cell import Matrix
+from benchgrid.matrix.select import select
+
+
+class LockCheck(NamedTuple):
+    images: int
+    """How many were checked."""
+    stale: Mapping[str, str]
+    """The reason for each image that is not up to date."""
+
+
+@dataclass(frozen=True)
+class LockUpdate:
+    locks: Locks
+    removed: Sequence[str]
+    """The images that no cell uses any more."""
+    differences: Sequence[str]
+    """A line for each package that differs between images that are one axis apart."""
+
+    @property
+    def unpinned_bases(self) -> set[str]:
+        bases = {
+            image.lock.file.base for name, image in self.locks.images.items() if name in self.locks.written
+        }
+        return {base for base in bases if "@" not in base}
+
+
+def check_locks(matrix: Matrix, selectors: Sequence[str]) -> LockCheck:
+    locker, targets = _selected(matrix, selectors)
+    orphans = [] if selectors else locker.orphans()
+    return LockCheck(len(targets), locker.stale(targets) | dict.fromkeys(orphans, "no cell uses it"))
+
+
+def update_locks(
+    matrix: Matrix, selectors: Sequence[str], notify: Callable[[str], None], *, upgrade: bool
+) -> LockUpdate:
+    locker, targets = _selected(matrix, selectors)
+    locks = locker.update(targets, pin_base, _announcer(notify), upgrade=upgrade)
+    # An old folder may hold the only record of the versions that an unsolved image had.
+    removed = [] if selectors or locks.errors else locker.prune()
+    return LockUpdate(locks, removed, locker.differences(targets))
+
+
+def lock_images(
+    matrix: Matrix,
+    images: ImageTargets,
+    wanted: Sequence[Target],
+    notify: Callable[[str], None],
+    *,
+    locked: bool,
+) -> Locks:
+    """Returns the locks of some images. Unless `locked`, it first solves those that are missing or stale."""
+    names = {target.name for target in wanted}
+    targets = [target for target in images.targets if target.name in names]
+    locker = Locker(matrix, images)
+    return locker.current(targets) if locked else locker.update(targets, pin_base, _announcer(notify))
+
+
+def _selected(matrix: Matrix, selectors: Sequence[str]) -> tuple[Locker, list[Target]]:
+    images = image_targets(matrix, this_machine().platform)
+    return Locker(matrix, images), images.of(select(matrix.cells, selectors))
+
+
+def _announcer(notify: Callable[[str], None]) -> Callable[[str, str], None]:
+    return lambda name, reason: notify(f"Locking {name} ({reason}).")

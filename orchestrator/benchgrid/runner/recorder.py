@@ -1,0 +1,43 @@
+"""Sends all that happens in a cell to its journal, its progress, and whoever is watching."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchgrid.results import store
+from benchgrid.results.events import JournalEvent
+from benchgrid.results.journal import Journal
+from benchgrid.runner.listener import CellEvent, Listener, StatusChanged
+from benchgrid.runner.progress import CellProgress
+
+_LOG_BYTES = 16 * 2**20
+
+
+class CellRecorder:
+    def __init__(self, run: Path, cell: str, listener: Listener) -> None:
+        self.folder = store.cell_folder(run, cell)
+        self.progress = CellProgress()
+        self._cell, self._listener = cell, listener
+
+    @contextlib.contextmanager
+    def opened(self) -> Iterator[None]:
+        with contextlib.closing(Journal(self.folder)) as self._journal:
+            yield
+
+    def record(self, event: JournalEvent) -> None:
+        self._journal.write(event)
+        self.progress.add(event)
+        self.broadcast(event)
+
+    def broadcast(self, event: CellEvent) -> None:
+        """Passes an event to the listener, without storing it."""
+        self._listener(self._cell, event)
+
+    def set_status(self, text: str) -> None:
+        self.broadcast(StatusChanged(text))
+
+    def log_console(self, text: str) -> None:
+        """Appends what pytest wrote to its terminal to `pytest.log`."""
+        with (self.folder / "pytest.log").open("a", errors="backslashreplace") as log:
+            if log.tell() < _LOG_BYTES:
+                log.write(text)

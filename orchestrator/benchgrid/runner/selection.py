@@ -1,0 +1,45 @@
+"""Picks the cells and the suites that a request asks for."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from benchgrid.errors import UsageError, suggest
+from benchgrid.execution.arguments import Arguments
+from benchgrid.execution.source_roots import SourceRoots
+from benchgrid.matrix.cell import Cell, Matrix
+from benchgrid.matrix.pairwise import pairwise
+from benchgrid.matrix.select import select
+from benchgrid.results.store import RunRequest
+
+
+@dataclass(frozen=True)
+class Selection:
+    cells: Sequence[Cell]
+    """Each has only its selected suites. Its packages stay as they are, so that it keeps its image."""
+    arguments: Arguments
+
+
+def select_work(matrix: Matrix, request: RunRequest) -> Selection:
+    """Returns what a request selects. Raises UsageError if it names what the matrix does not have."""
+    suites = {suite.name: suite for cell in matrix.cells for suite in cell.suites}
+    for name in request.suites:
+        if name not in suites:
+            raise UsageError(f"--suite: no cell has a suite {name!r}. {suggest(name, suites)}")
+    chosen = [suites[name] for name in request.suites or suites]
+
+    root = SourceRoots.of(matrix).root
+    cwd = matrix.folder.relative_to(root).as_posix()
+    arguments = Arguments.parse(request.pytest_args, matrix.folder, root)
+    for test in arguments.tests:
+        if not any(Arguments(tests=(test,)).targets(suite, cwd) for suite in chosen):
+            raise UsageError(f"{test!r} is in no selected suite. Give its path from {root}.")
+    wanted = {suite.name for suite in chosen if arguments.targets(suite, cwd)}
+
+    cells = select(matrix.cells, request.selectors)
+    if request.pairwise:
+        cells = pairwise(cells)
+    return Selection([_with_suites(cell, wanted) for cell in cells], arguments)
+
+
+def _with_suites(cell: Cell, wanted: set[str]) -> Cell:
+    return replace(cell, suites=tuple(suite for suite in cell.suites if suite.name in wanted))

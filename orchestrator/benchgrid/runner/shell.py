@@ -1,0 +1,38 @@
+"""Opens a shell, or runs a command, in a cell."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+
+from benchgrid import settings
+from benchgrid.engines.choose import EngineChoice
+from benchgrid.engines.protocol import Build
+from benchgrid.errors import BenchgridError
+from benchgrid.execution.executor import Executor
+from benchgrid.execution.sources import Snapshot
+from benchgrid.matrix.cell import Matrix, Suite
+from benchgrid.matrix.select import select
+from benchgrid.runner.tasks import RunPolicy, Task, best_single, make_tasks
+
+
+def run_in_cell(
+    matrix: Matrix,
+    selectors: Sequence[str],
+    choice: EngineChoice,
+    command: Sequence[str],
+    notify: Callable[[str], None],
+    on_ready: Callable[[Task], None],
+) -> int:
+    """Runs a command on the user's terminal in the cell that `single` would pick, and returns its status."""
+    policy, cells = RunPolicy(single=True), select(matrix.cells, selectors)
+    engine = choice.open(cells[0].base, notify)
+    (task,) = make_tasks(matrix, [best_single(cells, engine, policy)], engine, policy, notify)
+    if task.failure:
+        raise BenchgridError(f"{task.cell.name} cannot run here: {task.failure.reason}")
+    with contextlib.closing(Snapshot(matrix)) as snapshot:
+        executor = Executor(engine, snapshot)
+        placement = executor.place(task.cell, task.fit, task.image)
+        with executor.open(
+            placement, Build(settings.cache("logs") / "shell.log", executor.cancel, notify)
+        ) as cell:
+            on_ready(task)
+            return cell.connection.interact(executor.trial(placement, Suite("shell")), command)

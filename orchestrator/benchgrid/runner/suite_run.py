@@ -1,0 +1,82 @@
+"""Runs what is left of one suite in a cell, and records each event as it arrives."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from benchgrid.execution.arguments import Arguments
+from benchgrid.execution.connection import Checkpoint
+from benchgrid.execution.running_cell import RunningCell
+from benchgrid.execution.trial import Trial
+from benchgrid.matrix.cell import Suite
+from benchgrid.probe.protocol.events import Collected, ConsoleText, LiveText, SuiteEnded
+from benchgrid.probe.protocol.execution import Execution
+from benchgrid.results.events import CellError, TrialBegan
+from benchgrid.results.store import RunRequest
+from benchgrid.runner.recorder import CellRecorder
+
+_NO_TESTS = "pytest collected no tests. Check its path, and that its files are named test_*.py."
+
+
+class SuiteRun:
+    def __init__(
+        self,
+        suite: Suite,
+        cell: RunningCell,
+        recorder: CellRecorder,
+        request: RunRequest,
+        arguments: Arguments,
+    ) -> None:
+        self._suite, self._cell, self._recorder = suite, cell, recorder
+        self._request, self._arguments = request, arguments
+        self._progress = recorder.progress.suites[suite.name]
+
+    def run(self, first_trial: Trial) -> None:
+        self._recorder.set_status(f"running {self._suite.name}")
+        for trial, checkpoint in self._trials_left(first_trial):
+            ending = self._run_trial(trial, checkpoint)
+            if ending.error or ending.stopped or not self._progress.collected:
+                break
+        for path in self._suite.artifacts:
+            self._cell.connection.fetch(
+                path, (self._recorder.folder / "artifacts" / self._suite.name / path).parent
+            )
+
+    def _trials_left(self, first: Trial) -> Iterator[tuple[Trial, Checkpoint]]:
+        """Yields the one trial, or with `--fresh` a trial for each repeat, each with the next seed."""
+        request, progress = self._request, self._progress
+        if not request.fresh:
+            yield first, progress.checkpoint()
+            return
+        for earlier in range(request.repeat):
+            is_last = earlier + 1 == request.repeat  # Always started, so that the suite gets its end.
+            if is_last or not (progress.collected and progress.has_run(earlier + 1)):
+                shuffle = None if first.shuffle is None else first.shuffle + earlier
+                yield replace(first, shuffle=shuffle), progress.checkpoint_of_repeat(earlier)
+
+    def _run_trial(self, trial: Trial, checkpoint: Checkpoint) -> SuiteEnded:
+        recorder = self._recorder
+        recorder.record(TrialBegan(self._suite.name, trial.describe()))
+        earlier_processes, deselected, ending = recorder.progress.processes, 0, SuiteEnded()
+        for event in self._cell.run(trial, checkpoint, live=self._request.single):
+            match event:
+                case Execution():
+                    event.process += earlier_processes
+                    recorder.record(event)
+                case LiveText():
+                    recorder.broadcast(event)
+                case ConsoleText(text):
+                    recorder.log_console(text)
+                case Collected():
+                    deselected += event.deselected
+                    recorder.record(event)
+                case SuiteEnded():
+                    ending = event
+                case _:
+                    recorder.record(event)
+        has_found_tests = self._progress.collected or self._progress.done or deselected
+        if not (ending.error or has_found_tests or self._arguments.ignores_files):
+            ending.error = _NO_TESTS
+        if ending.error:
+            recorder.record(CellError(f"suite {self._suite.name}: {ending.error}"))
+        recorder.record(ending)
+        return ending
