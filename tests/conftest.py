@@ -4,6 +4,7 @@ import shutil
 import hypothesis
 import pytest
 from support import daemons
+from support.fakes import FakeProject
 from support.guards import (
     compiler,
     docker,
@@ -79,6 +80,12 @@ def private_daemon(docker, machine_env):
     require_programs("dockerd", "ip", "runc")
     with daemons.private(docker, machine_env["BENCHGRID_BASE"]) as private:
         yield private
+
+
+@pytest.fixture
+def fake(tmp_path, monkeypatch):
+    """A project that runs on the fake executor."""
+    return FakeProject(tmp_path / "project", monkeypatch)
 
 
 @pytest.fixture

@@ -1,0 +1,227 @@
+"""An executor whose cells are simulated in this process, for quick tests of what is built on it.
+
+A test of the fake suite is a function of a `FakeProcess`. Only the sandbox and the probe are faked: trials,
+requests, claims, journals and reports are the real ones.
+"""
+
+import contextlib
+import random
+import textwrap
+from collections import Counter
+from dataclasses import dataclass, field
+from types import SimpleNamespace
+
+from benchgrid.engines import choose
+from benchgrid.engines.choose import EngineChoice
+from benchgrid.engines.protocol import Environment
+from benchgrid.execution import caches
+from benchgrid.execution.connection import Connection
+from benchgrid.execution.executor import Executor
+from benchgrid.hardware.host import Host
+from benchgrid.investigate.why import FailureQuery, Observer, open_investigation, why
+from benchgrid.matrix.load import load
+from benchgrid.probe.drivers import selection
+from benchgrid.probe.protocol.events import Collected, Observation, SuiteEnded
+from benchgrid.probe.protocol.execution import Execution, Outcome
+from benchgrid.probe.protocol.ids import file_of
+from benchgrid.probe.protocol.requests import ObserveRequest
+from benchgrid.results import store
+from benchgrid.results.store import RunRequest
+from benchgrid.runner.request import RunOptions
+from benchgrid.runner.run import run_matrix
+
+FILE = "tests/test_it.py"
+
+
+class Crash(BaseException):
+    """Ends a fake process."""
+
+
+class Interrupt(BaseException):
+    """Stops a run, as Ctrl-C does."""
+
+
+@dataclass
+class FakeProcess:
+    env: dict
+    args: list
+    files: Counter
+    """What tests have left in the sandbox."""
+    random: random.Random
+    imported: set
+    state: Counter = field(default_factory=Counter)
+    """What tests have left in this process."""
+
+    def __post_init__(self):
+        self.hash_seed = int(self.env.get("PYTHONHASHSEED") or self.random.randrange(1000, 2**32))
+
+
+class FakeEngine:
+    name, needs_locks, python = "fake", False, None
+
+    def __init__(self):
+        self.hardware = Host("amd", "a fake CPU", "avx2", 4, 2**34)
+        self.inherited = {}
+        self.build_error = None
+
+    def host(self):
+        return self.hardware
+
+    def unavailable_reason(self, cell):
+        return None
+
+    def caveats(self, cell):
+        return []
+
+    def inherited_variables(self):
+        return self.inherited
+
+    def environment(self, image, cancel):
+        return Environment("fake", "python", "linux-64")
+
+    def prepare(self, image, build):
+        if self.build_error:
+            raise self.build_error
+        return contextlib.nullcontext()
+
+
+class FakeConnection(Connection):
+    def __init__(self, project, placement, executor):
+        sandbox = SimpleNamespace(root="/sandbox", env={"PATH": "/bin", **project.engine.inherited})
+        super().__init__(placement, sandbox, executor.snapshot, executor.cancel)
+        self._fake, self._files = project, Counter()
+
+    def _ask(self, request):
+        self._cancel.check()
+        if isinstance(request, ObserveRequest):
+            facts = {"python": "3.12.0", "cpu": "amd", "cpu_model": self._fake.engine.hardware.model}
+            facts |= {"packages": {}, "device": "cpu", **self._fake.facts}
+            yield Observation(facts, dict(self._fake.unavailable_instruments))
+        else:
+            yield from self._run_tests(request)
+
+    def _run_tests(self, request):
+        fake = self._fake
+        fake.requests.append(request)
+        tests = {
+            id: test for id, test in fake.tests.items() if file_of(id) in (request.files or [file_of(id)])
+        }
+        chosen = selection.choose(tests, request)
+        deferred = [id for id in chosen if "benchmark" in id and not request.benchmarks]
+        yield Collected(chosen, deferred)
+        process, number, position = None, 0, 0
+        for id in selection.still_to_run([id for id in chosen if id not in deferred], request):
+            if not process:
+                imported = set(map(file_of, tests))
+                process = FakeProcess(request.launch.env, request.args, self._files, fake.random, imported)
+                number, position = number + 1, 0
+            position += 1
+            execution = Execution(id, Outcome.PASSED, 0.1, number, position)
+            try:
+                tests[id](process)
+            except Interrupt:
+                self._cancel.request()
+            except Crash:
+                execution.outcome, execution.message, process = Outcome.CRASHED, "Killed by SIGABRT.", None
+            except Exception as error:
+                execution.outcome, execution.message = Outcome.FAILED, f"{type(error).__name__}: {error}"
+            self._cancel.check()
+            fake.executed.append((self._cell.name, id))
+            yield execution
+        yield SuiteEnded()
+
+
+class FakeProject:
+    """A matrix whose commands run on the fake executor."""
+
+    def __init__(self, folder, monkeypatch):
+        self.folder, self.results = folder, folder / "results"
+        self.engine, self.random = FakeEngine(), random.Random(0)
+        self.tests, self.facts, self.unavailable_instruments = {}, {}, {}
+        self.requests, self.executed, self.events = [], [], []
+        (folder / FILE).parent.mkdir(parents=True)
+        (folder / FILE).touch()
+        self.matrix()
+        monkeypatch.setenv("BENCHGRID_CACHE", str(folder.parent / "cache"))
+        monkeypatch.setattr(choose, "engine_name", lambda *_: "fake")
+        monkeypatch.setattr(choose, "choose", lambda *_: self.engine)
+        monkeypatch.setattr(caches, "lent", lambda kind, *_: contextlib.nullcontext(f"/sandbox/{kind}"))
+        monkeypatch.setattr(
+            Executor, "_connect", lambda executor, placement, gpu: self._connect(executor, placement)
+        )
+
+    def matrix(self, text="", suites="{unit: tests}"):
+        (self.folder / "matrix.yaml").write_text(f"{textwrap.dedent(text)}\nsuites: {suites}\n")
+
+    def test(self, function, name=None, file=FILE):
+        """Adds a test. It can be used as a decorator."""
+        self.tests[f"{file}::{name or function.__name__}"] = function
+
+    def fillers(self, count, prefix="test_filler"):
+        for number in range(count):
+            self.test(lambda process: None, f"{prefix}[{number}]")
+
+    def run(self, *, out=None, resume=False, jobs=None, plan=None, job=None, **request):
+        options = RunOptions(
+            self.results, RunRequest(**request), out=out, resume=resume, jobs=jobs, plan=plan, job=job
+        )
+        return run_matrix(self.load(), options, self, single_command)
+
+    def why(self, test, seconds=60):
+        """Returns the answer as its JSON."""
+        answer, command = why(self._query(test), seconds, SILENT, single_command)
+        return answer.to_json(command)
+
+    def investigation(self, test):
+        return open_investigation(self._query(test), SILENT)
+
+    def load(self):
+        return load(self.folder / "matrix.yaml")
+
+    def notify(self, text):
+        pass
+
+    def watch(self, tasks, request):
+        return contextlib.nullcontext(lambda cell, event: self.events.append(event))
+
+    def _query(self, test):
+        return FailureQuery(self.load(), store.newest_first(self.results), test, [], EngineChoice())
+
+    @contextlib.contextmanager
+    def _connect(self, executor, placement):
+        yield FakeConnection(self, placement, executor)
+
+
+def fails_if(condition):
+    """Returns a test that fails where a condition on its process holds."""
+
+    def test(process):
+        if condition(process):
+            raise AssertionError("planted")
+
+    return test
+
+
+def leaves(name, where="state"):
+    """Returns a test that leaves something in the process's `state`, or in the sandbox's `files`."""
+    return lambda process: vars(process)[where].update([name])
+
+
+def counts_runs(where="state"):
+    """Returns a function that counts a run in the process or the sandbox, and gives the count."""
+    return lambda process: vars(process)[where].update(["runs"]) or vars(process)[where]["runs"]
+
+
+def single_command(cell):
+    return ["benchgrid", "single", cell]
+
+
+def results_of(finished, cell=0):
+    """Returns the results of a run's cell, by the last part of their ids."""
+    return {
+        test.id.partition("::")[2]: result
+        for test, result in finished.report.analysis.grid.cells[cell].items()
+    }
+
+
+SILENT = Observer(lambda _: None, lambda _: None, lambda _: None)
