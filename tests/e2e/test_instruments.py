@@ -1,0 +1,51 @@
+"""An instrument that does not work in a cell says so, and the tests run all the same."""
+
+from pathlib import Path
+
+from benchgrid.probe import instruments
+
+
+def test_every_file_of_an_instrument_is_listed():
+    files = {path.stem for path in Path(instruments.__file__).parent.glob("*.py")}
+    assert sorted(instruments.INSTRUMENTS) == sorted(files - {"__init__", "base", "installed"})
+
+
+def test_an_instrument_whose_private_api_has_gone_is_a_note_on_the_cell(project):
+    project.matrix("env: {PYTHONPATH: future}")
+    # A NumPy whose `allclose` no longer looks `isclose` up where it did.
+    project.write("future/numpy/__init__.py", "def allclose(a, b): return a == b")
+    # A Python whose `poll` no longer hands the status to a private method.
+    project.write(
+        "future/sitecustomize.py",
+        """
+        import subprocess, sys
+        if "benchgrid_probe.observe" in sys.orig_argv:
+            sys.modules["numpy"] = None
+            subprocess.Popen.poll = lambda self: 3
+    """,
+    )
+    project.tests("""
+        def test_compare():
+            import numpy
+            assert numpy.allclose(1, 1)
+            assert 1.05 == pytest.approx(1, abs=0.1)
+    """)
+    report = project.run(exit=0)
+    assert [note for note in report.cell["notes"] if "instrument" in note] == [
+        "the instrument `child_faults` is unavailable: this Python's subprocess module does not show how a child ended",
+        "the instrument `margins` is unavailable: it cannot see the calls of numpy.allclose in this version",
+    ]
+    assert round(report.result("test_compare")["margin"], 2) == 0.5
+
+
+def test_an_instrument_that_raises_is_switched_off_and_breaks_nothing(project):
+    project.tests("""
+        from benchgrid_probe.instruments.margins import Margins
+        Margins.after_test = None
+        def test_one(): pass
+        def test_two(): pass
+    """)
+    report = project.run(exit=0)
+    assert report.outcomes() == {"test_one": "passed", "test_two": "passed"}
+    assert "the instrument `margins` is unavailable: TypeError" in report.text
+    assert project.events(report.folder).count("instrument-unavailable") == 1
