@@ -11,6 +11,9 @@ import benchgrid.nox
 
 benchgrid.nox.add_sessions()
 
+# The tests of one file stay together, since some share a daemon.
+IN_PARALLEL = ("-n", "2", "--dist", "loadfile")
+
 
 def install(session: nox.Session, group: str) -> None:
     session.install("-e", ".", *nox.project.dependency_groups(nox.project.load_toml("pyproject.toml"), group))
@@ -30,12 +33,19 @@ def lint(session: nox.Session) -> None:
 def tests(session: nox.Session) -> None:
     """Run benchgrid's own tests: one real example of each mechanism."""
     install(session, "test")
-    session.run("pytest", "-m", "not slow", "-n", "2", "--dist", "loadfile", *session.posargs)
+    session.run("pytest", "-m", "not slow", *IN_PARALLEL, *session.posargs)
+
+
+@nox.session(reuse_venv=True, default=False)
+def quick(session: nox.Session) -> None:
+    """Run the tests that need no environment."""
+    install(session, "test")
+    session.run("pytest", "--ignore=tests/e2e", "--ignore=tests/slow", *IN_PARALLEL, *session.posargs)
 
 
 @nox.session(reuse_venv=True, default=False)
 def slow(session: nox.Session) -> None:
-    """Run the tests that build every framework, CUDA images included."""
+    """Run the other real examples, and those that build every framework, CUDA images included."""
     install(session, "test")
     session.run("pytest", "-m", "slow", *session.posargs)
 

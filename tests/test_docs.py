@@ -7,7 +7,7 @@ import pytest
 import typer
 from support.project import REPOSITORY
 
-from benchgrid.cli.app import COMMANDS, app
+from benchgrid.cli.app import COMMANDS, app, invoke
 from benchgrid.matrix.load import load
 
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
@@ -68,6 +68,12 @@ def test_the_reference_has_every_command_and_every_option_of_run():
     options = [parameter.opts[0] for parameter in typer.main.get_command(app).commands["run"].params]
     assert [name for name in COMMANDS if f"| `{name}" not in reference] == []
     assert [option for option in options if option not in reference] == ["--file"]
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_each_command_has_help_with_an_example(command, capsys):
+    assert invoke([command, "--help"]) == 0
+    assert f"Example: benchgrid {command}" in " ".join(capsys.readouterr().out.split())
 
 
 def test_ci_runs_the_readmes_test_command():

@@ -1,11 +1,8 @@
-"""`init`, `project`, `artifacts` and `--help`, as a library's maintainer meets them."""
+"""`init`, `project` and `artifacts`, as a library's maintainer meets them."""
 
 import shutil
 
-import pytest
 from support.git import commit_all, git
-
-from benchgrid.cli.app import COMMANDS
 
 PYPROJECT = """
     [build-system]
@@ -139,8 +136,3 @@ def test_the_compile_cache_is_filled_once_and_is_off_for_repeats(project):
         for options in ([], [], ["--repeat", "2"])
     ]
     assert outputs[1:] == ["hit\n", "miss\n"]
-
-
-@pytest.mark.parametrize("command", COMMANDS)
-def test_each_command_has_help_with_an_example(project, command):
-    assert f"Example: benchgrid {command}" in project.benchgrid(command, "--help", exit=0).text

@@ -7,6 +7,7 @@ import sys
 import pytest
 from support.gpus import A100, MIG, stand_in_nvidia_smi
 from support.guards import require_cell
+from support.marks import slow_in_docker
 from support.project import COMMAND
 
 from benchgrid.hardware.host import this_machine
@@ -17,6 +18,7 @@ x86 = pytest.mark.skipif(HOST.isa not in ("avx2", "avx512"), reason="needs an x8
 
 
 @x86
+@slow_in_docker
 def test_numerics_are_explained_by_the_blas_and_the_vendor(project, engine):
     require_cell(cpu=OTHER)
     project.copy_suite("numerics")
@@ -32,7 +34,7 @@ def test_numerics_are_explained_by_the_blas_and_the_vendor(project, engine):
     }
     for name, cell in report.cells.items():
         assert f"{cell['observed']['blas']}-{cell['observed']['cpu']}" == name
-        assert cell["stand_ins"] == ["emulated"] * name.endswith(OTHER)
+        assert cell["stand_ins"] == (["emulated"] if name.endswith(OTHER) else [])
     assert report.test("test_explained_by_mkl")["explained_by"] == [{"blas": ["mkl"]}]
     assert report.test("test_explained_by_mkl_and_amd")["explained_by"] == [{"blas": ["mkl"], "cpu": ["amd"]}]
     assert [report.result("test_explained_by_mkl_and_amd", cell)["margin"] for cell in report.cells] == [
@@ -69,6 +71,7 @@ def test_emulation_reaches_children_and_survives_crashes(project, engine):
 
 
 @x86
+@slow_in_docker
 def test_arm_runs_under_emulation(project, engine):
     require_cell(cpu="arm64")
     project.matrix("cpu: arm64\npython: 3.13\nblas: openblas")

@@ -33,7 +33,7 @@ def environment_with(folder, requirement):
     return folder / "bin"
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.slow)])
 def test_an_installed_copy_runs_a_matrix_elsewhere(clone, project, tmp_path, source):
     requirement = f"git+{clone.as_uri()}"
     if source == "wheel":
@@ -58,15 +58,26 @@ def test_an_installed_copy_runs_a_matrix_elsewhere(clone, project, tmp_path, sou
     assert len(list(project.folder.glob("results/*/report.html"))) == 2
 
 
-@pytest.mark.skipif(this_machine().cpu not in ("amd", "intel"), reason="the cell is for x86-64")
-def test_a_fresh_clone_needs_only_nox_to_run_a_shipped_jax_cell(clone, docker, machine_env, tmp_path):
-    nox = environment_with(tmp_path / "venv", "nox") / "nox"
+@pytest.fixture(scope="module")
+def session(clone, machine_env, tmp_path_factory):
+    """Runs a session in the clone, with nothing installed but nox."""
+    nox = environment_with(tmp_path_factory.mktemp("venv"), "nox") / "nox"
 
-    def session(*words):
+    def run(*words):
         return subprocess.run([nox, "-s", *words], cwd=clone, env=machine_env, capture_output=True, text=True)
 
+    return run
+
+
+def test_a_fresh_clone_needs_only_nox(clone, session):
     assert len(json.loads(session("list", "--", "--json").stdout)["cells"]) == 33
     assert session("list", "--", "no-such-cell").returncode == 2
+    assert not git(clone, "status", "--porcelain")
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(this_machine().cpu not in ("amd", "intel"), reason="the cell is for x86-64")
+def test_a_fresh_clone_runs_a_shipped_jax_cell(clone, session, docker, machine_env):
     done = session("single", "--", "jax-cpu", "openblas", "--locked", "--", "-k", "not nothing")
     assert done.returncode == 0, done.stdout + done.stderr
     assert "test_attention.py::" in done.stdout

@@ -53,6 +53,7 @@ def test_a_signal_keeps_what_finished_and_leaves_nothing(project, engine, number
     assert resumed.result("test_before") == stopped.result("test_before")
 
 
+@pytest.mark.slow
 def test_twenty_kills_at_random_moments_give_the_undisturbed_grid(project, engine):
     project.matrix("axes: {mode: {a: {}, b: {env: {BROKEN: 1}}}}")
     project.tests("os.abort()", "test_import.py")

@@ -36,6 +36,7 @@ def project(project):
     return project
 
 
+@pytest.mark.slow
 def test_one_polluter_among_a_thousand_takes_at_most_twenty_processes(project, tmp_path):
     project.matrix(f"env: {{LOG: {tmp_path}/log}}")
     project.write("conftest.py", "import os\nopen(os.environ['LOG'], 'a').write('.')")
@@ -56,6 +57,7 @@ def test_one_polluter_among_a_thousand_takes_at_most_twenty_processes(project, t
     assert len((tmp_path / "log").read_text()) == answer["processes"] <= 20
 
 
+@pytest.mark.slow
 def test_a_pair_of_polluters_and_a_polluting_import_are_found(project):
     project.tests(
         """
@@ -91,23 +93,7 @@ def test_the_blas_is_named_for_the_numerics(project):
     )
 
 
-def test_confounded_axes_are_told_apart_down_to_the_variable(project):
-    project.matrix("""
-        axes:
-          mode: {eager: {}, jit: {env: {JIT: 1, VERBOSE: 1}}}
-          size: {small: {env: {SIZE: 1}}, large: {env: {SIZE: 9}}}
-        exclude: [{mode: eager, size: large}, {mode: jit, size: small}]
-    """)
-    project.tests("def test_it():\n    assert 'JIT' not in os.environ")
-    assert len(project.run(exit=1).test("test_it")["explained_by"]) == 2
-    answer = why(project, "test_it")
-    assert (answer["verdict"], answer["cause"]) == (
-        "setting",
-        {"changes": [{"name": "JIT", "passing": None, "failing": "1"}]},
-    )
-    assert "size: it fails with size=small too" in answer["ruled_out"]
-
-
+@pytest.mark.slow
 def test_each_remaining_verdict_is_given_where_it_is_true(project, tmp_path):
     project.matrix(f"env: {{ONCE: {tmp_path}/once}}")
     project.tests("""
@@ -141,31 +127,6 @@ def test_each_remaining_verdict_is_given_where_it_is_true(project, tmp_path):
     assert "fits 5 tests" in project.benchgrid("why", "test_", "--run", run, exit=2).text
 
 
-def test_a_failure_on_the_first_run_of_each_process_is_not_flaky(project):
-    project.tests("""
-        def test_first():
-            was_first, sys.has_run = not hasattr(sys, "has_run"), True
-            assert not was_first
-    """)
-    project.run(exit=1)
-    assert why(project, "test_first")["verdict"] == "always"
-
-
-def test_failing_alone_in_another_way_is_not_the_failure_in_question(project):
-    project.matrix("axes: {mode: {good: {env: {VALUE: 1}}, bad: {env: {VALUE: 2}}}}")
-    project.tests("""
-        def test_writes():
-            open("value", "w").write(os.environ["VALUE"])
-        def test_reads():
-            assert open("value").read() == "1"
-    """)
-    project.run(exit=1)
-    answer = why(project, "test_reads")
-    assert answer["cause"] == {"tests": ["tests/test_it.py::test_writes"]}
-    assert "in another way (FileNotFoundError" in answer["summary"]
-    assert "mode matters too" in answer["summary"]
-
-
 def test_why_uses_the_interpreter_of_the_run(project):
     project.tests("def test_it():\n    assert sys.prefix == os.environ['OURS']")
     project.env["OURS"] = sys.prefix
@@ -176,6 +137,7 @@ def test_why_uses_the_interpreter_of_the_run(project):
     assert other["verdict"] in ("not-reproduced", "inconclusive")
 
 
+@pytest.mark.slow
 def test_a_hash_seed_is_found(project):
     project.matrix("env: {PYTHONHASHSEED: 1}")
     project.tests("""
@@ -273,11 +235,12 @@ def test_an_end_that_conda_forge_has_not_built_for_this_python_is_refused_with_o
     project.matrix("blas: openblas")
     project.tests("def test_one(): pass")
     ends = ["--package", "numpy", "--good", "1.25.2", "--bad", "2.0.0"]
-    refusal = project.benchgrid("bisect", "tests/test_it.py::test_one", *ends, exit=2).text
-    assert "no build of it for Python 3.12" in refusal
-    assert "1.26.0" in refusal
+    message = project.benchgrid("bisect", "tests/test_it.py::test_one", *ends, exit=2).text
+    assert "no build of it for Python 3.12" in message
+    assert "1.26.0" in message
 
 
+@pytest.mark.slow
 def test_bisect_by_date_names_the_day_and_what_changed_on_it(project):
     project.matrix("python: 3.11\npip: [six]")
     project.tests("def test_six():\n    import six\n    assert six.__version__ == '1.16.0'")

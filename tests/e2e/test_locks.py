@@ -8,6 +8,7 @@ import uuid
 
 import pytest
 from support.git import commit_all, git
+from support.marks import slow_in_docker
 from support.project import REPOSITORY, Project
 
 from benchgrid.images import folder
@@ -146,6 +147,7 @@ def test_only_our_own_folders_are_replaced_or_removed(project):
     assert "newer benchgrid" in project.benchgrid("lock", exit=3).text
 
 
+@slow_in_docker
 def test_a_private_index_and_a_git_requirement_are_locked_and_installed(project, engine, index, tmp_path):
     index.authorization = "Basic " + base64.b64encode(b"me:hunter2").decode()
     index.add("nightly", "9.9", ["six"])
@@ -177,6 +179,7 @@ def test_a_private_index_and_a_git_requirement_are_locked_and_installed(project,
     assert "127.0.0.1" not in files["lock.json"]
 
 
+@slow_in_docker
 def test_a_wrong_hash_is_an_error_and_a_passing_fault_is_retried(project, engine, index):
     name = f"package{uuid.uuid4().hex}"
     index.add(name, "1.0")

@@ -61,6 +61,7 @@ def test_the_oldest_python_and_pytest_are_served_too(project):
     assert [test["results"]["default"]["runs"] for test in report.json["tests"]] == [2] * 10
 
 
+@pytest.mark.slow
 def test_fifty_aborts_among_two_hundred_tests_lose_nothing(project):
     project.tests("""
         @pytest.mark.parametrize("n", range(200))
@@ -135,6 +136,7 @@ def test_a_file_that_cannot_be_imported_does_not_stop_the_others(project, engine
     assert report.result("tests/test_b.py")["runs"] == 1
 
 
+@pytest.mark.slow
 def test_a_hang_on_import_is_reported_once(project):
     project.matrix("timeout: 1")
     project.tests("time.sleep(999)", "test_a.py")
@@ -289,7 +291,9 @@ def test_ordinary_outcomes_and_the_users_settings_are_kept(project):
     assert "logged" in report.result("check_subtests_failed")["output"]
 
 
-@pytest.mark.parametrize("arguments", [["-n", "2"], ["-n", "2", "--dist", "loadfile"], []])
+@pytest.mark.parametrize(
+    "arguments", [["-n", "2"], pytest.param(["-n", "2", "--dist", "loadfile"], marks=pytest.mark.slow), []]
+)
 def test_plugins_keep_working_and_each_test_gets_one_verdict(project, arguments):
     project.matrix(PLUGINS)
     project.tests("import no_such_module", "test_broken.py")
