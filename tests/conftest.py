@@ -21,6 +21,9 @@ from benchgrid.files import locked
 
 __all__ = ["compiler", "docker", "docker_command", "slurm_programs"]
 
+# The tests start benchgrid hundreds of times, and it must not be compiled anew each time.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
 

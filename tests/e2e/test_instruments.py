@@ -26,9 +26,9 @@ def test_an_instrument_whose_private_api_has_gone_is_a_note_on_the_cell(project)
     )
     project.tests("""
         def test_compare():
+            assert 1.05 == pytest.approx(1, abs=0.1)
             import numpy
             assert numpy.allclose(1, 1)
-            assert 1.05 == pytest.approx(1, abs=0.1)
     """)
     report = project.run(exit=0)
     assert [note for note in report.cell["notes"] if "instrument" in note] == [

@@ -21,16 +21,16 @@ def why(project, test, exit=0, env=()):
 def test_why_finds_an_order_that_only_some_shuffled_repeats_had(project):
     # The victim comes first in the first of these orders.
     project.tests("""
-        def test_a_victim():
-            assert not hasattr(sys, "polluted")
-        def test_b_polluter():
+        def test_a_polluter():
             sys.polluted = True
+        def test_b_victim():
+            assert not hasattr(sys, "polluted")
         def test_c(): pass
     """)
     report = project.run("--repeat", "8", "--fresh", "--shuffle", "3", exit=1)
-    assert report.result("test_a_victim")["outcome"] == "flaky"
-    answer = why(project, "test_a_victim")
-    assert (answer["verdict"], answer["cause"]) == ("order", {"tests": ["tests/test_it.py::test_b_polluter"]})
+    assert report.result("test_b_victim")["outcome"] == "flaky"
+    answer = why(project, "test_b_victim")
+    assert (answer["verdict"], answer["cause"]) == ("order", {"tests": ["tests/test_it.py::test_a_polluter"]})
     project.benchgrid(*shlex.split(answer["command"])[1:], exit=1)
 
 
