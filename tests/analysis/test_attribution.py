@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from support.grids import product
 
 from benchgrid.analysis import attribution, rates
-from benchgrid.results.model import CellResult, Outcome, Result
+from benchgrid.probe.protocol.execution import Outcome
+from benchgrid.results.model import CellResult, Result
 
 AXES = {"blas": ["openblas", "mkl", "blis"], "cpu": ["amd", "intel"], "framework": ["jax", "torch"]}
 MATRICES = {

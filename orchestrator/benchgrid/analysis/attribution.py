@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from benchgrid.analysis import rates
-from benchgrid.results.model import FAILING, PASSING, CellResult, Outcome, Result
+from benchgrid.probe.protocol.execution import FAILING, PASSING, Outcome
+from benchgrid.results.model import CellResult, Result
 
 Condition = Mapping[str, Sequence[str]]
 CellResults = Sequence[tuple[CellResult, Result]]

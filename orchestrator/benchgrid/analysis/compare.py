@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from benchgrid.analysis import rates
-from benchgrid.results.model import FAILING, IDLE, PASSING, CellResult, Grid, Outcome, Result, Status, TestKey
+from benchgrid.probe.protocol.execution import FAILING, IDLE, PASSING, Outcome
+from benchgrid.results.model import CellResult, Grid, Result, Status, TestKey
 
 KINDS = ("newly failing", "newly flaky", "fixed", "margin grown", "slower", "no longer run")
 

@@ -11,17 +11,9 @@ from benchgrid.analysis import attribution, margins, rates
 from benchgrid.analysis.attribution import CellResults, Condition
 from benchgrid.analysis.hints import Hints
 from benchgrid.analysis.signatures import Match
-from benchgrid.results.model import (
-    FAILING,
-    PASSING,
-    CellResult,
-    Grid,
-    Outcome,
-    Result,
-    Symptom,
-    TestKey,
-    shape_of,
-)
+from benchgrid.probe.protocol.execution import FAILING, PASSING, Outcome
+from benchgrid.probe.protocol.ids import is_phase
+from benchgrid.results.model import CellResult, Grid, Result, Symptom, TestKey, shape_of
 
 _VERBS = {
     Outcome.CRASHED: ("crashes", "crash"),
@@ -155,7 +147,7 @@ def rerun_command(cell: CellResult, test: TestKey | None = None, repeat: int = 1
     """Returns the command that runs a cell again, or one test in it."""
     start = rerun_start(cell, test.suite if test else None, repeat)
     # A failure of start-up or shutdown belongs to no test.
-    if test and not test.id.startswith("("):
+    if test and not is_phase(test.id):
         return f"{start} {shlex.quote(test.id)}"
     return start.removesuffix(" --")
 

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from benchgrid.analysis import signatures
 from benchgrid.analysis.attribution import CellResults
 from benchgrid.analysis.signatures import Match
-from benchgrid.results.model import FAILING, PASSING, CellResult, Grid, Status, shape_of
+from benchgrid.probe.protocol.execution import FAILING, PASSING
+from benchgrid.results.model import CellResult, Grid, Status, shape_of
 
 
 class Hints:

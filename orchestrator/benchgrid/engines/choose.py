@@ -54,7 +54,7 @@ def choose(name: str, base: str, python: str | None, notify: Callable[[str], Non
         from benchgrid.engines.docker.engine import DockerEngine
 
         try:
-            return DockerEngine(base, notify, insist=name == "docker")
+            return DockerEngine(base, notify, is_required=name == "docker")
         except EngineError as error:
             if name == "docker":
                 raise

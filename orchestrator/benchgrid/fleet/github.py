@@ -12,6 +12,7 @@ from benchgrid import __version__
 from benchgrid.analysis.findings import Analysis
 from benchgrid.errors import UsageError
 from benchgrid.matrix.cell import Runner
+from benchgrid.probe.protocol.ids import file_of
 from benchgrid.reports import markdown, wording
 from benchgrid.reports.safe_text import printable
 from benchgrid.results.model import Status
@@ -72,7 +73,7 @@ def _annotations(analysis: Analysis) -> Iterator[str]:
             yield _command(f"{names}: {reason}", title=f"{wording.plural(len(cells), 'cell')} {status}")
     for finding in analysis.findings:
         id = finding.tests[0].id
-        file = id.partition("::")[0]
+        file = file_of(id)
         line = re.search(rf"(?m)^{re.escape(file)}:(\d+):", finding.pooled.details)
         place = {"file": file, **({"line": line[1]} if line else {})} if file.endswith(".py") else {}
         yield _command(f"{id}\n{finding.pooled.message}\n{finding.command()}", title=finding.title, **place)

@@ -10,9 +10,10 @@ from benchgrid.errors import Exit, UsageError
 from benchgrid.fleet import slurm
 from benchgrid.fleet.plan import plan_request
 from benchgrid.matrix.cell import Matrix
+from benchgrid.probe.protocol.execution import Outcome
 from benchgrid.results import plan_file, store
 from benchgrid.results.merge import load
-from benchgrid.results.model import Outcome, Status
+from benchgrid.results.model import Status
 from benchgrid.results.plan_file import Plan, PlannedJob
 from benchgrid.results.store import RunRequest
 from benchgrid.runner.build import build_images

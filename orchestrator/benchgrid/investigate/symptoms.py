@@ -2,8 +2,9 @@
 
 import re
 
+from benchgrid.probe.protocol.execution import DEATHS
 from benchgrid.probe.protocol.ids import file_of
-from benchgrid.results.model import DEATHS, Result
+from benchgrid.results.model import Result
 
 
 def kind_of(test: str, outcome: str, message: str, details: str) -> str:

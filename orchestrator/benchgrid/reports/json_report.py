@@ -8,7 +8,8 @@ from benchgrid.analysis import rates
 from benchgrid.analysis.findings import Analysis
 from benchgrid.analysis.margins import Site
 from benchgrid.analysis.signatures import Match
-from benchgrid.results.model import PASSING, CellResult, Outcome, Result, TestKey
+from benchgrid.probe.protocol.execution import PASSING, Outcome
+from benchgrid.results.model import CellResult, Result, TestKey
 
 FORMAT = 1
 _PASSED = Outcome.PASSED  # Looking a member up on its class is slow.

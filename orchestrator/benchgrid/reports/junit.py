@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from xml.sax.saxutils import escape
 
 from benchgrid.analysis.findings import Analysis
+from benchgrid.probe.protocol.execution import Outcome
 from benchgrid.reports.safe_text import printable
-from benchgrid.results.model import CellResult, Outcome, Result, Status
+from benchgrid.results.model import CellResult, Result, Status
 
 _ELEMENTS = {
     Outcome.FAILED: "failure",

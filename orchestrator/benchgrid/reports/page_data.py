@@ -7,19 +7,10 @@ from typing import Any
 from benchgrid.analysis import attribution, compare, margins, rates
 from benchgrid.analysis.findings import Analysis, Finding, rerun_command, rerun_start, tally
 from benchgrid.analysis.signatures import Match, fold
+from benchgrid.probe.protocol.execution import DEATHS, FAILING, PASSING, Outcome
 from benchgrid.reports import claims, wording
 from benchgrid.reports.safe_text import printable
-from benchgrid.results.model import (
-    DEATHS,
-    FAILING,
-    PASSING,
-    CellResult,
-    Outcome,
-    Result,
-    Status,
-    TestKey,
-    headline,
-)
+from benchgrid.results.model import CellResult, Result, Status, TestKey, headline
 
 Entry = dict[str, Any]
 

@@ -9,12 +9,13 @@ from rich.text import Text
 from benchgrid.analysis import compare, rates
 from benchgrid.analysis.findings import Analysis, Finding, tally
 from benchgrid.errors import Exit
+from benchgrid.probe.protocol.execution import DEATHS, FAILING, PASSING, Outcome
 from benchgrid.reports import wording
 from benchgrid.reports.changes import render_changes
 from benchgrid.reports.safe_text import inert
 from benchgrid.reports.text_page import Page, clip
-from benchgrid.reports.wording import plural, some
-from benchgrid.results.model import DEATHS, FAILING, PASSING, CellResult, Grid, Outcome, Status
+from benchgrid.reports.wording import abridged, plural
+from benchgrid.results.model import CellResult, Grid, Status
 
 __all__ = ["STYLES", "Page", "render", "render_changes"]
 
@@ -60,7 +61,9 @@ def _summary(page: Page, grid: Grid, where: str) -> None:
     for warning in grid.warnings:
         page.paragraph(f"Warning: {warning}", "yellow", 0)
     for name, labels in wording.by_stand_in(grid.cells).items():
-        page.paragraph(f"* Stand-in ({name}) in {some(labels)}: {wording.stand_in(name)}.", "bold yellow", 0)
+        page.paragraph(
+            f"* Stand-in ({name}) in {abridged(labels)}: {wording.stand_in(name)}.", "bold yellow", 0
+        )
 
 
 def _grid(page: Page, cells: Sequence[CellResult]) -> None:
@@ -207,7 +210,7 @@ def _finding(page: Page, finding: Finding) -> None:
     output_tail = "\n".join(finding.pooled.output.strip().splitlines()[-4:]) if has_died else ""
     page.quote(output_tail, 4)
     if finding.passing and not finding.explained_by:
-        page.paragraph(f"Seen in {some([cell.label for cell, _ in finding.failing])}.")
+        page.paragraph(f"Seen in {abridged([cell.label for cell, _ in finding.failing])}.")
     for remark in finding.remarks:
         page.paragraph(remark)
     page.hints(finding.signatures, output_tail if has_died else None)
@@ -217,7 +220,7 @@ def _finding(page: Page, finding: Finding) -> None:
 def _errors(page: Page, analysis: Analysis) -> None:
     for status in (Status.ERROR, Status.MISSING):
         for reason, cells in wording.by_reason(analysis.grid.cells, status).items():
-            page.heading(f"{status.capitalize()}: {some([cell.label for cell in cells])}", STYLES[status])
+            page.heading(f"{status.capitalize()}: {abridged([cell.label for cell in cells])}", STYLES[status])
             first, _, rest = reason.partition("\n")
             page.paragraph(first)
             page.quote(rest, 26)

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from benchgrid.analysis.findings import tally
 from benchgrid.errors import Exit
 from benchgrid.matrix import builtin
-from benchgrid.results.model import CellResult, Grid, Outcome, Status, Symptom
+from benchgrid.probe.protocol.execution import Outcome
+from benchgrid.results.model import CellResult, Grid, Status, Symptom
 
 STAND_INS = {
     "emulated": "the CPU was emulated by QEMU",
@@ -21,7 +22,7 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
-def some(names: Sequence[str], most: int = 3) -> str:
+def abridged(names: Sequence[str], most: int = 3) -> str:
     """Lists the first few names, and says how many more there are."""
     listed = ", ".join(names[:most])
     return f"{listed} and {len(names) - most:,} more" if len(names) > most else listed

@@ -8,8 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchgrid.errors import UsageError
+from benchgrid.probe.protocol.execution import Outcome
 from benchgrid.results import store
-from benchgrid.results.model import CellResult, Grid, Outcome, Status
+from benchgrid.results.model import CellResult, Grid, Status
 from benchgrid.results.read import StoredRun, read_run
 
 _MUST_MATCH = {"lock": "locks", "sources": "sources", "settings": "settings"}

@@ -12,10 +12,8 @@ from typing import Any, NamedTuple, Self
 
 from benchgrid.errors import Exit
 from benchgrid.probe.protocol.execution import (
-    DEATHS,
     FAILING,
     IDLE,
-    PASSING,
     Benchmark,
     Execution,
     Margin,
@@ -24,9 +22,6 @@ from benchgrid.probe.protocol.execution import (
 from benchgrid.probe.protocol.facts import Facts
 from benchgrid.results.benchmarks import pool_benchmarks
 from benchgrid.results.events import Origin
-
-# The outcomes are the protocol's, and are offered here too, beside the results that have them.
-__all__ = ["DEATHS", "FAILING", "IDLE", "PASSING", "Outcome"]
 
 
 class Status(StrEnum):

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterable, Sequence
 
 from benchgrid.probe.protocol.events import Collected, InstrumentUnavailable, Preamble, SuiteEnded
-from benchgrid.probe.protocol.execution import Execution
+from benchgrid.probe.protocol.execution import FAILING, Execution, Outcome
 from benchgrid.results.events import (
     AttemptBegan,
     AttemptEnded,
@@ -17,7 +17,7 @@ from benchgrid.results.events import (
     Observed,
     TrialBegan,
 )
-from benchgrid.results.model import FAILING, CellResult, Comparison, Outcome, Result, Status, TestKey
+from benchgrid.results.model import CellResult, Comparison, Result, Status, TestKey
 from benchgrid.results.patterns import names_test
 from benchgrid.results.store import PlannedCell
 

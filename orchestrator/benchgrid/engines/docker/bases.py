@@ -26,11 +26,11 @@ _RETRY_AFTER = 24 * 3600
 
 
 def replacement(
-    client: docker.APIClient, base: str, notify: Callable[[str], None], insist: bool
+    client: docker.APIClient, base: str, notify: Callable[[str], None], is_required: bool
 ) -> str | None:
     """Returns the image to build on in place of the matrix's base, or None if that base will do.
 
-    Raises EngineError if no base is available. With `insist`, a registry that failed recently is asked again,
+    Raises EngineError if no base is available. With `is_required`, a registry that failed recently is asked again,
     unless benchgrid's own base can serve.
     """
     if override := settings.base_override():
@@ -39,7 +39,7 @@ def replacement(
             raise EngineError(f"BENCHGRID_BASE is {override}, which cannot be had. {remedy}, for containers.")
         return override
     fallback = base == DEFAULT_BASE and daemon.image_id(client, OWN_BASE)
-    if _is_available(client, base, remember=bool(fallback) or not insist):
+    if _is_available(client, base, remember=bool(fallback) or not is_required):
         return None
     if fallback:
         notify(f"{base} cannot be pulled, so images are built on {OWN_BASE}.")
@@ -76,14 +76,14 @@ def make_own(build: Build) -> None:
         building.run_step("mmdebstrap", command, os.environ, build)
         repository, _, tag = OWN_BASE.partition(":")
         changes = ["ENV PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", 'CMD ["bash"]']
-        with daemon.asking("import the base image"):
+        with daemon.attempting("import the base image"):
             answer = client.import_image_from_file(str(archive), repository, tag, changes)
         if '"error"' in answer:
             raise EngineError(f"Docker could not import the base image: {answer}")
 
 
 def _is_available(client: docker.APIClient, base: str, *, remember: bool) -> bool:
-    with daemon.asking("list its images"):
+    with daemon.attempting("list its images"):
         in_use = client.images(quiet=True, filters={"label": f"{BASE_LABEL}={base}"})
     return bool(daemon.image_id(client, base) or in_use or _registry_digest(client, base, remember=remember))
 

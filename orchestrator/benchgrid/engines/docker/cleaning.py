@@ -19,7 +19,7 @@ def docker_items() -> list[Item]:
     """Removes abandoned containers, and returns the images and the build cache that `clean` can remove."""
     client = daemon.connect()
     container.sweep(client)
-    with daemon.asking("list its images"):
+    with daemon.attempting("list its images"):
         usage = client.df()
     items = [
         Item(
@@ -47,7 +47,7 @@ def docker_items() -> list[Item]:
 
 
 def _remove(client: docker.APIClient, tag: str) -> None:
-    with daemon.asking(f"remove {tag}"):
+    with daemon.attempting(f"remove {tag}"):
         try:
             client.remove_image(tag)
         except APIError as error:
@@ -62,7 +62,7 @@ def _prune(client: docker.APIClient, ids: Sequence[str]) -> None:
 
     A record can go only after those that were built on it, so this takes several passes.
     """
-    with daemon.asking("prune its build cache"):
+    with daemon.attempting("prune its build cache"):
         remaining = set(ids)
         while remaining:
             answers = [client.prune_builds(filters={"id": id}, all=True) for id in remaining]  # type: ignore[arg-type]

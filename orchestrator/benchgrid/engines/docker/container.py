@@ -38,11 +38,11 @@ class Container:
         self._lines = self._read()
 
     def put(self, archive: IO[bytes]) -> None:
-        with daemon.asking("copy the sources in"):
+        with daemon.attempting("copy the sources in"):
             self._client.put_archive(self._id, self.root, iter(lambda: archive.read(1 << 20), b""))
 
     def start(self) -> None:
-        with daemon.asking("start the container"):
+        with daemon.attempting("start the container"):
             streams = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
             self._stream = self._client.attach_socket(self._id, streams)
             self._socket.settimeout(None)  # A test may be quiet for any length of time.
@@ -70,7 +70,7 @@ class Container:
 
     def get(self, path: str, destination: Path) -> bool:
         with tempfile.TemporaryFile() as archive:
-            with daemon.asking(f"copy {path} out"):
+            with daemon.attempting(f"copy {path} out"):
                 try:
                     archive.writelines(self._client.get_archive(self._id, f"{self.root}/{path}")[0])
                 except NotFound:
@@ -125,7 +125,7 @@ def create(client: docker.APIClient, image: str, command: Sequence[str], limits:
 
     It ends, and is removed, when we stop listening to it, even if we are killed.
     """
-    with daemon.asking("create the container"):
+    with daemon.attempting("create the container"):
         host_config = client.create_host_config(
             auto_remove=True,
             network_mode="bridge" if limits.network else "none",
@@ -165,7 +165,7 @@ def remove(client: docker.APIClient, id: str) -> None:
 
 def sweep(client: docker.APIClient) -> int:
     """Removes the containers of runs on this machine that were killed before they could start them."""
-    with daemon.asking("list its containers"):
+    with daemon.attempting("list its containers"):
         containers = client.containers(all=True, filters={"label": OWNER_LABEL})
     owners = {
         container["Id"]: container["Labels"][OWNER_LABEL]

@@ -46,7 +46,7 @@ def connect(timeout: int = 600) -> docker.APIClient:
 
 
 @contextlib.contextmanager
-def asking(what: str) -> Iterator[None]:
+def attempting(what: str) -> Iterator[None]:
     """Turns the SDK's errors in the block into an EngineError which says that Docker could not do `what`.
 
     The errors of the SDK's HTTP library are all OSErrors.
@@ -60,7 +60,7 @@ def asking(what: str) -> Iterator[None]:
 
 
 def image_id(client: docker.APIClient, reference: str) -> str | None:
-    with asking(f"look for {reference}"):
+    with attempting(f"look for {reference}"):
         try:
             return str(client.inspect_image(reference)["Id"])
         except NotFound:

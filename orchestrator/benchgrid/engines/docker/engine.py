@@ -26,13 +26,13 @@ class DockerEngine:
     needs_locks = True
     python: str | None = None
 
-    def __init__(self, base: str, notify: Callable[[str], None], *, insist: bool) -> None:
+    def __init__(self, base: str, notify: Callable[[str], None], *, is_required: bool) -> None:
         self._client = daemon.connect()
         self._notify = notify
         self._registry = os.environ.get("BENCHGRID_REGISTRY", "").rstrip("/")
-        self._replacement = bases.replacement(self._client, base, notify, insist)
+        self._replacement = bases.replacement(self._client, base, notify, is_required)
         self._base = self._replacement or base
-        with daemon.asking("describe itself"):
+        with daemon.attempting("describe itself"):
             self._info = self._client.info()
             self._gpu_mode = gpu_access.gpu_attach_mode(
                 self._info, is_podman="Podman" in str(self._client.version())
@@ -89,7 +89,7 @@ class DockerEngine:
             # The environment's own Python runs only under QEMU, so the base's serves.
             command = ["sh", "-c", 'exec "$(PATH=${PATH#*:} command -v python3)" "$@"', "sh", *arguments]
         access = gpu_access.access(self._gpu_mode, limits.gpu) if limits.gpu else gpu_access.NO_GPU
-        with daemon.asking("inspect the image"):
+        with daemon.attempting("inspect the image"):
             env = dict(
                 entry.split("=", 1) for entry in self._client.inspect_image(environment.id)["Config"]["Env"]
             )

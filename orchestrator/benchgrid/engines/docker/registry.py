@@ -12,7 +12,7 @@ from benchgrid.errors import EngineError
 
 
 def pull(client: docker.APIClient, reference: str, cancel: Cancel) -> None:
-    with daemon.asking(f"pull {reference}"):
+    with daemon.attempting(f"pull {reference}"):
         _follow(f"pull {reference}", client.pull(reference, stream=True, decode=True), cancel)
 
 
@@ -25,7 +25,7 @@ def fetch(client: docker.APIClient, registry: str, tag: str, cancel: Cancel) -> 
         if isinstance(error.__cause__, APIError) and error.__cause__.status_code == 404:
             return False
         raise
-    with daemon.asking(f"tag {remote}"):
+    with daemon.attempting(f"tag {remote}"):
         _tag(client, remote, tag)
         client.remove_image(remote)
     return True
@@ -34,7 +34,7 @@ def fetch(client: docker.APIClient, registry: str, tag: str, cancel: Cancel) -> 
 def publish(client: docker.APIClient, registry: str, tag: str, cancel: Cancel) -> None:
     """Pushes a local image to a registry, under the same tag."""
     remote = f"{registry}/{tag}"
-    with daemon.asking(f"push {remote}"):
+    with daemon.attempting(f"push {remote}"):
         _tag(client, tag, remote)
         try:
             _follow(f"push {remote}", client.push(remote, stream=True, decode=True), cancel)
