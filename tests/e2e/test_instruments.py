@@ -29,6 +29,7 @@ def test_an_instrument_whose_private_api_has_gone_is_a_note_on_the_cell(project)
             assert 1.05 == pytest.approx(1, abs=0.1)
             import numpy
             assert numpy.allclose(1, 1)
+            assert not hasattr(os.waitpid, '__wrapped__'), 'an instrument whose proof failed was installed'
     """)
     report = project.run(exit=0)
     assert [note for note in report.cell["notes"] if "instrument" in note] == [
@@ -38,10 +39,16 @@ def test_an_instrument_whose_private_api_has_gone_is_a_note_on_the_cell(project)
     assert round(report.result("test_compare")["margin"], 2) == 0.5
 
 
+def test_an_instrument_that_cannot_be_imported_is_reported_and_the_others_load():
+    errors = {}
+    loaded = instruments.load(["absent"], on_error=errors.__setitem__)
+    assert (list(errors), "margins" in loaded, "tf32" in loaded) == (["absent"], True, False)
+
+
 def test_an_instrument_that_raises_is_switched_off_and_breaks_nothing(project):
     project.tests("""
         from benchgrid_probe.instruments.margins import Margins
-        Margins.after_test = None
+        Margins.after_test = lambda self, execution: execution.attach("margins", {"not", "JSON"})
         def test_one(): pass
         def test_two(): pass
     """)

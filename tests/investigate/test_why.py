@@ -234,9 +234,8 @@ def test_always_lists_what_was_varied(fake):
     fake.run()
     answer = fake.why("test_it")
     assert verdict_of(answer) == ("always", None)
-    assert [line.partition(":")[0] for line in answer["ruled_out"]] == [
-        *("the order of tests", "chance, and the hash seed", "threads", "isa")
-    ]
+    varied = {line.partition(":")[0] for line in answer["ruled_out"]}
+    assert varied >= {"the order of tests", "chance, and the hash seed", "threads", "isa"}
 
 
 def test_a_failure_that_does_not_come_back_is_not_reproduced(fake):
@@ -363,6 +362,20 @@ def test_a_conclusion_cannot_be_made_without_its_executions(fake):
             Cause(Verdict.SETTING, {}, "", failing, passing, failed.trial)
     with pytest.raises(ValueError, match="needs an execution"):
         RuledOut("", passed)
+
+
+def test_an_experiment_can_ask_for_an_instrument_and_read_what_it_attaches(fake):
+    @fake.test
+    def test_it(process):
+        if "threads" in process.instruments:
+            process.execution.attach("threads", ["worker"])
+        raise AssertionError
+
+    fake.run()
+    with fake.investigation("test_it") as investigation:
+        watched = investigation.failing.with_instruments("threads")
+        assert investigation.run(investigation.failing, 1).attachments("threads") == []
+        assert investigation.run(watched, 2).attachments("threads") == [["worker"], ["worker"]]
 
 
 def test_every_file_of_an_experiment_is_listed():

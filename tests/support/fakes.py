@@ -51,6 +51,9 @@ class FakeProcess:
     imported: set
     state: Counter = field(default_factory=Counter)
     """What tests have left in this process."""
+    instruments: list = field(default_factory=list)
+    execution: Execution | None = None
+    """That of the running test, to which it can attach what an instrument would."""
 
     def __post_init__(self):
         self.hash_seed = int(self.env.get("PYTHONHASHSEED") or self.random.randrange(1000, 2**32))
@@ -117,6 +120,7 @@ class FakeConnection(Connection):
                 number, position = number + 1, 0
             position += 1
             execution = Execution(id, Outcome.PASSED, 0.1, number, position)
+            process.execution, process.instruments = execution, request.instruments
             try:
                 tests[id](process)
             except Interrupt:

@@ -62,6 +62,8 @@ class Connection:
         self._project = Installation()
         self._isa_caps: Mapping[str, str] | None = None
         self._facts: Facts = {}
+        self.unavailable_instruments: frozenset[str] = frozenset()
+        """Those whose proofs have failed in this cell."""
         self._lent_caches: dict[Cache, str] = {}
         self._stack = contextlib.ExitStack()
 
@@ -89,6 +91,7 @@ class Connection:
             ObserveRequest(launch, self._cell.values["framework"], list(trial.instruments))
         )
         self._facts = observation.facts
+        self.unavailable_instruments |= frozenset(observation.unavailable)
         return observation
 
     def run(self, trial: Trial, checkpoint: Checkpoint, *, live: bool) -> Iterator[SupervisorEvent]:
@@ -113,6 +116,7 @@ class Connection:
             live=live,
             framework=self._cell.values["framework"],
             instruments=list(trial.instruments),
+            unavailable_instruments=sorted(self.unavailable_instruments),
             project_modules=self._project.modules,
             bytecode_folder=self._cache(Cache.BYTECODE) if Cache.BYTECODE in trial.caches else None,
         )

@@ -44,7 +44,8 @@ class Executor:
         self.engine, self.snapshot = engine, snapshot
         self.cancel = Cancel()
         self.budget = Budget(engine.host(), jobs, self.cancel)
-        self._checked: set[str] = set()
+        self._checked: dict[str, frozenset[str]] = {}
+        """For each check of claims that has held, the instruments that it found to be unavailable."""
 
     def place(self, cell: Cell, fit: Fit, image: Image | None) -> Placement:
         environment = self.engine.environment(image, self.cancel)
@@ -105,10 +106,11 @@ class Executor:
         """Checks a cell's claims, unless they have held with the same variables. Returns why they do not hold."""
         key = digest([trial.placement.describe(), trial.variables, trial.instruments])
         if key in self._checked:
+            cell.connection.unavailable_instruments = self._checked[key]
             return None
         reason = cell.check(trial).reason
         if not reason:
-            self._checked.add(key)
+            self._checked[key] = cell.connection.unavailable_instruments
         return reason
 
     @contextlib.contextmanager

@@ -98,7 +98,7 @@ def _unavailable(reason: str) -> ClaimCheck:
 
 
 def _missing_instrument(event: InstrumentUnavailable) -> str:
-    return f"the instrument `{event.instrument}` does not work with these versions: {event.reason}"
+    return f"the instrument `{event.instrument}` is needed, but is unavailable: {event.reason}"
 
 
 def _first_and_last(output: str) -> str:

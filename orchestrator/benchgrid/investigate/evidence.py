@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from benchgrid.execution.executor import TrialResult
 from benchgrid.execution.trial import Trial
@@ -65,6 +66,14 @@ class Evidence:
             kind_of(self.test, each.outcome, each.message, each.details): headline(each.message)
             for each in self.failures
         }
+
+    def attachments(self, name: str) -> list[Any]:
+        """Returns what an instrument attached under a name, for each execution that has it."""
+        return [
+            each.attachments[name]
+            for each in self.executions
+            if each.attachments and name in each.attachments
+        ]
 
     def as_other_failures(self) -> "Evidence":
         return Evidence(self.test, self.trial, (), self.executions + self.other_failures)

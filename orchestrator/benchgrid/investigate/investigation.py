@@ -149,6 +149,18 @@ class Investigation:
         yield from (Untested(reason, is_lead=True) for reason in reasons)
         return found
 
+    def blame_fewest(
+        self, verdict: Verdict, factors: Sequence[Factor], setup_with: Callable[[Sequence[Factor]], Setup]
+    ) -> Generator[Conclusion, None, bool]:
+        """Yields the cause that names the fewest factors, and returns whether there is one.
+
+        `setup_with` takes some factors, and returns a passing set-up with their failing values put in.
+        """
+        if not (found := (yield from self.reduce(factors, setup_with))):
+            return False
+        yield self.blame(verdict, found, self.evidence(setup_with(found)), self.evidence(setup_with([])))
+        return True
+
     def blame(
         self, verdict: Verdict, factors: Sequence[Factor], failing: Evidence, passing: Evidence
     ) -> Cause:

@@ -7,7 +7,7 @@ from datetime import date
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
-from benchgrid.execution.secrets import passed_variables
+from benchgrid.execution.secrets import HIDDEN, passed_variables
 from benchgrid.images.lock import Pins
 from benchgrid.matrix.cell import Cell, Changes, Matrix, Suite
 from benchgrid.matrix.requirements import conda_name, pip_name
@@ -19,12 +19,25 @@ HASH_SEED = "PYTHONHASHSEED"
 class Setup:
     """A cell and a suite, which need not be in any matrix. Its methods return changed copies."""
 
-    title: str
-    """Says how it was derived, and so tells it from the other set-ups of an investigation."""
+    name: str
+    """The cell's name, with each change but those to variables and instruments."""
     cell: Cell
     suite: Suite
     preferred: Pins = field(default_factory=dict)
     """The versions that its image should keep where it can."""
+    env_changes: Mapping[str, str | None] = field(default_factory=dict)
+    instruments: tuple[str, ...] = ()
+    """The optional instruments that its trials use."""
+
+    @property
+    def title(self) -> str:
+        """Its name with all its changes. Evidence is kept under this, so it differs for each set-up."""
+        changes = [
+            f"{name} unset" if value is None else f"{name}={value}"
+            for name, value in self.env_changes.items()
+        ]
+        changes += [f"the instrument {name}" for name in self.instruments]
+        return f"{self.name} with {', '.join(changes)}" if changes else self.name
 
     @property
     def env(self) -> dict[str, str]:
@@ -61,23 +74,27 @@ class Setup:
         return self._derived(", ".join(f"{axis}={value}" for axis, value in values.items()), changed)
 
     def with_env(self, env: Mapping[str, str | None]) -> "Setup":
-        """Sets variables, over any value from the matrix, the suite or `pass_env`. None unsets one."""
+        """Sets variables, over any value from the matrix, the suite or `pass_env`.
+
+        None unsets one, and HIDDEN gives it the value that it has on this machine.
+        """
 
         def others(variables: Mapping[str, str]) -> dict[str, str]:
             return {name: value for name, value in variables.items() if name not in env}
 
+        passed = [name for name in self.cell.pass_env if name not in env]
+        passed += [name for name, value in env.items() if value == HIDDEN]
         cell = replace(
             self.cell,
             changes=replace(self.cell.changes, env=others(self.cell.changes.env)),
-            pass_env=tuple(name for name in self.cell.pass_env if name not in env),
+            pass_env=tuple(passed),
         )
-        new = {name: value for name, value in env.items() if value is not None}
-        title = ", ".join(
-            f"{name} unset" if value is None else f"{name}={value}" for name, value in env.items()
-        )
-        return replace(
-            self._derived(title, cell), suite=replace(self.suite, env=others(self.suite.env) | new)
-        )
+        new = {name: value for name, value in env.items() if value is not None and value != HIDDEN}
+        suite = replace(self.suite, env=others(self.suite.env) | new)
+        return replace(self, cell=cell, suite=suite, env_changes={**self.env_changes, **env})
+
+    def with_instruments(self, *names: str) -> "Setup":
+        return replace(self, instruments=(*self.instruments, *names))
 
     def with_suite(self, change: str, suite: Suite) -> "Setup":
         """Takes another suite. `change` says in the title how that differs."""
@@ -101,10 +118,10 @@ class Setup:
 
     def as_of(self, day: date) -> "Setup":
         cell = replace(self.cell, changes=replace(self.cell.changes, as_of=day))
-        return Setup(f"{self.title} as of {day}", cell, self.suite)
+        return replace(self, name=f"{self.name} as of {day}", cell=cell, preferred={})
 
     def _derived(self, change: str, cell: Cell) -> "Setup":
-        return replace(self, title=f"{self.title} with {change}" if change else self.title, cell=cell)
+        return replace(self, name=f"{self.name} with {change}" if change else self.name, cell=cell)
 
 
 def _unpinned(text: str) -> str:

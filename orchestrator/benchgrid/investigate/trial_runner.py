@@ -117,7 +117,8 @@ class TrialRunner:
     def _whole_suite(self, setup: Setup) -> Trial:
         with _as_search_errors():
             placement = self.executor.place(setup.cell, self.fit(setup.cell), self.image(setup))
-        return replace(self.executor.trial(placement, setup.suite), in_one_process=True)
+        trial = self.executor.trial(placement, setup.suite)
+        return replace(trial, instruments=(*trial.instruments, *setup.instruments), in_one_process=True)
 
     def _execute(self, trial: Trial) -> TrialResult:
         with _as_search_errors():

@@ -44,11 +44,17 @@ def steps(framework_name: str, instruments: list[str] | None) -> Iterator[Observ
 
 
 def _proofs(framework_name: str, requested: list[str]) -> Iterator[Observation]:
-    for name, instrument in load(requested).items():
+    unavailable: dict[str, str] = {}
+
+    def on_error(name: str, error: Exception) -> None:
+        unavailable[name] = reason_for(error)
+
+    for name, instrument in load(requested, on_error).items():
         try:
-            yield Observation(instrument.prove(framework_name))
+            yield Observation(instrument.prove(framework_name) or {})
         except Exception as error:
-            yield Observation({}, unavailable={name: reason_for(error)})
+            on_error(name, error)
+    yield Observation({}, unavailable)
 
 
 def _device(framework_name: str) -> Iterator[Facts]:

@@ -72,9 +72,7 @@ def _beneath_axes(
         return passing.with_env({factor.name: factor.failing for factor in chosen})
 
     variables = differing_factors(passing.env, failing.env)
-    if found := (yield from investigation.reduce(variables, with_variables)):
-        evidence = investigation.evidence(with_variables(found)), investigation.evidence(passing)
-        yield investigation.blame(Verdict.SETTING, found, *evidence)
+    if (yield from investigation.blame_fewest(Verdict.SETTING, variables, with_variables)):
         return
     packages = packages_apart(investigation, passing, failing, axes)
     if (yield from narrow_to_package(investigation, passing, packages)):

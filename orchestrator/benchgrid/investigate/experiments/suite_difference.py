@@ -31,7 +31,7 @@ def _run(investigation: Investigation) -> Iterator[Conclusion]:
     failure, failing = investigation.failure, investigation.failing
     for suite in failure.passing_suites:
         passing = investigation.setup_of(failure.cell, suite)
-        passing = replace(passing, title=f"{passing.title}'s suite {suite.name}")
+        passing = replace(passing, name=f"{passing.name}'s suite {suite.name}")
         if (yield from _compare(investigation, passing, f"as the suite {suite.name} runs it", is_lead=True)):
             return
     # With no hash seed, each process would draw its own. Another experiment tries particular ones.
@@ -70,12 +70,10 @@ def _compare(
         return setup
 
     factors = [factor for factor in (*variables, args, timeout) if factor.passing != factor.failing]
-    if found := (yield from investigation.reduce(factors, setup_with)):
-        evidence = investigation.evidence(setup_with(found)), investigation.evidence(other)
-        yield investigation.blame(Verdict.SETTING, found, *evidence)
-    else:
-        yield Untested(f"why it passes {description}: no variable or argument explained that", is_lead=True)
-    return bool(found)
+    if (yield from investigation.blame_fewest(Verdict.SETTING, factors, setup_with)):
+        return True
+    yield Untested(f"why it passes {description}: no variable or argument explained that", is_lead=True)
+    return False
 
 
 EXPERIMENT = Experiment(Cost.SEARCH, _applies, _run)

@@ -6,7 +6,7 @@ Each is a module here that sets `INSTRUMENT` to a subclass of `base.Instrument`,
 from __future__ import annotations
 
 import importlib
-from typing import Collection
+from typing import Callable, Collection
 
 from .base import Instrument
 
@@ -20,7 +20,17 @@ INSTRUMENTS = (
 )
 
 
-def load(requested: Collection[str]) -> dict[str, type[Instrument]]:
-    """Returns the default instruments and the requested ones, by name."""
-    known = {name: importlib.import_module(f".{name}", __name__).INSTRUMENT for name in INSTRUMENTS}
-    return {name: each for name, each in known.items() if not each.is_optional or name in requested}
+def load(
+    requested: Collection[str], on_error: Callable[[str, Exception], None]
+) -> dict[str, type[Instrument]]:
+    """Returns the default instruments and the requested ones, by name, less any that cannot be imported."""
+    loaded = {}
+    for name in dict.fromkeys([*INSTRUMENTS, *requested]):
+        try:
+            instrument = importlib.import_module(f".{name}", __name__).INSTRUMENT
+        except Exception as error:
+            on_error(name, error)
+        else:
+            if not instrument.is_optional or name in requested:
+                loaded[name] = instrument
+    return loaded

@@ -15,8 +15,13 @@ class InstalledInstruments:
         self, request: PytestRequest, send: Callable[[PluginEvent], None], take_child_stack: Callable[[], str]
     ) -> None:
         self._working: list[Instrument] = []
-        for name, instrument_type in load(request.instruments).items():
-            context = InstrumentContext(name, request, send, take_child_stack)
+
+        def context_of(name: str) -> InstrumentContext:
+            return InstrumentContext(name, request, send, take_child_stack)
+
+        loaded = load(request.instruments, on_error=lambda name, error: context_of(name).report(error))
+        for name in (name for name in loaded if name not in request.unavailable_instruments):
+            context, instrument_type = context_of(name), loaded[name]
             with context.reporting_errors():
                 instrument = instrument_type(context)
                 instrument.install()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import Enum
+from json import dumps, loads  # Bound now, because tests replace these with mocks.
 from typing import Any, Sequence, TypedDict
 
 from .ids import TestId
@@ -93,4 +94,5 @@ class Execution(Message):
         return execution
 
     def attach(self, name: str, value: object) -> None:
-        self.attachments = {**(self.attachments or {}), name: value}
+        """Stores a copy of a value with the execution. Raises TypeError or ValueError if it is not JSON."""
+        self.attachments = {**(self.attachments or {}), name: loads(dumps(value, allow_nan=False))}

@@ -101,6 +101,8 @@ class PytestRequest(_Request):
     framework: str = "none"
     instruments: list[str] = field(default_factory=list)
     """The optional instruments to use, beside the default ones."""
+    unavailable_instruments: list[str] = field(default_factory=list)
+    """The instruments whose proofs have failed, which are left out."""
     project_modules: list[str] = field(default_factory=list)
     bytecode_folder: str | None = None
     """Where to keep the test files that pytest rewrites."""
