@@ -20,6 +20,7 @@ OTHER_VALUES = {
     "variables": {"A": "2"},
     "timeout": 1.0,
     "private_variables": "a hash",
+    "not_passed": ("TOKEN",),
     "instruments": ("tf32",),
     "targets": ("tests",),
     "arguments": ("-x",),

@@ -4,7 +4,6 @@ import json
 import shutil
 
 import pytest
-from support.fakes import fails_if
 
 from benchgrid.errors import Exit
 from benchgrid.fleet.plan import plan_matrix
@@ -51,7 +50,7 @@ def test_a_job_that_died_before_the_cell_is_lost_too(folders, is_first_release):
     assert load([folders["one"], folders["two"]]).cells[0].status == "missing"
 
 
-def test_the_same_work_from_another_run_clears_it(fake, folders):
-    fake.test(fails_if(lambda process: True), "test_it")
-    whole = fake.run(suites=["one"]).report.folder
-    assert [cell.status for cell in load([folders["one"], whole]).cells] == ["failed"]
+@pytest.mark.parametrize(("suites", "code"), [([], Exit.OK), (["one"], Exit.INCOMPLETE)])
+def test_only_a_run_of_the_whole_cell_makes_up_for_a_lost_job(fake, folders, suites, code):
+    other = fake.run(suites=suites).report.folder
+    assert load([folders["plan"], folders["one"], other]).exit_code is code

@@ -10,6 +10,7 @@ import pytest
 from support.fakes import FILE, Crash, counts_runs, fails_if, leaves
 
 from benchgrid.errors import EngineError
+from benchgrid.execution import secrets
 from benchgrid.investigate import experiments
 from benchgrid.investigate.conclusions import Cause, RuledOut, Untested, Verdict
 from benchgrid.investigate.experiments.base import Cost, Experiment
@@ -292,6 +293,90 @@ def test_a_test_that_fails_at_random_is_called_flaky(fake, request_):
     assert verdicts == {"flaky": 3}
 
 
+def test_an_axis_is_named_ahead_of_a_variable_that_the_passing_cell_has_too(fake):
+    fake.matrix("axes: {threads: [1, 2]}", "{unit: {path: tests, env: {X64: 1}}}")
+    fake.test(fails_if(lambda p: "X64" in p.env and p.env["OMP_NUM_THREADS"] == "2"), "test_it")
+    fake.run()
+    assert verdict_of(fake.why("test_it")) == ("axis", change("threads", "1", "2"))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_luck_with_drawn_hash_seeds_is_not_taken_for_a_pass(fake, seed):
+    fake.matrix(suites="{a: tests, b: {path: tests, env: {PYTHONHASHSEED: 7}}}")
+    fake.test(fails_if(lambda process: process.hash_seed % 2), "test_it")
+    fake.random = random.Random(seed)
+    while fake.run().report.analysis.grid.cells[0].failing == 2:
+        pass  # Until the suite that draws its seed has passed.
+    assert fake.why("test_it")["cause"] == change("PYTHONHASHSEED", "2", "7")
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_test_that_nearly_always_fails_is_still_flaky(fake, seed):
+    fake.test(fails_if(lambda process: process.random.random() < 0.85), "test_it")
+    fake.random = random.Random(seed)
+    fake.run(repeat=30, fresh=True)
+    assert fake.why("test_it")["verdict"] == "flaky"
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_test_that_each_process_decides_is_shown_with_fresh_repeats(fake, seed):
+    @fake.test
+    def test_it(process):
+        assert process.state.setdefault("luck", process.random.random()) > 0.3
+
+    fake.random = random.Random(seed)
+    while not fake.run().exit_code:
+        pass  # Until it has failed.
+    answer = fake.why("test_it")
+    assert (answer["verdict"], "--fresh" in answer["command"]) == ("flaky", True)
+
+
+def test_a_file_that_the_test_left_in_an_earlier_suite_is_found(fake):
+    count = counts_runs("files")
+    fake.matrix(suites="{a: tests, b: tests}")
+    fake.test(fails_if(lambda process: count(process) > 1), "test_it")
+    fake.run()
+    assert verdict_of(fake.why("test_it")) == ("order", ids("test_it"))
+
+
+def test_a_polluter_is_found_for_a_test_that_would_also_spoil_its_third_run(fake):
+    count = counts_runs()
+    fake.test(leaves("dirt"), "test_polluter")
+    fake.test(fails_if(lambda process: count(process) >= 3 or process.state["dirt"]), "test_victim")
+    fake.run()
+    assert verdict_of(fake.why("test_victim")) == ("order", ids("test_polluter"))
+
+
+def test_always_is_not_said_of_a_test_that_passed_in_another_cell(fake):
+    fake.matrix("axes: {mode: {a: {env: {MAKES: 1}}, b: {}}}")
+    fake.test(lambda process: process.state.update(model=int("MAKES" in process.env)), "test_maker")
+    fake.test(fails_if(lambda process: not process.state["model"]), "test_user")
+    fake.run()
+    assert fake.why("test_user")["verdict"] == "inconclusive"
+
+
+def test_a_setting_that_pass_env_overrides_is_not_ruled_out(fake, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    fake.matrix("pass_env: [OMP_NUM_THREADS]")
+    fake.test(fails_if(lambda process: process.env["OMP_NUM_THREADS"] == "1"), "test_it")
+    fake.run()
+    answer = fake.why("test_it")
+    assert answer["untested"] == ["threads=2: `pass_env` overrides OMP_NUM_THREADS"]
+    assert not any("threads" in line for line in answer["ruled_out"])
+
+
+def test_a_passed_variable_stays_a_secret_when_an_experiment_sets_it(fake, monkeypatch):
+    monkeypatch.setenv("TOKEN", "hunter2secret")
+    fake.matrix("pass_env: [TOKEN]")
+    fake.test(fails_if(lambda process: True), "test_it")
+    fake.run()
+    with fake.investigation("test_it") as investigation:
+        for value, seen in [("other", "other"), (None, "hunter2secret")]:
+            trial = investigation.run(investigation.failing.with_env({"TOKEN": value}), 1).trial
+            assert fake.requests[-1].launch.env["TOKEN"] == seen
+            assert secrets.secrets_of(trial.placement.cell) == ["hunter2secret"]
+
+
 def test_the_same_command_again_repeats_no_trial(fake):
     fake.test(fails_if(lambda process: True), "test_it")
     fake.run()
@@ -299,7 +384,7 @@ def test_the_same_command_again_repeats_no_trial(fake):
     assert (fake.why("test_it"), len(fake.requests)) == (first, made)
 
 
-@pytest.mark.parametrize("changed", ["pass_env", "inherited", "suite", "sources", "cpu"])
+@pytest.mark.parametrize("changed", ["pass_env", "inherited", "suite", "sources", "cpu", "interpreter"])
 def test_stored_trials_are_not_used_once_anything_has_changed(fake, monkeypatch, changed):
     monkeypatch.setenv("TOKEN", "the first value")
     fake.matrix("pass_env: [TOKEN]")
@@ -310,6 +395,7 @@ def test_stored_trials_are_not_used_once_anything_has_changed(fake, monkeypatch,
     changes = {
         "pass_env": lambda: monkeypatch.setenv("TOKEN", "another value"),
         "inherited": lambda: fake.engine.inherited.update(MINE="1"),
+        "interpreter": lambda: setattr(fake.engine, "python", "another/bin/python"),
         "suite": lambda: fake.matrix("pass_env: [TOKEN]", "{unit: {path: tests, env: {A: 1}}}"),
         "sources": lambda: (fake.folder / FILE).write_text("# edited"),
         "cpu": lambda: setattr(fake.engine, "hardware", replace(fake.engine.hardware, model="another")),

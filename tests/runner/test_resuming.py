@@ -8,6 +8,7 @@ import pytest
 from support.fakes import FILE, Crash, Interrupt, fails_if, results_of
 
 from benchgrid.errors import EngineError, Exit
+from benchgrid.hardware import gpus
 
 
 def interrupt_after(fake, executions):
@@ -58,7 +59,9 @@ def test_a_finished_run_is_resumed_without_starting_anything(fake):
     assert len(fake.executed) == 2
 
 
-@pytest.mark.parametrize("changed", ["sources", "variable", "suite", "timeout", "arguments", "repeat", "cpu"])
+@pytest.mark.parametrize(
+    "changed", ["sources", "variable", "suite", "timeout", "arguments", "repeat", "cpu", "name", "artifacts"]
+)
 def test_a_cell_starts_over_when_its_trials_have_changed(fake, changed):
     fake.fillers(2)
     fake.run()
@@ -67,6 +70,8 @@ def test_a_cell_starts_over_when_its_trials_have_changed(fake, changed):
         "sources": lambda: (fake.folder / FILE).write_text("# edited"),
         "variable": lambda: fake.matrix("env: {A: 1}"),
         "suite": lambda: fake.matrix(suites="{unit: {path: tests, env: {A: 1}}}"),
+        "name": lambda: fake.matrix(suites="{renamed: tests}"),
+        "artifacts": lambda: fake.matrix(suites="{unit: {path: tests, artifacts: plots}}"),
         "timeout": lambda: fake.matrix("timeout: 7"),
         "cpu": lambda: setattr(fake.engine, "hardware", replace(fake.engine.hardware, model="another")),
     }
@@ -101,6 +106,14 @@ def test_a_build_that_fails_takes_nothing_from_the_results_so_far(fake):
     assert Counter(outcome for outcome, _, _ in counts(failed).values()) == {"passed": 2, "not-run": 1}
     fake.engine.build_error = None
     assert (fake.run(resume=True).exit_code, len(fake.executed)) == (Exit.OK, 3)
+
+
+def test_a_resumed_cell_that_is_interrupted_while_it_waits_is_not_left_green(fake, monkeypatch):
+    fake.fillers(1)
+    fake.run()
+    (fake.folder / FILE).write_text("# edited")
+    monkeypatch.setattr(gpus, "borrow", lambda _, cancel: cancel.request() or cancel.check())
+    assert fake.run(resume=True).report.exit_code is Exit.INCOMPLETE
 
 
 def test_a_new_expectation_applies_to_the_stored_results(fake):

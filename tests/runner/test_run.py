@@ -75,8 +75,8 @@ def test_every_execution_is_kept_with_its_process_and_position(fake):
     fake.test(crash, "test_b")
     fake.test(lambda process: None, "test_c")
     [cell] = fake.run(repeat=2, fresh=True).report.analysis.grid.cells
-    [executions] = read_executions(cell, "unit")
-    assert [(each.id[-1], each.process, each.position) for each in executions] == [
+    [executions] = read_executions(cell)
+    assert [(each.id[-1], each.process, each.position) for _, each in executions] == [
         *[("a", 1, 1), ("b", 1, 2), ("c", 2, 1)],
         *[("a", 3, 1), ("b", 3, 2), ("c", 4, 1)],
     ]

@@ -91,6 +91,7 @@ class FakeEngine:
 class FakeConnection(Connection):
     def __init__(self, project, placement, executor):
         sandbox = SimpleNamespace(root="/sandbox", env={"PATH": "/bin", **project.engine.inherited})
+        sandbox.get = lambda path, destination: False
         super().__init__(placement, sandbox, executor.snapshot, executor.cancel)
         self._fake, self._files = project, Counter()
 

@@ -174,7 +174,9 @@ class Connection:
         return self._lent_caches[cache]
 
     def _launch(self, trial: Trial, variables: Mapping[str, str]) -> Launch:
-        env = {**self._sandbox.env, **variables, **secrets.passed_variables(self._cell)}
+        passed = secrets.passed_variables(self._cell)
+        env = {**self._sandbox.env, **variables}
+        env |= {name: value for name, value in passed.items() if name not in trial.not_passed}
         python, slowdown = self._placement.environment.python, 1
         if self._project.paths:
             env["PYTHONPATH"] = ":".join(filter(None, [*self._project.paths, env.get("PYTHONPATH")]))

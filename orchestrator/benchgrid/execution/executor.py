@@ -53,13 +53,15 @@ class Executor:
 
     def trial(self, placement: Placement, suite: Suite, arguments: Arguments | None = None) -> Trial:
         """Returns the trial that runs a suite once, narrowed by any arguments that the user gave to pytest."""
-        arguments = arguments or Arguments()
+        arguments, private = arguments or Arguments(), self.private_variables(placement.cell)
+        if self.engine.python:
+            private["the interpreter"] = self.engine.python  # Two may have the same versions, and other code.
         return Trial(
             placement,
             sources=self.snapshot.digest,
             variables=switches.variables(placement.cell, placement.fit, suite.env),
             timeout=suite.timeout,
-            private_variables=secrets.salted_hash(self.private_variables(placement.cell)),
+            private_variables=secrets.salted_hash(private),
             instruments=placement.needed_instruments,
             targets=tuple(arguments.targets(suite, self.snapshot.cwd)),
             arguments=(*suite.args, *arguments.options),
@@ -72,12 +74,18 @@ class Executor:
 
     @contextlib.contextmanager
     def open(
-        self, placement: Placement, build: Build, set_status: Callable[[str], None] = lambda _: None
+        self,
+        placement: Placement,
+        build: Build,
+        *,
+        on_built: Callable[[], None] = lambda: None,
+        set_status: Callable[[str], None] = lambda _: None,
     ) -> Iterator[RunningCell]:
         """Starts a cell in a new sandbox, once its image is built and its GPU and its cores are free."""
         with contextlib.ExitStack() as stack, contextlib.ExitStack() as cores:
             with self.budget.hold(Need(1)):
                 stack.enter_context(self.engine.prepare(placement.image, build))
+            on_built()
             set_status("waiting for a GPU" if placement.fit.gpus else "waiting")
             gpu = stack.enter_context(gpus.borrow(placement.fit.gpus, self.cancel))
             cores.enter_context(self.budget.hold(Need.of(placement.cell)))
@@ -104,7 +112,7 @@ class Executor:
 
     def _check_once(self, cell: RunningCell, trial: Trial) -> str | None:
         """Checks a cell's claims, unless they have held with the same variables. Returns why they do not hold."""
-        key = digest([trial.placement.describe(), trial.variables, trial.instruments])
+        key = digest([trial.placement.describe(), trial.variables, trial.not_passed, trial.instruments])
         if key in self._checked:
             cell.connection.unavailable_instruments = self._checked[key]
             return None

@@ -68,7 +68,9 @@ class Trial:
     """The built-in variables, the cell's and the suite's. The caps for `isa` follow from the placement."""
     timeout: float
     private_variables: str = ""
-    """A salted hash of the values that come from this machine's environment, which are never stored."""
+    """A salted hash of the values that come from this machine, which are never stored."""
+    not_passed: tuple[str, ...] = ()
+    """The names in `pass_env` that take their values from `variables`, and not from the machine."""
     instruments: tuple[str, ...] = ()
     """The optional instruments to use."""
     targets: tuple[str, ...] = ()

@@ -71,4 +71,4 @@ def _tried(investigation: Investigation, reproduction: Reproduction) -> Reproduc
 def _fails_at_its_end(investigation: Investigation, trial: Trial) -> bool:
     """Checks whether the last run in a trial fails, and only that. Among many, another may fail by chance."""
     evidence = investigation.run_trial(investigation.failing, trial)
-    return len(evidence.failures) == 1 and evidence.failures[0] is evidence.executions[-1]
+    return evidence.failed_runs == [trial.repeat]

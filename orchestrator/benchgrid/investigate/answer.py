@@ -109,6 +109,8 @@ class Answer:
                     f"It now fails in another way ({other_way}). Run the matrix again.",
                 )
             return Verdict.NOT_REPRODUCED, "It did not fail again here, alone or in its recorded order."
+        if investigation.is_flaky_alone:
+            return Verdict.INCONCLUSIVE, "It fails alone nearly every time, but it has also passed here."
         if any(each.is_lead for each in self.untested):
             summary = "It fails alone every time here. What differs where it passed could not be tested here."
             return Verdict.INCONCLUSIVE, summary

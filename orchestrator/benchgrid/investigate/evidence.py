@@ -20,11 +20,10 @@ class Evidence:
 
     test: TestId
     trial: Trial
-    """The trial in which it failed most surely, or the first if it never failed."""
+    """The latest of the trials that made them."""
     executions: tuple[Execution, ...]
     other_failures: tuple[Execution, ...] = ()
     """Executions that failed in another way than the one in question. They count as runs, and no more."""
-    trial_failure_rate: float = 0.0
 
     @classmethod
     def of(cls, test: TestId, trial: Trial, result: TrialResult) -> "Evidence":
@@ -36,13 +35,11 @@ class Evidence:
         if not decisive:
             reason = f"it was {own[-1].outcome}: {own[-1].message}" if own else "pytest did not collect it"
             raise CannotRunError(result.error or reason)
-        rate = sum(each.outcome in FAILING for each in decisive) / len(decisive)
-        return cls(test, trial, decisive, trial_failure_rate=rate)
+        return cls(test, trial, decisive)
 
     def __add__(self, other: "Evidence") -> "Evidence":
-        surer = other if other.trial_failure_rate > self.trial_failure_rate else self
         return replace(
-            surer,
+            other,
             executions=self.executions + other.executions,
             other_failures=self.other_failures + other.other_failures,
         )
@@ -54,6 +51,11 @@ class Evidence:
     @property
     def passes(self) -> list[Execution]:
         return [each for each in self.executions if each.outcome in PASSING]
+
+    @property
+    def failed_runs(self) -> list[int]:
+        """The numbers of the executions that failed, from 1."""
+        return [number for number, each in enumerate(self.executions, 1) if each.outcome in FAILING]
 
     @property
     def count(self) -> Count:

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from benchgrid.execution.trial import Trial
 from benchgrid.probe.protocol.execution import DEATHS, FAILING, PASSING, Execution, Outcome
@@ -12,13 +13,31 @@ Order = tuple[TestId, ...]
 _MOST_PROCESSES = 3
 
 
+class _Moment(NamedTuple):
+    """An execution, among the others of its suite in its sandbox."""
+
+    sandbox: Sequence[Execution]
+    place: int
+
+    @property
+    def execution(self) -> Execution:
+        return self.sandbox[self.place]
+
+    def earlier_in_sandbox(self) -> Order:
+        return _tests(self.sandbox[: self.place])
+
+    def earlier_in_process(self) -> Order:
+        return _tests([each for each in self.sandbox[: self.place] if each.process == self.execution.process])
+
+
 @dataclass(frozen=True)
 class History:
-    """The executions of one suite in one cell, seen from one of its tests."""
+    """The executions in one cell, seen from one test of one suite."""
 
+    suite: str
     test: TestId
-    sandboxes: Sequence[Sequence[Execution]]
-    """The executions in each sandbox, in the order in which they ended."""
+    sandboxes: Sequence[Sequence[tuple[str, Execution]]]
+    """The executions in each sandbox, with their suites, in the order in which they ended."""
 
     @functools.cached_property
     def other_files(self) -> list[TestId]:
@@ -33,9 +52,14 @@ class History:
 
     @functools.cached_property
     def passes_before_first_failure(self) -> int:
-        """How often the test had passed in its sandbox when it first failed there."""
-        for sandbox, index in self._places(FAILING):
-            return sum(each.id == self.test and each.outcome in PASSING for each in sandbox[:index])
+        """How often the test had passed in its sandbox, in any suite, when it first failed in this one."""
+        for sandbox in self.sandboxes:
+            passes = 0
+            for suite, execution in sandbox:
+                if execution.id == self.test and execution.outcome in PASSING:
+                    passes += 1
+                elif execution.id == self.test and execution.outcome in FAILING and suite == self.suite:
+                    return passes
         return 0
 
     def orders_before_failure(self) -> list[Order]:
@@ -50,32 +74,33 @@ class History:
         These are its shortest processes with each test once, then the shortest with its repeats, and then
         all that had run in the sandbox, since one process can leave files for the next.
         """
-        first_in_process: dict[tuple[int, int], tuple[Sequence[Execution], int]] = {}
-        for sandbox, index in self._places(outcomes):
-            first_in_process.setdefault((id(sandbox), sandbox[index].process), (sandbox, index))
-        places = sorted(first_in_process.values(), key=lambda place: place[0][place[1]].position)
-        if not places:
+        moments = list(self._first_in_each_process(outcomes))
+        if not moments:
             return []
-        in_process = [
-            _tests([each for each in sandbox[:index] if each.process == sandbox[index].process])
-            for sandbox, index in places[:_MOST_PROCESSES]
-        ]
-        sandbox, index = next(self._places(outcomes))
-        orders = [
-            *(tuple(dict.fromkeys(order)) for order in in_process),
-            in_process[0],
-            _tests(sandbox[:index]),
-        ]
+        earliest = sorted(moments, key=lambda moment: moment.execution.position)[:_MOST_PROCESSES]
+        in_process = [moment.earlier_in_process() for moment in earliest]
+        each_test_once = [tuple(dict.fromkeys(order)) for order in in_process]
+        orders = [*each_test_once, in_process[0], moments[0].earlier_in_sandbox()]
         return [order for order in dict.fromkeys(orders) if order]
 
-    def _places(self, outcomes: Collection[Outcome]) -> Iterator[tuple[Sequence[Execution], int]]:
-        for sandbox in self.sandboxes:
-            for index, execution in enumerate(sandbox):
-                if execution.id == self.test and execution.outcome in outcomes:
-                    yield sandbox, index
+    def _first_in_each_process(self, outcomes: Collection[Outcome]) -> Iterator[_Moment]:
+        for sandbox in self._of_the_suite:
+            seen = set()
+            for place, execution in enumerate(sandbox):
+                if (
+                    execution.id == self.test
+                    and execution.outcome in outcomes
+                    and execution.process not in seen
+                ):
+                    seen.add(execution.process)
+                    yield _Moment(sandbox, place)
+
+    @functools.cached_property
+    def _of_the_suite(self) -> list[list[Execution]]:
+        return [[each for suite, each in sandbox if suite == self.suite] for sandbox in self.sandboxes]
 
     def _executions(self) -> Iterator[Execution]:
-        return (execution for sandbox in self.sandboxes for execution in sandbox)
+        return (execution for sandbox in self._of_the_suite for execution in sandbox)
 
 
 def _tests(executions: Sequence[Execution]) -> Order:

@@ -1,11 +1,11 @@
 """What the experiments of `why` share: the failure, the means to run its test, and what has been seen."""
 
 import functools
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import replace
 
 from benchgrid.execution.arguments import Arguments
-from benchgrid.execution.secrets import HIDDEN
+from benchgrid.execution.secrets import HIDDEN, passed_variables
 from benchgrid.execution.trial import Trial
 from benchgrid.investigate.conclusions import (
     Cause,
@@ -28,6 +28,7 @@ from benchgrid.matrix.cell import Cell, Suite
 from benchgrid.probe.protocol.ids import TestId
 
 _LONGEST_NAMED_ORDER = 2
+_RUNS_WITH_ANY_SEED = 10
 
 
 class Investigation:
@@ -36,8 +37,8 @@ class Investigation:
         root = runner.executor.snapshot.root
         self.pytest_options = Arguments.parse(failure.request.pytest_args, runner.matrix.folder, root).options
         """The options that the recorded run gave to pytest."""
-        self.alone: Count | None = None
-        """How often the test fails by itself, once that has been tried."""
+        self.alone = Count()
+        """How often the test has failed by itself in the failing set-up, over independent runs."""
         self.fresh = True
         """Whether each run needs a process of its own. Otherwise repeats in one are far cheaper."""
         self.policy = SamplingPolicy()
@@ -60,11 +61,16 @@ class Investigation:
 
     @property
     def fails_alone(self) -> bool:
-        return bool(self.alone and self.alone.failures)
+        return self.alone.failures > 0
 
     @property
     def is_flaky_alone(self) -> bool:
-        return bool(self.alone and 0 < self.alone.failures < self.alone.runs)
+        return 0 < self.alone.failures < self.alone.runs
+
+    @property
+    def passes_alone(self) -> bool:
+        """Whether it has been run by itself, and has never failed so."""
+        return self.alone.runs > 0 and not self.fails_alone
 
     @functools.cached_property
     def fixed_hash_seed(self) -> str | None:
@@ -75,13 +81,16 @@ class Investigation:
     def setup_of(self, cell: Cell, suite: Suite) -> Setup:
         return self.runner.setup_of(cell, replace(suite, args=(*suite.args, *self.pytest_options)))
 
-    def value_of(self, variable: str) -> str | None:
-        """Returns a variable's value in the failing set-up. One from this machine's environment is hidden."""
-        cell, own = self.failing.cell, self.runner.trial(self.failing, [self.failure.test]).variables
-        private = self.runner.executor.private_variables(cell)
-        if variable in private and (variable in cell.pass_env or variable not in own):
+    def value_of(self, variable: str, setup: Setup | None = None) -> str | None:
+        """Returns a variable's value in a set-up, by default the failing one. A machine's own is HIDDEN."""
+        trial = self.runner.trial(setup or self.failing, [])
+        cell = trial.placement.cell
+        is_passed = variable in cell.pass_env and variable not in trial.not_passed
+        if variable in self.runner.executor.private_variables(cell) and (
+            is_passed or variable not in trial.variables
+        ):
             return HIDDEN
-        return own.get(variable)
+        return trial.variables.get(variable)
 
     def run(self, setup: Setup, runs: int, first: Sequence[TestId] = (), *, fresh: bool = True) -> Evidence:
         """Makes further runs of the test, after the ids in `first`, and returns their executions.
@@ -101,12 +110,20 @@ class Investigation:
         """Returns all the executions that have been made in a set-up."""
         return self._evidence[setup.title, tuple(first)]
 
+    def trial_alone(self) -> Trial:
+        """Returns the trial that runs the test by itself, with repeats if those are how it is sampled."""
+        return self.runner.trial(self.failing, [self.failure.test], 1 if self.fresh else self.policy.runs)
+
     def sampler(self, setup: Setup, first: Sequence[TestId] = ()) -> Sampler:
         return lambda runs: self.run(setup, runs, first, fresh=self.fresh).count
 
     def fails(self, setup: Setup) -> bool:
         """Checks whether the test fails in a set-up, with as many runs as its rate calls for."""
-        return self.policy.fails(self.sampler(setup))
+        policy = self.policy
+        if self.fixed_hash_seed is not None and self.value_of(HASH_SEED, setup) is None:
+            # Each process there draws a seed, so one pass may be luck even if the failure here is steady.
+            policy = SamplingPolicy(max(policy.runs, _RUNS_WITH_ANY_SEED))
+        return policy.fails(self.sampler(setup))
 
     def confirms(self, failing: Setup, passing: Setup) -> bool:
         """Checks with new runs that the test fails in one set-up and passes in the other."""
@@ -116,6 +133,7 @@ class Investigation:
         """Finds out whether one change to the failing set-up makes the test pass."""
         tried = f"no {factor.name}" if factor.passing is None else f"{factor.name}={factor.passing}"
         try:
+            self._check_not_overridden(changed)
             if self.fails(changed):
                 return RuledOut(f"{factor.name}: it fails with {tried} too", self.evidence(changed))
             if self.confirms(self.failing, changed):
@@ -161,12 +179,18 @@ class Investigation:
         yield self.blame(verdict, found, self.evidence(setup_with(found)), self.evidence(setup_with([])))
         return True
 
+    def rule_out_if_passing(self, text: str, setup: Setup) -> Iterator[RuledOut]:
+        """Rules out what a set-up shares with the failing one, if the test has run there and never failed."""
+        evidence = self._evidence.get((setup.title, ()))
+        if evidence and not evidence.failures:
+            yield RuledOut(text, self.evidence(self.failing) + evidence)
+
     def blame(
         self, verdict: Verdict, factors: Sequence[Factor], failing: Evidence, passing: Evidence
     ) -> Cause:
         """Returns the cause that names some factors, for a test that fails alone."""
         details = {"changes": [factor._asdict() for factor in factors]}
-        trial = self.evidence(self.failing).trial
+        trial = self.trial_alone()
         return Cause(
             verdict, details, describe_factors(verdict, factors), failing, passing, trial, self.policy.runs
         )
@@ -187,9 +211,19 @@ class Investigation:
             evidence = evidence.as_other_failures()
             if not first:
                 self.other_failure_alone = other_way
+        is_independent = evidence.trial.repeat == 1 or not self.fresh
+        if setup is self.failing and not first and is_independent:
+            self.alone = self.alone.plus(evidence.count)
         key = setup.title, tuple(first)
         self._evidence[key] = self._evidence[key] + evidence if key in self._evidence else evidence
         return evidence
+
+    def _check_not_overridden(self, changed: Setup) -> None:
+        """Raises CannotRunError if `pass_env` would undo a change to a variable."""
+        before, after = (self.runner.trial(setup, []).variables for setup in (self.failing, changed))
+        for name in passed_variables(changed.cell):
+            if before.get(name) != after.get(name) and name not in changed.not_passed:
+                raise CannotRunError(f"`pass_env` overrides {name}")
 
     def _other_way(self, evidence: Evidence) -> str | None:
         """Returns how the test failed, if it failed in every run and never as the run recorded."""

@@ -35,8 +35,8 @@ def packages_apart(
 
 def narrow_to_package(
     investigation: Investigation, passing: Setup, packages: Sequence[Factor]
-) -> Generator[Conclusion, None, bool]:
-    """Finds which of some packages make a passing set-up fail, and returns whether any does."""
+) -> Iterator[Conclusion]:
+    """Finds which of some packages make a passing set-up fail, if any do."""
     free = frozenset(package.name for package in packages)
 
     def setup_with(chosen: Sequence[Factor]) -> Setup:
@@ -45,13 +45,17 @@ def narrow_to_package(
         )
 
     if not (found := (yield from investigation.reduce(packages, setup_with))):
-        return False
+        if packages:
+            names = ", ".join(package.name for package in packages[:8])
+            yield from investigation.rule_out_if_passing(
+                f"the packages that differ too: {names}", setup_with(packages)
+            )
+        return
     found = yield from _among_those_that_moved(investigation, found, packages, setup_with)
     evidence = investigation.evidence(setup_with(found)), investigation.evidence(passing)
     yield investigation.blame(Verdict.PACKAGE, found, *evidence)
     if len(found) == 1:
         yield from _to_the_release(investigation, passing.with_versions({}, free), found[0])
-    return True
 
 
 def _python_packages(image: Image | None) -> dict[str, str]:

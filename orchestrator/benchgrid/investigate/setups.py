@@ -44,7 +44,14 @@ class Setup:
         """The variables that the cell and the suite set, less those that `pass_env` overrides."""
         passed = passed_variables(self.cell)
         own = {**self.cell.changes.env, **self.suite.env}
-        return {name: value for name, value in own.items() if name not in passed}
+        return {name: value for name, value in own.items() if name not in passed or name in self.not_passed}
+
+    @property
+    def not_passed(self) -> tuple[str, ...]:
+        """The names in `pass_env` that have been given a value of their own."""
+        return tuple(
+            name for name in self.cell.pass_env if name in self.env_changes and name in self.suite.env
+        )
 
     def with_values(self, values: Mapping[str, str], matrix: Matrix) -> "Setup":
         """Gives axes other values, and swaps what the old values change for what the new ones do."""
@@ -74,22 +81,16 @@ class Setup:
         return self._derived(", ".join(f"{axis}={value}" for axis, value in values.items()), changed)
 
     def with_env(self, env: Mapping[str, str | None]) -> "Setup":
-        """Sets variables, over any value from the matrix, the suite or `pass_env`.
+        """Sets variables, over any value from the matrix, the suite or the machine.
 
-        None unsets one, and HIDDEN gives it the value that it has on this machine.
+        None takes away the matrix's and the suite's value. So does HIDDEN, which stands for the machine's.
         """
 
         def others(variables: Mapping[str, str]) -> dict[str, str]:
             return {name: value for name, value in variables.items() if name not in env}
 
-        passed = [name for name in self.cell.pass_env if name not in env]
-        passed += [name for name, value in env.items() if value == HIDDEN]
-        cell = replace(
-            self.cell,
-            changes=replace(self.cell.changes, env=others(self.cell.changes.env)),
-            pass_env=tuple(passed),
-        )
         new = {name: value for name, value in env.items() if value is not None and value != HIDDEN}
+        cell = replace(self.cell, changes=replace(self.cell.changes, env=others(self.cell.changes.env)))
         suite = replace(self.suite, env=others(self.suite.env) | new)
         return replace(self, cell=cell, suite=suite, env_changes={**self.env_changes, **env})
 

@@ -118,7 +118,8 @@ class TrialRunner:
         with _as_search_errors():
             placement = self.executor.place(setup.cell, self.fit(setup.cell), self.image(setup))
         trial = self.executor.trial(placement, setup.suite)
-        return replace(trial, instruments=(*trial.instruments, *setup.instruments), in_one_process=True)
+        instruments = (*trial.instruments, *setup.instruments)
+        return replace(trial, not_passed=setup.not_passed, instruments=instruments, in_one_process=True)
 
     def _execute(self, trial: Trial) -> TrialResult:
         with _as_search_errors():

@@ -13,6 +13,7 @@ from benchgrid.results import store
 from benchgrid.results.model import CellResult, Grid, Status
 from benchgrid.results.read import StoredRun, read_run
 
+_ATTEMPTED = (Status.PASSED, Status.FAILED, Status.ERROR)
 _MUST_MATCH = {"lock": "locks", "sources": "sources", "settings": "settings"}
 
 
@@ -50,14 +51,18 @@ def _collector_paused() -> Iterator[None]:
 
 def merge(runs: Iterable[StoredRun]) -> Grid:
     kept = _latest_attempts(runs)
+    missing, lost = _missing(kept), _lost_parts(kept)
     by_name: dict[str, list[CellResult]] = defaultdict(list)
-    for plan in _by_plan(kept):
-        for cell in _with_lost_parts(plan):
+    for run in kept:
+        for cell in run.cells:
             by_name[cell.name].append(cell)
 
     cells, warnings = [], []
     for name, records in by_name.items():
-        shown = _choose(records)
+        reported = [record for record in records if record.status is not Status.MISSING]
+        shown = _choose(reported, missing.get(name))
+        if name in lost:
+            shown = [_as_missing(cell, lost[name]) for cell in shown]
         if len(shown) > 1:
             shown = [replace(cell, label=f"{name}@{number}") for number, cell in enumerate(shown, 1)]
             warnings.append(f"Runs of {name} are shown apart: {_difference(shown)}.")
@@ -75,35 +80,37 @@ def _latest_attempts(runs: Iterable[StoredRun]) -> list[StoredRun]:
     return sorted(latest.values(), key=lambda run: (run.manifest.created, run.manifest.id))
 
 
-def _by_plan(runs: Sequence[StoredRun]) -> Iterable[list[StoredRun]]:
-    plans: dict[str, list[StoredRun]] = defaultdict(list)
-    for run in runs:
-        plans[_plan(run)].append(run)
-    return plans.values()
+def _missing(runs: Sequence[StoredRun]) -> dict[str, CellResult]:
+    """Returns the cells that no job of their plan reported. Every job lists all the cells of its plan."""
+    planned = [(_plan(run), cell) for run in runs for cell in run.cells]
+    reported = {(plan, cell.name) for plan, cell in planned if cell.status is not Status.MISSING}
+    return {cell.name: cell for plan, cell in planned if (plan, cell.name) not in reported}
 
 
-def _with_lost_parts(plan: Sequence[StoredRun]) -> Iterator[CellResult]:
-    """Yields what the jobs of one plan reported of each cell, marked `missing` unless all its jobs did."""
-    jobs = {job: cells for run in plan for job, cells in run.jobs.items()}
-    records: dict[str, dict[str, CellResult]] = defaultdict(dict)
-    for run in plan:
-        for cell in run.cells:
-            records[cell.name][run.manifest.job] = cell
-    for name, by_job in records.items():
-        # Every job lists all the cells of its plan, so a job is silent about most of them.
-        reported = [cell for cell in by_job.values() if cell.status is not Status.MISSING]
-        ran = [job for job, cell in by_job.items() if cell.status not in (Status.MISSING, Status.UNAVAILABLE)]
-        lost = sorted(job for job, cells in jobs.items() if name in cells and job not in ran)
-        if not reported:
-            yield list(by_job.values())[-1]
-        elif ran and lost:
-            reason = f"a part of it was planned for {' and '.join(lost)}, which never reported running it"
-            yield from (_as_missing(by_job[job], reason) for job in ran)
-        else:
-            yield from reported
+def _lost_parts(runs: Sequence[StoredRun]) -> dict[str, list[str]]:
+    """Returns, for each cell that only some of its jobs ran, the jobs that did not.
+
+    A real run of the whole cell, outside any plan, makes up for them.
+    """
+    attempted = [(run, cell) for run in runs for cell in run.cells if cell.status in _ATTEMPTED]
+    by_job = {(_plan(run), run.manifest.job, cell.name) for run, cell in attempted}
+    by_plan = {(plan, cell) for plan, _, cell in by_job}
+    whole = {cell.name for run, cell in attempted if _runs_whole_cells(run) and not cell.stand_ins}
+    planned = {(_plan(run), job, cell) for run in runs for job, cells in run.jobs.items() for cell in cells}
+    lost: dict[str, list[str]] = defaultdict(list)
+    for plan, job, cell in sorted(planned - by_job):
+        if (plan, cell) in by_plan and cell not in whole:
+            lost[cell].append(job)
+    return lost
 
 
-def _as_missing(cell: CellResult, reason: str) -> CellResult:
+def _runs_whole_cells(run: StoredRun) -> bool:
+    request = run.manifest.request
+    return not (run.manifest.job or request.suites or request.pytest_args)
+
+
+def _as_missing(cell: CellResult, jobs: Sequence[str]) -> CellResult:
+    reason = f"a part of it was planned for {' and '.join(jobs)}, which never reported running it"
     return replace(cell, status=Status.MISSING, reason="\n".join(filter(None, [reason, cell.reason])))
 
 
@@ -117,22 +124,19 @@ def _recency(run: StoredRun) -> tuple[object, ...]:
     return run.manifest.attempt, run.manifest.created, size, run.manifest.id
 
 
-def _choose(records: Sequence[CellResult]) -> list[CellResult]:
+def _choose(records: Sequence[CellResult], missing: CellResult | None) -> list[CellResult]:
     """Returns what to show of one cell's records, with those that are alike pooled.
 
-    A real result supersedes a stand-in's. Only a whole real result clears `missing`.
+    A real result supersedes a stand-in's. A stand-in never clears `missing`.
     """
-    silent = [record for record in records if record.status is Status.MISSING and not record.counts]
-    attempted = [
-        record for record in records if record.status is not Status.UNAVAILABLE and record not in silent
-    ]
+    attempted = [record for record in records if record.status in _ATTEMPTED]
     real = [record for record in attempted if not record.stand_ins]
     groups: dict[Hashable, list[CellResult]] = defaultdict(list)
     for record in real or attempted:
         groups[_identity(record)].append(record)
     pooled = [_pool(group) for group in groups.values()]
-    if silent and not real:
-        return [silent[-1], *pooled]
+    if missing and not real:
+        return [missing, *pooled]
     return pooled or [records[0]]
 
 
@@ -162,9 +166,9 @@ def _pool(group: Sequence[CellResult]) -> CellResult:
         for site, comparison in cell.comparisons.items():
             pooled.keep_worst(site, comparison)
     pooled.folders = tuple(folder for cell in group for folder in cell.folders)
-    errors = [cell for cell in group if cell.status is Status.ERROR]
-    if errors or all(cell.status is Status.MISSING for cell in group):
-        pooled.status, pooled.reason = (errors or group)[0].status, (errors or group)[0].reason
+    broken = next((cell for cell in group if cell.status is Status.ERROR), None)
+    if broken:
+        pooled.status, pooled.reason = Status.ERROR, broken.reason
     else:
         pooled.status, pooled.reason = Status.FAILED if pooled.failing else Status.PASSED, None
     return pooled

@@ -35,19 +35,19 @@ def read_own_part(folder: Path, cells: Collection[str]) -> StoredRun:
     )
 
 
-def read_executions(cell: CellResult, suite: str) -> list[list[Execution]]:
-    """Returns the executions of a suite in the order in which they ended, with a list for each sandbox."""
-    sandboxes: list[list[Execution]] = []
+def read_executions(cell: CellResult) -> list[list[tuple[str, Execution]]]:
+    """Returns a list for each of a cell's sandboxes: its executions, each with its suite, as they ended."""
+    sandboxes: list[list[tuple[str, Execution]]] = []
     for folder in cell.folders:
-        is_in_suite = False
+        suite = ""
         for event in journal.current_events(folder):
             match event:
                 case AttemptBegan():
                     sandboxes.append([])
                 case TrialBegan(name):
-                    is_in_suite = name == suite
-                case Execution() if is_in_suite and sandboxes:
-                    sandboxes[-1].append(event)
+                    suite = name
+                case Execution() if sandboxes:
+                    sandboxes[-1].append((suite, event))
     return sandboxes
 
 

@@ -12,6 +12,7 @@ from benchgrid.execution.executor import Executor
 from benchgrid.execution.running_cell import RunningCell
 from benchgrid.execution.trial import Cache, Placement, Trial
 from benchgrid.files import digest
+from benchgrid.hardware.switches import NoCapError
 from benchgrid.matrix.cell import Suite
 from benchgrid.probe.protocol.execution import Execution
 from benchgrid.results import journal
@@ -19,6 +20,7 @@ from benchgrid.results.events import (
     AttemptBegan,
     AttemptEnded,
     CellError,
+    CellUnavailable,
     ExpectedFailure,
     JournalEvent,
     Origin,
@@ -84,6 +86,8 @@ class CellRun:
                 self._execute(self._executor.place(self._cell, self._task.fit, self._task.image))
         except CancelledError:
             raise
+        except NoCapError as error:
+            self._fail(CellUnavailable(str(error)))
         except (BenchgridError, OSError) as error:
             self._fail(CellError(str(error)))
 
@@ -94,8 +98,9 @@ class CellRun:
         if recorder.progress.has_ended_well and not self._unfinished() and self._expects_the_same():
             return
         build = Build(recorder.folder / "build.log", self._executor.cancel, recorder.set_status)
-        with self._executor.open(placement, build, recorder.set_status) as cell:
-            self._begin()
+        with self._executor.open(
+            placement, build, on_built=self._begin, set_status=recorder.set_status
+        ) as cell:
             if not self._check_claims(cell, trials):
                 return
             for suite in self._unfinished():
@@ -129,7 +134,7 @@ class CellRun:
         """Goes on from the earlier attempts' executions, if those are of the same trials."""
         environment, snapshot = placement.environment.name, self._executor.snapshot
         self._origin = fingerprints.origin_of(self._cell, placement.image, environment, snapshot)
-        self._fingerprint = fingerprints.fingerprint(trials.values(), self._request)
+        self._fingerprint = fingerprints.fingerprint(self._cell, trials, self._request)
         released = fingerprints.fingerprint_of_first_release(placement, self._origin, self._request)
         earlier = self._earlier_attempt()
         if earlier and earlier.fingerprint in (self._fingerprint, released):

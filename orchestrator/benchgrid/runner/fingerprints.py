@@ -1,6 +1,6 @@
 """Says what a cell ran, so that a resumed run and a merge can tell whether two attempts ran the same."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 
 from benchgrid.execution.sources import Snapshot
 from benchgrid.execution.trial import Placement, Trial
@@ -13,12 +13,16 @@ from benchgrid.results.store import RunRequest
 _SUITE_FIELDS_IN_FIRST_RELEASE = ("name", "paths", "pyargs", "args", "data", "artifacts", "env", "timeout")
 
 
-def fingerprint(trials: Iterable[Trial], request: RunRequest) -> str:
+def fingerprint(cell: Cell, first_trials: Mapping[str, Trial], request: RunRequest) -> str:
     """Identifies a cell's work by the first trial of each suite, from which the others follow.
 
     The values of `pass_env` are left out. A token or a node's name is expected to change between attempts.
     """
-    return digest([[trial.without_private_variables().digest for trial in trials], request.repeat])
+    suites = [
+        [suite.name, first_trials[suite.name].without_private_variables().digest, suite.artifacts]
+        for suite in cell.suites
+    ]
+    return digest([suites, request.repeat])
 
 
 def fingerprint_of_first_release(placement: Placement, origin: Origin, request: RunRequest) -> str:

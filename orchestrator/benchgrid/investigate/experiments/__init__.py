@@ -16,6 +16,7 @@ EXPERIMENTS = (
     "cell_difference",
     "setting_changes",
     "fixed_hash_seed",
+    "suite_variables",
 )
 """Of those that cost the same, the earlier is tried first."""
 

@@ -1,11 +1,13 @@
 """Runs the test by itself: in new processes, and then over and over in one.
 
-It concludes nothing. It sets `Investigation.alone`, on which the other experiments depend.
+It concludes nothing. It shows the other experiments whether the test fails alone, and how to sample it.
 """
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable
 
 from benchgrid.investigate.conclusions import Conclusion
+from benchgrid.investigate.evidence import Evidence
 from benchgrid.investigate.experiments.base import QUICK_SECONDS, Cost, Experiment
 from benchgrid.investigate.failure import RecordedFailure
 from benchgrid.investigate.investigation import Investigation
@@ -13,20 +15,33 @@ from benchgrid.investigate.search.sampling import Count, SamplingPolicy
 from benchgrid.probe.protocol.execution import DEATHS
 from benchgrid.probe.protocol.ids import is_test
 
+_MOST_PROCESSES = 30
 
-def _run(investigation: Investigation) -> Iterator[Conclusion]:
-    failing = investigation.failing
-    count = investigation.run(failing, 2).count
-    if count.failures:
-        count = count.plus(investigation.run(failing, 3).count)
-    investigation.alone = count
 
-    repeats = _repeats_to_try(investigation.failure)
+def _run(investigation: Investigation) -> Iterable[Conclusion]:
+    failing, failure = investigation.failing, investigation.failure
+    if investigation.run(failing, 2).failures:
+        investigation.run(failing, 3)
+    while _has_always_failed(investigation) and investigation.alone.runs < _runs_to_see_a_pass(failure):
+        investigation.run(failing, 1)
+
+    repeats = _repeats_to_try(failure)
     if repeats >= 2:
-        is_steady = count.failures == count.runs
-        repeated = investigation.run(failing, min(repeats, 20) if is_steady else repeats, fresh=False).count
-        investigation.alone, investigation.fresh = _with_repeats(count, repeated)
-    yield from ()
+        repeats = min(repeats, 20) if _has_always_failed(investigation) else repeats
+        _weigh_repeats(investigation, investigation.run(failing, repeats, fresh=False))
+    return ()
+
+
+def _has_always_failed(investigation: Investigation) -> bool:
+    return investigation.alone.failures == investigation.alone.runs
+
+
+def _runs_to_see_a_pass(failure: RecordedFailure) -> int:
+    """Returns how many runs would hold a pass 99 times in 100, if it passed alone as often as in the run."""
+    if not failure.is_flaky:
+        return 0
+    rate = failure.result.failures / failure.result.runs
+    return min(_MOST_PROCESSES, math.ceil(math.log(0.01) / math.log(rate)))
 
 
 def _repeats_to_try(failure: RecordedFailure) -> int:
@@ -39,18 +54,22 @@ def _repeats_to_try(failure: RecordedFailure) -> int:
     return min(200, int(QUICK_SECONDS / failure.seconds_a_run))
 
 
-def _with_repeats(in_new_processes: Count, repeated: Count) -> tuple[Count, bool]:
-    """Returns how often the test fails alone, and whether each run needs a process of its own."""
-    # A test that spoils its own second run says nothing, by that, about its first.
-    spoils_itself = not in_new_processes.failures and repeated.failures == repeated.runs - 1
+def _weigh_repeats(investigation: Investigation, repeated: Evidence) -> None:
+    """Decides what repeats in one process say about the test, beside its runs in new processes."""
+    count = repeated.count
+    # A test that spoils its own later runs says nothing, by that, about its first.
+    passes_then_fails = repeated.failed_runs == list(range(len(repeated.passes) + 1, count.runs + 1))
+    is_beyond_chance = min(5, count.runs - 1) <= count.failures < count.runs
+    spoils_itself = not investigation.fails_alone and passes_then_fails and is_beyond_chance
     # Nor does one that fails only the first time in a process, as on a warning that is given once.
-    fails_only_first = in_new_processes.failures == in_new_processes.runs and repeated.failures == 1
+    fails_only_first = _has_always_failed(investigation) and count.failures == 1
     if spoils_itself or fails_only_first:
-        return in_new_processes, True
-    if 0 < repeated.failures < repeated.runs:
-        return repeated, False
-    # All or nothing in one process means that the process decides, so the repeats count as one run.
-    return in_new_processes.plus(Count(min(repeated.failures, 1), 1)), True
+        return
+    if 0 < count.failures < count.runs:
+        investigation.alone, investigation.fresh = count, False
+    else:
+        # All or nothing in one process means that the process decides, so the repeats count as one run.
+        investigation.alone = investigation.alone.plus(Count(min(count.failures, 1), 1))
 
 
 EXPERIMENT = Experiment(Cost.CHECK, lambda _: True, _run)

@@ -1,6 +1,6 @@
 """The contract of an experiment."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -27,12 +27,13 @@ class Experiment:
     """One way to look for a cause.
 
     `why` runs the cheapest experiment that applies, each at most once, until one has given a final cause.
+    The first ones also settle `fresh` and `policy` on the investigation, which say how the test is sampled.
     """
 
     cost: Cost
     applies: Callable[[Investigation], bool]
     """Checks whether it is worth running, from what is known so far. It runs no test."""
-    run: Callable[[Investigation], Iterator[Conclusion]]
+    run: Callable[[Investigation], Iterable[Conclusion]]
     """Runs the test, and yields each conclusion as soon as it is reached, since the time may run out.
 
     A later cause replaces an earlier one, so a cause can be yielded and then narrowed down.

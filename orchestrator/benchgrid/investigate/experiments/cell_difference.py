@@ -37,6 +37,8 @@ def _run(investigation: Investigation) -> Iterator[Conclusion]:
             yield Untested(f"{cell.name}, where it passed: {error}", is_lead=True)
             continue
         yield RuledOut(f"{', '.join(apart)}: it fails in {cell.name} too", investigation.evidence(passing))
+        if not investigation.is_flaky_alone:
+            yield Untested(f"why it passed in {cell.name} in the run, and not alone", is_lead=True)
         tried += 1
         if tried == _MOST_CELLS:
             return
@@ -74,13 +76,14 @@ def _beneath_axes(
     variables = differing_factors(passing.env, failing.env)
     if (yield from investigation.blame_fewest(Verdict.SETTING, variables, with_variables)):
         return
-    packages = packages_apart(investigation, passing, failing, axes)
-    if (yield from narrow_to_package(investigation, passing, packages)):
-        return
-    for kind, factors in (("variables", variables), ("packages", packages)):
-        if factors:
-            names = ", ".join(factor.name for factor in factors[:8])
-            yield RuledOut(f"the {kind} that differ too: {names}", investigation.evidence(failing))
+    if variables:
+        names = ", ".join(variable.name for variable in variables[:8])
+        yield from investigation.rule_out_if_passing(
+            f"the variables that differ too: {names}", with_variables(variables)
+        )
+    yield from narrow_to_package(
+        investigation, passing, packages_apart(investigation, passing, failing, axes)
+    )
 
 
 EXPERIMENT = Experiment(Cost.SEARCH, _applies, _run)

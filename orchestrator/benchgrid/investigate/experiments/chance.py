@@ -12,11 +12,9 @@ _MOST_PROCESSES = 60
 
 
 def _run(investigation: Investigation) -> Iterator[Conclusion]:
-    assert investigation.alone
-    count = measure(
-        investigation.sampler(investigation.failing), investigation.alone, _most_runs(investigation)
-    )
-    investigation.alone, investigation.policy = count, SamplingPolicy.for_count(count)
+    measure(investigation.sampler(investigation.failing), investigation.alone, _most_runs(investigation))
+    count = investigation.alone
+    investigation.policy = SamplingPolicy.for_count(count)
     evidence = investigation.evidence(investigation.failing)
     if count.failures < count.runs:
         yield Cause(
@@ -25,7 +23,7 @@ def _run(investigation: Investigation) -> Iterator[Conclusion]:
             f"It is flaky by itself: {rates.describe(*count)}.",
             evidence,
             evidence,
-            evidence.trial,
+            investigation.trial_alone(),
             investigation.policy.runs,
             is_final=False,
         )

@@ -5,7 +5,7 @@ from functools import partial
 
 from benchgrid.investigate.conclusions import Cause, Conclusion, RuledOut, Untested, Verdict
 from benchgrid.investigate.experiments.base import Cost, Experiment
-from benchgrid.investigate.history import describe_order
+from benchgrid.investigate.history import Order, describe_order
 from benchgrid.investigate.investigation import Investigation
 from benchgrid.investigate.search.reduce import reduce
 from benchgrid.investigate.search.sampling import Count, SamplingPolicy
@@ -16,24 +16,32 @@ _AGAINST_CHANCE = SamplingPolicy(runs=5)
 
 def _run(investigation: Investigation) -> Iterator[Conclusion]:
     failing = investigation.failing
-    orders = [] if investigation.is_flaky_alone else investigation.failure.history.orders_before_pass()
-    if not orders:
-        yield RuledOut("the order of tests: it fails alone", investigation.evidence(failing))
-        return
+    orders = investigation.failure.history.orders_before_pass()
+    first = _needed_tests(investigation, orders)
+    alone = investigation.evidence(failing)
+    if first:
+        summary = f"It needs an earlier test. It fails alone, and passes once {describe_order(first)}."
+        details, after = {"tests": list(dict.fromkeys(first))}, investigation.evidence(failing, first)
+        yield Cause(Verdict.NEEDS, details, summary, alone, after, investigation.trial_alone())
+    elif orders and not investigation.is_flaky_alone:
+        yield Untested("the runs in which it passed: it did not pass again in their order", is_lead=True)
+    else:
+        yield RuledOut("the order of tests: it fails alone", alone)
 
-    def passes(first: Sequence[TestId], runs: int) -> Count:
-        """Counts passes in the place of failures, so that the search looks for what makes the test pass."""
-        return Count(len(investigation.run(failing, runs, first).passes), runs)
+
+def _needed_tests(investigation: Investigation, orders: Sequence[Order]) -> list[TestId] | None:
+    def inverted(first: Sequence[TestId], runs: int) -> Count:
+        """Counts each pass as a failure, so that the search looks for what makes the test pass."""
+        return Count(len(investigation.run(investigation.failing, runs, first).passes), runs)
 
     for order in orders:
-        first = reduce(order, passes, SamplingPolicy()) if passes(order, 1).failures else None
-        if first and _AGAINST_CHANCE.confirms(partial(passes, first), partial(passes, ())):
-            alone, after = investigation.evidence(failing), investigation.evidence(failing, first)
-            summary = f"It needs an earlier test. It fails alone, and passes once {describe_order(first)}."
-            details = {"tests": list(dict.fromkeys(first))}
-            yield Cause(Verdict.NEEDS, details, summary, alone, after, investigation.run(failing, 1).trial)
-            return
-    yield Untested("the runs in which it passed: it did not pass again in their order", is_lead=True)
+        if investigation.is_flaky_alone:
+            break
+        if investigation.run(investigation.failing, 1, order).passes:
+            first = reduce(order, inverted, SamplingPolicy())
+            if first and _AGAINST_CHANCE.confirms(partial(inverted, first), partial(inverted, ())):
+                return None if investigation.is_flaky_alone else first
+    return None
 
 
 EXPERIMENT = Experiment(Cost.CHECK, lambda investigation: investigation.fails_alone, _run)

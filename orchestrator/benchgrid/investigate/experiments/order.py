@@ -16,10 +16,6 @@ _AGAINST_CHANCE = SamplingPolicy(runs=5)
 """For a test that was recorded as flaky, which may fail after any other test by luck."""
 
 
-def _applies(investigation: Investigation) -> bool:
-    return investigation.alone is not None and not investigation.fails_alone
-
-
 def _run(investigation: Investigation) -> Iterator[Conclusion]:
     failing = investigation.failing
     if not (first := _search(investigation)):
@@ -62,8 +58,9 @@ def _search(investigation: Investigation) -> list[TestId] | None:
         return reduce(files, oracle, SamplingPolicy())
     for number, tests in enumerate(history.orders_before_failure()):
         is_quick = sum(map(cost, tests)) < QUICK_SECONDS
-        # A slow order is not replayed whole if it is the likeliest, as halving it costs no more.
-        if (is_quick or number) and not fails_after([*files, *tests], 5 if is_quick else 1):
+        # The likeliest order is halved at once if it is slow, as that costs no more than replaying it whole.
+        is_worth_replaying = is_quick or number > 0
+        if is_worth_replaying and not fails_after([*files, *tests], 5 if is_quick else 1):
             continue
         for candidates in dict.fromkeys([tests, (*files, *tests)]):
             if found := reduce(candidates, oracle, SamplingPolicy(), cost):
@@ -91,4 +88,4 @@ def _try_where_it_passed(
             )
 
 
-EXPERIMENT = Experiment(Cost.SEARCH, _applies, _run)
+EXPERIMENT = Experiment(Cost.SEARCH, lambda investigation: investigation.passes_alone, _run)

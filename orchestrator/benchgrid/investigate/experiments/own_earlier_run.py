@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from benchgrid.investigate.conclusions import Cause, Conclusion, Verdict
 from benchgrid.investigate.experiments.base import Cost, Experiment
 from benchgrid.investigate.investigation import Investigation
-from benchgrid.probe.protocol.execution import FAILING
 
 _CONFIRMATIONS = 5
 """A test that fails at random passes this many at most one time in 1,000."""
@@ -19,8 +18,7 @@ def _run(investigation: Investigation) -> Iterator[Conclusion]:
     test, earlier = investigation.failure.test, investigation.failure.history.passes_before_first_failure
     for _ in range(_CONFIRMATIONS):
         evidence = investigation.run(investigation.failing, earlier + 1, fresh=False)
-        failed_runs = [number for number, each in enumerate(evidence.executions) if each.outcome in FAILING]
-        if failed_runs != [earlier]:
+        if evidence.failed_runs != [earlier + 1]:
             return
     summary = "It leaves something behind that makes its own next run in the process fail."
     if earlier > 1:

@@ -1,6 +1,6 @@
 """Runs a test that has not failed again in many more processes, in case it fails only rarely."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 
 from benchgrid.investigate.conclusions import Conclusion
 from benchgrid.investigate.experiments.base import Cost, Experiment
@@ -11,14 +11,12 @@ _MOST_PROCESSES = 30
 
 
 def _applies(investigation: Investigation) -> bool:
-    has_passed_alone = investigation.alone is not None and not investigation.fails_alone
-    return has_passed_alone and not investigation.other_failure_alone
+    return investigation.passes_alone and not investigation.other_failure_alone
 
 
-def _run(investigation: Investigation) -> Iterator[Conclusion]:
-    investigation.fresh = True
-    investigation.alone = until_failure(investigation.sampler(investigation.failing), _MOST_PROCESSES)
-    yield from ()
+def _run(investigation: Investigation) -> Iterable[Conclusion]:
+    until_failure(investigation.sampler(investigation.failing), _MOST_PROCESSES)
+    return ()
 
 
 EXPERIMENT = Experiment(Cost.GUESS, _applies, _run)

@@ -1,8 +1,4 @@
-"""Finds which of a suite's own variables, arguments or time limit makes the test fail.
-
-The failing suite is compared with each other suite in which the test passed, and then with itself less its
-variables.
-"""
+"""Finds which variable, argument or time limit sets the failing suite apart from one in which the test passed."""
 
 import shlex
 from collections.abc import Generator, Iterator, Sequence
@@ -19,28 +15,26 @@ from benchgrid.investigate.conclusions import (
 from benchgrid.investigate.experiments.base import Cost, Experiment
 from benchgrid.investigate.investigation import Investigation
 from benchgrid.investigate.search.sampling import CannotRunError
-from benchgrid.investigate.setups import HASH_SEED, Setup
+from benchgrid.investigate.setups import Setup
 
 
 def _applies(investigation: Investigation) -> bool:
-    failure = investigation.failure
-    return investigation.fails_alone and bool(failure.passing_suites or failure.suite.env)
+    return investigation.fails_alone and bool(investigation.failure.passing_suites)
 
 
 def _run(investigation: Investigation) -> Iterator[Conclusion]:
-    failure, failing = investigation.failure, investigation.failing
-    for suite in failure.passing_suites:
-        passing = investigation.setup_of(failure.cell, suite)
+    for suite in investigation.failure.passing_suites:
+        passing = investigation.setup_of(investigation.failure.cell, suite)
         passing = replace(passing, name=f"{passing.name}'s suite {suite.name}")
-        if (yield from _compare(investigation, passing, f"as the suite {suite.name} runs it", is_lead=True)):
+        if (
+            yield from compare_suites(
+                investigation, passing, f"as the suite {suite.name} runs it", is_lead=True
+            )
+        ):
             return
-    # With no hash seed, each process would draw its own. Another experiment tries particular ones.
-    if own := [name for name in failure.suite.env if name != HASH_SEED]:
-        without = failing.with_env({name: failure.cell.changes.env.get(name) for name in own})
-        yield from _compare(investigation, without, f"without the suite's {', '.join(own)}", is_lead=False)
 
 
-def _compare(
+def compare_suites(
     investigation: Investigation, other: Setup, description: str, *, is_lead: bool
 ) -> Generator[Conclusion, None, bool]:
     """Compares the failing set-up with another in the same cell, and returns whether that gave a cause."""
@@ -48,6 +42,8 @@ def _compare(
     try:
         if investigation.fails(other):
             yield RuledOut(f"the suite: it fails {description} too", investigation.evidence(other))
+            if is_lead and not investigation.evidence(other).passes and not investigation.is_flaky_alone:
+                yield Untested(f"why it passed {description} in the run, and not alone", is_lead=True)
             return False
     except CannotRunError as error:
         yield Untested(f"the test {description}: {error}", is_lead)
