@@ -3,6 +3,7 @@
 import shutil
 
 from support.git import commit_all, git
+from support.marks import slow_in_docker
 
 PYPROJECT = """
     [build-system]
@@ -53,6 +54,7 @@ def test_init_and_run_work_unedited_on_a_src_layout_with_jax(project):
     assert cell["origin"]["dirty"] is True
 
 
+@slow_in_docker
 def test_a_change_to_the_code_is_tested_without_a_rebuild(project, engine):
     library(project, "my_lib")
     project.write("noxfile.py", "# mine")

@@ -18,7 +18,7 @@ x86 = pytest.mark.skipif(HOST.isa not in ("avx2", "avx512"), reason="needs an x8
 
 
 @x86
-@slow_in_docker
+@pytest.mark.slow
 def test_numerics_are_explained_by_the_blas_and_the_vendor(project, engine):
     require_cell(cpu=OTHER)
     project.copy_suite("numerics")
@@ -48,6 +48,7 @@ def test_numerics_are_explained_by_the_blas_and_the_vendor(project, engine):
 
 
 @x86
+@slow_in_docker
 def test_emulation_reaches_children_and_survives_crashes(project, engine):
     require_cell(cpu=OTHER)
     project.matrix(f"cpu: {OTHER}\ntimeout: 0.5")

@@ -103,6 +103,7 @@ def test_gpus_are_requested_by_id_and_a_cell_that_finds_none_is_an_error(project
     assert requests[0]["NVIDIA_DRIVER_CAPABILITIES"] == "compute,utility"
 
 
+@pytest.mark.slow
 def test_a_daemon_without_the_toolkit_says_so_and_keeps_no_container(project, docker, tmp_path):
     if "nvidia" in docker.info()["Runtimes"] or shutil.which("nvidia-container-runtime-hook"):
         pytest.skip("this machine has the toolkit")

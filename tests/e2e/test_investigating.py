@@ -194,18 +194,27 @@ def library(project, index):
     return f'indexes: {{own: {{url: "{index.url}", packages: [library, companion]}}}}\n'
 
 
-def test_bisect_reports_ranges_fixes_and_bad_ends(project, library):
+WORKS = ["tests/test_it.py::test_works", "--package", "library"]
+
+
+def test_bisect_reports_a_range_and_leaves_the_locks_alone(project, library):
     project.matrix(f"{library}pip: [library, companion==10.0]")
     project.benchgrid("lock", exit=0)
     locks = {path: path.read_bytes() for path in project.folder.glob("images/*/*")}
-    test = ["tests/test_it.py::test_works", "--package", "library"]
-
-    broke = bisect(project, *test, "--good", "1.0", "--bad", "7.0")
+    broke = bisect(project, *WORKS, "--good", "2.0", "--bad", "5.0")
     assert [broke[key] for key in ("before", "after", "change", "exact")] == ["2.0", "5.0", "broke", False]
     assert keys_of(released_output("bisect")) - keys_of(broke) == set()
     assert sorted(broke["skipped"]) == ["3.0", "4.0"]
     assert broke["moved"] == {"companion": {"before": "2.0", "after": "5.0"}}
-    fixed = bisect(project, "test_works", *test[1:], "--good", "10.0", "--bad", "7.0")
+    assert locks == {path: path.read_bytes() for path in project.folder.glob("images/*/*")}
+
+
+@pytest.mark.slow
+def test_bisect_reports_fixes_and_bad_ends(project, library):
+    project.matrix(f"{library}pip: [library, companion==10.0]")
+    broke = bisect(project, *WORKS, "--good", "1.0", "--bad", "7.0")
+    assert (broke["before"], broke["after"]) == ("2.0", "5.0")
+    fixed = bisect(project, "test_works", *WORKS[1:], "--good", "10.0", "--bad", "7.0")
     assert [fixed[key] for key in ("before", "after", "change", "exact", "yanked")] == [
         "8.0",
         "9.0",
@@ -215,12 +224,12 @@ def test_bisect_reports_ranges_fixes_and_bad_ends(project, library):
     ]
     assert (
         "does not fail at library 10.0"
-        in bisect(project, *test, "--good", "2.0", "--bad", "10.0", exit=1)["remarks"][0]
+        in bisect(project, *WORKS, "--good", "2.0", "--bad", "10.0", exit=1)["remarks"][0]
     )
-    assert "Near it are" in project.benchgrid("bisect", *test, "--good", "2.5", "--bad", "7.0", exit=2).text
-    assert locks == {path: path.read_bytes() for path in project.folder.glob("images/*/*")}
+    assert "Near it are" in project.benchgrid("bisect", *WORKS, "--good", "2.5", "--bad", "7.0", exit=2).text
 
 
+@pytest.mark.slow
 def test_why_follows_an_axis_down_to_the_release(project, library):
     project.matrix(f"{library}axes: {{lib: {{old: {{pip: library==6.0}}, new: {{pip: library==10.0}}}}}}")
     project.run(exit=1)

@@ -199,6 +199,7 @@ def test_a_wrong_hash_is_an_error_and_a_passing_fault_is_retried(project, engine
     assert report.outcomes() == {"test_import": "passed"}
 
 
+@pytest.mark.slow
 def test_a_mirror_that_stays_down_is_an_error_without_its_password(project, tmp_path):
     project.tests("def test_one(): pass")
     project.benchgrid("lock", exit=0)
