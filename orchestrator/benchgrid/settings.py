@@ -71,8 +71,8 @@ def download_env() -> dict[str, str]:
 
 
 def redact(text: str) -> str:
-    """Takes credentials out of the addresses in a log."""
-    return re.sub(r"(?<=://)[^/\s@]+:[^/\s@]+@", "***@", text)
+    """Takes passwords and tokens out of the addresses in a log."""
+    return re.sub(r"(?<=://)(?!git@)[^/\s@]+@", "***@", text)
 
 
 def _pypi_mirrors() -> Iterator[str | None]:
