@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from benchgrid import __version__
 from benchgrid.reports.markdown import code
-from benchgrid.results.summary import UNFINISHED
+from benchgrid.results.model import UNFINISHED
 
 FRAMEWORKS = ("jax", "torch", "tensorflow")
 OK, FAILED, SKIPPED, NOT_RUN = "ok", "FAILED", "skipped", "NOT RUN"

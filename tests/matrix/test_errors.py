@@ -40,7 +40,7 @@ MISTAKES = [
     ("pip: [a>1,<2,\n  b=1]", 2, "Did you mean 'b==1'?"),
     ("suites:\n  unit: test", 2, "Did you mean 'tests'?"),
     ("suites:\n  unit:\n    - tests\n    - nowhere", 4, "does not exist"),
-    ("suites:\n  unit: {args: -x}", 2, "needs a `path` or `pyargs`"),
+    ("suites:\n  unit: {args: -x}", 2, "needs a `path`, `pyargs`, `scripts` or a `command`"),
     ("suites:\n  unit: {path: tests, framework: jax}", 2, "under `when`"),
     ("suites:\n  unit: {path: tests, base: debian}", 2, "top-level key"),
     ('suites:\n  unit: {path: tests, args: -k "a}', 2, "unclosed quote"),

@@ -4,7 +4,8 @@ from datetime import date
 
 import pytest
 
-from benchgrid.matrix.cell import Expectation, Index, Suite
+from benchgrid.matrix.cell import Expectation, Suite
+from benchgrid.matrix.changes import Index
 from benchgrid.matrix.load import load
 
 
@@ -152,7 +153,7 @@ def test_settings(folder):
     assert matrix.signatures == ({"id": "mine", "pattern": ["boom"], "cause": "It blew up.", "remedy": ""},)
     assert (cell.base, cell.memory, cell.network) == ("ubuntu:24.04", 3 * 2**29, True)
     assert cell.pass_env == ("TOKEN",)
-    assert cell.indexes == (Index("nightly", "https://example.org/simple", ("tf-nightly",)),)
+    assert cell.changes.indexes == (Index("nightly", "https://example.org/simple", ("tf-nightly",)),)
 
 
 @pytest.mark.parametrize(

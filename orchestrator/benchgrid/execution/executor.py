@@ -66,7 +66,7 @@ class Executor:
             private_variables=secrets.salted_hash(private),
             instruments=placement.needed_instruments,
             targets=tuple(arguments.targets(suite, self.snapshot.cwd)),
-            arguments=(*suite.args, *arguments.options),
+            arguments=(*placement.cell.arguments_of(suite), *arguments.options),
             select=arguments.tests,
         )
 

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple, Self
 from pydantic import BaseModel, ConfigDict
 
 from benchgrid.files import digest
-from benchgrid.matrix.cell import Index
+from benchgrid.matrix.changes import Index
 
 FORMAT = 1
 

@@ -8,7 +8,8 @@ from packaging.requirements import Requirement
 
 from benchgrid.files import digest
 from benchgrid.matrix import builtin
-from benchgrid.matrix.cell import Cell, Index
+from benchgrid.matrix.cell import Cell
+from benchgrid.matrix.changes import Index
 from benchgrid.matrix.requirements import conda_name, pip_name
 
 MACHINES = {"linux-64": "x86_64", "linux-aarch64": "aarch64"}
@@ -43,7 +44,7 @@ class Recipe:
             conda=tuple(sorted(changes.conda)),
             apt=tuple(sorted(changes.apt)),
             as_of=changes.as_of,
-            indexes=tuple(sorted(cell.indexes, key=lambda index: index.name)),
+            indexes=tuple(sorted(changes.indexes, key=lambda index: index.name)),
             base=cell.base,
         )
 

@@ -9,7 +9,8 @@ from packaging.specifiers import SpecifierSet
 
 from benchgrid.execution.secrets import passed_variables
 from benchgrid.images.lock import Pins
-from benchgrid.matrix.cell import Cell, Changes, Matrix, Suite
+from benchgrid.matrix.cell import Cell, Matrix, Suite
+from benchgrid.matrix.changes import Changes
 from benchgrid.matrix.requirements import conda_name, pip_name
 from benchgrid.probe.redaction import HIDDEN
 
@@ -59,27 +60,19 @@ class Setup:
 
     def with_values(self, values: Mapping[str, str], matrix: Matrix) -> "Setup":
         """Gives axes other values, and swaps what the old values change for what the new ones do."""
-        cell = self.cell
+        cell, top = self.cell, matrix.top_changes
         old, new = (
             Changes.combine(
                 matrix.value_changes.get((axis, source.get(axis, "")), Changes()) for axis in values
             )
             for source in (cell.values, values)
         )
-        own = cell.changes
-        kept = Changes(
-            pip=tuple(item for item in own.pip if item not in old.pip),
-            conda=tuple(item for item in own.conda if item not in old.conda),
-            apt=tuple(item for item in own.apt if item not in old.apt),
-            env={name: value for name, value in own.env.items() if name not in old.env},
-            as_of=None if own.as_of == old.as_of else own.as_of,
-        )
         changed = replace(
             cell,
             axes={**cell.axes, **values},
             values={**cell.values, **values},
             stated=cell.stated.union(values),
-            changes=Changes.combine([matrix.top_changes, kept, new]),
+            changes=Changes.combine([top, cell.changes.without(old).without(top), new]),
         )
         changed = next((known for known in matrix.cells if known.values == changed.values), changed)
         return self._derived(", ".join(f"{axis}={value}" for axis, value in values.items()), changed)

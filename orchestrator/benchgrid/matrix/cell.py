@@ -1,62 +1,33 @@
 """The values that a matrix expands to. A cell is self-contained: it need not be in any matrix."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import date
+from enum import StrEnum
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from benchgrid.matrix import builtin
+from benchgrid.matrix.changes import Changes
 
 DEFAULT_BASE = "python:3.12-slim-bookworm"
 DEFAULT_TIMEOUT = 300.0
 
 
-@dataclass(frozen=True)
-class Changes:
-    """The packages, variables and cutoff date that one part of a matrix adds to its cells."""
+class Driver(StrEnum):
+    """What runs a suite."""
 
-    pip: tuple[str, ...] = ()
-    conda: tuple[str, ...] = ()
-    apt: tuple[str, ...] = ()
-    env: Mapping[str, str] = field(default_factory=dict)
-    as_of: date | None = None
-
-    @classmethod
-    def combine(cls, parts: Iterable["Changes"]) -> Self:
-        """Merges several sets of changes into one.
-
-        Requirements add up, the earliest date wins, and so does the last value of a variable.
-        """
-        parts = list(parts)
-        return cls(
-            pip=tuple(dict.fromkeys(item for part in parts for item in part.pip)),
-            conda=tuple(dict.fromkeys(item for part in parts for item in part.conda)),
-            apt=tuple(dict.fromkeys(item for part in parts for item in part.apt)),
-            env={name: value for part in parts for name, value in part.env.items()},
-            as_of=min((part.as_of for part in parts if part.as_of), default=None),
-        )
-
-    @property
-    def touches_image(self) -> bool:
-        return bool(self.pip or self.conda or self.apt or self.as_of)
-
-
-@dataclass(frozen=True)
-class Index:
-    """A further package index, and the packages to take from it."""
-
-    name: str
-    url: str
-    packages: tuple[str, ...]
+    PYTEST = "pytest"
+    SCRIPTS = "scripts"
+    COMMAND = "command"
 
 
 @dataclass(frozen=True)
 class Suite:
-    """A pytest suite, with its arguments and settings."""
+    """A set of tests, with its arguments and settings."""
 
     name: str
     paths: tuple[str, ...] = ()
+    """What pytest is to collect, or the scripts."""
     pyargs: tuple[str, ...] = ()
     args: tuple[str, ...] = ()
     data: tuple[str, ...] = ()
@@ -64,6 +35,9 @@ class Suite:
     env: Mapping[str, str] = field(default_factory=dict)
     timeout: float = DEFAULT_TIMEOUT
     gpu_count: int = 1
+    driver: Driver = Driver.PYTEST
+    command: str = ""
+    shards: int = 1
 
 
 @dataclass(frozen=True)
@@ -114,7 +88,6 @@ class Cell:
     changes: Changes = field(default_factory=Changes)
     """All the changes that apply to it. They include its suites' packages, but not their variables."""
     suites: tuple[Suite, ...] = ()
-    indexes: tuple[Index, ...] = ()
     base: str = DEFAULT_BASE
     memory: int | None = None
     network: bool = False
@@ -139,6 +112,11 @@ class Cell:
     def gpu_count(self) -> int:
         """How many GPUs it holds while it runs: the most that any of its suites needs."""
         return max((suite.gpu_count for suite in self.suites), default=1) if self.wants_gpu else 0
+
+    def arguments_of(self, suite: Suite) -> tuple[str, ...]:
+        """Returns a suite's arguments in this cell. The cell's own are for pytest alone, and come first."""
+        shared = self.changes.args if suite.driver is Driver.PYTEST else ()
+        return (*(word for words in shared for word in words), *suite.args)
 
 
 @dataclass(frozen=True)

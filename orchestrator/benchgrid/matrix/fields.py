@@ -133,6 +133,12 @@ def _path(text: str) -> str:
     return path.replace("\\", "/") + colons + test
 
 
+def _command(text: str) -> str:
+    if not text.strip():
+        raise ValueError("this is empty. Give a shell command, such as `python -m unittest`.")
+    return text
+
+
 check_word = _matching(
     r"\w[\w.+-]{0,63}",
     "a usable name. Use up to 64 letters, digits and _ . + -, starting with a letter or digit",
@@ -178,6 +184,7 @@ Env = Annotated[
 ImageReference = Annotated[
     str, AfterValidator(_matching(r"[a-z0-9][A-Za-z0-9_.:/@-]*", "an image, such as ubuntu:24.04"))
 ]
+Command = Annotated[Text, AfterValidator(_command)]
 Pattern = Annotated[str, AfterValidator(_pattern)]
 Url = Annotated[str, AfterValidator(check_index)]
 Platform = Literal["linux-64", "linux-aarch64"]

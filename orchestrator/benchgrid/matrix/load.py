@@ -6,19 +6,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from packaging.utils import canonicalize_name
-
 from benchgrid.errors import UsageError
 from benchgrid.matrix import builtin, document
-from benchgrid.matrix.cell import Cell, Changes, Expectation, Index, Matrix, Project, Suite
+from benchgrid.matrix.cell import Cell, Expectation, Matrix, Suite
+from benchgrid.matrix.changes import Changes
+from benchgrid.matrix.entries import EntryReader
 from benchgrid.matrix.expand import Combination, Condition, expand, matches, product
-from benchgrid.matrix.limits import MAX_AXES, MAX_CELLS, MAX_REQUIREMENTS, MAX_RULES
-from benchgrid.matrix.model import ENTRY_LISTS, ChangesEntry, MatrixFile, ProjectEntry, SuiteEntry
+from benchgrid.matrix.limits import MAX_AXES, MAX_CELLS, MAX_RULES
+from benchgrid.matrix.model import ENTRY_LISTS, MatrixFile, SuiteEntry
 from benchgrid.matrix.names import check_names
 from benchgrid.matrix.paths import nearest_path
 from benchgrid.matrix.problems import Place, Problems
-from benchgrid.matrix.project import read_metadata
-from benchgrid.matrix.requirements import RequirementsFileError, check_pip, file_named_by, read_requirements
 from benchgrid.matrix.runners import read_runners
 from benchgrid.matrix.text import UnreadableError, read_text
 from benchgrid.matrix.validate import validate
@@ -68,21 +66,18 @@ class _MatrixReader:
         self._problems = problems
         self._folder = problems.file.parent
         self._vocabulary = Vocabulary(file, problems)
-        self._requirements_by_file: dict[str, list[str]] = {}
-        self._requirement_count = 0
-        self._project, project_changes = (
-            self._read_project(file.project) if file.project else (None, Changes())
-        )
-        self._top_changes = Changes.combine([project_changes, self._changes(file, ())])
+        self._entries = entries = EntryReader(file, problems)
+        self._top_changes = Changes.combine([entries.project_changes, entries.changes(file, ())])
         self._runners = tuple(read_runners(file.runners, problems))
         self._value_changes = {
-            (axis, value): self._changes(*entry_and_place)
+            (axis, value): entries.changes(*entry_and_place)
             for axis, values in self._vocabulary.axes.items()
             for value, entry_and_place in values.items()
         }
-        self._include_changes = [self._changes(entry, ("include", n)) for n, entry in enumerate(file.include)]
+        self._include_changes = [
+            entries.changes(entry, ("include", n)) for n, entry in enumerate(file.include)
+        ]
         self._suites = [self._suite(name, entry) for name, entry in file.suites.items()]
-        self._indexes = self._read_indexes()
         self._expectations = [
             (
                 self._vocabulary.condition(entry.when, ("expect", n, "when")),
@@ -171,12 +166,11 @@ class _MatrixReader:
             stated=frozenset([*combination.values, *(a for a in builtin.AXES if getattr(self._file, a))]),
             changes=Changes.combine(changes),
             suites=tuple(conditional.suite for conditional in suites),
-            indexes=self._indexes,
             base=self._file.base,
             memory=self._file.memory,
             network=self._file.network,
             pass_env=tuple(self._file.pass_env),
-            project=self._project,
+            project=self._entries.project,
             compile_cache=self._file.compile_cache,
             expectations=tuple(
                 expectation
@@ -186,97 +180,8 @@ class _MatrixReader:
             ),
         )
 
-    def _changes(self, entry: ChangesEntry, place: Place, *, env: bool = True) -> Changes:
-        pip: list[str] = []
-        for requirement in entry.pip:
-            file = file_named_by(requirement)
-            added = self._requirements(file, (*place, "pip", requirement)) if file else [requirement]
-            self._requirement_count += len(added)
-            if self._requirement_count > MAX_REQUIREMENTS:
-                message = f"the matrix passes the limit of {MAX_REQUIREMENTS:,} requirements here."
-                raise self._problems.fatal((*place, "pip"), message)
-            pip += added
-        variables = {name: str(value) for name, value in entry.env.items()} if env else {}
-        return Changes(tuple(pip), tuple(entry.conda), tuple(entry.apt), variables, entry.as_of)
-
-    def _requirements(self, file: str, place: Place) -> list[str]:
-        if file not in self._requirements_by_file:
-            self._requirements_by_file[file] = []
-            try:
-                if self._check_exists(file, place):
-                    self._requirements_by_file[file] = list(read_requirements(self._folder / file))
-            except RequirementsFileError as error:
-                for message in error.args:
-                    self._problems.error(place, message)
-        return self._requirements_by_file[file]
-
     def _suite(self, name: str, entry: SuiteEntry) -> _ConditionalSuite:
         place = ("suites", name)
-        has_path_error = any(self._problems.has_error((*place, key)) for key in ("path", "pyargs"))
-        if not (entry.path or entry.pyargs or has_path_error):
-            self._problems.error(place, f"the suite {name!r} needs a `path` or `pyargs`.")
-        suite = Suite(
-            name=name,
-            paths=tuple(self._checked_path(path, (*place, "path", path)) for path in entry.path),
-            pyargs=tuple(entry.pyargs),
-            args=tuple(entry.args),
-            data=tuple(self._checked_path(path, (*place, "data", path)) for path in entry.data),
-            artifacts=tuple(entry.artifacts),
-            env=entry.env,
-            timeout=entry.timeout or self._file.timeout,
-            gpu_count=entry.gpu_count,
-        )
+        suite = self._entries.suite(name, entry)
         when = self._vocabulary.condition(entry.when, (*place, "when"))
-        return _ConditionalSuite(suite, when, self._changes(entry, place, env=False))
-
-    def _checked_path(self, typed: str, place: Place) -> str:
-        """Returns a path relative to the matrix, keeping any `::test`. Records an error if it is missing."""
-        path, colons, test = typed.partition("::")
-        self._check_exists(path, place)
-        return os.path.relpath(self._folder / path, self._folder) + colons + test
-
-    def _check_exists(self, path: str, place: Place) -> bool:
-        if os.path.exists(self._folder / path):
-            return True
-        near = nearest_path(self._folder, Path(path))
-        advice = f"Did you mean {str(near)!r}?" if near else "Paths start at the matrix."
-        self._problems.error(place, f"{path!r} does not exist. {advice}")
-        return False
-
-    def _read_project(self, entry: ProjectEntry) -> tuple[Project | None, Changes]:
-        """Returns the project, and what an image needs in order to build and import it."""
-        if not self._check_exists(entry.path, ("project",)):
-            return None, Changes()
-        try:
-            metadata = read_metadata(self._folder / entry.path)
-            requirements = metadata.requirements(entry.extras, entry.groups)
-            build = tuple(map(check_pip, metadata.build))
-        except (ValueError, LookupError, RequirementsFileError) as error:
-            self._problems.error(("project",), f"project: {error}")
-            return None, Changes()
-        if metadata.dependencies is None and not self._file.pip:
-            message = (
-                "the project computes its dependencies, so they cannot be locked. List them under `pip`."
-            )
-            self._problems.warn(("project",), message)
-        system = metadata.pyproject.get("build-system", {})
-        project = Project(
-            name=metadata.name,
-            path=os.path.relpath(self._folder / entry.path, self._folder),
-            backend=system.get("build-backend", "setuptools.build_meta:__legacy__"),
-            backend_paths=tuple(system.get("backend-path", ())),
-            build_requirements=build,
-            is_compiled=metadata.is_compiled,
-        )
-        apt = ("build-essential",) if metadata.is_compiled else ()
-        return project, Changes(pip=(*requirements, *build), apt=apt)
-
-    def _read_indexes(self) -> tuple[Index, ...]:
-        indexes, taken = [], set[str]()
-        for name, entry in self._file.indexes.items():
-            packages = sorted({str(canonicalize_name(package)) for package in entry.packages})
-            for package in taken.intersection(packages):
-                self._problems.error(("indexes", name), f"{package!r} is on two indexes. Keep one.")
-            taken.update(packages)
-            indexes.append(Index(name, entry.url, tuple(packages)))
-        return tuple(indexes)
+        return _ConditionalSuite(suite, when, self._entries.packages(entry, place))

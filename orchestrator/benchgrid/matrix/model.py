@@ -1,8 +1,18 @@
 """The shape of `matrix.yaml`. These models also give its JSON Schema."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ModelWrapValidatorHandler,
+    TypeAdapter,
+    ValidationInfo,
+    WithJsonSchema,
+    model_validator,
+)
 
 from benchgrid.matrix import builtin, fields
 from benchgrid.matrix.cell import DEFAULT_BASE, DEFAULT_TIMEOUT
@@ -16,8 +26,21 @@ class _Model(BaseModel):
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True, defer_build=True)
 
 
-class ChangesEntry(_Model):
-    """What a value changes in its cells."""
+_Mapping = BeforeValidator(fields.as_mapping)
+_List = BeforeValidator(fields.as_list)
+
+
+class IndexEntry(_Model):
+    """A further package index."""
+
+    url: fields.Url
+    """Its address, without credentials."""
+    packages: OneOrMore[fields.PackageName]
+    """The packages to take from it."""
+
+
+class AdditionsEntry(_Model):
+    """What a suite, too, can add to its cells."""
 
     pip: fields.Pip = []
     """Requirements from PyPI or git, and `-r FILE`."""
@@ -29,6 +52,37 @@ class ChangesEntry(_Model):
     """Environment variables for the tests."""
     as_of: Maybe[fields.Date] = None
     """Resolve packages as on this date. Exact pins are exempt."""
+    extras: OneOrMore[fields.PackageName] = []
+    """More of the project's optional dependencies."""
+    groups: OneOrMore[fields.PackageName] = []
+    """More of the project's dependency groups."""
+
+
+class ChangesEntry(AdditionsEntry):
+    """What a value changes in its cells."""
+
+    resolution: Maybe[Literal["highest", "lowest"]] = None
+    """With `lowest`, each direct requirement takes the lowest version that it allows."""
+    constraints: OneOrMore[fields.RelativePath] = []
+    """A uv.lock, a pylock.toml or a file of pip's constraints, to which versions are held."""
+    prerelease: Maybe[fields.Switch] = None
+    """Whether to allow pre-releases."""
+    indexes: Annotated[
+        dict[fields.IndexName, IndexEntry], _Mapping, Field(json_schema_extra={"type": ["object", "null"]})
+    ] = {}
+    """Further package indexes, by name."""
+    from_pypi: OneOrMore[fields.PackageName] = []
+    """Packages to take as wheels, where benchgrid would take conda-forge's build."""
+    relock: Maybe[fields.Switch] = None
+    """Whether to solve anew for each run or plan, and keep the lock with the results."""
+    args: fields.Arguments = []
+    """More arguments for pytest, in every suite."""
+    allow_failure: Maybe[fields.Switch] = None
+    """Whether failures in these cells leave the exit code as it is."""
+
+
+RESERVED_KEYS = ("pip", "conda", "apt", "env", "as_of")
+"""The changes whose names no axis can have. The others came later, and give way to an axis of their name."""
 
 
 class IncludeEntry(ChangesEntry):
@@ -37,16 +91,35 @@ class IncludeEntry(ChangesEntry):
     model_config = ConfigDict(extra="allow")
     __pydantic_extra__: dict[str, Text] = Field(init=False)
 
+    @model_validator(mode="wrap")
+    @classmethod
+    def _prefer_axes(cls, data: Any, validate: ModelWrapValidatorHandler[Self], info: ValidationInfo) -> Self:
+        """Reads a key as an axis if the matrix has an axis of that name. The context lists the axes."""
+        if not isinstance(data, dict):
+            return validate(data)
+        axes = {key: data[key] for key in info.context or () if key in data and key in _LATER_KEYS}
+        entry = validate({key: value for key, value in data.items() if key not in axes})
+        if axes:
+            entry.__pydantic_extra__ |= TypeAdapter(dict[str, Text]).validate_python(axes)
+        return entry
 
-class SuiteEntry(ChangesEntry):
-    """A pytest suite."""
+
+_LATER_KEYS = [key for key in ChangesEntry.model_fields if key not in RESERVED_KEYS]
+
+
+class SuiteEntry(AdditionsEntry):
+    """A suite: tests for pytest, scripts, or a command."""
 
     path: OneOrMore[fields.RelativePath] = []
     """Files or folders of tests, relative to the matrix."""
     pyargs: OneOrMore[fields.Module] = []
     """Installed modules or packages that hold tests."""
+    scripts: OneOrMore[fields.RelativePath] = []
+    """In place of `path`: Python files or globs. Each file is one test, and passes on exit status 0."""
+    command: Maybe[fields.Command] = None
+    """In place of `path`: a shell command. It is one test, and passes on exit status 0."""
     args: fields.Arguments = []
-    """Further arguments for pytest."""
+    """Further arguments for pytest, or for each script."""
     when: fields.Condition = {}
     """Run only in the cells that have these values."""
     timeout: Maybe[fields.Seconds] = None
@@ -57,6 +130,8 @@ class SuiteEntry(ChangesEntry):
     """Files or folders that the tests write, to keep with the results."""
     gpu_count: fields.Count = 1
     """How many GPUs it needs, in a cell with `cuda`."""
+    shards: fields.Count = 1
+    """Into how many parts to split it. They run side by side, or as separate jobs of a plan."""
 
 
 class ProjectEntry(_Model):
@@ -89,15 +164,6 @@ class RunnerEntry(_Model):
     """Its `runs-on` labels in GitHub Actions."""
     slurm: fields.Arguments | None = None
     """Its options for sbatch."""
-
-
-class IndexEntry(_Model):
-    """A further package index."""
-
-    url: fields.Url
-    """Its address, without credentials."""
-    packages: OneOrMore[fields.PackageName]
-    """The packages to take from it."""
 
 
 class ExpectEntry(_Model):
@@ -150,8 +216,6 @@ _Project = Annotated[
         json_schema_input_type=ProjectEntry | str | None,
     ),
 ]
-_Mapping = BeforeValidator(fields.as_mapping)
-_List = BeforeValidator(fields.as_list)
 
 
 class MatrixFile(ChangesEntry):
@@ -166,7 +230,7 @@ class MatrixFile(ChangesEntry):
     include: Annotated[list[IncludeEntry], _List] = []
     """Additions to cells, and further cells. Applied after `exclude`."""
     suites: Annotated[dict[fields.Word, _Suite], Field(min_length=1), _Mapping]
-    """The pytest suites, by name."""
+    """The suites, by name."""
 
     framework: Maybe[Text] = None
     cuda: Maybe[Text] = None
@@ -178,8 +242,6 @@ class MatrixFile(ChangesEntry):
     threads: Maybe[Text] = None
     precision: Maybe[Text] = None
 
-    indexes: Annotated[dict[fields.IndexName, IndexEntry], _Mapping] = {}
-    """Further package indexes, by name."""
     base: fields.ImageReference = DEFAULT_BASE
     """The base image: Debian 12, Ubuntu 22.04 or later, or an image built on one."""
     images: fields.RelativePath = "images"
@@ -205,6 +267,12 @@ class MatrixFile(ChangesEntry):
     runners: Annotated[dict[fields.Word, RunnerEntry], _Mapping] = {}
     """The machines that `plan` and `submit` can use, by name."""
 
+    @classmethod
+    def from_tree(cls, tree: dict[str, Any]) -> Self:
+        """Validates a parsed document. Raises pydantic's ValidationError."""
+        axes = tree.get("axes")
+        return cls.model_validate(tree, context=list(axes) if isinstance(axes, dict) else [])
+
     @model_validator(mode="before")
     @classmethod
     def _drop_anchors(cls, data: Any) -> Any:
@@ -228,8 +296,11 @@ def json_schema() -> dict[str, Any]:
         several = {"type": ["array", "null"], "items": properties[name].pop("items")}
         del properties[name]["type"]
         properties[name]["anyOf"] = [several, several["items"]]
-    for name in ("axes", "indexes", "runners", "signatures"):
+    for name in ("axes", "runners", "signatures"):
         properties[name]["type"] = ["object", "null"]
+    of_include = schema["$defs"]["IncludeEntry"]["properties"]
+    for name in _LATER_KEYS:  # Each may be the name of an axis.
+        of_include[name] = {"anyOf": [of_include[name], fields.SCALAR]}
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         **schema,

@@ -21,7 +21,7 @@ def salvage(tree: dict[str, Any]) -> MatrixFile:
     while True:
         tree = {"suites": {"none": "."}} | tree
         try:
-            return MatrixFile.model_validate(tree)
+            return MatrixFile.from_tree(tree)
         except ValidationError as error:
             tree = _remove_faults(tree, [details["loc"] for details in error.errors()], ())
 

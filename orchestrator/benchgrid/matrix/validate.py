@@ -23,7 +23,6 @@ _EXAMPLE = "`suites: {unit: tests}`"
 _ENTRIES: dict[str, type[BaseModel]] = {
     "axes": ChangesEntry,
     "expect": ExpectEntry,
-    "indexes": IndexEntry,
     "project": ProjectEntry,
     "runners": RunnerEntry,
     "signatures": SignatureEntry,
@@ -51,7 +50,7 @@ def validate(tree: Tree, problems: Problems) -> MatrixFile:
         message = f"this benchgrid reads `version: 1`, not {tree['version']!r}. Upgrade it, or correct this."
         raise problems.fatal(("version",), message)
     try:
-        return MatrixFile.model_validate(tree)
+        return MatrixFile.from_tree(tree)
     except ValidationError as error:
         errors = error.errors()
     unknown = [details["loc"] for details in errors if details["type"] == "extra_forbidden"]
@@ -92,7 +91,12 @@ def _describe(details: ErrorDetails) -> str:
         return f"{where}: {details['input']!r} is not allowed. Use {details['ctx']['expected']}."
     if len(place) == 1 and place[0] in builtin.AXES:
         return f"{where} takes one value here. For several, move it under `axes`."
-    if len(place) == 3 and place[0] == "include" and isinstance(details["input"], list):
+    if (
+        len(place) == 3
+        and place[0] == "include"
+        and isinstance(details["input"], list)
+        and kind == "string_type"
+    ):
         return f"{where} takes one value here. For several, write an entry for each."
     return f"{where} {_ADVICE.get(kind, details['msg'])}"
 
@@ -101,8 +105,11 @@ def _unknown_key(place: Place) -> str:
     key = str(place[-1])
     if len(place) == 1 and key in builtin.RESERVED:
         return f"{key!r} is reserved for a later version. Remove it."
-    if len(place) == 1 and key in _ENTRIES["suites"].model_fields:
+    is_of_cells = len(place) == 1 or (place[0] == "axes" and not _is_in_index(place))
+    if is_of_cells and key in SuiteEntry.model_fields:
         return f"unknown key {key!r} here. Put it on a suite."
+    if place[0] == "suites" and key in ChangesEntry.model_fields:
+        return f"{key!r} holds for whole cells. Put it at the top level, on a value or in an include."
     if key in MatrixFile.model_fields and not _intended_key(place):
         advice = (
             "Put it under `when`."
@@ -119,4 +126,11 @@ def _intended_key(place: Place) -> str | None:
 
 
 def _valid_keys(place: Place) -> list[str]:
+    if _is_in_index(place):
+        return list(IndexEntry.model_fields)
     return list((_ENTRIES[str(place[0])] if len(place) > 1 else MatrixFile).model_fields)
+
+
+def _is_in_index(place: Place) -> bool:
+    """Checks whether a place is a key of an index: at the top level, in an include, or on a value."""
+    return place[-3:-2] == ("indexes",) and len(place) == {"axes": 6, "include": 5}.get(str(place[0]), 3)

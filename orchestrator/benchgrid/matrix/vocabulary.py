@@ -9,7 +9,7 @@ from benchgrid.matrix import builtin
 from benchgrid.matrix.cell import Cell
 from benchgrid.matrix.expand import Condition
 from benchgrid.matrix.fields import check_word
-from benchgrid.matrix.model import ChangesEntry, IncludeEntry, MatrixFile, SuiteEntry
+from benchgrid.matrix.model import RESERVED_KEYS, ChangesEntry, IncludeEntry, MatrixFile, SuiteEntry
 from benchgrid.matrix.problems import Place, Problems
 
 
@@ -105,7 +105,7 @@ class Vocabulary:
     def _add_axis(self, typed: str, values: Mapping[str, ChangesEntry]) -> None:
         place, axis = ("axes", typed), _spell_axis(typed)
         meant = nearest(axis, builtin.AXES, cutoff=0.8) if axis not in builtin.AXES else []
-        if axis in (*builtin.RESERVED, *ChangesEntry.model_fields):
+        if axis in (*builtin.RESERVED, *RESERVED_KEYS):
             self._problems.error(place, f"{typed!r} is reserved. Give the axis another name.")
         elif axis in self.axes:
             self._problems.error(place, f"the axis {axis!r} is given twice. Keep one.")
@@ -131,7 +131,7 @@ class Vocabulary:
             return axis
         # An axis that was refused has its own error.
         if not self._problems.faulty & {("axes",), ("axes", typed), ("axes", typed, "[key]")}:
-            is_of_suite = typed in SuiteEntry.model_fields
+            is_of_suite = typed in SuiteEntry.model_fields and typed not in ChangesEntry.model_fields
             advice = "Put it on a suite." if is_of_suite else suggest(typed, known + (also or []))
             self._problems.error(place, f"{typed!r} is not an axis. {advice}")
         return None
@@ -155,4 +155,4 @@ def _spell_axis(typed: str) -> str:
 
 
 def _changes_something(entry: ChangesEntry) -> bool:
-    return any(getattr(entry, name) for name in ChangesEntry.model_fields)
+    return any(getattr(entry, name) not in (None, [], {}) for name in ChangesEntry.model_fields)

@@ -9,6 +9,7 @@ from benchgrid.probe.protocol.events import (
     FatalCauses,
     FrameworkImport,
     InstrumentUnavailable,
+    PluginSummary,
     Preamble,
     SuiteEnded,
 )
@@ -131,6 +132,7 @@ JournalEvent = (
     | Collected
     | Execution
     | Preamble
+    | PluginSummary
     | FatalCauses
     | InstrumentUnavailable
     | Imported

@@ -32,6 +32,7 @@ class Status(StrEnum):
     MISSING = "missing"
 
 
+UNFINISHED = "the run ended before this cell did"
 _MOST_NOTES = 5
 _NUMBER = re.compile(r"[-+]?(?:0x[0-9a-f]+|\d+(?:\.\d*)?(?:e[-+]?\d+)?)\s*")
 _NOT_RUN = Outcome.NOT_RUN  # Looking a member up on its class is slow.
@@ -174,7 +175,10 @@ class CellResult:
     """By suite and id, in the order in which they ran."""
     preambles: dict[str, str] = field(default_factory=dict)
     """What each suite printed outside any test, as on import."""
+    summaries: dict[str, str] = field(default_factory=dict)
+    """What plugins and options such as `--durations` added to each suite's closing summary."""
     comparisons: dict[str, Comparison] = field(default_factory=dict)
+    allow_failure: bool = False
     folders: tuple[Path, ...] = ()
     """Where its journals are, which hold the executions behind the results."""
 
@@ -201,6 +205,13 @@ class CellResult:
     @property
     def failing(self) -> int:
         return sum(self.counts[outcome] for outcome in FAILING)
+
+    @property
+    def is_excused(self) -> bool:
+        """Whether it has failed or is in error, and the matrix allows that. A cell that was lost never is."""
+        return (
+            self.allow_failure and self.status in (Status.FAILED, Status.ERROR) and self.reason != UNFINISHED
+        )
 
     @property
     def nothing_tested(self) -> str | None:
@@ -253,10 +264,15 @@ class Grid:
 
     @property
     def exit_code(self) -> Exit:
-        is_broken = any(cell.status in (Status.ERROR, Status.MISSING) for cell in self.cells)
-        if is_broken or not self.counts or self.counts[Outcome.NOT_RUN]:
+        counted = [cell for cell in self.cells if not cell.is_excused]
+        is_broken = any(
+            cell.status in (Status.ERROR, Status.MISSING) or cell.counts[Outcome.NOT_RUN] for cell in counted
+        )
+        # Where the only cell with something to run was allowed to fail, nothing more could be expected.
+        was_meant_to_run = [cell for cell in counted if cell.status is not Status.UNAVAILABLE]
+        if is_broken or not (self.counts or (len(counted) < len(self.cells) and not was_meant_to_run)):
             return Exit.INCOMPLETE
-        return Exit.FAILED if FAILING & self.counts.keys() else Exit.OK
+        return Exit.FAILED if any(cell.failing for cell in counted) else Exit.OK
 
 
 def headline(message: str) -> str:

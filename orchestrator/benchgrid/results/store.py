@@ -23,6 +23,7 @@ class PlannedCell(BaseModel):
     name: str = Field(pattern=r"^\w[\w.+-]*$")
     axes: dict[str, str]
     values: dict[str, str]
+    allow_failure: bool = False
 
 
 class RunRequest(BaseModel):

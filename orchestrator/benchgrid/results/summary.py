@@ -7,6 +7,7 @@ from benchgrid.probe.protocol.events import (
     Collected,
     FrameworkImport,
     InstrumentUnavailable,
+    PluginSummary,
     Preamble,
     SuiteEnded,
 )
@@ -27,10 +28,18 @@ from benchgrid.results.events import (
     Observed,
     TrialBegan,
 )
-from benchgrid.results.model import CellResult, Comparison, Result, Status, Symptom, TestKey, headline
+from benchgrid.results.model import (
+    UNFINISHED,
+    CellResult,
+    Comparison,
+    Result,
+    Status,
+    Symptom,
+    TestKey,
+    headline,
+)
 from benchgrid.results.store import PlannedCell
 
-UNFINISHED = "the run ended before this cell did"
 _CUT_SHORT = (
     "a process of the suite {} ended early, so the tear-down of its shared fixtures and the checks at the end of "
     "its session were not run"
@@ -51,7 +60,13 @@ def summarise(planned: PlannedCell, events: Iterable[JournalEvent]) -> CellResul
 
 class _CellSummary:
     def __init__(self, planned: PlannedCell) -> None:
-        self._cell = CellResult(planned.name, planned.axes, planned.values, label=planned.name)
+        self._cell = CellResult(
+            planned.name,
+            planned.axes,
+            planned.values,
+            label=planned.name,
+            allow_failure=planned.allow_failure,
+        )
         self._has_begun = self._has_ended = False
         self._suite = ""
         self._trial: Json = {}
@@ -100,6 +115,8 @@ class _CellSummary:
                 self._collected.setdefault(self._suite, []).extend(ids)
             case Preamble(output):
                 cell.preambles.setdefault(self._suite, output)
+            case PluginSummary(text):
+                cell.summaries[self._suite] = "\n".join(filter(None, [cell.summaries.get(self._suite), text]))
             case SuiteEnded(stopped=reason):
                 self._is_in_trial = False
                 if reason:

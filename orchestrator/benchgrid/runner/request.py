@@ -63,7 +63,12 @@ def next_manifest(
     manifest = earlier.model_copy(update={"attempt": earlier.attempt + 1}) if earlier else Manifest()
     planned = {cell.name: cell for cell in manifest.cells}
     for cell in cells:
-        planned[cell.name] = PlannedCell(name=cell.name, axes=dict(cell.axes), values=dict(cell.values))
+        planned[cell.name] = PlannedCell(
+            name=cell.name,
+            axes=dict(cell.axes),
+            values=dict(cell.values),
+            allow_failure=bool(cell.changes.allow_failure),
+        )
     manifest.plan = manifest.plan or manifest.id
     # It follows from the plan, so that an id means the same test in all of its jobs.
     manifest.hash_seed = manifest.hash_seed or random.Random(manifest.plan).randrange(1, _MOST_HASH_SEEDS)

@@ -180,6 +180,15 @@ class Preamble(Message):
 
 
 @dataclass
+class PluginSummary(Message):
+    """What plugins and options such as `--durations` added to pytest's closing summary."""
+
+    KIND = "summary"
+
+    text: str
+
+
+@dataclass
 class FatalCauses(Message):
     """The files and the shared fixtures that have killed a process of this suite so far."""
 
@@ -252,6 +261,7 @@ PluginEvent = Union[
     Execution,
     ProcessFacts,
     InstrumentUnavailable,
+    PluginSummary,
 ]
 parse_plugin_event: Callable[[Json], PluginEvent] = parser_for(PluginEvent)
 
@@ -264,6 +274,7 @@ SupervisorEvent = Union[
     InstrumentUnavailable,
     FrameworkImport,
     Preamble,
+    PluginSummary,
     FatalCauses,
     ConsoleText,
     LiveText,

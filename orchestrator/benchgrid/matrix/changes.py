@@ -1,0 +1,93 @@
+"""What a part of a matrix changes in its cells, and how the changes of several parts add up."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import date
+from pathlib import Path
+from typing import Any, Self
+
+_SETS = ("pip", "conda", "apt", "constraints", "from_pypi")
+_SETTINGS = ("resolution", "prerelease", "relock", "allow_failure")
+
+
+@dataclass(frozen=True)
+class Index:
+    """A further package index, and the packages to take from it."""
+
+    name: str
+    url: str
+    packages: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class ConstraintsFile:
+    """A project's own lock, or a file of pip's constraints."""
+
+    path: Path
+    digest: str
+    """Identifies what it says, on any machine."""
+
+
+@dataclass(frozen=True)
+class Changes:
+    """The packages, variables and settings that one part of a matrix gives its cells. None means not said."""
+
+    pip: tuple[str, ...] = ()
+    """The requirements, with those of the project's extras and groups."""
+    conda: tuple[str, ...] = ()
+    apt: tuple[str, ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+    as_of: date | None = None
+    resolution: str | None = None
+    constraints: tuple[ConstraintsFile, ...] = ()
+    prerelease: bool | None = None
+    indexes: tuple[Index, ...] = ()
+    from_pypi: tuple[str, ...] = ()
+    relock: bool | None = None
+    args: tuple[tuple[str, ...], ...] = ()
+    """pytest's arguments, with those of each part together."""
+    allow_failure: bool | None = None
+
+    @classmethod
+    def combine(cls, parts: Iterable["Changes"]) -> Self:
+        """Merges several sets of changes into one.
+
+        Lists add up, and the earliest date wins. So does the last value of a variable, a setting or an index.
+        """
+        parts = list(parts)
+        merged: dict[str, Any] = {}
+        for name in _SETS:
+            merged[name] = tuple(dict.fromkeys(item for part in parts for item in getattr(part, name)))
+        for name in _SETTINGS:
+            said = [value for part in parts if (value := getattr(part, name)) is not None]
+            merged[name] = said[-1] if said else None
+        return cls(
+            env={name: value for part in parts for name, value in part.env.items()},
+            as_of=min((part.as_of for part in parts if part.as_of), default=None),
+            indexes=_latest_indexes([index for part in parts for index in part.indexes]),
+            args=tuple(words for part in parts for words in part.args),
+            **merged,
+        )
+
+    def without(self, part: "Changes") -> Self:
+        """Returns these changes, less those that one part has made."""
+        kept: dict[str, Any] = {}
+        for name in (*_SETS, "indexes", "args"):
+            kept[name] = tuple(item for item in getattr(self, name) if item not in getattr(part, name))
+        for name in (*_SETTINGS, "as_of"):
+            kept[name] = None if getattr(self, name) == getattr(part, name) else getattr(self, name)
+        return replace(self, env={name: v for name, v in self.env.items() if v != part.env.get(name)}, **kept)
+
+    @property
+    def touches_image(self) -> bool:
+        return replace(self, env={}, args=(), allow_failure=None) != Changes()
+
+
+def _latest_indexes(indexes: Sequence[Index]) -> tuple[Index, ...]:
+    """Lets each index replace an earlier one of its name, and take its packages from the other earlier ones."""
+    kept: dict[str, Index] = {}
+    for index in indexes:
+        for name, other in kept.items():
+            kept[name] = replace(other, packages=tuple(p for p in other.packages if p not in index.packages))
+        kept[index.name] = index
+    return tuple(kept.values())
