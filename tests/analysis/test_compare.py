@@ -84,3 +84,13 @@ def test_a_run_shown_apart_is_compared_with_the_one_on_its_hardware():
 
 def test_durations_in_words():
     assert list(map(seconds, [2e-5, 0.25, 3, 150])) == ["20.0 us", "250 ms", "3.0 s", "2.5 min"]
+
+
+@pytest.mark.parametrize("old", [[Cell({}, PASS)], []], ids=["passed-before", "new-cell"])
+def test_a_new_failure_in_a_cell_that_may_fail_is_listed_and_does_not_count(old):
+    cells = compare(grid(old), grid([Cell({}, FAIL, allow_failure=True)]))
+    assert (kinds(cells), has_new_failure(cells)) == (["newly failing"], False)
+
+
+def test_the_later_run_decides_whether_a_cell_may_fail():
+    assert has_new_failure(compare(grid([Cell({}, PASS, allow_failure=True)]), grid([Cell({}, FAIL)])))

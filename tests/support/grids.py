@@ -31,6 +31,8 @@ class Cell:
     facts: dict = field(default_factory=dict)
     expect: tuple = ()
     preamble: str = ""
+    summary: str = ""
+    allow_failure: bool = False
     failure: dict | None = None
     """An `error` or `unavailable` event, in place of any result."""
 
@@ -40,7 +42,10 @@ class Cell:
 
     @property
     def planned(self):
-        return store.PlannedCell(name=self.name, axes=self.axes, values=_DEFAULTS | self.axes)
+        values = _DEFAULTS | self.axes
+        return store.PlannedCell(
+            name=self.name, axes=self.axes, values=values, allow_failure=self.allow_failure
+        )
 
     def begin(self, **changes):
         return {
@@ -77,6 +82,7 @@ class Cell:
             {"event": "collected", "ids": ids, "deferred": [], "deselected": 0},
             *self.results,
             *([{"event": "preamble", "output": self.preamble}] if self.preamble else []),
+            *([{"event": "summary", "text": self.summary}] if self.summary else []),
             {"event": "suite-end", "error": None, "stopped": None},
             {"event": "end", "seconds": 1.5},
         ]

@@ -8,6 +8,7 @@ from benchgrid.probe.protocol.execution import FAILING, IDLE, PASSING, Outcome
 from benchgrid.results.model import CellResult, Grid, Result, Status, TestKey
 
 KINDS = ("newly failing", "newly flaky", "fixed", "margin grown", "slower", "no longer run")
+NEW_FAILURES = KINDS[:2]
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,8 @@ class CellChange:
     changes: Sequence[ResultChange]
     packages: Mapping[str, tuple[str | None, str | None]]
     remarks: Sequence[str]
+    allow_failure: bool
+    """Whether the later run allows this cell to fail."""
 
 
 def compare(old: Grid, new: Grid) -> list[CellChange]:
@@ -35,10 +38,11 @@ def compare(old: Grid, new: Grid) -> list[CellChange]:
     after = [cell for cell in new.cells if cell.counts]
     found = [_compare_cell(_counterpart(cell, before), cell) for cell in after]
     reasons = {cell.name: f": {cell.reason}" for cell in new.cells if cell.reason}
+    allowed = {cell.name for cell in new.cells if cell.allow_failure}
     for cell in before:
         if not _counterpart(cell, after):
             remark = f"It did not run this time{reasons.get(cell.name, '')}".removesuffix(".")
-            found.append(CellChange(cell.label, [], {}, [f"{remark}."]))
+            found.append(CellChange(cell.label, [], {}, [f"{remark}."], cell.name in allowed))
     return [cell for cell in found if cell.changes or cell.packages or cell.remarks]
 
 
@@ -56,16 +60,19 @@ def _counterpart(cell: CellResult, others: Sequence[CellResult]) -> CellResult |
 
 def _compare_cell(old: CellResult | None, new: CellResult) -> CellChange:
     if old:
-        return CellChange(new.label, list(_changes(old, new)), _packages(old, new), list(_remarks(old, new)))
+        changes, remarks = list(_changes(old, new)), list(_remarks(old, new))
+        return CellChange(new.label, changes, _packages(old, new), remarks, new.allow_failure)
     failing = [
         ResultChange("newly failing", test, "in a cell that did not run before")
         for test in new.where(FAILING)
     ]
-    return CellChange(new.label, failing, {}, ["It did not run before."])
+    return CellChange(new.label, failing, {}, ["It did not run before."], new.allow_failure)
 
 
 def has_new_failure(cells: Sequence[CellChange]) -> bool:
-    return any(change.kind in KINDS[:2] for cell in cells for change in cell.changes)
+    """Checks whether a test newly fails in a cell that is not allowed to fail."""
+    counted = [cell for cell in cells if not cell.allow_failure]
+    return any(change.kind in NEW_FAILURES for cell in counted for change in cell.changes)
 
 
 def _changes(old: CellResult, new: CellResult) -> Iterator[ResultChange]:

@@ -101,6 +101,7 @@ def compare(
                 "changes": [{"kind": c.kind, **c.test._asdict(), "detail": c.detail} for c in cell.changes],
                 "packages": {name: {"old": pair[0], "new": pair[1]} for name, pair in cell.packages.items()},
                 "remarks": cell.remarks,
+                "allow_failure": cell.allow_failure,
             }
             for cell in cells
         ]

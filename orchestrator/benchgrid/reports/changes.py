@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from rich.text import Text
 
-from benchgrid.analysis.compare import KINDS, CellChange
+from benchgrid.analysis.compare import KINDS, NEW_FAILURES, CellChange
 from benchgrid.reports.text_page import Page, clip
 
 _STYLES = dict(zip(KINDS, ("bold red", "bold red", "green", "yellow", "yellow", "dim"), strict=True))
@@ -15,17 +15,29 @@ _INDENT = 16
 
 def render_changes(cells: Sequence[CellChange], width: int) -> list[Text]:
     page = Page(width)
-    for cell in cells:
+    for cell in sorted(cells, key=lambda cell: cell.allow_failure):
         _cell(page, cell)
-    counts = Counter(change.kind for cell in cells for change in cell.changes)
-    totals = ", ".join(f"{counts[kind]:,} {kind}" for kind in KINDS if counts[kind])
+    counts = Counter(
+        (change.kind, _is_allowed(cell, change.kind)) for cell in cells for change in cell.changes
+    )
+    totals = ", ".join(
+        f"{counts[kind, is_allowed]:,} {kind}{' (allowed)' if is_allowed else ''}"
+        for kind in KINDS
+        for is_allowed in (False, True)
+        if counts[kind, is_allowed]
+    )
     page.heading(f"{totals}." if totals else "No result changed.")
     return page.lines
 
 
+def _is_allowed(cell: CellChange, kind: str) -> bool:
+    return cell.allow_failure and kind in NEW_FAILURES
+
+
 def _cell(page: Page, cell: CellChange) -> None:
-    page.heading(cell.cell)
-    for kind, style in _STYLES.items():
+    page.heading(f"{cell.cell} (allowed to fail)" if cell.allow_failure else cell.cell)
+    for kind in KINDS:
+        style = "yellow" if _is_allowed(cell, kind) else _STYLES[kind]
         changes = [change for change in cell.changes if change.kind == kind]
         for change in changes[:_MOST_OF_A_KIND]:
             page.row((f"  {kind}".ljust(_INDENT), style), clip(change.test.id, page.width - _INDENT))
