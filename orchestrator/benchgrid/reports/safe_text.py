@@ -13,3 +13,8 @@ def printable(text: str) -> str:
 def inert(text: str) -> str:
     """Returns printable text that holds nothing that GitHub Actions would take for a command."""
     return re.sub(r"(?m)^(\s*:):", r"\1 :", printable(text)).replace("##[", "## [")
+
+
+def without_colours(text: str) -> str:
+    """Drops the sequences that set a terminal's colours, which `printable` would spell out."""
+    return re.sub(r"\x1b\[[0-9;]*m", "", text)

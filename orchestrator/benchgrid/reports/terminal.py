@@ -11,6 +11,7 @@ from benchgrid.analysis.findings import Analysis, Finding, tally
 from benchgrid.probe.protocol.execution import DEATHS, FAILING, PASSING, Outcome
 from benchgrid.reports import wording
 from benchgrid.reports.changes import render_changes
+from benchgrid.reports.plugin_summaries import add_plugin_summaries
 from benchgrid.reports.safe_text import inert
 from benchgrid.reports.text_page import Page, clip
 from benchgrid.reports.wording import abridged, plural
@@ -29,11 +30,17 @@ _MOST_ROWS = 20
 _MOST_FINDINGS = 10
 
 
-def render(analysis: Analysis, width: int, where: str = "") -> list[Text]:
-    """Returns the lines of the report. `where` is a line to show under the summary."""
+def render(analysis: Analysis, width: int, where: str = "", *, summaries: bool = True) -> list[Text]:
+    """Returns the lines of the report. `where` is a line to show under the summary.
+
+    Without `summaries`, it leaves out what plugins added to pytest's closing summary.
+    """
     page, grid = Page(width), analysis.grid
     ran = [cell for cell in grid.cells if cell.counts]
+    if summaries:
+        add_plugin_summaries(page, grid.cells)
     if len(grid.cells) > 1:
+        page.gap()
         _grid(page, grid.cells)
     _cells(page, ran)
     _unavailable(page, analysis)

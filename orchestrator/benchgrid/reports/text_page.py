@@ -23,9 +23,13 @@ class Page:
         self.width = max(40, min(width, 120))
         self.lines: list[Text] = []
 
-    def heading(self, text: str, style: str = "bold") -> None:
+    def gap(self) -> None:
+        """Adds an empty line, except at the top."""
         if self.lines:
             self.lines.append(Text())
+
+    def heading(self, text: str, style: str = "bold") -> None:
+        self.gap()
         self.paragraph(text, style=style, indent=0)
 
     def paragraph(self, text: str, style: str = "", indent: int = 2) -> None:
@@ -42,6 +46,13 @@ class Page:
             parts = _wrap(line[: 5 * self.width], self.width - indent - 2)
             for part in parts if len(parts) <= 4 else [*parts[:3], "..."]:
                 self.lines.append(Text.assemble((" " * indent + "| ", "dim"), part))
+
+    def verbatim(self, lines: Sequence[str]) -> None:
+        """Adds lines that another program laid out, such as a table. One that is too wide goes on below."""
+        for line in lines:
+            # One column is spare, as in `paragraph`.
+            parts = chop_cells(inert(line[: 5 * self.width]).expandtabs(4).rstrip(), self.width - 1)
+            self.lines += [Text(inert(part)) for part in parts or [""]]
 
     def row(self, *parts: str | tuple[str, str]) -> None:
         """Adds one line as it is. The caller makes it fit, and passes users' text through `clip`."""
