@@ -1,6 +1,7 @@
 """`list`, `lock` and `build`."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -110,6 +111,7 @@ def build(
 
 
 def _show_check(checked: "LockCheck", lock_command: str) -> None:
+    _show_skipped(checked.skipped)
     for name, reason in checked.stale.items():
         console.line(f"{name}: {reason}", "red")
     if checked.stale:
@@ -119,6 +121,7 @@ def _show_check(checked: "LockCheck", lock_command: str) -> None:
 
 
 def _show_update(update: "LockUpdate", folder: Path) -> None:
+    _show_skipped(update.skipped)
     for name in update.removed:
         console.notice(f"Removed {name}, which no cell uses.")
     if update.differences:
@@ -132,6 +135,11 @@ def _show_update(update: "LockUpdate", folder: Path) -> None:
     written, failed = len(locks.written), len(locks.errors)
     counts = f"{written} written, {len(locks.images) - written} unchanged, {failed} failed"
     console.line(f"{console.short(folder)}: {counts}.")
+
+
+def _show_skipped(names: Sequence[str]) -> None:
+    for name in names:
+        console.line(f"Skipped {name}: it has `relock`, so each run locks it anew.")
 
 
 def _without_machine(reason: str) -> str:

@@ -24,14 +24,21 @@ class Locks:
     errors: dict[str, str] = field(default_factory=dict)
     written: list[str] = field(default_factory=list)
 
+    def __or__(self, other: "Locks") -> "Locks":
+        return Locks(self.images | other.images, self.errors | other.errors, self.written + other.written)
+
 
 class Locker:
-    """The manager of one matrix's generated folder: it reads, updates and prunes the locks."""
+    """The manager of a folder of locks: it reads, updates and prunes them.
 
-    def __init__(self, matrix: Matrix, plan: ImageTargets) -> None:
-        self._root = matrix.images
+    The matrix's generated folder holds all images but those with `relock`. A `run_folder` holds only those.
+    """
+
+    def __init__(self, matrix: Matrix, plan: ImageTargets, run_folder: Path | None = None) -> None:
+        self._matrix = matrix
+        self._root = run_folder / "images" if run_folder else matrix.images
         self._owner = Path(os.path.relpath(matrix.file, matrix.images / "image")).as_posix()
-        self._targets = {target.name: target for target in plan.targets}
+        self._targets = {t.name: t for t in plan.targets if t.recipe.relock == bool(run_folder)}
         self._contents: dict[str, folder.FolderContents] = {}
         self._folder_errors: dict[str, str] = {}
         self._read()
@@ -87,7 +94,7 @@ class Locker:
         # Imported late, since loading is slow and a run with current locks solves and renders nothing.
         from benchgrid.images.render import render
 
-        with locked(settings.cache("locks") / digest(self._root), wait=lambda: time.sleep(0.1)):
+        with locked(settings.cache("locks") / digest(self._matrix.images), wait=lambda: time.sleep(0.1)):
             self._read()
             reasons = (
                 dict.fromkeys((t.name for t in targets), "upgrading") if upgrade else self.stale(targets)

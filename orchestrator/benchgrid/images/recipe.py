@@ -30,6 +30,7 @@ class Recipe:
     as_of: date | None
     indexes: tuple[Index, ...]
     base: str
+    relock: bool = False
 
     @classmethod
     def of(cls, cell: Cell, platform: str) -> Self:
@@ -46,6 +47,7 @@ class Recipe:
             as_of=changes.as_of,
             indexes=tuple(sorted(changes.indexes, key=lambda index: index.name)),
             base=cell.base,
+            relock=bool(changes.relock),
         )
 
     @property

@@ -11,6 +11,7 @@ from benchgrid.images.recipe import Recipe
 from benchgrid.images.targets import Target, image_targets
 from benchgrid.investigate.search.sampling import CannotRunError
 from benchgrid.matrix.cell import Matrix
+from benchgrid.results import store
 
 
 class TrialImages:
@@ -36,17 +37,27 @@ class TrialImages:
 
     def _from_matrix(self, recipe: Recipe) -> Image | None:
         images = image_targets(self._matrix, self._host_platform)
-        for target in images.targets:
-            if target.recipe == recipe:
-                return Locker(self._matrix, images).current([target]).images.get(target.name)
+        for target in (target for target in images.targets if target.recipe == recipe):
+            for run in self._runs() if recipe.relock else [None]:
+                if image := Locker(self._matrix, images, run).current([target]).images.get(target.name):
+                    return image
         return None
+
+    def _runs(self) -> list[Path]:
+        """Returns the folders that may hold a lock of an image with `relock`, the newest first.
+
+        For `why` they are the run and its jobs. For `bisect` they are all the stored runs, and may be none.
+        """
+        runs = store.find_runs(self._folder.parent.parent)
+        return sorted(runs, key=lambda run: (run / store.MANIFEST).stat().st_mtime, reverse=True)
 
     def _solved(self, key: str, recipe: Recipe, preferred: Pins) -> Image:
         from benchgrid.images.render import render
         from benchgrid.images.solve import solve
 
         target = Target(f"trial-{recipe.platform}", recipe, {})
-        if not (image := image_folder.read(self._folder / key).image(target)):
+        image = image_folder.read(self._folder / key).image(target)
+        if not image or (recipe.relock and not preferred):
             # Where the lock under investigation has no compiler, one here would be a second, unseen change.
             lacks_compiler = recipe.framework in preferred and not preferred.keys() >= set(recipe.compilers)
             image = render(

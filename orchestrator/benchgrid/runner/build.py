@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from benchgrid import settings
@@ -56,12 +57,14 @@ def build_images(
     *,
     jobs: int | None = None,
     locked: bool = False,
+    run_folder: Path | None = None,
 ) -> BuiltImages:
+    """Builds the cells' images. The locks of those with `relock` are read from `run_folder`, or kept there."""
     platform = engine.host().platform
     images = image_targets(matrix, platform)
     choices = [images.by_cell[cell.name] for cell in cells]
     targets = [choice.get(platform) or next(iter(choice.values())) for choice in choices]
-    locks = lock_images(matrix, images, targets, notify, locked=locked)
+    locks = lock_images(matrix, images, targets, notify, locked=locked, run_folder=run_folder)
     built, errors, cancel = {}, dict(locks.errors), Cancel()
 
     def build(image: Image) -> None:

@@ -1,7 +1,9 @@
 """Checks and updates the locks of a matrix's images, for `lock` and ahead of a run."""
 
+import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 from benchgrid.engines.choose import pin_base
@@ -20,6 +22,8 @@ class LockCheck(NamedTuple):
     """How many were checked."""
     stale: Mapping[str, str]
     """The reason for each image that is not up to date."""
+    skipped: Sequence[str] = ()
+    """The images with `relock`, which have no lock to check."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,8 @@ class LockUpdate:
     """The images that no cell uses any more."""
     differences: Sequence[str]
     """A line for each package that differs between images that are one axis apart."""
+    skipped: Sequence[str] = ()
+    """The images with `relock`, which each run locks for itself."""
 
     @property
     def unpinned_bases(self) -> set[str]:
@@ -39,15 +45,15 @@ class LockUpdate:
 
 
 def check_locks(matrix: Matrix, selectors: Sequence[str]) -> LockCheck:
-    locker, targets = _selected(matrix, selectors)
+    locker, targets, skipped = _selected(matrix, selectors)
     orphans = [] if selectors else locker.orphans()
-    return LockCheck(len(targets), locker.stale(targets) | dict.fromkeys(orphans, "no cell uses it"))
+    return LockCheck(len(targets), locker.stale(targets) | dict.fromkeys(orphans, "no cell uses it"), skipped)
 
 
 def update_locks(
     matrix: Matrix, selectors: Sequence[str], notify: Callable[[str], None], *, upgrade: bool
 ) -> LockUpdate:
-    locker, targets = _selected(matrix, selectors)
+    locker, targets, skipped = _selected(matrix, selectors)
     locks = locker.update(targets, pin_base, _announcer(notify), upgrade=upgrade)
     for target in targets:
         if image := locks.images.get(target.name):
@@ -55,7 +61,7 @@ def update_locks(
                 notify(f"Warning: {target.name} {shortcoming}.")
     # An old folder may hold the only record of the versions that an unsolved image had.
     removed = [] if selectors or locks.errors else locker.prune()
-    return LockUpdate(locks, removed, locker.differences(targets))
+    return LockUpdate(locks, removed, locker.differences(targets), skipped)
 
 
 def lock_images(
@@ -65,12 +71,23 @@ def lock_images(
     notify: Callable[[str], None],
     *,
     locked: bool,
+    run_folder: Path | None = None,
 ) -> Locks:
-    """Returns the locks of some images. Unless `locked`, it first solves those that are missing or stale."""
+    """Returns the locks of some images. Unless `locked`, it first solves those that are missing or stale.
+
+    An image with `relock` is read from `run_folder`, or else solved and written there, whatever `locked` says.
+    Without that folder its lock is not kept.
+    """
     names = {target.name for target in wanted}
     targets = [target for target in images.targets if target.name in names]
+    stored = [target for target in targets if not target.recipe.relock]
     locker = Locker(matrix, images)
-    return locker.current(targets) if locked else locker.update(targets, pin_base, _announcer(notify))
+    locks = locker.current(stored) if locked else locker.update(stored, pin_base, _announcer(notify))
+    if relocked := [target for target in targets if target.recipe.relock]:
+        with tempfile.TemporaryDirectory(prefix="benchgrid-") as scratch:
+            locker = Locker(matrix, images, run_folder or Path(scratch))
+            locks |= locker.update(relocked, pin_base, lambda name, _: notify(f"Locking {name} (relock)."))
+    return locks
 
 
 def _shortcomings(recipe: Recipe, lock: Lock) -> Iterator[str]:
@@ -86,9 +103,12 @@ def _shortcomings(recipe: Recipe, lock: Lock) -> Iterator[str]:
         )
 
 
-def _selected(matrix: Matrix, selectors: Sequence[str]) -> tuple[Locker, list[Target]]:
+def _selected(matrix: Matrix, selectors: Sequence[str]) -> tuple[Locker, list[Target], list[str]]:
+    """Returns the matrix's locker, the selected images that it keeps, and the names of those with `relock`."""
     images = image_targets(matrix, this_machine().platform)
-    return Locker(matrix, images), images.of(select(matrix.cells, selectors))
+    targets = images.of(select(matrix.cells, selectors))
+    relocked = [target.name for target in targets if target.recipe.relock]
+    return Locker(matrix, images), [target for target in targets if not target.recipe.relock], relocked
 
 
 def _announcer(notify: Callable[[str], None]) -> Callable[[str, str], None]:

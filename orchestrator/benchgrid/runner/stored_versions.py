@@ -32,7 +32,8 @@ class StoredVersions:
         from benchgrid.images.targets import image_targets
 
         targets = image_targets(self._matrix, self._host_platform)
-        images = Locker(self._matrix, targets).current(targets.targets).images
+        stored = [target for target in targets.targets if not target.recipe.relock]
+        images = Locker(self._matrix, targets).current(stored).images
         versions = {name: image.lock.versions for name, image in images.items()}
         return {
             (cell, platform): versions.get(target.name, {})
