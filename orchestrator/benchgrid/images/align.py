@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from benchgrid.images.lock import Pin, Pins
+from benchgrid.images.lock import Lock, Pin, Pins
 from benchgrid.images.targets import Target
 from benchgrid.matrix import builtin
 from benchgrid.matrix.requirements import conda_name, pip_name
@@ -30,14 +30,28 @@ class Difference:
         return self.package, self.sides[0][0].name, self.sides[1][0].name
 
 
+def kept_versions(target: Target, earlier: Lock | None) -> dict[str, Pin]:
+    """Returns the versions that an image should keep from its own earlier lock.
+
+    None are kept that would defeat a change of date, resolution or index, or a call for pre-releases.
+    """
+    recipe = target.recipe
+    if not earlier or earlier.file.resolution or recipe.resolution:
+        return {}
+    if (earlier.file.as_of, bool(earlier.file.prerelease)) != (recipe.as_of, recipe.prerelease):
+        return {}
+    newly_on_index = recipe.on_indexes.difference(*earlier.file.indexes.values())
+    return {name: pin for name, pin in earlier.pins.items() if name not in newly_on_index}
+
+
 def preferred_versions(target: Target, locked: Sequence[Locked]) -> dict[str, Pin]:
     """Returns the versions that an image should prefer, each from the nearest other image that has one.
 
-    Packages that are meant to differ between two images are left out, as are images with another `as_of`.
+    Packages that are meant to differ between two images are left out, as are images with another policy.
     """
     preferred: dict[str, Pin] = {}
     for other, pins in sorted(locked, key=lambda pair: len(_axes_apart(target, pair[0]))):
-        if other.name != target.name and other.recipe.as_of == target.recipe.as_of:
+        if other.name != target.name and other.recipe.policy == target.recipe.policy:
             for name in _comparable(target, other, list(pins)):
                 preferred.setdefault(name, pins[name])
     return preferred
@@ -98,11 +112,11 @@ def summarise(found: Sequence[Difference]) -> list[str]:
 def _neighbours(locked: Sequence[Locked]) -> Iterator[tuple[str, Locked, Locked]]:
     """Yields each pair of images that are one axis apart, with that axis.
 
-    An axis of dates is meant to change every version, so it gives no pairs.
+    An axis that changes the policy, such as one of dates, is meant to change every version and gives no pairs.
     """
     for one, other in itertools.combinations(locked, 2):
         apart = _axes_apart(one[0], other[0])
-        if len(apart) == 1 and one[0].recipe.as_of == other[0].recipe.as_of:
+        if len(apart) == 1 and one[0].recipe.policy == other[0].recipe.policy:
             yield apart[0], one, other
 
 

@@ -4,55 +4,34 @@ import asyncio
 import functools
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
 import rattler
-from packaging.utils import canonicalize_name
 from rattler import exceptions
 
 from benchgrid import settings
 from benchgrid.errors import LockError, tail
+from benchgrid.images.conflicts import UnsolvableError
 from benchgrid.images.lock import CondaPackage, Pins
+from benchgrid.images.names import name_on_pypi
 from benchgrid.matrix.requirements import conda_name
 
 # The glibc of RHEL 8 and Debian 10, so that the local engine can install a lock on a cluster.
 _VIRTUAL_PACKAGES = {"__glibc": "2.28", "__linux": "4.18", "__unix": "0"}
 
-_PYPI_NAMES = {
-    "brotli-python": "brotli",
-    "matplotlib-base": "matplotlib",
-    "msgpack-python": "msgpack",
-    "py-opencv": "opencv-python",
-    "py-xgboost": "xgboost",
-    "pytables": "tables",
-    "python-flatbuffers": "flatbuffers",
-    "python-graphviz": "graphviz",
-    "python-tzdata": "tzdata",
-    "python-xxhash": "xxhash",
-    "pytorch": "torch",
-}
-_CONDA_NAMES = {pypi: conda for conda, pypi in _PYPI_NAMES.items()}
 _NETWORK_ERRORS = (exceptions.GatewayError, exceptions.FetchRepoDataError, exceptions.InvalidChannelError)
 _INTERPRETER = {"python", "cpython", "libpython", "python_abi", "python-gil"}
 
 
 @dataclass(frozen=True)
 class CondaSolved:
-    """A package in a conda solution, and the names of its dependencies."""
+    """A package in a conda solution, and its dependencies."""
 
     package: CondaPackage
-    depends: frozenset[str]
-
-
-class UnsolvableError(LockError):
-    """The solver found no solution, as opposed to being unable to reach the channel."""
-
-
-def names_for(pypi_name: str) -> set[str]:
-    """Returns the names that a Python distribution may have on conda-forge."""
-    return {_CONDA_NAMES.get(pypi_name, pypi_name), pypi_name.replace("-", "_")}
+    depends: Mapping[str, str]
+    """The versions that it needs of each dependency, by name."""
 
 
 def closure(solution: Iterable[CondaSolved], roots: Iterable[str]) -> set[str]:
@@ -117,7 +96,7 @@ class Query:
         try:
             records = asyncio.run(self._records(held))
         except (exceptions.SolverError, exceptions.InvalidMatchSpecError) as error:
-            raise UnsolvableError(f"conda-forge has no solution:\n{_shorten(str(error))}") from error
+            raise UnsolvableError("conda-forge", str(error)) from error
         except _NETWORK_ERRORS as error:
             raise _network_error(error) from error
         return sorted(map(_from_record, records), key=lambda solved: solved.package.name)
@@ -152,18 +131,24 @@ class Query:
         )
 
 
-def versions(name: str, platform: str, python: str) -> dict[str, bool]:
-    """Returns each version of a package, and whether it has a build for a Python such as `3.12`."""
+def versions(spec: str, platform: str, python: str) -> dict[str, bool]:
+    """Returns each version that a spec allows, oldest first, and whether it is built for a Python such as `3.12`."""
     try:
-        found = asyncio.run(_gateway().query(_channels(), _subdirs(platform), [name], recursive=False))
+        found = asyncio.run(_gateway().query(_channels(), _subdirs(platform), [spec], recursive=False))
     except _NETWORK_ERRORS as error:
         raise _network_error(error) from error
     fits: dict[str, bool] = {}
-    for record in (record for records in found for record in records):
-        abis = [spec for spec in record.depends if spec.startswith("python_abi ")]
-        is_fit = all(spec.startswith(f"python_abi {python}.") for spec in abis)
-        fits[str(record.version)] = fits.get(str(record.version), False) or is_fit
+    for record in sorted((record for records in found for record in records), key=lambda r: r.version):
+        fits[str(record.version)] = fits.get(str(record.version), False) or _is_built_for(record, python)
     return fits
+
+
+def _is_built_for(record: rattler.RepoDataRecord, python: str) -> bool:
+    depends = _depends(record)
+    if "python_abi" in depends:
+        return depends["python_abi"].startswith(f"{python}.")
+    allowed = rattler.VersionSpec(depends.get("python") or "*")
+    return any(allowed.matches(rattler.Version(f"{python}.{patch}")) for patch in (0, 99))
 
 
 def _network_error(error: Exception) -> LockError:
@@ -188,10 +173,10 @@ def _gateway() -> rattler.Gateway:
 
 def _from_record(record: rattler.RepoDataRecord) -> CondaSolved:
     name = record.name.normalized
-    depends = frozenset(re.split(r"[^\w.-]", spec)[0] for spec in record.depends)
+    depends = _depends(record)
     if not record.sha256:
         raise LockError(f"conda-forge gives no SHA-256 for {record.file_name}. Pin another version.")
-    is_python = name not in _INTERPRETER and bool(depends & _INTERPRETER)
+    is_python = name not in _INTERPRETER and bool(depends.keys() & _INTERPRETER)
     package = CondaPackage(
         name=name,
         version=str(record.version),
@@ -199,14 +184,14 @@ def _from_record(record: rattler.RepoDataRecord) -> CondaSolved:
         file=f"{record.subdir}/{record.file_name}",
         sha256=record.sha256.hex(),
         size=record.size or 0,
-        pypi=canonicalize_name(_PYPI_NAMES.get(name, name)) if is_python else None,
+        pypi=name_on_pypi(name) if is_python else None,
     )
     return CondaSolved(package, depends)
 
 
-def _shorten(explanation: str) -> str:
-    """Shortens the solver's explanation of a failure, which lists every build that it tried."""
-    lines = [
-        re.sub(r"( \| [^|]+?){3,} \|", " | ... |", line)[:200] for line in explanation.strip().splitlines()
-    ]
-    return "\n".join(lines if len(lines) <= 14 else [*lines[:10], "...", *lines[-3:]])
+def _depends(record: rattler.RepoDataRecord) -> dict[str, str]:
+    bounds: dict[str, list[str]] = {}
+    for spec in record.depends:
+        if parts := re.match(r"([\w.-]+) *([^\s\[]*)", spec):
+            bounds.setdefault(parts[1], []).append(parts[2])
+    return {name: ",".join(filter(None, listed)) for name, listed in bounds.items()}

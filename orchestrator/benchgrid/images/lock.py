@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from typing import Literal, NamedTuple, Self
 
@@ -69,6 +69,10 @@ class LockFile(BaseModel):
     platform: str
     base: str
     as_of: date | None = None
+    resolution: str | None = None
+    prerelease: bool | None = None
+    no_cpu_build: str | None = None
+    """Why an image without CUDA holds a framework's build for GPUs."""
     download_size: int
     apt: list[str] = []
     indexes: dict[str, list[str]] = {}
@@ -94,6 +98,8 @@ class Lock:
 
     file: LockFile
     pypi: tuple[PypiPackage, ...]
+    source_only: frozenset[str] = field(default=frozenset(), compare=False)
+    """The PyPI packages that have no wheel. It is known after a solve, and is not stored."""
 
     @classmethod
     def parse(cls, lock_json: str, requirements: str) -> Self:

@@ -92,6 +92,7 @@ class Locker:
         if not upgrade and not self.stale(targets):
             return self.current(targets)
         # Imported late, since loading is slow and a run with current locks solves and renders nothing.
+        from benchgrid.images.conflicts import explain
         from benchgrid.images.render import render
 
         with locked(settings.cache("locks") / digest(self._matrix.images), wait=lambda: time.sleep(0.1)):
@@ -113,7 +114,11 @@ class Locker:
                     written.append(name)
             self._read()
         locks = self.current(targets)
-        return replace(locks, errors=locks.errors | solver.errors, written=written)
+        errors = {
+            name: f"{name} cannot be locked: {explain(error, self._targets[name].recipe, self._matrix)}"
+            for name, error in solver.errors.items()
+        }
+        return replace(locks, errors=locks.errors | errors, written=written)
 
     def differences(self, targets: Sequence[Target]) -> list[str]:
         """Returns a line for each package whose version differs along an axis without being meant to."""
@@ -150,7 +155,7 @@ class _AligningSolver:
         upgrade: bool,
     ) -> None:
         self.solved: dict[str, Lock] = {}
-        self.errors: dict[str, str] = {}
+        self.errors: dict[str, LockError] = {}
         self._previous_locks = {} if upgrade else previous
         self._known = {} if upgrade else {target.name: (target, lock.pins) for target, lock in valid}
         self._pin_base = pin_base
@@ -159,13 +164,12 @@ class _AligningSolver:
         self._bases = {} if upgrade else dict(self._pinned)
 
     def add(self, target: Target) -> None:
-        previous = self._previous_locks.get(target.name)
-        own = previous.pins if previous and previous.file.as_of == target.recipe.as_of else {}
+        own = align.kept_versions(target, self._previous_locks.get(target.name))
         from_neighbours = align.preferred_versions(target, list(self._known.values()))
         try:
-            self._keep(target, self._solve(target, {**from_neighbours, **own}))
+            self._keep(target, self._solve(target, {**from_neighbours, **own}, own))
         except LockError as error:
-            self.errors[target.name] = f"{target.name} cannot be locked: {error}"
+            self.errors[target.name] = error
 
     def align_versions(self) -> None:
         for names in align.groups(list(self._known.values())):
@@ -185,7 +189,7 @@ class _AligningSolver:
                     lower := align.lower_versions(target, pins, group, differing)
                 ):
                     with contextlib.suppress(LockError):
-                        retried[target.name] = self._solve(target, {**pins, **lower})
+                        retried[target.name] = self._solve(target, {**pins, **lower}, pins)
             trial = [(t, retried[t.name].pins if t.name in retried else pins) for t, pins in group]
             after = {difference.key for difference in align.differences(trial)}
             if after < before:
@@ -199,11 +203,11 @@ class _AligningSolver:
         self.solved[target.name] = lock
         self._known[target.name] = (target, lock.pins)
 
-    def _solve(self, target: Target, preferred: Pins) -> Lock:
+    def _solve(self, target: Target, preferred: Pins, own: Pins) -> Lock:
         from benchgrid.images.solve import solve
 
         base = target.recipe.base
         if base not in self._bases:
             pinned = self._pin_base(base)
             self._bases[base] = pinned if "@" in pinned else self._pinned.get(base, base)
-        return solve(target.recipe, preferred, self._bases[base])
+        return solve(target.recipe, preferred, self._bases[base], own=own)

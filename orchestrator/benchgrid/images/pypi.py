@@ -18,12 +18,14 @@ from uv import find_uv_bin
 
 from benchgrid import settings
 from benchgrid.errors import LockError, tail
+from benchgrid.images.conflicts import SourceBuildError, UnsolvableError
+from benchgrid.images.inputs import SolverInputs
 from benchgrid.images.lock import Pins, PypiPackage
 from benchgrid.images.recipe import MACHINES, Recipe
 from benchgrid.matrix.requirements import pip_name
 
 # The glibc of Debian 12. Wheels for older systems are locked too, where there are any.
-_MANYLINUX = "manylinux_2_36"
+NEWEST_GLIBC = 36
 
 
 @dataclass(frozen=True)
@@ -44,17 +46,21 @@ def is_version(text: str) -> bool:
 
 
 def solve(
-    recipe: Recipe, python: str, provided: Mapping[str, str], preferred: Pins, extra: Sequence[str] = ()
+    inputs: SolverInputs, python: str, provided: Mapping[str, str], preferred: Pins, extra: Sequence[str] = ()
 ) -> list[PypiSolved]:
-    """Returns the PyPI packages that a recipe needs beyond those `provided` by conda-forge."""
+    """Returns the PyPI packages that an image needs beyond those `provided` by conda-forge.
+
+    Raises UnsolvableError if there is no solution, and LockError for any other failure.
+    """
     versions = {name: pin.version for name, pin in preferred.items() if is_version(pin.version)}
-    listed = {package for index in recipe.indexes for package in index.packages}
-    requirements = [*recipe.requirements, *extra]
+    versions |= inputs.held.preferred
+    listed = inputs.recipe.on_indexes
+    requirements = [*inputs.requirements, *extra]
     while True:
         # uv takes a package from a given index only when it is asked for directly.
         indirect = listed - set(map(pip_name, requirements)) - set(provided)
         try:
-            solution = _compile(recipe, python, requirements, provided, versions)
+            solution = _compile(inputs, python, requirements, provided, versions)
         except LockError as error:
             if not (needed := indirect & set(re.findall(r"[\w.-]*\w", str(error)))):
                 raise
@@ -74,19 +80,21 @@ def solve(
 
 
 def _compile(
-    recipe: Recipe,
+    inputs: SolverInputs,
     python: str,
     requirements: Sequence[str],
     provided: Mapping[str, str],
     versions: Mapping[str, str],
 ) -> list[PypiSolved]:
+    recipe, limits = inputs.recipe, inputs.limits
     with tempfile.TemporaryDirectory(prefix="benchgrid-") as scratch:
         folder = Path(scratch)
         named = [requirement for requirement in requirements if pip_name(requirement)]
         stubs = [f"{name} @ {_stub_wheel(folder, name, v).as_uri()}" for name, v in provided.items()]
         (folder / "pyproject.toml").write_text(_pyproject(recipe, named, provided))
         (folder / "unnamed.in").write_text("\n".join(r for r in requirements if r not in named))
-        (folder / "limits.txt").write_text("\n".join([*recipe.limits, *stubs]))
+        (folder / "limits.txt").write_text("\n".join([*limits, *stubs]))
+        (folder / "excluded.txt").write_text("\n".join(inputs.excluded))
         # uv prefers the versions that it finds in its output file.
         output = folder / "pylock.toml"
         output.write_text(_preferences(recipe, versions))
@@ -94,16 +102,18 @@ def _compile(
             *(find_uv_bin(), "pip", "compile", "pyproject.toml", "unnamed.in"),
             *("--constraints", "limits.txt", "--output-file", output.name, "--generate-hashes"),
             *("--python", sys.executable, "--python-version", python),
-            *("--python-platform", f"{MACHINES[recipe.platform]}-{_MANYLINUX}"),
+            *("--python-platform", f"{MACHINES[recipe.platform]}-manylinux_2_{NEWEST_GLIBC}"),
             *("--cache-dir", str(settings.cache("downloads", "uv")), "--color", "never", "--quiet"),
-            *_cutoff_options(recipe, named),
+            *("--excludes", "excluded.txt"),
+            *_cutoff_options(recipe, [*named, *inputs.held.requirements]),
+            *_policy_options(inputs),
         ]
         env = settings.download_env()
         if mirror := env.get("PYPI_MIRROR"):
             env["UV_DEFAULT_INDEX"] = mirror
         done = subprocess.run(command, cwd=folder, env=env, capture_output=True, stdin=subprocess.DEVNULL)
         if done.returncode:
-            raise LockError(_explain(done.stderr.decode(errors="replace"), provided))
+            raise _failure(done.stderr.decode(errors="replace"), provided)
         packages = tomllib.loads(output.read_text()).get("packages", [])
     return [_from_entry(entry) for entry in packages if entry["name"] not in provided]
 
@@ -151,6 +161,16 @@ def _preferences(recipe: Recipe, versions: Mapping[str, str]) -> str:
     return f'lock-version = "1.0"\ncreated-by = "benchgrid"\npackages = [{", ".join(entries)}]'
 
 
+def _policy_options(inputs: SolverInputs) -> list[str]:
+    options = [f"--only-binary={name}" for name in sorted(inputs.wheels_only)]
+    if inputs.recipe.prerelease:
+        options.append("--prerelease=allow")
+    if inputs.recipe.relock:
+        # An index may let its pages be cached for longer than it takes to publish a new build.
+        options += [f"--refresh-package={name}" for name in sorted(inputs.recipe.on_indexes)]
+    return options
+
+
 def _cutoff_options(recipe: Recipe, requirements: Sequence[str]) -> list[str]:
     if not recipe.cutoff:
         return []
@@ -181,10 +201,11 @@ def _from_entry(entry: dict[str, Any]) -> PypiSolved:
     )
 
 
-def _explain(output: str, provided: Mapping[str, str]) -> str:
-    reason = settings.redact(tail(output))
-    if "No solution found" not in output:
-        return f"uv could not resolve the PyPI packages:\n{reason}"
-    mentioned = sorted(provided.keys() & set(re.findall(r"[\w-]+", output)))
-    origin = ", ".join(f"{name} {provided[name]}" for name in mentioned)
-    return f"PyPI has no solution:\n{reason}" + (f"\nFrom conda-forge come: {origin}." if origin else "")
+def _failure(output: str, provided: Mapping[str, str]) -> LockError:
+    output = settings.redact(output)
+    if "No solution found" in output:
+        return UnsolvableError("PyPI", output, provided)
+    unbuilt = re.search(r"Failed to (?:download and )?build `([\w.-]+==[^`]+)`", output)
+    if unbuilt and "build backend" in output:
+        return SourceBuildError(unbuilt[1], tail(output, 12))
+    return LockError(f"uv could not resolve the PyPI packages:\n{tail(output)}")

@@ -9,7 +9,7 @@ from packaging.requirements import Requirement
 from benchgrid.files import digest
 from benchgrid.matrix import builtin
 from benchgrid.matrix.cell import Cell
-from benchgrid.matrix.changes import Index
+from benchgrid.matrix.changes import ConstraintsFile, Index
 from benchgrid.matrix.requirements import conda_name, pip_name
 
 MACHINES = {"linux-64": "x86_64", "linux-aarch64": "aarch64"}
@@ -31,10 +31,18 @@ class Recipe:
     indexes: tuple[Index, ...]
     base: str
     relock: bool = False
+    resolution: str | None = None
+    """`lowest`, or None for the highest versions."""
+    build_requirements: tuple[str, ...] = ()
+    """With `lowest`, those of `pip` that build the project."""
+    constraints: tuple[ConstraintsFile, ...] = ()
+    prerelease: bool = False
+    from_pypi: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, cell: Cell, platform: str) -> Self:
         values, changes = cell.values, cell.changes
+        is_lowest = changes.resolution == "lowest"
         return cls(
             platform=platform,
             python=values["python"],
@@ -48,6 +56,11 @@ class Recipe:
             indexes=tuple(sorted(changes.indexes, key=lambda index: index.name)),
             base=cell.base,
             relock=bool(changes.relock),
+            resolution="lowest" if is_lowest else None,
+            build_requirements=cell.project.build_requirements if is_lowest and cell.project else (),
+            constraints=tuple(sorted(changes.constraints, key=lambda file: file.digest)),
+            prerelease=bool(changes.prerelease),
+            from_pypi=tuple(sorted(changes.from_pypi)),
         )
 
     @property
@@ -57,8 +70,23 @@ class Recipe:
         It covers only what the matrix says, so that no release of benchgrid makes a lock stale. Empty fields
         are left out, so that a new field leaves old digests as they are.
         """
-        inputs = {**vars(self), "indexes": [[i.name, i.url, i.packages] for i in self.indexes]}
+        inputs = {
+            **vars(self),
+            "indexes": [[i.name, i.url, i.packages] for i in self.indexes],
+            "constraints": [file.digest for file in self.constraints],
+        }
         return digest({name: value for name, value in inputs.items() if value})
+
+    @property
+    def policy(self) -> tuple[object, ...]:
+        """How its versions are chosen. Images that differ in this are meant to differ in any package."""
+        held = [file.digest for file in self.constraints]
+        return self.as_of, self.resolution, held, self.prerelease, self.indexes, self.relock
+
+    @property
+    def on_indexes(self) -> set[str]:
+        """The packages that come from one of the matrix's own indexes."""
+        return {package for index in self.indexes for package in index.packages}
 
     @property
     def cutoff(self) -> datetime | None:
@@ -92,7 +120,7 @@ class Recipe:
     @property
     def own_requirements(self) -> list[str]:
         """The matrix's own PyPI requirements, less those whose markers rule this image out."""
-        return list(filter(self._applies, self.pip))
+        return list(filter(self.applies, self.pip))
 
     @property
     def limits(self) -> list[str]:
@@ -102,12 +130,18 @@ class Recipe:
             limits += [f"{name}=={self.cuda}.*" for rule in self.rules for name in rule.minor]
         return limits
 
-    def _applies(self, requirement: str) -> bool:
+    @property
+    def full_python(self) -> str:
+        """The version of Python with its patch, which is the latest unless the matrix names one."""
+        return self.python if self.python.count(".") > 1 else f"{self.python}.99"
+
+    def applies(self, requirement: str) -> bool:
+        """Checks whether a requirement's marker holds in this image."""
         marker = pip_name(requirement) and Requirement(requirement).marker
         return not marker or marker.evaluate(
             {
                 "python_version": ".".join(self.python.split(".")[:2]),
-                "python_full_version": self.python if self.python.count(".") > 1 else f"{self.python}.99",
+                "python_full_version": self.full_python,
                 "implementation_name": "cpython",
                 "platform_python_implementation": "CPython",
                 "os_name": "posix",

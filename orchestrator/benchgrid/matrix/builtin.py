@@ -72,9 +72,20 @@ class Rule(_FrozenModel):
     impossible: str | None = None
 
 
+class CpuBuild(_FrozenModel):
+    """What a cell without CUDA takes in place of a package that PyPI builds for GPUs."""
+
+    conda: str | None = None
+    wheel: str | None = None
+    extras: list[str] = []
+    cpu_extra: str | None = None
+    plugins: list[str] = []
+
+
 class _Builtin(_FrozenModel):
     axes: dict[str, Axis]
     reserved: list[str]
+    cpu_builds: dict[str, CpuBuild]
     rules: list[Rule]
 
 
@@ -83,6 +94,7 @@ _BUILTIN = _Builtin(**yaml.load(files(__package__).joinpath("builtin.yaml").read
 
 AXES = _BUILTIN.axes
 RESERVED = _BUILTIN.reserved
+CPU_BUILDS = _BUILTIN.cpu_builds
 DEFAULTS = {name: axis.default for name, axis in AXES.items()}
 
 

@@ -53,6 +53,25 @@ axes:
 
 reserved: [rocm, os, base, driver, compiler]
 
+# What a cell without CUDA takes in place of a package that PyPI builds for GPUs, whatever asks for it.
+#
+# conda     conda-forge's CPU build. torch's own follows `blas`, so it is in the rules below.
+# wheel     another package on PyPI, for x86-64
+# extras    extras that bring in CUDA, with `cpu_extra` to take their place
+# plugins   packages that only those extras need
+cpu_builds:
+  torch: {conda: pytorch}
+  torchvision: {conda: torchvision * cpu*}
+  torchaudio: {conda: torchaudio * cpu*}
+  torchcodec: {conda: torchcodec * cpu*}
+  tensorflow: {wheel: tensorflow-cpu, extras: [and-cuda]}
+  tensorflow-cpu: {extras: [and-cuda]}
+  tf-nightly: {extras: [and-cuda]}
+  jax:
+    extras: [cuda*]
+    cpu_extra: cpu
+    plugins: [jax-cuda12-plugin, jax-cuda13-plugin]
+
 # Each rule whose `when` matches a cell applies to it. `cuda` matches by major.
 #
 # pip, conda   packages to install, `unless` the matrix itself names one of those listed there, in `apt` too

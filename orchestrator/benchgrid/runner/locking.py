@@ -12,9 +12,12 @@ from benchgrid.hardware.host import this_machine
 from benchgrid.images.lock import Lock
 from benchgrid.images.locker import Locker, Locks
 from benchgrid.images.recipe import Recipe
+from benchgrid.images.surprises import surprises
 from benchgrid.images.targets import ImageTargets, Target, image_targets
 from benchgrid.matrix.cell import Matrix
 from benchgrid.matrix.select import select
+
+_Finder = Callable[[Recipe, Lock], Iterator[str]]
 
 
 class LockCheck(NamedTuple):
@@ -55,10 +58,7 @@ def update_locks(
 ) -> LockUpdate:
     locker, targets, skipped = _selected(matrix, selectors)
     locks = locker.update(targets, pin_base, _announcer(notify), upgrade=upgrade)
-    for target in targets:
-        if image := locks.images.get(target.name):
-            for shortcoming in _shortcomings(target.recipe, image.lock):
-                notify(f"Warning: {target.name} {shortcoming}.")
+    _warn(targets, locks, _shortcomings, notify)
     # An old folder may hold the only record of the versions that an unsolved image had.
     removed = [] if selectors or locks.errors else locker.prune()
     return LockUpdate(locks, removed, locker.differences(targets), skipped)
@@ -87,11 +87,20 @@ def lock_images(
         with tempfile.TemporaryDirectory(prefix="benchgrid-") as scratch:
             locker = Locker(matrix, images, run_folder or Path(scratch))
             locks |= locker.update(relocked, pin_base, lambda name, _: notify(f"Locking {name} (relock)."))
+    _warn(targets, locks, surprises, notify)
     return locks
+
+
+def _warn(targets: Sequence[Target], locks: Locks, find: _Finder, notify: Callable[[str], None]) -> None:
+    for target in targets:
+        if image := locks.images.get(target.name):
+            for shortcoming in find(target.recipe, image.lock):
+                notify(f"Warning: {target.name} {shortcoming}.")
 
 
 def _shortcomings(recipe: Recipe, lock: Lock) -> Iterator[str]:
     """Yields what a valid lock cannot do, although one would expect it to."""
+    yield from surprises(recipe, lock)
     if recipe.cuda != "none":
         compatibility = Compatibility(lock.versions, recipe.framework, recipe.platform)
         if reason := compatibility.reason_for_no_gpu():

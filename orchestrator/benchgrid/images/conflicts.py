@@ -1,0 +1,160 @@
+"""Explains a failed solve: the requirements that conflict, and the keys of the matrix that could end that."""
+
+import contextlib
+import re
+import textwrap
+from collections.abc import Collection, Iterator, Mapping
+from typing import NamedTuple
+
+from packaging.utils import canonicalize_name
+
+from benchgrid.errors import LockError
+from benchgrid.images.held import held_versions
+from benchgrid.images.names import NUMERICS, name_on_pypi
+from benchgrid.images.recipe import Recipe
+from benchgrid.matrix.cell import Matrix
+from benchgrid.matrix.project import read_metadata
+from benchgrid.matrix.requirements import pip_name
+
+_MOST_REQUIREMENTS = 6
+_MOST_LINES = 6
+
+
+class UnsolvableError(LockError):
+    """A solver found no solution, as opposed to being unable to reach its source."""
+
+    def __init__(self, source: str, output: str, provided: Mapping[str, str] | None = None) -> None:
+        lines = _from_uv(output) if source == "PyPI" else _from_rattler(output)
+        self.source, self.output, self.provided = source, output, provided or {}
+        self.reasoning = " ".join(lines)
+        if len(lines) > _MOST_LINES:
+            lines = [*lines[: _MOST_LINES - 3], "...", *lines[-2:]]
+        shown = (line if len(line) <= 400 else f"{line[:240]} ... {line[-150:]}" for line in lines)
+        super().__init__(f"{source} has no solution:\n" + textwrap.indent("\n".join(shown), "  "))
+
+
+class SourceBuildError(LockError):
+    """The solver had to build a release from source to learn its requirements, and could not."""
+
+    def __init__(self, release: str, log: str) -> None:
+        super().__init__(
+            f"{release} has no wheel for this Python, and its source does not build. "
+            f"Ask for another version under `pip`, or change `python`. The log ends:\n{log}"
+        )
+
+
+class _Asked(NamedTuple):
+    """A requirement, and where the matrix has it from."""
+
+    name: str
+    text: str
+    key: str
+    detail: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.text} (`{self.key}`{self.detail and ': '}{self.detail})"
+
+
+def explain(error: LockError, recipe: Recipe, matrix: Matrix) -> str:
+    """Returns the message for a failure to lock. For a conflict, its first line names the requirements."""
+    if not isinstance(error, UnsolvableError):
+        return str(error)
+    mentioned = {name_on_pypi(word) for word in re.findall(r"(?<![\w.-])[A-Za-z_][\w.-]*\w", error.reasoning)}
+    involved = [asked for asked in _asked(recipe, matrix) if asked.name in mentioned]
+    # A bare name adds nothing beside a bound on the same package.
+    bounded = {asked.name for asked in involved if canonicalize_name(asked.text) != asked.name}
+    involved = [a for a in involved if a.name not in bounded or canonicalize_name(a.text) != a.name]
+    listed = list(map(str, involved[:_MOST_REQUIREMENTS]))
+    if len(involved) > _MOST_REQUIREMENTS:
+        listed.append(f"{len(involved) - _MOST_REQUIREMENTS} more")
+    lines = [str(error)]
+    if listed:
+        lines.insert(0, f"{_joined(listed, 'and')} {'conflict' if len(listed) > 1 else 'cannot be met'}.")
+    if from_conda := sorted(mentioned & error.provided.keys()):
+        lines.append(f"From conda-forge come: {', '.join(f'{n} {error.provided[n]}' for n in from_conda)}.")
+    keys = [asked.key for asked in involved] + list(_other_keys(error, recipe, mentioned))
+    change = f"Change {_joined([f'`{key}`' for key in dict.fromkeys(keys or ['pip'])], 'or')}."
+    return "\n".join([*lines, " ".join([change, *_advice(error, recipe, involved, from_conda)])])
+
+
+def _asked(recipe: Recipe, matrix: Matrix) -> Iterator[_Asked]:
+    origins = _origins_in_project(matrix)
+    for text in recipe.own_requirements:
+        if name := pip_name(text):
+            yield _Asked(name, text.partition(";")[0].strip(), *origins.get(text, ("pip", "")))
+    for spec in recipe.conda:
+        yield _Asked(name_on_pypi(spec), spec, "conda")
+    for text, file in held_versions(recipe).files.items():
+        yield _Asked(pip_name(text) or "", text, "constraints", file)
+    for rule in recipe.rules:
+        key = "cuda" if recipe.cuda != "none" else "framework"
+        yield from (
+            _Asked(pip_name(t) or "", t, key, getattr(recipe, key)) for t in rule.pip if t != "jax[cpu]"
+        )
+    yield from (_Asked(pip_name(text) or "", text, "cuda", recipe.cuda) for text in recipe.limits)
+
+
+def _origins_in_project(matrix: Matrix) -> dict[str, tuple[str, str]]:
+    """Returns the key and the part of the project that each of the project's requirements comes from."""
+    origins: dict[str, tuple[str, str]] = {}
+    if project := matrix.cells[0].project:
+        with contextlib.suppress(ValueError, LookupError):
+            metadata = read_metadata(matrix.folder / project.path)
+            origins = dict.fromkeys(project.build_requirements, ("project", "its build"))
+            origins |= dict.fromkeys(metadata.requirements([], []), ("project", ""))
+            parts = {("extras", name): metadata.requirements([name], []) for name in metadata.extras}
+            parts |= {("groups", name): metadata.requirements([], [name]) for name in metadata.groups}
+            used = {text for cell in matrix.cells for text in cell.changes.pip}
+            for origin, requirements in parts.items():
+                if used.issuperset(requirements):
+                    origins = dict.fromkeys(requirements, origin) | origins
+    return origins
+
+
+def _other_keys(error: UnsolvableError, recipe: Recipe, mentioned: Collection[str]) -> Iterator[str]:
+    if "python" in mentioned or re.search(r"\bC?Python\b", error.reasoning):
+        yield "python"
+    if recipe.as_of and re.search(r"exclude-newer|upload|publish|cutoff", error.output):
+        yield "as_of"
+    if recipe.on_indexes.intersection(mentioned):
+        yield "indexes"
+    is_from_conda = error.source != "PyPI" or any(name in mentioned for name in error.provided)
+    if recipe.blas != "bundled" and is_from_conda and any(n in mentioned for n in (*NUMERICS, "libblas")):
+        yield "blas"
+
+
+def _advice(
+    error: UnsolvableError, recipe: Recipe, involved: Collection[_Asked], from_conda: Collection[str]
+) -> Iterator[str]:
+    if error.source != "PyPI":
+        from_conda = sorted({asked.name for asked in involved if asked.key != "conda"})
+    if recipe.blas != "bundled" and set(NUMERICS).intersection(from_conda):
+        yield "With `blas: bundled`, NumPy and SciPy are PyPI's wheels."
+    elif from_conda:
+        yield f"With `from_pypi: [{', '.join(from_conda)}]`, wheels take the place of conda-forge's builds."
+    if not recipe.prerelease and "--prerelease" in error.output:
+        yield "A pre-release would fit, which `prerelease: true` allows."
+    if re.search(r"not found in the package registry|no version of \S+\+", error.reasoning):
+        yield "Check its spelling. A package from another index needs an entry under `indexes`."
+
+
+def _joined(items: list[str], word: str) -> str:
+    return f"{', '.join(items[:-1])} {word} {items[-1]}" if len(items) > 1 else items[0]
+
+
+def _from_uv(output: str) -> list[str]:
+    """Returns uv's reasoning, a step to a line, without its lists of versions or the hints about its options."""
+    text = re.split(r"\n\s*hint:", output)[0].partition("No solution found")[2].partition("\n")[2]
+    text = " ".join(re.sub(r"^\s*(cause:|╰─▶)", "", text).split())
+    text = re.sub(r"(\b[\w.\[\]-]+)([<>=!]\S+)(?: \1[<>=!]\S+)+ (\1[<>=!]\S+)", r"\1\2 ... \3", text)
+    text = re.sub(
+        r",? we can conclude that (your requirements|the-image\S*) (are|is) unsatisfiable", "", text
+    )
+    text = text.replace("the-image depends on", "you require").replace("the-image", "your requirements")
+    return re.split(r"(?<=[.)]) (?=(?:And b|B)ecause )", text)
+
+
+def _from_rattler(output: str) -> list[str]:
+    """Returns rattler's reasoning, which lists every build that it tried, with those lists cut short."""
+    text = output.strip().removeprefix("Cannot solve the request because of: ")
+    return [re.sub(r"( \| [^|]+?){3,} \|", " | ... |", line)[:200] for line in text.splitlines()]

@@ -1,0 +1,34 @@
+"""The names that one Python package has on PyPI and on conda-forge."""
+
+from packaging.utils import canonicalize_name
+
+from benchgrid.matrix.requirements import conda_name
+
+NUMERICS = ("numpy", "scipy")
+"""The packages through which `blas` takes effect."""
+
+_PYPI_NAMES = {
+    "brotli-python": "brotli",
+    "matplotlib-base": "matplotlib",
+    "msgpack-python": "msgpack",
+    "py-opencv": "opencv-python",
+    "py-xgboost": "xgboost",
+    "pytables": "tables",
+    "python-flatbuffers": "flatbuffers",
+    "python-graphviz": "graphviz",
+    "python-tzdata": "tzdata",
+    "python-xxhash": "xxhash",
+    "pytorch": "torch",
+}
+_CONDA_NAMES = {pypi: conda for conda, pypi in _PYPI_NAMES.items()}
+
+
+def name_on_pypi(spec: str) -> str:
+    """Returns the name that PyPI would have for the package of a conda spec."""
+    name = conda_name(spec)
+    return canonicalize_name(_PYPI_NAMES.get(name, name))
+
+
+def names_on_conda(pypi_name: str) -> set[str]:
+    """Returns the names that a Python distribution may have on conda-forge."""
+    return {_CONDA_NAMES.get(pypi_name, pypi_name), pypi_name.replace("-", "_")}
