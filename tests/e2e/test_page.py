@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from support.grids import AWKWARD, Cell, grid, margin, mixed, result
+from support.grids import AWKWARD, Cell, grid, margin, mixed, raised, result
 from support.guards import require_programs
 
 from benchgrid.analysis.findings import Analysis
@@ -191,7 +191,7 @@ def test_a_finding_lists_all_its_tests_in_pages(show):
     page = show(
         grid([Cell({}, [result("other", "crashed"), *(result(f"t{n}", "failed") for n in range(130))])])
     )
-    page.get_by_role("link", name="129 more").click()
+    page.get_by_role("link", name="125 more").click()
     expect(page.locator("#count")).to_have_text("130 of 131 tests.")
     page.get_by_role("link", name="Next").click()
     assert rows(page) == [f"t{n}" for n in range(100, 130)]
@@ -206,6 +206,59 @@ def test_light_and_dark_on_a_phone(show, scheme, background):
     page.set_viewport_size({"width": 360, "height": 700})
     expect(page.locator("body")).to_have_css("background-color", background)
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+
+def test_allowed_failures_are_marked_come_last_and_leave_the_verdict_alone(show):
+    nightly = Cell({"n": "nightly"}, [result("a", "failed"), result("b")], allow_failure=True)
+    unsolved = Cell({"n": "next"}, failure={"event": "error", "reason": "no solution"}, allow_failure=True)
+    page = show(grid([nightly, unsolved, Cell({"n": "stable"}, [result("a"), result("b")])]))
+    expect(page.locator("#verdict.good")).to_have_text("✓ passed, with allowed failures")
+    assert page.locator(".pivot a.allowed").all_inner_texts() == ["fail 1 (allowed)", "error (allowed)"]
+    assert page.locator(".bad").count() == 0
+    page.get_by_label("failed (allowed) in nightly").click()
+    expect(page.locator("#panel .note")).to_have_text("failed (allowed)")
+
+    page = show(grid([nightly, unsolved, Cell({"n": "stable"}, [result("a"), result("b", "crashed")])]))
+    expect(page.locator("#verdict")).to_have_text("✗ failed")
+    assert page.locator(".card h3").all_inner_texts() == [
+        "1 test crashes when n=stable",
+        "1 cell is in error (allowed)",
+        "1 test fails when n=nightly (allowed)",
+    ]
+    assert page.locator(".card mark").all_inner_texts() == ["n=stable", "n=nightly"]
+
+
+def test_a_cells_panel_has_what_plugins_said_as_text(show):
+    page = show(grid([Cell({}, [result("t")], summary=f"lib.py    90%\n{AWKWARD}")]), "#cell=default")
+    assert page.inner_text("#panel pre.table").startswith("lib.py    90%\nnul\\x00")
+    assert page.locator("b").count() == 0
+
+
+def test_a_finding_outlines_its_tests_and_each_link_opens_a_failure(show):
+    def cell(name, fails):
+        cases = [raised(f"{fails}.py::t[{n}]", f"OSError: no data {fails!r}", "lib.py:3") for n in range(20)]
+        return Cell({"n": name}, cases)
+
+    page = show(grid([cell("1", "a"), cell("2", "b")]))
+    card = page.locator(".card")
+    assert card.locator("li").all_inner_texts() == [
+        "a.py::t[...] (20 cases)",
+        "b.py::t[...] (20 cases)",
+        "All 40",
+    ]
+    expect(card).to_contain_text("The messages differ:")
+    for name in ("b.py::t[...]", "2"):
+        card.get_by_role("link", name=name, exact=True).click()
+        expect(page.locator("#panel h2")).to_have_text("b.py::t[0]")
+        page.keyboard.press("Escape")
+
+
+def test_a_script_and_a_command_can_be_run_again_from_the_page(show):
+    page = show(grid([Cell({}, [result("examples/mnist.py", "failed"), result("doctests", "crashed")])]))
+    for outcome, id in {"failed": "examples/mnist.py", "crashed": "doctests"}.items():
+        page.get_by_label(f"{outcome} in default").click()
+        expect(page.locator("#panel .command pre")).to_have_text(f"benchgrid single default -- {id}")
+        page.keyboard.press("Escape")
 
 
 def test_a_large_grid_rounds_only_what_does_not_matter(show, monkeypatch):

@@ -10,9 +10,10 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from rich.cells import cell_len
-from support.grids import AWKWARD, Cell, grid, margin, mixed, product, repeats, result
+from support.grids import AWKWARD, Cell, grid, margin, mixed, product, raised, repeats, result
 
 from benchgrid.analysis.findings import Analysis
+from benchgrid.fleet.github import annotations
 from benchgrid.reports import formats, markdown, terminal, wording
 from benchgrid.results.merge import load
 
@@ -54,7 +55,7 @@ def saying(text):
         result("t.py::c", "failed", message="another symptom"),
     ]
     return [
-        Cell({"n": "1"}, results, preamble=text, facts={"packages": {"x": text}}),
+        Cell({"n": "1"}, results, preamble=text, summary=text, facts={"packages": {"x": text}}),
         Cell({"n": "2"}, [result(event["id"]) for event in results], facts={"packages": {"x": "1"}}),
         Cell({"n": "3"}, failure={"event": "error", "reason": text}),
         Cell({"n": "4"}, failure={"event": "unavailable", "reason": text}),
@@ -168,6 +169,47 @@ def test_junit_totals_match_its_cases_and_no_cell_is_left_out():
     assert (
         root[1].find("testcase").get("classname") == "jax-cpu-openblas-intel (emulated).unit.tests.test_dot"
     )
+
+
+def test_junit_names_a_script_and_a_command_by_their_whole_ids():
+    results = [result("examples/v1.0/mnist.py"), result("doctests"), result("tests/test_a.py::T::t[a/b]")]
+    cases = ElementTree.fromstring(render("junit", [Cell({}, results)]).encode()).iter("testcase")
+    assert [(case.get("classname"), case.get("name")) for case in cases] == [
+        ("default.unit", "examples/v1.0/mnist.py"),
+        ("default.unit", "doctests"),
+        ("default.unit.tests.test_a.T", "t[a/b]"),
+    ]
+
+
+def test_an_annotation_points_at_the_line_of_a_script():
+    details = 'Traceback (most recent call last):\n  File "examples/mnist.py", line 7, in <module>\nKeyError'
+    script = result("examples/mnist.py", "failed", message="KeyError", details=details)
+    command, script = annotations(Analysis(grid([Cell({}, [script, result("doctests", "failed")])])))
+    assert ",file=examples/mnist.py,line=7::" in script
+    assert command.startswith("::error title=1 test fails::doctests%0A")
+
+
+@pytest.mark.parametrize("format", ["terminal", "markdown"])
+def test_a_finding_gives_its_extent_and_says_when_its_messages_differ(format):
+    def failure(file, case):
+        return raised(f"{file}.py::t[{case}]", f"OSError: no data set {file!r}", "lib.py:3")
+
+    cell = Cell({}, [failure(file, case) for file, cases in (("a", 200), ("b", 3)) for case in range(cases)])
+    report = render(format, [cell]).replace("`", "")
+    for text in (
+        "203 tests in 2 files fail\n",
+        "a.py::t[...] (200 cases)",
+        "The messages differ:",
+        "3 tests: OSError: no data set 'b'",
+        "They are raised at lib.py:3.",
+    ):
+        assert text in report
+
+
+def test_the_table_of_failing_tests_has_room_for_every_finding():
+    wide = [result(f"t.py::wide[{n}]", "failed") for n in range(50)]
+    results = [*wide, result("t.py::narrow", "crashed")]
+    assert "  C C  t.py::narrow\n  and 47 more" in render("terminal", [Cell({"n": n}, results) for n in "12"])
 
 
 def strict(schema):

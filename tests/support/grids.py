@@ -95,6 +95,13 @@ def result(id, outcome="passed", **fields):
     )
 
 
+def raised(id, message, *frames, outcome="failed", source="call()"):
+    """A failure with a traceback in pytest's short style. Each frame is `file:line`, the innermost last."""
+    lines = [f"{frame}: in function\n    {source}" for frame in frames]
+    details = "\n".join([*lines, *(f"E   {line}" for line in message.splitlines())])
+    return result(id, outcome, message=message, details=details)
+
+
 def repeats(id, failures, runs):
     return [result(id, "failed")] * failures + [result(id)] * (runs - failures)
 

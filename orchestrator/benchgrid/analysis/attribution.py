@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -102,7 +103,11 @@ def versions_alongside(results: CellResults) -> Iterator[tuple[str, list[str], l
         failing = {packages.get(name, "") for packages in bad}
         passing = {packages[name] for packages in good if name in packages}
         if passing and "" not in failing and failing.isdisjoint(passing):
-            yield name, sorted(failing), sorted(passing)
+            yield name, sorted(failing, key=_version_order), sorted(passing, key=_version_order)
+
+
+def _version_order(version: str) -> tuple[list[int], str]:
+    return [int(number) for number in re.findall(r"[0-9]{1,18}", version)], version
 
 
 def describe(condition: Condition) -> str:

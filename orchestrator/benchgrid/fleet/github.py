@@ -6,9 +6,11 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from importlib.resources import files
+from itertools import islice
 from pathlib import Path
 
 from benchgrid import __version__
+from benchgrid.analysis.causes import Failure
 from benchgrid.analysis.findings import Analysis
 from benchgrid.errors import UsageError
 from benchgrid.matrix.cell import Runner
@@ -20,7 +22,7 @@ from benchgrid.results.plan_file import Plan
 
 UNKNOWN_ADDRESS = "git+https://set-this-address.invalid/benchgrid"
 _MOST_ANNOTATIONS = 10
-"""The most errors that GitHub shows for a step."""
+"""The most errors, and the most warnings, that GitHub shows for a step."""
 
 
 def workflow(requirement: str, matrix_file: str) -> str:
@@ -62,24 +64,42 @@ def write_summary(analysis: Analysis) -> None:
 
 
 def annotations(analysis: Analysis) -> list[str]:
-    """Returns the `::error` commands for missing cells, cells in error and findings, up to GitHub's limit."""
-    return list(_annotations(analysis))[:_MOST_ANNOTATIONS]
+    """Returns the `::error` commands for missing cells, cells in error and findings, up to GitHub's limit.
+
+    Those that are allowed follow as `::warning` commands, which have a limit of their own.
+    """
+    errors, warnings = (_annotations(analysis, is_allowed) for is_allowed in (False, True))
+    return [*islice(errors, _MOST_ANNOTATIONS), *islice(warnings, _MOST_ANNOTATIONS)]
 
 
-def _annotations(analysis: Analysis) -> Iterator[str]:
-    for status in (Status.MISSING, Status.ERROR):
-        for reason, cells in wording.by_reason(analysis.grid.cells, status).items():
-            names = ", ".join(cell.label for cell in cells[:10])
-            yield _command(f"{names}: {reason}", title=f"{wording.plural(len(cells), 'cell')} {status}")
+def _annotations(analysis: Analysis, is_allowed: bool) -> Iterator[str]:
+    level = "warning" if is_allowed else "error"
+    for problem in sorted(
+        wording.problems(analysis.grid.cells), key=lambda p: p.status is not Status.MISSING
+    ):
+        if problem.is_allowed == is_allowed:
+            names = ", ".join(cell.label for cell in problem.cells[:10])
+            title = f"{wording.plural(len(problem.cells), 'cell')} {problem.kind}"
+            yield _command(level, f"{names}: {problem.reason}", title=title)
     for finding in analysis.findings:
-        id = finding.tests[0].id
-        file = file_of(id)
-        line = re.search(rf"(?m)^{re.escape(file)}:(\d+):", finding.pooled.details)
-        place = {"file": file, **({"line": line[1]} if line else {})} if file.endswith(".py") else {}
-        yield _command(f"{id}\n{finding.pooled.message}\n{finding.command()}", title=finding.title, **place)
+        if finding.is_allowed == is_allowed:
+            example = finding.example
+            differing = wording.differing_messages(finding)
+            said = [wording.MESSAGES_DIFFER, *differing] if differing else [example.result.message[:1500]]
+            message = "\n".join([example.test.id, *said, finding.command()])
+            yield _command(level, message, title=finding.title, **_place(example))
 
 
-def _command(message: str, **properties: str) -> str:
+def _place(failure: Failure) -> dict[str, str]:
+    """Returns the test's file, and the first line of it in the traceback."""
+    file = file_of(failure.test.id)
+    if not file.endswith(".py"):
+        return {}
+    lines = [frame.line for frame in failure.reading.traceback.frames if frame.file == file]
+    return {"file": file, "line": str(lines[0])} if lines else {"file": file}
+
+
+def _command(level: str, message: str, **properties: str) -> str:
     def escape(text: str) -> str:
         return printable(text[:2000]).replace("%", "%25").replace("\n", "%0A")
 
@@ -87,4 +107,4 @@ def _command(message: str, **properties: str) -> str:
         f"{name}={escape(value).replace(':', '%3A').replace(',', '%2C')}"
         for name, value in properties.items()
     )
-    return f"::error {','.join(listed)}::{escape(message)}"
+    return f"::{level} {','.join(listed)}::{escape(message)}"

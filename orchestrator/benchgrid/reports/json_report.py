@@ -80,6 +80,9 @@ def _cell(cell: CellResult) -> dict[str, Any]:
         "notes": wording.notes(cell),
         "origin": cell.origin,
         "duration": cell.seconds,
+        "allow_failure": cell.allow_failure,
+        "excused": cell.is_excused,
+        "summaries": cell.summaries,
     }
 
 

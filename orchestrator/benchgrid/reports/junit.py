@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from xml.sax.saxutils import escape
 
 from benchgrid.analysis.findings import Analysis
-from benchgrid.probe.protocol.execution import Outcome
+from benchgrid.probe.protocol.execution import FAILING, Outcome
 from benchgrid.reports import wording
 from benchgrid.reports.safe_text import printable
 from benchgrid.results.model import CellResult, Result, Status
@@ -32,31 +32,41 @@ def render(analysis: Analysis) -> Iterator[str]:
     yield '<?xml version="1.0" encoding="utf-8"?>\n<testsuites name="benchgrid">\n'
     for cell in analysis.grid.cells:
         title = _escape(cell.label + "".join(f" ({name})" for name in cell.stand_ins))
-        cell_case = _cell_case(cell)
+        cell_case, allowed = _cell_case(cell), _allowed(cell)
         yield f'<testsuite name="{title}" {_totals(cell, cell_case)} time="{cell.seconds:.3f}">\n<properties>'
         properties = {**cell.axes, "stand_ins": ",".join(cell.stand_ins)}
+        if cell.allow_failure:
+            properties["allow_failure"] = "true"
         if cell.unused_framework:
             properties["framework_imported"] = "false"
         for name, value in properties.items():
             yield f'<property name="{_escape(name)}" value="{_escape(value)}"/>'
         yield "</properties>\n"
         if cell_case:
-            yield _case(title, '" name="(cell)"', cell_case)
+            yield _case(title, '" name="(cell)"', cell_case, allowed if cell.is_excused else frozenset())
         for suite, results in cell.results.items():
-            yield "".join([_case(title, names[suite][id], result) for id, result in results.items()])
+            yield "".join([_case(title, names[suite][id], result, allowed) for id, result in results.items()])
         if sentences := wording.untested([cell]):
             yield f"<system-out>{_text(' '.join(sentences))}</system-out>\n"
         yield "</testsuite>\n"
     yield "</testsuites>\n"
 
 
+def _allowed(cell: CellResult) -> frozenset[Outcome]:
+    """Returns the outcomes that the cell is allowed to have, and that are therefore given as skipped."""
+    if cell.is_excused:
+        return FAILING | {Outcome.NOT_RUN}
+    return FAILING if cell.allow_failure else frozenset()
+
+
 def _totals(cell: CellResult, cell_case: Result | None) -> str:
-    outcomes = cell.counts + Counter([cell_case.outcome] if cell_case else [])
-    failures, errors, skipped = (
-        sum(count for outcome, count in outcomes.items() if _ELEMENTS.get(outcome) == element)
-        for element in ("failure", "error", "skipped")
-    )
-    return f'tests="{outcomes.total()}" failures="{failures}" errors="{errors}" skipped="{skipped}"'
+    allowed, elements = _allowed(cell), Counter[str | None]()
+    for outcome, count in cell.counts.items():
+        elements["skipped" if outcome in allowed else _ELEMENTS.get(outcome)] += count
+    if cell_case:
+        elements["skipped" if cell.is_excused else _ELEMENTS[cell_case.outcome]] += 1
+    failures, errors, skipped = (elements[name] for name in ("failure", "error", "skipped"))
+    return f'tests="{elements.total()}" failures="{failures}" errors="{errors}" skipped="{skipped}"'
 
 
 def _cell_case(cell: CellResult) -> Result | None:
@@ -74,13 +84,16 @@ def _names(suite: str, id: str) -> str:
     return f'.{_escape(place)}" name="{_escape(name + bracket + parameters)}"'
 
 
-def _case(title: str, names: str, result: Result) -> str:
+def _case(title: str, names: str, result: Result, allowed: frozenset[Outcome]) -> str:
     start = f'<testcase classname="{title}{names} time="{result.duration:.3f}"'
     element = _ELEMENTS.get(result.outcome)
     if not element:
         return f"{start}/>\n"
     body = _text("\n\n".join(filter(None, [result.details or result.message, *result.notes])))
-    attributes = f'type="{result.outcome}" message="{_escape(result.message[:_LONGEST_MESSAGE])}"'
+    message = result.message[:_LONGEST_MESSAGE]
+    if result.outcome in allowed:
+        element, message = "skipped", f"Allowed failure: {message}"
+    attributes = f'type="{result.outcome}" message="{_escape(message)}"'
     output = f"<system-out>{_text(result.output)}</system-out>" if result.output else ""
     return f"{start}><{element} {attributes}>{body}</{element}>{output}</testcase>\n"
 

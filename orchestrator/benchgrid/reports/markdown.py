@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from benchgrid.analysis.findings import Analysis, Finding
 from benchgrid.analysis.margins import Site
+from benchgrid.analysis.outline import outline
 from benchgrid.analysis.signatures import fold
 from benchgrid.reports import wording
 from benchgrid.reports.safe_text import inert
@@ -41,7 +42,7 @@ def render(analysis: Analysis) -> Iterator[str]:
 def _blocks(analysis: Analysis) -> Iterator[str]:
     grid = analysis.grid
     status = wording.overall_status(grid)
-    icon = {"passed": "✅", "failed": "❌"}.get(status, "⚠️")
+    icon = {"passed": "✅", wording.PASSED_AS_ALLOWED: "✅", "failed": "❌"}.get(status, "⚠️")
     yield f"## benchgrid: {icon} {status}\n\n{wording.summary(grid)}"
     for warning in grid.warnings[:10]:
         yield f"> **Warning:** {_escape(warning)}"
@@ -50,10 +51,10 @@ def _blocks(analysis: Analysis) -> Iterator[str]:
     for sentence in wording.untested(grid.cells):
         yield f"> {_escape(sentence)}"
     yield _grid(grid.cells)
-    for status in (Status.ERROR, Status.MISSING):
-        for reason, cells in wording.by_reason(grid.cells, status).items():
-            yield f"### {status.capitalize()}: {_some([cell.label for cell in cells], 5)}\n\n{fenced(reason)}"
-    yield from map(_finding, analysis.findings[:_MOST_FINDINGS])
+    problems, findings = wording.problems(grid.cells), analysis.findings[:_MOST_FINDINGS]
+    for is_allowed in (False, True):
+        yield from (_problem(problem) for problem in problems if problem.is_allowed == is_allowed)
+        yield from (_finding(finding) for finding in findings if finding.is_allowed == is_allowed)
     if analysis.tight_sites:
         yield f"### Nearest to failing\n\n{_margins(analysis.tight_sites)}"
     for reason, cells in wording.by_reason(grid.cells, Status.UNAVAILABLE).items():
@@ -72,7 +73,8 @@ def _grid(cells: Sequence[CellResult]) -> str:
 def _mark(cell: CellResult | None) -> str:
     if not cell:
         return ""
-    return f"{'' if cell.is_idle else _ICONS[cell.status]} {_escape(wording.mark(cell))}".strip()
+    icon = "🟡" if cell.is_excused else _ICONS[cell.status]
+    return f"{'' if cell.is_idle else icon} {_escape(wording.mark(cell))}".strip()
 
 
 def _margins(sites: Sequence[Site]) -> str:
@@ -94,23 +96,28 @@ def _table(head: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in [head, ["---"] * len(head), *rows])
 
 
+def _problem(problem: wording.Problem) -> str:
+    labels = _some([cell.label for cell in problem.cells], 5)
+    return f"### {problem.kind.capitalize()}: {labels}\n\n{fenced(problem.reason)}"
+
+
 def _finding(finding: Finding) -> str:
-    parts = [
-        f"### {_escape(finding.title)}",
-        _some([test.id for test in finding.tests], 5),
-        fenced(finding.pooled.message),
-    ]
+    tests, result = outline(finding.tests, 5), finding.example.result
+    names = ", ".join(
+        code(name) + (f" ({_escape(extent)})" if extent else "") for name, extent, _ in tests.entries
+    )
+    parts = [f"### {_escape(finding.title)}", f"{names} {tests.rest}".rstrip(), fenced(result.message)]
+    if differing := wording.differing_messages(finding):
+        parts += [wording.MESSAGES_DIFFER, fenced("\n".join(differing))]
     facts = [_escape(remark) for remark in finding.remarks]
-    if finding.passing:
+    if finding.passing or finding.failing_otherwise:
         facts.insert(0, f"Seen in {_some([cell.label for cell, _ in finding.failing], 5)}.")
-    if len(finding.symptoms) > 1:
-        facts += [code(wording.symptom(symptom)) for symptom in finding.symptoms[:5]]
     facts += [
         f"Hint ({code(match.id)}): {_escape(match.cause)} {_escape(match.remedy)}"
         for match in finding.signatures
     ]
     parts.append("\n".join(f"- {fact}" for fact in facts))
-    if output := fold(finding.pooled.output).strip():
+    if output := fold(result.output).strip():
         parts.append(f"<details><summary>Output</summary>\n\n{fenced(output[-1500:])}\n\n</details>")
     return "\n\n".join(filter(None, [*parts, fenced(finding.command())]))
 

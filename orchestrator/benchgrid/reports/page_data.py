@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from benchgrid.analysis import attribution, compare, margins, rates
-from benchgrid.analysis.findings import Analysis, Finding, rerun_command, rerun_start, tally
+from benchgrid.analysis.findings import Analysis, Finding, tally
+from benchgrid.analysis.outline import outline
+from benchgrid.analysis.rerun import rerun_command, rerun_start
 from benchgrid.analysis.signatures import Match, fold
 from benchgrid.probe.protocol.execution import DEATHS, FAILING, PASSING, Outcome
 from benchgrid.reports import claims, wording
-from benchgrid.reports.safe_text import printable
-from benchgrid.results.model import CellResult, Result, Status, TestKey, headline
+from benchgrid.reports.safe_text import printable, without_colours
+from benchgrid.results.model import CellResult, Result, Status, TestKey
 
 Entry = dict[str, Any]
 
@@ -62,35 +64,52 @@ class PageData:
         }
 
     def _finding(self, finding: Finding) -> Entry:
-        symptoms = "\n".join(map(wording.symptom, finding.symptoms[:5]))
-        message = symptoms if len(finding.symptoms) > 1 else finding.pooled.message
+        example, tests = finding.example, outline(finding.tests, 5)
         has_died = finding.pooled.outcome in DEATHS
-        output_tail = finding.pooled.output.strip().splitlines()[-4:] if has_died else []
-        lines = [line for line in [*message.splitlines(), *output_tail] if line.strip()]
+        output_tail = example.result.output.strip().splitlines()[-4:] if has_died else []
+        differing = wording.differing_messages(finding)
+        said = differing or example.result.message.splitlines()
+        lines = [line for line in [*said, *output_tail] if line.strip()]
+        cell_of = {failure.test: failure.cell for failure in (*reversed(finding.failures), example)}
         return {
             "title": finding.title,
+            "allowed": finding.is_allowed,
             "conditions": list(map(attribution.describe, finding.explained_by)),
             "tests": [self._test_number[test] for test in finding.tests],
-            "cell": self._cell_number[finding.example[0].label],
-            "failing": [self._cell_number[cell.label] for cell, _ in finding.failing],
+            "outline": [
+                [printable(name), extent, self._cell_number[cell_of[test].label], self._test_number[test]]
+                for name, extent, test in tests.entries
+            ],
+            "rest": tests.rest,
+            "failing": self._first_failures(finding),
             "passing": len(finding.passing),
-            "headline": printable(headline(finding.pooled.message)),
+            "headline": printable(example.reading.headline),
+            "differ": wording.MESSAGES_DIFFER if differing else "",
             "message": printable("\n".join(lines)[:4000]),
-            "remarks": finding.remarks,
+            "remarks": list(map(printable, finding.remarks)),
             "hints": _hints(finding.signatures),
             "command": printable(finding.command()),
         }
 
+    def _first_failures(self, finding: Finding) -> list[tuple[int, int]]:
+        """Returns each cell of a finding, with the first of its tests that fails there."""
+        first = {failure.cell.label: failure.test for failure in reversed(finding.failures)}
+        return sorted((self._cell_number[label], self._test_number[test]) for label, test in first.items())
+
     def _cell_problems(self) -> list[Entry]:
+        unavailable = [
+            wording.Problem(Status.UNAVAILABLE, reason, cells, is_allowed=False)
+            for reason, cells in wording.by_reason(self._grid.cells, Status.UNAVAILABLE).items()
+        ]
         return [
             {
-                "status": status,
-                "reason": printable(reason),
-                "cells": [self._cell_number[cell.label] for cell in cells],
-                "hints": _hints(self._analysis.hints_for(cells[0])),
+                "status": problem.status,
+                "allowed": problem.is_allowed,
+                "reason": printable(problem.reason),
+                "cells": [self._cell_number[cell.label] for cell in problem.cells],
+                "hints": _hints(self._analysis.hints_for(problem.cells[0])),
             }
-            for status in (Status.ERROR, Status.MISSING, Status.UNAVAILABLE)
-            for reason, cells in wording.by_reason(self._grid.cells, status).items()
+            for problem in [*wording.problems(self._grid.cells), *unavailable]
         ]
 
     def _sites(self) -> list[Entry]:
@@ -127,6 +146,7 @@ class PageData:
         return {
             "name": cell.label,
             "status": wording.status(cell),
+            "mayFail": cell.allow_failure,
             "mark": wording.mark(cell),
             "tally": tally(cell.counts),
             "reason": printable(cell.reason or ""),
@@ -137,6 +157,9 @@ class PageData:
             "about": _about(cell),
             "packages": cell.observed.get("packages", {}),
             "preambles": [[suite, self._text(fold(text))] for suite, text in cell.preambles.items()],
+            "summaries": [
+                [suite, self._text(without_colours(text))] for suite, text in cell.summaries.items()
+            ],
             "command": rerun_command(cell),
             "commands": [[suite, rerun_start(cell, suite)] for suite in cell.results],
             **self._results(cell, failures),

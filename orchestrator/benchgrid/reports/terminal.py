@@ -7,12 +7,13 @@ from collections.abc import Sequence
 from rich.text import Text
 
 from benchgrid.analysis import compare, rates
-from benchgrid.analysis.findings import Analysis, Finding, tally
-from benchgrid.probe.protocol.execution import DEATHS, FAILING, PASSING, Outcome
+from benchgrid.analysis.findings import Analysis, tally
+from benchgrid.probe.protocol.execution import PASSING
 from benchgrid.reports import wording
 from benchgrid.reports.changes import render_changes
 from benchgrid.reports.plugin_summaries import add_plugin_summaries
 from benchgrid.reports.safe_text import inert
+from benchgrid.reports.terminal_findings import add_failures
 from benchgrid.reports.text_page import Page, clip
 from benchgrid.reports.wording import abridged, plural
 from benchgrid.results.model import CellResult, Grid, Status
@@ -26,8 +27,6 @@ STYLES = {
     Status.UNAVAILABLE: "dim",
     Status.MISSING: "bold magenta",
 }
-_MOST_ROWS = 20
-_MOST_FINDINGS = 10
 
 
 def render(analysis: Analysis, width: int, where: str = "", *, summaries: bool = True) -> list[Text]:
@@ -47,21 +46,14 @@ def render(analysis: Analysis, width: int, where: str = "", *, summaries: bool =
     _margins(page, analysis)
     _benchmarks(page, ran)
     _notes(page, ran)
-    if analysis.findings and 1 < len(ran) <= page.width - 40:
-        _failures(page, analysis, ran)
-    for finding in analysis.findings[:_MOST_FINDINGS]:
-        _finding(page, finding)
-    if len(analysis.findings) > _MOST_FINDINGS:
-        page.heading(
-            f"The HTML report has {plural(len(analysis.findings) - _MOST_FINDINGS, 'more finding')}.", ""
-        )
-    _errors(page, analysis)
+    add_failures(page, analysis, ran)
     _summary(page, grid, where)
     return page.lines
 
 
 def _summary(page: Page, grid: Grid, where: str) -> None:
-    colour = {"passed": "green", "nothing tested": "yellow"}.get(wording.overall_status(grid), "red")
+    colours = {"passed": "green", wording.PASSED_AS_ALLOWED: "green", "nothing tested": "yellow"}
+    colour = colours.get(wording.overall_status(grid), "red")
     page.heading(wording.summary(grid), f"bold {colour}")
     if where:
         page.row(inert(where))
@@ -77,15 +69,23 @@ def _summary(page: Page, grid: Grid, where: str) -> None:
 
 def _style(cell: CellResult) -> str:
     is_hollow = cell.is_idle or (cell.status is Status.PASSED and cell.unused_framework)
-    return "yellow" if is_hollow else STYLES[cell.status]
+    return "yellow" if is_hollow or cell.is_excused else STYLES[cell.status]
 
 
 def _grid(page: Page, cells: Sequence[CellResult]) -> None:
-    widest_mark = max(len(wording.mark(cell)) for cell in cells)
+    # The long mark of an allowed failure widens only its own column.
+    widest_mark = max((len(wording.mark(cell)) for cell in cells if not cell.is_excused), default=0)
     for most in range(12, -1, -1):
         pivot = wording.pivot(cells, most)
         side = max(map(len, pivot.rows))
-        widths = [max([widest_mark, *map(len, key)]) for key in pivot.columns]
+        widths = [
+            max(
+                widest_mark,
+                *map(len, key),
+                *(len(wording.mark(r[key])) for r in pivot.rows.values() if key in r),
+            )
+            for key in pivot.columns
+        ]
         room = page.width - sum(widths) - 2 * len(widths)
         if side <= room:
             break
@@ -186,56 +186,3 @@ def _notes(page: Page, ran: Sequence[CellResult]) -> None:
     for id, note in list(on_tests.items())[:5]:
         first_line = note.strip().partition("\n")[0]
         page.paragraph(f"{id}: {first_line[:300]}", "dim")
-
-
-def _failures(page: Page, analysis: Analysis, ran: Sequence[CellResult]) -> None:
-    tests = [test for finding in analysis.findings for test in finding.tests]
-    gap = " " if 2 * len(ran) <= page.width - 50 else ""
-    page.heading("Failing tests, by the cells' numbers")
-    numbers = [f"{number:2}" for number in range(1, len(ran) + 1)]
-    for digit in (0, 1) if len(ran) > 9 else (1,):
-        page.row(("  " + gap.join(number[digit] for number in numbers), "dim"))
-    seen = set()
-    for test in tests[:_MOST_ROWS]:
-        outcomes = [result.outcome if (result := cell.get(test)) else None for cell in ran]
-        seen |= set(outcomes)
-        marks = [
-            (wording.LETTERS[o] + gap, "bold red" if o in FAILING else "dim") if o else f" {gap}"
-            for o in outcomes
-        ]
-        page.row("  ", *marks, " ", clip(test.id, page.width - 3 - len(ran) * (1 + len(gap))))
-    if len(tests) > _MOST_ROWS:
-        page.paragraph(f"and {len(tests) - _MOST_ROWS:,} more", "dim")
-    legend = ", ".join(f"{wording.LETTERS[outcome]} {outcome}" for outcome in Outcome if outcome in seen)
-    page.paragraph(f"({legend})", "dim")
-
-
-def _finding(page: Page, finding: Finding) -> None:
-    page.heading(finding.title, "bold red")
-    for test in finding.tests[:3]:
-        page.row("  ", clip(test.id, page.width - 2))
-    if len(finding.tests) > 3:
-        page.paragraph(f"and {len(finding.tests) - 3:,} more", "dim")
-    if len(finding.symptoms) > 1:
-        page.quote("\n".join(map(wording.symptom, finding.symptoms)), 5)
-    else:
-        page.quote(finding.pooled.message, 7)
-    has_died = finding.pooled.outcome in DEATHS
-    output_tail = "\n".join(finding.pooled.output.strip().splitlines()[-4:]) if has_died else ""
-    page.quote(output_tail, 4)
-    if finding.passing and not finding.explained_by:
-        page.paragraph(f"Seen in {abridged([cell.label for cell, _ in finding.failing])}.")
-    for remark in finding.remarks:
-        page.paragraph(remark)
-    page.hints(finding.signatures, output_tail if has_died else None)
-    page.command(finding.command())
-
-
-def _errors(page: Page, analysis: Analysis) -> None:
-    for status in (Status.ERROR, Status.MISSING):
-        for reason, cells in wording.by_reason(analysis.grid.cells, status).items():
-            page.heading(f"{status.capitalize()}: {abridged([cell.label for cell in cells])}", STYLES[status])
-            first, _, rest = reason.partition("\n")
-            page.paragraph(first)
-            page.quote(rest, 26)
-            page.hints(analysis.hints_for(cells[0]))

@@ -4,7 +4,7 @@ import shlex
 import textwrap
 from collections.abc import Sequence
 
-from rich.cells import cell_len, chop_cells
+from rich.cells import cell_len, chop_cells, set_cell_size
 from rich.text import Text
 
 from benchgrid.analysis.signatures import Match
@@ -91,6 +91,12 @@ def clip(text: str, width: int) -> str:
     while end and cell_len(end) > width - 3:
         end = end[1:]
     return f"...{end}"
+
+
+def clip_end(text: str, width: int) -> str:
+    """Escapes one line of text and cuts it to a width, keeping its start."""
+    text = inert(text).replace("\n", "\\n").replace("\t", "\\t")
+    return text if cell_len(text) <= width else f"{set_cell_size(text, width - 3)}..."
 
 
 def _wrap(text: str, width: int, cuts_words: bool = True) -> list[str]:

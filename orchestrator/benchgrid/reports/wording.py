@@ -4,10 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from benchgrid.analysis.findings import tally
+from benchgrid.analysis.findings import Finding, tally
+from benchgrid.analysis.words import abridged as abridged
+from benchgrid.analysis.words import plural as plural
 from benchgrid.errors import Exit
 from benchgrid.matrix import builtin
-from benchgrid.probe.protocol.execution import Outcome
+from benchgrid.probe.protocol.execution import FAILING, IDLE, Outcome
 from benchgrid.results.model import CellResult, Grid, Status, Symptom
 
 STAND_INS = {
@@ -15,17 +17,10 @@ STAND_INS = {
     "no-gpu": "NOT TESTED ON A GPU: the CUDA image ran on the CPU",
     "tf32-simulated": "TF32 was simulated on the CPU, as a check of sensitivity and not a prediction",
 }
+PASSED_AS_ALLOWED = "passed, with allowed failures"
+MESSAGES_DIFFER = "The messages differ:"
+_MOST_MESSAGES = 4
 LETTERS = dict(zip(Outcome, "CMTFE~xX.s?", strict=True))
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
-
-
-def abridged(names: Sequence[str], most: int = 3) -> str:
-    """Lists the first few names, and says how many more there are."""
-    listed = ", ".join(names[:most])
-    return f"{listed} and {len(names) - most:,} more" if len(names) > most else listed
 
 
 def stand_in(name: str) -> str:
@@ -37,6 +32,19 @@ def symptom(found: Symptom) -> str:
     return f"{plural(found.count, 'time')}: {found.headline}"
 
 
+def differing_messages(finding: Finding) -> list[str]:
+    """Returns a line for each of a finding's first few messages, or none if it has only one."""
+    lines = list(map(symptom, finding.symptoms))
+    for variant in finding.variants:
+        who = [plural(variant.tests, "test")] if len(finding.tests) > 1 else []
+        if len(variant.cells) < len(finding.failing):
+            who.append(f"in {abridged(variant.cells, 2)}")
+        lines.append(f"{' '.join(who)}: {variant.headline}" if who else variant.headline)
+    if len(lines) > _MOST_MESSAGES + 1:
+        return [*lines[:_MOST_MESSAGES], f"and {plural(len(lines) - _MOST_MESSAGES, 'more message')}"]
+    return lines
+
+
 def margin(value: float | None) -> str:
     return "inf" if value is None else f"{value:.3g}"
 
@@ -46,26 +54,34 @@ def overall_status(grid: Grid) -> str:
 
     It can say both failed and incomplete, whereas the exit code has room for only the worse of the two.
     """
-    has_failed = any(cell.failing for cell in grid.cells)
+    has_failed = any(cell.failing for cell in grid.cells if not cell.allow_failure)
     if grid.exit_code is Exit.INCOMPLETE:
         return "failed, and incomplete" if has_failed else "incomplete"
     if has_failed:
         return "failed"
-    return "nothing tested" if grid.counts.keys() == {Outcome.SKIPPED} else "passed"
+    if grid.counts.keys() <= IDLE:
+        return "nothing tested"
+    return PASSED_AS_ALLOWED if any(cell.is_excused for cell in grid.cells) else "passed"
 
 
 def status(cell: CellResult) -> str:
     """Returns a cell's status for people, to whom a cell that tested nothing has not passed."""
     if cell.is_idle:
         return "skipped" if cell.counts else "empty"
-    return cell.status
+    return f"{cell.status} (allowed)" if cell.is_excused else cell.status
 
 
 def summary(grid: Grid) -> str:
     """Returns two sentences that count the cells by status and the tests by outcome."""
     statuses = Counter(map(status, grid.cells))
-    cells = ", ".join(f"{statuses[word]} {word}" for word in (*Status, "skipped", "empty") if statuses[word])
-    tests = tally(grid.counts)
+    words = (*Status, "skipped", "empty", *(f"{status} (allowed)" for status in Status))
+    cells = ", ".join(f"{statuses[word]} {word}" for word in words if statuses[word])
+    allowed = Counter[Outcome]()
+    for cell in grid.cells:
+        if cell.allow_failure:
+            allowed.update({outcome: cell.counts[outcome] for outcome in FAILING})
+    excused = [f"{allowed[outcome]:,} {outcome} (allowed)" for outcome in Outcome if allowed[outcome]]
+    tests = ", ".join(filter(None, [tally(grid.counts - allowed), *excused]))
     return f"Cells: {cells}. " + (f"Tests: {tests}." if tests else "No test ran.")
 
 
@@ -78,7 +94,8 @@ def mark(cell: CellResult) -> str:
         Status.UNAVAILABLE: "-",
         Status.MISSING: "MISSING",
     }
-    return words[cell.status] + footnote_marks(cell)
+    word = f"{words[cell.status].lower()} (allowed)" if cell.is_excused else words[cell.status]
+    return word + footnote_marks(cell)
 
 
 def footnote_marks(cell: CellResult) -> str:
@@ -119,6 +136,29 @@ def by_reason(cells: Sequence[CellResult], status: Status) -> dict[str, list[Cel
         if cell.status is status:
             groups[cell.reason or ""].append(cell)
     return groups
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Cells that are in error or missing for one reason."""
+
+    status: Status
+    reason: str
+    cells: Sequence[CellResult]
+    is_allowed: bool
+
+    @property
+    def kind(self) -> str:
+        return status(self.cells[0])
+
+
+def problems(cells: Sequence[CellResult]) -> list[Problem]:
+    """Returns the errors, then the missing cells, and then the errors that are allowed."""
+    return [
+        Problem(status, reason, found, is_allowed)
+        for status, is_allowed in ((Status.ERROR, False), (Status.MISSING, False), (Status.ERROR, True))
+        for reason, found in by_reason([c for c in cells if c.is_excused == is_allowed], status).items()
+    ]
 
 
 def by_stand_in(cells: Sequence[CellResult]) -> dict[str, list[str]]:

@@ -3,7 +3,8 @@
 const MOST_CARDS = 7;
 
 function drawHeader() {
-  const [sign, style] = { passed: ["✓", "good"], incomplete: ["!", "odd"], "nothing tested": ["!", "odd"] }[data.verdict] ?? ["✗", "bad"];
+  const looks = { passed: ["✓", "good"], failed: ["✗", "bad"] };
+  const [sign, style] = looks[data.verdict.split(",")[0]] ?? ["!", "odd"];
   Object.assign($("verdict"), { textContent: `${sign} ${data.verdict}`, className: style });
   document.title = `benchgrid: ${data.verdict}`;
   $("summary").textContent = data.summary;
@@ -28,20 +29,29 @@ function card(kind, cells, summary, ...body) {
 }
 
 function findingTitle({ title, conditions }) {
-  const parts = title.split(/(?<= when )|(?=, or equally when )/);
+  const parts = title.split(/(?<= when )|(?=, or equally when | \(allowed\)$)/);
   return el("h3", {}, parts.map((part) => (conditions.includes(part) ? el("mark", {}, part) : part)));
 }
 
-function findingCard(finding, number) {
-  const [first, ...others] = finding.tests;
-  const toFirst = (cell, text) => link(toResult(cell, first), { class: "id" }, text);
+function testList(finding, number) {
   const toAll = { show: `finding-${number + 1}`, q: "", in: "", page: "1" };
-  const where = some(finding.failing, 3, (n) => toFirst(data.cells[n], starred(data.cells[n])));
-  return card("", finding.failing,
-    [findingTitle(finding), gist(data.tests[first][1].replace(/^[^:]*\//, ""), finding.headline)],
-    el("p", {},
-      toFirst(data.cells[finding.cell], data.tests[first][1]),
-      others.length > 0 && [" and ", link(toAll, {}, `${count(others.length)} more`)]),
+  const entry = ([name, extent, cell, test]) =>
+    el("li", {}, link(toResult(data.cells[cell], test), { class: "id" }, name), extent && el("span", { class: "idle" }, ` (${extent})`));
+  const isWhole = finding.outline.length === finding.tests.length;
+  return el("ul", { class: "outline" },
+    finding.outline.map(entry),
+    !isWhole && el("li", {}, link(toAll, {}, finding.rest || `All ${count(finding.tests.length)}`)));
+}
+
+function findingCard(finding, number) {
+  const where = some(finding.failing, 3, ([n, test]) => link(toResult(data.cells[n], test), { class: "id" }, starred(data.cells[n])));
+  const [name, extent] = finding.outline[0];
+  const shortName = name.includes("::") ? name.replace(/^[^:]*\//, "") : name;
+  const others = finding.outline.length > 1 ? " and others" : "";
+  return card(finding.allowed ? "allowed" : "", finding.failing.map(([n]) => n),
+    [findingTitle(finding), gist(`${shortName}${extent && ` (${extent})`}${others}`, finding.headline)],
+    testList(finding, number),
+    finding.differ && el("p", {}, finding.differ),
     finding.message && block(finding.message),
     data.cells.length > 1 && el("p", {}, "In ", where, finding.passing ? `; passes in ${plural(finding.passing, "other")}.` : "."),
     finding.remarks.length > 0 && el("p", {}, finding.remarks.join(" ")),
@@ -49,10 +59,10 @@ function findingCard(finding, number) {
     command(finding.command));
 }
 
-function troubleCard({ status, reason, cells, hints }) {
+function troubleCard({ status, allowed, reason, cells, hints }) {
   const title = `${plural(cells.length, "cell")} ${cells.length > 1 ? "are" : "is"} ${status === "error" ? "in error" : status}`;
-  return card("trouble", cells,
-    [el("h3", {}, title), gist(data.cells[cells[0]].name, reason)],
+  return card(allowed ? "allowed" : "trouble", cells,
+    [el("h3", {}, title, allowed && " (allowed)"), gist(data.cells[cells[0]].name, reason)],
     el("p", {}, some(cells, 3, (n) => link(toCell(data.cells[n]), { class: "id" }, data.cells[n].name))),
     block(reason),
     hints.map(hint));
@@ -68,10 +78,11 @@ function allClear() {
 function drawFindings() {
   const troubles = data.troubles.filter(({ status }) => status !== "unavailable").map(troubleCard);
   const findings = data.findings.map(findingCard);
-  const cards = [...troubles, ...findings];
+  const isAllowed = (each) => each.classList.contains("allowed");
+  const cards = [...troubles, ...findings].sort((one, other) => isAllowed(one) - isAllowed(other));
   // With many, every title on the first screen matters more than any one body.
   if (cards.length <= 2) for (const each of cards) each.open = true;
-  else if (cards.length <= 4) (findings[0] ?? troubles[0]).open = true;
+  else if (cards.length <= 4) (findings.find((each) => !isAllowed(each)) ?? cards[0]).open = true;
   const rest = cards.slice(MOST_CARDS);
   const unlisted = data.findingCount - findings.length;
   $("findings").append(el("div", {},

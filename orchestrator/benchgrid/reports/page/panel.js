@@ -15,7 +15,7 @@ function resultParts(cell, test) {
   return [
     el("h2", { id: "panel-title" }, id),
     el("p", {},
-      el("span", { class: `note ${outcomeClass(letter)}` }, data.outcomes[letter]),
+      el("span", { class: `note ${outcomeClass(letter, cell)}` }, outcomeText(letter, cell)),
       " in ", link(toCell(cell), {}, cell.name), `, suite ${suite}. `,
       duration !== null && `Took ${about}${durationText(duration)}. `,
       margin !== null && `Margin ${about}${marginText(margin)}.`),
@@ -38,6 +38,10 @@ function cellParts(cell) {
     failing.length > 0 && [el("h3", {}, "Failing"), el("ul", {}, failing.slice(0, 10).map(entry))],
     failing.length > 10 && quiet(`and ${count(failing.length - 10)} more`),
     rerun(cell.command),
+    cell.summaries.map(([suite, text]) => [
+      el("h3", {}, `From pytest's summary of ${suite}`),
+      el("pre", { class: "table", tabindex: 0 }, data.texts[text]),
+    ]),
     cell.preambles.map(([suite, text]) => section(`Printed outside the tests of ${suite}`, data.texts[text])),
   ];
 }

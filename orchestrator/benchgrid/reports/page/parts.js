@@ -1,7 +1,7 @@
 // Small parts of the page. Text enters it only as text nodes.
 
 const STATUS_CLASS = { passed: "good", failed: "bad", error: "odd", missing: "odd", unavailable: "idle",
-  skipped: "idle", empty: "idle" };
+  skipped: "idle", empty: "idle", "failed (allowed)": "allowed", "error (allowed)": "allowed" };
 
 function el(tag, attributes, ...children) {
   const node = document.createElement(tag);
@@ -35,8 +35,12 @@ const block = (text) => el("pre", { tabindex: 0 }, text);
 const section = (title, text) => text && [el("h3", {}, title), block(text)];
 const row = (tag, texts) => el("tr", {}, texts.map((text) => el(tag, {}, text)));
 
-function outcomeClass(letter) {
-  if (isFailing(letter)) return "bad";
+function outcomeText(letter, cell) {
+  return data.outcomes[letter] + (cell.mayFail && isFailing(letter) ? " (allowed)" : "");
+}
+
+function outcomeClass(letter, cell) {
+  if (isFailing(letter)) return cell.mayFail ? "allowed" : "bad";
   if (letter === "?") return "odd";
   return ".X".includes(letter) ? "good" : "idle";
 }

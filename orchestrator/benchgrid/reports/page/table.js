@@ -45,7 +45,7 @@ function resultTile(cell, test, fastest) {
   const letter = cell.outcomes[test];
   if (letter === " ") return el("td", {});
   const value = shownValue(cell, test);
-  let [text, label, look] = [symbol(letter), `${data.outcomes[letter]} in ${cell.name}`, { class: outcomeClass(letter) }];
+  let [text, label, look] = [symbol(letter), `${outcomeText(letter, cell)} in ${cell.name}`, { class: outcomeClass(letter, cell) }];
   if (value !== null) {
     const number = view.as === "margin" ? marginText(value) : durationText(value);
     text = letter === "." ? number : `${letter} ${number}`;
@@ -62,8 +62,9 @@ function testRow(test, cells) {
   const fastest = Math.min(...cells.map((cell) => shownValue(cell, test) || Infinity));
   const name = [el("span", { class: "file" }, id.slice(0, cut)), el("wbr", {}), id.slice(cut)];
   // The failing cells of a wide table may be out of sight.
-  const failing = cells.length > 12 && cells.filter((cell) => isFailing(cell.outcomes[test])).length;
-  const badge = failing > 0 && el("span", { class: "badge bad" }, `fails in ${failing}`);
+  const failing = cells.length > 12 && cells.filter((cell) => isFailing(cell.outcomes[test]));
+  const look = failing && failing.every((cell) => cell.mayFail) ? "allowed" : "bad";
+  const badge = failing.length > 0 && el("span", { class: `badge ${look}` }, `fails in ${failing.length}`);
   return el("tr", {},
     el("th", { class: "id", scope: "row", title: `suite ${suite}` }, badge, name),
     cells.map((cell) => resultTile(cell, test, fastest)));
@@ -75,7 +76,7 @@ function drawTests() {
   const size = cells.length > 40 ? 25 : 100;
   const pages = Math.max(1, Math.ceil(tests.length / size));
   const page = Math.min(pages, Math.max(1, parseInt(view.page) || 1));
-  const head = cells.map((cell) => el("th", { scope: "col" }, link(toCell(cell), { tabindex: -1 }, starred(cell))));
+  const head = cells.map((cell) => el("th", { scope: "col" }, link(toCell(cell), { tabindex: -1 }, starred(cell), cell.mayFail && " (may fail)")));
   const body = tests.slice((page - 1) * size, page * size).map((test) => testRow(test, cells));
   const table = el("table", { class: "tests" }, el("thead", {}, el("tr", {}, el("td", {}), head)), el("tbody", {}, body));
   $("table").replaceChildren(body.length ? table : el("p", {}, "No test matches."));

@@ -1,0 +1,101 @@
+"""Judges what a failure's message says about its cause."""
+
+import re
+
+from benchgrid.results.model import headline, shape_of
+
+_MISSING = [
+    re.compile(pattern)
+    for pattern in (
+        r"No module named '(?P<name>[\w.]+)'",
+        r"cannot import name '(?P<name>\w+)' from '(?P<owner>[\w.]+)'",
+        r"(?:module|type object) '(?P<owner>[\w.]+)' has no attribute '(?P<name>\w+)'",
+        # A built-in type in its place, such as None, is a symptom of almost anything.
+        r"'(?!NoneType')(?P<owner>(?:\w+\.)*_?[A-Z]\w*)' object has no attribute '(?P<name>\w+)'",
+        r"(?P<name>\b\w+(?:\.\w+)+)`? (?:was|is|has been) (?:removed|deprecated)",
+        r"(?P<owner>\b(?!__init__)[\w.]+\(\)) got an unexpected keyword argument '(?P<name>\w+)'",
+        r"(?P<name>fixture '\w+') not found",
+        r"(?P<name>\blib[\w.+-]+): cannot open shared object file",
+    )
+]
+_ASSERTION = re.compile(r"assert |(?:AssertionError|Failed)\b")
+_COMPARISON = re.compile(r"\b[Nn]ot (?:almost )?(?:equal|close)\b| != .* within ")
+_COMMONPLACE = re.compile(
+    r"^[\w.]*:?$|^(?:AssertionError: )?assert |DID NOT (?:RAISE|WARN)|not (?:raised|triggered)$|Regex pattern"
+    r"|is not (?:true|false|None)$|unexpectedly None|^AssertionError: \S+ != \S+$"
+    r"|^(?:ZeroDivision|Index|Syntax|Indentation|Recursion|UnboundLocal)Error|^KeyError: \d|sub-exception"
+    r"|NoneType|'[a-z_]+' object (?:has no|is not)|unsupported operand|unhashable|values to unpack|math domain"
+    r"|\b(?:[Ss]hapes?|sizes?|dimensions?)\b|SIGSEGV|SIGABRT|exited with status"
+)
+_VALUE = re.compile(
+    r"""(?<!\w)'[^']*'|"[^"]*"|`[^`]*`|<[^<>]*>|[\w.~-]*/[^\s:,]+|\b(?:b?float|u?int|complex|[fiusc])\d+\b"""
+)
+_BRACKETS = re.compile(r"\([^()]*\)|\[[^\[\]]*\]|\{[^{}]*\}")
+_ENVIRONMENT = re.compile(r"(?<![\w./-])/[^\s'\"()]*/(?=(?:site|dist)-packages/)")
+_OUTPUT_FOLLOWS = ". Its output ends:"
+
+
+def gist(message: str) -> str:
+    """Returns the line of a message that says most. Where it quotes a program's output, that is the last."""
+    lines = message.strip().splitlines()
+    if lines and (lines[0].endswith(_OUTPUT_FOLLOWS) or lines[0].startswith('File "')):
+        message = lines[-1]
+    return headline(with_short_paths(message))
+
+
+def with_short_paths(text: str) -> str:
+    """Cuts the environment's folder, which differs between cells, from the paths of installed files."""
+    return _ENVIRONMENT.sub(".../", text) if "-packages/" in text else text
+
+
+def shape(line: str) -> str:
+    """Returns a line without its numbers, and without the guess that some releases of Python add."""
+    return shape_of(line.partition(". Did you mean")[0])
+
+
+def quotes_output(message: str) -> bool:
+    """Checks whether a message is a program's exit status with the end of its output."""
+    return message.partition("\n")[0].endswith(_OUTPUT_FOLLOWS)
+
+
+def missing_name(line: str) -> str | None:
+    """Returns the module, attribute, argument, fixture or shared library that a message says is not there.
+
+    The several wordings for one name give the same text, such as `numpy.float_`.
+    """
+    if is_assertion(line) and is_commonplace(line):
+        return None  # It may only quote a message that the test expected.
+    for pattern in _MISSING:
+        if found := pattern.search(line):
+            name = ".".join(filter(None, [found.groupdict().get("owner"), found["name"]]))
+            return re.sub(r"^np\.", "numpy.", name)
+    return None
+
+
+def is_assertion(line: str) -> bool:
+    return bool(_ASSERTION.match(line))
+
+
+def is_comparison(line: str) -> bool:
+    """Checks whether a message is that of a helper such as `assert_allclose`."""
+    return is_assertion(line) and bool(_COMPARISON.search(line))
+
+
+def is_commonplace(line: str) -> bool:
+    """Checks whether unrelated faults often give this message, as they do `assert False`."""
+    return bool(_COMMONPLACE.search(line))
+
+
+def template(line: str) -> tuple[str, ...]:
+    """Returns a message's words, with a mark in place of each quoted name, path, shape, dtype and number."""
+    text, replaced = _VALUE.sub("#", line), 1
+    while replaced:
+        text, replaced = _BRACKETS.subn("#", text)
+    return tuple(shape_of(word) for word in text.split())
+
+
+def are_alike(one: tuple[str, ...], other: tuple[str, ...]) -> bool:
+    """Checks whether two templates of one exception differ only as a name without quotes would make them."""
+    if len(one) != len(other) or one[:1] != other[:1]:
+        return False
+    return sum(word != its for word, its in zip(one, other, strict=True)) <= len(one) // 4
