@@ -3,7 +3,8 @@
 import pytest
 
 from benchgrid.errors import UsageError
-from benchgrid.init import draft_matrix
+from benchgrid.init.draft import draft_for
+from benchgrid.init.render import render
 from benchgrid.matrix.load import load
 from benchgrid.matrix.requirements import pip_name
 
@@ -12,14 +13,14 @@ def cells_for(folder, files):
     for name, text in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)
-    (folder / "matrix.yaml").write_text(draft_matrix(folder, with_runners=False))
+    (folder / "matrix.yaml").write_text(render(draft_for(folder), with_runners=False))
     return load(folder / "matrix.yaml").cells
 
 
 @pytest.mark.parametrize(
     ("files", "frameworks"),
     [
-        ({"requirements.txt": "flax", "tests/test_a.py": "import torch"}, {"jax"}),
+        ({"requirements.txt": "jaxlib", "tests/test_a.py": "import torch"}, {"jax"}),
         ({"requirements.txt": "keras", "tests/test_a.py": ""}, {"jax", "torch", "tensorflow"}),
         ({"tests/test_a.py": "from jax.numpy import ones\ndef test():\n    import torch"}, {"jax", "torch"}),
         ({"tests/test_a.py": "import jaxtyping  # import torch"}, {"none"}),

@@ -17,16 +17,20 @@ def init(
 ) -> None:
     """Write a matrix for this repository, and the lines that give nox its sessions. Overwrites nothing.
 
+    It reads the project's packaging, pytest's settings, and its workflows, tox or nox files, and runs none of them.
+
     \b
     Example:
       benchgrid init --github
     """
-    from benchgrid.init import NOXFILE, init_project
+    from benchgrid.init.files import NOXFILE, init_project
 
     file = options.matrix_file(file)
+    notes: list[str] = []
     for each in init_project(file, github=github):
+        notes += each.notes
         if each.is_new:
-            console.line(f"Wrote {each.path}.")
+            console.line(f"Wrote {each.path}" + (f", which follows {each.origin}." if each.origin else "."))
         elif each.lacks_sessions:
             console.line(
                 f"Kept {each.path}. For `nox -s matrix` and `nox -s single`, add to it:\n\n{NOXFILE}"
@@ -37,6 +41,8 @@ def init(
             console.warn(
                 f"set REQUIREMENT in {each.path} to an address that your runners can install benchgrid from."
             )
+    if notes:
+        console.line("\n".join(["", "Not carried over:", *(f"  - {note}" for note in notes), ""]))
     if github and not options.load(file).runners:
         console.line(
             "Add your runners to the matrix, as in `runners: {big: {gpu: a100, labels: [self-hosted, gpu]}}`."

@@ -2,7 +2,10 @@
 
 import ast
 import configparser
+import contextlib
+import os
 import tomllib
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,6 +16,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from benchgrid.errors import suggest
+from benchgrid.matrix.limits import MAX_REQUIREMENTS
 from benchgrid.matrix.requirements import check_pip, pip_name, read_requirements
 from benchgrid.matrix.text import read_text
 
@@ -26,6 +30,10 @@ _EXTRA_BUILD_REQUIREMENTS = {
     "setuptools": ["setuptools>=64", "wheel"],
 }
 _COMPILING_BACKENDS = {"maturin", "mesonpy", "scikit_build_core"}
+_BAD_METADATA = (
+    *(tomllib.TOMLDecodeError, configparser.Error, SyntaxError),
+    *(AttributeError, TypeError, KeyError, RecursionError),
+)
 
 
 @dataclass
@@ -54,8 +62,11 @@ class Metadata:
                 if canonicalize_name(name) not in map(canonicalize_name, known):
                     raise ValueError(f"the project has no {kind} {name!r}. {suggest(name, known)}")
         own = [f"{self.name}[{','.join(extras)}]"] if extras else []
-        asked = [*(self.dependencies or []), *own, *dependency_groups.resolve(self.groups, *groups)]
-        return list(dict.fromkeys(self._expand_self_references(asked, set())))
+        try:
+            asked = [*(self.dependencies or []), *own, *dependency_groups.resolve(self.groups, *groups)]
+            return list(dict.fromkeys(self._expand_self_references(asked, set())))
+        except (AttributeError, TypeError) as error:
+            raise ValueError("its dependencies, extras and groups must be lists of requirements.") from error
 
     def _expand_self_references(self, requirements: Sequence[str], seen: set[str]) -> Iterator[str]:
         """Yields the requirements, replacing each one on the project itself with its extras' requirements.
@@ -85,12 +96,20 @@ def read_metadata(folder: Path) -> Metadata:
             _add_poetry(metadata, folder)
         elif metadata.dependencies is None:
             _add_setup_cfg(metadata, _read_if_present(folder / "setup.cfg"))
-            _add_setup_py(metadata, _read_if_present(folder / "setup.py"))
-    except (tomllib.TOMLDecodeError, configparser.Error, SyntaxError, AttributeError, TypeError) as error:
+            _add_setup_py(metadata, folder)
+        _check_types(metadata)
+    except _BAD_METADATA as error:
         raise ValueError(f"the project's metadata in {folder} cannot be read: {error}") from error
     metadata.is_package = bool(metadata.name) or (folder / "setup.py").exists()
     metadata.name = metadata.name or folder.resolve().name
     return metadata
+
+
+def _check_types(metadata: Metadata) -> None:
+    if not all(isinstance(text, str) for text in (metadata.name, metadata.python, *metadata.build)):
+        raise TypeError("its name, its Python versions and its build requirements must be text")
+    if not isinstance(metadata.groups, dict) or not all(isinstance(name, str) for name in metadata.extras):
+        raise TypeError("its extras and groups must be tables of names")
 
 
 def _from_pyproject(folder: Path) -> Metadata:
@@ -155,15 +174,18 @@ def _add_setup_cfg(metadata: Metadata, text: str) -> None:
     config = configparser.RawConfigParser(inline_comment_prefixes=["#"])
     config.read_string(text)
     metadata.name = metadata.name or config.get("metadata", "name", fallback="")
+    metadata.python = metadata.python or config.get("options", "python_requires", fallback="")
     if config.has_section("options"):
         metadata.dependencies = _as_list(config.get("options", "install_requires", fallback=""))
     if config.has_section("options.extras_require"):
         metadata.extras |= {name: _as_list(value) for name, value in config.items("options.extras_require")}
 
 
-def _add_setup_py(metadata: Metadata, text: str) -> None:
-    """Adds to the metadata the arguments of `setup()` that are literals, or names for literals."""
-    tree = ast.parse(text)
+def _add_setup_py(metadata: Metadata, folder: Path) -> None:
+    """Adds to the metadata the arguments of `setup()` that can be told from the text of setup.py."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        tree = ast.parse(_read_if_present(folder / "setup.py"))
     names = {ast.unparse(node.targets[0]): node.value for node in tree.body if isinstance(node, ast.Assign)}
     calls = [
         node
@@ -178,6 +200,7 @@ def _add_setup_py(metadata: Metadata, text: str) -> None:
         except (KeyError, ValueError):
             return None
 
+    # Literals come first, and what is computed only fills gaps, so that existing locks stay valid.
     metadata.name = metadata.name or literal("name") or ""
     metadata.extras |= {name: _as_list(value) for name, value in (literal("extras_require") or {}).items()}
     if "install_requires" in given:
@@ -185,6 +208,120 @@ def _add_setup_py(metadata: Metadata, text: str) -> None:
         metadata.dependencies = None if value is None else _as_list(value)
     elif calls and None not in given:
         metadata.dependencies = metadata.dependencies or []
+    _add_computed(metadata, _SetupScript(tree, folder).arguments(given))
+
+
+def _add_computed(metadata: Metadata, arguments: dict[str, Any]) -> None:
+    def requirements(value: object) -> list[str] | None:
+        if isinstance(value, list) and all(isinstance(item, str) for item in value):
+            with contextlib.suppress(ValueError):
+                return list(map(check_pip, _as_list(value)))
+        return None
+
+    if isinstance(name := arguments.get("name"), str):
+        metadata.name = metadata.name or name
+    if isinstance(python := arguments.get("python_requires"), str):
+        metadata.python = metadata.python or python
+    if metadata.dependencies is None:
+        metadata.dependencies = requirements(arguments.get("install_requires"))
+    extras = arguments.get("extras_require")
+    for name, value in extras.items() if isinstance(extras, dict) else ():
+        if (listed := requirements(value)) is not None:
+            metadata.extras.setdefault(name, listed)
+
+
+class _SetupScript:
+    """Works out the values of a setup.py that come from literals, sums of them, and requirements files.
+
+    Any other value is None.
+    """
+
+    def __init__(self, tree: ast.Module, folder: Path) -> None:
+        self._folder = folder
+        self._names: dict[str, Any] = {}
+        self._follow(tree.body)
+
+    def arguments(self, given: dict[str | None, ast.expr]) -> dict[str, Any]:
+        spread = self._value(given[None]) if None in given else None
+        named = {name: self._value(node) for name, node in given.items() if name}
+        return (spread if isinstance(spread, dict) else {}) | named
+
+    def _follow(self, body: Sequence[ast.stmt]) -> None:
+        for node in body:
+            match node:
+                case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(
+                    ast.Name(name), _, ast.expr() as value
+                ):
+                    self._names[name] = self._value(value)
+                case ast.Assign([ast.Subscript(ast.Name(name), ast.Constant(str(key)))], value):
+                    if isinstance(table := self._names.get(name), dict):
+                        table[key] = self._value(value)
+                case ast.AugAssign(ast.Name(name) as target, operator, value):
+                    self._names[name] = self._value(ast.BinOp(target, operator, value))
+                case ast.With([ast.withitem(opened, ast.Name(name))], inner):
+                    self._names[name] = self._value(opened)
+                    self._follow(inner)
+                case ast.If(ast.Compare(ast.Name("__name__")), inner):
+                    self._follow(inner)
+                case ast.If() | ast.For() | ast.Try() | ast.Expr():
+                    self._forget_changed(node)
+
+    def _forget_changed(self, statement: ast.stmt) -> None:
+        """Forgets the names that a statement may change in a way that is not followed."""
+        for node in ast.walk(statement):
+            match node:
+                case ast.Name(name, ast.Store()) | ast.Attribute(
+                    ast.Name(name), "append" | "extend" | "remove"
+                ):
+                    self._names.pop(name, None)
+
+    def _value(self, node: ast.expr) -> Any:
+        match node:
+            case ast.Constant(str(text)):
+                return text
+            case ast.Name(name):
+                return self._names.get(name)
+            case ast.List(items) | ast.Tuple(items):
+                parts = [
+                    self._value(i.value) if isinstance(i, ast.Starred) else [self._value(i)] for i in items
+                ]
+                return _joined(parts)
+            case ast.BinOp(left, ast.Add(), right):
+                return _joined([self._value(left), self._value(right)])
+            case ast.Dict(keys, values):
+                pairs = ((key and self._value(key), value) for key, value in zip(keys, values, strict=True))
+                return {key: self._value(value) for key, value in pairs if isinstance(key, str)}
+            case ast.Call(ast.Name("dict"), [], keywords):
+                return {each.arg: self._value(each.value) for each in keywords if each.arg}
+            case ast.Subscript(table, ast.Constant(str(key))):
+                return value.get(key) if isinstance(value := self._value(table), dict) else None
+            case ast.Call(ast.Attribute(owner, "read" | "read_text" | "readlines" | "splitlines" | "split")):
+                return value if isinstance(value := self._value(owner), list) else self._file_named_in(node)
+            case ast.ListComp(_, [ast.comprehension(_, lines)]) if ".strip()" in ast.unparse(node):
+                return self._value(lines)
+            case ast.Call():
+                return self._file_named_in(node)
+        return None
+
+    def _file_named_in(self, call: ast.expr) -> list[str] | None:
+        """Returns the requirements in the one `.txt` file that a call names, as in `read("requirements.txt")`."""
+        texts = [
+            node for node in ast.walk(call) if isinstance(node, ast.Constant) and isinstance(node.value, str)
+        ]
+        parts = [str(node.value) for node in sorted(texts, key=lambda node: (node.lineno, node.col_offset))]
+        last = next((position for position, part in enumerate(parts) if part.endswith(".txt")), None)
+        if last is None or sum(part.endswith(".txt") for part in parts) > 1:
+            return None
+        path = self._folder.joinpath(*parts[: last + 1])
+        with contextlib.suppress(ValueError):
+            return list(read_requirements(path)) if os.path.isfile(path) else None
+        return None
+
+
+def _joined(parts: Sequence[Any]) -> list[Any] | None:
+    if not all(isinstance(part, list) for part in parts) or sum(map(len, parts)) > MAX_REQUIREMENTS:
+        return None
+    return [item for part in parts for item in part]
 
 
 def _read_if_present(path: Path) -> str:

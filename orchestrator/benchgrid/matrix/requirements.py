@@ -142,7 +142,7 @@ def _read(path: Path, seen: set[Path], errors: list[str], depth: int) -> Iterato
         return
     seen.add(real)
     try:
-        lines = list(_logical_lines(read_text(path)))
+        lines = list(logical_lines(read_text(path)))
     except UnreadableError as error:
         errors.append(f"{path} {error}")
         return
@@ -158,7 +158,7 @@ def _read(path: Path, seen: set[Path], errors: list[str], depth: int) -> Iterato
         yield from _read(path.parent / included, seen, errors, depth + 1) if included else [text]
 
 
-def _logical_lines(text: str) -> Iterator[tuple[int, str]]:
+def logical_lines(text: str) -> Iterator[tuple[int, str]]:
     """Yields each logical line of a requirements file, with the number of its first physical line.
 
     Comments are dropped, and so are hashes, since the lock gets its own.

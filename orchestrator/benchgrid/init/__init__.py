@@ -1,0 +1,1 @@
+"""Drafts a matrix from what a repository already says. Its files are read as text, and never run."""

@@ -1,0 +1,75 @@
+"""What was found in a repository's CI: commands that run tests, each with what was installed before it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import NamedTuple
+
+UNKNOWN = "\0"
+"""Stands in text for what only a real run would tell, such as a secret or a command's output."""
+ALL = "*"
+"""Stands for all of a project's extras, or all of its groups."""
+
+
+class Kind(Enum):
+    """What an install names."""
+
+    PACKAGE = auto()
+    FILE = auto()
+    PROJECT = auto()
+    EXTRA = auto()
+    GROUP = auto()
+    CONSTRAINTS = auto()
+    CONDA = auto()
+    APT = auto()
+    UPGRADE = auto()
+    """A package, or ALL, that is taken at its newest version whatever a lock says."""
+    PRERELEASE = auto()
+    LOWEST = auto()
+    UNCARRIED = auto()
+    """A sentence about something that a draft cannot say."""
+
+
+class Install(NamedTuple):
+    kind: Kind
+    name: str = ""
+
+
+@dataclass
+class Job:
+    """One job of the CI, with one combination of its matrix. It fills up as its commands are read."""
+
+    origin: str
+    """Where it is written, as in `the job "test" of ci.yml`."""
+    values: dict[str, str] = field(default_factory=dict)
+    python: str = ""
+    installs: list[Install] = field(default_factory=list)
+    is_occasional: bool = False
+    """Whether it may fail, needs a GPU, or does not run for each change."""
+
+
+@dataclass(frozen=True)
+class Command:
+    """One run of pytest or of a script, with its job as it was at that moment."""
+
+    job: Job
+    words: tuple[str, ...]
+    """pytest's arguments, or the script's path."""
+    env: Mapping[str, str]
+    cwd: str | None
+    """The folder that it runs in, or None if that is not in the repository."""
+    is_certain: bool = True
+    """Whether it runs whenever its job does."""
+    is_script: bool = False
+
+
+@dataclass
+class Environment:
+    """A tox environment or a nox session."""
+
+    name: str
+    python: str = ""
+    values: dict[str, str] = field(default_factory=dict)
+    env: dict[str, str] = field(default_factory=dict)
+    script: list[str] = field(default_factory=list)
+    """Lines of shell that would install and run the same things."""
