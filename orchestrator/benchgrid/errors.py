@@ -35,6 +35,14 @@ class EngineError(BenchgridError):
     """An environment cannot be built, started or reached."""
 
 
+class NothingToDoError(BenchgridError):
+    """Ends a command early with a plain notice, since there turned out to be no work."""
+
+    def __init__(self, message: str, exit_code: Exit) -> None:
+        super().__init__(message)
+        self.exit_code = exit_code
+
+
 class CancelledError(BenchgridError):
     """The work was interrupted."""
 

@@ -8,7 +8,7 @@ from benchgrid.engines.protocol import Environment
 from benchgrid.execution import secrets
 from benchgrid.execution.trial import Cache, Placement, Trial
 from benchgrid.hardware.fit import Fit
-from benchgrid.matrix.cell import Cell
+from benchgrid.matrix.cell import Cell, Driver
 
 PLACEMENT = Placement(
     Cell({}, {"cpu": "any"}), Fit("linux-64"), None, Environment("e", "python", "linux-64"), "local", "EPYC"
@@ -25,6 +25,12 @@ OTHER_VALUES = {
     "instruments": ("tf32",),
     "targets": ("tests",),
     "arguments": ("-x",),
+    "driver": Driver.SCRIPTS,
+    "command": "make test",
+    "collects_only": True,
+    "only": (),
+    "first": ("t.py",),
+    "shard": {"number": 1, "count": 2, "milliseconds": {}},
     "select": ("t.py",),
     "tests": (),
     "files": (),

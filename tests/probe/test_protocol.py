@@ -58,4 +58,4 @@ def test_what_is_done_and_what_is_left_make_up_the_whole_order(order, repeat, da
     whole = [id for id in order for _ in range(repeat)]
     done = data.draw(st.integers(0, len(whole)))
     request = PytestRequest(LAUNCH, "/", [], order=order, repeat=repeat, done=Counter(whole[:done]))
-    assert selection.still_to_run(selection.choose(set(order), request), request) == whole[done:]
+    assert selection.still_to_run(selection.choose(set(order), request).ids, request) == whole[done:]

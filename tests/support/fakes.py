@@ -115,9 +115,9 @@ class FakeConnection(Connection):
         tests = {
             id: test for id, test in fake.tests.items() if file_of(id) in (request.files or [file_of(id)])
         }
-        chosen = selection.choose(tests, request)
+        chosen, shared_out = selection.choose(tests, request)
         deferred = [id for id in chosen if "benchmark" in id and not request.benchmarks]
-        yield Collected(chosen, deferred)
+        yield Collected(chosen, deferred, len(tests) - len(set(chosen)), shared_out=shared_out)
         process, number, position = None, 0, 0
         for id in selection.still_to_run([id for id in chosen if id not in deferred], request):
             if not process:

@@ -6,7 +6,7 @@ import os
 import sys
 
 from benchgrid.cancel import interrupt_on_termination
-from benchgrid.errors import BenchgridError, Exit
+from benchgrid.errors import BenchgridError, Exit, NothingToDoError
 
 
 def main() -> None:
@@ -38,6 +38,9 @@ def _dispatch(words: list[str]) -> int:
 
     try:
         return invoke(words)
+    except NothingToDoError as ending:
+        console.notice(str(ending))
+        return ending.exit_code
     except BenchgridError as error:
         console.error(str(error))
         return error.exit_code

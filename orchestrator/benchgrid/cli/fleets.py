@@ -115,5 +115,5 @@ def _show(made: "Plan") -> None:
         console.line("\n".join(f"  {cell}" for cell in job.cells))
     for cell, reason in made.left_out.items():
         console.line(f"{cell}: {reason}", "yellow")
-    cells = sum(len(job.cells) for job in made.jobs)
+    cells = len({cell for job in made.jobs for cell in job.cells})
     console.line(f"\nJobs: {len(made.jobs)}. Cells in them: {cells}. Cells left out: {len(made.left_out)}.")

@@ -32,12 +32,13 @@ class TerminalDisplay:
         working = [task for task in tasks if not task.failure]
         announce_stand_ins(working)
         if working:
-            what = working[0].cell.name if len(working) == 1 else f"{len(working)} of {len(tasks)} cells"
+            cells, planned = ({task.cell.name for task in some} for some in (working, tasks))
+            what = working[0].cell.name if len(cells) == 1 else f"{len(cells)} of {len(planned)} cells"
             order = "" if request.shuffle is None else f", shuffled with seed {request.shuffle}"
             console.notice(f"Running {what} with the {request.engine} engine{order}.")
         bars = _progress_bars(disable=request.single or not console.err.is_terminal)
         with contextlib.nullcontext() if bars.disable else bars:
-            yield _CellLines([task.cell.name for task in working], request.repeat, bars)
+            yield _CellLines([task.title for task in working], request.repeat, bars)
 
 
 def announce_stand_ins(tasks: Sequence[Task]) -> None:

@@ -33,6 +33,9 @@ def report(
         Path | None, Option(metavar="FILE", help="Write to this file instead of printing.")
     ] = None,
     github: Annotated[bool, Option("--github", help="Also write a job summary and annotations.")] = False,
+    coverage: Annotated[
+        Path | None, Option(metavar="DIR", help="Also write the coverage data here, for `coverage combine`.")
+    ] = None,
 ) -> None:
     """Merge runs from any machines into one report.
 
@@ -57,6 +60,8 @@ def report(
             raise UsageError(f"there is no run in {options.results_folder(file)}. Name the folder of one.")
         runs = [latest]
     analysis = Analysis(load(runs))
+    if coverage:
+        _export_coverage(analysis, file, coverage)
     if github:
         _publish(analysis)
     if out:
@@ -67,6 +72,16 @@ def report(
     else:
         sys.stdout.buffer.writelines(part.encode() for part in formats.FORMATS[format][1](analysis))
     raise typer.Exit(analysis.grid.exit_code)
+
+
+def _export_coverage(analysis: "Analysis", file: Path, folder: Path) -> None:
+    from benchgrid.execution.sources.roots import SourceRoots
+    from benchgrid.results import coverage_data
+
+    if coverage_data.export(analysis.grid.cells, SourceRoots.of(options.load(file)).root, folder):
+        console.notice(f"Wrote the coverage data to {folder}.")
+    else:
+        console.warn("these runs have no coverage data. Give pytest `--cov`.")
 
 
 def _publish(analysis: "Analysis") -> None:

@@ -1,5 +1,6 @@
 """`run` and `single`."""
 
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -33,6 +34,9 @@ def run(
     suite: options.Suites = None,
     jobs: options.Jobs = None,
     resume: Annotated[bool, Option("--resume", help="Finish the run in --out, or the latest.")] = False,
+    failed: Annotated[
+        bool, Option("--failed", help="Only the tests that failed in the latest run, where they failed.")
+    ] = False,
     engine: options.EngineName = None,
     python: options.Python = None,
     repeat: options.Repeat = None,
@@ -55,9 +59,12 @@ def run(
     Example:
       benchgrid run jax torch mkl --repeat 20 -- -k attention
     """
+    from benchgrid.cli.collections import show_collections
     from benchgrid.cli.progress import TerminalDisplay
     from benchgrid.engines.choose import EngineChoice
+    from benchgrid.execution.habits import Habits
     from benchgrid.results.store import RunRequest
+    from benchgrid.runner.collecting import collect_tests
     from benchgrid.runner.request import RunOptions
     from benchgrid.runner.run import run_matrix
 
@@ -69,7 +76,7 @@ def run(
         "fresh": fresh,
     }
     said |= {"pairwise": pairwise, "emulate": emulate, "locked": locked, "strict": strict}
-    said |= {"single": context.info_name == "single"}
+    said |= {"single": context.info_name == "single", "failed": failed}
     given = RunRequest.model_validate({name: value for name, value in said.items() if value})
     if shuffle not in (None, ANY_SEED):
         given.shuffle = shuffle
@@ -84,10 +91,12 @@ def run(
         plan=plan,
         job=job,
     )
+    if Habits.take(context.obj)[0].collects_only:
+        raise typer.Exit(show_collections(collect_tests(options.load(file), run_options, console.notice)))
     again = options.single_command(file, engine, python)
     finished = run_matrix(options.load(file), run_options, TerminalDisplay(), again)
 
-    show_report(finished.report)
+    show_report(finished.report, is_live=given.single)
     if finished.is_interrupted:
         words = ["--resume", "--out", console.short(finished.report.folder)]
         resuming = console.command_line("run", *words, *options.same_options(file, engine, python))
@@ -98,13 +107,17 @@ def run(
     raise typer.Exit(finished.exit_code)
 
 
-def show_report(report: "RunReport") -> None:
+def show_report(report: "RunReport", *, is_live: bool = False) -> None:
     """Prints the terminal's report, even if the others could not be written."""
     from benchgrid.reports import terminal
 
     console.notice("")
     where = f"Results: {console.short(report.folder)} (open report.html)"
-    console.show(terminal.render(report.analysis, console.out.width, where))
+    console.show(terminal.render(report.analysis, console.out.width, where, summaries=not is_live))
+    if report.has_coverage:
+        console.line(
+            f"Coverage: {shlex.join(['coverage', 'combine', console.short(report.folder / 'coverage')])}"
+        )
     if report.write_error:
         raise report.write_error
     for test in report.unmatched:

@@ -1,18 +1,19 @@
 """Combines a suite with the pytest arguments that the user gave after `--`."""
 
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from benchgrid.matrix.cell import Suite
+from benchgrid.execution.habits import NO_FAILURES_OPTIONS, Habits
+from benchgrid.matrix.cell import Driver, Matrix, Suite
 from benchgrid.probe.protocol.ids import file_of, is_beneath, overlaps
 
 # The word after one of these is its value, though it may look like a test.
 _TAKE_VALUES = {
     *("-c", "-k", "-m", "-o", "-p", "-W", "--basetemp", "--confcutdir", "--config-file", "--cov"),
     *("--cov-config", "--deselect", "--doctest-glob", "--ignore", "--ignore-glob", "--junit-xml"),
-    *("--junitxml", "--log-file", "--rootdir"),
+    *("--junitxml", "--log-file", "--rootdir", *NO_FAILURES_OPTIONS),
 }
 
 
@@ -23,9 +24,19 @@ class Arguments:
     options: tuple[str, ...] = ()
     tests: tuple[str, ...] = ()
     """Ids, files and folders, from the root of the sources. They narrow each suite, as a user expects."""
+    habits: Habits = field(default_factory=Habits)
+    """What is asked by the options that pytest is not given."""
 
     @classmethod
-    def parse(cls, words: Sequence[str], folder: Path, root: Path) -> "Arguments":
+    def of(cls, words: Sequence[str], matrix: Matrix, root: Path) -> "Arguments":
+        commands = {suite.name for cell in matrix.cells for suite in cell.suites if suite.command}
+        return cls.parse(words, matrix.folder, root, commands)
+
+    @classmethod
+    def parse(
+        cls, words: Sequence[str], folder: Path, root: Path, commands: Collection[str] = ()
+    ) -> "Arguments":
+        """Sorts the words. `commands` has the ids of the suites that are commands."""
         options, tests = [], []
         for previous, word in zip(["", *words], words, strict=False):
             path, colons, rest = word.partition("::")
@@ -35,19 +46,31 @@ class Arguments:
             if found and previous.startswith("--") and "=" not in previous and not _holds_tests(found):
                 found = None
             is_test = found or colons or path.endswith(".py")
+            if word in commands:
+                found, is_test = None, True
             if word.startswith("-") or previous in _TAKE_VALUES or not is_test:
                 options.append(word)
             else:
                 tests.append((found.relative_to(root).as_posix() if found else path) + colons + rest)
-        return cls(tuple(options), tuple(tests))
+        habits, others = Habits.take(options)
+        return cls(others, tuple(tests), habits)
 
     @property
     def ignores_files(self) -> bool:
         """Whether an option hides whole files, whose tests pytest does not count as deselected."""
         return any(option.startswith("--ignore") for option in self.options)
 
+    @property
+    def picks_pytest_tests(self) -> bool:
+        """Whether `-k` or `-m` alone picks the tests. No script or command is then meant."""
+        return not self.tests and any(option.startswith(("-k", "-m")) for option in self.options)
+
     def targets(self, suite: Suite, cwd: str) -> list[str]:
-        """Returns what pytest is to collect of a suite. That is nothing if the user named only other tests."""
+        """Returns what is to be run of a suite. That is nothing if the user named only other tests."""
+        if suite.driver is not Driver.PYTEST and self.picks_pytest_tests:
+            return []
+        if suite.driver is Driver.COMMAND:
+            return [suite.name] if suite.name in self.tests or not self.tests else []
         paths = list(suite.paths)
         if self.tests:
             paths = []

@@ -6,6 +6,8 @@ import json
 import os
 import posixpath
 import tarfile
+import tempfile
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,11 +17,12 @@ from benchgrid.engines import probe_files
 from benchgrid.engines.protocol import Sandbox
 from benchgrid.errors import EngineError, tail
 from benchgrid.execution import caches, secrets
+from benchgrid.execution.programs import programs_of
 from benchgrid.execution.sources.snapshot import FOLDER, Snapshot, entry
 from benchgrid.execution.trial import Cache, Placement, Trial
 from benchgrid.hardware import qemu, switches
 from benchgrid.hardware.gpus import Gpu, visible_devices
-from benchgrid.matrix.cell import Project
+from benchgrid.matrix.cell import Driver, Project
 from benchgrid.probe.protocol.events import (
     Installation,
     Observation,
@@ -29,16 +32,20 @@ from benchgrid.probe.protocol.events import (
 )
 from benchgrid.probe.protocol.facts import Facts
 from benchgrid.probe.protocol.ids import TestId
-from benchgrid.probe.protocol.messages import Json
+from benchgrid.probe.protocol.messages import Json, Message
 from benchgrid.probe.protocol.requests import (
     InstallRequest,
     Launch,
     ObserveRequest,
+    ProgramsRequest,
     ProjectArguments,
     PytestRequest,
     Request,
+    SuiteRequest,
+    TypedText,
 )
 from benchgrid.probe.redaction import Redactor
+from benchgrid.results import coverage_data
 
 _EMULATOR = "emulator"
 _SECONDS_FOR_PTX = 90 * 60
@@ -75,6 +82,8 @@ class Connection:
         """Those whose proofs have failed in this cell."""
         self._lent_caches: dict[Cache, str] = {}
         self._stack = contextlib.ExitStack()
+        self._sending = threading.Lock()
+        self._typing = threading.Thread(target=self._send_typed_text, daemon=True)
 
     @contextlib.contextmanager
     def started(self, trial: Trial) -> Iterator[None]:
@@ -111,33 +120,50 @@ class Connection:
         variables = self.variables(trial)
         if Cache.COMPILED in trial.caches:
             variables = caches.compile_variables(self._cache(Cache.COMPILED)) | variables
-        verbosity = ["-v"] if live else []
-        request = PytestRequest(
+        common = SuiteRequest(
             self._launch(trial, variables),
             root=self._sources,
-            args=[*verbosity, *trial.targets, *trial.arguments],
-            own_args=self._snapshot.options_to_force(trial.targets, trial.arguments, self._sources),
             select=list(map(self._redactor.test_id, trial.select)),
+            only=None if trial.only is None else list(trial.only),
+            first=list(trial.first),
+            shard=trial.shard,
             order=None if trial.tests is None else list(trial.tests),
-            files=None if trial.files is None else list(trial.files),
             repeat=trial.repeat,
             shuffle=trial.shuffle,
             hash_seed=trial.hash_seed,
-            expected=list(trial.expected),
-            secrets=self._secrets,
-            in_one_process=trial.in_one_process,
-            benchmarks=not trial.defers_benchmarks,
             done=dict(checkpoint.done),
-            fatal_collectors=list(checkpoint.fatal_collectors),
-            fatal_fixtures=dict(checkpoint.fatal_fixtures),
             live=live,
             framework=self._cell.values["framework"],
             instruments=list(trial.instruments),
             unavailable_instruments=sorted(self.unavailable_instruments),
             project_modules=self._project.modules,
-            bytecode_folder=self._cache(Cache.BYTECODE) if Cache.BYTECODE in trial.caches else None,
+        )
+        if trial.driver is not Driver.PYTEST:
+            programs = programs_of(trial, common.launch.python, self._snapshot.cwd)
+            return self._ask(
+                ProgramsRequest(**vars(common), programs=programs, collects_only=trial.collects_only)
+            )
+        if Cache.BYTECODE in trial.caches:
+            common.bytecode_folder = self._cache(Cache.BYTECODE)
+        options = ["--collect-only"] if trial.collects_only else ["-v"] if live else []
+        request = PytestRequest(
+            **vars(common),
+            args=[*options, *trial.targets, *trial.arguments],
+            own_args=self._snapshot.options_to_force(trial.targets, trial.arguments, self._sources),
+            files=None if trial.files is None else list(trial.files),
+            expected=list(trial.expected),
+            secrets=self._secrets,
+            in_one_process=trial.in_one_process,
+            benchmarks=not trial.defers_benchmarks,
+            fatal_collectors=list(checkpoint.fatal_collectors),
+            fatal_fixtures=dict(checkpoint.fatal_fixtures),
         )
         return self._ask(request)
+
+    def pass_on_typing(self) -> None:
+        """Sends all that the user types from now on to the sandbox, for a debugger there."""
+        if not self._typing.ident:
+            self._typing.start()
 
     def interact(self, trial: Trial, command: Sequence[str]) -> int:
         """Runs a command on the user's terminal with a trial's variables, and returns its exit status."""
@@ -148,6 +174,16 @@ class Connection:
     def fetch(self, path: str, destination: Path) -> None:
         """Copies a file or a folder that the tests have written, given from the matrix's folder."""
         self._sandbox.get(posixpath.normpath(f"{FOLDER}/{self._snapshot.cwd}/{path}"), destination)
+        for file in [*destination.glob("**/.coverage"), *destination.glob("**/.coverage.*")]:
+            coverage_data.move_root(file, self._sources, str(self._snapshot.root))
+
+    def fetch_coverage(self, file: str, target: Path) -> bool:
+        """Copies a data file of coverage.py out of the sandbox, and returns whether it was one."""
+        path = posixpath.relpath(file, self._sandbox.root)
+        with tempfile.TemporaryDirectory(prefix="benchgrid-") as folder:
+            copy = Path(folder, posixpath.basename(path))
+            is_there = not path.startswith("../") and self._sandbox.get(path, Path(folder))
+            return is_there and coverage_data.copy(copy, target, self._sources, coverage_data.STORED_ROOT)
 
     def project_paths(self, root: str) -> list[str]:
         """Returns where the installed project would be imported from, in a sandbox at another root."""
@@ -219,13 +255,23 @@ class Connection:
     def _ask(self, request: Request) -> Iterator[SupervisorEvent]:
         """Sends a request, and yields the events that answer it."""
         self._cancel.check()
-        self._sandbox.send(json.dumps(request.to_json()).encode() + b"\n")
+        self._send(request)
         objects = self._read_objects()
         for fields in secrets.without_secrets(objects, self._redactor) if self._secrets else objects:
             event = parse_supervisor_event(fields)
             yield event
             if isinstance(event, Installation | Observation | SuiteEnded):
                 return
+
+    def _send(self, message: Message) -> None:
+        with self._sending:
+            self._sandbox.send(json.dumps(message.to_json()).encode() + b"\n")
+
+    def _send_typed_text(self) -> None:
+        with contextlib.suppress(OSError):
+            while typed := os.read(0, 4096):
+                self._send(TypedText(typed.decode(errors="surrogateescape")))
+        self._send(TypedText(""))
 
     def _read_objects(self) -> Iterator[Json]:
         try:

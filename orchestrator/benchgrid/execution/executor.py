@@ -18,7 +18,7 @@ from benchgrid.hardware import gpu_locks, switches
 from benchgrid.hardware.fit import Fit
 from benchgrid.hardware.gpus import Gpu
 from benchgrid.images.lock import Image
-from benchgrid.matrix.cell import Cell, Suite
+from benchgrid.matrix.cell import Cell, Driver, Suite
 from benchgrid.probe.protocol.events import Collected, SuiteEnded
 from benchgrid.probe.protocol.execution import Execution
 from benchgrid.probe.protocol.ids import TestId
@@ -55,6 +55,7 @@ class Executor:
     def trial(self, placement: Placement, suite: Suite, arguments: Arguments | None = None) -> Trial:
         """Returns the trial that runs a suite once, narrowed by any arguments that the user gave to pytest."""
         arguments, private = arguments or Arguments(), self.private_variables(placement.cell)
+        options = arguments.options if suite.driver is Driver.PYTEST else ()
         if self.engine.python:
             private["the interpreter"] = self.engine.python  # Two may have the same versions, and other code.
         return Trial(
@@ -66,7 +67,9 @@ class Executor:
             private_variables=secrets.salted_hash(private),
             instruments=placement.needed_instruments,
             targets=tuple(arguments.targets(suite, self.snapshot.cwd)),
-            arguments=(*placement.cell.arguments_of(suite), *arguments.options),
+            arguments=(*placement.cell.arguments_of(suite), *options),
+            driver=suite.driver,
+            command=suite.command,
             select=arguments.tests,
         )
 

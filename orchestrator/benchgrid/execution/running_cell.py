@@ -12,6 +12,7 @@ from benchgrid.hardware import claims
 from benchgrid.hardware.switches import NoCapError
 from benchgrid.probe.protocol.events import (
     ConsoleText,
+    DebuggerUsed,
     Installation,
     InstrumentUnavailable,
     LiveText,
@@ -20,7 +21,7 @@ from benchgrid.probe.protocol.events import (
 )
 from benchgrid.results.events import CellError, CellUnavailable, ClaimBroken, Imported, JournalEvent, Observed
 
-TrialEvent = JournalEvent | ConsoleText | LiveText
+TrialEvent = JournalEvent | ConsoleText | LiveText | DebuggerUsed
 
 
 @dataclass(frozen=True)

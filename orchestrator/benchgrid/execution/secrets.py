@@ -26,6 +26,7 @@ _SETTING = re.compile(
 """Values that are no secret, whatever their variable is called."""
 _WORD_OR_NUMBER = re.compile(r"[A-Z]?[a-z]{1,12}|[A-Z]{1,12}|[\d.,]{1,9}")
 _NAME_OF_SECRET = re.compile(r"(?i)TOK|KEY|SECRET|PASS|PWD|PIN|CRED|AUTH|PRIVATE")
+_PROMPTS = ("(Pdb) ", "(Pdb++) ", "ipdb> ")
 _LIVE_CONTEXT = 200
 _LONGEST_HELD_LINE = 1 << 16
 
@@ -60,13 +61,15 @@ def secrets_of(cell: Cell) -> dict[str, str]:
 def without_secrets(events: Iterable[Json], redactor: Redactor) -> Iterator[Json]:
     """Replaces the secrets in the text of the supervisor's events. The plugin has done so for the test ids.
 
-    Live text comes in pieces that may cut a secret in two, so it is passed on in whole lines.
+    Live text comes in pieces that may cut a secret in two, so it is passed on in whole lines, or up to a prompt.
     """
     shown = held = ""
     for event in events:
         is_live = event["event"] == LiveText.KIND
         held += event["text"] if is_live else ""
-        has_ended = event["event"] == SuiteEnded.KIND or len(held) > _LONGEST_HELD_LINE
+        has_ended = (
+            event["event"] == SuiteEnded.KIND or len(held) > _LONGEST_HELD_LINE or held.endswith(_PROMPTS)
+        )
         if size := len(held) if has_ended else held.rfind("\n") + 1:
             yield LiveText(redactor.text(held[:size], before=shown)).to_json()
             shown, held = (shown + held[:size])[-_LIVE_CONTEXT:], held[size:]

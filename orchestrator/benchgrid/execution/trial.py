@@ -9,9 +9,10 @@ from benchgrid.engines.protocol import Environment
 from benchgrid.files import digest
 from benchgrid.hardware.fit import TF32_SIMULATED, Fit
 from benchgrid.images.lock import Image
-from benchgrid.matrix.cell import Cell
+from benchgrid.matrix.cell import Cell, Driver
 from benchgrid.probe.protocol.ids import TestId
 from benchgrid.probe.protocol.messages import Json
+from benchgrid.probe.protocol.requests import Shard
 
 
 class Cache(StrEnum):
@@ -80,11 +81,19 @@ class Trial:
     instruments: tuple[str, ...] = ()
     """The optional instruments to use."""
     targets: tuple[str, ...] = ()
-    """What pytest is to collect."""
+    """What pytest is to collect, the scripts, or the id of the command."""
     arguments: tuple[str, ...] = ()
-    """pytest's other arguments."""
+    """pytest's other arguments, or those of each script."""
+    driver: Driver = Driver.PYTEST
+    command: str = ""
+    collects_only: bool = False
     select: tuple[str, ...] = ()
     """If given, only these ids and the ids beneath them are run."""
+    only: tuple[TestId, ...] | None = None
+    """The same, but it leaves the order as it is."""
+    first: tuple[TestId, ...] = ()
+    """These ids and the ids beneath them are run before the others."""
+    shard: Shard | None = None
     tests: tuple[TestId, ...] | None = None
     """If given, exactly these tests are run, in this order. One may appear more than once."""
     files: tuple[TestId, ...] | None = None
@@ -113,6 +122,8 @@ class Trial:
             for field in fields(self)
             if field.name != "placement" and (value := getattr(self, field.name)) != field.default
         }
+        if self.shard:
+            own["shard"] = {**self.shard, "milliseconds": digest(self.shard["milliseconds"])[:20]}
         return {name: value for name, value in self.placement.describe().items() if value} | own
 
     @functools.cached_property

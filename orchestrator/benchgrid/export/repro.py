@@ -11,6 +11,7 @@ import jinja2
 
 from benchgrid.errors import UsageError
 from benchgrid.execution.connection import project_arguments
+from benchgrid.execution.programs import programs_of
 from benchgrid.execution.secrets import secrets_of
 from benchgrid.execution.sources.snapshot import FOLDER, Snapshot
 from benchgrid.execution.trial import Trial
@@ -21,6 +22,7 @@ from benchgrid.images.lock import Image
 from benchgrid.investigate.history import ids_before_last
 from benchgrid.investigate.investigation import Investigation
 from benchgrid.investigate.why import FailureQuery, Observer, open_investigation
+from benchgrid.matrix.cell import Driver
 from benchgrid.probe.protocol.ids import file_of, is_phase
 from benchgrid.reports.markdown import code, fenced
 
@@ -54,15 +56,17 @@ def _files(investigation: Investigation, image: Image, reproduction: Reproductio
     secrets = list(secrets_of(failure.cell))
     # pytest does not know the number of a shared id, nor the name that stands for a secret.
     is_renamed = any(mark in failure.test for mark in ("[#", *(f"<{name}>" for name in secrets)))
-    needs_replay = bool(first) or trial.repeat > 1 or is_phase(failure.test) or is_renamed
+    is_pytest = trial.driver is Driver.PYTEST
+    needs_replay = is_pytest and (bool(first) or trial.repeat > 1 or is_phase(failure.test) or is_renamed)
     if needs_replay:
         arguments = ["-p", f"{_REPLAY_PACKAGE}.replay", "--continue-on-collection-errors", *trial.targets]
         arguments += trial.arguments
     else:
         arguments = [
-            *investigation.failing.suite.args,
+            *failure.cell.arguments_of(investigation.failing.suite),
             _path_in_image(failure.test, executor.snapshot, image),
         ]
+    programs = {} if is_pytest else programs_of(trial, "python", executor.snapshot.cwd)
     fields = {
         "failure": failure,
         "observed": failure.record.observed,
@@ -76,6 +80,8 @@ def _files(investigation: Investigation, image: Image, reproduction: Reproductio
         "cwd": f"{_SOURCES}/{executor.snapshot.cwd}",
         "timeout": f"{trial.timeout:g}",
         "arguments": arguments,
+        "programs": [shlex.join(programs[id]) for id in trial.tests or () if id in programs],
+        "repeat": trial.repeat,
         "limit": round(trial.timeout * max(1, len(trial.tests or ())) * trial.repeat + 60),
         "needs_gpu": failure.cell.wants_gpu and NO_GPU not in failure.record.stand_ins,
         "lacks_switch": "full_precision" in trial.instruments and "tensorflow" in image.lock.pins,

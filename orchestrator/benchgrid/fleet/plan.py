@@ -3,7 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from benchgrid.errors import UsageError
@@ -16,8 +16,11 @@ from benchgrid.hardware.host import ISA_LEVELS, this_machine
 from benchgrid.images.targets import ImageTargets, image_targets
 from benchgrid.matrix.cell import Cell, Matrix, Runner
 from benchgrid.results import store
+from benchgrid.results.earlier import EarlierResults
 from benchgrid.results.plan_file import Plan, PlannedJob, write_plan
 from benchgrid.results.store import RunRequest
+from benchgrid.runner.locking import lock_images
+from benchgrid.runner.recall import narrow_to_failures, recall
 from benchgrid.runner.request import next_manifest
 from benchgrid.runner.selection import select_work
 from benchgrid.runner.stored_versions import StoredVersions
@@ -26,6 +29,19 @@ MOST_JOBS = 256
 """GitHub's limit for one matrix."""
 
 _RUNNER_EXAMPLES = {"labels": "labels: [self-hosted, gpu]", "slurm": "slurm: --partition=gpu"}
+
+
+@dataclass(frozen=True)
+class DraftPlan:
+    """A plan that is not stored yet, with all that its jobs must have in common."""
+
+    plan: Plan
+    manifest: store.Manifest
+    earlier: EarlierResults
+
+    def write(self, folder: Path) -> None:
+        write_plan(folder, self.plan, self.manifest)
+        self.earlier.write(folder)
 
 
 def plan_matrix(
@@ -37,17 +53,35 @@ def plan_matrix(
         runners = [runner for runner in matrix.runners if runner.labels]
     else:
         runners = [under_slurm(runner, notify) for runner in matrix.runners]
-    plan, manifest = plan_request(matrix, request, runners, "labels", notify)
+    draft = plan_request(matrix, request, runners, "labels", notify)
+    plan, manifest = draft.plan, draft.manifest
     if out:
         if for_github:
             # The same id when a workflow is run again, so that the later attempt replaces the earlier.
             manifest.plan = f"github-{os.environ.get('GITHUB_RUN_ID')}"
         with store.claim(out, resume=False):
-            write_plan(out, plan, manifest)
+            _lock_anew(matrix, plan, out, notify)
+            draft.write(out)
     if outputs and plan.jobs:
         with outputs.open("a") as file:
             file.write(f"matrix={github.job_matrix(plan, runners)}\n")
     return plan
+
+
+def _lock_anew(matrix: Matrix, plan: Plan, folder: Path, notify: Callable[[str], None]) -> None:
+    """Solves the images with `relock` into a plan, so that all its jobs install the same."""
+    images, runners = (
+        image_targets(matrix, this_machine().platform),
+        {each.name: each for each in matrix.runners},
+    )
+    targets = [
+        images.by_cell[cell][_platform(runners[job.runner])] for job in plan.jobs for cell in job.cells
+    ]
+    relocked = [target for target in targets if target.recipe.relock]
+    for reason in lock_images(
+        matrix, images, relocked, notify, locked=True, run_folder=folder
+    ).errors.values():
+        notify(f"Warning: {reason}\nIts jobs will try again.")
 
 
 def under_slurm(runner: Runner, notify: Callable[[str], None]) -> Runner:
@@ -67,25 +101,32 @@ def plan_request(
     runners: Sequence[Runner],
     needed_key: str,
     notify: Callable[[str], None],
-) -> tuple[Plan, store.Manifest]:
+) -> DraftPlan:
     """Plans the cells that a request selects, for the runners that have `labels` or `slurm`."""
     if not runners:
         example = f"runners: {{big: {{gpu: a100, {_RUNNER_EXAMPLES[needed_key]}}}}}"
         raise UsageError(f"the matrix has no runner with `{needed_key}`. Add one: `{example}`.")
-    cells = select_work(matrix, request).cells
+    selection, earlier = select_work(matrix, request), EarlierResults()
+    if options := selection.arguments.habits.collects_only:
+        raise UsageError(
+            f"pytest's {options[0]} leaves nothing to plan. Use `benchgrid run -- {options[0]}`."
+        )
+    recall(earlier, matrix.folder / "results", selection, request)
+    cells = narrow_to_failures(selection, earlier, request).cells
     for warning in near_misses(cells, [runner.gpu for runner in runners if runner.gpu]):
         notify(warning)
     plan = make_plan(matrix, cells, runners, this_machine().platform)
-    return plan, next_manifest(matrix, cells, request, None)
+    return DraftPlan(plan, next_manifest(matrix, cells, request, None), earlier)
 
 
 def make_plan(matrix: Matrix, cells: Sequence[Cell], runners: Sequence[Runner], host_platform: str) -> Plan:
     """Splits cells into jobs. Those that share an image and a runner go together, so it is fetched once.
 
     Cells that need several GPUs have jobs of their own, so that the others do not wait for those or hold them.
+    So does each shard.
     """
     images, stored = image_targets(matrix, host_platform), StoredVersions(matrix, host_platform)
-    groups: dict[tuple[str, str, int], list[str]] = defaultdict(list)
+    groups: dict[tuple[str, str, int, int], list[str]] = defaultdict(list)
     left_out = {}
     for cell in cells:
         candidates = [runner for runner in runners if _provides(runner, cell, images)]
@@ -97,22 +138,28 @@ def make_plan(matrix: Matrix, cells: Sequence[Cell], runners: Sequence[Runner], 
         # A GPU is too scarce to spend on a cell that needs none.
         # A cell that needs several goes where they are known to be.
         runner = min(able, key=lambda each: (each.gpu is not None, cell.gpu_count > 1 and not each.gpu_count))
-        groups[runner.name, images.by_cell[cell.name][_platform(runner)].name, cell.gpu_count].append(
-            cell.name
-        )
+        image = images.by_cell[cell.name][_platform(runner)].name
+        for shard in range(1, cell.shards + 1) if cell.shards > 1 else [0]:
+            groups[runner.name, image, cell.gpu_count, shard].append(cell.name)
 
     jobs = [
-        PlannedJob(name=_job_name(runner, image, gpu_count), runner=runner, cells=names, gpu_count=gpu_count)
-        for (runner, image, gpu_count), names in groups.items()
+        PlannedJob(
+            name=_job_name(runner, image, gpu_count, shard),
+            runner=runner,
+            cells=names,
+            gpu_count=gpu_count,
+            shards={name: [shard] for name in names if shard},
+        )
+        for (runner, image, gpu_count, shard), names in groups.items()
     ]
     while len(jobs) > MOST_JOBS:
         jobs = _join_smallest(jobs)
     return Plan(jobs=_with_unique_names(jobs), left_out=left_out)
 
 
-def _job_name(runner: str, image: str, gpu_count: int) -> str:
+def _job_name(runner: str, image: str, gpu_count: int, shard: int) -> str:
     name = f"{runner}-{image.rpartition('-linux-')[0]}"[:200]
-    return f"{name}-{gpu_count}gpus" if gpu_count > 1 else name
+    return name + (f"-{gpu_count}gpus" if gpu_count > 1 else "") + (f"-shard{shard}" if shard else "")
 
 
 def _provides(runner: Runner, cell: Cell, images: ImageTargets) -> bool:
@@ -172,7 +219,9 @@ def _join_smallest(jobs: Sequence[PlannedJob]) -> list[PlannedJob]:
         by_runner[job.runner].append(job)
     busiest = max(by_runner.values(), key=len)
     kept, joined = sorted(busiest, key=lambda job: len(job.cells))[:2]
-    kept.cells += joined.cells
+    kept.cells = list(dict.fromkeys([*kept.cells, *joined.cells]))
+    for cell, shards in joined.shards.items():
+        kept.shards[cell] = sorted([*kept.shards.get(cell, []), *shards])
     kept.gpu_count = max(kept.gpu_count, joined.gpu_count)
     return [job for job in jobs if job is not joined]
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from benchgrid.engines.choose import WITHOUT_DAEMON
 from benchgrid.errors import Exit, UsageError
+from benchgrid.execution.sources.roots import SourceRoots
 from benchgrid.fleet import slurm
 from benchgrid.fleet.plan import plan_request, under_slurm
 from benchgrid.fleet.slurm_commands import require_slurm
@@ -48,14 +49,13 @@ def submit(
 ) -> FinishedSubmission:
     """Submits a new plan, or with `resume` the unfinished jobs of the plan in `out` or the latest."""
     runners = [under_slurm(runner, notify) for runner in matrix.runners if runner.slurm is not None]
-    manifest = None
+    draft = None
     if resume:
         out = store.folder_to_resume(results, out)
         plan = plan_file.read_plan(out)
     else:
-        plan, manifest = plan_request(
-            matrix, request, _of_this_architecture(runners, notify), "slurm", notify
-        )
+        draft = plan_request(matrix, request, _of_this_architecture(runners, notify), "slurm", notify)
+        plan = draft.plan
     if gone := {job.runner for job in plan.jobs} - {runner.name for runner in runners}:
         raise UsageError(
             f"the plan uses the runner {min(gone)!r}, which the matrix no longer has. Put it back."
@@ -64,17 +64,19 @@ def submit(
 
     folder = out or store.new_folder(results)
     with store.claim(folder, resume=resume):
-        if manifest:
-            manifest.matrix = os.path.relpath(matrix.file, folder)
-            plan_file.write_plan(folder, plan, manifest)
+        if draft:
+            draft.manifest.matrix = os.path.relpath(matrix.file, folder)
+            draft.write(folder)
         jobs = _unfinished_jobs(plan, folder)
         cells = _cells_of(jobs, matrix, store.read_manifest(folder).request)
         # A job whose environment failed is still sent: its cells then report the reason.
         engine = WITHOUT_DAEMON.open(matrix.cells[0].base, notify)
-        for reason in build_images(matrix, cells, engine, notify, jobs=_BUILDS_AT_ONCE).errors.values():
+        for reason in build_images(
+            matrix, cells, engine, notify, jobs=_BUILDS_AT_ONCE, run_folder=folder
+        ).errors.values():
             on_error(reason)
         has_finished = slurm.Submission(replace(matrix, cells=cells), folder, jobs, notify).run()
-        return FinishedSubmission(report_run(folder), not has_finished)
+        return FinishedSubmission(report_run(folder, SourceRoots.of(matrix).root), not has_finished)
 
 
 def _of_this_architecture(runners: list[Runner], notify: Callable[[str], None]) -> list[Runner]:

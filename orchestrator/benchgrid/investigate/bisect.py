@@ -63,7 +63,7 @@ def _from_latest_run(runner: TrialRunner, options: BisectOptions) -> tuple[Setup
 
 def _from_matrix(runner: TrialRunner, options: BisectOptions) -> tuple[Setup, TestId]:
     snapshot = runner.executor.snapshot
-    named = Arguments.parse([options.test], runner.matrix.folder, snapshot.root)
+    named = Arguments.of([options.test], runner.matrix, snapshot.root)
     cells = select(runner.matrix.cells, options.selectors)
     cells = [cell for cell in cells if any(named.targets(suite, snapshot.cwd) for suite in cell.suites)]
     if not cells:

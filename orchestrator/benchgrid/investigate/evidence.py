@@ -93,7 +93,7 @@ def _executions_of(test: TestId, trial: Trial, result: TrialResult) -> Sequence[
         for each in result.executions
         if each.id != test and (ids.is_beneath(test, each.id) or each.id == ids.START_UP)
     ]
-    if ids.is_test(test):
+    if trial.driver.is_test(test):
         earlier_runs = (trial.tests or (test,)).count(test) - 1
         return own[earlier_runs:] or in_its_place
     has_got_there = result.collected is not None and not result.error

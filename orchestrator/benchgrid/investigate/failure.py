@@ -52,7 +52,7 @@ class RecordedFailure:
 
     @functools.cached_property
     def history(self) -> History:
-        return History(self.suite.name, self.test, read_executions(self.record))
+        return History(self.suite.name, self.test, read_executions(self.record), self.suite.driver)
 
 
 def find_test(typed: str, tests: Sequence[TestKey], failing: Sequence[TestKey]) -> TestKey:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from benchgrid.execution.trial import Trial
+from benchgrid.matrix.cell import Driver
 from benchgrid.probe.protocol.execution import DEATHS, FAILING, PASSING, Execution, Outcome
 from benchgrid.probe.protocol.ids import TestId, file_of, is_phase, is_test
 
@@ -18,16 +19,20 @@ class _Moment(NamedTuple):
 
     sandbox: Sequence[Execution]
     place: int
+    driver: Driver
 
     @property
     def execution(self) -> Execution:
         return self.sandbox[self.place]
 
     def earlier_in_sandbox(self) -> Order:
-        return _tests(self.sandbox[: self.place])
+        return _tests(self.sandbox[: self.place], self.driver)
 
     def earlier_in_process(self) -> Order:
-        return _tests([each for each in self.sandbox[: self.place] if each.process == self.execution.process])
+        return _tests(
+            [each for each in self.sandbox[: self.place] if each.process == self.execution.process],
+            self.driver,
+        )
 
 
 @dataclass(frozen=True)
@@ -38,17 +43,20 @@ class History:
     test: TestId
     sandboxes: Sequence[Sequence[tuple[str, Execution]]]
     """The executions in each sandbox, with their suites, in the order in which they ended."""
+    driver: Driver = Driver.PYTEST
 
     @functools.cached_property
     def other_files(self) -> list[TestId]:
         """The other test files, all of which pytest imports before it runs any test."""
+        if self.driver is not Driver.PYTEST:
+            return []
         ids = [each.id for each in self._executions() if is_test(each.id) or each.outcome not in DEATHS]
         files = dict.fromkeys(file_of(id) for id in ids if not is_phase(id))
         return [file for file in files if file != file_of(self.test)]
 
     @functools.cached_property
     def durations(self) -> dict[TestId, float]:
-        return {each.id: each.duration for each in self._executions() if is_test(each.id)}
+        return {each.id: each.duration for each in self._executions() if self.driver.is_test(each.id)}
 
     @functools.cached_property
     def passes_before_first_failure(self) -> int:
@@ -93,7 +101,7 @@ class History:
                     and execution.process not in seen
                 ):
                     seen.add(execution.process)
-                    yield _Moment(sandbox, place)
+                    yield _Moment(sandbox, place, self.driver)
 
     @functools.cached_property
     def _of_the_suite(self) -> list[list[Execution]]:
@@ -103,9 +111,11 @@ class History:
         return (execution for sandbox in self._of_the_suite for execution in sandbox)
 
 
-def _tests(executions: Sequence[Execution]) -> Order:
+def _tests(executions: Sequence[Execution], driver: Driver) -> Order:
     """Returns the tests that ran, less those that hung, which would cost their time limit in every replay."""
-    return tuple(each.id for each in executions if is_test(each.id) and each.outcome is not Outcome.TIMEOUT)
+    return tuple(
+        each.id for each in executions if driver.is_test(each.id) and each.outcome is not Outcome.TIMEOUT
+    )
 
 
 def ids_before_last(trial: Trial, test: TestId) -> list[TestId]:
@@ -113,14 +123,14 @@ def ids_before_last(trial: Trial, test: TestId) -> list[TestId]:
     tests = list(trial.tests or ())
     known = {file_of(test), *map(file_of, tests)}
     imports = [file for file in trial.files or () if file not in known]
-    return [*imports, *(tests[:-1] if is_test(test) else tests)]
+    return [*imports, *(tests[:-1] if trial.driver.is_test(test) else tests)]
 
 
-def describe_order(first: Sequence[TestId]) -> str:
+def describe_order(first: Sequence[TestId], driver: Driver) -> str:
     """Says that some tests have run and some files have been imported."""
 
     def describe(id: TestId) -> str:
-        if not is_test(id):
+        if not driver.is_test(id):
             return f"{id} has been imported"
         return f"{id} has run" if first.count(id) == 1 else f"{id} has run {first.count(id)} times"
 

@@ -24,7 +24,7 @@ from benchgrid.investigate.search.sampling import CannotRunError, Count, Sampler
 from benchgrid.investigate.setups import Setup
 from benchgrid.investigate.symptoms import resembles
 from benchgrid.investigate.trial_runner import TrialRunner
-from benchgrid.matrix.cell import Cell, Suite
+from benchgrid.matrix.cell import Cell, Driver, Suite
 from benchgrid.probe.protocol.ids import TestId
 from benchgrid.probe.protocol.requests import HASH_SEED
 from benchgrid.probe.redaction import HIDDEN
@@ -37,7 +37,7 @@ class Investigation:
     def __init__(self, runner: TrialRunner, failure: RecordedFailure) -> None:
         self.runner, self.failure = runner, failure
         root = runner.executor.snapshot.root
-        self.pytest_options = Arguments.parse(failure.request.pytest_args, runner.matrix.folder, root).options
+        self.pytest_options = Arguments.of(failure.request.pytest_args, runner.matrix, root).options
         """The options that the recorded run gave to pytest."""
         self.alone = Count()
         """How often the test has failed by itself in the failing set-up, over independent runs."""
@@ -81,7 +81,8 @@ class Investigation:
         return None if seed in ("", "random") else seed
 
     def setup_of(self, cell: Cell, suite: Suite) -> Setup:
-        return self.runner.setup_of(cell, replace(suite, args=(*suite.args, *self.pytest_options)))
+        options = self.pytest_options if suite.driver is Driver.PYTEST else ()
+        return self.runner.setup_of(cell, replace(suite, args=(*suite.args, *options)))
 
     def value_of(self, variable: str, setup: Setup | None = None) -> str | None:
         """Returns a variable's value in a set-up, by default the failing one. A machine's own is HIDDEN."""

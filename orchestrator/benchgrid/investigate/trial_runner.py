@@ -22,8 +22,8 @@ from benchgrid.investigate.search.sampling import CannotRunError
 from benchgrid.investigate.setups import Setup
 from benchgrid.investigate.trial_cache import TrialCache
 from benchgrid.investigate.trial_images import TrialImages
-from benchgrid.matrix.cell import Cell, Matrix, Suite
-from benchgrid.probe.protocol.ids import TestId, file_of, is_test
+from benchgrid.matrix.cell import Cell, Driver, Matrix, Suite
+from benchgrid.probe.protocol.ids import TestId, file_of
 from benchgrid.runner.tasks import fit_for
 
 
@@ -82,10 +82,11 @@ class TrialRunner:
     def trial(self, setup: Setup, order: Sequence[TestId], repeat: int = 1) -> Trial:
         """Returns the trial that imports the files in an order, and runs the tests in it in one process."""
         whole = self._whole_suite(setup)
+        options = ["--maxfail=0"] if whole.driver is Driver.PYTEST else []
         return replace(
             whole,
-            arguments=(*whole.arguments, "--maxfail=0"),
-            tests=tuple(filter(is_test, order)),
+            arguments=(*whole.arguments, *options),
+            tests=tuple(filter(whole.driver.is_test, order)),
             files=tuple(sorted(set(map(file_of, order)))),
             repeat=repeat,
         )
@@ -108,8 +109,7 @@ class TrialRunner:
 
     def collect(self, setup: Setup) -> list[TestId]:
         """Returns the ids of a suite's tests. A file that cannot be imported stands for its tests."""
-        whole = self._whole_suite(setup)
-        result = self._execute(replace(whole, arguments=(*whole.arguments, "--collect-only")))
+        result = self._execute(replace(self._whole_suite(setup), collects_only=True))
         if result.broken_claim:
             raise CannotRunError(result.broken_claim)
         return [*(execution.id for execution in result.executions), *(result.collected or ())]

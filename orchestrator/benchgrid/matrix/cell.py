@@ -8,6 +8,7 @@ from typing import Any
 
 from benchgrid.matrix import builtin
 from benchgrid.matrix.changes import Changes
+from benchgrid.probe.protocol import ids
 
 DEFAULT_BASE = "python:3.12-slim-bookworm"
 DEFAULT_TIMEOUT = 300.0
@@ -19,6 +20,10 @@ class Driver(StrEnum):
     PYTEST = "pytest"
     SCRIPTS = "scripts"
     COMMAND = "command"
+
+    def is_test(self, id: str) -> bool:
+        """Checks whether an id is a test's, and not that of a phase or of a file's import."""
+        return ids.is_test(id) or (self is not Driver.PYTEST and not ids.is_phase(id))
 
 
 @dataclass(frozen=True)
@@ -112,6 +117,11 @@ class Cell:
     def gpu_count(self) -> int:
         """How many GPUs it holds while it runs: the most that any of its suites needs."""
         return max((suite.gpu_count for suite in self.suites), default=1) if self.wants_gpu else 0
+
+    @property
+    def shards(self) -> int:
+        """In how many parts it runs. Each has a shard of each suite that has so many."""
+        return max((suite.shards for suite in self.suites), default=1)
 
     def arguments_of(self, suite: Suite) -> tuple[str, ...]:
         """Returns a suite's arguments in this cell. The cell's own are for pytest alone, and come first."""

@@ -6,6 +6,8 @@ from typing import Self, TypedDict
 
 from benchgrid.probe.protocol.events import (
     Collected,
+    CoverageShare,
+    CoverageWritten,
     FatalCauses,
     FrameworkImport,
     InstrumentUnavailable,
@@ -133,6 +135,8 @@ JournalEvent = (
     | Execution
     | Preamble
     | PluginSummary
+    | CoverageWritten
+    | CoverageShare
     | FatalCauses
     | InstrumentUnavailable
     | Imported

@@ -10,11 +10,9 @@ from pathlib import Path
 from benchgrid.errors import UsageError
 from benchgrid.probe.protocol.execution import Outcome
 from benchgrid.results import store
-from benchgrid.results.model import CellResult, Grid, Status
+from benchgrid.results.model import ATTEMPTED, CellResult, Grid, Status
 from benchgrid.results.read import StoredRun, read_run
-
-_ATTEMPTED = (Status.PASSED, Status.FAILED, Status.ERROR)
-_MUST_MATCH = {"lock": "locks", "sources": "sources", "settings": "settings"}
+from benchgrid.results.shards import MUST_MATCH, join_shards
 
 
 def load(folders: Iterable[Path]) -> Grid:
@@ -51,17 +49,18 @@ def _collector_paused() -> Iterator[None]:
 
 def merge(runs: Iterable[StoredRun]) -> Grid:
     kept = _latest_attempts(runs)
-    missing, lost = _missing(kept), _lost_parts(kept)
+    missing, lost, whole = _missing(kept), _lost_jobs(kept), _run_whole(kept)
     by_name: dict[str, list[CellResult]] = defaultdict(list)
-    for run in kept:
-        for cell in run.cells:
-            by_name[cell.name].append(cell)
+    for cell, lost_shards in _records(kept):
+        by_name[cell.name].append(cell)
+        if lost_shards:
+            lost[cell.name] = ": ".join(filter(None, [lost_shards, lost.get(cell.name)]))
 
     cells, warnings = [], []
     for name, records in by_name.items():
         reported = [record for record in records if record.status is not Status.MISSING]
         shown = _choose(reported, missing.get(name))
-        if name in lost:
+        if name in lost and name not in whole:
             shown = [_as_missing(cell, lost[name]) for cell in shown]
         if len(shown) > 1:
             shown = [replace(cell, label=f"{name}@{number}") for number, cell in enumerate(shown, 1)]
@@ -87,30 +86,44 @@ def _missing(runs: Sequence[StoredRun]) -> dict[str, CellResult]:
     return {cell.name: cell for plan, cell in planned if (plan, cell.name) not in reported}
 
 
-def _lost_parts(runs: Sequence[StoredRun]) -> dict[str, list[str]]:
-    """Returns, for each cell that only some of its jobs ran, the jobs that did not.
+def _records(runs: Sequence[StoredRun]) -> Iterator[tuple[CellResult, str | None]]:
+    """Yields each run's record of each cell. A plan's shards of a cell make one, with a sentence on any lost."""
+    groups: dict[Hashable, list[CellResult]] = defaultdict(list)
+    for run in runs:
+        for cell in run.cells:
+            groups[(_plan(run), cell.name) if cell.shard else id(cell)].append(cell)
+    for group in groups.values():
+        yield join_shards(group) if group[0].shard else (group[0], None)
 
-    A real run of the whole cell, outside any plan, makes up for them.
-    """
-    attempted = [(run, cell) for run in runs for cell in run.cells if cell.status in _ATTEMPTED]
+
+def _lost_jobs(runs: Sequence[StoredRun]) -> dict[str, str]:
+    """Returns, for each cell that only some of its jobs ran, a sentence on the jobs that did not."""
+    attempted = [(run, cell) for run in runs for cell in run.cells if cell.status in ATTEMPTED]
     by_job = {(_plan(run), run.manifest.job, cell.name) for run, cell in attempted}
     by_plan = {(plan, cell) for plan, _, cell in by_job}
-    whole = {cell.name for run, cell in attempted if _runs_whole_cells(run) and not cell.stand_ins}
     planned = {(_plan(run), job, cell) for run in runs for job, cells in run.jobs.items() for cell in cells}
     lost: dict[str, list[str]] = defaultdict(list)
     for plan, job, cell in sorted(planned - by_job):
-        if (plan, cell) in by_plan and cell not in whole:
+        if (plan, cell) in by_plan:
             lost[cell].append(job)
-    return lost
+    return {
+        cell: f"a part of it was planned for {' and '.join(jobs)}, which never reported running it"
+        for cell, jobs in lost.items()
+    }
 
 
-def _runs_whole_cells(run: StoredRun) -> bool:
-    request = run.manifest.request
-    return not (run.manifest.job or request.suites or request.pytest_args)
+def _run_whole(runs: Sequence[StoredRun]) -> set[str]:
+    """Returns the cells that have had a real and whole run outside any plan, which makes up for lost parts."""
+    whole = set()
+    for run in runs:
+        request = run.manifest.request
+        if not (run.manifest.job or request.suites or request.pytest_args or request.failed):
+            lacking = {cell.name for cell in run.cells if cell.status not in ATTEMPTED or cell.stand_ins}
+            whole |= {cell.name for cell in run.cells} - lacking
+    return whole
 
 
-def _as_missing(cell: CellResult, jobs: Sequence[str]) -> CellResult:
-    reason = f"a part of it was planned for {' and '.join(jobs)}, which never reported running it"
+def _as_missing(cell: CellResult, reason: str) -> CellResult:
     return replace(cell, status=Status.MISSING, reason="\n".join(filter(None, [reason, cell.reason])))
 
 
@@ -129,7 +142,7 @@ def _choose(records: Sequence[CellResult], missing: CellResult | None) -> list[C
 
     A real result supersedes a stand-in's. A stand-in never clears `missing`.
     """
-    attempted = [record for record in records if record.status in _ATTEMPTED]
+    attempted = [record for record in records if record.status in ATTEMPTED]
     real = [record for record in attempted if not record.stand_ins]
     groups: dict[Hashable, list[CellResult]] = defaultdict(list)
     for record in real or attempted:
@@ -142,12 +155,12 @@ def _choose(records: Sequence[CellResult], missing: CellResult | None) -> list[C
 
 def _identity(cell: CellResult) -> tuple[Hashable, ...]:
     hardware = tuple(cell.observed.get(name) for name in ("cpu_model", "gpu", "driver"))
-    return *map(cell.origin.get, _MUST_MATCH), hardware, cell.stand_ins, cell.is_true
+    return *map(cell.origin.get, MUST_MATCH), hardware, cell.stand_ins, cell.is_true
 
 
 def _difference(cells: Sequence[CellResult]) -> str:
     ran = [cell for cell in cells if cell.observed]
-    kinds = [*_MUST_MATCH.values(), "hardware", "stand-ins", "claims"]
+    kinds = [*MUST_MATCH.values(), "hardware", "stand-ins", "claims"]
     differing = [
         kind for kind, *values in zip(kinds, *map(_identity, ran), strict=False) if len(set(values)) > 1
     ]
@@ -166,14 +179,8 @@ def _pool(group: Sequence[CellResult]) -> CellResult:
         for site, comparison in cell.comparisons.items():
             pooled.keep_worst(site, comparison)
     pooled.folders = tuple(folder for cell in group for folder in cell.folders)
-    broken = next((cell for cell in group if cell.status is Status.ERROR), None)
-    if broken:
-        pooled.status, pooled.reason = Status.ERROR, broken.reason
-    else:
-        pooled.status, pooled.reason = (
-            Status.FAILED if pooled.failing else Status.PASSED,
-            pooled.nothing_tested,
-        )
+    pooled.coverage_files = tuple(file for cell in group for file in cell.coverage_files)
+    pooled.settle_status([cell.reason or "" for cell in group if cell.status is Status.ERROR][:1])
     if any(cell.observed.get("framework_imported") for cell in group):
         pooled.observed = {**pooled.observed, "framework_imported": True}
     return pooled

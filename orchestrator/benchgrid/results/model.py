@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from benchgrid.errors import Exit
+from benchgrid.probe.protocol.events import CoverageShare
 from benchgrid.probe.protocol.execution import (
     FAILING,
     IDLE,
@@ -32,6 +33,7 @@ class Status(StrEnum):
     MISSING = "missing"
 
 
+ATTEMPTED = (Status.PASSED, Status.FAILED, Status.ERROR)
 UNFINISHED = "the run ended before this cell did"
 _MOST_NOTES = 5
 _NUMBER = re.compile(r"[-+]?(?:0x[0-9a-f]+|\d+(?:\.\d*)?(?:e[-+]?\d+)?)\s*")
@@ -104,7 +106,7 @@ class Result:
 
     def __add__(self, other: "Result") -> "Result":
         """Pools two sets of runs, and keeps the worse one's text."""
-        worse, better = sorted((self, other), key=_badness)
+        worse, better = sorted((self, other), key=badness)
         if better.outcome in IDLE and worse.outcome not in IDLE:
             return replace(worse)  # A skip says nothing about a rate or a duration.
         runs, failures = self.runs + other.runs, self.failures + other.failures
@@ -151,8 +153,20 @@ class Comparison(NamedTuple):
 
 
 @dataclass
+class ShardRecord:
+    """Which shard of a cell some results are, and what it takes to join them with the other shards'."""
+
+    number: int
+    count: int
+    shared_out: dict[str, str] = field(default_factory=dict)
+    """For each suite, a digest of how this shard shared the tests out."""
+    coverage: dict[str, list[CoverageShare]] = field(default_factory=dict)
+    """For each suite that has a threshold, what its processes covered."""
+
+
+@dataclass
 class CellResult:
-    """What became of one cell."""
+    """What became of one cell, or before a merge, of one of its shards."""
 
     name: str
     axes: Mapping[str, str]
@@ -181,6 +195,8 @@ class CellResult:
     allow_failure: bool = False
     folders: tuple[Path, ...] = ()
     """Where its journals are, which hold the executions behind the results."""
+    coverage_files: tuple[Path, ...] = ()
+    shard: ShardRecord | None = None
 
     def get(self, test: TestKey) -> Result | None:
         return self.results.get(test.suite, {}).get(test.id)
@@ -210,7 +226,9 @@ class CellResult:
     def is_excused(self) -> bool:
         """Whether it has failed or is in error, and the matrix allows that. A cell that was lost never is."""
         return (
-            self.allow_failure and self.status in (Status.FAILED, Status.ERROR) and self.reason != UNFINISHED
+            self.allow_failure
+            and self.status in (Status.FAILED, Status.ERROR)
+            and UNFINISHED not in (self.reason or "")
         )
 
     @property
@@ -233,6 +251,16 @@ class CellResult:
             self.values["framework"] if has_run and self.observed.get("framework_imported") is False else None
         )
 
+    def add_summary(self, suite: str, text: str) -> None:
+        self.summaries[suite] = f"{self.summaries[suite]}\n{text}" if suite in self.summaries else text
+
+    def settle_status(self, errors: Sequence[str]) -> None:
+        """Sets the status of a cell that has been put together from several records."""
+        if errors:
+            self.status, self.reason = Status.ERROR, "\n".join(dict.fromkeys(errors))
+        else:
+            self.status, self.reason = Status.FAILED if self.failing else Status.PASSED, self.nothing_tested
+
     def keep_worst(self, site: str, comparison: Comparison) -> None:
         known = self.comparisons.get(site)
         if known is None or (comparison.severity, comparison.test) > (known.severity, known.test):
@@ -244,6 +272,8 @@ class Grid:
     cells: Sequence[CellResult]
     warnings: Sequence[str] = ()
     signatures: Sequence[Mapping[str, Any]] = ()
+    may_be_empty: bool = False
+    """Whether it is a job's shard, whose suite may have too few tests to leave it any."""
 
     @functools.cached_property
     def ids(self) -> dict[str, list[str]]:
@@ -269,8 +299,9 @@ class Grid:
             cell.status in (Status.ERROR, Status.MISSING) or cell.counts[Outcome.NOT_RUN] for cell in counted
         )
         # Where the only cell with something to run was allowed to fail, nothing more could be expected.
-        was_meant_to_run = [cell for cell in counted if cell.status is not Status.UNAVAILABLE]
-        if is_broken or not (self.counts or (len(counted) < len(self.cells) and not was_meant_to_run)):
+        has_run = any(cell.status is not Status.UNAVAILABLE for cell in counted)
+        may_be_empty = self.may_be_empty if has_run else len(counted) < len(self.cells)
+        if is_broken or not (self.counts or may_be_empty):
             return Exit.INCOMPLETE
         return Exit.FAILED if any(cell.failing for cell in counted) else Exit.OK
 
@@ -296,6 +327,7 @@ def pool_symptoms(symptoms: Iterable[Symptom]) -> tuple[Symptom, ...]:
     return tuple(sorted(alike.values(), key=lambda symptom: (-symptom.count, symptom)))
 
 
-def _badness(result: Result) -> tuple[object, ...]:
+def badness(result: Result) -> tuple[object, ...]:
+    """Returns a sort key that puts the worst result first."""
     worst = min((_RANK[symptom.outcome] for symptom in result.symptoms), default=_RANK[result.outcome])
     return result.outcome not in FAILING, worst, result.message, result.details, result.output, result.process

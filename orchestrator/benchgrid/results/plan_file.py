@@ -18,6 +18,8 @@ class PlannedJob(BaseModel):
     cells: list[str]
     gpu_count: int = 0
     """The most GPUs that any of its cells needs. Plans of the first release do not say."""
+    shards: dict[str, list[int]] = {}
+    """Its own shards of each cell that has several."""
 
 
 class Plan(BaseModel):
@@ -31,18 +33,18 @@ class Plan(BaseModel):
     def cells_by_job(self) -> dict[str, list[str]]:
         return {job.name: job.cells for job in self.jobs}
 
-    def cells_of(self, job: str) -> list[str]:
-        if job not in self.cells_by_job:
-            raise UsageError(f"--job: the plan has no job {job!r}. {suggest(job, self.cells_by_job)}")
-        return self.cells_by_job[job]
+    def job(self, name: str) -> PlannedJob:
+        if name not in self.cells_by_job:
+            raise UsageError(f"--job: the plan has no job {name!r}. {suggest(name, self.cells_by_job)}")
+        return next(job for job in self.jobs if job.name == name)
 
 
 def write_plan(folder: Path, plan: Plan, manifest: store.Manifest) -> None:
     """Stores a plan. It is itself a run, so that a merge knows every cell even if no job reports."""
-    for name, reason in plan.left_out.items():
-        journal.append(
-            store.cell_folder(folder, name), AttemptBegan(), CellUnavailable(reason), AttemptEnded()
-        )
+    for cell in (cell for cell in manifest.cells if cell.name in plan.left_out):
+        events = AttemptBegan(), CellUnavailable(plan.left_out[cell.name]), AttemptEnded()
+        for shard in cell.shard_numbers:
+            journal.append(store.cell_folder(folder, cell.name, shard), *events)
     write_atomically(folder / _FILE, plan.model_dump_json(indent=1) + "\n")
     store.write_manifest(folder, manifest)
 

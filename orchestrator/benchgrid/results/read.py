@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from benchgrid.probe.protocol.execution import Execution
-from benchgrid.results import journal, plan_file, store
+from benchgrid.results import coverage_data, journal, plan_file, store
 from benchgrid.results.events import AttemptBegan, TrialBegan
 from benchgrid.results.model import CellResult
 from benchgrid.results.store import Manifest, PlannedCell
@@ -17,22 +17,31 @@ class StoredRun:
     folder: Path
     manifest: Manifest
     cells: Sequence[CellResult]
+    """A record of each cell, or of each of its shards."""
     jobs: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """The cells of each job of its plan, as far as this run knows them."""
 
 
 def read_run(folder: Path) -> StoredRun:
     manifest = store.read_manifest(folder)
-    cells = [_read_cell(folder, planned) for planned in manifest.cells]
+    cells = [_read_cell(folder, cell, shard) for cell in manifest.cells for shard in cell.shard_numbers]
     return StoredRun(folder, manifest, cells, _known_jobs(folder, manifest))
 
 
 def read_own_part(folder: Path, cells: Collection[str]) -> StoredRun:
     """Reads some cells of one job, as if its plan had no other cells and no other jobs."""
     manifest = store.read_manifest(folder)
-    return StoredRun(
-        folder, manifest, [_read_cell(folder, each) for each in manifest.cells if each.name in cells]
-    )
+    records = [
+        _read_cell(folder, cell, shard)
+        for cell in manifest.cells
+        if cell.name in cells
+        for shard in manifest.shards.get(cell.name) or cell.shard_numbers
+    ]
+    for record in records:
+        if shard := record.shard:
+            record.notes += (f"this is shard {shard.number} of {shard.count}",)
+            record.shard = None
+    return StoredRun(folder, manifest, records)
 
 
 def read_executions(cell: CellResult) -> list[list[tuple[str, Execution]]]:
@@ -51,11 +60,12 @@ def read_executions(cell: CellResult) -> list[list[tuple[str, Execution]]]:
     return sandboxes
 
 
-def _read_cell(run: Path, planned: PlannedCell) -> CellResult:
-    folder = store.cell_folder(run, planned.name)
+def _read_cell(run: Path, planned: PlannedCell, shard: int | None) -> CellResult:
+    folder = store.cell_folder(run, planned.name, shard)
     with journal.reporting_damage(folder):
-        cell = summarise(planned, journal.all_events(folder))
+        cell = summarise(planned, journal.all_events(folder), shard)
     cell.folders = (folder,)
+    cell.coverage_files = tuple(folder / coverage_data.FOLDER / name for name in cell.coverage_files)
     return cell
 
 

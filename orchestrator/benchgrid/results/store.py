@@ -17,6 +17,8 @@ from benchgrid.files import BusyError, locked, write_atomically
 
 FORMAT = 1
 MANIFEST = "run.json"
+IMAGES = "images"
+"""The folder in a run or a plan that has the locks of the images with `relock`."""
 
 
 class PlannedCell(BaseModel):
@@ -24,6 +26,12 @@ class PlannedCell(BaseModel):
     axes: dict[str, str]
     values: dict[str, str]
     allow_failure: bool = False
+    shards: int = Field(default=1, ge=1, le=999)
+
+    @property
+    def shard_numbers(self) -> list[int | None]:
+        """The shard of each of its journals. A cell that is not split has one, and no number."""
+        return [*range(1, self.shards + 1)] if self.shards > 1 else [None]
 
 
 class RunRequest(BaseModel):
@@ -40,6 +48,7 @@ class RunRequest(BaseModel):
     pairwise: bool = False
     locked: bool = False
     strict: bool = False
+    failed: bool = False
     engine: str | None = None
     """The one that ran, which `auto` may not choose a second time."""
     python: str | None = None
@@ -57,6 +66,8 @@ class Manifest(BaseModel):
     job: str = ""
     jobs: dict[str, list[str]] = {}
     """In a job's manifest, the cells of every job of the plan, so that a merge can tell which are lost."""
+    shards: dict[str, list[int]] = {}
+    """In a job's manifest, its own shards of each cell that has several."""
     attempt: int = 1
     matrix: str = ""
     """The matrix file, relative to this folder."""
@@ -68,8 +79,9 @@ class Manifest(BaseModel):
     """Python's hash seed in every cell and every attempt. Runs from before this field have None."""
 
 
-def cell_folder(run: Path, cell: str) -> Path:
-    return run / "cells" / cell
+def cell_folder(run: Path, cell: str, shard: int | None = None) -> Path:
+    """Returns the folder that holds the journal of a cell, or of one of its shards."""
+    return run / "cells" / cell / (f"shard-{shard}" if shard else "")
 
 
 def read_manifest(run: Path) -> Manifest:
@@ -154,7 +166,9 @@ def earlier_run(run: Path, *, resume: bool) -> Manifest | None:
             )
         return read_manifest(run)
     # A run that was killed at once leaves only these.
-    beginnings = (".lock", ".gitignore", "..gitignore", f".{MANIFEST}")
+    beginnings: tuple[str, ...] = (".lock", ".gitignore", "..gitignore", f".{MANIFEST}")
+    if (run / ".lock").exists():
+        beginnings += (IMAGES,)
     if run.exists() and not all(name.startswith(beginnings) for name in os.listdir(run)):
         raise UsageError(f"{run} holds other files. Give --out a new or empty folder.")
     return None

@@ -2,9 +2,12 @@
 
 import sys
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from benchgrid.probe.protocol.events import (
     Collected,
+    CoverageShare,
+    CoverageWritten,
     FrameworkImport,
     InstrumentUnavailable,
     PluginSummary,
@@ -33,6 +36,7 @@ from benchgrid.results.model import (
     CellResult,
     Comparison,
     Result,
+    ShardRecord,
     Status,
     Symptom,
     TestKey,
@@ -46,20 +50,20 @@ _CUT_SHORT = (
 )
 
 
-def summarise(planned: PlannedCell, events: Iterable[JournalEvent]) -> CellResult:
-    summary, fingerprint = _CellSummary(planned), None
+def summarise(planned: PlannedCell, events: Iterable[JournalEvent], shard: int | None = None) -> CellResult:
+    summary, fingerprint = _CellSummary(planned, shard), None
     for event in events:
         if isinstance(event, Execution):  # Asked first, since there may be millions.
             summary.add_execution(event)
             continue
         if isinstance(event, AttemptBegan) and event.fingerprint != fingerprint:
-            summary, fingerprint = _CellSummary(planned), event.fingerprint
+            summary, fingerprint = _CellSummary(planned, shard), event.fingerprint
         summary.add(event)
     return summary.finish()
 
 
 class _CellSummary:
-    def __init__(self, planned: PlannedCell) -> None:
+    def __init__(self, planned: PlannedCell, shard: int | None) -> None:
         self._cell = CellResult(
             planned.name,
             planned.axes,
@@ -67,6 +71,7 @@ class _CellSummary:
             label=planned.name,
             allow_failure=planned.allow_failure,
         )
+        self._cell.shard = ShardRecord(shard, planned.shards) if shard else None
         self._has_begun = self._has_ended = False
         self._suite = ""
         self._trial: Json = {}
@@ -113,10 +118,16 @@ class _CellSummary:
             case Collected(ids):
                 self._comparison.add(self._suite, self._trial, event)
                 self._collected.setdefault(self._suite, []).extend(ids)
+                if cell.shard and event.shared_out:
+                    cell.shard.shared_out.setdefault(self._suite, event.shared_out)
+            case CoverageShare() if cell.shard:
+                cell.shard.coverage.setdefault(self._suite, []).append(event)
+            case CoverageWritten(file):
+                cell.coverage_files += (Path(Path(file).name),)
             case Preamble(output):
                 cell.preambles.setdefault(self._suite, output)
             case PluginSummary(text):
-                cell.summaries[self._suite] = "\n".join(filter(None, [cell.summaries.get(self._suite), text]))
+                cell.add_summary(self._suite, text)
             case SuiteEnded(stopped=reason):
                 self._is_in_trial = False
                 if reason:

@@ -1,4 +1,4 @@
-"""Takes one cell from its image to its last execution, leaving out what an earlier attempt has done."""
+"""Takes a cell or a shard from its image to its last execution, less what an earlier attempt has done."""
 
 import time
 from collections.abc import Mapping
@@ -14,11 +14,12 @@ from benchgrid.execution.secrets import secrets_of
 from benchgrid.execution.trial import Cache, Placement, Trial
 from benchgrid.files import digest
 from benchgrid.hardware.switches import NoCapError
-from benchgrid.matrix.cell import Suite
+from benchgrid.matrix.cell import Driver, Suite
 from benchgrid.probe.protocol.execution import Execution
-from benchgrid.probe.protocol.requests import HASH_SEED
+from benchgrid.probe.protocol.requests import HASH_SEED, Shard
 from benchgrid.probe.redaction import Redactor
 from benchgrid.results import journal
+from benchgrid.results.earlier import EarlierResults
 from benchgrid.results.events import (
     AttemptBegan,
     AttemptEnded,
@@ -32,6 +33,7 @@ from benchgrid.results.store import RunRequest
 from benchgrid.runner import fingerprints
 from benchgrid.runner.listener import CellFinished, Listener, WriteFailed
 from benchgrid.runner.progress import CellProgress
+from benchgrid.runner.recall import with_failures
 from benchgrid.runner.recorder import CellRecorder
 from benchgrid.runner.suite_run import SuiteRun
 from benchgrid.runner.tasks import Task
@@ -47,6 +49,7 @@ class RunContext:
     arguments: Arguments
     hash_seed: int | None
     listener: Listener
+    earlier: EarlierResults
 
 
 class CellRun:
@@ -55,7 +58,7 @@ class CellRun:
     def __init__(self, task: Task, context: RunContext) -> None:
         self._task, self._cell = task, task.cell
         self._context, self._executor, self._request = context, context.executor, context.request
-        self._recorder = CellRecorder(context.folder, task.cell.name, context.listener)
+        self._recorder = CellRecorder(context.folder, task, context.listener)
         self._earlier: list[JournalEvent] = []
         """The events of earlier attempts, since the cell's trials last changed."""
         self._origin = fingerprints.origin_of(task.cell, task.image, None, self._executor.snapshot)
@@ -97,7 +100,7 @@ class CellRun:
 
     def _execute(self, placement: Placement) -> None:
         recorder = self._recorder
-        trials = {suite.name: self._first_trial(placement, suite) for suite in self._cell.suites}
+        trials = {suite.name: self._first_trial(placement, suite) for suite in self._task.suites}
         self._take_up_earlier_work(placement, trials)
         if recorder.progress.has_ended_well and not self._unfinished() and self._expects_the_same():
             return
@@ -128,6 +131,17 @@ class CellRun:
         keeps_compiled = self._cell.compile_cache and request.repeat == 1
         trial = self._executor.trial(placement, suite, self._context.arguments)
         has_own_seed = {**self._executor.private_variables(self._cell), **trial.variables}.get(HASH_SEED)
+        habits, earlier = self._context.arguments.habits, self._context.earlier
+        trial = with_failures(
+            trial, earlier.failures.get(self._cell.name, {}).get(suite.name, []), habits, request
+        )
+        if habits.debugger and suite.driver is Driver.PYTEST:
+            trial = replace(trial, arguments=(*trial.arguments, *habits.debugger), in_one_process=True)
+        if self._task.shard and suite.shards > 1:
+            durations = earlier.milliseconds.get(self._cell.name, {}).get(suite.name, {})
+            trial = replace(
+                trial, shard=Shard(number=self._task.shard, count=suite.shards, milliseconds=durations)
+            )
         return replace(
             trial,
             hash_seed=None if has_own_seed else self._context.hash_seed,
@@ -193,7 +207,7 @@ class CellRun:
     def _unfinished(self) -> list[Suite]:
         progress = self._recorder.progress.suites
         return [
-            suite for suite in self._cell.suites if not progress[suite.name].is_complete(self._request.repeat)
+            suite for suite in self._task.suites if not progress[suite.name].is_complete(self._request.repeat)
         ]
 
     def _earlier_attempt(self) -> AttemptBegan | None:

@@ -21,7 +21,9 @@ def fingerprint(cell: Cell, first_trials: Mapping[str, Trial], request: RunReque
     So are `expect`, which applies to stored results too, and the hash seed, which the run keeps.
     """
     suites = [
-        [suite.name, _lasting_part(first_trials[suite.name]).digest, suite.artifacts] for suite in cell.suites
+        [suite.name, _lasting_part(first_trials[suite.name]).digest, suite.artifacts]
+        for suite in cell.suites
+        if suite.name in first_trials
     ]
     return digest([suites, request.repeat])
 
@@ -40,12 +42,15 @@ def fingerprint_of_first_release(placement: Placement, origin: Origin, request: 
 
 
 def origin_of(cell: Cell, image: Image | None, environment: str | None, snapshot: Snapshot) -> Origin:
+    settings = [cell.values, cell.changes.env, [suite.env for suite in cell.suites], cell.network]
+    # These are left out where there are none, so that the digests of the first release stay.
+    settings += [*cell.changes.args, *(suite.command for suite in cell.suites if suite.command)]
     return Origin(
         image=image.name if image else None,
         environment=environment,
         lock=image.lock.digest if image else environment,
         sources=snapshot.digest,
-        settings=digest([cell.values, cell.changes.env, [suite.env for suite in cell.suites], cell.network]),
+        settings=digest(settings),
         commit=snapshot.commit,
         dirty=snapshot.is_dirty,
     )

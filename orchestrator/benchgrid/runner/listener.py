@@ -28,4 +28,4 @@ class CellFinished:
 
 CellEvent = JournalEvent | LiveText | StatusChanged | WriteFailed | CellFinished
 Listener = Callable[[str, CellEvent], None]
-"""Is called with a cell's name and an event, from any thread."""
+"""Is called with a task's title and an event, from any thread."""

@@ -9,15 +9,16 @@ from benchgrid.results.events import JournalEvent
 from benchgrid.results.journal import Journal
 from benchgrid.runner.listener import CellEvent, Listener, StatusChanged
 from benchgrid.runner.progress import CellProgress
+from benchgrid.runner.tasks import Task
 
 _LOG_BYTES = 16 * 2**20
 
 
 class CellRecorder:
-    def __init__(self, run: Path, cell: str, listener: Listener) -> None:
-        self.folder = store.cell_folder(run, cell)
+    def __init__(self, run: Path, task: Task, listener: Listener) -> None:
+        self.folder = store.cell_folder(run, task.cell.name, task.shard)
         self.progress = CellProgress()
-        self._cell, self._listener = cell, listener
+        self._title, self._listener = task.title, listener
 
     @contextlib.contextmanager
     def opened(self) -> Iterator[None]:
@@ -31,7 +32,7 @@ class CellRecorder:
 
     def broadcast(self, event: CellEvent) -> None:
         """Passes an event to the listener, without storing it."""
-        self._listener(self._cell, event)
+        self._listener(self._title, event)
 
     def set_status(self, text: str) -> None:
         self.broadcast(StatusChanged(text))

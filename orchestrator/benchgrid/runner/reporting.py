@@ -1,13 +1,15 @@
 """Writes the reports of a run beside its results."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from benchgrid.analysis.findings import Analysis
 from benchgrid.errors import Exit
+from benchgrid.files import remove_tree
 from benchgrid.probe.protocol.ids import overlaps
 from benchgrid.reports import formats
+from benchgrid.results import coverage_data
 from benchgrid.results.merge import load, merge
 from benchgrid.results.model import Grid, Status
 from benchgrid.results.read import read_own_part
@@ -21,30 +23,34 @@ class RunReport:
     """The tests that the user named and no cell ran."""
     write_error: OSError | None
     """Why the reports could not be written. The terminal's can still be shown."""
+    has_coverage: bool = False
 
     @property
     def exit_code(self) -> Exit:
         return Exit.INCOMPLETE if self.unmatched or self.write_error else self.analysis.grid.exit_code
 
 
-def report_run(folder: Path, named: Sequence[str] = ()) -> RunReport:
+def report_run(folder: Path, checkout: Path, named: Sequence[str] = ()) -> RunReport:
     """Reports on a run, or on a plan with all its jobs. `named` holds the tests that the user asked for."""
     grid = load([folder])
-    return _write(folder, grid, _unmatched(grid, named))
+    return _write(folder, checkout, grid, _unmatched(grid, named))
 
 
-def report_job(folder: Path, cells: Collection[str]) -> RunReport:
+def report_job(folder: Path, checkout: Path, cells: Collection[str]) -> RunReport:
     """Reports on one job of a plan. The other jobs answer for their own cells, and for their own tests."""
-    return _write(folder, merge([read_own_part(folder, cells)]), ())
+    run = read_own_part(folder, cells)
+    return _write(folder, checkout, replace(merge([run]), may_be_empty=bool(run.manifest.shards)), ())
 
 
-def _write(folder: Path, grid: Grid, unmatched: Sequence[str]) -> RunReport:
+def _write(folder: Path, checkout: Path, grid: Grid, unmatched: Sequence[str]) -> RunReport:
     analysis = Analysis(grid)
     try:
         formats.write_all(analysis, folder)
+        remove_tree(folder / coverage_data.FOLDER)  # An earlier attempt may have run other sources.
+        files = coverage_data.export(grid.cells, checkout, folder / coverage_data.FOLDER)
     except OSError as error:
         return RunReport(folder, analysis, unmatched, error)
-    return RunReport(folder, analysis, unmatched, None)
+    return RunReport(folder, analysis, unmatched, None, has_coverage=files > 0)
 
 
 def _unmatched(grid: Grid, named: Sequence[str]) -> list[str]:

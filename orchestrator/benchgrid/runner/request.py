@@ -68,6 +68,7 @@ def next_manifest(
             axes=dict(cell.axes),
             values=dict(cell.values),
             allow_failure=bool(cell.changes.allow_failure),
+            shards=cell.shards,
         )
     manifest.plan = manifest.plan or manifest.id
     # It follows from the plan, so that an id means the same test in all of its jobs.
@@ -86,7 +87,8 @@ def _manifest_of_job(folder: Path, job: str) -> Manifest:
         plan=whole.plan,
         job=job,
         jobs=plan.cells_by_job,
+        shards=plan.job(job).shards,
         attempt=int(attempt) - 1 if attempt.isdigit() else 0,
-        request=whole.request.model_copy(update={"selectors": plan.cells_of(job), "pairwise": False}),
+        request=whole.request.model_copy(update={"selectors": plan.job(job).cells, "pairwise": False}),
         cells=[cell for cell in whole.cells if cell.name not in plan.left_out],
     )

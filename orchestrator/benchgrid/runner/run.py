@@ -2,26 +2,25 @@
 
 import contextlib
 import os
+import shutil
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-from benchgrid.engines.choose import EngineChoice
-from benchgrid.engines.protocol import Engine
 from benchgrid.errors import Exit
 from benchgrid.execution.executor import Executor
 from benchgrid.execution.sources.snapshot import Snapshot
 from benchgrid.matrix.cell import Matrix
 from benchgrid.results import store
-from benchgrid.results.store import RunRequest
+from benchgrid.results.store import Manifest, RunRequest
 from benchgrid.runner.cell_run import CellRun, RunContext
 from benchgrid.runner.listener import Listener
 from benchgrid.runner.pool import run_all
 from benchgrid.runner.reporting import RunReport, report_job, report_run
-from benchgrid.runner.request import RunOptions, earlier_manifest, full_request, next_manifest
-from benchgrid.runner.selection import Selection, select_work
-from benchgrid.runner.tasks import RunPolicy, Task, best_single, make_tasks
+from benchgrid.runner.request import RunOptions, next_manifest
+from benchgrid.runner.tasks import Task
+from benchgrid.runner.work import Work, prepare_work
 
 
 class RunDisplay(Protocol):
@@ -53,31 +52,33 @@ def run_matrix(
 ) -> FinishedRun:
     """Runs the selected cells. `single_command` gives the start of the command that runs one again."""
     folder = store.folder_to_resume(options.results, options.out) if options.resume else options.out
-    earlier = earlier_manifest(options, folder)
-    request = full_request(options, earlier)
-    selection = select_work(matrix, request)
-    choice = options.engine.or_as_before(EngineChoice(request.engine, request.python))
-    engine = choice.open(matrix.cells[0].base, display.notify)
-    request.engine, request.python = engine.name, engine.python
-    tasks = _tasks(matrix, selection, request, engine, display.notify, single_command)
+    work = prepare_work(matrix, options, folder, display.notify)
+    request, selection = work.request, work.selection
 
     folder = folder or store.new_folder(options.results)
     with store.claim(folder, resume=options.resume):
-        manifest = next_manifest(matrix, [task.cell for task in tasks], request, earlier)
+        if options.plan and (options.plan / store.IMAGES).is_dir():
+            shutil.copytree(options.plan / store.IMAGES, folder / store.IMAGES, dirs_exist_ok=True)
+        tasks = _with_rerun_commands(work.tasks(folder, display.notify), work, single_command)
+        manifest = next_manifest(matrix, [task.cell for task in tasks], request, work.continues)
         manifest.matrix = os.path.relpath(matrix.file, folder)
         store.write_manifest(folder, manifest)
+        work.earlier.write(folder)
         snapshot = Snapshot(matrix, [folder], selection.arguments.options)
         for notice in snapshot.notices:
             display.notify(notice)
+        tasks = _in_shards(tasks, manifest)
         with contextlib.closing(snapshot), display.watch(tasks, request) as listener:
-            executor = Executor(engine, snapshot, options.jobs)
-            context = RunContext(folder, executor, request, selection.arguments, manifest.hash_seed, listener)
+            executor = Executor(work.engine, snapshot, options.jobs)
+            context = RunContext(
+                folder, executor, request, selection.arguments, manifest.hash_seed, listener, work.earlier
+            )
             is_stored = run_tasks(tasks, context)
         is_interrupted = executor.cancel.requested
         if manifest.job:
-            report = report_job(folder, [task.cell.name for task in tasks])
+            report = report_job(folder, selection.root, [task.cell.name for task in tasks])
         else:
-            report = report_run(folder, () if is_interrupted else selection.arguments.tests)
+            report = report_run(folder, selection.root, () if is_interrupted else selection.arguments.tests)
     return FinishedRun(report, bool(manifest.job), is_stored, is_interrupted)
 
 
@@ -99,18 +100,20 @@ def run_tasks(tasks: Sequence[Task], context: RunContext) -> bool:
     return all(run.is_stored for _, run in runs)
 
 
-def _tasks(
-    matrix: Matrix,
-    selection: Selection,
-    request: RunRequest,
-    engine: Engine,
-    notify: Callable[[str], None],
-    single_command: Callable[[str], list[str]],
+def _in_shards(tasks: Sequence[Task], manifest: Manifest) -> list[Task]:
+    """Returns a task for each shard of each cell, or in a job of a plan, for each of the job's own."""
+    numbers = {cell.name: cell.shard_numbers for cell in manifest.cells}
+    return [
+        replace(task, shard=shard)
+        for task in tasks
+        for shard in manifest.shards.get(task.cell.name) or numbers[task.cell.name]
+    ]
+
+
+def _with_rerun_commands(
+    tasks: Sequence[Task], work: Work, single_command: Callable[[str], list[str]]
 ) -> list[Task]:
-    policy = RunPolicy(request.strict, request.locked, request.emulate, request.single)
-    cells = [best_single(selection.cells, engine, policy)] if policy.single else selection.cells
-    options = [*_repeat_options(request), "--", *selection.arguments.options]
-    tasks = make_tasks(matrix, cells, engine, policy, notify)
+    options = [*_repeat_options(work.request), "--", *work.selection.arguments.options]
     return [replace(task, rerun=[*single_command(task.cell.name), *options]) for task in tasks]
 
 

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from benchgrid.errors import UsageError, suggest
 from benchgrid.execution.arguments import Arguments
+from benchgrid.execution.habits import check_options
 from benchgrid.execution.sources.roots import SourceRoots
 from benchgrid.matrix.cell import Cell, Matrix
 from benchgrid.matrix.pairwise import pairwise
@@ -17,6 +19,8 @@ class Selection:
     cells: Sequence[Cell]
     """Each has only its selected suites. Its packages stay as they are, so that it keeps its image."""
     arguments: Arguments
+    root: Path
+    """The folder at which test ids start."""
 
 
 def select_work(matrix: Matrix, request: RunRequest) -> Selection:
@@ -29,7 +33,8 @@ def select_work(matrix: Matrix, request: RunRequest) -> Selection:
 
     root = SourceRoots.of(matrix).root
     cwd = matrix.folder.relative_to(root).as_posix()
-    arguments = Arguments.parse(request.pytest_args, matrix.folder, root)
+    arguments = Arguments.of(request.pytest_args, matrix, root)
+    check_options(arguments.options, arguments.habits, is_live=request.single)
     for test in arguments.tests:
         if not any(Arguments(tests=(test,)).targets(suite, cwd) for suite in chosen):
             raise UsageError(f"{test!r} is in no selected suite. Give its path from {root}.")
@@ -38,8 +43,11 @@ def select_work(matrix: Matrix, request: RunRequest) -> Selection:
     cells = select(matrix.cells, request.selectors)
     if request.pairwise:
         cells = pairwise(cells)
-    return Selection([_with_suites(cell, wanted) for cell in cells], arguments)
+    return Selection([_with_suites(cell, wanted, request) for cell in cells], arguments, root)
 
 
-def _with_suites(cell: Cell, wanted: set[str]) -> Cell:
-    return replace(cell, suites=tuple(suite for suite in cell.suites if suite.name in wanted))
+def _with_suites(cell: Cell, wanted: set[str], request: RunRequest) -> Cell:
+    suites = [suite for suite in cell.suites if suite.name in wanted]
+    if request.single:  # Its output is live, so it runs one process at a time.
+        suites = [replace(suite, shards=1) for suite in suites]
+    return replace(cell, suites=tuple(suites))

@@ -1,6 +1,7 @@
 """Runs what is left of one suite in a cell, and records each event as it arrives."""
 
-from collections.abc import Iterator
+import uuid
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from benchgrid.execution.arguments import Arguments
@@ -8,8 +9,16 @@ from benchgrid.execution.connection import Checkpoint
 from benchgrid.execution.running_cell import RunningCell
 from benchgrid.execution.trial import Trial
 from benchgrid.matrix.cell import Suite
-from benchgrid.probe.protocol.events import Collected, ConsoleText, LiveText, SuiteEnded
+from benchgrid.probe.protocol.events import (
+    Collected,
+    ConsoleText,
+    CoverageWritten,
+    DebuggerUsed,
+    LiveText,
+    SuiteEnded,
+)
 from benchgrid.probe.protocol.execution import Execution
+from benchgrid.results import coverage_data
 from benchgrid.results.events import CellError, TrialBegan
 from benchgrid.results.store import RunRequest
 from benchgrid.runner.recorder import CellRecorder
@@ -61,6 +70,7 @@ class SuiteRun:
         recorder = self._recorder
         recorder.record(TrialBegan(self._suite.name, trial.describe()))
         earlier_processes, deselected, ending = recorder.progress.processes, 0, SuiteEnded()
+        coverage_files: set[str] = set()
         for event in self._cell.run(trial, checkpoint, live=self._request.single):
             match event:
                 case Execution():
@@ -70,6 +80,11 @@ class SuiteRun:
                     recorder.broadcast(event)
                 case ConsoleText(text):
                     recorder.log_console(text)
+                case DebuggerUsed(wants_input):
+                    if wants_input:
+                        self._cell.connection.pass_on_typing()
+                case CoverageWritten(file):
+                    coverage_files.add(file)
                 case Collected():
                     deselected += event.deselected
                     recorder.record(event)
@@ -77,10 +92,19 @@ class SuiteRun:
                     ending = event
                 case _:
                     recorder.record(event)
-        has_found_tests = self._progress.collected or self._progress.done or deselected
+        self._keep_coverage(coverage_files)
+        has_found_tests = self._progress.collected or self._progress.done or deselected or trial.only
         if not (ending.error or has_found_tests or self._arguments.ignores_files):
             ending.error = _NO_TESTS
         if ending.error:
             recorder.record(CellError(f"suite {self._suite.name}: {ending.error}"))
         recorder.record(ending)
         return ending
+
+    def _keep_coverage(self, files: Iterable[str]) -> None:
+        for file in sorted(files):
+            name = f"{self._suite.name}-{uuid.uuid4().hex[:8]}.sqlite"
+            if self._cell.connection.fetch_coverage(
+                file, self._recorder.folder / coverage_data.FOLDER / name
+            ):
+                self._recorder.record(CoverageWritten(name))

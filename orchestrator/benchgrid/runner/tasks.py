@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from benchgrid.engines.protocol import Engine
 from benchgrid.hardware import claims
 from benchgrid.hardware.fit import EMULATED, NO_GPU, TF32_SIMULATED, Fit, fit, near_misses, ptx_warnings
 from benchgrid.images.lock import Image
 from benchgrid.images.targets import image_targets
-from benchgrid.matrix.cell import Cell, Matrix
+from benchgrid.matrix.cell import Cell, Matrix, Suite
 from benchgrid.results.events import CellError, CellUnavailable
 from benchgrid.runner.locking import lock_images
 
@@ -30,7 +31,7 @@ class RunPolicy:
 
 @dataclass(frozen=True)
 class Task:
-    """A cell with all that was decided about it before the run."""
+    """A cell, or one of its shards, with all that was decided about it before the run."""
 
     cell: Cell
     fit: Fit
@@ -40,6 +41,16 @@ class Task:
     notes: Sequence[str] = ()
     rerun: Sequence[str] = ()
     """The command that runs the cell again, up to pytest's arguments."""
+    shard: int | None = None
+
+    @property
+    def title(self) -> str:
+        return f"{self.cell.name}, shard {self.shard} of {self.cell.shards}" if self.shard else self.cell.name
+
+    @property
+    def suites(self) -> list[Suite]:
+        """The suites that have a part in it. One that is not split runs in the first shard."""
+        return [suite for suite in self.cell.suites if suite.shards >= (self.shard or 1)]
 
 
 def fit_for(cell: Cell, engine: Engine, stand_ins: frozenset[str], image: Image | None = None) -> Fit:
@@ -66,21 +77,34 @@ def best_single(cells: Sequence[Cell], engine: Engine, policy: RunPolicy) -> Cel
 
 
 def make_tasks(
-    matrix: Matrix, cells: Sequence[Cell], engine: Engine, policy: RunPolicy, notify: Callable[[str], None]
+    matrix: Matrix,
+    cells: Sequence[Cell],
+    engine: Engine,
+    policy: RunPolicy,
+    notify: Callable[[str], None],
+    run_folder: Path | None = None,
 ) -> list[Task]:
-    """Returns a task for each cell. Locks what is missing or stale on the way, unless the policy forbids it."""
+    """Returns a task for each cell. Locks what is missing or stale on the way, unless the policy forbids it.
+
+    The locks of the images with `relock` are kept in `run_folder`.
+    """
     for warning in near_misses(cells, [gpu.model for gpu in engine.host().gpus]):
         notify(warning)
     tasks = [_task(cell, engine, policy) for cell in cells]
     if engine.needs_locks and not all(task.failure for task in tasks):
-        tasks = _with_images(matrix, tasks, engine, policy, notify)
+        tasks = _with_images(matrix, tasks, engine, policy, notify, run_folder)
     for warning in ptx_warnings(task.fit for task in tasks):
         notify(f"Warning: {warning}")
     return tasks
 
 
 def _with_images(
-    matrix: Matrix, tasks: Sequence[Task], engine: Engine, policy: RunPolicy, notify: Callable[[str], None]
+    matrix: Matrix,
+    tasks: Sequence[Task],
+    engine: Engine,
+    policy: RunPolicy,
+    notify: Callable[[str], None],
+    run_folder: Path | None,
 ) -> list[Task]:
     images = image_targets(matrix, engine.host().platform)
     targets = {
@@ -89,7 +113,9 @@ def _with_images(
         if not task.failure
     }
     wanted = [target for target in targets.values() if target]
-    locks = lock_images(matrix, images, wanted, notify, locked=policy.locked or policy.strict)
+    locks = lock_images(
+        matrix, images, wanted, notify, locked=policy.locked or policy.strict, run_folder=run_folder
+    )
 
     def with_image(task: Task) -> Task:
         if not (target := targets[task.cell.name]):

@@ -49,6 +49,7 @@ def _repeats_to_try(failure: RecordedFailure) -> int:
         return 0
     if failure.is_flaky:
         return SamplingPolicy.for_count(Count(failure.result.failures, failure.result.runs)).runs
+    # A script or a command gets a new process for each run in any case.
     if failure.result.outcome in DEATHS or not is_test(failure.test):
         return 0
     return min(200, int(QUICK_SECONDS / failure.seconds_a_run))

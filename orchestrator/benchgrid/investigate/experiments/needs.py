@@ -20,7 +20,8 @@ def _run(investigation: Investigation) -> Iterator[Conclusion]:
     first = _needed_tests(investigation, orders)
     alone = investigation.evidence(failing)
     if first:
-        summary = f"It needs an earlier test. It fails alone, and passes once {describe_order(first)}."
+        order = describe_order(first, failing.suite.driver)
+        summary = f"It needs an earlier test. It fails alone, and passes once {order}."
         details, after = {"tests": list(dict.fromkeys(first))}, investigation.evidence(failing, first)
         yield Cause(Verdict.NEEDS, details, summary, alone, after, investigation.trial_alone())
     elif orders and not investigation.is_flaky_alone:

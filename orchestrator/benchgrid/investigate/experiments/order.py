@@ -24,11 +24,12 @@ def _run(investigation: Investigation) -> Iterator[Conclusion]:
     if investigation.failure.is_flaky and not _AGAINST_CHANCE.confirms(after, alone):
         return
 
-    summary = f"The cause is the order of tests. It passes alone, and fails once {describe_order(first)}."
+    order = describe_order(first, failing.suite.driver)
+    summary = f"The cause is the order of tests. It passes alone, and fails once {order}."
     if investigation.other_failure_alone:
         summary = (
             f"It depends on the order of tests. Alone it fails in another way "
-            f"({investigation.other_failure_alone}), and it fails as in the run once {describe_order(first)}."
+            f"({investigation.other_failure_alone}), and it fails as in the run once {order}."
         )
     evidence = investigation.evidence(failing, first)
     runs = SamplingPolicy.for_count(evidence.count).runs

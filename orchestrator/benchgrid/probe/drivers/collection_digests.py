@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import hashlib
-from typing import Any, Callable, Iterable, Mapping
+from typing import Any, Callable, Mapping
 
 from ..protocol.ids import TestId
+from .selection import digest_of
 
 _SIMPLE_TYPES = (bool, bytes, float, int, str, type(None))
 _MOST_ITEMS = 10
@@ -20,7 +20,7 @@ def digests(items: Mapping[TestId, Any], clean: Callable[[str], str]) -> list[st
         if hasattr(item, "callspec")
     }
     pairs = (f"{id} {text}" for id, text in parameters.items())
-    return [_digest(items), _digest(parameters.values()), _digest(pairs)]
+    return [digest_of(items), digest_of(parameters.values()), digest_of(pairs)]
 
 
 def _describe(value: Any, depth: int) -> str:
@@ -33,7 +33,3 @@ def _describe(value: Any, depth: int) -> str:
     if depth and issubclass(kind, (list, tuple)):
         return f"({','.join(_describe(each, depth - 1) for each in value[:_MOST_ITEMS])})"
     return kind.__name__
-
-
-def _digest(texts: Iterable[str]) -> str:
-    return hashlib.sha256("\n".join(sorted(texts)).encode(errors="backslashreplace")).hexdigest()[:16]

@@ -17,6 +17,7 @@ from ..pytest_api import internals, node_ids
 from ..redaction import Redactor
 from . import pytest_reports, selection
 from .collection_digests import digests
+from .coverage_plugin import CoveragePlugin
 
 HookWrapper = Generator[None, Any, None]
 
@@ -92,11 +93,13 @@ class CollectionHooks:
             return
         request = self._request
         by_id = node_ids.items_by_id(self._collected, session.items, self._name)
-        chosen = selection.choose(by_id, request)
+        chosen, shared_out = selection.choose(by_id, request)
         deferred = [id for id in chosen if self._is_deferred(by_id[id])]
         deselected = self._deselected + len(by_id) - len(set(chosen))
         max_failures = session.config.option.maxfail or 0
-        self._send(Collected(chosen, deferred, deselected, max_failures, digests(by_id, self._clean)))
+        self._send(
+            Collected(chosen, deferred, deselected, max_failures, digests(by_id, self._clean), shared_out)
+        )
         runs = selection.still_to_run([id for id in chosen if not self._is_deferred(by_id[id])], request)
         session.items[:] = internals.items_in_order(runs, by_id)
         self._ids = dict(zip(map(id, session.items), runs))
@@ -124,5 +127,6 @@ class CollectionHooks:
         """
         if self._request.benchmarks or "pytest_benchmark" not in sys.modules:
             return False
-        is_covered = getattr(item.config.pluginmanager.get_plugin("_cov"), "cov_controller", None) is not None
-        return not is_covered and "benchmark" in getattr(item, "fixturenames", ())
+        return (
+            "benchmark" in getattr(item, "fixturenames", ()) and not CoveragePlugin(item.config).is_measuring
+        )

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 from io import BufferedWriter, FileIO, TextIOWrapper
-from typing import Any
+from typing import Any, Iterator
 
 from ..originals import Original
 from ..protocol.events import ConsoleText
@@ -19,6 +20,14 @@ class Console:
         self._sender = sender
         self._terminal: Any = None
         self._unsent = ""
+        self._copy: list[str] | None = None
+
+    @contextlib.contextmanager
+    def copying(self) -> Iterator[list[str]]:
+        """Gives a list that gets all the text which is written during the block."""
+        self._copy = []
+        yield self._copy
+        self._copy = None
 
     def in_place_of(self, terminal: Any) -> Console:
         self._terminal = terminal
@@ -26,6 +35,8 @@ class Console:
 
     def write(self, text: str) -> None:
         self._unsent += text
+        if self._copy is not None:
+            self._copy.append(text)
         if len(self._unsent) > 3000:
             self.send()
 

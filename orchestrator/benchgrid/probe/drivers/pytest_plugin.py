@@ -5,29 +5,24 @@ Its hooks are in the old wrapper style, which every pluggy since pytest 6.2 acce
 
 from __future__ import annotations
 
-import json
 import os
 import sys
 from typing import Any
 
 import pytest
 
-from .. import import_hooks
-from ..frameworks import FRAMEWORKS
-from ..instruments.installed import InstalledInstruments
-from ..protocol.events import FrameworkImport, WorkerStarted
+from ..protocol.events import WorkerStarted
 from ..protocol.framing import Sender
-from ..protocol.requests import CONFIG_FILE, CONFIG_VARIABLE, PluginConfig
+from ..protocol.requests import CONFIG_VARIABLE, PluginConfig, PytestRequest
 from ..pytest_api import internals
 from .collection_hooks import CollectionHooks
-from .crash_recorder import CrashRecorder
+from .process_setup import set_up
 from .runtest_hooks import RuntestHooks
 from .session_hooks import SessionHooks
 
 
 def _start(folder: str) -> tuple[SessionHooks, CollectionHooks, RuntestHooks]:
-    with open(os.path.join(folder, CONFIG_FILE), "rb") as file:
-        config = PluginConfig.from_json(json.load(file))
+    config: PluginConfig[PytestRequest] = PluginConfig.read(folder)
     request, is_worker = config.request, "PYTEST_XDIST_WORKER" in os.environ
     sender = Sender(os.path.join(folder, "main"), config.token)
     if is_worker:
@@ -35,13 +30,9 @@ def _start(folder: str) -> tuple[SessionHooks, CollectionHooks, RuntestHooks]:
     else:
         sys.argv[1:] = request.args  # pytest has read them, and a test that parses them must not meet ours.
     internals.capture_into_standard_output()
-    crashes = CrashRecorder(os.path.join(folder, f"{os.getpid()}.stack"))
-    if request.framework in FRAMEWORKS:
-        sender.send(FrameworkImport(False))
-        import_hooks.before_import(request.framework, lambda _: sender.send(FrameworkImport(True)))
-    instruments = InstalledInstruments(request, sender.send, crashes.take_child_stack)
+    crashes, instruments = set_up(request, folder, sender)
     collection = CollectionHooks(request, sender, is_worker)
-    session = SessionHooks(request, sender, crashes, is_worker)
+    session = SessionHooks(request, folder, sender, crashes, is_worker)
     return session, collection, RuntestHooks(config, sender, collection, instruments)
 
 

@@ -15,7 +15,7 @@ from ..protocol.execution import Outcome
 from ..protocol.framing import Sender
 from ..protocol.ids import TestId
 from ..protocol.patterns import is_expected
-from ..protocol.requests import PluginConfig
+from ..protocol.requests import PluginConfig, PytestRequest
 from ..pytest_api import internals
 from . import pytest_reports
 from .collection_hooks import CollectionHooks, HookWrapper
@@ -36,7 +36,7 @@ class _RunningTest:
 class RuntestHooks:
     def __init__(
         self,
-        config: PluginConfig,
+        config: PluginConfig[PytestRequest],
         sender: Sender,
         collection: CollectionHooks,
         instruments: InstalledInstruments,

@@ -2,27 +2,52 @@
 
 from __future__ import annotations
 
+import hashlib
 import random
 from collections import Counter
-from typing import Collection, Iterable
+from typing import Collection, Iterable, NamedTuple
 
-from ..protocol.ids import TestId, is_beneath
-from ..protocol.requests import PytestRequest
+from ..protocol.ids import TestId, is_among, is_beneath
+from ..protocol.requests import SuiteRequest
+from .sharding import split
 
 
-def choose(collected: Collection[TestId], request: PytestRequest) -> list[TestId]:
+class Choice(NamedTuple):
+    ids: list[TestId]
+    shared_out: str = ""
+    """In a shard, a digest of how the tests were shared out among all the shards."""
+
+
+def choose(collected: Collection[TestId], request: SuiteRequest) -> Choice:
     """Returns the tests that the request wants, in the order in which they are to run."""
     if request.order is not None:
-        return [id for id in request.order if id in collected]
+        return Choice([id for id in request.order if id in collected])
     # As with pytest's own arguments, the order in which tests are named is the order in which they run.
     ids = [id for wanted in request.select or ["."] for id in collected if is_beneath(id, wanted)]
+    if request.only is not None:
+        only = set(request.only)
+        ids = [id for id in ids if is_among(id, only)]
     if request.shuffle is not None:
         ids.sort()
         random.Random(request.shuffle).shuffle(ids)
-    return list(dict.fromkeys(ids))
+    if request.first:
+        first = set(request.first)
+        ids.sort(key=lambda id: not is_among(id, first))
+    ids = list(dict.fromkeys(ids))
+    if not (shard := request.shard):
+        return Choice(ids)
+    shards = split(ids, shard["count"], shard["milliseconds"])
+    own = set(shards[shard["number"] - 1])
+    places = (f"{number} {id}" for number, tests in enumerate(shards) for id in tests)
+    return Choice([id for id in ids if id in own], digest_of(places))
 
 
-def still_to_run(chosen: Iterable[TestId], request: PytestRequest) -> list[TestId]:
+def digest_of(texts: Iterable[str]) -> str:
+    """Returns a short digest of some texts, whatever their order."""
+    return hashlib.sha256("\n".join(sorted(texts)).encode(errors="backslashreplace")).hexdigest()[:16]
+
+
+def still_to_run(chosen: Iterable[TestId], request: SuiteRequest) -> list[TestId]:
     """Returns an id for each run that is left: the repeats of each test, less the runs that are done."""
     done = Counter(request.done)
     runs: list[TestId] = []

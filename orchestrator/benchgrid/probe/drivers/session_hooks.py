@@ -8,21 +8,32 @@ from typing import Any
 import pytest
 
 from ..observe import process_facts
-from ..protocol.events import SessionFinished, SessionStopped, Stage, StageEntered
+from ..output import FAILING_BYTES, shorten
+from ..protocol.events import (
+    DebuggerUsed,
+    PluginSummary,
+    SessionFinished,
+    SessionStopped,
+    Stage,
+    StageEntered,
+)
 from ..protocol.framing import Sender
 from ..protocol.requests import PytestRequest
 from ..pytest_api import internals
 from . import pytest_reports
 from .collection_hooks import HookWrapper
 from .console import Console
+from .coverage_plugin import CoveragePlugin
 from .crash_recorder import CrashRecorder
+from .keyboard import connect_keyboard
 
 
 class SessionHooks:
     def __init__(
-        self, request: PytestRequest, sender: Sender, crashes: CrashRecorder, is_worker: bool
+        self, request: PytestRequest, folder: str, sender: Sender, crashes: CrashRecorder, is_worker: bool
     ) -> None:
         self._request, self._sender, self._send, self._crashes = request, sender, sender.send, crashes
+        self._folder, self._is_worker = folder, is_worker
         # xdist shows nothing of a worker's own terminal.
         self._console = Console(None if is_worker else sender, request.live)
         self._expected_failures = 0
@@ -39,6 +50,18 @@ class SessionHooks:
     def pytest_sessionstart(self, session: Any) -> None:
         self._crashes.enable()  # pytest has pointed faulthandler at its own file by now.
         internals.redirect_terminal(session.config, self._console.in_place_of)
+        self._coverage = CoveragePlugin(session.config)
+        if self._request.live and any(
+            getattr(session.config.option, name, False) for name in ("usepdb", "trace")
+        ):
+            self._send(DebuggerUsed())
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_enter_pdb(self, config: Any) -> None:
+        if self._request.live and not self._is_worker:
+            self._console.send()
+            connect_keyboard(self._folder, self._sender)
+            internals.keep_standard_input(config)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: Any) -> None:
@@ -54,6 +77,8 @@ class SessionHooks:
         The exit status then says whether anything else is wrong, such as the coverage.
         """
         outcome = yield
+        if self._request.shard:
+            self._coverage.put_off_threshold()
         if self._request.done:
             session.testscollected = session.testscollected or 1  # An earlier process has run them all.
         if self._expected_failures and not self._sender.in_child:
@@ -78,9 +103,22 @@ class SessionHooks:
         # Only now, when looking can no longer change what a test sees.
         with contextlib.suppress(Exception):
             self._send(process_facts(self._request.framework, self._request.project_modules))
+        if not self._is_worker:
+            # A shard that cannot say what it has covered adds nothing towards the threshold.
+            with contextlib.suppress(Exception):
+                for event in self._coverage.events(self._folder, self._request.root, session.testsfailed > 0):
+                    self._send(event)
         yield
         self._console.send()
         self._send(SessionFinished(int(session.exitstatus), is_failed_by_plugin))
+
+    @pytest.hookimpl(hookwrapper=True, trylast=True)
+    def pytest_terminal_summary(self) -> HookWrapper:
+        """Takes what plugins add to the summary. pytest writes its own parts in wrappers outside this one."""
+        with self._console.copying() as parts:
+            yield
+        if not self._is_worker and (text := "".join(parts).strip("\n")):
+            self._send(PluginSummary(shorten(text, FAILING_BYTES)))
 
     @pytest.hookimpl(trylast=True)
     def pytest_unconfigure(self) -> None:

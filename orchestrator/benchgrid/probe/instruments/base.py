@@ -11,7 +11,7 @@ from .. import import_hooks
 from ..protocol.events import InstrumentUnavailable, PluginEvent
 from ..protocol.execution import Execution
 from ..protocol.facts import Facts
-from ..protocol.requests import PytestRequest
+from ..protocol.requests import SuiteRequest
 
 
 class UnavailableError(Exception):
@@ -27,7 +27,7 @@ class InstrumentContext:
     """What an instrument is given of its process."""
 
     name: str
-    request: PytestRequest
+    request: SuiteRequest
     send: Callable[[PluginEvent], None]
     take_child_stack: Callable[[], str]
 
@@ -60,6 +60,8 @@ class Instrument:
 
     is_optional: ClassVar[bool] = False
     """Whether it is used only by a trial that names it. Such a trial does not run without it."""
+    needs_pytest: ClassVar[bool] = True
+    """If not, it is installed in scripts and commands too, where no method but `install` is called."""
 
     def __init__(self, context: InstrumentContext) -> None:
         self.context = context

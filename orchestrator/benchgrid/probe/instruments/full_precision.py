@@ -13,6 +13,7 @@ from .base import Instrument
 
 class FullPrecision(Instrument):
     is_optional = True
+    needs_pytest = False
 
     @staticmethod
     def prove(framework: str) -> Facts:

@@ -5,14 +5,14 @@ from __future__ import annotations
 from typing import Callable
 
 from ..protocol.events import PluginEvent
-from ..protocol.requests import PytestRequest
+from ..protocol.requests import PytestRequest, SuiteRequest
 from . import load
-from .base import Instrument, InstrumentContext
+from .base import Instrument, InstrumentContext, UnavailableError
 
 
 class InstalledInstruments:
     def __init__(
-        self, request: PytestRequest, send: Callable[[PluginEvent], None], take_child_stack: Callable[[], str]
+        self, request: SuiteRequest, send: Callable[[PluginEvent], None], take_child_stack: Callable[[], str]
     ) -> None:
         self._working: list[Instrument] = []
 
@@ -22,6 +22,10 @@ class InstalledInstruments:
         loaded = load(request.instruments, on_error=lambda name, error: context_of(name).report(error))
         for name in (name for name in loaded if name not in request.unavailable_instruments):
             context, instrument_type = context_of(name), loaded[name]
+            if instrument_type.needs_pytest and not isinstance(request, PytestRequest):
+                if name in request.instruments:
+                    context.report(UnavailableError("it works only under pytest"))
+                continue
             with context.reporting_errors():
                 instrument = instrument_type(context)
                 instrument.install()

@@ -13,6 +13,7 @@ from .base import Instrument, UnavailableError
 
 class Tf32(Instrument):
     is_optional = True
+    needs_pytest = False
 
     @staticmethod
     def prove(framework: str) -> Facts:

@@ -1,4 +1,4 @@
-"""What a pytest process tells the supervisor, and what the supervisor tells the host."""
+"""What a test process tells the supervisor, and what the supervisor tells the host."""
 
 from __future__ import annotations
 
@@ -136,6 +136,8 @@ class Collected(Message):
     max_failures: int = 0
     digests: list[str] = field(default_factory=list)
     """Digests of the ids, of the parameters, and of which id has which. Results from before have none."""
+    shared_out: str = ""
+    """In a shard, a digest of how the tests were shared out among all the shards."""
 
     def differs_from(self, other: Collected) -> bool:
         """Checks whether two processes collected other ids, or gave the same parameters to other ids.
@@ -186,6 +188,48 @@ class PluginSummary(Message):
     KIND = "summary"
 
     text: str
+
+
+@dataclass
+class UncaughtException(Message):
+    """The exception that is ending a script, or a Python process of a command."""
+
+    KIND = "uncaught"
+
+    message: str
+    details: str
+
+
+@dataclass
+class DebuggerUsed(Message):
+    """Says that a debugger is in use, so that no time limit must end the process."""
+
+    KIND = "debugger"
+
+    wants_input: bool = False
+
+
+@dataclass
+class CoverageWritten(Message):
+    """Names a data file of coverage.py: by its path in the sandbox, and in a journal by its name in the results."""
+
+    KIND = "coverage-file"
+
+    file: str
+
+
+@dataclass
+class CoverageShare(Message):
+    """What one shard has left uncovered, and the threshold that all the shards together must reach."""
+
+    KIND = "coverage-share"
+
+    threshold: float
+    precision: int
+    totals: dict[str, int]
+    """How many statements and branches each file has."""
+    missed: dict[str, list[str]]
+    """Those of each file that did not run."""
 
 
 @dataclass
@@ -262,6 +306,10 @@ PluginEvent = Union[
     ProcessFacts,
     InstrumentUnavailable,
     PluginSummary,
+    UncaughtException,
+    DebuggerUsed,
+    CoverageWritten,
+    CoverageShare,
 ]
 parse_plugin_event: Callable[[Json], PluginEvent] = parser_for(PluginEvent)
 
@@ -278,6 +326,9 @@ SupervisorEvent = Union[
     FatalCauses,
     ConsoleText,
     LiveText,
+    DebuggerUsed,
+    CoverageWritten,
+    CoverageShare,
     SuiteEnded,
 ]
 parse_supervisor_event: Callable[[Json], SupervisorEvent] = parser_for(SupervisorEvent)

@@ -1,16 +1,17 @@
 """Test ids, which name a test in the same way in every cell.
 
-An id names one of three things:
+An id names one of four things:
 
 - a test, as pytest's node id from the root of the sources: `tests/test_a.py::test_b[1]`, and
   where several tests have one id, the later ones end in `[#2]`, `[#3]` and so on;
 - a file or a folder, which stands for its import: `tests/test_a.py`;
+- a script, by its path, or a command, by its suite's name;
 - a phase of the process that belongs to no test: `(start-up)`, `(session)` or `(shutdown)`.
 """
 
 from __future__ import annotations
 
-from typing import NewType
+from typing import Container, NewType
 
 TestId = NewType("TestId", str)
 
@@ -20,6 +21,7 @@ SHUTDOWN = TestId("(shutdown)")
 
 
 def is_test(id: str) -> bool:
+    """Checks whether an id in one of pytest's suites is a test's."""
     return "::" in id
 
 
@@ -39,3 +41,9 @@ def is_beneath(id: str, ancestor: str) -> bool:
 def overlaps(one: str, other: str) -> bool:
     """Checks whether either id lies beneath the other."""
     return is_beneath(one, other) or is_beneath(other, one)
+
+
+def is_among(id: str, ids: Container[str]) -> bool:
+    """Checks whether a set holds an id, its file, or a folder above that."""
+    parts = file_of(id).split("/")
+    return id in ids or "." in ids or any("/".join(parts[:end]) in ids for end in range(1, len(parts) + 1))

@@ -1,20 +1,24 @@
-"""What the host asks of the supervisor, and what the supervisor tells a pytest process."""
+"""What the host asks of the supervisor, and what the supervisor tells a test process."""
 
 from __future__ import annotations
 
+import json
+import os
 from dataclasses import dataclass, field
-from typing import Callable, TypedDict, TypeVar, Union
+from typing import Any, Callable, Generic, TypedDict, TypeVar, Union
 
 from .ids import TestId
 from .messages import Json, Message, parser_for
 
 CONFIG_VARIABLE = "BENCHGRID_PROBE"
-"""Tells a pytest process the folder that holds its configuration and its pipes."""
+"""Tells a test process the folder that holds its configuration and its pipes."""
 CONFIG_FILE = "config.json"
+KEYBOARD_PIPE = "keyboard"
 HASH_SEED = "PYTHONHASHSEED"
 LARGEST_HASH_SEED = 2**32 - 1
 
 R = TypeVar("R", bound="_Request")
+S = TypeVar("S", bound="SuiteRequest")
 
 
 @dataclass
@@ -73,41 +77,39 @@ class ObserveRequest(_Request):
     """The optional instruments that the tests will use. With None, no instrument is checked."""
 
 
-@dataclass
-class PytestRequest(_Request):
-    """Asks for tests to be run: which, in what order, and how often. The last answer is a `SuiteEnded`."""
+class Shard(TypedDict):
+    """One of the parts into which a suite is split."""
 
-    KIND = "pytest"
+    number: int
+    """From 1."""
+    count: int
+    milliseconds: dict[str, int]
+    """How long each test took in earlier runs. All of a suite's shards must be given the same."""
+
+
+@dataclass
+class SuiteRequest(_Request):
+    """Asks for tests to be run: which, in what order, and how often. The last answer is a `SuiteEnded`."""
 
     root: str
     """The folder at which test ids start."""
-    args: list[str]
-    own_args: list[str] = field(default_factory=list)
-    """The arguments that make up for running in a copy of the sources. Tests do not see them."""
     select: list[str] = field(default_factory=list)
     """If given, only these ids and the ids beneath them are run."""
+    only: list[TestId] | None = None
+    """The same, but it leaves the order as it is."""
+    first: list[TestId] = field(default_factory=list)
+    """These ids and the ids beneath them are run before the others."""
+    shard: Shard | None = None
     order: list[TestId] | None = None
     """If given, exactly these tests are run, in this order. One may appear more than once."""
-    files: list[TestId] | None = None
-    """If given, only these test files are imported."""
     repeat: int = 1
     shuffle: int | None = None
     hash_seed: int | None = None
     """The hash seed of every process, unless a variable sets one. With None, the supervisor draws one."""
-    expected: list[str] = field(default_factory=list)
-    """The patterns of `expect`. Failures that they cover are left out of pytest's exit status."""
-    secrets: dict[str, str] = field(default_factory=dict)
-    """The variables whose values must not appear in test ids."""
-    in_one_process: bool = False
-    """Whether to overrule xdist."""
-    benchmarks: bool = True
-    """Whether to run the tests that use pytest-benchmark, or leave them for a quiet moment."""
     done: dict[TestId, int] = field(default_factory=dict)
     """How many executions each id has already. So many of its runs are left out."""
-    fatal_collectors: list[TestId] = field(default_factory=list)
-    fatal_fixtures: dict[str, str] = field(default_factory=dict)
-    """These files and fixtures have killed a process already, and are not tried again."""
     live: bool = False
+    """Whether a user is watching, and can answer a debugger."""
     framework: str = "none"
     instruments: list[str] = field(default_factory=list)
     """The optional instruments to use, beside the default ones."""
@@ -118,19 +120,63 @@ class PytestRequest(_Request):
     """Where to keep the test files that pytest rewrites."""
 
 
-Request = Union[InstallRequest, ObserveRequest, PytestRequest]
-parse_request: Callable[[Json], Request] = parser_for(Request)
+@dataclass
+class PytestRequest(SuiteRequest):
+    """Asks for the tests that pytest collects."""
+
+    KIND = "pytest"
+
+    args: list[str] = field(default_factory=list)
+    own_args: list[str] = field(default_factory=list)
+    """The arguments that make up for running in a copy of the sources. Tests do not see them."""
+    files: list[TestId] | None = None
+    """If given, only these test files are imported."""
+    expected: list[str] = field(default_factory=list)
+    """The patterns of `expect`. Failures that they cover are left out of pytest's exit status."""
+    secrets: dict[str, str] = field(default_factory=dict)
+    """The variables whose values must not appear in test ids."""
+    in_one_process: bool = False
+    """Whether to overrule xdist."""
+    benchmarks: bool = True
+    """Whether to run the tests that use pytest-benchmark, or leave them for a quiet moment."""
+    fatal_collectors: list[TestId] = field(default_factory=list)
+    fatal_fixtures: dict[str, str] = field(default_factory=dict)
+    """These files and fixtures have killed a process already, and are not tried again."""
 
 
 @dataclass
-class PluginConfig(Message):
-    """What the plugin in a pytest process reads as it starts."""
+class ProgramsRequest(SuiteRequest):
+    """Asks for tests that are each a program: scripts, or a shell command."""
+
+    KIND = "programs"
+
+    programs: dict[TestId, list[str]] = field(default_factory=dict)
+    """The command line of each test."""
+    collects_only: bool = False
+
+
+@dataclass
+class TypedText(Message):
+    """What the user has typed for a debugger. No text means that the input has ended. It has no answer."""
+
+    KIND = "typed"
+
+    text: str
+
+
+Request = Union[InstallRequest, ObserveRequest, PytestRequest, ProgramsRequest]
+parse_host_message: Callable[[Json], Request | TypedText] = parser_for(Union[Request, TypedText])
+
+
+@dataclass
+class PluginConfig(Message, Generic[S]):
+    """What the probe reads as it starts in a test process."""
 
     KIND = "config"
 
-    request: PytestRequest
+    request: S
     token: str
-    """Starts each frame that the plugin sends."""
+    """Starts each frame that the process sends."""
     fatal_tests: list[TestId] = field(default_factory=list)
     """These have killed one of xdist's workers, and are not run by the next."""
 
@@ -138,5 +184,17 @@ class PluginConfig(Message):
         return {**super().to_json(), "request": self.request.to_json()}
 
     @classmethod
-    def from_json(cls, fields: Json) -> PluginConfig:
-        return super().from_json({**fields, "request": PytestRequest.from_json(fields["request"])})
+    def from_json(cls, fields: Json) -> PluginConfig[Any]:
+        return super().from_json({**fields, "request": parse_host_message(fields["request"])})
+
+    @classmethod
+    def read(cls, folder: str) -> PluginConfig[Any]:
+        with open(os.path.join(folder, CONFIG_FILE), "rb") as file:
+            return cls.from_json(json.load(file))
+
+    def write(self, folder: str) -> None:
+        """Replaces the file in one step, since one of xdist's workers may be reading it."""
+        draft = os.path.join(folder, "draft")
+        with open(draft, "w") as file:
+            json.dump(self.to_json(), file)
+        os.replace(draft, os.path.join(folder, CONFIG_FILE))

@@ -71,6 +71,14 @@ def capture_into_standard_output() -> None:
     module._get_multicapture = passing_capture
 
 
+def keep_standard_input(config: Any) -> None:
+    """Makes pytest put back the present standard input whenever it suspends its capture, as at a breakpoint."""
+    streams = getattr(config.pluginmanager.get_plugin("capturemanager"), "_global_capturing", None)
+    saved = getattr(getattr(streams, "in_", None), "targetfd_save", None)
+    if saved is not None:
+        os.dup2(0, saved, inheritable=False)
+
+
 def _read_nothing(file: Any) -> str:
     file.flush()  # As reading would, this raises if a test has closed the file.
     return ""

@@ -7,7 +7,7 @@ import os
 import select
 
 from ..protocol.events import SupervisorEvent
-from ..protocol.requests import Request, parse_request
+from ..protocol.requests import Request, TypedText, parse_host_message
 
 
 class HostGoneError(Exception):
@@ -16,25 +16,28 @@ class HostGoneError(Exception):
 
 class HostChannel:
     def __init__(self) -> None:
+        self.typed = bytearray()
+        """What the user has typed, and no debugger has been given yet."""
+        self.has_typing_ended = False
+        self._requests: list[Request] = []
+        self._is_closed = False
         self._unread = b""
         self._unsent: list[str] = []
 
     def next_request(self) -> Request:
         self.flush()
-        while b"\n" not in self._unread:
-            data = os.read(0, 1 << 20)
-            if not data:
-                raise HostGoneError
-            self._unread += data
-        line, _, self._unread = self._unread.partition(b"\n")
-        if not line:
+        while not (self._requests or self._is_closed):
+            self._read()
+        if self._is_closed:
             raise HostGoneError
-        return parse_request(json.loads(line))
+        return self._requests.pop(0)
 
     @property
     def is_gone(self) -> bool:
-        """Whether the host wants the supervisor to stop. During a request it sends nothing for any other reason."""
-        return bool(self._unread or select.select([0], [], [], 0)[0])
+        """Whether the host wants the supervisor to stop. Asking also takes in what the user has typed."""
+        if not self._is_closed and select.select([0], [], [], 0)[0]:
+            self._read()
+        return self._is_closed
 
     def send(self, event: SupervisorEvent) -> None:
         """Queues an event, which `flush` then writes with the others."""
@@ -47,3 +50,15 @@ class HostChannel:
                 data = data[os.write(1, data) :]
         except OSError as error:
             raise HostGoneError from error
+
+    def _read(self) -> None:
+        """Reads what the host has sent. An empty line asks to stop, as the end of the input does."""
+        data = os.read(0, 1 << 20)
+        *lines, self._unread = (self._unread + data).split(b"\n")
+        self._is_closed = not (data and all(lines))
+        for message in (parse_host_message(json.loads(line)) for line in lines if line):
+            if isinstance(message, TypedText):
+                self.typed += message.text.encode(errors="surrogateescape")
+                self.has_typing_ended = not message.text
+            else:
+                self._requests.append(message)

@@ -6,9 +6,12 @@ import contextlib
 import os
 import signal
 
-from ..protocol.requests import InstallRequest, ObserveRequest
-from . import processes, scripts
+from ..protocol.events import SuiteEnded
+from ..protocol.requests import InstallRequest, ObserveRequest, ProgramsRequest, PytestRequest
+from . import preparation, processes
 from .channel import HostChannel, HostGoneError
+from .coverage_files import reporting_coverage_files
+from .programs import run_programs
 from .suite import SuiteSupervisor
 
 
@@ -22,13 +25,21 @@ def main() -> None:
             while True:
                 request = host.next_request()
                 if isinstance(request, InstallRequest):
-                    host.send(scripts.install(host, request))
+                    host.send(preparation.install(host, request))
                 elif isinstance(request, ObserveRequest):
-                    host.send(scripts.observe(host, request))
+                    host.send(preparation.observe(host, request))
                 else:
-                    host.send(SuiteSupervisor(host, request).run())
+                    host.send(_run_suite(host, request))
     finally:
         processes.kill_tree(os.getpid())
+
+
+def _run_suite(host: HostChannel, request: PytestRequest | ProgramsRequest) -> SuiteEnded:
+    request.launch = processes.with_hash_seed(request.launch, request.hash_seed)
+    with reporting_coverage_files(host, request.launch):
+        if isinstance(request, ProgramsRequest):
+            return run_programs(host, request)
+        return SuiteSupervisor(host, request).run()
 
 
 def _stop(*_: object) -> None:

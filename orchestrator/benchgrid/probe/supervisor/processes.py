@@ -7,11 +7,13 @@ import ctypes
 import os
 import re
 import resource
+import secrets
 import signal
 import subprocess
 import time
+from dataclasses import replace
 
-from ..protocol.requests import Launch
+from ..protocol.requests import HASH_SEED, LARGEST_HASH_SEED, Launch
 
 AROUND_PROBE = os.path.abspath(os.path.join(__file__, "../../.."))
 """The folder from which the probe is imported. Its working files are there too, since tests clear out TMPDIR."""
@@ -29,12 +31,12 @@ def adopt_orphans() -> None:
 
 
 class Child:
-    """A process of the cell's Python.
+    """A process in the cell.
 
     It has its own session, so a test that signals its group misses the supervisor.
     """
 
-    def __init__(self, launch: Launch, arguments: list[str], output: int, env: dict[str, str]) -> None:
+    def __init__(self, launch: Launch, command: list[str], output: int, env: dict[str, str]) -> None:
         env = {**os.environ, **launch.env, **env}
         if env.get("TMPDIR"):
             # A test may have removed it, and Python would then fall back to the machine's own.
@@ -42,7 +44,7 @@ class Child:
                 os.mkdir(env["TMPDIR"])
         env["PYTHONPATH"] = os.pathsep.join(filter(None, [env.get("PYTHONPATH"), AROUND_PROBE]))
         self._popen = subprocess.Popen(
-            [launch.python, "-u", *arguments],
+            command,
             cwd=launch.cwd,
             env=env,
             stdin=subprocess.DEVNULL,
@@ -68,6 +70,15 @@ class Child:
         """Ends it, and every other process that the supervisor is responsible for."""
         kill_tree(os.getpid())
         self.poll()
+
+
+def with_hash_seed(launch: Launch, seed: int | None) -> Launch:
+    """Gives all of a suite's processes one hash seed, so that they go through a set in the same order."""
+    if {**os.environ, **launch.env}.get(HASH_SEED):
+        return launch
+    return replace(
+        launch, env={**launch.env, HASH_SEED: str(seed or 1 + secrets.randbelow(LARGEST_HASH_SEED))}
+    )
 
 
 def _die_first() -> None:

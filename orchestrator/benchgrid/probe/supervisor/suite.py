@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import os
-import secrets
 import tempfile
 from collections import Counter
 from dataclasses import replace
@@ -19,20 +17,22 @@ from ..protocol.events import (
     ConsoleText,
     FatalCauses,
     LiveText,
+    PluginSummary,
     Preamble,
     SessionFinished,
     SessionStopped,
     Stage,
     SuiteEnded,
+    UncaughtException,
 )
 from ..protocol.execution import FAILING, Execution, Outcome
 from ..protocol.ids import TestId
 from ..protocol.patterns import is_expected
-from ..protocol.requests import CONFIG_FILE, HASH_SEED, LARGEST_HASH_SEED, Launch, PluginConfig, PytestRequest
+from ..protocol.requests import PluginConfig, PytestRequest
 from . import deaths, processes
 from .channel import HostChannel
 from .session import INTERNAL_ERROR, USAGE_ERROR, Session
-from .watcher import OutputWritten, Process, ProcessEnded, PytestWatcher, WatchedEvent
+from .watcher import Process, ProcessEnded, WatchedEvent, Watcher, new_token
 
 _MOST_COLLECTION_HANGS = 3
 
@@ -42,8 +42,7 @@ class SuiteSupervisor:
 
     def __init__(self, host: HostChannel, request: PytestRequest) -> None:
         self._host, self._request = host, request
-        self._launch = _with_hash_seed(request.launch, request.hash_seed)
-        self._config = PluginConfig(request, token=f"\x1e{secrets.token_hex(8)}")
+        self._config = PluginConfig(request, new_token())
         self._done = Counter(request.done)
         self._failed = set(request.done)
         """The files and phases whose failure may have been recorded already."""
@@ -92,10 +91,9 @@ class SuiteSupervisor:
         plugin = f"{NAME_IN_CELL}.drivers.pytest_plugin"
         arguments = ["-p", plugin, "--continue-on-collection-errors", *request.own_args, *request.args]
         with tempfile.TemporaryDirectory(dir=processes.AROUND_PROBE) as self._folder:
-            self._write_config()
-            self._watcher = PytestWatcher(
-                self._host, self._launch, arguments, self._folder, self._config.token
-            )
+            self._config.write(self._folder)
+            command = [request.launch.python, "-u", "-m", "pytest", *arguments]
+            self._watcher = Watcher(self._host, request, command, self._folder, self._config.token)
             with contextlib.closing(self._watcher):
                 for process, event in self._watcher.events():
                     self._handle(process, event)
@@ -104,17 +102,9 @@ class SuiteSupervisor:
         self._host.send(ConsoleText(self._without_root(session.console.text())))
         return session
 
-    def _write_config(self) -> None:
-        draft = os.path.join(self._folder, "draft")
-        with open(draft, "w") as file:
-            json.dump(self._config.to_json(), file)
-        os.replace(draft, os.path.join(self._folder, CONFIG_FILE))
-
     def _handle(self, process: Process, event: WatchedEvent) -> None:
         if isinstance(event, Execution):
             self._on_execution(process, event)
-        elif isinstance(event, OutputWritten):
-            self._on_output(process, event.data)
         elif isinstance(event, ConsoleText):
             self._on_console(event.text)
         elif isinstance(event, Collected):
@@ -126,13 +116,10 @@ class SuiteSupervisor:
                 self._session.finished = event
         elif isinstance(event, ProcessEnded):
             self._on_ended(process, event)
-        else:
+        elif isinstance(event, PluginSummary):
+            self._host.send(PluginSummary(self._without_root(event.text)))
+        elif not isinstance(event, UncaughtException):
             self._host.send(event)
-
-    def _on_output(self, process: Process, data: bytes) -> None:
-        already_shown = process.current_output.size - len(data)
-        if self._request.live and already_shown < FAILING_BYTES:
-            self._host.send(LiveText(data[:FAILING_BYTES].decode(errors="backslashreplace")))
 
     def _on_console(self, text: str) -> None:
         self._session.console.add(text.encode(errors="backslashreplace"))
@@ -216,7 +203,7 @@ class SuiteSupervisor:
         self._record(process, death)
         if process.in_test and self._has_all_executions(death.id):
             self._config.fatal_tests.append(death.id)
-        self._write_config()
+        self._config.write(self._folder)
         if process.is_worker and process.stage in (Stage.START_UP, Stage.COLLECTION):
             # xdist would only start another worker, to die in the same place.
             self._session.is_abandoned = True
@@ -252,15 +239,6 @@ class SuiteSupervisor:
     def _without_root(self, text: str) -> str:
         """Makes paths relative to the sources, so that they read the same whichever engine made the copy."""
         return text.replace(self._request.root + os.sep, "")
-
-
-def _with_hash_seed(launch: Launch, seed: int | None) -> Launch:
-    """Gives all of a suite's processes one hash seed, so that they go through a set in the same order."""
-    if {**os.environ, **launch.env}.get(HASH_SEED):
-        return launch
-    return replace(
-        launch, env={**launch.env, HASH_SEED: str(seed or 1 + secrets.randbelow(LARGEST_HASH_SEED))}
-    )
 
 
 def _output_of(process: Process, execution: Execution) -> str:

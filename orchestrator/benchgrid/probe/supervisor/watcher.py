@@ -1,4 +1,4 @@
-"""Watches one run of pytest from outside: its events, its output, its time and its memory."""
+"""Watches one run of pytest, or of a program, from outside: its events, its output, its time and its memory."""
 
 from __future__ import annotations
 
@@ -6,19 +6,24 @@ import contextlib
 import fcntl
 import os
 import re
+import secrets
 import select
 import signal
 import time
 from dataclasses import dataclass, field
 from typing import Iterator, NamedTuple, Union
 
-from ..output import Output
+from ..output import FAILING_BYTES, Output
 from ..protocol.events import (
     Collected,
     ConsoleText,
+    CoverageShare,
+    CoverageWritten,
+    DebuggerUsed,
     FixtureEntered,
     FrameworkImport,
     InstrumentUnavailable,
+    LiveText,
     PluginSummary,
     ProcessFacts,
     SessionFinished,
@@ -26,15 +31,17 @@ from ..protocol.events import (
     SharedTeardownEntered,
     Stage,
     StageEntered,
+    UncaughtException,
     WarningIssued,
     WorkerStarted,
 )
 from ..protocol.execution import Execution, Outcome
 from ..protocol.framing import Decoder, stack_signal
 from ..protocol.ids import TestId
-from ..protocol.requests import CONFIG_VARIABLE, Launch
+from ..protocol.requests import CONFIG_VARIABLE, KEYBOARD_PIPE, SuiteRequest
 from . import processes
 from .channel import HostChannel, HostGoneError
+from .keyboard import Keyboard
 
 _TEST_STAGES = (Stage.SETUP, Stage.CALL, Stage.TEARDOWN)
 _TICK = 0.05
@@ -47,7 +54,7 @@ _MACHINERY = re.compile(
 
 @dataclass
 class Process:
-    """pytest, or one of xdist's workers."""
+    """pytest, one of xdist's workers, or a program."""
 
     pid: int
     pipe: int
@@ -78,10 +85,6 @@ class Process:
         self.in_test, self.in_shared_teardown = stage in _TEST_STAGES, False
 
 
-class OutputWritten(NamedTuple):
-    data: bytes
-
-
 class ProcessEnded(NamedTuple):
     status: int | None
     with_main: bool
@@ -89,8 +92,10 @@ class ProcessEnded(NamedTuple):
 
 
 WatchedEvent = Union[
-    OutputWritten,
     ProcessEnded,
+    CoverageShare,
+    CoverageWritten,
+    UncaughtException,
     Collected,
     ConsoleText,
     Execution,
@@ -103,13 +108,19 @@ WatchedEvent = Union[
 ]
 
 
-class PytestWatcher:
-    """Starts pytest, follows what it and its workers do, and ends a process that goes past a limit."""
+def new_token() -> str:
+    return f"\x1e{secrets.token_hex(8)}"
+
+
+class Watcher:
+    """Starts a process, follows what it and its workers do, and ends one that goes past a limit."""
 
     def __init__(
-        self, host: HostChannel, launch: Launch, arguments: list[str], folder: str, token: str
+        self, host: HostChannel, request: SuiteRequest, command: list[str], folder: str, token: str
     ) -> None:
-        self._host, self._launch, self._folder, self._token = host, launch, folder, token
+        self._host, self._launch, self._folder, self._token = host, request.launch, folder, token
+        self._is_live, self._is_debugged = request.live, False
+        self._keyboard = Keyboard(host, os.path.join(folder, KEYBOARD_PIPE))
         self._oom_kills = processes.oom_kills()
         self._last_event = time.monotonic()
         self._watched: list[Process] = []
@@ -117,7 +128,7 @@ class PytestWatcher:
         os.mkfifo(path)
         pipe = _open_pipe(path)
         writer = os.open(path, os.O_WRONLY)
-        self._child = processes.Child(launch, ["-m", "pytest", *arguments], writer, {CONFIG_VARIABLE: folder})
+        self._child = processes.Child(request.launch, command, writer, {CONFIG_VARIABLE: folder})
         os.close(writer)
         self._main = Process(self._child.pid, pipe, Decoder(token), is_worker=False)
         self._watched.append(self._main)
@@ -141,6 +152,7 @@ class PytestWatcher:
 
     def close(self) -> None:
         self._child.end()
+        self._keyboard.close()
         for process in self._watched:
             os.close(process.pipe)
         self._watched = []
@@ -152,17 +164,23 @@ class PytestWatcher:
 
     def stack_of(self, process: Process) -> str:
         output = Output()
-        with contextlib.suppress(OSError), open(
-            os.path.join(self._folder, f"{process.pid}.stack"), "rb"
-        ) as file:
-            output.add(file.read(1 << 20))
+        for pid in self._pids_with_stacks(process):
+            with contextlib.suppress(OSError), open(os.path.join(self._folder, f"{pid}.stack"), "rb") as file:
+                output.add(file.read(1 << 20))
         return _MACHINERY.sub("", output.text()).strip()
+
+    def _pids_with_stacks(self, process: Process) -> list[int]:
+        return [process.pid]
+
+    def _show(self, process: Process, data: bytes) -> None:
+        if self._is_live and (self._is_debugged or process.current_output.size < FAILING_BYTES):
+            self._host.send(LiveText(data[:FAILING_BYTES].decode(errors="backslashreplace")))
 
     def _decode(self, process: Process, data: bytes) -> Iterator[tuple[Process, WatchedEvent]]:
         for event in process.decoder.feed(data):
             if isinstance(event, bytes):
+                self._show(process, event)
                 process.current_output.add(event)
-                yield process, OutputWritten(event)
                 continue
             self._last_event = now = time.monotonic()
             if isinstance(event, StageEntered):
@@ -179,6 +197,10 @@ class PytestWatcher:
                 process.in_shared_teardown = process.in_test
             elif isinstance(event, WarningIssued):
                 process.warnings.append(event.text)
+            elif isinstance(event, DebuggerUsed):
+                self._is_debugged = True
+                self._keyboard.is_wanted |= event.wants_input
+                self._host.send(event)
             else:
                 yield process, event
                 if isinstance(event, Execution) and process.in_test:
@@ -193,6 +215,7 @@ class PytestWatcher:
                 yield from self._drain(process)
             self._host.flush()
             raise HostGoneError
+        self._keyboard.pass_on()
         main_status = self._child.poll()
         if main_status is not None:
             self._child.end()
@@ -223,21 +246,24 @@ class PytestWatcher:
         process.current_output.add(process.decoder.flush())
 
     def _enforce_limits(self) -> None:
-        launch, now = self._launch, time.monotonic()
         running = [process for process in self._watched if not process.ended_for]
+        if running and not self._is_debugged:
+            self._enforce_time_limits(running)
+        limit = self._launch.memory
+        if running and limit and processes.memory_of(processes.descendants(os.getpid()), limit) > limit:
+            suspects = [process for process in running if process.is_worker] or running
+            self._end(max(suspects, key=_memory_beneath), Outcome.OOM)
+
+    def _enforce_time_limits(self, running: list[Process]) -> None:
+        launch, now = self._launch, time.monotonic()
         for process in running:
             has_limit = process.in_test or (process.stage is Stage.SHUTDOWN and not process.is_worker)
             if has_limit and now - process.since > launch.timeout:
                 self._end(process, Outcome.TIMEOUT)
         busy = any(process.in_test for process in self._watched)
-        if running and not busy and now - self._last_event > launch.startup_timeout:
+        if not busy and now - self._last_event > launch.startup_timeout:
             stuck = [process for process in running if process.stage in (Stage.START_UP, Stage.COLLECTION)]
             self._end(stuck[0] if stuck else self._main, Outcome.TIMEOUT)
-        if running and launch.memory:
-            used = processes.memory_of(processes.descendants(os.getpid()), launch.memory)
-            if used > launch.memory:
-                suspects = [process for process in running if process.is_worker] or running
-                self._end(max(suspects, key=_memory_beneath), Outcome.OOM)
 
     def _end(self, process: Process, outcome: Outcome) -> None:
         """Asks a process for its stacks, and then kills it with all that it started."""
@@ -245,7 +271,8 @@ class PytestWatcher:
         self._last_event = time.monotonic()
         # faulthandler answers from C, so even a thread that holds the GIL cannot stop it.
         before = self.stack_of(process)
-        processes.send_signal(process.pid, stack_signal())
+        for pid in self._pids_with_stacks(process):
+            processes.send_signal(pid, stack_signal())
         stack, deadline = before, time.monotonic() + (0.2 if outcome is Outcome.OOM else 2)
         while time.monotonic() < deadline and processes.is_alive(process.pid):
             time.sleep(0.03)

@@ -1,4 +1,4 @@
-"""Runs the probe's scripts, each in a process of its own, so that the tests find every library untouched."""
+"""Installs the project and observes the cell, each in a process of its own, so that the tests find all untouched."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ def _run(host: HostChannel, launch: Launch, module: str, arguments: object) -> _
     output, deadline = Output(), time.monotonic() + launch.startup_timeout
     with tempfile.NamedTemporaryFile("r", dir=processes.AROUND_PROBE) as report:
         command = ["-X", "faulthandler", "-m", f"{NAME_IN_CELL}.{module}", report.name, json.dumps(arguments)]
-        child = processes.Child(launch, command, writer, {})
+        child = processes.Child(launch, [launch.python, "-u", *command], writer, {})
         while True:
             status = child.poll()
             if select.select([reader], [], [], 0.02 if status is None else 0)[0]:

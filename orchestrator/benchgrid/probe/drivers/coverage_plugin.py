@@ -1,0 +1,65 @@
+"""Works with pytest-cov: names its data file, and puts off a shard's threshold until all the shards have run."""
+
+from __future__ import annotations
+
+import json
+import os
+from typing import Any, Iterator
+
+from ..protocol.events import CoverageShare, CoverageWritten
+from ..pytest_api.node_ids import without_own_root
+
+
+class CoveragePlugin:
+    """pytest-cov in one session. It does nothing in a session that measures no coverage."""
+
+    def __init__(self, config: Any) -> None:
+        self._plugin = config.pluginmanager.get_plugin("_cov")
+        self._threshold = 0.0
+
+    @property
+    def is_measuring(self) -> bool:
+        return getattr(self._plugin, "cov_controller", None) is not None
+
+    def put_off_threshold(self) -> None:
+        """Takes the threshold from pytest-cov, before that judges it at the end of the tests."""
+        if self.is_measuring:
+            options = self._plugin.options
+            self._threshold, options.cov_fail_under = options.cov_fail_under or 0.0, 0
+
+    def events(self, folder: str, root: str, has_failed: bool) -> Iterator[CoverageWritten | CoverageShare]:
+        """Yields what was measured. pytest-cov must have finished."""
+        if not self.is_measuring:
+            return
+        coverage, options = self._plugin.cov_controller.cov, self._plugin.options
+        yield CoverageWritten(coverage.get_data().data_filename())
+        if self._threshold:
+            # This comes first, so that the threshold is known even if the report then fails.
+            yield CoverageShare(self._threshold, 0, {}, {})
+            files = _report(coverage, os.path.join(folder, "coverage.json"))
+            files = {without_own_root(name, root): entry for name, entry in files.items()}
+            precision = getattr(options, "cov_precision", None)
+            yield CoverageShare(
+                threshold=0 if has_failed and options.no_cov_on_fail else self._threshold,
+                precision=coverage.config.precision if precision is None else precision,
+                totals={name: _total(entry["summary"]) for name, entry in files.items()},
+                missed={name: _missed(entry) for name, entry in files.items()},
+            )
+
+
+def _report(coverage: Any, path: str) -> dict[str, Any]:
+    """Returns the entry of each file in coverage.py's JSON report, which it refuses to write of nothing."""
+    if not coverage.get_data().measured_files():
+        return {}
+    coverage.json_report(outfile=path, ignore_errors=True)
+    with open(path, "rb") as file:
+        return dict(json.load(file)["files"])
+
+
+def _total(summary: dict[str, int]) -> int:
+    return summary["num_statements"] + summary.get("num_branches", 0)
+
+
+def _missed(entry: dict[str, Any]) -> list[str]:
+    branches = entry["missing_branches"] if entry["summary"].get("missing_branches") else []
+    return [*map(str, entry["missing_lines"]), *(f"{start}>{end}" for start, end in branches)]

@@ -1,0 +1,60 @@
+"""The probe in each Python process of a script or a command. `startup/sitecustomize.py` starts it."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import os
+import sys
+import traceback
+from types import TracebackType
+
+from ..observe import process_facts
+from ..output import shorten
+from ..protocol.events import UncaughtException
+from ..protocol.framing import Sender
+from ..protocol.requests import CONFIG_VARIABLE, PluginConfig, ProgramsRequest
+from .keyboard import connect_keyboard
+from .process_setup import set_up
+
+_STARTED_VARIABLE = "BENCHGRID_PROBE_STARTED"
+"""Tells a process that it is the child of another Python process of the program."""
+
+
+def start() -> None:
+    folder = os.environ[CONFIG_VARIABLE]
+    config: PluginConfig[ProgramsRequest] = PluginConfig.read(folder)
+    request, sender = config.request, Sender(os.path.join(folder, "main"), config.token)
+    set_up(request, folder, sender)
+    if request.live:
+        _answer_breakpoints(folder, sender)
+    # A program's own children may fail, or do without the GPU, on purpose.
+    if _STARTED_VARIABLE not in os.environ:
+        os.environ[_STARTED_VARIABLE] = "1"
+        _report_uncaught_exceptions(sender)
+        atexit.register(_report_facts, request, sender)
+
+
+def _answer_breakpoints(folder: str, sender: Sender) -> None:
+    def on_event(event: str, _: object) -> None:
+        if event == "pdb.Pdb":
+            connect_keyboard(folder, sender)
+
+    sys.addaudithook(on_event)
+
+
+def _report_uncaught_exceptions(sender: Sender) -> None:
+    print_exception = sys.excepthook
+
+    def report(kind: type[BaseException], error: BaseException, frames: TracebackType | None) -> None:
+        message = "".join(traceback.format_exception_only(kind, error)).strip()
+        details = "".join(traceback.format_exception(kind, error, frames)).strip()
+        sender.send(UncaughtException(shorten(message, 2000), shorten(details, 32 * 1024)))
+        print_exception(kind, error, frames)
+
+    sys.excepthook = report
+
+
+def _report_facts(request: ProgramsRequest, sender: Sender) -> None:
+    with contextlib.suppress(Exception):
+        sender.send(process_facts(request.framework, request.project_modules))

@@ -1,0 +1,24 @@
+"""Starts the probe in each Python process of a script or a command, whose PYTHONPATH begins with this folder.
+
+A script then runs just as `python SCRIPT` runs it.
+"""
+
+import importlib
+import os
+import sys
+
+
+def _start() -> None:
+    sys.path[:] = [entry for entry in sys.path if entry != os.path.dirname(__file__)]
+    # Python imports only the first module of this name. The environment or the project may have another.
+    own = sys.modules.pop(__name__)
+    try:
+        importlib.import_module(__name__)
+    except ImportError:
+        pass
+    finally:
+        sys.modules.setdefault(__name__, own)
+    importlib.import_module("benchgrid_probe.drivers.program").start()
+
+
+_start()

@@ -1,0 +1,107 @@
+"""Runs a suite whose tests are programs: scripts, or a shell command. Each run has a process of its own."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import tempfile
+import time
+from dataclasses import replace
+
+from .. import startup
+from ..drivers import selection
+from ..exit_status import describe_exit
+from ..output import FAILING_BYTES, PASSING_BYTES
+from ..protocol.events import (
+    Collected,
+    ConsoleText,
+    FrameworkImport,
+    InstrumentUnavailable,
+    LiveText,
+    ProcessFacts,
+    Stage,
+    SuiteEnded,
+    UncaughtException,
+)
+from ..protocol.execution import FAILING, Execution, Outcome
+from ..protocol.ids import TestId
+from ..protocol.requests import Launch, PluginConfig, ProgramsRequest
+from . import deaths, processes
+from .channel import HostChannel
+from .watcher import Process, ProcessEnded, Watcher, new_token
+
+_FATAL_SIGNALS = (signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGKILL, signal.SIGSEGV)
+
+
+class _ProgramWatcher(Watcher):
+    def begin(self, id: TestId) -> None:
+        self._main.enter(Stage.CALL, id)
+
+    def _pids_with_stacks(self, process: Process) -> list[int]:
+        """Returns every Python process of the program, whose own first process may be a shell."""
+        names = sorted(name for name in os.listdir(self._folder) if name.endswith(".stack"))
+        return [int(name.partition(".")[0]) for name in names]
+
+
+def run_programs(host: HostChannel, request: ProgramsRequest) -> SuiteEnded:
+    request = replace(request, launch=_with_probe(request.launch))
+    chosen, shared_out = selection.choose(request.programs, request)
+    host.send(Collected(chosen, deselected=len(request.programs) - len(set(chosen)), shared_out=shared_out))
+    for number, id in enumerate([] if request.collects_only else selection.still_to_run(chosen, request), 1):
+        if request.live:
+            host.send(LiveText(f"{id}\n"))
+        execution = replace(_run(host, request, id), process=number, position=1)
+        for name in ("message", "details", "output"):
+            setattr(execution, name, getattr(execution, name).replace(request.root + os.sep, ""))
+        host.send(execution)
+        line = f"{id} {execution.outcome.upper()}\n"
+        host.send(LiveText(line) if request.live else ConsoleText(line))
+    return SuiteEnded()
+
+
+def _with_probe(launch: Launch) -> Launch:
+    path = os.pathsep.join(filter(None, [os.path.dirname(startup.__file__), launch.env.get("PYTHONPATH")]))
+    return replace(launch, env={"PYTHONUNBUFFERED": "1", **launch.env, "PYTHONPATH": path})
+
+
+def _run(host: HostChannel, request: ProgramsRequest, id: TestId) -> Execution:
+    config, uncaught = PluginConfig(request, new_token()), None
+    with tempfile.TemporaryDirectory(dir=processes.AROUND_PROBE) as folder:
+        config.write(folder)
+        watcher = _ProgramWatcher(host, request, request.programs[id], folder, config.token)
+        with contextlib.closing(watcher):
+            watcher.begin(id)
+            for process, event in watcher.events():
+                if isinstance(event, ProcessEnded):
+                    execution = _execution_for(watcher, process, event.status, uncaught, request.launch)
+                elif isinstance(event, UncaughtException):
+                    uncaught = event
+                elif isinstance(event, (FrameworkImport, InstrumentUnavailable, ProcessFacts)):
+                    host.send(event)
+    execution.output = process.test_output.text(
+        FAILING_BYTES if execution.outcome in FAILING else PASSING_BYTES
+    )
+    return execution
+
+
+def _execution_for(
+    watcher: Watcher, process: Process, status: int | None, uncaught: UncaughtException | None, launch: Launch
+) -> Execution:
+    assert process.current_id
+    # A shell exits with 128 more than the signal that killed its last program.
+    if status and status - 128 in _FATAL_SIGNALS:
+        status = 128 - status
+    if status and not process.ended_for and processes.in_container() and watcher.kernel_killed_for_memory():
+        process.ended_for = Outcome.OOM
+    if process.ended_for or status is None or status < 0:
+        return deaths.execution_for(process, status, watcher.stack_of(process), launch)
+    execution = Execution(process.current_id, Outcome.PASSED, round(time.monotonic() - process.since, 3))
+    if not status:
+        return execution
+    if uncaught:
+        return replace(execution, outcome=Outcome.FAILED, message=uncaught.message, details=uncaught.details)
+    last_lines = [line[:500] for line in process.test_output.text().splitlines() if line.strip()][-5:]
+    ending = ". Its output ends:" if last_lines else "."
+    message = "\n".join([f"The process {describe_exit(status)}{ending}", *last_lines])
+    return replace(execution, outcome=Outcome.FAILED, message=message)

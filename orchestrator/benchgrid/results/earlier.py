@@ -1,0 +1,94 @@
+"""What a run takes from earlier runs: durations to split its shards by, and failures to run again.
+
+It is stored with the run or the plan, so that every shard and every attempt goes by the same.
+"""
+
+import contextlib
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+from typing import Self
+
+from pydantic import BaseModel, ValidationError
+
+from benchgrid.errors import UsageError
+from benchgrid.files import write_atomically
+from benchgrid.probe.protocol.execution import FAILING, Outcome
+from benchgrid.probe.protocol.ids import file_of, is_beneath, is_phase, is_test
+from benchgrid.results import store
+from benchgrid.results.merge import load
+from benchgrid.results.model import CellResult, Result
+
+_FILE = "earlier.json"
+_MOST_RUNS = 10
+
+Results = dict[str, Result]
+
+
+class EarlierResults(BaseModel):
+    """Both fields go by cell, and then by suite."""
+
+    milliseconds: dict[str, dict[str, dict[str, int]]] = {}
+    failures: dict[str, dict[str, list[str]]] = {}
+
+    @classmethod
+    def read(cls, run: Path) -> Self:
+        if not (run / _FILE).exists():
+            return cls()
+        try:
+            return cls.model_validate_json((run / _FILE).read_bytes())
+        except ValidationError as error:
+            raise UsageError(f"{run / _FILE} is damaged. Copy it again, or start a new run.") from error
+
+    def write(self, run: Path) -> None:
+        if self.milliseconds or self.failures:
+            write_atomically(run / _FILE, self.model_dump_json() + "\n")
+
+
+def failures_in(results: Mapping[str, Results]) -> dict[str, list[str]]:
+    """Returns the failing ids of each suite that has any."""
+    failing = {suite: [id for id in ids if ids[id].outcome in FAILING] for suite, ids in results.items()}
+    return {suite: ids for suite, ids in failing.items() if ids}
+
+
+def milliseconds_of(results: Results) -> dict[str, int]:
+    return {id: round(1000 * result.duration / (result.runs or 1)) for id, result in results.items()}
+
+
+def last_results(folder: Path, wanted: Collection[tuple[str, str]]) -> dict[str, dict[str, Results]]:
+    """Returns each test's latest result in the runs in a folder, by cell and suite.
+
+    It goes back through a few runs, until each of the wanted cells has run each of its wanted suites whole.
+    """
+    found: dict[str, dict[str, Results]] = {}
+    settled: set[tuple[str, str]] = set()
+    for run in store.newest_first(folder)[:_MOST_RUNS]:
+        if settled.issuperset(wanted):
+            break
+        for cell, is_whole in _cells_of(run):
+            for suite, results in cell.results.items():
+                if (cell.name, suite) not in settled:
+                    _add_older(found.setdefault(cell.name, {}).setdefault(suite, {}), results)
+                if is_whole:
+                    settled.add((cell.name, suite))
+    return found
+
+
+def _cells_of(run: Path) -> Iterator[tuple[CellResult, bool]]:
+    """Yields a run's cells, each with whether it ran all its tests. A damaged run has none."""
+    with contextlib.suppress(UsageError):
+        request = store.read_manifest(run).request
+        for cell in load([run]).cells:
+            yield (
+                cell,
+                not (request.pytest_args or request.failed or cell.reason or cell.counts[Outcome.NOT_RUN]),
+            )
+
+
+def _add_older(newer: Results, older: Results) -> None:
+    """Adds the results that no newer run has overtaken. An import or a phase that went well has no result."""
+    files, has_run = set(map(file_of, newer)), bool(newer)
+    for id, result in older.items():
+        if id in newer or result.outcome is Outcome.NOT_RUN:
+            continue
+        if is_test(id) or not (has_run if is_phase(id) else any(is_beneath(file, id) for file in files)):
+            newer[id] = result
