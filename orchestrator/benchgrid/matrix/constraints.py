@@ -15,7 +15,7 @@ from packaging.specifiers import SpecifierSet
 from benchgrid.files import digest
 from benchgrid.matrix.changes import ConstraintsFile
 from benchgrid.matrix.limits import MAX_DEPTH, MAX_REQUIREMENTS
-from benchgrid.matrix.requirements import RequirementsFileError, _logical_lines, check_pip, pip_name
+from benchgrid.matrix.requirements import RequirementsFileError, check_pip, logical_lines, pip_name
 from benchgrid.matrix.text import UnreadableError, read_text
 
 _MAX_LOCK_BYTES = 64 * 2**20
@@ -187,7 +187,7 @@ def _from_pip_file(path: Path, seen: set[str], errors: list[str], depth: int) ->
     except UnreadableError as error:
         errors.append(f"{path.name} {error}")
         return
-    for number, line in _logical_lines(text):
+    for number, line in logical_lines(text):
         if included := _INCLUDE.fullmatch(line):
             name = included[1].strip("\"'").replace("\\", "/")
             if "://" in name:
