@@ -116,7 +116,10 @@ def test_a_missing_name_is_one_cause_in_imports_fixtures_and_tests_and_in_any_wo
         Cell({"n": "old"}, [result(id) for id in ("a.py::t", "a.py::u", "b.py::t", "c.py::t")]),
     )
     assert finding.title == "2 tests fail and 1 file cannot be collected when n=new"
-    assert finding.remarks == ["That leaves out 2 tests, which other cells collected."]
+    assert finding.remarks == [
+        "It is asked for at lib.py:3.",
+        "That leaves out 2 tests, which other cells collected.",
+    ]
     assert len(finding.variants) == 3
 
 
@@ -152,7 +155,13 @@ def test_comparisons_at_different_lines_are_joined_only_by_a_pattern_and_that_is
 def test_one_message_from_native_code_is_one_cause_at_any_line():
     message = "RuntimeError: CUDA error: no kernel image is available"
     [finding] = findings(Cell({}, [raised(f"t.py::t{n}", message, f"lib.py:{n}") for n in (1, 2, 3)]))
-    assert (finding.title, finding.remarks) == ("3 tests fail", ["They are raised at 3 different lines."])
+    assert (finding.title, finding.remarks) == ("3 tests fail", ["Raised at 3 different lines."])
+
+
+def test_an_error_in_a_library_names_its_line_and_the_projects():
+    frames = "t.py:1", "lib.py:8", f"{NUMPY}/linalg.py:144", "/env/lib/python3.12/contextlib.py:9"
+    [finding] = findings(Cell({}, [raised("t.py::t", "LinAlgError: Singular matrix", *frames)]))
+    assert finding.remarks == ["Raised at numpy/linalg.py:144, from lib.py:8."]
 
 
 def test_crashes_are_told_apart_by_where_the_running_thread_was():
@@ -192,7 +201,7 @@ def test_a_test_with_another_cause_in_another_cell_is_counted_under_both():
         Cell({"n": "new"}, [raised("t.py::a", missing), raised("t.py::b", missing)]),
     )
     assert (wide.title, own.title) == ("2 tests fail when n=new", "1 test fails in old")
-    assert own.remarks == ["It fails in another way in new."]
+    assert own.remarks == ["Raised at t.py:1.", "It fails in another way in new."]
 
 
 def test_a_test_that_fails_in_each_frameworks_words_is_one_finding():

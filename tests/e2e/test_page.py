@@ -247,6 +247,7 @@ def test_a_finding_outlines_its_tests_and_each_link_opens_a_failure(show):
         "All 40",
     ]
     expect(card).to_contain_text("The messages differ:")
+    expect(card.locator("summary")).to_contain_text("2 messages, such as: OSError")
     for name in ("b.py::t[...]", "2"):
         card.get_by_role("link", name=name, exact=True).click()
         expect(page.locator("#panel h2")).to_have_text("b.py::t[0]")

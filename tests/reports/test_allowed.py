@@ -68,7 +68,7 @@ def test_a_finding_that_also_has_a_cell_that_counts_is_not_allowed_and_is_run_ag
     stable = Cell({"deps": "stable"}, NIGHTLY.results)
     [finding] = Analysis(grid([NIGHTLY, stable])).findings
     assert (finding.is_allowed, finding.command()) == (False, "benchgrid single stable -- t.py::a")
-    assert finding.remarks == ["Failure is allowed only in nightly."]
+    assert finding.remarks == ["This counts, although nightly may fail."]
 
 
 def test_junit_has_them_as_skipped_with_their_text():

@@ -201,7 +201,7 @@ def test_a_finding_gives_its_extent_and_says_when_its_messages_differ(format):
         "a.py::t[...] (200 cases)",
         "The messages differ:",
         "3 tests: OSError: no data set 'b'",
-        "They are raised at lib.py:3.",
+        "Raised at lib.py:3.",
     ):
         assert text in report
 

@@ -3,7 +3,6 @@
 Each failure has a few keys, and failures that share a key have one cause.
 """
 
-import functools
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
@@ -35,6 +34,11 @@ class Reading:
     def place(self) -> Frame | None:
         """Where it was raised."""
         return self.traceback.frames[-1] if self.traceback.frames else None
+
+    @property
+    def caller(self) -> Frame | None:
+        """The innermost line of the project."""
+        return next((frame for frame in reversed(self.traceback.frames) if not frame.is_installed), None)
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,13 +85,11 @@ def by_cause(failures: Iterable[Failure]) -> list[list[Failure]]:
 
 class _Keys:
     def __init__(self) -> None:
-        self._template = functools.cache(messages.template)
-        self._is_commonplace = functools.cache(messages.is_commonplace)
         self._templates: dict[Frame, list[tuple[str, ...]]] = defaultdict(list)
 
     def of(self, failure: Failure) -> Iterator[Hashable]:
         reading, message = failure.reading, failure.result.message
-        place, is_commonplace = reading.place, self._is_commonplace(reading.headline)
+        place, is_commonplace = reading.place, messages.is_commonplace(reading.headline)
         by_message = "message", failure.result.outcome in DEATHS, reading.shape
         is_comparison = messages.is_comparison(reading.headline)
         if reading.missing:
@@ -106,8 +108,8 @@ class _Keys:
         else:
             # A line's number differs between a library's releases, and its message mostly does not.
             where = place.file if place.is_installed and not is_commonplace else place
-            earlier = tuple(self._template(each.headline) for each in reading.traceback.earlier)
-            yield "raised", where, self._first_alike(place, self._template(reading.headline)), earlier
+            earlier = tuple(messages.template(each.headline) for each in reading.traceback.earlier)
+            yield "raised", where, self._first_alike(place, messages.template(reading.headline)), earlier
             # Two of the project's own `raise` statements are two causes, whatever they say.
             is_own = reading.traceback.ends_in_raise and not (
                 place.is_installed or _is_test_code(place, failure)

@@ -131,6 +131,8 @@ class Finding:
             return f" when {', or equally when '.join(conditions)}"
         if others:
             return f" in {failing} of {failing + others} cells"
+        if any(map(is_import, self.failures)):
+            return f" in {failing} cells"
         cells = "both" if failing == 2 else f"all {failing}"
         return f" in {cells} cells that ran {'it' if len(self.tests) == 1 else 'them'}"
 
@@ -209,19 +211,30 @@ class Finding:
             yield f"Before that: {earlier[-1].headline[:300].removesuffix('.')}."
         if len(self.tests) > 1 and not self.variants and len({each.headline for each in readings}) > 1:
             yield "The numbers in the messages differ."
-        # A library's lines are numbered differently in other cells.
-        here = [failure.reading for failure in self.failures if failure.cell is self.example.cell]
-        places, verb = (
-            {each.place for each in here},
-            "stop" if self.pooled.outcome in DEATHS else "are raised",
-        )
         if self.is_loose:
             yield "Only their message and their cells are alike, so they may have more than one cause."
-        elif len(here) > 1 and None not in places and not self.example.reading.missing:
-            where = plural(len(places), "different line") if len(places) > 1 else places.pop()
-            yield f"They {verb} at {where}."
+        elif sentence := self._lines():
+            yield sentence
         if self.uncollected:
             yield f"That leaves out {plural(self.uncollected, 'test')}, which other cells collected."
+
+    def _lines(self) -> str | None:
+        """Says where the failures are raised, and from which of the project's lines."""
+        # A library's lines are numbered differently in other cells.
+        here = [failure.reading for failure in self.failures if failure.cell is self.example.cell]
+        places = {reading.place for reading in here}
+        callers = [str(line) for line in dict.fromkeys(reading.caller for reading in here) if line]
+        if all(reading.missing for reading in here):
+            is_direct = callers and not any(reading.traceback.earlier for reading in here)
+            return f"It is asked for at {abridged(callers, 2)}." if is_direct else None
+        verb = "Stopped" if self.pooled.outcome in DEATHS else "Raised"
+        if len(places) > 1:
+            return None if None in places else f"{verb} at {len(places):,} different lines."
+        if not (place := places.pop()):
+            return None
+        return (
+            f"{verb} at {place}{f', from {abridged(callers, 2)}' if place.is_installed and callers else ''}."
+        )
 
     def _cell_remarks(self) -> Iterator[str]:
         if self.is_scattered:
@@ -230,7 +243,7 @@ class Finding:
             who = "It fails" if len(self.tests) == 1 else "Some of them fail"
             yield f"{who} in another way in {abridged(self.failing_otherwise)}."
         if not self.is_allowed and (allowed := [c.label for c, _ in self.failing if c.allow_failure]):
-            yield f"Failure is allowed only in {abridged(allowed)}."
+            yield f"This counts, although {abridged(allowed)} may fail."
 
     def _rate_remarks(self, evidence: CellResults) -> list[str]:
         """Returns sentences on how often a flaky test fails.

@@ -1,5 +1,6 @@
 """Judges what a failure's message says about its cause."""
 
+import functools
 import re
 
 from benchgrid.results.model import headline, shape_of
@@ -33,6 +34,7 @@ _VALUE = re.compile(
 _BRACKETS = re.compile(r"\([^()]*\)|\[[^\[\]]*\]|\{[^{}]*\}")
 _ENVIRONMENT = re.compile(r"(?<![\w./-])/[^\s'\"()]*/(?=(?:site|dist)-packages/)")
 _OUTPUT_FOLLOWS = ". Its output ends:"
+_cached = functools.lru_cache(maxsize=4096)  # Thousands of failures share a few messages.
 
 
 def gist(message: str) -> str:
@@ -48,6 +50,7 @@ def with_short_paths(text: str) -> str:
     return _ENVIRONMENT.sub(".../", text) if "-packages/" in text else text
 
 
+@_cached
 def shape(line: str) -> str:
     """Returns a line without its numbers, and without the guess that some releases of Python add."""
     return shape_of(line.partition(". Did you mean")[0])
@@ -58,6 +61,7 @@ def quotes_output(message: str) -> bool:
     return message.partition("\n")[0].endswith(_OUTPUT_FOLLOWS)
 
 
+@_cached
 def missing_name(line: str) -> str | None:
     """Returns the module, attribute, argument, fixture or shared library that a message says is not there.
 
@@ -81,11 +85,13 @@ def is_comparison(line: str) -> bool:
     return is_assertion(line) and bool(_COMPARISON.search(line))
 
 
+@_cached
 def is_commonplace(line: str) -> bool:
     """Checks whether unrelated faults often give this message, as they do `assert False`."""
     return bool(_COMMONPLACE.search(line))
 
 
+@_cached
 def template(line: str) -> tuple[str, ...]:
     """Returns a message's words, with a mark in place of each quoted name, path, shape, dtype and number."""
     text, replaced = _VALUE.sub("#", line), 1

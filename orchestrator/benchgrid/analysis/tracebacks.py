@@ -8,7 +8,7 @@ _FRAME = re.compile(
     r'|(?:E(?= +File "[^"\n]+", line \d+$))?[ |]+File "([^"\n]+)", line (\d+)(?:,? in .*)?$)',
     re.MULTILINE,
 )
-_SOURCE = re.compile(r"(?:^>|\d[:,] in \S+\n) +(.*)", re.MULTILINE)
+_SOURCE = re.compile(r"\n>(.*)| in (?<=\d[:,] in )\S+\n(    .*)")
 _CHAIN = re.compile(
     r"\n(?:The above exception was the (direct) cause of the following exception"
     r"|During handling of the above exception, another exception occurred):\n"
@@ -18,7 +18,7 @@ _PYTESTS_EXCEPTION = re.compile(r"^E +(\S.*)", re.MULTILINE)
 _PYTHONS_EXCEPTION = re.compile(r"^(?!Traceback )([A-Za-z_][\w.]*(?:: .*)?)$", re.MULTILINE)
 # JAX chains these to an exception only to show other frames.
 _ONLY_FRAMES = re.compile(r"[\w.]*(?:StackTrace|SimplifiedTraceback)")
-_INSTALLED = re.compile(r".*/(?:site|dist)-packages/")
+_INSTALLED = re.compile(r"^.*/(?:site|dist)-packages/")
 _MACHINERY = re.compile(r"<|_pytest/|pluggy/|.*/lib(?:64)?/python\d")
 
 
@@ -68,7 +68,7 @@ def parse(details: str) -> Traceback:
 def _ends_in_raise(text: str) -> bool:
     # pytest's long style marks the line with `>`. The other styles put it under the frame.
     lines = _SOURCE.findall(text)
-    return bool(lines and re.search(r"\braise\b", lines[-1]))
+    return bool(lines and re.search(r"\braise\b", "".join(lines[-1])))
 
 
 def _frames(text: str) -> tuple[Frame, ...]:

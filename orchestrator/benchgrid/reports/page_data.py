@@ -83,7 +83,7 @@ class PageData:
             "rest": tests.rest,
             "failing": self._first_failures(finding),
             "passing": len(finding.passing),
-            "headline": printable(example.reading.headline),
+            "headline": printable(wording.gist(finding)),
             "differ": wording.MESSAGES_DIFFER if differing else "",
             "message": printable("\n".join(lines)[:4000]),
             "remarks": list(map(printable, finding.remarks)),

@@ -84,7 +84,7 @@ def _findings(page: Page, findings: Sequence[Finding], in_full: int, in_brief: i
     for finding in rest[:in_brief]:
         page.paragraph(finding.title, _title_style(finding), 0)
         page.row("  ", clip(finding.tests[0].id, page.width - 2))
-        page.row(("  | ", "dim"), clip_end(finding.example.reading.headline, page.width - 4))
+        page.row(("  | ", "dim"), clip_end(wording.gist(finding), page.width - 4))
     if unlisted := len(rest[in_brief:]):
         noun = "more allowed finding" if rest[0].is_allowed else "more finding"
         page.heading(f"The HTML report has {plural(unlisted, noun)}.", "")

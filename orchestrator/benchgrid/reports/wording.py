@@ -45,6 +45,12 @@ def differing_messages(finding: Finding) -> list[str]:
     return lines
 
 
+def gist(finding: Finding) -> str:
+    """Returns one line for a finding's message, which says if there are others."""
+    count = len(finding.symptoms or finding.variants)
+    return (f"{count:,} messages, such as: " if count else "") + finding.example.reading.headline
+
+
 def margin(value: float | None) -> str:
     return "inf" if value is None else f"{value:.3g}"
 

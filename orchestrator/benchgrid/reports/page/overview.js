@@ -83,10 +83,11 @@ function drawFindings() {
   // With many, every title on the first screen matters more than any one body.
   if (cards.length <= 2) for (const each of cards) each.open = true;
   else if (cards.length <= 4) (findings.find((each) => !isAllowed(each)) ?? cards[0]).open = true;
-  const rest = cards.slice(MOST_CARDS);
+  const shown = cards.length > MOST_CARDS + 1 ? MOST_CARDS : cards.length;
+  const rest = cards.slice(shown);
   const unlisted = data.findingCount - findings.length;
   $("findings").append(el("div", {},
-    cards.length ? cards.slice(0, MOST_CARDS) : el("p", {}, allClear()),
+    cards.length ? cards.slice(0, shown) : el("p", {}, allClear()),
     rest.length > 0 && folded(`${count(rest.length + unlisted)} more`, rest,
       unlisted > 0 && quiet(`The last ${count(unlisted)} are only in the table of tests.`)),
     data.findings.some(({ title }) => title.includes(" when ")) &&
