@@ -36,8 +36,9 @@ def test_a_caller_can_leave_them_out():
 
 def test_long_and_many_texts_are_cut_and_keep_their_totals():
     texts = ["\n".join([*(f"file{n}.py" for n in range(500)), f"TOTAL {cell}%"]) for cell in range(30)]
-    lines = lines_of(analyse(*texts))
-    assert len(lines) < 350
+    lines = lines_of(analyse(*(text + ("\n=== slowest ===" + "\n1s call" * 12) * 9 for text in texts)))
+    assert len(lines) < 600
+    assert "  The HTML report has 4 more sections." in lines
     assert {"TOTAL 0%", "  The HTML report has 441 more lines."} <= set(lines)
     assert "The HTML report has 26 more, under each cell." in lines
 

@@ -120,6 +120,7 @@ def _cells(page: Page, ran: Sequence[CellResult]) -> None:
         start = f"{number:3} {name} {compare.seconds(cell.seconds) if cell.seconds else '':>8}  "
         # A line may break after a comma, never between a count and its outcome.
         counts = tally(cell.counts).replace(" ", "_").replace(",_", ", ")
+        counts += " (allowed)" if cell.is_excused else ""
         for line in textwrap.wrap(counts, page.width - len(start), break_on_hyphens=False):
             page.row(start, (line.replace("_", " "), _style(cell)))
             start = " " * len(start)
