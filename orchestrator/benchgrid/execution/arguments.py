@@ -43,10 +43,11 @@ class Arguments:
             places = [Path(os.path.abspath(start / path)) for start in (Path.cwd(), folder, root)]
             found = next((p for p in places if path and p.is_relative_to(root) and os.path.exists(p)), None)
             # A project's own option may take a value that is also a folder's name, as in `--backend jax`.
-            if found and previous.startswith("--") and "=" not in previous and not _holds_tests(found):
+            may_be_value = previous.startswith("--") and "=" not in previous
+            if found and may_be_value and not _holds_tests(found):
                 found = None
             is_test = found or colons or path.endswith(".py")
-            if word in commands:
+            if word in commands and not may_be_value:
                 found, is_test = None, True
             if word.startswith("-") or previous in _TAKE_VALUES or not is_test:
                 options.append(word)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import itertools
 import os
 import sys
 import traceback
@@ -47,7 +48,9 @@ def _report_uncaught_exceptions(sender: Sender) -> None:
     print_exception = sys.excepthook
 
     def report(kind: type[BaseException], error: BaseException, frames: TracebackType | None) -> None:
-        message = "".join(traceback.format_exception_only(kind, error)).strip()
+        # That of a SyntaxError begins with indented lines of source.
+        lines = traceback.format_exception_only(kind, error)
+        message = "".join(itertools.dropwhile(lambda line: line.startswith(" "), lines)).strip()
         details = "".join(traceback.format_exception(kind, error, frames)).strip()
         sender.send(UncaughtException(shorten(message, 2000), shorten(details, 32 * 1024)))
         print_exception(kind, error, frames)

@@ -58,7 +58,7 @@ class SessionHooks:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_enter_pdb(self, config: Any) -> None:
-        if self._request.live and not self._is_worker:
+        if self._request.live:
             self._console.send()
             connect_keyboard(self._folder, self._sender)
             internals.keep_standard_input(config)
