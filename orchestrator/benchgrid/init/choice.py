@@ -1,12 +1,13 @@
 """Chooses, of all that the CI runs, what a first run should do: its main run of pytest, once for each back end."""
 
+import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from benchgrid.init.ci.model import Command, Kind
-from benchgrid.init.frameworks import FRAMEWORKS, SWITCH, framework_named
+from benchgrid.init.frameworks import FRAMEWORKS, SWITCH, framework_named, framework_of_package
 from benchgrid.init.repository import Repository, is_within
 from benchgrid.init.suites import Suite, suite_of
 
@@ -35,14 +36,34 @@ class Candidate:
 
     @cached_property
     def switch(self) -> tuple[str, str] | None:
-        """The variable, or failing that the key of the job's matrix, that names a back end, with its value."""
+        """The variable or the option of pytest that chooses a back end, with its value."""
+        words = [part for word in self.suite.args for part in word.split("=", 1)]
+        options = [pair for pair in itertools.pairwise(words) if pair[0].startswith("--")]
         variables = [(name, value) for name, value in self.suite.env.items() if SWITCH.fullmatch(name)]
-        pairs = [*variables, *self.command.job.values.items()]
-        return next(((name, value) for name, value in pairs if framework_named(value)), None)
+        return next(((name, value) for name, value in (*variables, *options) if framework_named(value)), None)
+
+    @cached_property
+    def label(self) -> tuple[str, str] | None:
+        """Its switch, or else the key of its job's matrix that names one framework, with that name."""
+        if self.switch:
+            return self.switch
+        metadata = self.repository.metadata()
+        dependencies = " ".join(map(str, metadata.dependencies or [])) if metadata else ""
+        if any(map(framework_of_package, re.findall(r"[\w-]+", dependencies))):
+            return None
+        for key, value in self.command.job.values.items():
+            named = {
+                framework_named(word): word for word in re.split(r"[\W_]+", value) if framework_named(word)
+            }
+            if len(named) > 1:
+                named.pop("none", None)
+            if len(named) == 1:
+                return key, named.popitem()[1]
+        return None
 
     @property
     def back_end(self) -> str | None:
-        return framework_named(self.switch[1]) if self.switch else None
+        return framework_named(self.label[1]) if self.label else None
 
     @property
     def python(self) -> str | None:
@@ -90,14 +111,16 @@ def _best(runs: Sequence[Candidate]) -> Candidate:
         packages = run.names(Kind.PACKAGE, Kind.CONDA)
         installed = " ".join([*packages, *run.names(Kind.EXTRA, Kind.GROUP)])
         installed += " ".join(map(run.repository.read, run.names(Kind.FILE)))
+        pins = [match[0] for package in packages if (match := re.search("(<|==|~=).*", package))]
         return (
             -run.reach,
             not run.command.is_certain,
             bool(re.search("bench|perf|release|publish|deploy|wheel|downstream", run.command.job.origin)),
             not any(name in installed for name in FRAMEWORKS),
             origins.index(run.command.job.origin),
-            sum(bool(re.search("[<=]", package)) for package in packages),
+            len(pins),
             PYTHONS.index(run.python) if run.python in PYTHONS else len(PYTHONS),
+            [-int(number) for number in re.findall(r"[0-9]{1,9}", " ".join(pins))],
             len(run.command.job.installs),
             len(run.suite.env),
         )

@@ -1,6 +1,7 @@
 """Decides what the first matrix of a repository says."""
 
 import contextlib
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -58,6 +59,8 @@ def draft_for(folder: Path) -> Draft:
     candidates = candidates_of(repository, read_ci(repository))
     chosen = choose(candidates)
     setups = [_setup_of(run, candidates) for run in chosen]
+    if len(chosen) == 1 and not chosen[0].switch:
+        setups[0].framework = "none"
     if not setups:
         suite = default_suite(repository)
         setups = [Setup("none", packages_for(repository, suite, []), suite)]
@@ -66,7 +69,7 @@ def draft_for(folder: Path) -> Draft:
         setups = _for_each_framework(repository, setups[0], used)
 
     tested = [python for run in candidates if not run.suite.is_script and (python := run.python)]
-    python = _python(repository, setups[0].packages, [run.python for run in chosen if run.python])
+    python = _python(repository, setups[0].packages, chosen)
     notes = [note for setup in setups for note in (*setup.packages.notes, *setup.suite.notes)]
     notes += [*leftovers.notes_on_ci(chosen, candidates), *leftovers.notes_on_repository(repository)]
     return Draft(
@@ -115,7 +118,10 @@ def _for_each_framework(repository: Repository, setup: Setup, used: Sequence[str
         frameworks = [name for name in FRAMEWORKS if imported[name] or name in installed]
         frameworks = frameworks or (FRAMEWORKS if _has_built_in_switch(packages) else ["none"])
         for name in installed:
-            packages = replace(packages, pip=without_framework(packages.pip, name))
+            pip = without_framework(packages.pip, name)
+            # If an extra or a file brings it in, every other framework's cell would have it too.
+            frameworks = frameworks if pip != packages.pip else installed
+            packages = replace(packages, pip=pip)
     return [Setup(name, packages, setup.suite) for name in frameworks]
 
 
@@ -138,7 +144,9 @@ def _has_built_in_switch(packages: Packages) -> bool:
 
 def _switch_to_ask_for(repository: Repository, setups: Sequence[Setup], used: Sequence[str]) -> str | None:
     packages = setups[0].packages
-    if any(setup.suite != setups[0].suite for setup in setups) or _has_built_in_switch(packages):
+    if any(
+        (setup.suite, setup.packages) != (setups[0].suite, packages) for setup in setups
+    ) or _has_built_in_switch(packages):
         return None
     has_one = len(used) < 2 or _among(packages.dependencies, used) or _built_on(repository, used)
     if len(setups) == 1 and has_one:
@@ -146,10 +154,12 @@ def _switch_to_ask_for(repository: Repository, setups: Sequence[Setup], used: Se
     return next(iter(switches_in(repository, repository.python_files)), "MY_BACKEND")
 
 
-def _python(repository: Repository, packages: Packages, tested: Sequence[str]) -> str:
+def _python(repository: Repository, packages: Packages, chosen: Sequence[Candidate]) -> str:
     """Returns the Python of the CI's main run, or else the likeliest one that the project allows."""
-    if tested:
+    if tested := [run.python for run in chosen if run.python]:
         return max(tested, key=tested.count)
+    if any(re.match(r"3\.[0-7]\b", run.command.job.python) for run in chosen):
+        return PYTHONS[-1]
     metadata = repository.metadata(packages.project or ".")
     pinned = ".".join(repository.read(".python-version").strip().split(".")[:2])
     with contextlib.suppress(InvalidSpecifier):

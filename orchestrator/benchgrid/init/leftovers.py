@@ -45,7 +45,9 @@ def other_suites(chosen: Sequence[Candidate], candidates: Sequence[Candidate]) -
 def notes_on_ci(chosen: Sequence[Candidate], candidates: Sequence[Candidate]) -> Iterator[str]:
     """Yields a sentence for each kind of thing that the CI's runs of pytest have, and the chosen ones lack."""
     runs = [each for each in candidates if not each.suite.is_script]
-    keys = {each.switch[0] for each in chosen if each.switch and not each.switch[0].startswith("name ")}
+    keys = {
+        each.label[0] for each in chosen if each.label and re.search("(?i)back.?end|framework", each.label[0])
+    }
     values = [(each.command.job.values | each.suite.env).get(key) for each in runs for key in sorted(keys)]
     if len(chosen) > 1 and (others := [value for value in values if value and not framework_named(value)]):
         yield f"CI also tests with {_listed(others)}. Give such a back end an axis of your own."

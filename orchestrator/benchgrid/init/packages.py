@@ -1,9 +1,9 @@
 """Decides what a draft installs: what the CI does for its tests, or else what the project declares for them."""
 
 import contextlib
+import itertools
 import re
 import shlex
-import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -14,33 +14,28 @@ from benchgrid.init.ci.installers import from_pip, shown
 from benchgrid.init.ci.model import ALL, Install, Kind
 from benchgrid.init.ci.shell import Budget, Shell
 from benchgrid.init.frameworks import framework_of_package
-from benchgrid.init.repository import Repository, folder_of, is_within
+from benchgrid.init.imports import Imports, is_well_known
+from benchgrid.init.repository import Repository, as_texts, folder_of
+from benchgrid.init.requirements import (
+    for_any_machine,
+    for_linux,
+    is_for_accelerators,
+    is_for_other_work,
+    is_tool,
+    name_at_address,
+    name_of,
+    names_of,
+    unpinned,
+)
 from benchgrid.init.suites import Suite
 from benchgrid.matrix.constraints import read_constraints
 from benchgrid.matrix.project import Metadata
-from benchgrid.matrix.requirements import check_pip, conda_name, logical_lines, pip_name, read_requirements
+from benchgrid.matrix.requirements import check_pip, conda_name, logical_lines, read_requirements
 
 _FOR_TESTS = ("test", "tests", "testing", "dev")
-_NOT_FOR_TESTS = re.compile(
-    r"(?:^|[\W_])(docs?|documentation|lint(ing)?|style|format|typing|type-?check\w*|mypy|release|publish)(?:$|[\W_])"
-)
-_FOR_ACCELERATORS = re.compile(
-    r"(?:^|[\W_])(cuda|cu1\d|gpu|tpu|xla|rocm|nvidia|cupy|triton|metal)[\dx]*(?:$|[\W_])"
-)
-_TOOLS = re.compile(
-    r"pip|uv|wheel|build|twine|poetry|hatch|pdm|[nt]ox(-.*)?|virtualenv|pre-commit|prek|ruff|black|isort|yapf"
-    r"|flake8(-.*)?|pylint(-.*)?|mypy|pytype|pyright|pyrefly|ty|types-.*|toml-sort|codespell|coverage|coveralls"
-    r"|codecov|(nb)?sphinx.*|mkdocs.*|pytest|python|setuptools"
-)
 _PLUGINS = {"pytest-xdist": "-n.*|--numprocesses.*|--dist.*", "pytest-cov": "--cov.*"}
 _PLUGINS |= {f"pytest-{name}": f"--{name}.*" for name in ("benchmark", "timeout")}
 _PLUGINS |= {"pytest-rerunfailures": "--reruns.*"}
-# The packages of the modules that tests most often import. For any other, a guess could install a stranger's code.
-_WELL_KNOWN = {
-    name: name for name in ("numpy", "scipy", "pandas", "matplotlib", "hypothesis", "mock", "sympy")
-}
-_WELL_KNOWN |= {"sklearn": "scikit-learn", "yaml": "pyyaml", "PIL": "pillow", "absl": "absl-py"}
-_WELL_KNOWN |= {"parameterized": "parameterized"}
 
 
 @dataclass
@@ -86,9 +81,7 @@ class _Chooser:
         self._left_out: list[str] = []
         self._seen_files: set[str] = set()
         self._upgraded: set[str] = set()
-        support = [file for file in repository.python_files if file.endswith("conftest.py")]
-        support = [file for file in support if folder_of(file) == "." or is_within(file, suite.paths)]
-        self._imported = repository.unguarded_imports([*suite.files(repository), *support])
+        self._imports = Imports(repository, suite)
 
     def packages(self) -> Packages:
         chosen = self._chosen
@@ -123,7 +116,7 @@ class _Chooser:
                 self._metadata = metadata
             if metadata and metadata.is_package:
                 try:
-                    names = _names(metadata.requirements([], []))
+                    names = names_of(metadata.requirements([], []))
                     list(map(check_pip, metadata.build))
                 except ValueError as error:
                     self._chosen.notes.append(f"The project is not installed: {shown(str(error))}")
@@ -140,7 +133,7 @@ class _Chooser:
         kind, name = install
         chosen = self._chosen
         if kind is Kind.PACKAGE:
-            self._add_package(self._unpinned(name) if self._varies(install) else name)
+            self._add_package(unpinned(name) if self._varies(install) else name)
         elif kind is Kind.FILE:
             self._add_file(name)
         elif kind in (Kind.EXTRA, Kind.GROUP):
@@ -165,75 +158,58 @@ class _Chooser:
 
     def _varies(self, install: Install) -> bool:
         """Checks whether a pin is one value of the job's matrix, and another value takes the newest version."""
-        name = _name(install.name) if install.kind is Kind.PACKAGE else conda_name(install.name)
+        name = name_of(install.name) if install.kind is Kind.PACKAGE else conda_name(install.name)
         start = re.compile("(?i)" + "[-_.]".join(map(re.escape, (name or "").split("-"))) + r"\b.*[<=]")
         return any(not any(start.match(each.name) for each in variant) for variant in self._variants)
 
-    @staticmethod
-    def _unpinned(text: str) -> str:
-        if not _name(text) or not re.search(r"<|==|~=", str((requirement := Requirement(text)).specifier)):
-            return text
-        requirement.specifier = Requirement("any").specifier
-        return str(requirement)
-
     def _add_package(self, text: str) -> None:
-        name = _name(text)
+        name = name_of(text)
         if name and self._chosen.project and name == canonicalize_name(self._metadata.name):
             for extra in sorted(Requirement(text).extras):
                 self._add(Install(Kind.EXTRA, extra))
-        elif self._is_tool(text) or self._is_unused_companion(name) or not (text := _for_linux(text)):
+        elif self._is_tool(text) or self._is_unused_companion(name) or not (text := for_linux(text)):
             pass
-        elif name and _FOR_ACCELERATORS.search(name):
+        elif name and is_for_accelerators(name):
             self._left_out.append(name)
         else:
-            text = self._for_any_machine(text)
+            text = for_any_machine(self._as_release(text))
+            name = name_of(text)
             # As with pip, a later version replaces an earlier one, and a later bare name changes nothing.
             key = f"{name or text};{text.partition(';')[2]}"
             if text != name or name not in self._chosen.names:
                 self._direct[key] = text
-            self._chosen.names |= _names([text])
-
-    def _is_tool(self, text: str) -> bool:
-        name = _name(text) or ""
-        is_capped = name == "pytest" and re.search("<|==", text)
-        return (
-            bool(_TOOLS.fullmatch(name))
-            and not is_capped
-            and (name == "pytest" or name not in self._imported)
-        )
+            self._chosen.names |= names_of([text])
 
     def _is_unused_companion(self, name: str | None) -> bool:
         """Checks for a package that is there only because torch's install instructions name it."""
-        if name not in ("torchvision", "torchaudio"):
-            return False
-        return not self._repository.imports(
-            [*self._repository.library_files, *self._suite.files(self._repository)]
-        )[name]
+        return name in ("torchvision", "torchaudio") and self._imports.is_unused(name)
 
-    def _for_any_machine(self, text: str) -> str:
-        """Returns a requirement without the choice of a build, and from a release where the project accepts one."""
-        if not (name := _name(text)):
+    def _is_tool(self, text: str) -> bool:
+        return is_tool(text) and name_of(text) not in self._imports.needed
+
+    def _as_release(self, text: str) -> str:
+        """Returns the plain name for an address of a package that the project itself takes from the index.
+
+        For any other package, the index may have something else under that name.
+        """
+        declared = itertools.chain(
+            self._metadata.dependencies or [], *map(as_texts, self._metadata.extras.values())
+        )
+        name = name_at_address(text)
+        if name not in names_of(each for each in declared if "@" not in str(each)):
             return text
-        requirement = Requirement(text)
-        requirement.extras = {extra for extra in requirement.extras if not _FOR_ACCELERATORS.search(extra)}
-        declared = [
-            *(self._metadata.dependencies or []),
-            *(e for es in self._metadata.extras.values() for e in es),
-        ]
-        if requirement.url and name in _names(each for each in declared if "@" not in str(each)):
-            self._chosen.notes.append(
-                f"CI takes {name} from {shown(requirement.url)}. The draft takes a release."
-            )
-            requirement.url = None
-        return str(requirement) if requirement.url else re.sub(r"(?<=\d)\+[\w.]+", "", str(requirement))
+        self._chosen.notes.append(
+            f"CI takes {name} from {shown(text.partition('@ ')[2] or text)}. The draft takes a release."
+        )
+        return str(name)
 
     def _add_conda(self, spec: str) -> None:
         name = conda_name(spec)
         if framework := framework_of_package(name):
             self._add_package(framework)
-        elif _FOR_ACCELERATORS.search(name) or name in ("cudatoolkit", "cudnn", "cpuonly"):
+        elif is_for_accelerators(name):
             self._left_out.append(name)
-        elif not _TOOLS.fullmatch(name) and spec not in self._chosen.conda:
+        elif not is_tool(name) and spec not in self._chosen.conda:
             self._chosen.conda.append(spec)
             self._chosen.names.add(name)
 
@@ -250,24 +226,36 @@ class _Chooser:
         added = [text for text in asked if text not in own]
         if name in listed or all(map(self._is_tool, added)):
             return
-        if _FOR_ACCELERATORS.search(name) or _is_for_other_work(name):
+        if is_for_accelerators(name) or is_for_other_work(name):
             self._leave_out(what, added)
-        elif chosen.project and name.isprintable() and all(map(self._is_fit, added)):
+            return
+        # An old version that is kept for the examples is what most often no longer installs.
+        unwanted = [
+            text
+            for text in added
+            if "<" in text.partition(";")[0] and self._imports.is_only_for_examples(name_of(text) or "")
+        ]
+        if (
+            chosen.project
+            and name.isprintable()
+            and not unwanted
+            and not any(map(is_for_accelerators, added))
+        ):
             listed.append(name)
-            chosen.names |= _names(added)
-        else:
-            for text in added:
+            chosen.names |= names_of(added)
+            return
+        if unwanted:
+            chosen.notes.append(
+                f"`pip` spells out {what}, less {', '.join(unwanted)}, which only examples import."
+            )
+        for text in added:
+            if text not in unwanted:
                 self._add_package(text)
-
-    def _is_fit(self, text: str) -> bool:
-        """Checks whether a requirement suits a CPU as it is."""
-        return not _name(text) or not _FOR_ACCELERATORS.search(re.split("[;@]", text)[0].lower())
 
     def _leave_out(self, what: str, requirements: Iterable[str]) -> None:
         """Leaves out some requirements, except the packages that the tests import."""
         self._left_out.append(what)
-        needed = {_WELL_KNOWN.get(module, canonicalize_name(module)) for module in self._imported}
-        for name in sorted(_names(requirements) & needed - self._chosen.names):
+        for name in sorted(names_of(requirements) & self._imports.needed - self._chosen.names):
             self._add_package(name)
 
     def _add_files(self, *patterns: str) -> None:
@@ -282,29 +270,32 @@ class _Chooser:
         self._seen_files.add(path)
         installs = list(self._installs_in(path))
         packages = [install.name for install in installs if install.kind is Kind.PACKAGE]
-        if _FOR_ACCELERATORS.search(path) or _is_for_other_work(path):
+        if is_for_accelerators(path) or is_for_other_work(path):
             self._leave_out(path, packages)
             return
-        with contextlib.suppress(ValueError):
-            if (
-                all(install.kind in (Kind.PACKAGE, Kind.FILE) for install in installs)
-                and path[-1] not in "\"'"
-            ):
-                lines = list(read_requirements(self._repository.folder / path))
-                is_own = canonicalize_name(self._metadata.name) in _names(lines)
-                if not is_own and all(
-                    self._is_fit(text) and self._for_any_machine(text) == text for text in lines
-                ):
-                    if not all(
-                        self._is_tool(text) or text in (self._metadata.dependencies or ()) for text in lines
-                    ):
-                        self._chosen.pip.append(f"-r {path}")
-                    self._chosen.names |= _names(lines)
-                    return
+        if all(install.kind in (Kind.PACKAGE, Kind.FILE) for install in installs) and self._add_whole(path):
+            return
         variants, self._variants = self._variants, []
         for install in installs:
             self._add(install)
         self._variants = variants
+
+    def _add_whole(self, path: str) -> bool:
+        """Adds `-r FILE`, and returns whether the file could be taken as it is."""
+        try:
+            lines = list(read_requirements(self._repository.folder / path))
+        except ValueError:
+            return False
+        if path != path.strip("\"'") or canonicalize_name(self._metadata.name) in names_of(lines):
+            return False
+        if any(
+            is_for_accelerators(text) or for_any_machine(self._as_release(text)) != text for text in lines
+        ):
+            return False
+        if not all(self._is_tool(text) or text in (self._metadata.dependencies or ()) for text in lines):
+            self._chosen.pip.append(f"-r {path}")
+        self._chosen.names |= names_of(lines)
+        return True
 
     def _installs_in(self, path: str) -> Iterator[Install]:
         shell = Shell(self._repository, lambda shell, words: None, Budget())
@@ -341,40 +332,10 @@ class _Chooser:
 
     def _add_imports(self) -> None:
         """Adds the well-known packages that the tests import, and names the others that nothing asks for."""
-        own = {part.removesuffix(".py") for file in self._repository.python_files for part in file.split("/")}
-        unknown = []
-        for module in sorted(self._imported - own - sys.stdlib_module_names - {"pytest", "_pytest"}):
-            name = _WELL_KNOWN.get(module, canonicalize_name(module))
-            if name in self._chosen.names or framework_of_package(name):
-                continue
-            if module in _WELL_KNOWN:
-                self._add_package(name)
-            else:
-                unknown.append(module)
-        if unknown:
+        missing = sorted(
+            name for name in self._imports.needed - self._chosen.names if not framework_of_package(name)
+        )
+        for name in filter(is_well_known, missing):
+            self._add_package(name)
+        if unknown := [name for name in missing if not is_well_known(name)]:
             self._chosen.notes.append(f"The tests import {', '.join(unknown)}. If need be, add to `pip`.")
-
-
-def _for_linux(text: str) -> str:
-    """Returns a requirement without a marker that only names a system, or nothing if that is not Linux."""
-    if not _name(text) or not (marker := (requirement := Requirement(text)).marker):
-        return text
-    if not re.fullmatch(r'(sys_platform|platform_system) \S+ "\w+"', str(marker)):
-        return text
-    requirement.marker = None
-    return str(requirement) if marker.evaluate({"sys_platform": "linux", "platform_system": "Linux"}) else ""
-
-
-def _is_for_other_work(name: str) -> bool:
-    return bool(_NOT_FOR_TESTS.search(name.lower())) and "test" not in name.lower()
-
-
-def _name(requirement: str) -> str | None:
-    try:
-        return pip_name(requirement)
-    except (ValueError, AttributeError):
-        return None
-
-
-def _names(requirements: Iterable[str]) -> set[str]:
-    return set(filter(None, map(_name, requirements)))

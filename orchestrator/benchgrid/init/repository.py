@@ -168,7 +168,7 @@ class Repository:
         tops = [
             top for top in dict.fromkeys(file.split("/")[0] for file in self.test_files) if self.find(top)
         ]
-        main = [top for top in tops if not _SIDE_FOLDERS.fullmatch(top)]
+        main = [top for top in tops if not is_aside(top)]
         return [name for name in usual if name in tops][:1] or main or usual[:1] or tops
 
     def imports(self, files: Iterable[str]) -> Counter[str]:
@@ -179,12 +179,6 @@ class Repository:
             for name in sorted({module.partition(".")[0] for module in imported_modules(self.read(file))})
         )
 
-    def unguarded_imports(self, files: Iterable[str]) -> set[str]:
-        """Returns the top-level modules without which the files cannot be imported."""
-        statement = re.compile(r"(?m)^(?:import (\w+)[\w.]*(?: as \w+)? *(?:#.*)?$|from (\w+)[\w.]* import )")
-        texts = (self.read(file).partition("importorskip(")[0] for file in files)
-        return {plain or other for text in texts for plain, other in statement.findall(text)}
-
     @cached_property
     def library_files(self) -> list[str]:
         """The Python files that are neither tests, nor examples, documentation or scripts."""
@@ -194,7 +188,7 @@ class Repository:
             for file in self.python_files
             if "/" in file
             and file not in tests
-            and not _SIDE_FOLDERS.fullmatch(file.split("/")[0])
+            and not is_aside(file)
             and not {"test", "tests"}.intersection(file.split("/"))
         ]
 
@@ -203,6 +197,11 @@ def _holds_sources(folder: Path) -> bool:
     if folder.name.startswith(".") or folder.name in ("build", "dist", "node_modules", "__pycache__"):
         return False
     return not any(os.path.exists(folder / name) for name in ("pyvenv.cfg", "conda-meta", ".git"))
+
+
+def is_aside(path: str) -> bool:
+    """Checks whether a path is among the examples, the documentation or the scripts."""
+    return bool(_SIDE_FOLDERS.fullmatch(path.partition("/")[0]))
 
 
 def is_within(path: str, folders: Iterable[str]) -> bool:

@@ -3,6 +3,7 @@
 import ast
 import configparser
 import contextlib
+import logging
 import os
 import tomllib
 import warnings
@@ -146,6 +147,8 @@ def _from_pyproject(folder: Path) -> Metadata:
 def _add_poetry(metadata: Metadata, folder: Path) -> None:
     from poetry.core.factory import Factory
 
+    # Its advice about the project's own settings would be printed by every command.
+    logging.getLogger("poetry.core").setLevel(logging.ERROR)
     try:
         package = Factory().create_poetry(folder).package
     except RuntimeError as error:

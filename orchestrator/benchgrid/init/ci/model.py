@@ -59,13 +59,13 @@ class Command:
     cwd: str | None
     """The folder that it runs in, or None if that is not in the repository."""
     is_certain: bool = True
-    """Whether it runs whenever its job does."""
+    """Whether it runs, and must pass, whenever its job does."""
     is_script: bool = False
 
 
 @dataclass
 class Environment:
-    """A tox environment or a nox session."""
+    """An environment of tox, Hatch or pixi, or a session of nox."""
 
     name: str
     python: str = ""

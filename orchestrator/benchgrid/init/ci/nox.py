@@ -74,7 +74,7 @@ class _Noxfile:
         for node in body:
             if isinstance(node, ast.If):
                 test = self._value(node.test, names)
-                self._follow(node.body if test else node.orelse, names, into, depth)
+                self._follow(node.body if test and test != UNKNOWN else node.orelse, names, into, depth)
             elif isinstance(node, ast.With | ast.Try):
                 self._follow(node.body, names, into, depth)
             elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):

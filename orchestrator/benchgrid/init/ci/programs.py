@@ -9,6 +9,7 @@ from benchgrid.init.ci.installers import Options
 from benchgrid.init.ci.makefiles import recipe_lines
 from benchgrid.init.ci.model import Command, Environment, Install, Job, Kind
 from benchgrid.init.ci.nox import nox_sessions
+from benchgrid.init.ci.project_tools import hatch_environment, pixi_environment
 from benchgrid.init.ci.shell import ASSIGNMENT, ROOT, Shell
 from benchgrid.init.ci.tox import tox_environments
 from benchgrid.init.frameworks import framework_named
@@ -74,7 +75,13 @@ class JobReader:
                 self._install(installers.from_conda(shell, rest[2:] if rest[0] == "env" else rest[1:]))
             case ["apt" | "apt-get", *_] if "install" in rest:
                 self._install(installers.from_apt(rest[rest.index("install") + 1 :]))
-            case ["hatch" | "pixi" | "pdm" | "pipenv" | "bazel", "run" | "test" | "install" | "sync", *_]:
+            case ["hatch", *_]:
+                self._hatch(shell, Options(rest, ("-e", "--env"), stop=True))
+            case ["pixi", "run", *others]:
+                options = Options(others, ("-e", "--environment", "--manifest-path"), stop=True)
+                name = "".join(options.values("-e", "--environment")[-1:]) or "default"
+                self._environment(shell, pixi_environment(shell.repository, name, options.others))
+            case ["pdm" | "pipenv" | "bazel", "test" | "install" | "sync", *_]:
                 if "test" in " ".join([self.job.origin, *rest]):
                     shell.repository.notes.append(f"What CI does through `{program}` was not read.")
             case ["make", *_]:
@@ -167,9 +174,23 @@ class JobReader:
             for line in recipe_lines(shell.repository.read(path), options.others, shell.env):
                 shell.child().run(line)
 
+    def _hatch(self, shell: Shell, options: Options) -> None:
+        match [word for word in options.others if not word.startswith("+")]:
+            case ["run", first, *rest]:
+                name, _, command = first.rpartition(":")
+                name = name or "".join(options.values("-e", "--env")[-1:]) or "default"
+                self._environment(shell, hatch_environment(shell.repository, name, [command, *rest]))
+            case ["test", *rest]:
+                paths = [word for word in rest if shell.find(word)]
+                self._environment(
+                    shell, hatch_environment(shell.repository, "hatch-test", ["pytest", *paths])
+                )
+
     def _environments(self, shell: Shell, program: str, words: list[str]) -> None:
         end = words.index("--") if "--" in words else len(words)
         options, arguments = Options(words[:end], ("-e", "-s", "--session", "--sessions")), words[end + 1 :]
+        if options.has("--notest", "--install-only", "-l", "--list"):
+            return
         if program == "tox":
             names = options.values("-e") or shell.env.get("TOXENV", "").split()
             environments = tox_environments(shell.repository, names, arguments)
@@ -180,7 +201,7 @@ class JobReader:
             self._environment(shell, environment)
 
     def _environment(self, shell: Shell, environment: Environment) -> None:
-        """Follows a tox environment or a nox session, which starts with nothing installed."""
+        """Follows an environment of tox, nox, Hatch or pixi, which starts with nothing installed."""
         job = replace(
             self.job,
             python=environment.python or self.job.python,

@@ -140,5 +140,6 @@ class _Reader:
             return shlex.join(self._arguments) or rest
         if kind == "env":
             return rest.partition(":")[2]
-        known = {"toxinidir": ROOT, "toxroot": ROOT, "envpython": "python", "envname": self._name, "/": "/"}
+        known = {"toxinidir": ROOT, "toxroot": ROOT, "envpython": "python", "envname": self._name}
+        known |= {"/": "/", "tty": ""}
         return known.get(kind.replace("_", ""), UNKNOWN)

@@ -139,7 +139,8 @@ class _WorkflowReader:
             condition = holds(step.get("if"), contexts)
             if condition is False:
                 continue
-            shell.is_certain &= bool(condition)
+            may_fail = holds(step.get("continue-on-error", "false"), contexts)
+            shell.is_certain &= bool(condition) and not may_fail
             if folder := substitute(step.get("working-directory"), contexts):
                 shell.cwd = replace(shell, cwd=".").find(folder)
             job.python = shell.env.get("UV_PYTHON", job.python)
