@@ -30,10 +30,14 @@ class Index(http.server.ThreadingHTTPServer):
         self.outages = 0
         """The number of coming downloads that will get a 503."""
 
-    def add(self, name, version, requires=(), body="", yanked=False):
-        file = f"{name}-{version}-py3-none-any.whl"
+    def add(self, name, version, requires=(), body="", yanked=False, tag="py3-none-any"):
+        file = f"{name}-{version}-{tag}.whl"
         self.files[file] = wheel(name, version, requires, body)
         self.yanked |= {file} if yanked else set()
+
+    def add_source(self, name, version):
+        """Adds a release that has no wheel, and does not build."""
+        self.files[f"{name}-{version}.tar.gz"] = b"not an archive"
 
 
 class _Handler(http.server.BaseHTTPRequestHandler):

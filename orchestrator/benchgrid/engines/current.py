@@ -30,6 +30,17 @@ from benchgrid.probe.protocol.facts import Facts
 
 # These differ from one terminal or command to the next, and mean nothing to a test.
 _OF_THE_SHELL = re.compile(r"_|(OLD)?PWD|SHLVL|COLUMNS|LINES|WINDOWID|(SSH|TMUX|XDG_SESSION|BENCHGRID)\w*")
+_UNCHECKED = (
+    "conda",
+    "apt",
+    "as_of",
+    "resolution",
+    "constraints",
+    "prerelease",
+    "indexes",
+    "from_pypi",
+    "relock",
+)
 _DISTRIBUTIONS = {"tensorflow": ("tensorflow", "tensorflow-cpu", "tf-nightly", "tf-nightly-cpu")}
 
 
@@ -89,7 +100,9 @@ class CurrentEngine:
         return f"needs {', '.join(missing)}, which this interpreter does not have" if missing else None
 
     def caveats(self, cell: Cell) -> list[str]:
-        unchecked = [name for name in ("conda", "apt", "as_of") if getattr(cell.changes, name)]
+        unchecked = [
+            name for name in _UNCHECKED if getattr(cell.changes, name) not in (None, (), False, "highest")
+        ]
         caveats = ["the current engine uses this interpreter as it is: no lock, and no network isolation"]
         return caveats + [f"the current engine does not check `{name}`" for name in unchecked]
 

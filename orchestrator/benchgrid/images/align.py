@@ -47,9 +47,12 @@ def kept_versions(target: Target, earlier: Lock | None) -> dict[str, Pin]:
 def preferred_versions(target: Target, locked: Sequence[Locked]) -> dict[str, Pin]:
     """Returns the versions that an image should prefer, each from the nearest other image that has one.
 
-    Packages that are meant to differ between two images are left out, as are images with another policy.
+    Packages that are meant to differ between two images are left out, as are images with another policy. An
+    image with `resolution: lowest` prefers nothing, since a neighbour would lower what has no lower bound.
     """
     preferred: dict[str, Pin] = {}
+    if target.recipe.resolution:
+        return preferred
     for other, pins in sorted(locked, key=lambda pair: len(_axes_apart(target, pair[0]))):
         if other.name != target.name and other.recipe.policy == target.recipe.policy:
             for name in _comparable(target, other, list(pins)):
@@ -89,7 +92,7 @@ def lower_versions(
 ) -> dict[str, Pin]:
     """Returns the group's lowest version of each of `packages`, where that is lower than this image's."""
     lowest: dict[str, Pin] = {}
-    for other, theirs in group:
+    for other, theirs in () if target.recipe.resolution else group:
         for name in _comparable(target, other, [n for n in packages if n in pins and n in theirs]):
             if _version_key(theirs[name].version) < _version_key(lowest.get(name, pins[name]).version):
                 lowest[name] = theirs[name]

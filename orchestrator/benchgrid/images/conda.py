@@ -5,7 +5,7 @@ import functools
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 import rattler
@@ -93,15 +93,12 @@ class Query:
                     held.append(f"{package.name} =={package.version}")
 
     def _solve(self, held: Sequence[str]) -> list[CondaSolved]:
-        try:
-            records = asyncio.run(self._records(held))
-        except (exceptions.SolverError, exceptions.InvalidMatchSpecError) as error:
-            raise UnsolvableError("conda-forge", str(error)) from error
-        except _NETWORK_ERRORS as error:
-            raise _network_error(error) from error
-        return sorted(map(_from_record, records), key=lambda solved: solved.package.name)
+        query = replace(self, specs=tuple(self.specs), constraints=tuple(self.constraints))
+        if isinstance(outcome := _outcome(query, tuple(held)), str):
+            raise UnsolvableError("conda-forge", outcome)
+        return list(outcome)
 
-    async def _records(self, held: Sequence[str]) -> list[rattler.RepoDataRecord]:
+    async def records(self, held: Sequence[str]) -> list[rattler.RepoDataRecord]:
         channels, platforms, gateway = _channels(), _subdirs(self.platform), _gateway()
         exact = [
             spec for spec in (*self.specs, *self.constraints) if re.fullmatch(r"\S+ ==[\w.+]+( \S+)?", spec)
@@ -129,6 +126,18 @@ class Query:
                 for name, version in _VIRTUAL_PACKAGES.items()
             ],
         )
+
+
+@functools.lru_cache(maxsize=512)
+def _outcome(query: Query, held: tuple[str, ...]) -> tuple[CondaSolved, ...] | str:
+    """Returns a solution, or the solver's reason. One image's attempts ask the same thing many times."""
+    try:
+        records = asyncio.run(query.records(held))
+    except (exceptions.SolverError, exceptions.InvalidMatchSpecError) as error:
+        return str(error)
+    except _NETWORK_ERRORS as error:
+        raise _network_error(error) from error
+    return tuple(sorted(map(_from_record, records), key=lambda solved: solved.package.name))
 
 
 def versions(spec: str, platform: str, python: str) -> dict[str, bool]:

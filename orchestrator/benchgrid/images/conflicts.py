@@ -3,10 +3,8 @@
 import contextlib
 import re
 import textwrap
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
-
-from packaging.utils import canonicalize_name
 
 from benchgrid.errors import LockError
 from benchgrid.images.held import held_versions
@@ -17,7 +15,6 @@ from benchgrid.matrix.project import read_metadata
 from benchgrid.matrix.requirements import pip_name
 
 _MOST_REQUIREMENTS = 6
-_MOST_LINES = 6
 
 
 class UnsolvableError(LockError):
@@ -27,8 +24,8 @@ class UnsolvableError(LockError):
         lines = _from_uv(output) if source == "PyPI" else _from_rattler(output)
         self.source, self.output, self.provided = source, output, provided or {}
         self.reasoning = " ".join(lines)
-        if len(lines) > _MOST_LINES:
-            lines = [*lines[: _MOST_LINES - 3], "...", *lines[-2:]]
+        is_last_step_obvious = len(lines) > 1 and lines[-1].startswith("And because you require")
+        lines = _ends(lines[:-1] if is_last_step_obvious else lines, 1 if source == "PyPI" else 3)
         shown = (line if len(line) <= 400 else f"{line[:240]} ... {line[-150:]}" for line in lines)
         super().__init__(f"{source} has no solution:\n" + textwrap.indent("\n".join(shown), "  "))
 
@@ -41,6 +38,10 @@ class SourceBuildError(LockError):
             f"{release} has no wheel for this Python, and its source does not build. "
             f"Ask for another version under `pip`, or change `python`. The log ends:\n{log}"
         )
+
+
+class UnusableError(LockError):
+    """A solution holds packages that cannot work together, or the wrong CUDA."""
 
 
 class _Asked(NamedTuple):
@@ -60,21 +61,33 @@ def explain(error: LockError, recipe: Recipe, matrix: Matrix) -> str:
     if not isinstance(error, UnsolvableError):
         return str(error)
     mentioned = {name_on_pypi(word) for word in re.findall(r"(?<![\w.-])[A-Za-z_][\w.-]*\w", error.reasoning)}
-    involved = [asked for asked in _asked(recipe, matrix) if asked.name in mentioned]
-    # A bare name adds nothing beside a bound on the same package.
-    bounded = {asked.name for asked in involved if canonicalize_name(asked.text) != asked.name}
-    involved = [a for a in involved if a.name not in bounded or canonicalize_name(a.text) != a.name]
+    involved = _involved([a for a in dict.fromkeys(_asked(recipe, matrix)) if a.name in mentioned], error)
     listed = list(map(str, involved[:_MOST_REQUIREMENTS]))
     if len(involved) > _MOST_REQUIREMENTS:
         listed.append(f"{len(involved) - _MOST_REQUIREMENTS} more")
     lines = [str(error)]
     if listed:
         lines.insert(0, f"{_joined(listed, 'and')} {'conflict' if len(listed) > 1 else 'cannot be met'}.")
-    if from_conda := sorted(mentioned & error.provided.keys()):
+    from_conda = [
+        name
+        for name, version in error.provided.items()
+        if f"only {name}" in error.reasoning or f"{name}=={version}" in error.reasoning
+    ]
+    if from_conda:
         lines.append(f"From conda-forge come: {', '.join(f'{n} {error.provided[n]}' for n in from_conda)}.")
-    keys = [asked.key for asked in involved] + list(_other_keys(error, recipe, mentioned))
+    keys = [asked.key for asked in involved] + list(_other_keys(error, recipe, mentioned, from_conda))
     change = f"Change {_joined([f'`{key}`' for key in dict.fromkeys(keys or ['pip'])], 'or')}."
     return "\n".join([*lines, " ".join([change, *_advice(error, recipe, involved, from_conda)])])
+
+
+def _involved(mentioned: Sequence[_Asked], error: UnsolvableError) -> list[_Asked]:
+    """Returns, of several requirements on one package, those whose bounds the solver quotes, if it quotes any."""
+
+    def weight(asked: _Asked) -> tuple[bool, bool]:
+        clauses = re.findall(r"[<>=!~]=*[\w.*+]+", asked.text)
+        return any(re.search(rf"{re.escape(c)}(?!\.?\d)", error.reasoning) for c in clauses), bool(clauses)
+
+    return [a for a in mentioned if weight(a) == max(weight(b) for b in mentioned if b.name == a.name)]
 
 
 def _asked(recipe: Recipe, matrix: Matrix) -> Iterator[_Asked]:
@@ -111,15 +124,18 @@ def _origins_in_project(matrix: Matrix) -> dict[str, tuple[str, str]]:
     return origins
 
 
-def _other_keys(error: UnsolvableError, recipe: Recipe, mentioned: Collection[str]) -> Iterator[str]:
+def _other_keys(
+    error: UnsolvableError, recipe: Recipe, mentioned: Collection[str], from_conda: Collection[str]
+) -> Iterator[str]:
     if "python" in mentioned or re.search(r"\bC?Python\b", error.reasoning):
         yield "python"
     if recipe.as_of and re.search(r"exclude-newer|upload|publish|cutoff", error.output):
         yield "as_of"
     if recipe.on_indexes.intersection(mentioned):
         yield "indexes"
-    is_from_conda = error.source != "PyPI" or any(name in mentioned for name in error.provided)
-    if recipe.blas != "bundled" and is_from_conda and any(n in mentioned for n in (*NUMERICS, "libblas")):
+    if recipe.blas != "bundled" and {*NUMERICS, "libblas"} & {
+        *(from_conda if error.source == "PyPI" else mentioned)
+    }:
         yield "blas"
 
 
@@ -138,23 +154,30 @@ def _advice(
         yield "Check its spelling. A package from another index needs an entry under `indexes`."
 
 
+def _ends(lines: list[str], count: int) -> list[str]:
+    """Returns the first and the last few of some lines."""
+    return lines if len(lines) <= 2 * count + 1 else [*lines[:count], "...", *lines[-count:]]
+
+
 def _joined(items: list[str], word: str) -> str:
     return f"{', '.join(items[:-1])} {word} {items[-1]}" if len(items) > 1 else items[0]
 
 
 def _from_uv(output: str) -> list[str]:
-    """Returns uv's reasoning, a step to a line, without its lists of versions or the hints about its options."""
+    """Returns uv's reasoning, a step to a line, without its markers, its lists of versions or its hints."""
     text = re.split(r"\n\s*hint:", output)[0].partition("No solution found")[2].partition("\n")[2]
     text = " ".join(re.sub(r"^\s*(cause:|╰─▶)", "", text).split())
+    text = re.sub(r"\{[^{}]*\}|(?<=\.) \(\d+\)|we know from \(\d+\) that ", "", text)
     text = re.sub(r"(\b[\w.\[\]-]+)([<>=!]\S+)(?: \1[<>=!]\S+)+ (\1[<>=!]\S+)", r"\1\2 ... \3", text)
     text = re.sub(
-        r",? we can conclude that (your requirements|the-image\S*) (are|is) unsatisfiable", "", text
+        r",? we can conclude that (your requirements|the-image).{0,30} unsatisfiable", ", nothing fits", text
     )
     text = text.replace("the-image depends on", "you require").replace("the-image", "your requirements")
-    return re.split(r"(?<=[.)]) (?=(?:And b|B)ecause )", text)
+    return re.split(r"(?<=\.) (?=(?:And b|B)ecause )", text)
 
 
 def _from_rattler(output: str) -> list[str]:
     """Returns rattler's reasoning, which lists every build that it tried, with those lists cut short."""
     text = output.strip().removeprefix("Cannot solve the request because of: ")
-    return [re.sub(r"( \| [^|]+?){3,} \|", " | ... |", line)[:200] for line in text.splitlines()]
+    lines = (re.sub(r"( \| [^|]+?){3,} \|", " | ... |", line)[:200] for line in text.splitlines())
+    return list({line.replace("├", "└"): line for line in lines}.values())

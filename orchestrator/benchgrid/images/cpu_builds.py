@@ -9,6 +9,7 @@ from packaging.version import Version
 
 from benchgrid.images import conda, listing
 from benchgrid.images.conflicts import SourceBuildError, UnsolvableError
+from benchgrid.images.from_conda import nearest_versions
 from benchgrid.images.inputs import SolverInputs
 from benchgrid.images.lock import Lock
 from benchgrid.images.names import name_on_pypi
@@ -120,9 +121,8 @@ def _reason(lock: Lock) -> str | None:
 def _nearest_builds(name: str, version: str, lock: Lock) -> str:
     """Returns a sentence about the versions that conda-forge has, unless it has this one."""
     found = conda.versions(f"{conda_name(_FROM_CONDA[name])} * cpu*", lock.file.platform, lock.python)
-    built = [Version(each) for each, fits in found.items() if fits and is_version(each)]
-    if Version(version) in built:
+    built = [each for each, fits in found.items() if fits and is_version(each)]
+    if Version(version) in map(Version, built):
         return ""
-    split = sum(each < Version(version) for each in built)
-    near = ", ".join(map(str, built[max(0, split - 2) : split + 2]))
+    near = nearest_versions(built, version)
     return f" For Python {lock.python} it has {f'{name} {near}' if near else f'no {name}'}."

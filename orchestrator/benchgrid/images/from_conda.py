@@ -14,7 +14,7 @@ from benchgrid.images.conflicts import UnsolvableError
 from benchgrid.images.inputs import SolverInputs
 from benchgrid.images.lock import Pin, Pins
 from benchgrid.images.names import NUMERICS, name_on_pypi, names_on_conda
-from benchgrid.matrix.requirements import pip_name
+from benchgrid.matrix.requirements import conda_name, pip_name
 
 _Solution = Sequence[conda.CondaSolved]
 
@@ -54,12 +54,41 @@ def solve(inputs: SolverInputs) -> CondaPart:
     if inputs.compilers:
         with contextlib.suppress(UnsolvableError):
             return _solve(inputs, replace(query, specs=[*query.specs, *inputs.compilers]))
-    return _solve(inputs, query)
+    try:
+        return _solve(inputs, query)
+    except UnsolvableError as error:
+        raise next(_missing_builds(inputs), error) from None
 
 
 def essential(inputs: SolverInputs) -> set[str]:
     """Returns the packages for which no wheel can stand in: those asked of conda-forge, and those of the BLAS."""
     return {*map(name_on_pypi, inputs.conda_specs[1:]), *NUMERICS} - _as_wheels(inputs)
+
+
+def _missing_builds(inputs: SolverInputs) -> Iterator[UnsolvableError]:
+    """Yields an error for each bound that no build meets, which the solver's own reason buries among others."""
+    recipe = inputs.recipe
+    python = ".".join(recipe.python.split(".")[:2])
+    for on_conda in map(conda_name, inputs.conda_specs[1:]):
+        if specifier := inputs.specifiers.get(name := name_on_pypi(on_conda)):
+            found = conda.versions(on_conda, recipe.platform, python)
+            built = [version for version, fits in found.items() if fits and pypi.is_version(version)]
+            if not any(specifier.filter(built, prereleases=True)):
+                near = nearest_versions(built, min(clause.version.removesuffix(".*") for clause in specifier))
+                offer = f" The nearest are {near}." if near else ""
+                yield UnsolvableError(
+                    "conda-forge", f"It has no build of {name}{specifier} for Python {python}.{offer}"
+                )
+
+
+def nearest_versions(versions: Sequence[str], wanted: str) -> str:
+    """Lists the two versions on each side of one, from some that are in order."""
+    split = (
+        sum(Version(each) < Version(wanted) for each in versions)
+        if pypi.is_version(wanted)
+        else len(versions)
+    )
+    return ", ".join(versions[max(0, split - 2) : split + 2])
 
 
 def _as_wheels(inputs: SolverInputs) -> frozenset[str]:

@@ -15,7 +15,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from benchgrid.images import conda, from_conda, listing
-from benchgrid.images.conflicts import SourceBuildError, UnsolvableError
+from benchgrid.images.conflicts import SourceBuildError, UnsolvableError, UnusableError
 from benchgrid.images.inputs import TWINS, SolverInputs
 from benchgrid.images.lock import Lock
 from benchgrid.images.names import NUMERICS, name_on_pypi
@@ -68,7 +68,7 @@ def solve(inputs: SolverInputs, solve_highest: Callable[[SolverInputs], Lock]) -
         )
         try:
             lock = solve_highest(capped)
-        except (UnsolvableError, SourceBuildError):
+        except (UnsolvableError, SourceBuildError, UnusableError):
             return False
         return True
 

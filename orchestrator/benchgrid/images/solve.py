@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from benchgrid.errors import LockError
 from benchgrid.images import conda, cpu_builds, from_conda, lowest, pypi
+from benchgrid.images.conflicts import UnusableError
 from benchgrid.images.held import held_versions
 from benchgrid.images.inputs import SolverInputs
 from benchgrid.images.lock import CondaPackage, Lock, LockFile, Pins, cuda_majors
@@ -42,14 +43,18 @@ def solve(
         compilers=recipe.compilers if with_compilers else [],
         with_gpu_builds=with_gpu_builds,
     )
-    solve_inputs = functools.partial(cpu_builds.solve, solve_as_given=functools.partial(_solve, base=base))
-    lock = lowest.solve(inputs, solve_inputs) if recipe.resolution else solve_inputs(inputs)
-    _check_cuda(recipe, lock.pins)
-    if {package.name for package in lock.pypi} >= _CONFLICTING_PACKAGES:
-        raise LockError(
-            "a package requires `tensorflow`, which would overwrite `tensorflow-cpu`. Add `tensorflow` to `pip`."
-        )
-    return lock
+
+    def solve_highest(attempt: SolverInputs) -> Lock:
+        lock = cpu_builds.solve(attempt, functools.partial(_solve, base=base))
+        _check_cuda(recipe, lock.pins)
+        if {package.name for package in lock.pypi} >= _CONFLICTING_PACKAGES:
+            raise UnusableError(
+                "a package requires `tensorflow`, which would overwrite `tensorflow-cpu`. "
+                "Add `tensorflow` to `pip`."
+            )
+        return lock
+
+    return lowest.solve(inputs, solve_highest) if recipe.resolution else solve_highest(inputs)
 
 
 def _solve(inputs: SolverInputs, base: str) -> Lock:
@@ -100,9 +105,9 @@ def _check_cuda(recipe: Recipe, pins: Pins) -> None:
     by_major = cuda_majors({name: pin.version for name, pin in pins.items()})
     held = " and ".join(f"CUDA {major} ({', '.join(by_major[major][:2])})" for major in sorted(by_major))
     if len(by_major) > 1:
-        raise LockError(f"this image would mix {held}. Pin the package that brings in the other one.")
+        raise UnusableError(f"this image would mix {held}. Pin the package that brings in the other one.")
     if recipe.cuda != "none" and list(by_major) != [recipe.cuda.partition(".")[0]]:
-        raise LockError(
+        raise UnusableError(
             f"this image would hold {held or 'no CUDA'}, not CUDA {recipe.cuda}. "
             f"Choose a version of {recipe.framework} that was built for it."
         )

@@ -1,5 +1,6 @@
 """Finds the release, or the day, on which a test broke or was fixed."""
 
+import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, timedelta
@@ -7,12 +8,15 @@ from datetime import date, timedelta
 from packaging.version import Version
 
 from benchgrid.errors import UsageError
+from benchgrid.images.listing import index_of
 from benchgrid.investigate.evidence import Evidence
 from benchgrid.investigate.releases import Release, between
 from benchgrid.investigate.search.boundary import Boundary, NoBoundaryError, find_boundary
 from benchgrid.investigate.search.sampling import STEP_ERROR, CannotRunError, Count
 from benchgrid.investigate.setups import Setup
 from benchgrid.investigate.trial_runner import TrialRunner
+from benchgrid.matrix.changes import Index
+from benchgrid.matrix.constraints import contents
 from benchgrid.matrix.requirements import pip_name
 from benchgrid.probe.protocol.ids import TestId
 from benchgrid.probe.protocol.messages import Json
@@ -81,22 +85,50 @@ def by_release(question: Question, package: str, good: str, bad: str) -> Bisecti
     runner, start = question.runner, question.start
     image = runner.image(start)
     assert image
-    releases = between(package, (good, bad), image)
+    releases = between(package, (good, bad), image, runner.matrix.cells)
     if Version(good) == Version(bad):
         raise UsageError("--good and --bad are the same release. Name two.")
-    pinned = frozenset(filter(None, map(pip_name, start.cell.changes.pip)))
+    indexes = {release.version: release.index for release in releases}
+    changes = start.cell.changes
+    held = [text for file in changes.constraints for text in contents(file).requirements]
+    free = frozenset(filter(None, map(pip_name, [*changes.pip, *held])))
 
     def setup_for(version: str) -> Setup:
         """Pins the package. The matrix's other pins hold, unless this release cannot be installed with them."""
-        setup = start.with_versions({package: version})
-        try:
-            runner.image(setup)
-        except CannotRunError:
-            return start.with_versions({package: version}, free=pinned)
-        return setup
+        source, pin = {package: indexes[version]}, {package: version}
+        return first_solvable(
+            runner,
+            start.with_sources(source).with_versions(pin),
+            start.with_sources(source).with_versions(pin, free),
+            start.with_sources(_companions(start, package, indexes[version]) | source).with_versions(
+                pin, free
+            ),
+        )
 
     answer = Bisection(package, "fixed" if Version(good) > Version(bad) else "broke")
     return _Search(question, releases, setup_for, answer).run()
+
+
+def first_solvable(runner: TrialRunner, *setups: Setup) -> Setup:
+    """Returns the first of some set-ups whose image can be solved, or else the last."""
+    for setup in setups[:-1]:
+        with contextlib.suppress(CannotRunError):
+            runner.image(setup)
+            return setup
+    return setups[-1]
+
+
+def _companions(start: Setup, package: str, index: Index | None) -> dict[str, Index | None]:
+    """Returns new sources for the packages that may have to follow one to or from an index of nightly builds."""
+    own = index_of(package, start.cell.changes.indexes)
+    if index == own:
+        return {}
+    nightlies = [
+        name
+        for name, pin in start.preferred.items()
+        if own and name in own.packages and Version(pin.version).is_prerelease
+    ]
+    return dict.fromkeys(index.packages if index else nightlies, index)
 
 
 def by_date(question: Question, good: str, bad: str) -> Bisection:

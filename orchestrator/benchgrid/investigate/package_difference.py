@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Callable, Generator, Iterator, Sequence
 
 from benchgrid.errors import BenchgridError
+from benchgrid.images.listing import index_of
 from benchgrid.images.lock import Image
 from benchgrid.investigate import bisection
 from benchgrid.investigate.conclusions import Conclusion, Factor, Untested, Verdict, differing_factors
@@ -11,6 +12,7 @@ from benchgrid.investigate.investigation import Investigation
 from benchgrid.investigate.search.sampling import CannotRunError
 from benchgrid.investigate.setups import Setup
 from benchgrid.matrix import builtin
+from benchgrid.matrix.changes import Index
 from benchgrid.matrix.requirements import pip_name
 
 
@@ -23,10 +25,13 @@ def packages_apart(
     """
     before, after = (_python_packages(investigation.runner.image(setup)) for setup in (passing, failing))
     asked = set(map(pip_name, set(passing.cell.changes.pip) ^ set(failing.cell.changes.pip)))
+    direct = set(map(pip_name, failing.cell.changes.pip))
     built_in = [builtin.AXES[axis] for axis in axes if axis in builtin.AXES]
     return [
         package
-        for package in sorted(differing_factors(before, after), key=lambda package: package.name not in asked)
+        for package in sorted(
+            differing_factors(before, after), key=lambda p: (p.name not in asked, p.name not in direct)
+        )
         if not any(axis.is_owner_of(package.name) for axis in built_in)
         # A package that only one side has comes and goes with another, unless the matrix asks for it.
         and (package.name in asked or (package.passing and package.failing))
@@ -34,14 +39,21 @@ def packages_apart(
 
 
 def narrow_to_package(
-    investigation: Investigation, passing: Setup, packages: Sequence[Factor]
+    investigation: Investigation, passing: Setup, failing: Setup, packages: Sequence[Factor]
 ) -> Iterator[Conclusion]:
     """Finds which of some packages make a passing set-up fail, if any do."""
     free = frozenset(package.name for package in packages)
 
+    def sources(some: Sequence[Factor]) -> dict[str, Index | None]:
+        return {each.name: index_of(each.name, failing.cell.changes.indexes) for each in some}
+
     def setup_with(chosen: Sequence[Factor]) -> Setup:
-        return (
-            passing.with_versions({each.name: each.failing for each in chosen}, free) if chosen else passing
+        """Pins some packages. The others change their index only if those cannot be installed otherwise."""
+        if not chosen:
+            return passing
+        pinned = passing.with_versions({each.name: each.failing for each in chosen}, free)
+        return bisection.first_solvable(
+            investigation.runner, pinned.with_sources(sources(chosen)), pinned.with_sources(sources(packages))
         )
 
     if not (found := (yield from investigation.reduce(packages, setup_with))):

@@ -1,20 +1,16 @@
-"""Lists the releases of a package, from wherever a cell gets it."""
+"""Lists the releases of a package, from wherever the matrix's cells get it."""
 
-import os
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import requests
 from packaging.version import Version
-from pypi_simple import PYPI_SIMPLE_ENDPOINT, DistributionPackage, NoSuchProjectError, PyPISimple
 
-from benchgrid import settings
-from benchgrid.errors import LockError, UsageError
-from benchgrid.images import conda
-from benchgrid.images.lock import Image, index_variable
+from benchgrid.errors import UsageError
+from benchgrid.images import conda, listing
+from benchgrid.images.lock import Image
 from benchgrid.images.pypi import is_version
-from benchgrid.images.recipe import MACHINES
+from benchgrid.matrix.cell import Cell
+from benchgrid.matrix.changes import Index
 
 
 @dataclass(frozen=True)
@@ -22,77 +18,81 @@ class Release:
     version: str
     is_yanked: bool = False
     reason_to_skip: str | None = None
+    index: Index | None = None
+    """Where it comes from, unless that is PyPI or conda-forge."""
 
 
-def between(package: str, ends: Sequence[str], image: Image) -> list[Release]:
-    """Returns the releases from the first end to the second, whichever is newer. A pre-release must be an end."""
-    known = {Version(release.version): release for release in _all(package, image)}
+def between(package: str, ends: Sequence[str], image: Image, cells: Sequence[Cell]) -> list[Release]:
+    """Returns the releases from the first end to the second, whichever is newer.
+
+    They come from the image's source. For an end that is not there, the sources of the other `cells` are added.
+    A pre-release counts if it is an end, or if it comes from where a cell with `prerelease` takes the package.
+    """
+    known: dict[Version, Release] = {}
+    for index in _sources(package, image, cells):
+        known = {Version(release.version): release for release in _all(package, index, image)} | known
+        if all(is_version(end) and Version(end) in known for end in ends):
+            break
+    if not known:
+        raise UsageError(f"the index has no package {package!r}. Check --package.")
     for end in ends:
         release = known.get(Version(end)) if is_version(end) else None
         if not release or release.reason_to_skip:
-            ordered = sorted(
-                v for v, other in known.items() if not v.is_prerelease and not other.reason_to_skip
-            )
-            split = sum(version < Version(end) for version in ordered) if is_version(end) else len(ordered)
-            near = ", ".join(known[version].version for version in ordered[max(0, split - 3) : split + 3])
-            reason = f" ({release.reason_to_skip})" if release else ""
-            raise UsageError(
-                f"{package} has no release {end!r} that this cell can get{reason}. Near it are: {near}."
-            )
+            raise _no_such_release(package, end, known, release)
     first, last = map(Version, ends)
-    inside = [v for v in known if min(first, last) < v < max(first, last) and not v.is_prerelease]
+    with_prereleases = {listing.index_of(package, c.changes.indexes) for c in cells if c.changes.prerelease}
+    inside = [
+        version
+        for version, release in known.items()
+        if min(first, last) < version < max(first, last)
+        and (not version.is_prerelease or release.index in with_prereleases)
+    ]
     return [known[version] for version in (first, *sorted(inside, reverse=first > last), last)]
 
 
-def _all(package: str, image: Image) -> list[Release]:
-    platform = image.lock.file.platform
-    python = image.lock.python
-    for locked in image.lock.conda:
+def _sources(package: str, image: Image, cells: Sequence[Cell]) -> list[Index | None]:
+    """Returns the indexes that may be asked for a package, with None for PyPI or conda-forge.
+
+    A private package must not be looked for on PyPI, where a stranger may have its name.
+    """
+    sources = [listing.index_of(package, image.indexes)]
+    sources += [listing.index_of(package, cell.changes.indexes) for cell in cells]
+    # An index of nightly builds holds no releases.
+    if image.lock.file.prerelease:
+        sources.append(None)
+    return list(dict.fromkeys(sources))
+
+
+def _no_such_release(
+    package: str, end: str, known: dict[Version, Release], release: Release | None
+) -> UsageError:
+    wants_prerelease = is_version(end) and Version(end).is_prerelease
+    ordered = sorted(
+        version
+        for version, other in known.items()
+        if (wants_prerelease or not version.is_prerelease) and not other.reason_to_skip
+    )
+    split = sum(version < Version(end) for version in ordered) if is_version(end) else len(ordered)
+    near = ", ".join(known[version].version for version in ordered[max(0, split - 3) : split + 3])
+    reason = f" ({release.reason_to_skip})" if release else ""
+    return UsageError(
+        f"{package} has no release {end!r} that this cell can get{reason}. Near it are: {near}."
+    )
+
+
+def _all(package: str, index: Index | None, image: Image) -> list[Release]:
+    platform, python = image.lock.file.platform, image.lock.python
+    for locked in () if index else image.lock.conda:
         if package in (locked.pypi, locked.name):
+            no_build = f"conda-forge has no build of it for Python {python}"
             return [
-                Release(
-                    version,
-                    reason_to_skip=None if fits else f"conda-forge has no build of it for Python {python}",
-                )
+                Release(version, reason_to_skip=None if fits else no_build)
                 for version, fits in conda.versions(locked.name, platform, python).items()
                 if is_version(version)
             ]
-    files: dict[str, list[DistributionPackage]] = defaultdict(list)
-    for file in _files(package, image):
-        if file.version and is_version(file.version):
-            files[file.version].append(file)
+    # A release that has wheels but none for this cell would take a compiler and a long time.
+    no_wheel = "it has no wheel for this Python"
     return [
-        Release(
-            version, all(file.is_yanked for file in found), _reason_to_skip(found, python, MACHINES[platform])
-        )
-        for version, found in files.items()
+        Release(r.version, r.is_yanked, no_wheel if r.has_wheels and not r.has_fitting_wheel else None, index)
+        for r in listing.releases(package, index, platform, python)
     ]
-
-
-def _reason_to_skip(files: Sequence[DistributionPackage], python: str, machine: str) -> str | None:
-    """Skips a release that has wheels but none for this cell, since it would take a compiler and a long time."""
-    wheels = [file.filename for file in files if file.package_type == "wheel"]
-    fitting = [
-        wheel
-        for wheel in wheels
-        if (wheel.endswith("-any.whl") or ("manylinux" in wheel and machine in wheel))
-        and any(tag in wheel for tag in (f"-cp{python.replace('.', '')}-", "-abi3-", "py3-none-"))
-    ]
-    return "it has no wheel for this Python" if wheels and not fitting else None
-
-
-def _files(package: str, image: Image) -> list[DistributionPackage]:
-    url, session = settings.mirrors().get("PYPI_MIRROR", PYPI_SIMPLE_ENDPOINT), requests.Session()
-    for index in (index for index in image.indexes if package in index.packages):
-        url, prefix = index.url, f"UV_{index_variable(index)}"
-        if password := os.environ.get(f"{prefix}_PASSWORD"):
-            session.auth = (os.environ.get(f"{prefix}_USERNAME", ""), password)
-    if bundle := settings.ca_bundle():
-        session.verify = str(bundle)
-    try:
-        with PyPISimple(url, session=session) as client:
-            return client.get_project_page(package, timeout=60).packages
-    except NoSuchProjectError as error:
-        raise UsageError(f"the index has no package {package!r}. Check --package.") from error
-    except requests.RequestException as error:
-        raise LockError(f"cannot list the releases of {package}: {settings.redact(str(error))}") from error

@@ -9,8 +9,10 @@ from packaging.specifiers import SpecifierSet
 
 from benchgrid.execution.secrets import passed_variables
 from benchgrid.images.lock import Pins
+from benchgrid.images.recipe import Recipe
 from benchgrid.matrix.cell import Cell, Matrix, Suite
-from benchgrid.matrix.changes import Changes
+from benchgrid.matrix.changes import Changes, Index
+from benchgrid.matrix.constraints import contents
 from benchgrid.matrix.requirements import conda_name, pip_name
 from benchgrid.probe.redaction import HIDDEN
 
@@ -75,7 +77,10 @@ class Setup:
             changes=Changes.combine([top, cell.changes.without(old).without(top), new]),
         )
         changed = next((known for known in matrix.cells if known.values == changed.values), changed)
-        return self._derived(", ".join(f"{axis}={value}" for axis, value in values.items()), changed)
+        derived = self._derived(", ".join(f"{axis}={value}" for axis, value in values.items()), changed)
+        # The versions that one policy chose would defeat another, as the oldest would the newest.
+        is_alike = Recipe.of(cell, "").policy == Recipe.of(changed, "").policy
+        return derived if is_alike else replace(derived, preferred={})
 
     def with_env(self, env: Mapping[str, str | None]) -> "Setup":
         """Sets variables, over any value from the matrix, the suite or the machine.
@@ -110,9 +115,35 @@ class Setup:
         title = ", ".join(
             f"{name} {version}" if version else f"no {name}" for name, version in versions.items()
         )
-        # The preferred versions stand for the date, which would bar what a newer release needs.
-        changes = replace(changes, pip=tuple(dict.fromkeys(pip)), conda=tuple(conda), as_of=None)
+        changes = replace(
+            changes,
+            pip=tuple(dict.fromkeys(pip)),
+            conda=tuple(conda),
+            # The preferred versions stand for the date and the resolution, which would bar another release.
+            as_of=None,
+            resolution=None,
+            constraints=tuple(contents(file).without(versions, free) for file in changes.constraints),
+            # A wheel that gave way to another build would be a second, unseen change.
+            from_pypi=tuple(
+                sorted({*changes.from_pypi, *(n for n, p in self.preferred.items() if not p.build)})
+            ),
+        )
         return self._derived(title, replace(self.cell, changes=changes))
+
+    def with_sources(self, sources: Mapping[str, Index | None]) -> "Setup":
+        """Takes packages from other indexes, or with None from PyPI or conda-forge. Its title stays."""
+        origins = {name: index for index in self.cell.changes.indexes for name in index.packages} | dict(
+            sources
+        )
+        indexes: dict[str, Index] = {}
+        for package, index in sorted(origins.items(), key=lambda origin: origin[0] in sources):
+            if index:
+                is_taken = index.name in indexes and indexes[index.name].url != index.url
+                name = f"{index.name}-other" if is_taken else index.name
+                earlier = indexes[name].packages if name in indexes else ()
+                indexes[name] = Index(name, index.url, tuple(sorted([*earlier, package])))
+        changes = replace(self.cell.changes, indexes=tuple(indexes.values()))
+        return replace(self, cell=replace(self.cell, changes=changes))
 
     def as_of(self, day: date) -> "Setup":
         cell = replace(self.cell, changes=replace(self.cell.changes, as_of=day))

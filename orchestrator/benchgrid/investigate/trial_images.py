@@ -60,8 +60,16 @@ class TrialImages:
         if not image or (recipe.relock and not preferred):
             # Where the lock under investigation has no compiler, one here would be a second, unseen change.
             lacks_compiler = recipe.framework in preferred and not preferred.keys() >= set(recipe.compilers)
-            image = render(
-                target, solve(recipe, preferred, recipe.base, with_compilers=not lacks_compiler), ""
+            # So would PyPI's torch in place of conda-forge's, unless its version is what is being tried.
+            has_cpu_torch = "torch" in preferred and preferred["torch"].build
+            is_pinned = any(text.startswith("torch==") for text in recipe.pip)
+            lock = solve(
+                recipe,
+                preferred,
+                recipe.base,
+                with_compilers=not lacks_compiler,
+                with_gpu_builds=is_pinned or not has_cpu_torch,
             )
+            image = render(target, lock, "")
             image_folder.write(self._folder / key, image)
         return image

@@ -82,7 +82,7 @@ def _beneath_axes(
             f"the variables that differ too: {names}", with_variables(variables)
         )
     yield from narrow_to_package(
-        investigation, passing, packages_apart(investigation, passing, failing, axes)
+        investigation, passing, failing, packages_apart(investigation, passing, failing, axes)
     )
 
 

@@ -1,0 +1,204 @@
+"""What the keys that choose versions and builds do, short of calling a solver."""
+
+import itertools
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from benchgrid.images import align
+from benchgrid.images.conflicts import UnsolvableError, explain
+from benchgrid.images.held import held_versions
+from benchgrid.images.inputs import SolverInputs
+from benchgrid.images.lock import Lock, LockFile, Pin, PypiPackage
+from benchgrid.images.lowest import lowest_caps, names_to_lower
+from benchgrid.images.recipe import Recipe
+from benchgrid.images.surprises import surprises
+from benchgrid.images.targets import image_targets
+from benchgrid.investigate.setups import Setup
+from benchgrid.matrix.changes import Index
+from benchgrid.matrix.load import load
+
+INDEX = "indexes: {own: {url: 'https://example.org/simple', packages: [a, b]}}"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text):
+        (tmp_path / "c.txt").write_text("a==1\nb==1\nc==1\ntensorflow==2.18.0")
+        (tmp_path / "matrix.yaml").write_text(f"{text}\nsuites: {{unit: .}}")
+        return load(tmp_path / "matrix.yaml")
+
+    return read
+
+
+def recipe_of(matrix):
+    return Recipe.of(matrix.cells[0], "linux-64")
+
+
+def inputs_of(matrix):
+    return SolverInputs(recipe := recipe_of(matrix), held_versions(recipe), {}, {})
+
+
+def lock_of(versions, **fields):
+    file = LockFile(inputs="", platform="linux-64", base="", download_size=0, conda={}, **fields)
+    return Lock(file, tuple(itertools.starmap(PypiPackage, versions.items())))
+
+
+@pytest.mark.parametrize(
+    "key", ["resolution: lowest", "constraints: c.txt", "prerelease: true", "relock: true", INDEX]
+)
+def test_images_with_different_policies_are_not_levelled_or_compared(read, key):
+    def pair(change):
+        one, other = image_targets(read(f"axes: {{v: {{x: {{}}, y: {{{change}}}}}}}"), "linux-64").targets
+        return [(one, {"p": Pin("2")}), (other, {"p": Pin("1")})]
+
+    assert align.differences(pair("from_pypi: q"))
+    locked = pair(key)
+    assert (align.differences(locked), len(align.groups(locked))) == ([], 2)
+    assert [align.preferred_versions(target, locked) for target, _ in locked] == [{}, {}]
+
+
+def test_keys_with_their_defaults_leave_the_digest_as_it_was(read):
+    said = "resolution: highest\nprerelease: false\nrelock: false\nfrom_pypi: []"
+    assert recipe_of(read(said)).digest == recipe_of(read("")).digest
+
+
+@pytest.mark.parametrize(
+    ("now", "then", "kept"),
+    [
+        ("pip: a", {}, ["a", "c"]),
+        ("resolution: lowest", {}, []),
+        ("", {"resolution": "lowest"}, []),
+        ("prerelease: true", {}, []),
+        ("prerelease: true", {"prerelease": True}, ["a", "c"]),
+        (INDEX, {}, ["c"]),
+        (INDEX, {"indexes": {"own": ["a"]}}, ["a", "c"]),
+    ],
+)
+def test_an_earlier_lock_does_not_defeat_a_new_key(read, now, then, kept):
+    (target,) = image_targets(read(now), "linux-64").targets
+    assert list(align.kept_versions(target, lock_of({"a": "1", "c": "1"}, **then))) == kept
+
+
+def test_only_direct_requirements_with_a_lower_bound_are_lowered(read, tmp_path):
+    (tmp_path / "pyproject.toml").write_text("""
+        build-system = {requires = ["setuptools>=61", "cython>=3", "numpy>=1.22"]}
+        project = {name = "mine", version = "1", dependencies = ["numpy>=1.22", "setuptools>=40", "torch~=2.1"]}
+    """)
+    matrix = read("""
+project: .
+resolution: lowest
+pip: [pytest>=7, bare, "capped<2", exact==1, series==1.*, "above>1", "elsewhere>=1; os_name == 'nt'"]
+conda: [toolz>=0.10, zlib, "zstd<2", "mpich 4.*"]
+""")
+    assert names_to_lower(recipe_of(matrix)) == ["torch", "above", "mpich", "series", "toolz", "numpy"]
+
+
+@given(st.sets(st.tuples(*[st.integers(0, 5)] * 4), min_size=1))
+def test_the_caps_are_the_lowest_solution_in_the_order_of_the_packages(solutions):
+    succeeded = []
+
+    def fits(caps):
+        found = any(all(s["abcd".index(name)] <= int(cap) for name, cap in caps.items()) for s in solutions)
+        succeeded.extend([caps] if found else [])
+        return found
+
+    caps = lowest_caps(dict.fromkeys("abcd", "012345"), fits)
+    assert tuple(int(caps[name]) for name in "abcd") == min(solutions)
+    assert succeeded[-1] == caps
+
+
+def test_cudas_extras_are_dropped_only_from_an_image_without_cuda(read):
+    pip = "pip: ['jax[cuda12,k8s]>=0.5', 'tensorflow[and-cuda]', 'other[cuda]']"
+    on_cpu, on_gpu = inputs_of(read(pip)), inputs_of(read(f"{pip}\ncuda: 12"))
+    assert on_cpu.requirements[:3] == ["jax[cpu,k8s]>=0.5", "other[cuda]", "tensorflow"]
+    assert {"jax[cuda12,k8s]>=0.5", "tensorflow[and-cuda]"} <= set(on_gpu.requirements)
+    assert ("jax-cuda12-plugin" in on_cpu.excluded, on_gpu.excluded) == (True, [])
+
+
+def test_a_constraint_on_tensorflow_holds_its_cpu_build(read):
+    assert "tensorflow-cpu==2.18.0" in inputs_of(read("framework: tensorflow\nconstraints: c.txt")).limits
+
+
+@pytest.mark.parametrize("key", ["from_pypi: torch", INDEX.replace("a, b", "torch")])
+def test_a_wheel_takes_the_place_of_conda_forges_build(read, key):
+    inputs = inputs_of(read(f"framework: torch\n{key}"))
+    assert (inputs.conda_specs, "torch" in inputs.requirements) == (["python 3.12.*"], True)
+
+
+@pytest.mark.parametrize(
+    ("text", "warning"),
+    [("", "`lock --upgrade` takes conda-forge's CPU build"), ("from_pypi: torch", ""), ("cuda: 12", "")],
+)
+def test_an_existing_lock_with_cudas_torch_gets_a_warning_unless_that_was_meant(read, text, warning):
+    lock = lock_of({"torch": "2.9.0", "nvidia-cublas-cu12": "12.8"})
+    found = "".join(surprises(recipe_of(read(text)), lock))
+    assert warning in found if warning else not found
+
+
+@pytest.mark.parametrize(
+    ("text", "reasoning", "first", "last"),
+    [
+        (
+            "pip: [a>=2, a>=0.1, other]\nconstraints: c.txt",
+            "Because you require a>=2 and a==1, we can conclude that your requirements are unsatisfiable.",
+            "a>=2 (`pip`) and a==1 (`constraints`: c.txt) conflict.",
+            "Change `pip` or `constraints`.",
+        ),
+        (
+            "pip: a>=2\nas_of: 2024-01-01",
+            "Because only a<=1 is available and you require a>=2.\n\nhint: `a` was filtered by `exclude-newer`",
+            "a>=2 (`pip`) cannot be met.",
+            "Change `pip` or `as_of`.",
+        ),
+        (
+            "framework: jax\npython: 3.9",
+            "Because all versions of jax depend on Python>=3.10 and you require jax.",
+            "jax (`framework`: jax) cannot be met.",
+            "Change `framework` or `python`.",
+        ),
+        (
+            "pip: a\nblas: mkl",
+            "Because only numpy==2.0 is available and all versions of a depend on numpy>=3.",
+            "a (`pip`) cannot be met.",
+            "Change `pip` or `blas`. With `blas: bundled`, NumPy and SciPy are PyPI's wheels.",
+        ),
+    ],
+)
+def test_a_conflict_is_explained_by_its_requirements_and_keys(read, text, reasoning, first, last):
+    matrix = read(text)
+    error = UnsolvableError("PyPI", f"error: No solution found\n  cause: {reasoning}", {"numpy": "2.0"})
+    lines = explain(error, recipe_of(matrix), matrix).splitlines()
+    assert (lines[0], lines[-1]) == (first, last)
+
+
+def setup_of(matrix, **preferred):
+    return Setup("cell", matrix.cells[0], matrix.cells[0].suites[0], preferred)
+
+
+def test_a_pin_in_an_experiment_overrides_the_resolution_and_the_constraints(read):
+    start = setup_of(
+        read("resolution: lowest\nconstraints: c.txt\npip: a>=1"), torch=Pin("2"), q=Pin("1", "b_0")
+    )
+    recipe = Recipe.of(start.with_versions({"a": "5"}, frozenset(["b"])).cell, "linux-64")
+    assert (recipe.resolution, recipe.pip, recipe.from_pypi) == (None, ("a", "a==5"), ("torch",))
+    assert held_versions(recipe).requirements == ["c==1", "tensorflow==2.18.0"]
+
+
+def test_an_experiment_moves_packages_between_indexes(read):
+    start = setup_of(read(INDEX))
+    (own,) = start.cell.changes.indexes
+    other = Index("own", "https://example.org/nightly", ("c", "d"))
+    assert start.with_sources({"a": None, "c": other}).cell.changes.indexes == (
+        replace(own, packages=("b",)),
+        Index("own-other", other.url, ("c",)),
+    )
+
+
+def test_a_set_up_with_another_policy_prefers_nothing(read):
+    matrix = read("axes: {deps: {old: {resolution: lowest}, new: {}}, lib: {x: {}, y: {pip: y}}}")
+    start = setup_of(matrix, a=Pin("1"))
+    assert start.with_values({"lib": "y"}, matrix).preferred == {"a": Pin("1")}
+    assert start.with_values({"deps": "new"}, matrix).preferred == {}
