@@ -301,9 +301,10 @@ def test_a_shell_is_inside_the_cell(project, engine, request):
         request.getfixturevalue("docker_command")
     project.matrix("env: {GREETING: hello}")
     project.tests("def test_one(): pass")
-    script = 'echo "$GREETING $OMP_NUM_THREADS"; python -m pytest -q; rm -r tests; exit 7'
+    script = 'echo "$GREETING $OMP_NUM_THREADS"; python -m pytest -v; rm -r tests; exit 7'
     done = project.benchgrid("shell", "--engine", engine, "--", "sh", "-c", script, exit=7)
     assert done.stdout.startswith("hello 1\n")
+    assert "/src\n" in done.stdout.partition("rootdir: ")[2].splitlines(keepends=True)[0]
     assert "1 passed" in done.stdout
     assert (project.folder / "tests").exists()
 

@@ -26,6 +26,8 @@ from benchgrid.matrix.requirements import pip_name
 
 # The glibc of Debian 12. Wheels for older systems are locked too, where there are any.
 NEWEST_GLIBC = 36
+# uv reads a source release with our Python. Its setuptools would lack `pkg_resources`, which the cell's still has.
+_BUILD_LIMITS = {"3.8": "setuptools<75.4"}
 
 
 @dataclass(frozen=True)
@@ -94,6 +96,7 @@ def _compile(
         (folder / "pyproject.toml").write_text(_pyproject(recipe, named, provided))
         (folder / "unnamed.in").write_text("\n".join(r for r in requirements if r not in named))
         (folder / "limits.txt").write_text("\n".join([*limits, *stubs]))
+        (folder / "to-build.txt").write_text(_BUILD_LIMITS.get(python.rpartition(".")[0], ""))
         (folder / "excluded.txt").write_text("\n".join(inputs.excluded))
         # uv prefers the versions that it finds in its output file.
         output = folder / "pylock.toml"
@@ -104,7 +107,7 @@ def _compile(
             *("--python", sys.executable, "--python-version", python),
             *("--python-platform", f"{MACHINES[recipe.platform]}-manylinux_2_{NEWEST_GLIBC}"),
             *("--cache-dir", str(settings.cache("downloads", "uv")), "--color", "never", "--quiet"),
-            *("--excludes", "excluded.txt"),
+            *("--excludes", "excluded.txt", "--build-constraints", "to-build.txt"),
             *_cutoff_options(recipe, [*named, *inputs.held.requirements]),
             *_policy_options(inputs),
         ]

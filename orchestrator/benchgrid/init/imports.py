@@ -45,9 +45,6 @@ class Imports:
         """Checks that neither the library nor the tests so much as name a package."""
         return package not in self._named
 
-    def is_only_for_examples(self, package: str) -> bool:
-        return package in self._imported_aside and self.is_unused(package)
-
     @cached_property
     def _named(self) -> set[str]:
         repository = self._repository
@@ -56,12 +53,6 @@ class Imports:
             word for file in files if file != "setup.py" for word in re.findall(r"\w+", repository.read(file))
         }
         return set(map(_package_of, words))
-
-    @cached_property
-    def _imported_aside(self) -> set[str]:
-        return set(
-            map(_package_of, self._repository.imports(filter(is_aside, self._repository.python_files)))
-        )
 
 
 def is_well_known(package: str) -> bool:

@@ -229,28 +229,12 @@ class _Chooser:
         if is_for_accelerators(name) or is_for_other_work(name):
             self._leave_out(what, added)
             return
-        # An old version that is kept for the examples is what most often no longer installs.
-        unwanted = [
-            text
-            for text in added
-            if "<" in text.partition(";")[0] and self._imports.is_only_for_examples(name_of(text) or "")
-        ]
-        if (
-            chosen.project
-            and name.isprintable()
-            and not unwanted
-            and not any(map(is_for_accelerators, added))
-        ):
+        if chosen.project and name.isprintable() and not any(map(is_for_accelerators, added)):
             listed.append(name)
             chosen.names |= names_of(added)
             return
-        if unwanted:
-            chosen.notes.append(
-                f"`pip` spells out {what}, less {', '.join(unwanted)}, which only examples import."
-            )
         for text in added:
-            if text not in unwanted:
-                self._add_package(text)
+            self._add_package(text)
 
     def _leave_out(self, what: str, requirements: Iterable[str]) -> None:
         """Leaves out some requirements, except the packages that the tests import."""

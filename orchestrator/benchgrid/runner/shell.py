@@ -30,7 +30,7 @@ def run_in_cell(
     (task,) = make_tasks(matrix, [best_single(cells, engine, policy)], engine, policy, notify)
     if task.failure:
         raise BenchgridError(f"{task.cell.name} cannot run here: {task.failure.reason}")
-    with contextlib.closing(Snapshot(matrix)) as snapshot:
+    with contextlib.closing(Snapshot(matrix, hides_outer_settings=False)) as snapshot:
         executor = Executor(engine, snapshot)
         placement = executor.place(task.cell, task.fit, task.image)
         with executor.open(

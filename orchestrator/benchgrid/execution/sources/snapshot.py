@@ -27,8 +27,15 @@ class Snapshot:
     """An archive of the files that git does not ignore, and of those that pytest would collect or import."""
 
     def __init__(
-        self, matrix: Matrix, results: Iterable[Path] = (), pytest_options: Sequence[str] = ()
+        self,
+        matrix: Matrix,
+        results: Iterable[Path] = (),
+        pytest_options: Sequence[str] = (),
+        *,
+        hides_outer_settings: bool = True,
     ) -> None:
+        """`hides_outer_settings` puts empty settings beside the copy. pytest then needs `options_to_force`."""
+        self._hides_outer_settings = hides_outer_settings
         folder, roots = matrix.folder, SourceRoots.of(matrix)
         self.root = roots.root
         self.cwd = folder.relative_to(self.root).as_posix()
@@ -83,7 +90,8 @@ class Snapshot:
                         f"cannot read {path}. Make it readable, or have git ignore it."
                     ) from error
             # pytest looks upwards for its settings, and must not find those of a folder around the copy.
-            tar.addfile(entry("pytest.ini"))
+            if self._hides_outer_settings:
+                tar.addfile(entry("pytest.ini"))
         self._file.flush()
         return digest.hexdigest()
 
