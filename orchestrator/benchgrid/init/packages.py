@@ -21,6 +21,7 @@ from benchgrid.init.requirements import (
     for_linux,
     is_for_accelerators,
     is_for_other_work,
+    is_older_than,
     is_tool,
     name_at_address,
     name_of,
@@ -171,6 +172,10 @@ class _Chooser:
             pass
         elif name and is_for_accelerators(name):
             self._left_out.append(name)
+        elif self._chosen.project and is_older_than(text, self._metadata.build):
+            self._chosen.notes.append(
+                f"CI installs {text}, which is too old to install the project in a cell."
+            )
         else:
             text = for_any_machine(self._as_release(text))
             name = name_of(text)

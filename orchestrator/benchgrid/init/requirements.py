@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from benchgrid.matrix.requirements import pip_name
 
@@ -47,6 +48,20 @@ def is_tool(requirement: str) -> bool:
     name = name_of(requirement) or ""
     is_capped = name in ("pytest", "setuptools") and re.search("<|==", requirement)
     return bool(_TOOLS.fullmatch(name)) and not is_capped
+
+
+def is_older_than(requirement: str, others: Iterable[str]) -> bool:
+    """Checks whether a requirement stays below the lowest version that another on its package allows."""
+    if not (name := name_of(requirement)):
+        return False
+    caps = [clause for clause in Requirement(requirement).specifier if clause.operator in ("<", "<=", "==")]
+    clauses = (clause for text in others if name_of(text) == name for clause in Requirement(text).specifier)
+    floors = [Version(clause.version) for clause in clauses if clause.operator == ">="]
+    return any(
+        floor not in cap and floor >= Version(cap.version.removesuffix(".*"))
+        for cap in caps
+        for floor in floors
+    )
 
 
 def is_for_accelerators(text: str) -> bool:
