@@ -5,9 +5,12 @@ import shlex
 
 import pytest
 import typer
+import yaml
 from support.project import REPOSITORY
 
 from benchgrid.cli.app import COMMANDS, app, invoke
+from benchgrid.init.draft import draft_for
+from benchgrid.init.render import render
 from benchgrid.matrix.load import load
 
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
@@ -19,15 +22,47 @@ def blocks(language, pages=PAGES):
     ]
 
 
+def is_workflow(text):
+    return text.startswith("# .github/")
+
+
+@pytest.fixture
+def library(tmp_path):
+    """A folder with the files that the manual's matrices name."""
+    for name in ("tests/test_it.py", "examples/first.py", "constraints.txt"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    (tmp_path / "pyproject.toml").write_text(
+        'project = {name = "mine", optional-dependencies = {test = ["six"]}}\ndependency-groups = {test = []}'
+    )
+    return tmp_path
+
+
 # The reference for the matrix has tests of its own, which also check the cells that it promises.
 @pytest.mark.parametrize(
-    "text", blocks("yaml", [page for page in PAGES if page.name not in ("matrix.md", "reports.md")])
+    "text",
+    [
+        block
+        for block in blocks("yaml", [page for page in PAGES if page.name not in ("matrix.md", "reports.md")])
+        if not is_workflow(block)
+    ],
 )
-def test_a_matrix_loads(tmp_path, text):
-    (tmp_path / "tests").mkdir()
-    (tmp_path / "pyproject.toml").write_text('[project]\nname = "mine"\n[dependency-groups]\ntest = []')
-    (tmp_path / "matrix.yaml").write_text(text)
-    assert not load(tmp_path / "matrix.yaml").warnings
+def test_a_matrix_loads(library, text):
+    (library / "matrix.yaml").write_text(text)
+    assert not load(library / "matrix.yaml").warnings
+
+
+def test_the_example_of_a_ci_gives_its_draft_and_its_jobs(library):
+    workflow, draft, whole = blocks("yaml", [REPOSITORY / "docs/ci.md"])
+    (library / ".github/workflows").mkdir(parents=True)
+    (library / ".github/workflows/tests.yml").write_text(workflow)
+    assert yaml.safe_load(render(draft_for(library), with_runners=False)) == yaml.safe_load(draft)
+    (library / "matrix.yaml").write_text(whole)
+    cells = load(library / "matrix.yaml").cells
+    assert [cell.changes.env["FLOWLET_BACKEND"] for cell in cells] == [
+        cell.values["framework"] for cell in cells
+    ]
+    assert [len(cell.suites) for cell in cells] == [2, 2, 2, 2, 1, 1]
 
 
 @pytest.mark.parametrize(
