@@ -1,6 +1,7 @@
 """Exit codes, and the errors that reach a user. Each error says what happened and what to do."""
 
 import difflib
+import re
 from collections.abc import Iterable
 from enum import IntEnum
 
@@ -68,6 +69,19 @@ def suggest(word: str, choices: Iterable[str]) -> str:
 def tail(text: str, lines: int = 25) -> str:
     """Returns the end of a log, short enough to quote in a message."""
     return "\n".join(line[:500] for line in text.strip().splitlines()[-lines:])
+
+
+def first_error(log: str) -> str:
+    """Returns the first error in a build's log with the lines after it, or else the log's end.
+
+    A compiler's warnings and its long command lines would otherwise crowd it out.
+    """
+    lines = [line[:200] for line in log.strip().splitlines()]
+    start = next((n for n, line in enumerate(lines) if re.search(r"(\berror|Error): ", line)), None)
+    if start is None or len(lines) <= 12:
+        return "\n".join(lines[-12:])
+    shown = lines[max(0, start - 1) :]
+    return "\n".join(shown if len(shown) <= 7 else [*shown[:5], "...", shown[-1]])
 
 
 def tail_in_one_line(text: str) -> str:

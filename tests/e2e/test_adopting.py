@@ -92,8 +92,13 @@ def test_a_compiled_extension_is_built_in_the_cell(project, compiler):
     project.matrix("project: .")
     project.tests("def test_fast():\n    import fast, six\n    assert fast.__doc__ == 'from C'")
     assert project.run(exit=0).cell["observed"]["imported_from"]["fast"].endswith(".so")
-    project.write("fast.c", source + "\nnonsense")
-    assert "building fast exited with status 1" in project.run(exit=3).cell["reason"]
+    project.write("fast.c", "#warning noise\n" * 40 + '#include "vendor/library.h"')
+    commit_all(project.folder)
+    project.write(".gitmodules", '[submodule "vendor"]\npath = vendor\nurl = ../vendor')
+    git(project.folder, "update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},vendor")
+    first, *log = project.run(exit=3).cell["reason"].splitlines()
+    assert "building fast exited with status 1. If it needs the empty submodule vendor," in first
+    assert "fatal error: vendor/library.h" in log[1]
 
 
 def test_a_copy_from_elsewhere_than_the_working_tree_is_an_error(project):

@@ -36,6 +36,13 @@ def test_a_cap_of_avx_changes_the_bits_of_a_jax_product(project):
     assert [float(report.result("test_fused", cell)["output"]) for cell in ("native", "avx")] == [2**-24, 0]
 
 
+def test_jax_may_have_a_thread_for_each_of_several_cpu_devices(project):
+    project.matrix("framework: jax\nenv: {XLA_FLAGS: --xla_force_host_platform_device_count=4}")
+    project.tests("import jax\ndef test_devices():\n    assert jax.device_count() == 4")
+    observed = project.run(exit=0).cell["observed"]["framework"]
+    assert (observed["threads"], observed["devices"]) == (4, 4)
+
+
 def test_torch_records_margins_beside_the_wheels_own_numpy(project):
     project.matrix("framework: torch\nblas: bundled")
     project.tests("""

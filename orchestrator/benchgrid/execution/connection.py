@@ -15,9 +15,10 @@ from pathlib import Path
 from benchgrid.cancel import Cancel
 from benchgrid.engines import probe_files
 from benchgrid.engines.protocol import Sandbox
-from benchgrid.errors import EngineError, tail
+from benchgrid.errors import EngineError, first_error
 from benchgrid.execution import caches, secrets
 from benchgrid.execution.programs import programs_of
+from benchgrid.execution.sources.git import empty_submodules
 from benchgrid.execution.sources.snapshot import FOLDER, Snapshot, entry
 from benchgrid.execution.trial import Cache, Placement, Trial
 from benchgrid.hardware import qemu, switches
@@ -201,9 +202,10 @@ class Connection:
         (answer,) = self._ask(InstallRequest(launch, project_arguments(project, self._site)))
         assert isinstance(answer, Installation)
         if answer.failure:
-            raise EngineError(
-                f"building {project.name} {answer.failure}. Its output ends:\n{tail(answer.output)}"
-            )
+            reason = f"building {project.name} {answer.failure}."
+            if empty := empty_submodules(self._snapshot.root):
+                reason += f" If it needs the empty submodule {empty[0]}, run `git submodule update --init`."
+            raise EngineError(f"{reason}\n{first_error(answer.output)}")
         self._project = answer
 
     def _find_isa_caps(self, trial: Trial) -> Mapping[str, str]:

@@ -98,14 +98,15 @@ def _software(cell: Cell, facts: Facts) -> Iterator[tuple[str, str]]:
 def _cpu(cell: Cell, facts: Facts, env: Mapping[str, str]) -> Iterator[tuple[str, str]]:
     if cell.values["cpu"] not in ("any", facts["cpu"]):
         yield "cpu", f"{facts['cpu']} ({facts['cpu_model']})"
-    for library, threads in threads_by_library(facts, cell.values["framework"]):
-        if threads != cell.threads:
+    framework, devices = cell.values["framework"], facts.get("framework", {}).get("devices", 1)
+    for library, threads in threads_by_library(facts, framework):
+        if threads != (max(cell.threads, devices) if library == framework else cell.threads):
             yield "threads", f"{threads} in {library}"
     for name in switches.THREAD_VARIABLES:
         if env[name] != str(cell.threads):
             yield "threads", f"{name}={env[name]} from `env` (set `threads` instead)"
     if (isa := cell.values["isa"]) != "native":
-        for library, kernel in kernels_by_library(facts, cell.values["framework"]):
+        for library, kernel in kernels_by_library(facts, framework):
             if switches.features_above([kernel], isa):
                 yield "isa", f"{kernel} in {library}"
 

@@ -25,6 +25,12 @@ def git(folder: Path, *arguments: str) -> str | None:
     return None if done.returncode else os.fsdecode(done.stdout).strip("\n")
 
 
+def empty_submodules(folder: Path) -> list[str]:
+    """Returns the paths of the submodules that are not checked out."""
+    lines = (git(folder, "submodule", "status") or "").splitlines()
+    return [line.partition(" ")[2] for line in lines if line.startswith("-")]
+
+
 class Listing(NamedTuple):
     """Files that git lists, with the folders that hold them. A submodule or a nested repository is only its folder."""
 

@@ -20,6 +20,8 @@ class FrameworkFacts(TypedDict, total=False):
     blas: str
     isa: str
     threads: int
+    devices: int
+    """Into how many devices it has split the CPU, if into several. Each needs a thread."""
 
 
 class Facts(TypedDict, total=False):

@@ -28,6 +28,8 @@ class Jax(Framework):
         own: FrameworkFacts = {"isa": "fma" if is_fused else "no fma"}
         if threads := libraries.threads_named("tf_XLAEigen"):
             own["threads"] = threads
+        if jax.local_device_count() > 1:
+            own["devices"] = jax.local_device_count()
         return {"device": "cpu", "framework": own}
 
     def sees_gpu(self) -> bool | None:
