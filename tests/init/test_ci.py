@@ -128,7 +128,7 @@ def test_each_back_end_gets_its_switch_and_its_packages(draft, command, env, arg
     assert [name for name, cell in cells.items() if "six" in cell.changes.pip] == ["torch"]
     assert [name for name, cell in cells.items() if "idna" in cell.changes.pip] == ["jax"]
     assert "cuda12" not in found.text
-    assert "paddle" in found.notes
+    assert "paddle" in found.text
 
 
 def test_a_switch_that_no_workflow_shows_is_asked_for(draft):
