@@ -27,7 +27,7 @@ def test_the_python_the_packages_the_variables_and_the_arguments(draft):
             'pip install -e ".[test,docs,gpu]" six ruff\necho "FROM_EARLIER=1" >> $GITHUB_ENV',
             "export LEVEL=2\nHERE=$PWD/data python -m pytest -xvv tests -m 'not slow' -n auto --cov mine",
             strategy={"matrix": {"python": ["3.10", "3.11"]}},
-            env={"FAST": "yes", "PIP_NO_CACHE_DIR": "1"},
+            env={"FAST": "yes", "PIP_NO_CACHE_DIR": "1", "TASK_ENV": "unit"},
         )
     )
     assert found.cell.values["python"] == "3.11"
@@ -56,7 +56,9 @@ HATCH = (
     f'[envs.default]\nfeatures = ["test"]\nenv-vars = {{MODE = "on"}}\nscripts = {{check = "{RUN} {{args}}"}}'
 )
 PIXI = f"""
-    environments = {{ci = ["test"]}}
+    environments = {{
+        ci = ["test"],
+    }}
     activation = {{env = {{MODE = "on"}}}}
     tasks = {{check = "{RUN}"}}
 """
@@ -207,3 +209,25 @@ def test_a_broken_file_is_named_and_the_declared_packages_serve(draft, name, tex
 def test_scripts_that_call_each_other_for_ever_end(draft):
     loop = "for a in 1 2 3 4 5 6 7 8 9; do bash ./loop.sh; done"
     assert "only in part" in draft({"loop.sh": loop} | workflow("bash loop.sh")).notes
+
+
+def test_a_package_that_starts_pytest_is_followed(draft):
+    runner = "import subprocess\nsubprocess.run(f'pytest {file}', shell=True)"
+    found = draft({"tests/__main__.py": runner} | workflow("pip install pytest six", "python -m tests"))
+    assert (found.pip, found.suite.paths) == ({"six"}, ("tests",))
+    assert "through tests/__main__.py" in found.notes
+
+
+def test_only_a_framework_is_taken_from_pypi_in_place_of_another_index(draft):
+    found = draft(
+        workflow("pip install pytest; pip install torch torch-extra -f https://example.org", "pytest")
+    )
+    assert (found.cell.values["framework"], found.pip) == ("torch", set())
+    assert "torch-extra from another index" in found.notes
+
+
+def test_frameworks_that_are_tested_together_share_a_cell_and_need_no_switch(draft):
+    found = draft(
+        {"tests/test_a.py": "import jax, torch"} | workflow("pip install pytest jax torch", "pytest")
+    )
+    assert (found.cell.values["framework"], found.pip, found.notes) == ("jax", {"torch"}, "")

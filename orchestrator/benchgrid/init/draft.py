@@ -151,7 +151,9 @@ def _switch_to_ask_for(repository: Repository, setups: Sequence[Setup], used: Se
     has_one = len(used) < 2 or _among(packages.dependencies, used) or _built_on(repository, used)
     if len(setups) == 1 and has_one:
         return None
-    return next(iter(switches_in(repository, repository.python_files)), "MY_BACKEND")
+    # Frameworks that are tested together in one cell need no switch, unless the code shows one.
+    guess = "MY_BACKEND" if len(setups) > 1 else None
+    return next(iter(switches_in(repository, repository.python_files)), guess)
 
 
 def _python(repository: Repository, packages: Packages, chosen: Sequence[Candidate]) -> str:

@@ -12,11 +12,12 @@ from benchgrid.init.suites import Suite
 # The packages of the modules that tests most often import. For any other, a guess could install a stranger's code.
 _WELL_KNOWN = {
     **{name: name for name in ("numpy", "scipy", "pandas", "matplotlib", "sympy")},
-    **{name: name for name in ("hypothesis", "mock", "parameterized")},
+    **{name: name for name in ("hypothesis", "mock", "parameterized", "packaging", "requests", "tqdm")},
     "sklearn": "scikit-learn",
     "yaml": "pyyaml",
     "PIL": "pillow",
     "absl": "absl-py",
+    "typing_extensions": "typing-extensions",
 }
 _UNGUARDED = re.compile(r"(?m)^(?:import (\w+)[\w.]*(?: as \w+)? *(?:#.*)?$|from (\w+)[\w.]* import )")
 

@@ -4,12 +4,13 @@ import contextlib
 import glob
 import os
 import re
-import tomllib
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any
+
+import tomli
 
 from benchgrid.errors import UsageError
 from benchgrid.execution.sources import pytest_settings
@@ -84,8 +85,8 @@ class Repository:
 
     def read_toml(self, path: str) -> dict[str, Any]:
         try:
-            return tomllib.loads(self.read(path))
-        except (tomllib.TOMLDecodeError, RecursionError):
+            return tomli.loads(self.read(path))
+        except (tomli.TOMLDecodeError, RecursionError):
             self.notes.append(f"{path} was not read: it is not valid TOML.")
             return {}
 

@@ -40,6 +40,8 @@ _NOT_FOR_TESTS = re.compile(
     r"|CC|CXX|\w*COLORS?|PATH|HOME|LD_\w+|OS|PYTHON|PYTHON_?(VERSION|UNBUFFERED|GIL)|DEBIAN_FRONTEND|TERM|COLUMNS"
     r"|(OMP|OPENBLAS|MKL|BLIS)_NUM_THREADS|CUDA_VISIBLE_DEVICES|JAX_PLATFORMS?(_NAME)?|CACHE_\w+"
 )
+# Unless the repository's code reads them, these tell the CI's own scripts what to install or start.
+_FOR_SCRIPTS = re.compile(r"\w+_(VERSION|ENV)|TASK|SESSION")
 _SECRET = re.compile(r"(?i)token|secret|passw|credential|(^|_)key($|_)")
 
 
@@ -104,8 +106,9 @@ def _variables(repository: Repository, env: Mapping[str, str], notes: list[str])
     for name, value in env.items():
         if _NOT_FOR_TESTS.fullmatch(name) or not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
             continue
-        # Such a variable usually tells a script what to install.
-        if name.endswith("_VERSION") and not any(name in repository.read(f) for f in repository.python_files):
+        if _FOR_SCRIPTS.fullmatch(name) and not any(
+            name in repository.read(f) for f in repository.python_files
+        ):
             continue
         value = _relative(value)
         if value.isprintable() and not _SECRET.search(name) and not re.search(r"://[^/]*@", value):

@@ -23,6 +23,7 @@ UV_VALUES = _PIP_VALUES | {
     *("--package", "--directory", "--project", "--env-file", "--no-install-package", "--from"),
 }
 CONDA_VALUES = ("-n", "--name", "-p", "--prefix", "-c", "--channel", "-f", "--file")
+_FRAMEWORK_PACKAGES = re.compile(r"jax(lib)?|torch(vision|audio|codec)?|tensorflow(-cpu)?")
 
 
 class Options:
@@ -125,7 +126,7 @@ def _package(word: str, options: Options) -> Iterator[Install]:
         return
     indexes = options.values("-i", "--index-url", "--default-index", "--index", "-f", "--find-links")
     # The frameworks' own indexes only choose a build, which is the matrix's job.
-    if indexes and not re.match("jax|torch|tensorflow", name or "") and not _is_nightly(options):
+    if indexes and not _FRAMEWORK_PACKAGES.fullmatch(name or "") and not _is_nightly(options):
         yield Install(
             Kind.UNCARRIED, f"CI takes {shown(word)} from another index. Name that under `indexes`."
         )

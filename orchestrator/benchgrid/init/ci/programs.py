@@ -128,7 +128,9 @@ class JobReader:
             words = words[2:] if words[0] in ("-W", "-X") else words[1:]
         match words:
             case ["-m", module, *rest]:
-                script = shell.repository.find_module(module)
+                script = shell.repository.find_module(f"{module}.__main__") or shell.repository.find_module(
+                    module
+                )
                 if not script or not runners.is_test_runner(shell.repository, script):
                     return [module, *rest]
                 self._runner(shell, script, rest)

@@ -12,7 +12,8 @@ from benchgrid.init.repository import Repository, folder_of, is_within
 def is_test_runner(repository: Repository, script: str) -> bool:
     """Checks whether a script's job is to start pytest."""
     starts_pytest = re.search(r"""pytest\.main\(|-m pytest|["']pytest["' ]""", repository.read(script))
-    return bool(starts_pytest) and "test" in script.rpartition("/")[2] and script not in repository.test_files
+    name = script.removesuffix("/__main__.py").rpartition("/")[2]
+    return bool(starts_pytest) and "test" in name and script not in repository.test_files
 
 
 def paths_of(repository: Repository, script: str) -> list[str]:
