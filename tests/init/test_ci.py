@@ -231,3 +231,11 @@ def test_frameworks_that_are_tested_together_share_a_cell_and_need_no_switch(dra
         {"tests/test_a.py": "import jax, torch"} | workflow("pip install pytest jax torch", "pytest")
     )
     assert (found.cell.values["framework"], found.pip, found.notes) == ("jax", {"torch"}, "")
+
+
+@pytest.mark.parametrize(
+    ("command", "back_end"), [("pytest", "tensorflow"), ("KERAS_BACKEND=jax pytest", None)]
+)
+def test_keras_stays_on_tensorflow_beside_another_framework(draft, command, back_end):
+    found = draft({"tests/test_a.py": "import jax"} | workflow("pip install pytest jax tensorflow", command))
+    assert (found.cell.values["framework"], found.cell.changes.env.get("KERAS_BACKEND")) == ("jax", back_end)

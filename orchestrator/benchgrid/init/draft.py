@@ -67,6 +67,8 @@ def draft_for(folder: Path) -> Draft:
     used = _frameworks_used(repository, setups[0])
     if len(setups) == 1 and setups[0].framework == "none":
         setups = _for_each_framework(repository, setups[0], used)
+    if len(setups) == 1:
+        _keep_keras_on_tensorflow(repository, setups[0])
 
     tested = [python for run in candidates if not run.suite.is_script and (python := run.python)]
     python = _python(repository, setups[0].packages, chosen)
@@ -123,6 +125,16 @@ def _for_each_framework(repository: Repository, setup: Setup, used: Sequence[str
             frameworks = frameworks if pip != packages.pip else installed
             packages = replace(packages, pip=pip)
     return [Setup(name, packages, setup.suite) for name in frameworks]
+
+
+def _keep_keras_on_tensorflow(repository: Repository, setup: Setup) -> None:
+    """Keeps Keras's default where TensorFlow brings it along, since the `framework` axis would switch it."""
+    has_tensorflow = "tensorflow" in map(framework_of_package, setup.packages.names)
+    is_chosen = any(name.startswith("KERAS_") for name in setup.suite.env) or any(
+        "KERAS_BACKEND" in repository.read(file) for file in repository.python_files
+    )
+    if has_tensorflow and setup.framework != "none" and not is_chosen:
+        setup.suite.env["KERAS_BACKEND"] = "tensorflow"
 
 
 def _among(packages: Iterable[str], used: Sequence[str]) -> list[str]:
