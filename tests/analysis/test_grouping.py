@@ -10,6 +10,7 @@ import pytest
 from support.grids import Cell, grid, product, raised, result
 
 from benchgrid.analysis.findings import Analysis
+from benchgrid.analysis.messages import for_display
 from benchgrid.analysis.outline import outline
 from benchgrid.probe.protocol.execution import FAILING
 from benchgrid.results.model import TestKey as Key
@@ -117,7 +118,7 @@ def test_a_missing_name_is_one_cause_in_imports_fixtures_and_tests_and_in_any_wo
     )
     assert finding.title == "2 tests fail and 1 file cannot be collected when n=new"
     assert finding.remarks == [
-        "It is asked for at lib.py:3.",
+        "It is used at lib.py:3.",
         "That leaves out 2 tests, which other cells collected.",
     ]
     assert len(finding.variants) == 3
@@ -322,3 +323,8 @@ def test_the_time_grows_in_step_with_the_number_of_distinct_messages():
 def test_an_outline_shows_the_extent_in_a_few_lines(ids, lines):
     entries, rest = outline([Key("unit", id) for id in ids], 2)
     assert [*(f"{name} {extent}".strip() for name, extent, _ in entries), *filter(None, [rest])] == lines
+
+
+def test_jaxs_note_on_tracebacks_is_not_shown():
+    note = "\n--------------------\nFor simplicity, JAX has removed its internal frames from the traceback."
+    assert for_display(f"TypeError: no a_min{note}") == "TypeError: no a_min"

@@ -27,6 +27,11 @@ def test_a_site_keeps_the_worst_of_the_tests_that_share_it():
     assert (site.worst.test.id, site.worst.margin) == ("b", 0.8)
 
 
+def test_a_test_that_is_marked_to_fail_sets_no_tolerance():
+    results = [result("marked", "xfailed", margins=[margin(370.0)]), result("plain", margins=[margin(0.7)])]
+    assert [site.worst.margin for site in margins.sites(grid([Cell({}, results)]))] == [0.7]
+
+
 def test_a_cell_that_was_not_what_it_claimed_sets_no_tolerance():
     untrue = grid([Cell({}, [result("t", margins=[margin(3.0)])])])
     untrue.cells[0].is_true = False

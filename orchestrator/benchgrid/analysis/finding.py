@@ -226,7 +226,7 @@ class Finding:
         callers = [str(line) for line in dict.fromkeys(reading.caller for reading in here) if line]
         if all(reading.missing for reading in here):
             is_direct = callers and not any(reading.traceback.earlier for reading in here)
-            return f"It is asked for at {abridged(callers, 2)}." if is_direct else None
+            return f"It is used at {abridged(callers, 2)}." if is_direct else None
         verb = "Stopped" if self.pooled.outcome in DEATHS else "Raised"
         if len(places) > 1:
             return None if None in places else f"{verb} at {len(places):,} different lines."

@@ -33,6 +33,7 @@ _VALUE = re.compile(
 )
 _BRACKETS = re.compile(r"\([^()]*\)|\[[^\[\]]*\]|\{[^{}]*\}")
 _ENVIRONMENT = re.compile(r"(?<![\w./-])/[^\s'\"()]*/(?=(?:site|dist)-packages/)")
+_JAX_NOTE = re.compile(r"\n-+\nFor simplicity, JAX has removed its internal frames.*")
 _OUTPUT_FOLLOWS = ". Its output ends:"
 _cached = functools.lru_cache(maxsize=4096)  # Thousands of failures share a few messages.
 
@@ -43,6 +44,11 @@ def gist(message: str) -> str:
     if lines and (lines[0].endswith(_OUTPUT_FOLLOWS) or lines[0].startswith('File "')):
         message = lines[-1]
     return headline(with_short_paths(message))
+
+
+def for_display(message: str) -> str:
+    """Returns a message with short paths, and without the note that JAX adds to every exception."""
+    return with_short_paths(_JAX_NOTE.sub("", message))
 
 
 def with_short_paths(text: str) -> str:

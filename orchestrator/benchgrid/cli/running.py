@@ -103,7 +103,9 @@ def run(
         console.notice(f"Interrupted. To go on: {resuming}")
     elif finished.exit_code is Exit.FAILED and not finished.is_job:
         asking = console.command_line("why", "TEST", *options.same_options(file))
-        console.notice(f"A pattern in the grid may be chance. To find a cause by experiment: {asking}", "dim")
+        ran = [cell for cell in finished.report.analysis.grid.cells if cell.results]
+        caution = "A pattern in the grid may be chance. " if len(ran) > 1 else ""
+        console.notice(f"{caution}To find a cause by experiment: {asking}", "dim")
     raise typer.Exit(finished.exit_code)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from benchgrid.analysis.findings import Analysis, Finding
 from benchgrid.analysis.margins import Site
+from benchgrid.analysis.messages import for_display
 from benchgrid.analysis.outline import outline
 from benchgrid.analysis.signatures import fold
 from benchgrid.reports import wording
@@ -106,7 +107,11 @@ def _finding(finding: Finding) -> str:
     names = ", ".join(
         code(name) + (f" ({_escape(extent)})" if extent else "") for name, extent, _ in tests.entries
     )
-    parts = [f"### {_escape(finding.title)}", f"{names} {tests.rest}".rstrip(), fenced(result.message)]
+    parts = [
+        f"### {_escape(finding.title)}",
+        f"{names} {tests.rest}".rstrip(),
+        fenced(for_display(result.message)),
+    ]
     if differing := wording.differing_messages(finding):
         parts += [wording.MESSAGES_DIFFER, fenced("\n".join(differing))]
     facts = [_escape(remark) for remark in finding.remarks]

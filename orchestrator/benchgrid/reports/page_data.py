@@ -6,6 +6,7 @@ from typing import Any
 
 from benchgrid.analysis import attribution, compare, margins, rates
 from benchgrid.analysis.findings import Analysis, Finding, tally
+from benchgrid.analysis.messages import for_display
 from benchgrid.analysis.outline import outline
 from benchgrid.analysis.rerun import rerun_command, rerun_start
 from benchgrid.analysis.signatures import Match, fold
@@ -68,7 +69,7 @@ class PageData:
         has_died = finding.pooled.outcome in DEATHS
         output_tail = example.result.output.strip().splitlines()[-4:] if has_died else []
         differing = wording.differing_messages(finding)
-        said = differing or example.result.message.splitlines()
+        said = differing or for_display(example.result.message).splitlines()
         lines = [line for line in [*said, *output_tail] if line.strip()]
         cell_of = {failure.test: failure.cell for failure in (*reversed(finding.failures), example)}
         return {

@@ -6,7 +6,7 @@ from rich.cells import cell_len
 
 from benchgrid.analysis.finding import VERSIONS_DIFFER
 from benchgrid.analysis.findings import Analysis, Finding
-from benchgrid.analysis.messages import with_short_paths
+from benchgrid.analysis.messages import for_display
 from benchgrid.analysis.outline import outline
 from benchgrid.probe.protocol.execution import DEATHS, FAILING, Outcome
 from benchgrid.reports import wording
@@ -106,7 +106,7 @@ def _finding(page: Page, finding: Finding, said: set[str]) -> None:
         page.paragraph(wording.MESSAGES_DIFFER)
         page.quote("\n".join(differing), len(differing))
     else:
-        page.quote(with_short_paths(result.message), 7)
+        page.quote(for_display(result.message), 7)
     has_died = finding.pooled.outcome in DEATHS
     output_tail = "\n".join(result.output.strip().splitlines()[-4:]) if has_died else ""
     page.quote(output_tail, 4)

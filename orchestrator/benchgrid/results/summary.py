@@ -142,7 +142,8 @@ class _CellSummary:
             self._cut_short[self._suite] = None
         known = self._results.get(id)
         self._results[id] = known + result if known else result
-        for found in execution.margins:
+        # A test that is marked to fail says nothing about a tolerance.
+        for found in () if result.outcome is Outcome.XFAILED else execution.margins:
             worst, margin = self._cell.comparisons.get(found["site"]), found["margin"]
             if worst is None or margin is None or margin >= worst.severity:
                 self._cell.keep_worst(found["site"], Comparison.of(TestKey(self._suite, id), found))
