@@ -60,7 +60,9 @@ def explain(error: LockError, recipe: Recipe, matrix: Matrix) -> str:
     """Returns the message for a failure to lock. For a conflict, its first line names the requirements."""
     if not isinstance(error, UnsolvableError):
         return str(error)
-    mentioned = {name_on_pypi(word) for word in re.findall(r"(?<![\w.-])[A-Za-z_][\w.-]*\w", error.reasoning)}
+    mentioned = {
+        name_on_pypi(word) for word in re.findall(r"(?<![\w.-])[A-Za-z_](?:[\w.-]*\w)?", error.reasoning)
+    }
     involved = _involved([a for a in dict.fromkeys(_asked(recipe, matrix)) if a.name in mentioned], error)
     listed = list(map(str, involved[:_MOST_REQUIREMENTS]))
     if len(involved) > _MOST_REQUIREMENTS:
