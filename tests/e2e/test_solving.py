@@ -76,6 +76,19 @@ def test_lowest_takes_the_lowest_wheel_that_fits_and_lowers_nothing_else(project
     assert versions(project, "old")["bounded"] == "3.0"
 
 
+def test_no_older_release_is_taken_to_do_without_a_package_of_the_index(project, index):
+    index.add("library", "1.0")
+    index.add("library", "2.0", ["companion"])
+    index.add("companion", "1.0")
+    index.add("unneeded", "1.0", ["library<3"])
+    project.matrix(f"pip: library\n{on_index(index, 'library', 'companion', 'unneeded')}")
+    project.benchgrid("lock", exit=0)
+    assert (versions(project)["library"], wheels(project) & {"companion", "unneeded"}) == (
+        "2.0",
+        {"companion"},
+    )
+
+
 def test_conda_forges_numpy_is_lowered_held_and_replaced(project, index):
     index.add("numpy", "99.0.dev1")
     project.write("constraints.txt", "numpy==2.2.6\nsix==1.15.0\n")

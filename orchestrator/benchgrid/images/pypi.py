@@ -1,5 +1,6 @@
 """Solves PyPI packages with uv."""
 
+import contextlib
 import json
 import re
 import subprocess
@@ -8,7 +9,7 @@ import tempfile
 import tomllib
 import zipfile
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -54,6 +55,21 @@ def solve(
 
     Raises UnsolvableError if there is no solution, and LockError for any other failure.
     """
+    indirect = inputs.recipe.on_indexes - set(map(pip_name, [*inputs.requirements, *extra])) - set(provided)
+    # uv would go back to a release that does without a package which it cannot find. A solution with all of the
+    # indexes' packages has no such release, and held to its versions, uv tells which of them are needed.
+    with contextlib.suppress(LockError):
+        if indirect:
+            whole = _solve(inputs, python, provided, preferred, [*extra, *sorted(indirect)])
+            pins = [f"{each.package.name}=={each.package.version}" for each in whole if not each.package.url]
+            held = _solve(replace(inputs, bounds=(*inputs.bounds, *pins)), python, provided, preferred, extra)
+            extra = [*extra, *sorted(indirect.intersection(each.package.name for each in held))]
+    return _solve(inputs, python, provided, preferred, extra)
+
+
+def _solve(
+    inputs: SolverInputs, python: str, provided: Mapping[str, str], preferred: Pins, extra: Sequence[str]
+) -> list[PypiSolved]:
     versions = {name: pin.version for name, pin in preferred.items() if is_version(pin.version)}
     versions |= inputs.held.preferred
     listed = inputs.recipe.on_indexes

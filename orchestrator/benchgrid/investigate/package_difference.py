@@ -1,7 +1,7 @@
 """Narrows a difference between two cells down to a package, and to the release of it that matters."""
 
 import contextlib
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 
 from benchgrid.errors import BenchgridError
 from benchgrid.images.listing import index_of
@@ -44,17 +44,19 @@ def narrow_to_package(
     """Finds which of some packages make a passing set-up fail, if any do."""
     free = frozenset(package.name for package in packages)
 
-    def sources(some: Sequence[Factor]) -> dict[str, Index | None]:
-        return {each.name: index_of(each.name, failing.cell.changes.indexes) for each in some}
+    indexes = failing.cell.changes.indexes
+    on_indexes = [name for index in indexes for name in index.packages]
+
+    def sources(names: Iterable[str]) -> dict[str, Index | None]:
+        return {name: index_of(name, indexes) for name in names}
 
     def setup_with(chosen: Sequence[Factor]) -> Setup:
         """Pins some packages. The others change their index only if those cannot be installed otherwise."""
         if not chosen:
             return passing
         pinned = passing.with_versions({each.name: each.failing for each in chosen}, free)
-        return bisection.first_solvable(
-            investigation.runner, pinned.with_sources(sources(chosen)), pinned.with_sources(sources(packages))
-        )
+        choices = sources(each.name for each in chosen), sources([*free, *on_indexes])
+        return bisection.first_solvable(investigation.runner, *map(pinned.with_sources, choices))
 
     if not (found := (yield from investigation.reduce(packages, setup_with))):
         if packages:
