@@ -459,7 +459,7 @@ def test_an_experiment_can_ask_for_an_instrument_and_read_what_it_attaches(fake)
 
     fake.run()
     with fake.investigation("test_it") as investigation:
-        watched = investigation.failing.with_instruments("threads")
+        watched = investigation.failing.with_instrument("threads")
         assert investigation.run(investigation.failing, 1).attachments("threads") == []
         assert investigation.run(watched, 2).attachments("threads") == [["worker"], ["worker"]]
 

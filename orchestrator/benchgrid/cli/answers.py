@@ -12,6 +12,7 @@ def show_why(answer: Answer, command: str) -> None:
     page.paragraph(answer.summary, "bold")
     runner = investigation.runner
     sections = {
+        "It also passes with": [each.text for each in answer.conditions],
         f"Evidence ({runner.runs:,} runs in {runner.processes:,} processes)": [
             f"{what}: {count}" for what, count in investigation.counts.items()
         ],
@@ -41,7 +42,7 @@ def show_bisect(answer: Bisection) -> None:
     if answer.before and answer.skipped:
         page.heading("Skipped")
         for version, reason in answer.skipped.items():
-            page.paragraph(f"{version}: {reason}")
+            page.paragraph(f"{version if answer.package else answer.name_of(version)}: {reason}")
     console.notice("")
     console.show(page.lines)
 
@@ -50,8 +51,9 @@ def _headline(answer: Bisection) -> str:
     if not answer.before:
         return "No answer"
     did, does = ("broke", "passes") if answer.change == "broke" else ("was fixed", "fails")
+    before, after = answer.name_of(answer.before), answer.name_of(answer.after or "")
     if answer.exact:
-        where = f"in {answer.package}" if answer.package else "on"
-        return f"It {did} {where} {answer.after}. Just before, at {answer.before}, it {does}."
-    start = " ".join(filter(None, [answer.package, answer.before]))
-    return f"It {did} after {start}, and by {answer.after}. What lies between was skipped."
+        where = "in" if answer.package or answer.subjects else "on"
+        return f"It {did} {where} {after}. Just before, at {answer.before if answer.package else before}, it {does}."
+        earlier = answer.before if answer.package else before
+        return f"It {did} {where} {after}. Just before, at {earlier}, it {does}."

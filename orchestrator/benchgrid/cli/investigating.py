@@ -2,6 +2,7 @@
 
 import os
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -35,6 +36,9 @@ def why(
     budget: Annotated[
         str, Option(metavar="TIME", help="Stop after this long. The same command then goes on.")
     ] = "30m",
+    hunt: Annotated[
+        bool, Option("--hunt", help="For a test that passes: look for a way to make it fail.")
+    ] = False,
     file: options.File = options.MATRIX,
     engine: options.EngineName = None,
     python: options.Python = None,
@@ -54,7 +58,7 @@ def why(
         seconds = parse_seconds(budget)
     except ValueError as error:
         raise UsageError(f"--budget: {error}") from error
-    query = _query(test, run, cell, file, engine, python)
+    query = replace(_query(test, run, cell, file, engine, python), hunts=hunt)
     observer = _observer(query, asks_why=True)
     answer, command = why(query, seconds, observer, options.single_command(file, engine, python))
     if json:
@@ -66,12 +70,12 @@ def why(
 
 def bisect(
     test: Test,
-    good: Annotated[str, Option(metavar="V", help="A release, or a date, on which it passes.")],
+    good: Annotated[str, Option(metavar="V", help="A release, a date or a commit at which it passes.")],
     bad: Annotated[
-        str, Option(metavar="V", help="One on which it fails. If this is the older, find the fix.")
+        str, Option(metavar="V", help="One at which it fails. If this is the older, find the fix.")
     ],
     package: Annotated[
-        str | None, Option(metavar="P", help="The package to vary. Without it, V is a date.")
+        str | None, Option(metavar="P", help="The package to vary. Without it, V is a date or a commit.")
     ] = None,
     cell: Cell = None,
     fresh: Annotated[bool, Option("--fresh", help="Give each repeat of a flaky test a new process.")] = False,
@@ -79,7 +83,7 @@ def bisect(
     engine: options.EngineName = None,
     json: options.Json = False,
 ) -> None:
-    """Find the release, or the day, that broke or fixed a test.
+    """Find the release, the day or the commit that broke or fixed a test.
 
     \b
     Example:
@@ -199,12 +203,13 @@ def _observer(query: "FailureQuery", *, asks_why: bool) -> "Observer":
     def on_start(investigation: "Investigation") -> None:
         failure = investigation.failure
         if failure.folder != query.runs[0]:
-            console.notice(
-                f"Starting from {console.short(failure.folder)}, the latest run in which it failed."
-            )
+            did = "ran" if failure.is_hunt else "failed"
+            console.notice(f"Starting from {console.short(failure.folder)}, in which it {did}.")
         if investigation.has_other_sources:
             console.warn("the sources have changed since that run. The experiments use them as they are now.")
-        if asks_why:
+        if failure.is_hunt:
+            console.notice(f"What makes {failure.test} fail in {failure.cell.name}?")
+        elif asks_why:
             console.notice(f"Why does {failure.test} fail in {failure.cell.name}?")
 
     return Observer(on_start, _show_trial, console.notice)

@@ -42,6 +42,10 @@ def run(
     repeat: options.Repeat = None,
     fresh: Annotated[bool, Option("--fresh", help="Start a new process for each repeat.")] = False,
     shuffle: Annotated[int | None, Option(metavar="[SEED]", help="Run the tests in a random order.")] = None,
+    overrides: Annotated[
+        list[str] | None,
+        Option("--with", metavar="NAME=VALUE", help="Set a variable, a `seed` or the like for this run."),
+    ] = None,
     pairwise: options.Pairwise = False,
     emulate: options.Emulate = False,
     locked: options.Locked = False,
@@ -63,6 +67,7 @@ def run(
     from benchgrid.cli.progress import TerminalDisplay
     from benchgrid.engines.choose import EngineChoice
     from benchgrid.execution.habits import Habits
+    from benchgrid.matrix.overrides import parse_overrides
     from benchgrid.results.store import RunRequest
     from benchgrid.runner.collecting import collect_tests
     from benchgrid.runner.request import RunOptions
@@ -77,6 +82,7 @@ def run(
     }
     said |= {"pairwise": pairwise, "emulate": emulate, "locked": locked, "strict": strict}
     said |= {"single": context.info_name == "single", "failed": failed}
+    said |= {"overrides": parse_overrides(overrides or [])}
     given = RunRequest.model_validate({name: value for name, value in said.items() if value})
     if shuffle not in (None, ANY_SEED):
         given.shuffle = shuffle

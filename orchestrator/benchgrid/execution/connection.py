@@ -136,6 +136,7 @@ class Connection:
             live=live,
             framework=self._cell.values["framework"],
             instruments=list(trial.instruments),
+            instrument_settings=dict(trial.instrument_settings or {}),
             unavailable_instruments=sorted(self.unavailable_instruments),
             project_modules=self._project.modules,
         )

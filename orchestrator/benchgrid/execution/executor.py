@@ -1,6 +1,7 @@
 """The executor, through which every command runs anything in a cell."""
 
 import contextlib
+import copy
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
@@ -48,6 +49,12 @@ class Executor:
         self._checked: dict[str, frozenset[str]] = {}
         """For each check of claims that has held, the instruments that it found to be unavailable."""
 
+    def for_sources(self, snapshot: Snapshot) -> "Executor":
+        """Returns an executor for other sources, which shares this one's cores, and stops when it does."""
+        other = copy.copy(self)
+        other.snapshot = snapshot
+        return other
+
     def place(self, cell: Cell, fit: Fit, image: Image | None) -> Placement:
         environment = self.engine.environment(image, self.cancel)
         return Placement(cell, fit, image, environment, self.engine.name, self.engine.host().model)
@@ -65,12 +72,14 @@ class Executor:
             timeout=suite.timeout,
             gpu_count=suite.gpu_count if placement.fit.gpus else 1,
             private_variables=secrets.salted_hash(private),
-            instruments=placement.needed_instruments,
+            instruments=(*placement.needed_instruments, *suite.instruments),
+            instrument_settings=suite.instruments or None,
             targets=tuple(arguments.targets(suite, self.snapshot.cwd)),
             arguments=(*placement.cell.arguments_of(suite), *options),
             driver=suite.driver,
             command=suite.command,
             select=arguments.tests,
+            in_one_process="beside" in suite.instruments,
         )
 
     def private_variables(self, cell: Cell) -> dict[str, str]:

@@ -80,6 +80,7 @@ class Trial:
     """The names in `pass_env` that take their values from `variables`, and not from the machine."""
     instruments: tuple[str, ...] = ()
     """The optional instruments to use."""
+    instrument_settings: Mapping[str, Json] | None = None
     targets: tuple[str, ...] = ()
     """What pytest is to collect, the scripts, or the id of the command."""
     arguments: tuple[str, ...] = ()

@@ -9,10 +9,11 @@ from pathlib import Path
 
 from benchgrid.execution.trial import Trial
 from benchgrid.files import digest, write_atomically
-from benchgrid.investigate.conclusions import Cause, Conclusion, RuledOut, Untested, Verdict
+from benchgrid.investigate.conclusions import Cause, Conclusion, Condition, RuledOut, Untested, Verdict
 from benchgrid.investigate.failure import RecordedFailure
 from benchgrid.investigate.history import ids_before_last
 from benchgrid.investigate.investigation import Investigation
+from benchgrid.matrix.overrides import as_options
 from benchgrid.probe.protocol.ids import is_phase
 from benchgrid.probe.protocol.messages import Json
 from benchgrid.probe.protocol.requests import HASH_SEED
@@ -23,7 +24,7 @@ class Answer:
     """What the experiments have concluded so far."""
 
     investigation: Investigation
-    cause: Cause | None = None
+    conditions: list[Condition] = field(default_factory=list)
     ruled_out: list[RuledOut] = field(default_factory=list)
     untested: list[Untested] = field(default_factory=list)
     is_complete: bool = False
@@ -32,11 +33,17 @@ class Answer:
     def add(self, conclusion: Conclusion) -> None:
         match conclusion:
             case Cause():
-                self.cause = conclusion
+                self.investigation.cause = conclusion
+            case Condition():
+                self.conditions.append(conclusion)
             case RuledOut():
                 self.ruled_out.append(conclusion)
             case Untested() if conclusion not in self.untested:
                 self.untested.append(conclusion)
+
+    @property
+    def cause(self) -> Cause | None:
+        return self.investigation.cause
 
     @property
     def verdict(self) -> Verdict:
@@ -54,9 +61,10 @@ class Answer:
         """Returns a command that shows the failure, from the start of one that runs its cell."""
         investigation, failure = self.investigation, self.investigation.failure
         words, runs, tests = list(single_command), investigation.policy.runs, [failure.test]
-        needs_processes = investigation.fresh
+        needs_processes, overrides = investigation.fresh, dict(failure.request.overrides)
         if self.cause:
             trial = self.cause.trial
+            overrides |= self.cause.overrides
             order = [*ids_before_last(trial, failure.test), failure.test]
             tests = [*(id for id in dict.fromkeys(order) if id != failure.test), failure.test]
             # A test that must run several times first is repeated, with all the others.
@@ -65,10 +73,13 @@ class Answer:
             needs_processes = needs_processes and trial.repeat == in_one_process == 1
         if len(failure.cell.suites) > 1:
             words += ["--suite", failure.suite.name]
+        words += as_options(overrides)
         if runs > 1:
             words += ["--repeat", str(runs), "--fresh"] if needs_processes else ["--repeat", str(runs)]
         if named := [id for id in tests if not is_phase(id)]:
-            words += ["--", *investigation.pytest_options, *named]
+            # xdist would give each test or repeat to another process.
+            in_order = ["-n0"] if failure.has_xdist and (len(named) > 1 or runs > 1) else []
+            words += ["--", *investigation.pytest_options, *in_order, *named]
         return shlex.join(words)
 
     def to_json(self, command: str) -> Json:
@@ -76,6 +87,7 @@ class Answer:
         return {
             "verdict": self.verdict,
             "cause": self.cause and self.cause.details,
+            "conditions": [factor._asdict() for each in self.conditions for factor in each.factors],
             "ruled_out": [each.text for each in self.ruled_out],
             "untested": [each.text for each in self.untested],
             "runs": investigation.runner.runs,
@@ -92,7 +104,8 @@ class Answer:
     def store(self, command: str) -> None:
         """Stores the answer beside the experiments, with the trial that fails, for `repro`."""
         stored = self.to_json(command)
-        if self.cause:
+        # A reproducer has no instruments, and only the cell's own settings and a hash seed.
+        if self.cause and self.cause.overrides.keys() <= {HASH_SEED}:
             stored |= {"failing_trial": self.cause.trial.describe(), "runs_to_fail": self.cause.runs}
         write_atomically(_file_of_answer(self.investigation.failure), json.dumps(stored, indent=1))
 
@@ -102,6 +115,8 @@ class Answer:
             return self.cause.verdict, self.cause.summary
         if not self.is_complete:
             return Verdict.INCONCLUSIVE, "No cause was established."
+        if investigation.is_hunting:
+            return Verdict.NOT_REPRODUCED, "Nothing that was tried made it fail."
         if not investigation.fails_alone:
             if other_way := investigation.other_failure_alone:
                 return (
@@ -111,8 +126,11 @@ class Answer:
             return Verdict.NOT_REPRODUCED, "It did not fail again here, alone or in its recorded order."
         if investigation.is_flaky_alone:
             return Verdict.INCONCLUSIVE, "It fails alone nearly every time, but it has also passed here."
-        if any(each.is_lead for each in self.untested):
-            summary = "It fails alone every time here. What differs where it passed could not be tested here."
+        has_passed = investigation.failure.passes or investigation.has_seen_a_pass
+        if has_passed or any(each.is_lead for each in self.untested):
+            summary = (
+                "It fails alone every time here. It has also passed, and what differed then was not found."
+            )
             return Verdict.INCONCLUSIVE, summary
         return (
             Verdict.ALWAYS,

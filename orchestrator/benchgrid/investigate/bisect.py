@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -11,6 +12,7 @@ from benchgrid.engines.choose import EngineChoice
 from benchgrid.errors import UsageError
 from benchgrid.execution.arguments import Arguments
 from benchgrid.investigate.bisection import Bisection, Question, by_date, by_release
+from benchgrid.investigate.commit_search import by_commit
 from benchgrid.investigate.failure import find_failure, find_test
 from benchgrid.investigate.setups import Setup
 from benchgrid.investigate.trial_runner import TrialRunner, open_trial_runner
@@ -28,7 +30,7 @@ class BisectOptions:
     good: str
     bad: str
     package: str | None
-    """The package whose releases the ends are. With None they are dates."""
+    """The package whose releases the ends are. With None they are dates or commits."""
     selectors: Sequence[str]
     fresh: bool
     engine: EngineChoice
@@ -39,17 +41,29 @@ def bisect_test(
     matrix: Matrix, options: BisectOptions, notify: Callable[[str], None], on_trial: Callable[[str], None]
 ) -> Bisection:
     engine = options.engine.open(matrix.cells[0].base, notify)
-    if not engine.needs_locks:
+    days = [] if options.package else [day for end in (options.good, options.bad) if (day := _as_date(end))]
+    if len(days) == 1:
+        raise UsageError("one of --good and --bad is a date. Give two dates as YYYY-MM-DD, or two commits.")
+    if not engine.needs_locks and (options.package or days):
         raise UsageError(
             f"bisect installs other versions, which the {engine.name} engine cannot. Choose another."
         )
     with open_trial_runner(matrix, engine, options.results / "bisect", on_trial) as runner:
+        is_by_commit = not (options.package or days)
+        commits = [runner.checkouts.resolve(end) for end in (options.good, options.bad) if is_by_commit]
         start, test = _from_latest_run(runner, options) or _from_matrix(runner, options)
         notify(f"Bisecting {test} in {start.title}.")
         question = Question(runner, start, test, options.fresh)
         if options.package:
             return by_release(question, canonicalize_name(options.package), options.good, options.bad)
-        return by_date(question, options.good, options.bad)
+        return by_commit(question, *commits) if commits else by_date(question, *days)
+
+
+def _as_date(text: str) -> date | None:
+    try:
+        return date.fromisoformat(text)
+    except ValueError:
+        return None
 
 
 def _from_latest_run(runner: TrialRunner, options: BisectOptions) -> tuple[Setup, TestId] | None:

@@ -11,7 +11,7 @@ from benchgrid.errors import UsageError
 from benchgrid.images.listing import index_of
 from benchgrid.investigate.evidence import Evidence
 from benchgrid.investigate.releases import Release, between
-from benchgrid.investigate.search.boundary import Boundary, NoBoundaryError, find_boundary
+from benchgrid.investigate.search.boundary import Boundary, Narrowing, NoBoundaryError, find_boundary
 from benchgrid.investigate.search.sampling import STEP_ERROR, CannotRunError, Count
 from benchgrid.investigate.setups import Setup
 from benchgrid.investigate.trial_runner import TrialRunner
@@ -39,6 +39,14 @@ class Bisection:
     probes: dict[str, Evidence] = field(default_factory=dict)
     remarks: list[str] = field(default_factory=list)
     """Why there is no answer, or what to know about the one there is."""
+
+    subjects: Mapping[str, str] = field(default_factory=dict)
+    """In a bisection of commits, the subject of each."""
+
+    def name_of(self, version: str) -> str:
+        if version in self.subjects:
+            return f"{version[:10]} ({self.subjects[version]})"
+        return " ".join(filter(None, [self.package, version]))
 
     def to_json(self) -> Json:
         probes: list[Json] = [
@@ -106,7 +114,7 @@ def by_release(question: Question, package: str, good: str, bad: str) -> Bisecti
         )
 
     answer = Bisection(package, "fixed" if Version(good) > Version(bad) else "broke")
-    return _Search(question, releases, setup_for, answer).run()
+    return ReleaseSearch(question, releases, setup_for, answer).run()
 
 
 def first_solvable(runner: TrialRunner, *setups: Setup) -> Setup:
@@ -131,29 +139,29 @@ def _companions(start: Setup, package: str, index: Index | None) -> dict[str, In
     return dict.fromkeys(index.packages if index else nightlies, index)
 
 
-def by_date(question: Question, good: str, bad: str) -> Bisection:
-    try:
-        first, last = date.fromisoformat(good), date.fromisoformat(bad)
-    except ValueError as error:
-        raise UsageError(
-            "without --package, --good and --bad are dates. Write them as YYYY-MM-DD."
-        ) from error
+def by_date(question: Question, first: date, last: date) -> Bisection:
     if first == last:
         raise UsageError("--good and --bad are the same day. Name two.")
     step = timedelta(days=1 if first < last else -1)
     days = [Release(str(first + n * step)) for n in range(abs((last - first).days) + 1)]
     answer = Bisection(None, "fixed" if first > last else "broke")
-    return _Search(question, days, lambda day: question.start.as_of(date.fromisoformat(day)), answer).run()
+    return ReleaseSearch(
+        question, days, lambda day: question.start.as_of(date.fromisoformat(day)), answer
+    ).run()
 
 
-class _Search:
+class ReleaseSearch:
+    """Bisects a list of releases, days or commits, from the good end to the bad."""
+
     def __init__(
         self,
         question: Question,
         releases: Sequence[Release],
         setup_for: Callable[[str], Setup],
         answer: Bisection,
+        narrow: Narrowing | None = None,
     ) -> None:
+        self._narrow = narrow
         self._question, self._releases, self._setup_for, self._answer = question, releases, setup_for, answer
         self._kinds: dict[str, str] = {}
         """The ways in which the test fails at the bad end, with their messages."""
@@ -163,7 +171,9 @@ class _Search:
         answer, releases = self._answer, self._releases
         low, high = 0, len(releases) - 1
         try:
-            boundary = find_boundary(len(releases), self._sample, 20 if self._question.fresh else 200)
+            boundary = find_boundary(
+                len(releases), self._sample, 20 if self._question.fresh else 200, self._narrow
+            )
         except NoBoundaryError as error:
             answer.remarks.append(self._explain(error.end))
         except CannotRunError as error:
@@ -205,7 +215,7 @@ class _Search:
         answer = self._answer
         ends = [self._releases[position].version for position in (boundary.passing, boundary.failing)]
         answer.before, answer.after = ends if answer.change == "broke" else ends[::-1]
-        answer.exact = boundary.failing - boundary.passing == 1
+        answer.exact = boundary.is_exact
         before, after = (self._versions(end) for end in (answer.before, answer.after))
         answer.moved = {
             name: (before.get(name), after.get(name))
@@ -228,6 +238,8 @@ class _Search:
         if end == "failing":
             count = self._answer.probes[self._releases[-1].version].count
             return f"The test does not fail at {self._name(-1)}, given as --bad: it {count}."
+        if end == "base":
+            return f"It also fails at {self._last}, where the two branches part. Bisect from there to --good."
         if end == "passing":
             return (
                 f"The test fails at {self._name(0)} too, given as --good: {'; '.join(self._kinds.values())}"
@@ -237,4 +249,4 @@ class _Search:
         )
 
     def _name(self, position: int) -> str:
-        return " ".join(filter(None, [self._answer.package, self._releases[position].version]))
+        return self._answer.name_of(self._releases[position].version)

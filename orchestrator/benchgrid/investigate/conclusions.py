@@ -1,12 +1,13 @@
 """What an experiment can conclude: a cause, something that is ruled out, or something that was not tested."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
 from benchgrid.execution.trial import Trial
 from benchgrid.investigate.evidence import Evidence
+from benchgrid.investigate.setups import Setup
 
 
 class Verdict(StrEnum):
@@ -17,6 +18,10 @@ class Verdict(StrEnum):
     AXIS = "axis"
     PACKAGE = "package"
     SETTING = "setting"
+    SEED = "seed"
+    CONCURRENCY = "concurrency"
+    UNINITIALISED = "uninitialised"
+    COMMIT = "commit"
     FLAKY = "flaky"
     ALWAYS = "always"
     NOT_REPRODUCED = "not-reproduced"
@@ -52,6 +57,13 @@ class Cause:
     """How many runs of the test are all but sure to show the failure."""
     is_final: bool = True
     """If not, it stands only until a later experiment finds another."""
+    setup: Setup | None = None
+    """The set-up of the trial, unless it is the recorded one."""
+    overrides: Mapping[str, str] = field(default_factory=dict)
+    """What `--with` must be given to make that set-up."""
+
+    factors: Sequence[Factor] = ()
+    """The changes that it names, if it is of such a kind."""
 
     def __post_init__(self) -> None:
         if not self.failing.failures:
@@ -81,18 +93,33 @@ class Untested:
     """Whether the test was recorded to pass there. The verdict cannot then be `always`."""
 
 
-Conclusion = Cause | RuledOut | Untested
+@dataclass(frozen=True)
+class Condition:
+    """A single change, besides the cause, with which the test passes. It takes executions that passed."""
+
+    factors: Sequence[Factor]
+    """One, or the few variables that make one change."""
+    passing: Evidence
+
+    def __post_init__(self) -> None:
+        if not self.passing.passes:
+            raise ValueError("a condition needs an execution that passed")
+
+    @property
+    def text(self) -> str:
+        return describe_values([(factor.name, factor.passing) for factor in self.factors])
+
+
+Conclusion = Cause | Condition | RuledOut | Untested
+
+
+def describe_values(values: Sequence[tuple[str, str | None]], joint: str = "=") -> str:
+    return " and ".join(f"no {name}" if value is None else f"{name}{joint}{value}" for name, value in values)
 
 
 def describe_factors(verdict: Verdict, factors: Sequence[Factor]) -> str:
     """Returns the sentence that blames some factors."""
     joint = " " if verdict is Verdict.PACKAGE else "="
-
-    def side(values: Sequence[tuple[str, str | None]]) -> str:
-        return " and ".join(
-            f"no {name}" if value is None else f"{name}{joint}{value}" for name, value in values
-        )
-
-    failing = side([(factor.name, factor.failing) for factor in factors])
-    passing = side([(factor.name, factor.passing) for factor in factors])
+    failing = describe_values([(factor.name, factor.failing) for factor in factors], joint)
+    passing = describe_values([(factor.name, factor.passing) for factor in factors], joint)
     return f"It fails because of {failing}. With {passing} it passes."

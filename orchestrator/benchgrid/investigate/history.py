@@ -1,6 +1,8 @@
 """What a run recorded about the order in which its tests ran."""
 
 import functools
+import itertools
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -69,6 +71,49 @@ class History:
                 elif execution.id == self.test and execution.outcome in FAILING and suite == self.suite:
                     return passes
         return 0
+
+    @property
+    def other_tests(self) -> Order:
+        return tuple(
+            id for id in dict.fromkeys(_tests(list(self._executions()), self.driver)) if id != self.test
+        )
+
+    def neighbours(self, *, has_xdist: bool) -> list[TestId]:
+        """Returns the tests that other workers ran while the test failed, those that ended nearest to it first."""
+        found: list[tuple[int, TestId]] = []
+        for moment in list(self._first_in_each_process(FAILING))[:_MOST_PROCESSES]:
+            places: dict[int, list[int]] = defaultdict(list)
+            for place, execution in enumerate(moment.sandbox):
+                places[execution.process].append(place)
+            own = places.pop(moment.execution.process)
+            for others in places.values():
+                if self._ran_together(moment.sandbox, own, others, has_xdist=has_xdist):
+                    found += [(abs(place - moment.place), moment.sandbox[place].id) for place in others]
+        return [id for id in dict.fromkeys(id for _, id in sorted(found)) if is_test(id)]
+
+    def neighbours_in_other_shards(self) -> list[TestId]:
+        """Returns the tests of the other sandboxes, by how near they were in time if all began together."""
+        found: list[tuple[float, TestId]] = []
+        for moment in list(self._first_in_each_process(FAILING))[:1]:
+            middle = (
+                sum(each.duration for each in moment.sandbox[: moment.place]) + moment.execution.duration / 2
+            )
+            for sandbox in (each for each in self._of_the_suite if each is not moment.sandbox):
+                ends = itertools.accumulate(each.duration for each in sandbox)
+                for execution, end in zip(sandbox, ends, strict=True):
+                    found.append((max(end - execution.duration - middle, middle - end), execution.id))
+        return [id for id in dict.fromkeys(id for _, id in sorted(found)) if is_test(id) and id != self.test]
+
+    def _ran_together(
+        self, sandbox: Sequence[Execution], own: Sequence[int], others: Sequence[int], *, has_xdist: bool
+    ) -> bool:
+        """Checks whether two processes, given by the places of their executions, were workers at one time."""
+        earlier, later = sorted([own, others], key=min)
+        if earlier[-1] > later[0]:
+            return True
+        # One process also follows another after a crash, and for a fresh repeat.
+        is_repeat = any(sandbox[place].id == self.test for place in others)
+        return has_xdist and not is_repeat and sandbox[earlier[-1]].outcome not in DEATHS
 
     def orders_before_failure(self) -> list[Order]:
         return self._orders_before(FAILING)

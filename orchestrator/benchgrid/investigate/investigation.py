@@ -15,6 +15,7 @@ from benchgrid.investigate.conclusions import (
     Untested,
     Verdict,
     describe_factors,
+    describe_values,
 )
 from benchgrid.investigate.evidence import Evidence
 from benchgrid.investigate.failure import RecordedFailure
@@ -31,14 +32,19 @@ from benchgrid.probe.redaction import HIDDEN
 
 _LONGEST_NAMED_ORDER = 2
 _RUNS_WITH_ANY_SEED = 10
+_RUNS_AGAINST_A_FLAKE = 4
 
 
 class Investigation:
     def __init__(self, runner: TrialRunner, failure: RecordedFailure) -> None:
         self.runner, self.failure = runner, failure
         root = runner.executor.snapshot.root
-        self.pytest_options = Arguments.of(failure.request.pytest_args, runner.matrix, root).options
-        """The options that the recorded run gave to pytest."""
+        given = Arguments.of(failure.request.pytest_args, runner.matrix, root).options
+        has_own_choice = any(word.startswith("-k") for word in failure.cell.arguments_of(failure.suite))
+        self.pytest_options = given if has_own_choice else _without_choice_of_tests(given)
+        """The options that the recorded run gave to pytest. A trial names its own tests."""
+        self.cause: Cause | None = None
+        """The latest that an experiment has found."""
         self.alone = Count()
         """How often the test has failed by itself in the failing set-up, over independent runs."""
         self.fresh = True
@@ -70,9 +76,23 @@ class Investigation:
         return 0 < self.alone.failures < self.alone.runs
 
     @property
+    def always_fails_alone(self) -> bool:
+        return self.fails_alone and not self.is_flaky_alone
+
+    @property
     def passes_alone(self) -> bool:
         """Whether it has been run by itself, and has never failed so."""
         return self.alone.runs > 0 and not self.fails_alone
+
+    @property
+    def is_hunting(self) -> bool:
+        """Whether it looks for a way to make a test fail, and has found none yet."""
+        return self.failure.is_hunt and self.passes_alone
+
+    @property
+    def has_seen_a_pass(self) -> bool:
+        """Whether the test has passed in any trial."""
+        return any(evidence.passes for evidence in self._evidence.values())
 
     @functools.cached_property
     def fixed_hash_seed(self) -> str | None:
@@ -95,14 +115,22 @@ class Investigation:
             return HIDDEN
         return trial.variables.get(variable)
 
-    def run(self, setup: Setup, runs: int, first: Sequence[TestId] = (), *, fresh: bool = True) -> Evidence:
+    def run(
+        self,
+        setup: Setup,
+        runs: int,
+        first: Sequence[TestId] = (),
+        *,
+        fresh: bool = True,
+        in_any_way: bool = False,
+    ) -> Evidence:
         """Makes further runs of the test, after the ids in `first`, and returns their executions.
 
-        Raises CannotRunError if the set-up cannot be run, or if the test fails there only in another way.
+        Raises CannotRunError if the set-up cannot be run, or if the test fails there only in another way
+        than the recorded one. `in_any_way` counts such failures too.
         """
-        return self._note(
-            setup, first, self.runner.sample(setup, self.failure.test, runs, first=first, fresh=fresh)
-        )
+        evidence = self.runner.sample(setup, self.failure.test, runs, first=first, fresh=fresh)
+        return self._note(setup, first, evidence, in_any_way=in_any_way)
 
     def run_trial(self, setup: Setup, trial: Trial) -> Evidence:
         """Does the same for one run of a trial that was made from a set-up and then changed."""
@@ -120,29 +148,49 @@ class Investigation:
     def sampler(self, setup: Setup, first: Sequence[TestId] = ()) -> Sampler:
         return lambda runs: self.run(setup, runs, first, fresh=self.fresh).count
 
-    def fails(self, setup: Setup) -> bool:
+    def fails(self, setup: Setup, first: Sequence[TestId] = ()) -> bool:
         """Checks whether the test fails in a set-up, with as many runs as its rate calls for."""
         policy = self.policy
         if self.fixed_hash_seed is not None and self.value_of(HASH_SEED, setup) is None:
             # Each process there draws a seed, so one pass may be luck even if the failure here is steady.
             policy = SamplingPolicy(max(policy.runs, _RUNS_WITH_ANY_SEED))
-        return policy.fails(self.sampler(setup))
+        return policy.fails(self.sampler(setup, first))
+
+    def fails_where_it_passed(self, setup: Setup) -> bool:
+        """Checks the same for a set-up in which a run saw it pass, and where it may only be flaky."""
+        if not self.fails(setup):
+            return False
+        if self.policy != SamplingPolicy() or SamplingPolicy(streak=_RUNS_AGAINST_A_FLAKE).fails(
+            self.sampler(setup)
+        ):
+            return True
+        self.policy = SamplingPolicy.above_flake(self.evidence(setup).count)
+        return False
 
     def confirms(self, failing: Setup, passing: Setup) -> bool:
         """Checks with new runs that the test fails in one set-up and passes in the other."""
         return self.policy.confirms(self.sampler(failing), self.sampler(passing))
 
-    def try_setting(self, factor: Factor, changed: Setup) -> Conclusion:
-        """Finds out whether one change to the failing set-up makes the test pass."""
-        tried = f"no {factor.name}" if factor.passing is None else f"{factor.name}={factor.passing}"
+    def try_setting(
+        self,
+        factors: Sequence[Factor],
+        changed: Setup,
+        start: Setup | None = None,
+        first: Sequence[TestId] = (),
+    ) -> Conclusion:
+        """Finds out whether one change to a set-up, by default the failing one, makes the test pass."""
+        start, tried = start or self.failing, describe_values([(each.name, each.passing) for each in factors])
         try:
-            self._check_not_overridden(changed)
-            if self.fails(changed):
-                return RuledOut(f"{factor.name}: it fails with {tried} too", self.evidence(changed))
-            if self.confirms(self.failing, changed):
-                return self.blame(
-                    Verdict.SETTING, [factor], self.evidence(self.failing), self.evidence(changed)
+            self.check_not_overridden(changed)
+            if self.fails(changed, first):
+                return RuledOut(
+                    f"{factors[0].name}: it fails with {tried} too", self.evidence(changed, first)
                 )
+            if self.policy.confirms(self.sampler(start, first), self.sampler(changed, first)):
+                failing, passing = self.evidence(start, first), self.evidence(changed, first)
+                # A test that was taken to be steady, and has passed after all, may have been lucky again.
+                if self.policy.runs > 1 or start is not self.failing or first or not self.is_flaky_alone:
+                    return self.blame(Verdict.SETTING, factors, failing, passing)
         except CannotRunError as error:
             return Untested(f"{tried}: {error}")
         return Untested(f"{tried}: it passed at first, but that did not hold up")
@@ -195,13 +243,22 @@ class Investigation:
         details = {"changes": [factor._asdict() for factor in factors]}
         trial = self.trial_alone()
         return Cause(
-            verdict, details, describe_factors(verdict, factors), failing, passing, trial, self.policy.runs
+            verdict,
+            details,
+            describe_factors(verdict, factors),
+            failing,
+            passing,
+            trial,
+            self.policy.runs,
+            factors=factors,
         )
 
-    def _note(self, setup: Setup, first: Sequence[TestId], evidence: Evidence) -> Evidence:
+    def _note(
+        self, setup: Setup, first: Sequence[TestId], evidence: Evidence, *, in_any_way: bool = False
+    ) -> Evidence:
         """Shows new evidence and adds it to what has been seen, apart from failures of another kind."""
         description, count = f"{_describe_company(first)}, in {setup.title}", evidence.count
-        other_way = self._other_way(evidence)
+        other_way = None if in_any_way else self._other_way(evidence)
         if other_way is not None:
             description += f", in another way ({other_way})"
         self.runner.notify(f"{description}: {count}")
@@ -221,7 +278,7 @@ class Investigation:
         self._evidence[key] = self._evidence[key] + evidence if key in self._evidence else evidence
         return evidence
 
-    def _check_not_overridden(self, changed: Setup) -> None:
+    def check_not_overridden(self, changed: Setup) -> None:
         """Raises CannotRunError if `pass_env` would undo a change to a variable."""
         before, after = (self.runner.trial(setup, []).variables for setup in (self.failing, changed))
         for name in passed_variables(changed.cell):
@@ -233,6 +290,15 @@ class Investigation:
         if evidence.passes or any(resembles(kind, self.failure.result) for kind in evidence.symptoms):
             return None
         return next(iter(evidence.symptoms.values()))
+
+
+def _without_choice_of_tests(options: Sequence[str]) -> tuple[str, ...]:
+    """Returns pytest's options without `-k` and `--deselect`, which would keep other tests out of a trial."""
+    return tuple(
+        word
+        for before, word in zip(("", *options), options, strict=False)
+        if before not in ("-k", "--deselect") and not word.startswith(("-k", "--deselect"))
+    )
 
 
 def _describe_company(first: Sequence[TestId]) -> str:

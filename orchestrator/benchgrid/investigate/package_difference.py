@@ -23,7 +23,7 @@ def packages_apart(
 
     Those that the matrix asks for come first, so that of two which always move together, they are named.
     """
-    before, after = (_python_packages(investigation.runner.image(setup)) for setup in (passing, failing))
+    before, after = (python_packages(investigation.runner.image(setup)) for setup in (passing, failing))
     asked = set(map(pip_name, set(passing.cell.changes.pip) ^ set(failing.cell.changes.pip)))
     direct = set(map(pip_name, failing.cell.changes.pip))
     built_in = [builtin.AXES[axis] for axis in axes if axis in builtin.AXES]
@@ -72,7 +72,7 @@ def narrow_to_package(
         yield from _to_the_release(investigation, passing.with_versions({}, free), found[0])
 
 
-def _python_packages(image: Image | None) -> dict[str, str]:
+def python_packages(image: Image | None) -> dict[str, str]:
     if not image:
         return {}
     from_conda = {package.pypi: package.version for package in image.lock.conda if package.pypi}

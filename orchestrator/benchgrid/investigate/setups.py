@@ -8,12 +8,14 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
 from benchgrid.execution.secrets import passed_variables
+from benchgrid.execution.sources.snapshot import Snapshot
 from benchgrid.images.lock import Pins
 from benchgrid.images.recipe import Recipe
 from benchgrid.matrix.cell import Cell, Matrix, Suite
 from benchgrid.matrix.changes import Changes, Index
 from benchgrid.matrix.constraints import contents
 from benchgrid.matrix.requirements import conda_name, pip_name
+from benchgrid.probe.protocol.messages import Json
 from benchgrid.probe.redaction import HIDDEN
 
 
@@ -29,7 +31,9 @@ class Setup:
     """The versions that its image should keep where it can."""
     env_changes: Mapping[str, str | None] = field(default_factory=dict)
     instruments: tuple[str, ...] = ()
-    """The optional instruments that its trials use."""
+    """Describes each instrument that it has been given."""
+    sources: Snapshot | None = None
+    """Those of another commit, in place of the working tree."""
 
     @property
     def title(self) -> str:
@@ -38,7 +42,7 @@ class Setup:
             f"{name} unset" if value is None else f"{name}={value}"
             for name, value in self.env_changes.items()
         ]
-        changes += [f"the instrument {name}" for name in self.instruments]
+        changes += self.instruments
         return f"{self.name} with {', '.join(changes)}" if changes else self.name
 
     @property
@@ -96,8 +100,14 @@ class Setup:
         suite = replace(self.suite, env=others(self.suite.env) | new)
         return replace(self, cell=cell, suite=suite, env_changes={**self.env_changes, **env})
 
-    def with_instruments(self, *names: str) -> "Setup":
-        return replace(self, instruments=(*self.instruments, *names))
+    def with_instrument(self, name: str, settings: Json | None = None, title: str = "") -> "Setup":
+        """Adds an optional instrument. `title` must tell its settings from any others that are tried."""
+        suite = replace(self.suite, instruments={**self.suite.instruments, name: settings or {}})
+        return replace(self, suite=suite, instruments=(*self.instruments, title or f"the instrument {name}"))
+
+    def without_instrument(self, name: str) -> "Setup":
+        others = {other: settings for other, settings in self.suite.instruments.items() if other != name}
+        return self.with_suite(f"no {name}", replace(self.suite, instruments=others))
 
     def with_suite(self, change: str, suite: Suite) -> "Setup":
         """Takes another suite. `change` says in the title how that differs."""

@@ -26,7 +26,7 @@ def resembles(kind: str, recorded: Result) -> bool:
     def family(kind: str) -> str:
         return "death" if kind.startswith(DEATHS) else kind.partition(" ")[0]
 
-    # A flaky test may have symptoms that its run did not meet.
+    # A test that also passed may have symptoms that its run did not meet.
     return recorded.failures < recorded.runs or any(
         family(kind) == family(kind_of("", outcome, message, "")) for outcome, message, _ in recorded.symptoms
     )

@@ -17,6 +17,7 @@ from benchgrid.hardware.fit import EMULATED, TF32_SIMULATED, Fit
 from benchgrid.hardware.switches import NoCapError
 from benchgrid.images.lock import Image, Pins
 from benchgrid.images.recipe import Recipe
+from benchgrid.investigate.checkouts import Checkouts
 from benchgrid.investigate.evidence import Evidence
 from benchgrid.investigate.search.sampling import CannotRunError
 from benchgrid.investigate.setups import Setup
@@ -48,6 +49,9 @@ class TrialRunner:
         (folder / ".gitignore").write_text("*\n")
         self._images = TrialImages(matrix, executor.engine.host().platform, folder / "images")
         self._cache = TrialCache(folder)
+        self._executors = {executor.snapshot.digest: executor}
+        """By the digest of their sources."""
+        self.checkouts = Checkouts(matrix, executor.snapshot)
 
     @contextlib.contextmanager
     def within(self, seconds: float) -> Iterator[None]:
@@ -109,7 +113,9 @@ class TrialRunner:
 
     def collect(self, setup: Setup) -> list[TestId]:
         """Returns the ids of a suite's tests. A file that cannot be imported stands for its tests."""
-        result = self._execute(replace(self._whole_suite(setup), collects_only=True))
+        trial = replace(self._whole_suite(setup), collects_only=True)
+        result = self._cache.result_of(trial, setup.title, self._execute)
+        self.processes += 1
         if result.broken_claim:
             raise CannotRunError(result.broken_claim)
         return [*(execution.id for execution in result.executions), *(result.collected or ())]
@@ -118,14 +124,15 @@ class TrialRunner:
         with _as_search_errors():
             image = self.image(setup)
             placement = self.executor.place(setup.cell_of_suite, self.fit(setup, image), image)
-        trial = self.executor.trial(placement, setup.suite)
-        instruments = (*trial.instruments, *setup.instruments)
-        return replace(trial, not_passed=setup.not_passed, instruments=instruments, in_one_process=True)
+        executor = self.executor.for_sources(setup.sources) if setup.sources else self.executor
+        trial = executor.trial(placement, setup.suite)
+        self._executors.setdefault(trial.sources, executor)
+        return replace(trial, not_passed=setup.not_passed, in_one_process=True)
 
     def _execute(self, trial: Trial) -> TrialResult:
         with _as_search_errors():
             self.executor.cancel.check()
-            return self.executor.execute(trial, self.build)
+            return self._executors[trial.sources].execute(trial, self.build)
 
 
 @contextlib.contextmanager
@@ -138,8 +145,10 @@ def open_trial_runner(
 ) -> Iterator[TrialRunner]:
     """Gives a runner for the sources as they are now, which stores its trials in a folder."""
     with contextlib.closing(Snapshot(matrix)) as snapshot:
+        runner = TrialRunner(matrix, Executor(engine, snapshot), folder, notify, stand_ins)
         try:
-            yield TrialRunner(matrix, Executor(engine, snapshot), folder, notify, stand_ins)
+            with contextlib.closing(runner.checkouts):
+                yield runner
         except CannotRunError as error:
             raise BenchgridError(f"the cell cannot run here: {error}") from error
 

@@ -9,7 +9,7 @@ from benchgrid.engines.choose import EngineChoice
 from benchgrid.investigate.answer import Answer, experiments_folder
 from benchgrid.investigate.conclusions import Untested
 from benchgrid.investigate.experiments import load_experiments
-from benchgrid.investigate.experiments.base import Experiment
+from benchgrid.investigate.experiments.base import Cost, Experiment
 from benchgrid.investigate.failure import find_failure
 from benchgrid.investigate.investigation import Investigation
 from benchgrid.investigate.search.sampling import CannotRunError
@@ -27,6 +27,8 @@ class FailureQuery:
     test: str
     selectors: Sequence[str]
     engine: EngineChoice
+    hunts: bool = False
+    """Whether a test that has passed will do, to be made to fail."""
 
 
 @dataclass(frozen=True)
@@ -50,13 +52,15 @@ def why(
 
 
 def run_experiments(investigation: Investigation, experiments: Iterable[Experiment]) -> Answer:
-    """Runs the cheapest experiment that applies, again and again, until one has given a final cause."""
+    """Runs the cheapest experiment that applies, again and again, and after a final cause only its follow-ups."""
     answer, remaining = Answer(investigation), sorted(experiments, key=lambda experiment: experiment.cost)
+
+    def is_due(experiment: Experiment) -> bool:
+        is_over = bool(answer.cause and answer.cause.is_final)
+        return (experiment.cost is Cost.FOLLOW_UP or not is_over) and experiment.applies(investigation)
+
     try:
-        while not (answer.cause and answer.cause.is_final):
-            experiment = next((each for each in remaining if each.applies(investigation)), None)
-            if not experiment:
-                break
+        while experiment := next(filter(is_due, remaining), None):
             remaining.remove(experiment)
             for conclusion in experiment.run(investigation):
                 answer.add(conclusion)
@@ -73,8 +77,8 @@ def run_experiments(investigation: Investigation, experiments: Iterable[Experime
 @contextlib.contextmanager
 def open_investigation(query: FailureQuery, observer: Observer) -> Iterator[Investigation]:
     """Finds a failure in the stored runs, and gives the means to run its test as that run did."""
-    matrix = query.matrix
-    failure = find_failure(matrix, query.runs, query.test, query.selectors)
+    failure = find_failure(query.matrix, query.runs, query.test, query.selectors, hunts=query.hunts)
+    matrix = failure.matrix
     recorded = EngineChoice(failure.record.engine, failure.request.python)
     engine = query.engine.or_as_recorded(recorded).open(matrix.cells[0].base, observer.notify)
     folder, stand_ins = experiments_folder(failure), failure.record.stand_ins

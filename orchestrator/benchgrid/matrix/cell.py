@@ -43,6 +43,8 @@ class Suite:
     driver: Driver = Driver.PYTEST
     command: str = ""
     shards: int = 1
+    instruments: Mapping[str, dict[str, Any]] = field(default_factory=dict)
+    """The settings of each optional instrument that `--with` or an experiment asks for."""
 
 
 @dataclass(frozen=True)

@@ -49,6 +49,8 @@ class RunRequest(BaseModel):
     locked: bool = False
     strict: bool = False
     failed: bool = False
+    overrides: dict[str, str] = {}
+    """What `--with` gave."""
     engine: str | None = None
     """The one that ran, which `auto` may not choose a second time."""
     python: str | None = None

@@ -45,6 +45,7 @@ def origin_of(cell: Cell, image: Image | None, environment: str | None, snapshot
     settings = [cell.values, cell.changes.env, [suite.env for suite in cell.suites], cell.network]
     # These are left out where there are none, so that the digests of the first release stay.
     settings += [*cell.changes.args, *(suite.command for suite in cell.suites if suite.command)]
+    settings += [suite.instruments for suite in cell.suites if suite.instruments]
     return Origin(
         image=image.name if image else None,
         environment=environment,

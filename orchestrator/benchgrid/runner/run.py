@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shlex
 import shutil
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -12,6 +13,7 @@ from benchgrid.errors import Exit
 from benchgrid.execution.executor import Executor
 from benchgrid.execution.sources.snapshot import Snapshot
 from benchgrid.matrix.cell import Matrix
+from benchgrid.matrix.overrides import as_options
 from benchgrid.results import store
 from benchgrid.results.store import Manifest, RunRequest
 from benchgrid.runner.cell_run import CellRun, RunContext
@@ -113,12 +115,17 @@ def _in_shards(tasks: Sequence[Task], manifest: Manifest) -> list[Task]:
 def _with_rerun_commands(
     tasks: Sequence[Task], work: Work, single_command: Callable[[str], list[str]]
 ) -> list[Task]:
-    options = [*_repeat_options(work.request), "--", *work.selection.arguments.options]
-    return [replace(task, rerun=[*single_command(task.cell.name), *options]) for task in tasks]
+    options = [*_options_to_run_again(work.request), "--", *work.selection.arguments.options]
+    given = shlex.join(as_options(work.request.overrides))
+    notes = [f"this run had {given}"] if given else []
+    return [
+        replace(task, rerun=[*single_command(task.cell.name), *options], notes=[*task.notes, *notes])
+        for task in tasks
+    ]
 
 
-def _repeat_options(request: RunRequest) -> list[str]:
-    options = []
+def _options_to_run_again(request: RunRequest) -> list[str]:
+    options = as_options(request.overrides)
     if request.repeat > 1:
         options += ["--repeat", str(request.repeat)]
     if request.fresh:

@@ -11,6 +11,7 @@ from benchgrid.execution.arguments import Arguments
 from benchgrid.execution.habits import writing_files
 from benchgrid.execution.sources.roots import SourceRoots
 from benchgrid.matrix.cell import Matrix
+from benchgrid.matrix.overrides import with_overrides
 from benchgrid.results import store
 from benchgrid.results.earlier import EarlierResults
 from benchgrid.results.store import Manifest, RunRequest
@@ -56,6 +57,7 @@ def prepare_work(
         choice = options.engine.or_as_recorded(EngineChoice(before.engine, before.python))
         _carry_over(before, request, matrix)
 
+    matrix = with_overrides(matrix, request.overrides)
     selection = select_work(matrix, request)
     # A job goes by its plan alone, so that its shard fits those of the other jobs.
     if not (continues and continues.job):
@@ -74,6 +76,7 @@ def prepare_work(
 def _carry_over(before: RunRequest, request: RunRequest, matrix: Matrix) -> None:
     """Gives a request for the failed tests what it takes to run them as before, unless it says otherwise."""
     request.emulate |= before.emulate
+    request.overrides = request.overrides or before.overrides
     if not request.pytest_args:
         request.pytest_args = list(
             Arguments.of(before.pytest_args, matrix, SourceRoots.of(matrix).root).options

@@ -13,7 +13,6 @@ from benchgrid.investigate.failure import RecordedFailure
 from benchgrid.investigate.investigation import Investigation
 from benchgrid.investigate.search.sampling import Count, SamplingPolicy
 from benchgrid.probe.protocol.execution import DEATHS
-from benchgrid.probe.protocol.ids import is_test
 
 _MOST_PROCESSES = 30
 
@@ -22,18 +21,34 @@ def _run(investigation: Investigation) -> Iterable[Conclusion]:
     failing, failure = investigation.failing, investigation.failure
     if investigation.run(failing, 2).failures:
         investigation.run(failing, 3)
-    while _has_always_failed(investigation) and investigation.alone.runs < _runs_to_see_a_pass(failure):
+    while investigation.always_fails_alone and investigation.alone.runs < _runs_to_see_a_pass(failure):
         investigation.run(failing, 1)
 
     repeats = _repeats_to_try(failure)
     if repeats >= 2:
-        repeats = min(repeats, 20) if _has_always_failed(investigation) else repeats
-        _weigh_repeats(investigation, investigation.run(failing, repeats, fresh=False))
+        try_repeats(investigation, min(repeats, 20) if investigation.always_fails_alone else repeats)
     return ()
 
 
-def _has_always_failed(investigation: Investigation) -> bool:
-    return investigation.alone.failures == investigation.alone.runs
+def try_repeats(investigation: Investigation, repeats: int) -> None:
+    """Runs the test over and over in one process, and takes that as the way to sample it if it is flaky so."""
+    repeated = investigation.run(investigation.failing, repeats, fresh=False)
+    if not _is_fixed_sequence(investigation, repeated):
+        _weigh_repeats(investigation, repeated)
+
+
+def _is_fixed_sequence(investigation: Investigation, repeated: Evidence) -> bool:
+    """Checks whether the very same repeats fail in a second process, as when the tests seed a generator once.
+
+    Its first run in a process is then as steady as the others, however random they look.
+    """
+    failures, runs = repeated.count
+    if failures in (0, runs) or investigation.is_flaky_alone:
+        return False
+    rate = failures / runs
+    if rate**failures * (1 - rate) ** (runs - failures) >= 0.01:
+        return False  # Chance could give the same sequence.
+    return investigation.run(investigation.failing, runs, fresh=False).failed_runs == repeated.failed_runs
 
 
 def _runs_to_see_a_pass(failure: RecordedFailure) -> int:
@@ -50,7 +65,7 @@ def _repeats_to_try(failure: RecordedFailure) -> int:
     if failure.is_flaky:
         return SamplingPolicy.for_count(Count(failure.result.failures, failure.result.runs)).runs
     # A script or a command gets a new process for each run in any case.
-    if failure.result.outcome in DEATHS or not is_test(failure.test):
+    if failure.result.outcome in DEATHS or not failure.is_pytest_test:
         return 0
     return min(200, int(QUICK_SECONDS / failure.seconds_a_run))
 
@@ -63,7 +78,7 @@ def _weigh_repeats(investigation: Investigation, repeated: Evidence) -> None:
     is_beyond_chance = min(5, count.runs - 1) <= count.failures < count.runs
     spoils_itself = not investigation.fails_alone and passes_then_fails and is_beyond_chance
     # Nor does one that fails only the first time in a process, as on a warning that is given once.
-    fails_only_first = _has_always_failed(investigation) and count.failures == 1
+    fails_only_first = investigation.always_fails_alone and count.failures == 1
     if spoils_itself or fails_only_first:
         return
     if 0 < count.failures < count.runs:

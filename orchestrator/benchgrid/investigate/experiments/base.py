@@ -20,6 +20,10 @@ class Cost(IntEnum):
     """A search that follows a lead in the recorded run."""
     GUESS = 3
     """Trials with no lead, which often find nothing."""
+    BUILD = 4
+    """Trials with no lead, each of which needs another environment, other sources or many tests."""
+    FOLLOW_UP = 5
+    """It says more about a cause, and runs only once the search for one has ended."""
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ def _run(investigation: Investigation) -> Iterator[Conclusion]:
         apart = axes_apart(cell, failure.cell)
         try:
             passing = investigation.setup_of(cell, failure.suite)
-            if not investigation.fails(passing):
+            if not investigation.fails_where_it_passed(passing):
                 yield from _through_axes(investigation, passing, apart)
                 return
         except CannotRunError as error:

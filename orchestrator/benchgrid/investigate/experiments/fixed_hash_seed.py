@@ -20,7 +20,7 @@ def _run(investigation: Investigation) -> Iterator[Conclusion]:
     evidence = []
     for seed in seeds:
         changed = investigation.failing.with_env({HASH_SEED: seed})
-        conclusion = investigation.try_setting(Factor(HASH_SEED, seed, fixed), changed)
+        conclusion = investigation.try_setting([Factor(HASH_SEED, seed, fixed)], changed)
         if not isinstance(conclusion, RuledOut):
             yield conclusion
             return

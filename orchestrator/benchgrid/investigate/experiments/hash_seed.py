@@ -42,7 +42,9 @@ def _run(investigation: Investigation) -> Iterator[Conclusion]:
     if is_confirmed:
         factor = Factor(HASH_SEED, passing_seed, failing_seed)
         cause = investigation.blame(Verdict.SETTING, [factor], with_failing, with_passing)
-        yield replace(cause, trial=with_failing.trial)
+        yield replace(
+            cause, trial=with_failing.trial, runs=1, setup=failing, overrides={HASH_SEED: failing_seed}
+        )
     else:
         yield RuledOut("the hash seed: with one seed it both passes and fails", with_failing + with_passing)
 

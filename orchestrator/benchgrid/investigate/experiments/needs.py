@@ -1,6 +1,6 @@
-"""Checks whether a test that fails alone passes once other tests have run, as it may have in the run."""
+"""Checks whether a test that fails alone passes once other tests have run, as it has in some run."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from functools import partial
 
 from benchgrid.investigate.conclusions import Cause, Conclusion, RuledOut, Untested, Verdict
@@ -12,37 +12,51 @@ from benchgrid.investigate.search.sampling import Count, SamplingPolicy
 from benchgrid.probe.protocol.ids import TestId
 
 _AGAINST_CHANCE = SamplingPolicy(runs=5)
+"""For a test that may only have been unlucky so far, and passes after any other by luck."""
+_MOST_RUNS = 2
 
 
 def _run(investigation: Investigation) -> Iterator[Conclusion]:
-    failing = investigation.failing
-    orders = investigation.failure.history.orders_before_pass()
-    first = _needed_tests(investigation, orders)
-    alone = investigation.evidence(failing)
-    if first:
-        order = describe_order(first, failing.suite.driver)
-        summary = f"It needs an earlier test. It fails alone, and passes once {order}."
-        details, after = {"tests": list(dict.fromkeys(first))}, investigation.evidence(failing, first)
-        yield Cause(Verdict.NEEDS, details, summary, alone, after, investigation.trial_alone())
-    elif orders and not investigation.is_flaky_alone:
+    failure, failing = investigation.failure, investigation.failing
+    in_run = failure.history.orders_before_pass()
+    orders = list(in_run)
+    for other in failure.passes_in_other_runs[:_MOST_RUNS]:
+        history = failure.history_in(other.record)
+        tests = next(iter(history.orders_before_pass()), ())
+        orders += filter(None, [tests, (*history.other_files, *tests)])
+    if investigation.evidence(failing).passes:
+        orders.append((failure.test,))  # It fails only the first time in a process.
+    if (yield from try_orders(investigation, list(dict.fromkeys(orders)))) or investigation.is_flaky_alone:
+        return
+    if in_run:
         yield Untested("the runs in which it passed: it did not pass again in their order", is_lead=True)
-    else:
-        yield RuledOut("the order of tests: it fails alone", alone)
+    elif failure.history.orders_before_failure():
+        text = "the run's order of tests: it fails alone, as it did after the tests before it"
+        yield RuledOut(text, investigation.evidence(failing))
 
 
-def _needed_tests(investigation: Investigation, orders: Sequence[Order]) -> list[TestId] | None:
-    def inverted(first: Sequence[TestId], runs: int) -> Count:
+def try_orders(investigation: Investigation, orders: Sequence[Order]) -> Generator[Cause, None, bool]:
+    """Yields the cause if the test passes after some of the ids in one of the orders, and returns whether so."""
+    failing = investigation.failing
+
+    def oracle(first: Sequence[TestId], runs: int) -> Count:
         """Counts each pass as a failure, so that the search looks for what makes the test pass."""
-        return Count(len(investigation.run(investigation.failing, runs, first).passes), runs)
+        return Count(len(investigation.run(failing, runs, first).passes), runs)
 
     for order in orders:
-        if investigation.is_flaky_alone:
-            break
-        if investigation.run(investigation.failing, 1, order).passes:
-            first = reduce(order, inverted, SamplingPolicy())
-            if first and _AGAINST_CHANCE.confirms(partial(inverted, first), partial(inverted, ())):
-                return None if investigation.is_flaky_alone else first
-    return None
+        if investigation.is_flaky_alone or not oracle(order, 1).failures:
+            continue
+        first = reduce(order, oracle, SamplingPolicy())
+        if first and _AGAINST_CHANCE.confirms(partial(oracle, first), partial(oracle, ())):
+            if investigation.is_flaky_alone:
+                break
+            earlier = describe_order(first, failing.suite.driver)
+            summary = f"It needs an earlier test. It fails alone, and passes once {earlier}."
+            evidence = investigation.evidence(failing), investigation.evidence(failing, first)
+            details = {"tests": list(dict.fromkeys(first))}
+            yield Cause(Verdict.NEEDS, details, summary, *evidence, investigation.trial_alone())
+            return True
+    return False
 
 
 EXPERIMENT = Experiment(Cost.CHECK, lambda investigation: investigation.fails_alone, _run)

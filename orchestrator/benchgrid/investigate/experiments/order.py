@@ -24,21 +24,29 @@ def _run(investigation: Investigation) -> Iterator[Conclusion]:
     if investigation.failure.is_flaky and not _AGAINST_CHANCE.confirms(after, alone):
         return
 
+    cause = blame_order(investigation, first)
+    yield cause
+    yield from _try_where_it_passed(investigation, first, cause)
+
+
+def blame_order(investigation: Investigation, first: Sequence[TestId]) -> Cause:
+    """Returns the cause that names some tests, after which the test has been confirmed to fail."""
+    failing = investigation.failing
     order = describe_order(first, failing.suite.driver)
     summary = f"The cause is the order of tests. It passes alone, and fails once {order}."
-    if investigation.other_failure_alone:
+    if investigation.fails_alone:
+        summary = f"It fails every time once {order}. It is also flaky: alone it {investigation.alone}."
+    elif investigation.other_failure_alone:
         summary = (
             f"It depends on the order of tests. Alone it fails in another way "
             f"({investigation.other_failure_alone}), and it fails as in the run once {order}."
         )
     evidence = investigation.evidence(failing, first)
     runs = SamplingPolicy.for_count(evidence.count).runs
-    details = {"tests": list(dict.fromkeys(first))}
-    cause = Cause(
+    details = {"tests": list(dict.fromkeys(first)), "state": []}
+    return Cause(
         Verdict.ORDER, details, summary, evidence, investigation.evidence(failing), evidence.trial, runs
     )
-    yield cause
-    yield from _try_where_it_passed(investigation, first, cause)
 
 
 def _search(investigation: Investigation) -> list[TestId] | None:
@@ -57,10 +65,14 @@ def _search(investigation: Investigation) -> list[TestId] | None:
 
     if files and fails_after(files, 1):
         return reduce(files, oracle, SamplingPolicy())
-    for number, tests in enumerate(history.orders_before_failure()):
+    orders = history.orders_before_failure()
+    if investigation.failure.is_hunt:
+        # It has passed in the run's order, so it goes last, after that order and after its reverse.
+        orders = list(dict.fromkeys(filter(None, [history.other_tests, history.other_tests[::-1]])))
+    for number, tests in enumerate(orders):
         is_quick = sum(map(cost, tests)) < QUICK_SECONDS
         # The likeliest order is halved at once if it is slow, as that costs no more than replaying it whole.
-        is_worth_replaying = is_quick or number > 0
+        is_worth_replaying = is_quick or number > 0 or investigation.failure.is_hunt
         if is_worth_replaying and not fails_after([*files, *tests], 5 if is_quick else 1):
             continue
         for candidates in dict.fromkeys([tests, (*files, *tests)]):
@@ -74,7 +86,7 @@ def _try_where_it_passed(
 ) -> Iterator[Conclusion]:
     """Tries the order in the nearest passing cell, which may only have run the tests in another order."""
     failure = investigation.failure
-    for cell in failure.passing_cells[:1]:
+    for cell in [] if failure.is_hunt else failure.passing_cells[:1]:
         apart = ", ".join(axes_apart(cell, failure.cell))
         try:
             evidence = investigation.run(investigation.setup_of(cell, failure.suite), 1, first)

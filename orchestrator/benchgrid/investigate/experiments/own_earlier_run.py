@@ -24,7 +24,15 @@ def _run(investigation: Investigation) -> Iterator[Conclusion]:
     if earlier > 1:
         summary = f"It leaves something behind each time, and fails once it has run {earlier:,} times."
     evidence = investigation.evidence(investigation.failing)
-    yield Cause(Verdict.ORDER, {"tests": [test]}, summary, evidence, evidence, evidence.trial, earlier + 1)
+    yield Cause(
+        Verdict.ORDER,
+        {"tests": [test], "state": []},
+        summary,
+        evidence,
+        evidence,
+        evidence.trial,
+        earlier + 1,
+    )
 
 
 EXPERIMENT = Experiment(Cost.CHECK, _applies, _run)

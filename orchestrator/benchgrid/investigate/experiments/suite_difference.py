@@ -40,7 +40,7 @@ def compare_suites(
     """Compares the failing set-up with another in the same cell, and returns whether that gave a cause."""
     failing = investigation.failing
     try:
-        if investigation.fails(other):
+        if investigation.fails_where_it_passed(other) if is_lead else investigation.fails(other):
             yield RuledOut(f"the suite: it fails {description} too", investigation.evidence(other))
             if is_lead and not investigation.evidence(other).passes and not investigation.is_flaky_alone:
                 yield Untested(f"why it passed {description} in the run, and not alone", is_lead=True)

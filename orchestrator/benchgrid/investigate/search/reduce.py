@@ -44,7 +44,7 @@ def reduce(
     whole = Count()
     for attempt in range(1, _ATTEMPTS + 1):
         sized = policy
-        if policy.runs == 1:
+        if policy == SamplingPolicy():
             whole = measure(sample(candidates), whole.plus(oracle(candidates, 2 + attempt)), 8)
             if not whole.failures:
                 return None

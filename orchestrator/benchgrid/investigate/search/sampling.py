@@ -10,6 +10,7 @@ from benchgrid.analysis import rates
 STEP_ERROR = 0.005
 """The chance that one step of a search takes a failing set-up for a passing one."""
 _CONFIRMED = 0.01
+_HIGHEST_FLAKE = 0.7
 
 
 class Count(NamedTuple):
@@ -42,6 +43,8 @@ class SamplingPolicy:
 
     runs: int = 1
     """So many clean runs count as passing."""
+    streak: int = 1
+    """So many failures in a row count as failing. It is more than 1 for a steady failure on top of a flake."""
 
     @classmethod
     def for_count(cls, count: Count) -> Self:
@@ -51,14 +54,24 @@ class SamplingPolicy:
         low, _ = rates.interval(*count)
         return cls(math.ceil(math.log(STEP_ERROR) / math.log(1 - low)))
 
+    @classmethod
+    def above_flake(cls, count: Count) -> Self:
+        """Returns the policy that tells failing every time from failing at a measured rate."""
+        _, high = rates.interval(*count)
+        return cls(streak=max(3, math.ceil(math.log(STEP_ERROR) / math.log(min(high, _HIGHEST_FLAKE)))))
+
     def stricter(self) -> "SamplingPolicy":
         return SamplingPolicy(max(8, 3 * self.runs))
 
     def fails(self, sampler: Sampler) -> bool:
+        if self.streak > 1:
+            return all(sampler(1).failures for _ in range(self.streak))
         return bool(until_failure(sampler, self.runs).failures)
 
     def confirms(self, failing: Sampler, passing: Sampler) -> bool:
         """Checks both ways with new runs, which the search has had no chance to pick."""
+        if self.streak > 1:
+            return self.fails(failing) and not self.fails(passing)
         if self.runs == 1:
             return failing(2).failures == 2 and not passing(2).failures
         bad = good = Count()
@@ -69,6 +82,11 @@ class SamplingPolicy:
             if rates.chance_of_excess(*bad, *good) < _CONFIRMED:
                 return True
         return False
+
+
+def inverted(count: Count) -> Count:
+    """Counts each pass as a failure, so that a search looks for what makes the test pass."""
+    return Count(count.runs - count.failures, count.runs)
 
 
 def until_failure(sampler: Sampler, most: int, failures: int = 1) -> Count:

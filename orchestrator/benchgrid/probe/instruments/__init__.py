@@ -12,10 +12,14 @@ from .base import Instrument
 
 INSTRUMENTS = (
     "benchmarks",
+    "beside",
     "bytecode_cache",
     "child_faults",
+    "fill",
     "full_precision",
     "margins",
+    "seed",
+    "state",
     "tf32",
     "warning_relay",
 )

@@ -11,6 +11,7 @@ from .. import import_hooks
 from ..protocol.events import InstrumentUnavailable, PluginEvent
 from ..protocol.execution import Execution
 from ..protocol.facts import Facts
+from ..protocol.messages import Json
 from ..protocol.requests import SuiteRequest
 
 
@@ -30,6 +31,11 @@ class InstrumentContext:
     request: SuiteRequest
     send: Callable[[PluginEvent], None]
     take_child_stack: Callable[[], str]
+
+    @property
+    def settings(self) -> Json:
+        """What the trial says to this instrument."""
+        return self.request.instrument_settings.get(self.name, {})
 
     def report(self, error: Exception) -> None:
         self.send(InstrumentUnavailable(self.name, reason_for(error)))

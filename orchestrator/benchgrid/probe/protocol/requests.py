@@ -12,6 +12,10 @@ from .messages import Json, Message, parser_for
 
 CONFIG_VARIABLE = "BENCHGRID_PROBE"
 """Tells a test process the folder that holds its configuration and its pipes."""
+NEIGHBOUR_VARIABLE = "BENCHGRID_NEIGHBOUR"
+"""Tells the process that the instrument `beside` starts which test to run."""
+FILL_VALUES = {"nan": float("nan"), "zero": 0.0, "one": 1.0, "large": 1e30}
+"""What the instrument `fill` can put into unfilled arrays."""
 CONFIG_FILE = "config.json"
 KEYBOARD_PIPE = "keyboard"
 HASH_SEED = "PYTHONHASHSEED"
@@ -113,6 +117,7 @@ class SuiteRequest(_Request):
     framework: str = "none"
     instruments: list[str] = field(default_factory=list)
     """The optional instruments to use, beside the default ones."""
+    instrument_settings: dict[str, Json] = field(default_factory=dict)
     unavailable_instruments: list[str] = field(default_factory=list)
     """The instruments whose proofs have failed, which are left out."""
     project_modules: list[str] = field(default_factory=list)

@@ -110,12 +110,12 @@ def items_in_order(keys: Iterable[Key], items: Mapping[Key, Any]) -> list[Any]:
     """Returns the item for each key. Where a key comes again, it gets a new copy of its item."""
     seen, ordered = set(), []
     for key in keys:
-        ordered.append(_copy_item(items[key]) if key in seen else items[key])
+        ordered.append(copy_item(items[key]) if key in seen else items[key])
         seen.add(key)
     return ordered
 
 
-def _copy_item(item: Any) -> Any:
+def copy_item(item: Any) -> Any:
     """Copies an item that has not run, so that pytest gives it its own fixtures and instance of a class."""
     twin = copy.copy(item)
     twin._report_sections, twin.user_properties = [], list(item.user_properties)

@@ -1,0 +1,41 @@
+"""Lists the other single changes that make the test pass, once its cause is known."""
+
+from collections.abc import Iterator
+
+from benchgrid.investigate.conclusions import Cause, Conclusion, Condition, Untested, Verdict
+from benchgrid.investigate.experiments.base import Cost, Experiment
+from benchgrid.investigate.history import ids_before_last
+from benchgrid.investigate.investigation import Investigation
+from benchgrid.investigate.search.sampling import SamplingPolicy
+from benchgrid.investigate.single_changes import removals, single_changes
+
+
+def _applies(investigation: Investigation) -> bool:
+    """Passes over chance and races, where a change of timing alone can look like a condition."""
+    cause = investigation.cause
+    return bool(cause and cause.verdict not in (Verdict.FLAKY, Verdict.CONCURRENCY))
+
+
+def _run(investigation: Investigation) -> Iterator[Conclusion]:
+    cause, test = investigation.cause, investigation.failure.test
+    assert cause
+    start, first = cause.setup or investigation.failing, ids_before_last(cause.trial, test)
+    if cause.details.get("tests") == [test] and cause.verdict is Verdict.ORDER:
+        first = [test] * (cause.runs - 1)
+    if first or cause.setup:
+        # The test is no longer sampled as it was by itself.
+        is_steady = cause.runs == 1 or test in first
+        investigation.fresh = True
+        investigation.policy = SamplingPolicy(1 if is_steady else cause.runs, investigation.policy.streak)
+    settled = {factor.name for factor in cause.factors}
+    for change in (*removals(investigation, start), *single_changes(investigation, start)):
+        if change.name not in settled:
+            conclusion = investigation.try_setting(change.factors, change.setup, start, first)
+            if isinstance(conclusion, Cause):
+                settled.add(change.name)
+                yield Condition(change.factors, conclusion.passing)
+            elif isinstance(conclusion, Untested):
+                yield conclusion
+
+
+EXPERIMENT = Experiment(Cost.FOLLOW_UP, _applies, _run)

@@ -1,0 +1,109 @@
+"""Finds what the tests of an order leave behind: the state whose return makes the failing test pass."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from benchgrid.investigate.conclusions import Conclusion, Factor, Untested, Verdict
+from benchgrid.investigate.experiments.base import Cost, Experiment
+from benchgrid.investigate.history import ids_before_last
+from benchgrid.investigate.investigation import Investigation
+from benchgrid.investigate.search.reduce import reduce
+from benchgrid.investigate.search.sampling import CannotRunError, Count, SamplingPolicy, inverted
+from benchgrid.probe.protocol.ids import TestId
+from benchgrid.probe.redaction import HIDDEN
+
+_MOST_SINGLY = 8
+_NOT_FOUND = "The state that is left behind was not found."
+
+
+class _Difference(NamedTuple):
+    factor: Factor
+    literal: str | None
+    """What to restore, or None for the value that the same process had before its first test."""
+
+
+def _applies(investigation: Investigation) -> bool:
+    cause = investigation.cause
+    return bool(cause and cause.verdict is Verdict.ORDER) and investigation.failure.is_pytest_test
+
+
+def _run(investigation: Investigation) -> Iterator[Conclusion]:
+    cause, test = investigation.cause, investigation.failure.test
+    assert cause
+    first = ids_before_last(cause.trial, test) or [test] * (cause.runs - 1)
+    if cause.runs > 1 and test not in first:
+        yield Untested("what is left behind: it fails only at times in that order")
+        return
+    try:
+        found = _restored(investigation, first, _differences(investigation, first))
+    except CannotRunError as error:
+        yield Untested(f"what is left behind: {error}")
+        found = []
+    factors = [_for_the_reader(investigation, each.factor) for each in found]
+    changes = " and ".join(
+        f"{name} at {failing or 'nothing'} in place of {passing or 'nothing'}"
+        for name, passing, failing in factors
+    )
+    sentence = f"That leaves {changes}. With that put back, it passes." if found else _NOT_FOUND
+    details = {**cause.details, "state": [factor._asdict() for factor in factors]}
+    yield replace(cause, details=details, summary=f"{cause.summary} {sentence}")
+
+
+def _differences(investigation: Investigation, first: Sequence[TestId]) -> list[_Difference]:
+    """Returns what the earlier tests have changed, and then what differs from a process without their imports."""
+    watched = investigation.failing.with_instrument("state", title="its state recorded")
+
+    def state_after(ids: Sequence[TestId]) -> Mapping[str, Any]:
+        states = investigation.run(watched, 1, ids, in_any_way=True).attachments("state")
+        return states[0] if states else {"changed": {}, "literals": {}}
+
+    after, alone = state_after(first), state_after(())["literals"]
+    found = {name: _Difference(Factor(name, *texts), None) for name, texts in after["changed"].items()}
+    for name, literal in after["literals"].items():
+        usual = alone.get(name, "None" if name.startswith("$") else literal)
+        if (
+            usual != literal
+            and found.get(name, _Difference(Factor("", "", ""), None)).factor.passing != usual
+        ):
+            found[name] = _Difference(Factor(name, usual, literal), usual)
+    return sorted(found.values(), key=lambda each: each.literal is not None)
+
+
+def _restored(
+    investigation: Investigation, first: Sequence[TestId], differences: Sequence[_Difference]
+) -> list[_Difference]:
+    """Returns the fewest differences whose undoing makes the test pass."""
+
+    def oracle(chosen: Sequence[_Difference], runs: int) -> Count:
+        names = [each.factor.name for each in chosen]
+        what = " and ".join(names) if len(names) <= 2 else f"{names[0]} to {names[-1]} ({len(names)} values)"
+        settings = {"restore": {each.factor.name: each.literal for each in chosen}}
+        setup = investigation.failing.with_instrument("state", settings, f"{what or 'nothing'} put back")
+        return inverted(investigation.run(setup, runs, first, in_any_way=True).count)
+
+    # To put back one thing can break another, so a large set that does not pass is tried again in parts.
+    in_process = [each for each in differences if each.literal is None]
+    groups = [tuple(differences), tuple(in_process), *((each,) for each in differences[:_MOST_SINGLY])]
+    for group in dict.fromkeys(filter(None, groups)):
+        found = reduce(group, oracle, SamplingPolicy()) if oracle(group, 1).failures else None
+        if found and oracle(found, 2).failures == 2:
+            return found
+    return []
+
+
+def _for_the_reader(investigation: Investigation, factor: Factor) -> Factor:
+    """Returns a variable under its plain name, with its value from the matrix, and anything else as it is."""
+    if not factor.name.startswith("$"):
+        return factor
+    name = factor.name[1:]
+
+    def value(text: str | None) -> str | None:
+        if text == repr(HIDDEN):
+            return investigation.value_of(name) or HIDDEN
+        return None if text in (None, "None") else (text or "")[1:-1]
+
+    return Factor(name, value(factor.passing), value(factor.failing))
+
+
+EXPERIMENT = Experiment(Cost.FOLLOW_UP, _applies, _run)

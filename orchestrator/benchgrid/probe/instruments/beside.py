@@ -1,0 +1,64 @@
+"""Runs another test over and over in a second process, for as long as this one's tests run.
+
+Its settings are that `test`, and `apart` if it is to have its own copy of the sources, as in another shard.
+"""
+
+from __future__ import annotations
+
+import atexit
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from typing import Any
+
+from .. import NAME_IN_CELL
+from ..protocol.ids import file_of
+from ..protocol.requests import NEIGHBOUR_VARIABLE, PytestRequest
+from .base import Instrument, UnavailableError
+
+
+class Beside(Instrument):
+    is_optional = True
+
+    def install(self) -> None:
+        request, settings = self.context.request, self.context.settings
+        assert isinstance(request, PytestRequest)
+        root, env = request.root, dict(os.environ, PYTEST_XDIST_WORKER="gw1")
+        if settings.get("apart"):
+            env["TMPDIR"] = env["HOME"] = tempfile.mkdtemp()
+            root = shutil.copytree(root, os.path.join(env["HOME"], "src"), symlinks=True)
+        file = os.path.join(root, file_of(settings["test"]))
+        arguments = [word.replace(request.root, root) for word in (*request.own_args, *request.args)]
+        arguments += [file] if os.path.isfile(file) else []
+        self._ready: int | None
+        self._ready, writer = os.pipe()
+        env[NEIGHBOUR_VARIABLE] = json.dumps({"root": root, "test": settings["test"], "ready": writer})
+        process = subprocess.Popen(
+            [sys.executable, "-m", "pytest", "-p", f"{NAME_IN_CELL}.drivers.neighbour", *arguments],
+            cwd=os.getcwd().replace(request.root, root),
+            env=env,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            pass_fds=[writer],
+        )
+        os.close(writer)
+        atexit.register(_stop, process, os.getpid())
+
+    def before_setup(self, item: Any) -> None:
+        if self._ready is not None:
+            has_begun, self._ready = os.read(self._ready, 1), None
+            if not has_begun:
+                raise UnavailableError(f"a second process could not run {self.context.settings['test']}")
+
+
+def _stop(process: subprocess.Popen[bytes], parent: int) -> None:
+    if os.getpid() == parent:
+        process.kill()
+        process.wait()
+
+
+INSTRUMENT = Beside
