@@ -18,7 +18,8 @@ from benchgrid.investigate.why import run_experiments
 
 
 def ids(*names):
-    return {"tests": [f"{FILE}::{name}" for name in names]}
+    """The cause of an `order`, in which no state is found: the fake executor has no instruments."""
+    return {"tests": [f"{FILE}::{name}" for name in names], "state": []}
 
 
 def change(name, passing, failing):
@@ -37,7 +38,9 @@ def test_a_polluter_is_found_among_a_thousand_in_twenty_processes(fake):
     fake.run()
     answer = fake.why("test_victim")
     assert verdict_of(answer) == ("order", ids("test_polluter"))
-    assert answer["processes"] == len(fake.requests) - 1 <= 20
+    assert answer["processes"] == len(fake.requests) - 1
+    # The follow-ups on the cause begin with a look at the state.
+    assert [request.instruments for request in fake.requests[1:]].index(["state"]) <= 20
     assert answer["command"].endswith(f"default -- {FILE}::test_polluter {FILE}::test_victim")
 
 
@@ -54,7 +57,7 @@ def test_a_file_is_named_for_its_import(fake):
     for file in "bcd":
         fake.test(lambda process: None, "test_other", f"tests/test_{file}.py")
     fake.run()
-    assert verdict_of(fake.why("test_victim")) == ("order", {"tests": ["tests/test_c.py"]})
+    assert verdict_of(fake.why("test_victim")) == ("order", {"tests": ["tests/test_c.py"], "state": []})
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -72,7 +75,7 @@ def test_a_test_that_passes_only_in_some_orders_is_told_what_it_needs(fake):
     fake.fillers(6)
     fake.run(repeat=8, fresh=True, shuffle=3)
     answer = fake.why("test_user")
-    assert verdict_of(answer) == ("needs", ids("test_maker"))
+    assert verdict_of(answer) == ("needs", {"tests": [f"{FILE}::test_maker"]})
     assert not any("order" in line for line in answer["ruled_out"])
     assert answer["command"].endswith(f"default -- {FILE}::test_user")
 
@@ -108,11 +111,11 @@ def test_a_test_that_spoils_its_own_later_run_is_named_itself(fake, fatal_run, w
     assert f"--repeat {fatal_run} -- " in answer["command"]
 
 
-def test_a_failure_on_the_first_run_of_each_process_is_not_flaky(fake):
+def test_a_failure_on_the_first_run_of_each_process_needs_the_test_itself(fake):
     count = counts_runs()
     fake.test(fails_if(lambda process: count(process) == 1), "test_it")
     fake.run()
-    assert fake.why("test_it")["verdict"] == "always"
+    assert verdict_of(fake.why("test_it")) == ("needs", {"tests": [f"{FILE}::test_it"]})
 
 
 def test_failing_alone_in_another_way_is_not_the_failure_in_question(fake):
@@ -236,7 +239,7 @@ def test_always_lists_what_was_varied(fake):
     answer = fake.why("test_it")
     assert verdict_of(answer) == ("always", None)
     varied = {line.partition(":")[0] for line in answer["ruled_out"]}
-    assert varied >= {"the order of tests", "chance, and the hash seed", "threads", "isa"}
+    assert varied == {"chance, and the hash seed", "threads", "isa", "TZ", "LC_ALL"}
 
 
 def test_a_failure_that_does_not_come_back_is_not_reproduced(fake):

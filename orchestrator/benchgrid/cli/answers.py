@@ -54,6 +54,7 @@ def _headline(answer: Bisection) -> str:
     before, after = answer.name_of(answer.before), answer.name_of(answer.after or "")
     if answer.exact:
         where = "in" if answer.package or answer.subjects else "on"
-        return f"It {did} {where} {after}. Just before, at {answer.before if answer.package else before}, it {does}."
         earlier = answer.before if answer.package else before
         return f"It {did} {where} {after}. Just before, at {earlier}, it {does}."
+    later = answer.after if answer.package else after
+    return f"It {did} after {before}, and by {later}. What lies between was skipped."

@@ -13,7 +13,7 @@ from benchgrid.errors import UsageError
 from benchgrid.execution.arguments import Arguments
 from benchgrid.investigate.bisection import Bisection, Question, by_date, by_release
 from benchgrid.investigate.commit_search import by_commit
-from benchgrid.investigate.failure import find_failure, find_test
+from benchgrid.investigate.find_failure import find_failure, find_test
 from benchgrid.investigate.setups import Setup
 from benchgrid.investigate.trial_runner import TrialRunner, open_trial_runner
 from benchgrid.matrix.cell import Matrix

@@ -160,9 +160,9 @@ class Investigation:
         """Checks the same for a set-up in which a run saw it pass, and where it may only be flaky."""
         if not self.fails(setup):
             return False
-        if self.policy != SamplingPolicy() or SamplingPolicy(streak=_RUNS_AGAINST_A_FLAKE).fails(
-            self.sampler(setup)
-        ):
+        is_by_hash_seed = self.fixed_hash_seed is not None and self.value_of(HASH_SEED, setup) is None
+        is_steady = self.policy == SamplingPolicy() and not is_by_hash_seed
+        if not is_steady or SamplingPolicy(streak=_RUNS_AGAINST_A_FLAKE).fails(self.sampler(setup)):
             return True
         self.policy = SamplingPolicy.above_flake(self.evidence(setup).count)
         return False
@@ -241,17 +241,8 @@ class Investigation:
     ) -> Cause:
         """Returns the cause that names some factors, for a test that fails alone."""
         details = {"changes": [factor._asdict() for factor in factors]}
-        trial = self.trial_alone()
-        return Cause(
-            verdict,
-            details,
-            describe_factors(verdict, factors),
-            failing,
-            passing,
-            trial,
-            self.policy.runs,
-            factors=factors,
-        )
+        summary, trial = describe_factors(verdict, factors), self.trial_alone()
+        return Cause(verdict, details, summary, failing, passing, trial, self.policy.runs, factors=factors)
 
     def _note(
         self, setup: Setup, first: Sequence[TestId], evidence: Evidence, *, in_any_way: bool = False

@@ -85,13 +85,8 @@ def _uncommitted(investigation: Investigation, at_head: Setup) -> Conclusion:
         return Untested("the last commit: it passed at first, but that did not hold up")
     summary = "It fails because of changes that are not committed yet. At the last commit it passes."
     details = {"commit": None, "subject": "changes that are not committed"}
-    return _cause(
-        investigation,
-        details,
-        summary,
-        investigation.evidence(investigation.failing),
-        investigation.evidence(at_head),
-    )
+    evidence = investigation.evidence(investigation.failing), investigation.evidence(at_head)
+    return _cause(investigation, details, summary, *evidence)
 
 
 def _bisected(investigation: Investigation, good: str, bad: str) -> Conclusion:

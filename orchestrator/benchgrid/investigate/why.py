@@ -10,7 +10,7 @@ from benchgrid.investigate.answer import Answer, experiments_folder
 from benchgrid.investigate.conclusions import Untested
 from benchgrid.investigate.experiments import load_experiments
 from benchgrid.investigate.experiments.base import Cost, Experiment
-from benchgrid.investigate.failure import find_failure
+from benchgrid.investigate.find_failure import find_failure
 from benchgrid.investigate.investigation import Investigation
 from benchgrid.investigate.search.sampling import CannotRunError
 from benchgrid.investigate.trial_runner import OutOfTimeError, open_trial_runner

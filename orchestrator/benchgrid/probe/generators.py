@@ -52,22 +52,25 @@ def _seed_keras(module: Any, seed: int) -> None:
         seeds.global_state.set_global_attribute("global_seed_generator", None)
 
 
+def _seed_numpy(module: Any, seed: int) -> None:
+    module.seed(seed)
+
+
+def _seed_torch(module: Any, seed: int) -> None:
+    module.manual_seed(seed)
+
+
+def _seed_tensorflow(module: Any, seed: int) -> None:
+    module.random.set_seed(seed)
+
+
 GENERATORS = {
     "random": Generator("Python's `random`", "random", _seed_python, "seed"),
-    "numpy": Generator(
-        "NumPy's global generator", "numpy.random", lambda module, seed: module.seed(seed), "seed"
-    ),
+    "numpy": Generator("NumPy's global generator", "numpy.random", _seed_numpy, "seed"),
     "numpy-fresh": Generator(
         "a NumPy generator that is made without a seed", "numpy.random", _seed_fresh_numpy
     ),
-    "torch": Generator(
-        "torch's global generator", "torch", lambda module, seed: module.manual_seed(seed), "manual_seed"
-    ),
-    "tensorflow": Generator(
-        "TensorFlow's global seed",
-        "tensorflow",
-        lambda module, seed: module.random.set_seed(seed),
-        "random.set_seed",
-    ),
+    "torch": Generator("torch's global generator", "torch", _seed_torch, "manual_seed"),
+    "tensorflow": Generator("TensorFlow's global seed", "tensorflow", _seed_tensorflow, "random.set_seed"),
     "keras": Generator("Keras's default seeds", "keras", _seed_keras, "utils.set_random_seed"),
 }

@@ -28,7 +28,7 @@ class Slot:
             value.clear()
             value.update(contents)
         elif value is not contents and (isinstance(value, list) or _is_array(value)):
-            value[... if _is_array(value) else slice(None)] = contents  # type: ignore[index]
+            value[... if _is_array(value) else slice(None)] = contents
         self.assign(value)
 
     @property
