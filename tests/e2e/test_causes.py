@@ -214,7 +214,7 @@ def test_each_generator_is_named(project, matrix, draw, generator):
         pytest.param(
             "setting",
             "env: {LC_ALL: C, PYTHONUTF8: 0}",
-            "open('matrix.yaml').encoding == 'UTF-8'",
+            "sys.flags.utf8_mode",
             [],
             marks=slow,
         ),
@@ -288,10 +288,8 @@ def test_commit(project, history):
     assert state == [
         git(project.folder, *words) for words in (["status", "--short"], ["reflog"], ["worktree", "list"])
     ]
-    assert (
-        "git knows no commit 'v9'"
-        in project.benchgrid("bisect", "test_value", "--good", "v9", "--bad", "HEAD", exit=2).text
-    )
+    refusal = project.benchgrid("bisect", "test_value", "--good", "v9", "--bad", "HEAD", exit=2)
+    assert "git knows no commit 'v9'" in refusal.text
 
 
 @slow
@@ -309,9 +307,8 @@ def test_a_fix_is_found_for_a_test_that_was_written_afterwards(project, history)
     fixed = commit(project, "Halve it", library="VALUE = 1")
     commit(project, "Go on again", other="2")
     project.tests("def test_new():\n    import library\n    assert library.VALUE < 2", "test_new.py")
-    done = project.benchgrid(
-        "bisect", "tests/test_new.py::test_new", "--good", "HEAD", "--bad", history["guilty"], exit=0
-    )
+    ends = ["--good", "HEAD", "--bad", history["guilty"]]
+    done = project.benchgrid("bisect", "tests/test_new.py::test_new", *ends, exit=0)
     assert f"It was fixed in {fixed[:10]} (Halve it)." in done.text
 
 

@@ -470,3 +470,88 @@ def test_an_experiment_can_ask_for_an_instrument_and_read_what_it_attaches(fake)
 def test_every_file_of_an_experiment_is_listed():
     files = {path.stem for path in Path(experiments.__file__).parent.glob("*.py")} - {"__init__", "base"}
     assert sorted(experiments.EXPERIMENTS) == sorted(files)
+
+
+def test_a_pass_in_an_earlier_run_is_a_lead_to_the_test_that_is_needed(fake):
+    fake.test(leaves("model"), "test_maker", "tests/test_a.py")
+    fake.test(fails_if(lambda process: not process.state["model"]), "test_user")
+    fake.run()
+    fake.run(pytest_args=[f"{FILE}::test_user"])
+    assert verdict_of(fake.why("test_user")) == ("needs", {"tests": ["tests/test_a.py::test_maker"]})
+
+
+def test_always_is_not_said_of_a_test_that_a_stored_run_saw_pass(fake):
+    fake.test(lambda process: None, "test_it")
+    earlier = fake.run().report.folder
+    fake.test(fails_if(lambda process: True), "test_it")
+    fake.run()
+    answer = fake.why("test_it")
+    assert answer["verdict"] == "inconclusive"
+    assert earlier.name in answer["untested"][0]
+
+
+def test_a_cell_that_only_another_run_had_is_a_lead(fake):
+    fake.matrix("axes: {mode: {a: {env: {SAFE: 1}}, b: {}}}")
+    fake.test(fails_if(lambda process: "SAFE" not in process.env), "test_it")
+    fake.run(selectors=["a"])
+    fake.run(selectors=["b"])
+    assert fake.why("test_it")["cause"] == change("SAFE", "1", None)
+
+
+def test_the_other_changes_that_make_it_pass_are_conditions(fake):
+    fake.matrix("axes: {mode: {a: {}, b: {env: {JIT: 1}}}}\nenv: {TZ: JST-9, HARMLESS: 1}")
+    fake.test(
+        fails_if(lambda p: "JIT" in p.env and "TZ" in p.env and p.env["OMP_NUM_THREADS"] == "1"), "test_it"
+    )
+    fake.run()
+    answer = fake.why("test_it")
+    assert answer["cause"] == change("JIT", None, "1")
+    assert [tuple(each.values()) for each in answer["conditions"]] == [
+        ("TZ", None, "JST-9"),
+        ("threads", "2", "1"),
+    ]
+
+
+def test_a_generator_that_the_file_seeds_once_is_not_taken_for_chance(fake):
+    def draw(process):
+        process.state["draws"] += 1
+        return random.Random(process.state["draws"]).random()
+
+    fake.test(draw, "test_draws")
+    fake.test(fails_if(lambda process: draw(process) > 0.5), "test_victim")
+    fake.run()
+    assert verdict_of(fake.why("test_victim")) == ("order", ids("test_draws"))
+
+
+def test_a_polluter_is_found_for_a_test_that_is_also_flaky(fake):
+    fake.fillers(3)
+    fake.test(leaves("dirt"), "test_polluter")
+    fake.test(fails_if(lambda process: process.state["dirt"] or process.random.random() < 0.2), "test_victim")
+    fake.run()
+    assert verdict_of(fake.why("test_victim")) == ("order", ids("test_polluter"))
+
+
+@pytest.mark.parametrize(
+    ("condition", "verdict", "command"),
+    [
+        (lambda p: p.env["OMP_NUM_THREADS"] == "2", "setting", "default --with threads=2 -- "),
+        (lambda p: p.env.get("LC_ALL") == "C", "setting", "default --with LC_ALL=C --with PYTHONUTF8=0 -- "),
+        (lambda p: p.state["dirt"], "order", f"default -- {FILE}::test_later "),
+        (lambda p: p.random.random() < 0.001, "flaky", "default --repeat "),
+        (lambda p: False, "not-reproduced", "default -- "),
+    ],
+)
+def test_a_hunt(fake, condition, verdict, command):
+    fake.test(fails_if(condition), "test_it")
+    fake.test(leaves("dirt"), "test_later")
+    assert not fake.run().exit_code
+    answer = fake.why("test_it", hunts=True)
+    assert (answer["verdict"], command in answer["command"]) == (verdict, True)
+
+
+def test_why_starts_from_a_run_with_an_override_and_names_it(fake):
+    fake.test(fails_if(lambda process: "FAST" in process.env), "test_it")
+    fake.run(overrides={"FAST": "1"})
+    answer = fake.why("test_it")
+    assert answer["cause"] == change("FAST", None, "1")
+    assert "--with FAST=1" in answer["command"]

@@ -8,7 +8,7 @@ import contextlib
 import random
 import textwrap
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from types import SimpleNamespace
 
 from benchgrid.engines import choose
@@ -53,6 +53,9 @@ class FakeProcess:
     state: Counter = field(default_factory=Counter)
     """What tests have left in this process."""
     instruments: list = field(default_factory=list)
+    settings: dict = field(default_factory=dict)
+    """Those of each instrument."""
+    position: int = 0
     execution: Execution | None = None
     """That of the running test, to which it can attach what an instrument would."""
 
@@ -127,6 +130,7 @@ class FakeConnection(Connection):
             position += 1
             execution = Execution(id, Outcome.PASSED, 0.1, number, position)
             process.execution, process.instruments = execution, request.instruments
+            process.settings, process.position = request.instrument_settings, position
             try:
                 tests[id](process)
             except Interrupt:
@@ -177,9 +181,9 @@ class FakeProject:
         )
         return run_matrix(self.load(), options, self, single_command)
 
-    def why(self, test, seconds=60):
+    def why(self, test, seconds=60, hunts=False):
         """Returns the answer as its JSON."""
-        answer, command = why(self._query(test), seconds, SILENT, single_command)
+        answer, command = why(replace(self._query(test), hunts=hunts), seconds, SILENT, single_command)
         return answer.to_json(command)
 
     def investigation(self, test):
