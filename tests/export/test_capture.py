@@ -3,7 +3,9 @@ import sys
 import pytest
 
 from benchgrid.errors import UsageError
-from benchgrid.export import capture
+from benchgrid.export.capture.interpreter import from_interpreter
+from benchgrid.export.capture.render import as_matrix
+from benchgrid.export.capture.report import from_report
 from benchgrid.matrix.load import load
 
 FREEZE = """Here is my environment (Python 3.10):
@@ -35,7 +37,7 @@ zlib        1.3.1     h4ab18f5_1           conda-forge
 
 
 def cell_of(captured, tmp_path):
-    text = capture.as_matrix(captured)
+    text = as_matrix(captured)
     assert "someone" not in text
     assert "hunter2" not in text
     (tmp_path / "matrix.yaml").write_text(text)
@@ -44,7 +46,7 @@ def cell_of(captured, tmp_path):
 
 
 def test_a_pasted_freeze_becomes_a_matrix_without_paths_or_secrets(tmp_path):
-    cell, text = cell_of(capture.from_listing(FREEZE.replace("\n", "\r\n")), tmp_path)
+    cell, text = cell_of(from_report(FREEZE.replace("\n", "\r\n")), tmp_path)
     assert [cell.values[axis] for axis in ("framework", "cuda", "python")] == ["jax", "12", "3.10"]
     assert {"absl-py==2.1.0", "torch==2.3.1"} <= set(cell.changes.pip)
     assert any(pin.startswith("flax") for pin in cell.changes.pip)
@@ -53,7 +55,7 @@ def test_a_pasted_freeze_becomes_a_matrix_without_paths_or_secrets(tmp_path):
 
 
 def test_a_conda_list_gives_its_blas_and_its_python_packages(tmp_path):
-    cell, _ = cell_of(capture.from_listing(CONDA_LIST), tmp_path)
+    cell, _ = cell_of(from_report(CONDA_LIST), tmp_path)
     assert [cell.values[axis] for axis in ("framework", "blas", "python")] == ["torch", "mkl", "3.11"]
     assert cell.changes.pip == ("numpy==1.26.4", "six==1.16.0", "torch==2.3.0")
 
@@ -73,7 +75,7 @@ def test_only_variables_that_sway_numerics_are_taken(tmp_path):
         "JAX_password": "hunter2",
         "HOME": "someone",
     }
-    cell, _ = cell_of(capture.from_interpreter(facts, {**variables, "OMP_NUM_THREADS": "4"}), tmp_path)
+    cell, _ = cell_of(from_interpreter(facts, {**variables, "OMP_NUM_THREADS": "4"}), tmp_path)
     assert (cell.changes.env, cell.changes.pip, cell.threads) == (
         {"JAX_ENABLE_X64": "1"},
         ("six==1.17.0",),
@@ -83,12 +85,12 @@ def test_only_variables_that_sway_numerics_are_taken(tmp_path):
 
 def test_text_with_no_packages_is_refused():
     with pytest.raises(UsageError, match="pip freeze"):
-        capture.from_listing("it just crashes")
+        from_report("it just crashes")
 
 
 @pytest.mark.parametrize(
     "table", ["Package Version\n------- -------\njax 0.4.30\nnumpy 2.0.0", "jax   0.4.30\nnumpy 2.0.0"]
 )
 def test_prose_beside_a_table_is_not_taken_for_packages(table):
-    captured = capture.from_listing(f"Ubuntu 22.04\nCUDA 12.2\n{table}\n\nRTX 3080")
+    captured = from_report(f"Ubuntu 22.04\nCUDA 12.2\n{table}\n\nRTX 3080")
     assert captured.packages == {"jax": "0.4.30", "numpy": "2.0.0"}

@@ -155,7 +155,9 @@ def shell(
 def capture(
     listing: Annotated[
         Path | None,
-        Argument(metavar="FILE", help="A pasted `pip freeze`, or - for standard input.", allow_dash=True),
+        Argument(
+            metavar="FILE", help="A pasted report or `pip freeze`, or - for standard input.", allow_dash=True
+        ),
     ] = None,
     python: Annotated[
         str | None, Option(metavar="PATH", help="The interpreter.  [default: python on the PATH]")
@@ -163,22 +165,35 @@ def capture(
     out: Annotated[
         Path | None, Option(metavar="FILE", help="Write to this new file instead of printing.")
     ] = None,
+    as_of: Annotated[
+        str | None, Option(metavar="DATE", help="Take all that is not pinned as it was on this day.")
+    ] = None,
 ) -> None:
-    """Turn an environment, or a list of its packages, into a matrix that holds no secret or personal path.
+    """Turn an environment, or a pasted report of one, into a matrix that holds no secret or personal path.
 
     \b
     Example:
       benchgrid capture --python .venv/bin/python --out matrix.yaml
+      benchgrid capture report.md --as-of 2024-06-30
     """
+    from datetime import date
+
     from benchgrid.export.capture import capture
 
     if out and out.exists():
         raise UsageError(f"{out} exists already. Choose a new --out.")
-    matrix = capture(options.read_pasted(listing) if listing else None, python)
-    if out:
-        out.write_text(matrix)
-    else:
+    try:
+        day = None if as_of is None else date.fromisoformat(as_of)
+    except ValueError as error:
+        raise UsageError(f"--as-of: {as_of!r} is not a date. Write it as YYYY-MM-DD.") from error
+    matrix = capture(options.read_pasted(listing) if listing else None, python, day)
+    if not out:
         sys.stdout.write(matrix)
+        return
+    try:
+        out.write_text(matrix)
+    except OSError as error:
+        raise UsageError(f"cannot write {out} ({error.strerror}). Choose another --out.") from error
 
 
 def _query(

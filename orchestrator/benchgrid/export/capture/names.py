@@ -1,0 +1,90 @@
+"""The names that reporters give to packages, and the words that stand before a version but name none."""
+
+import re
+
+from packaging.utils import canonicalize_name
+
+NAME = r"[A-Za-z0-9](?:[\w.-]{0,62}[A-Za-z0-9])?"
+"""The pattern of a package's name."""
+
+INSTALLERS = {"benchgrid", "conda", "mamba", "pip", "uv", "pkg-resources", "wheel"}
+
+_PYPI_NAMES = {
+    "absl": "absl-py",
+    "bs4": "beautifulsoup4",
+    "cv2": "opencv-python",
+    "dateutil": "python-dateutil",
+    "feather": "feather-format",
+    "haiku": "dm-haiku",
+    "lxml-etree": "lxml",
+    "np": "numpy",
+    "odf": "odfpy",
+    "opencv": "opencv-python",
+    "orbax": "orbax-checkpoint",
+    "pd": "pandas",
+    "pil": "pillow",
+    "pytables": "tables",
+    "pytorch": "torch",
+    "skimage": "scikit-image",
+    "sklearn": "scikit-learn",
+    "snappy": "python-snappy",
+    "sonnet": "dm-sonnet",
+    "tf": "tensorflow",
+    "tfp": "tensorflow-probability",
+    "yaml": "pyyaml",
+}
+_WELL_KNOWN = re.compile(
+    r"jax|jaxlib|flax|optax|chex|dm-haiku|equinox|torch(vision|audio)?|triton|tensorflow(-\w+)?|keras"
+    r"|numpy|scipy|pandas|scikit-\w+|matplotlib|numba|xarray|transformers|pytest|nvidia-.+-cu\d\d|opencv-.+"
+)
+# Strangers have published packages under most of these words, so the index cannot tell them from real ones.
+_SYSTEM = re.compile(
+    r"(c?python|py|pypy|cuda|cudnn|nccl|rocm|hip|ubuntu|debian|centos|rhel|fedora|linux|windows|macos|osx|wsl"
+    r"|gcc|llvm)[\d.-]*|os|mac|ios|android|kernel|driver|nvidia(-smi|-driver)?|nvcc|cudatoolkit|toolkit|clang"
+    r"|g?libc|bazel|cmake|compiler|xcode|msvc|docker|anaconda|miniconda|miniforge|poetry|node|npm|java|rust"
+    r"|(open)?blas|lapack|mkl|blis|openmp|cpu|gpu|tpu|ram|rtx|gtx|arch|mint|rocky|lts|platform|system|runtime"
+    r"|machine|processor|os-release|commit|capability|chrome|firefox|vscode|pycharm|git|sonoma|ventura|sequoia"
+)
+_ORDINARY = re.compile(
+    r"a|an|the|and|or|but|not|no|is|are|was|were|be|been|am|to|in|on|at|of|by|for|from|with|without|since"
+    r"|until|till|before|after|between|than|then|as|if|when|while|under|over|above|below|about|around|into|via"
+    r"|vs|it|its|this|that|these|my|our|your|i|we|you|both|also|only|even|just|still|now|like|e-g|i-e|eg|ie"
+    r"|us(e|es|ed|ing)|ha(ve|s|d)|g[eo]t|gets|run(s|ning)?|tr(y|ied)|install(ed|ing)?|need(s|ed)?|requires?"
+    r"|(up|down)grad(e|ed|ing)|versions?|ver|v|releases?d?|build|tag|branch|main|master|nightly|stable|latest"
+    r"|current|new(er|est)?|old(er)?|previous|same|which|what|package|library|name|section|chapter|figure|table"
+    r"|step|epoch|line|loss|accuracy|acc|error|mean|std|min|max|sum|value|result|output|input|score|time|took"
+    r"|takes|returns?|gives?|prints?|expected|actual|desired|obtained|difference|tolerance|[ar]tol|eps|lr|rate"
+    r"|alpha|beta|gamma|size|seed|total|tests?|host|server|address|ip|port|user|password|token|secret|key|date"
+)
+
+
+def package_name(word: str) -> str:
+    """Returns the name on PyPI for a module's name or a nickname, such as `sklearn`."""
+    name = canonicalize_name(word)
+    return _PYPI_NAMES.get(name, name)
+
+
+def is_well_known(name: str) -> bool:
+    return bool(_WELL_KNOWN.fullmatch(name))
+
+
+def is_part_of_system(name: str) -> bool:
+    """Checks whether a name is that of a system, a compiler, a driver or the like."""
+    return bool(_SYSTEM.fullmatch(name))
+
+
+def may_be_package(name: str) -> bool:
+    """Checks whether a word that stands before a version in prose can name a package."""
+    if len(name) < 2 or not name[0].isalpha():
+        return False
+    return not is_part_of_system(name) and not _ORDINARY.fullmatch(name)
+
+
+def is_plain_number(version: str) -> bool:
+    """Checks whether a version could as well be a number in code or in a result, unlike `1.2.3`."""
+    return bool(re.fullmatch(r"\d+(\.\d*)?(e[+-]?\d*)?", version))
+
+
+def is_measurement(version: str) -> bool:
+    """Checks whether a version looks more like a result, as `0.1871` does."""
+    return bool(re.fullmatch(r"\d+\.(\d{3,}|\d*e[+-]?\d*)", version))
