@@ -11,30 +11,35 @@ from benchgrid.matrix import builtin
 
 _CLEAR_MODEL = (
     r"(?:RTX|GTX)[ -]?(?:PRO )?A?\d{3,4}(?: ?Ti)?(?: Super| Ada)?|TITAN (?:RTX|Xp|X|V)"
-    r"|[AHPV]100|[AH]800|G?[BH][23]00|A10G|L40S|A[2456][05]00"
+    r"|[AHP]100|V100S?|[AH]800|G?[BH][23]00|A10G|L40S|A[2456][05]00"
 )
 # Such short names are models only on a line that speaks of a GPU.
 _SHORT_MODEL = r"T4G?|L4|L[24]0|A2|A[134]0|A16|H20|K[48]0|M[46]0|P40?|GB10|MX ?\d{3}|GV100|[KMPT]\d{3,4}"
 _MODEL = rf"(?i)(?<![\w/#.='-])({_CLEAR_MODEL}|{_SHORT_MODEL})(?![a-z\d_/])"
 _SPEAKS_OF_GPU = re.compile(r"(?i)\b(gpus?|nvidia|tesla|geforce|quadro|cuda|colab)\b")
-# The lines of JAX, of torch and `nvidia-smi -L`, and of nvidia-smi's table.
-_PRINTED = re.compile(r"device info: |.*\bGPU \d+ *: |\d+ +\S.* (On|Off|WDDM|TCC) *: ")
+# The lines of JAX, of torch and `nvidia-smi -L`, of a template, and of nvidia-smi's table.
+_PRINTED = re.compile(r"device info: |.*\bGPU \d+ *: |GPU[\w /]*: |\d+ +\S.* (On|Off|WDDM|TCC) *: ")
 
 _ON_CPU = r"^(device info: cpu-|jax\.devices \(.*\[CpuDevice|Is CUDA available *: (?:False|No))"
 _BUILT_FOR = r"^CUDA used to build PyTorch *: (\d{1,2})\."
 _STATED = (
     r"\bjax\[cuda(1\d)",
-    r"(?i)^(?!.*Driver Version:).*?\bcuda(?:/cudnn)?(?: runtime| toolkit)?(?:[ _]version)?(?: is)?[ :=-]{0,40}v?"
-    r"(1\d|[89](?=\.))(?!\d)",
+    r"(?i)^(?!.*Driver Version:).*?\bcuda(?:/cudnn)?(?: runtime| toolkit)?(?:[ _]version)?(?: is)?[ :=_-]{0,40}v?"
+    r"(1\d|[5-9](?=\.))(?!\d)",
     r"^Cuda compilation tools, release (\d{1,2})\.",
 )
 _DRIVER = r"Driver Version:.*CUDA Version: (\d{1,2})\."
 _FIRST_WITH_CUDA_13 = {"jax": Version("0.7.0"), "torch": Version("2.9.0")}
 
 
-def read_gpu(text: str, captured: Captured) -> None:
-    """Sets `cuda` and `gpu`, once the packages and the framework are known."""
+def read_gpu(text: str, working: str, captured: Captured) -> None:
+    """Sets `cuda` and `gpu`, once the packages and the framework are known.
+
+    `working` is the part of the report that says where the failure is absent.
+    """
     model = _model(text)
+    if (other := _model(working)) and other != model:
+        captured.leave_out(f"the GPU {other}", Reason.WORKS)
     from_conda = captured.values.pop("cuda", None)
     if first_match([_ON_CPU], text):
         if model:
@@ -45,8 +50,8 @@ def read_gpu(text: str, captured: Captured) -> None:
     driver = first_match([_DRIVER], text)
     major = first_match([_BUILT_FOR], text)
     if "framework" in captured.values or model or driver:
-        major = major or captured.cuda_of_packages() or from_conda
-    major = major or first_match(_STATED, text)
+        major = major or captured.cuda_of_packages()
+    major = major or from_conda or first_match(_STATED, text)
     if not major and (model or driver):
         major = _likely_major(driver, captured)
     if major == "13" and captured.values.get("framework") == "tensorflow":

@@ -21,8 +21,9 @@ _PIP_HEADER = re.compile(r"Package +Version")
 _CONDA_HEADER = re.compile(r".*packages in environment|#? *Name +Version +Build")
 # A row of `conda list` without its header, or a line of `conda env export`.
 _CONDA_ROW = re.compile(
-    rf"({NAME})(?: +|=)({_VERSION})(?: +|=)((?:\w[\w.]*_\d+\w*|mkl|openblas)(?: +[\w/:.<>-]+)?)"
+    rf"({NAME})(?: +|=)({_VERSION})(?: +|=)((?:\w[\w.]*_\d+\w*|mkl|openblas|<pip>)(?: +[\w/:.<>-]+)?)"
 )
+_TOOLS_ON_PYPI = {"clang", "cmake", "docker", "mkl", "poetry", "py"}
 _FOLDER = re.compile(r" +(?:[/~]|[A-Za-z]:\\)")
 
 
@@ -63,7 +64,8 @@ def _read_columns(lines: Sequence[Line], captured: Captured) -> Iterator[int]:
         is_padded = any(len(row[2]) > 1 for row in rows.values())
         if len(rows) > 1 and is_padded and not all(names.is_plain_number(row[3]) for row in rows.values()):
             for number, row in rows.items():
-                if not names.is_part_of_system(row[1].lower()) and not names.is_measurement(row[3]):
+                is_package = row[1] in _TOOLS_ON_PYPI or not names.is_part_of_system(row[1].lower())
+                if is_package and not names.is_measurement(row[3]):
                     _add_row(captured, row)
                     yield number
 
@@ -82,7 +84,7 @@ def _read_line(line: Line, captured: Captured) -> bool:
     elif text.startswith("-e "):
         captured.leave_out("an editable package", Reason.PRIVATE)  # Its path is not for sharing.
     elif (pin := _PIN.fullmatch(text)) and not _is_comparison(pin, line):
-        if names.is_part_of_system(pin[1].lower()) and pin[1].lower().startswith(("python", "cuda", "cudnn")):
+        if pin[1].lower() in ("python", "cuda", "cudatoolkit", "cudnn"):
             return False
         _add(captured, canonicalize_name(pin[1]), pin[3])
     elif row := _CONDA_ROW.fullmatch(text):

@@ -20,7 +20,9 @@ def as_matrix(captured: Captured, as_of: date | None = None) -> str:
     ]
     if "python" not in values:
         default = builtin.DEFAULTS["python"]
-        lines.append(f"# No Python that a cell can have was named. Set `python` if it is not {default}.")
+        lines.append(
+            f"# The report names no Python that a cell can have. Set `python` if it is not {default}."
+        )
     lines += [f"{axis}: {json.dumps(values[axis])}" for axis in builtin.AXES if axis in values]
     if as_of:
         lines.append(f"as_of: {as_of.isoformat()}")

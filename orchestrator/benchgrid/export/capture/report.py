@@ -7,7 +7,7 @@ from benchgrid.export.capture.lines import read_lines
 from benchgrid.export.capture.listings import read_listings
 from benchgrid.export.capture.machine import read_machine
 from benchgrid.export.capture.model import Captured, Guess
-from benchgrid.export.capture.prose import guess_releases
+from benchgrid.export.capture.prose import guess_releases, split_off_working
 from benchgrid.export.capture.summaries import read_summaries
 from benchgrid.matrix.limits import MAX_BYTES, MAX_REQUIREMENTS
 
@@ -20,7 +20,7 @@ def from_report(report: str, list_versions: ListVersions = versions_on_index) ->
     captured = Captured()
     guesses: list[Guess] = []
     lines = read_listings(read_lines(report), captured)
-    text = "\n".join(line.text for line in lines)
+    text, working = split_off_working("\n".join(line.text for line in lines))
     lines = read_summaries(lines, captured, guesses)
     guesses += guess_releases(lines, captured)
     add_guesses(guesses, captured, list_versions)
@@ -29,7 +29,7 @@ def from_report(report: str, list_versions: ListVersions = versions_on_index) ->
     if framework := captured.framework_of_packages() or named.framework_of_packages():
         captured.values.setdefault("framework", framework)
     read_machine(text, report, captured)
-    read_gpu(text, captured)
+    read_gpu(text, working, captured)
     _check_size(captured)
     return captured
 
