@@ -27,7 +27,7 @@ class Reason(Enum):
     UNSUPPORTED = "no cell can have them"
     UNUSED_GPU = "the framework ran on the CPU"
     CUT_OFF = "nvidia-smi cut it short"
-    VARIABLE = "they are no numeric settings, or may be personal"
+    VARIABLE = "they are not numeric settings, or may be personal"
 
 
 @dataclass(frozen=True)
