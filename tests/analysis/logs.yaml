@@ -21,6 +21,7 @@ tolerance:
     - "assert [1.0, 2.0] == approx([1.0 ±....1 ± 2.1e-06])"
     - "+  where False = <function allclose at 0x7f00>(array([1.]), array([2.]))"
     - "+  where False = <built-in method allclose of type object at 0x7f00>(tensor(1.), tensor(2.))"
+    - "GradcheckError: Jacobian computed with forward mode mismatch for output 0 with respect to input 0,"
 
 gpu-memory:
   ids: [gpu-memory]
@@ -29,7 +30,6 @@ gpu-memory:
     - "failed to create cublas handle: the library was not initialized"
     - "RuntimeError: CUDA error: CUBLAS_STATUS_NOT_INITIALIZED when calling `cublasCreate(handle)`"
     - "RuntimeError: CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`"
-    - "Could not create cudnn handle: CUDNN_STATUS_INTERNAL_ERROR"
     - "RuntimeError: cuDNN error: CUDNN_STATUS_ALLOC_FAILED"
     - "cusolver error: CUSOLVER_STATUS_INTERNAL_ERROR, when calling `cusolverDnCreate(handle)`"
     - "failed to allocate 10.76G (11553210368 bytes) from device: CUDA_ERROR_OUT_OF_MEMORY: out of memory"
@@ -45,6 +45,8 @@ gpu-memory:
     - "Allocator (GPU_0_bfc) ran out of memory trying to allocate 1.00GiB (rounded to 1073741824)"
     - "InternalError: Failed copying input tensor in order to run _EagerConst: Dst tensor is not initialized."
     - "InternalError: Blas GEMM launch failed : a.shape=(32, 784), b.shape=(784, 128)"
+    - "RuntimeError: Resource exhausted: Failed to allocate request for 32.00MiB (33554432B) on device ordinal 0"
+    - "InternalError: Blas xGEMMBatched launch failed : a.shape=[8,64,64]"
 
 fork-after-init:
   ids: [fork-after-init]
@@ -111,6 +113,8 @@ driver-too-old:
     - "nvidia-container-cli: requirement error: unsatisfied condition: cuda>=12.6, please update your driver"
     - "RuntimeError: Found no NVIDIA driver on your system."
     - "ImportError: libcuda.so.1: cannot open shared object file: No such file or directory"
+    - "nvidia-container-cli: initialization error: nvml error: driver/library version mismatch: unknown."
+    - "nvidia-container-cli: requirement error: unsatisfied condition: cuda >= 9.0"
 
 cuda-library-mismatch:
   ids: [cuda-library-mismatch]
@@ -156,6 +160,7 @@ no-kernel-image:
     - "ptxas fatal   : Value 'sm_90a' is not defined for option 'gpu-name'"
     - "nvcc fatal   : Unsupported gpu architecture 'compute_86'"
     - "ptxas does not support CC 8.9"
+    - "GPUTooOldForTriton: Found Tesla P100 which is too old to be supported by the triton GPU compiler"
 
 illegal-instruction:
   ids: [illegal-instruction]
@@ -242,6 +247,10 @@ system-library:
     - "OSError: libcurl.so.4: cannot open shared object file: No such file or directory"
     - "python: error while loading shared libraries: libpython3.9.so.1.0: cannot open shared object file"
     - "ImportError: Error loading shared library libstdc++.so.6: No such file or directory"
+    - "ImportError: dlopen(_C.cpython-36m-darwin.so, 9): Library not loaded: @rpath/libATen.dylib"
+    - "ImportError: DLL load failed while importing _pywrap_tensorflow_internal: The specified module could not be found."
+    - "Intel MKL FATAL ERROR: Cannot load libmkl_avx2.so or libmkl_def.so."
+    - "Intel oneMKL FATAL ERROR: Cannot load libmkl_def.so.3."
 
 no-compiler:
   ids: [no-compiler]
@@ -266,6 +275,215 @@ missing-module:
     - "ModuleNotFoundError: jax requires jaxlib to be installed."
     - "ImportError: This requires the scipy module. You can install it via `pip install scipy`"
     - "ImportError: Missing optional dependency 'pyarrow'."
+    - "ImportError: `Import pyarrow` failed."
+
+host-memory:
+  ids: [host-memory]
+  logs:
+    - "numpy._core._exceptions._ArrayMemoryError: Unable to allocate 74.5 GiB for an array with shape (100000, 100000)"
+    - "RuntimeError: DefaultCPUAllocator: can't allocate memory: you tried to allocate 80000000000 bytes."
+    - "RESOURCE_EXHAUSTED: Out of memory allocating 80000000000 bytes."
+    - "RESOURCE_EXHAUSTED: Out of host memory while trying to allocate 70.00GiB"
+    - "OOM when allocating tensor with shape[64,512] and type float on /job:localhost/replica:0/task:0/device:CPU:0"
+    - "terminate called after throwing an instance of 'std::bad_alloc'"
+    - "MemoryError: std::bad_alloc"
+    - "OSError: [Errno 12] Cannot allocate memory"
+    - "OpenBLAS error: Memory allocation still failed after 10 retries, giving up."
+
+worker-killed:
+  ids: [worker-killed]
+  logs:
+    - "DataLoader worker (pid 572) is killed by signal: Killed."
+    - "torch.distributed.elastic.multiprocessing.api:failed (exitcode: -9) local_rank: 0"
+    - "ProcessExitedException: process 1 terminated with signal SIGKILL"
+
+start-method:
+  ids: [start-method]
+  logs:
+    - "An attempt has been made to start a new process before the"
+
+already-initialized:
+  ids: [already-initialized]
+  logs:
+    - "RuntimeError: Virtual devices cannot be modified after being initialized"
+    - "RuntimeError: Intra op parallelism cannot be modified after initialization."
+    - "RuntimeError: Error: cannot set number of interop threads after parallel work has started"
+    - "RuntimeError: context has already been set"
+
+missing-device:
+  ids: [missing-device]
+  logs:
+    - "RuntimeError: No CUDA GPUs are available"
+    - "RuntimeError: CUDA driver initialization failed, you might not have a CUDA gpu."
+    - "RuntimeError: CUDA error: invalid device ordinal"
+    - "RuntimeError: CUDA error: no CUDA-capable device is detected"
+    - "RuntimeError: CUDA error: CUDA-capable device(s) is/are busy or unavailable"
+    - "Status: all CUDA-capable devices are busy or unavailable"
+    - "RuntimeError: Attempting to deserialize object on a CUDA device but torch.cuda.is_available() is False."
+    - "RuntimeError: Unable to initialize backend 'cuda': FAILED_PRECONDITION: No visible GPU devices."
+    - "RuntimeError: Unknown backend: 'gpu' requested, but no platforms that are instances of gpu are present."
+    - "RuntimeError: Unknown backend cuda. Available backends are ['cpu']"
+    - "ValueError: compiling computation that requires 8 logical devices, but only 1 XLA devices are available"
+    - "ValueError: Number of devices 1 must be >= the product of mesh_shape (4, 2)"
+
+different-gpus:
+  ids: [different-gpus]
+  logs:
+    - "executable is built for device CUDA:0 of type \"TITAN V\"; cannot run it on device CUDA:1 of type \"Quadro K2200\""
+
+unsupported-on-device:
+  ids: [unsupported-on-device]
+  logs:
+    - "RuntimeError: \"addmm_impl_cpu_\" not implemented for 'Half'"
+    - "NotImplementedError: The operator 'aten::multilabel_margin_loss_forward' is not currently implemented for the MPS device."
+    - "RuntimeError: Current CUDA Device does not support bfloat16. Please switch dtype to float16."
+    - "The Conv2D op currently only supports the NHWC tensor format on the CPU. The op was given the format: NCHW"
+    - "Default MaxPoolingOp only supports NHWC on device type CPU"
+    - "OutOfResources: out of resource: shared memory, Required: 131072, Hardware limit: 101376."
+    - "RuntimeError: CUDA error: too many resources requested for launch"
+    - "ptxas error   : Feature '.bf16' requires .target sm_80 or higher"
+
+not-deterministic:
+  ids: [not-deterministic]
+  logs:
+    - "RuntimeError: put_ does not have a deterministic implementation, but you set 'torch.use_deterministic_algorithms(True)'."
+    - "UnimplementedError: A deterministic GPU implementation of ResizeNearestNeighborGrad is not currently available."
+    - "UnimplementedError: Determinism is not yet supported in GPU implementation of DenseBincount."
+
+gpu-kernel-fault:
+  ids: [gpu-kernel-fault]
+  logs:
+    - "RuntimeError: CUDA error: an illegal memory access was encountered"
+    - "RuntimeError: CUDA error: device-side assert triggered"
+    - "RuntimeError: CUDA error: misaligned address"
+
+cudnn-failed:
+  ids: [cudnn-failed]
+  logs:
+    - "Could not create cudnn handle: CUDNN_STATUS_INTERNAL_ERROR"
+    - "Could not create cudnn handle: CUDNN_STATUS_NOT_INITIALIZED"
+    - "XlaRuntimeError: FAILED_PRECONDITION: DNN library initialization failed."
+    - "UnimplementedError: DNN library is not found."
+    - "UnknownError: Failed to get convolution algorithm."
+    - "NotFoundError: No algorithm worked!  Error messages:"
+    - "RuntimeError: GET was unable to find an engine to execute this computation"
+
+no-cuda-toolkit:
+  ids: [no-cuda-toolkit]
+  logs:
+    - "InternalError: libdevice not found at ./libdevice.10.bc"
+    - "OSError: CUDA_HOME environment variable is not set."
+
+nccl-failed:
+  ids: [nccl-failed]
+  logs:
+    - "NCCL error in: NCCLUtils.hpp:275, unhandled system error (run with NCCL_DEBUG=INFO for details)"
+
+heap-corruption:
+  ids: [heap-corruption]
+  logs:
+    - "double free or corruption (out)"
+    - "corrupted size vs. prev_size"
+    - "free(): invalid pointer"
+    - "malloc(): corrupted top size"
+    - "munmap_chunk(): invalid pointer"
+
+torch-extension-mismatch:
+  ids: [torch-extension-mismatch]
+  logs:
+    - "ImportError: bindings.so: undefined symbol: _ZN2at3absERKNS_6TensorE"
+    - "RuntimeError: operator torchvision::nms does not exist"
+    - "RuntimeError: No such operator torchvision::nms"
+    - "RuntimeError: Couldn't load custom C++ ops."
+
+keras-version:
+  ids: [keras-version]
+  logs:
+    - "AttributeError: `tf.compat.v1.keras` is not available with Keras 3."
+    - "ImportError: `keras.optimizers.legacy` is not supported in Keras 3."
+    - "ValueError: File format not supported: filepath=model. Keras 3 only supports V3 `.keras` files and"
+
+changed-api:
+  ids: [changed-api]
+  logs:
+    - "AttributeError: module 'jax' has no attribute 'linear_util'"
+    - "AttributeError: module 'numpy' has no attribute 'float'."
+    - "ImportError: cannot import name 'linear_util' from 'jax'"
+    - "ImportError: cannot import name 'tril' from 'scipy.linalg'"
+    - "ModuleNotFoundError: No module named 'jax.linear_util'"
+    - "AttributeError: `np.float_` was removed in the NumPy 2.0 release."
+    - "ValueError: Unable to avoid copy while creating an array as requested."
+    - "_pickle.UnpicklingError: Weights only load failed."
+
+unsupported-version:
+  ids: [unsupported-version]
+  logs:
+    - "ImportError: Numba needs NumPy 2.5 or less. Got NumPy 2.6."
+    - "ImportError: Pandas requires version '3.0.0' or newer of 'jinja2' (version '2.11.3' currently installed)."
+    - "RuntimeError: Dynamo is not supported on Python 3.13+"
+    - "ImportError: Python version mismatch: module was compiled for Python 3.11, but the interpreter version is incompatible: 3.12.1."
+    - "ValueError: unsupported pickle protocol: 5"
+
+unknown-xla-flag:
+  ids: [unknown-xla-flag]
+  logs:
+    - "parse_flags_from_env.cc:234] Unknown flag in XLA_FLAGS: --xla_no_such_flag"
+
+thread-limit:
+  ids: [thread-limit]
+  logs:
+    - "OpenBLAS blas_thread_init: pthread_create failed for thread 31 of 64: Resource temporarily unavailable"
+    - "OpenBLAS : Program is Terminated. Because you tried to allocate too many memory regions."
+    - "libgomp: Thread creation failed: Resource temporarily unavailable"
+    - "Check failed: ret == 0 (11 vs. 0)Thread tf_XLAEigen creation via pthread_create() failed."
+    - "RuntimeError: can't start new thread"
+
+open-files:
+  ids: [open-files]
+  logs:
+    - "OSError: [Errno 24] Too many open files"
+    - "RuntimeError: received 0 items of ancdata"
+
+no-space:
+  ids: [no-space]
+  logs:
+    - "OSError: [Errno 28] No space left on device"
+    - "OSError: [Errno 122] Disk quota exceeded"
+
+port-in-use:
+  ids: [port-in-use]
+  logs:
+    - "OSError: [Errno 98] Address already in use"
+    - "code: -98, name: EADDRINUSE, message: address already in use"
+
+no-network:
+  ids: [no-network]
+  logs:
+    - "urllib.error.URLError: <urlopen error [Errno -3] Temporary failure in name resolution>"
+    - "OSError: [Errno 101] Network is unreachable"
+    - "RuntimeError: [enforce fail at device.cc:127] rp != nullptr. Unable to find address for: 2e3c6f147588"
+
+locale:
+  ids: [locale]
+  logs:
+    - "UnicodeDecodeError: 'ascii' codec can't decode byte 0xc3 in position 7: ordinal not in range(128)"
+    - "locale.Error: unsupported locale setting"
+    - "ZoneInfoNotFoundError: 'No time zone found with key Europe/Paris'"
+
+unloadable-library:
+  ids: [unloadable-library]
+  logs:
+    - "ImportError: libtorch_cpu.so: cannot enable executable stack as shared object requires: Invalid argument"
+    - "ImportError: libtorch_cpu.so: failed to map segment from shared object"
+    - "ImportError: _core.so: invalid ELF header"
+    - "OSError: libz.so: wrong ELF class: ELFCLASS32"
+
+missing-build-tool:
+  ids: [missing-build-tool]
+  logs:
+    - "main.c:4:10: fatal error: Python.h: No such file or directory"
+    - "RuntimeError: Ninja is required to load C++ extensions"
+    - "TritonMissing: Cannot find a working triton installation."
 
 harmless notices:
   ids: []
@@ -287,6 +505,16 @@ harmless notices:
     - "DeprecationWarning: This process (pid=7) is multi-threaded, use of fork() may lead to deadlocks in the child."
     - "OMP: Info #276: omp_set_nested routine deprecated, please use omp_set_max_active_levels instead."
     - "SKIPPED [1] test_a.py:3: could not import 'torch': No module named 'torch'"
+    - "INFO:jax._src.xla_bridge:Unable to initialize backend 'tpu': INTERNAL: Failed to open libtpu.so"
+    - "failed call to cuInit: CUDA_ERROR_NO_DEVICE: no CUDA-capable device is detected"
+    - "UserWarning: put_ does not have a deterministic implementation, but you set 'torch.use_deterministic_algorithms(True, warn_only=True)'."
+    - "CUDA libdevice not found at libdevice.10.bc; using Triton's bundled"
+    - "python: libc.so.6: weak version `GLIBC_2.38' not found (required by _core.so)"
+    - "ERROR: ld.so: object 'overlay.so' from LD_PRELOAD cannot be preloaded (wrong ELF class: ELFCLASS32): ignored."
+    - "OpenBLAS warning: precompiled NUM_THREADS exceeded, adding auxiliary array for thread metadata."
+    - "UserWarning: Pandas requires version '2.8.4' or newer of 'numexpr' (version '2.7.3' currently installed)."
+    - "The detected CUDA version (12.4) has a minor version mismatch with the version that was used to compile PyTorch (12.1)."
+    - "} catch (const std::bad_alloc& error) {"
 
 failures of other kinds:
   ids: []
@@ -296,10 +524,6 @@ failures of other kinds:
     - "AssertionError: Tensor-likes are not equal!"
     - "AssertionError: [Chex] Trees 0 and 1 differ in leaves 'w': shapes: (20,) != (15,)."
     - "MemoryError"
-    - "numpy._core._exceptions._ArrayMemoryError: Unable to allocate 74.5 GiB for an array"
-    - "RuntimeError: DefaultCPUAllocator: can't allocate memory: you tried to allocate 80000000000 bytes."
-    - "RESOURCE_EXHAUSTED: Out of memory allocating 80000000000 bytes."
-    - "OOM when allocating tensor with shape[64,512] and type float on /job:localhost/replica:0/task:0/device:CPU:0"
     - "Failed setting context: CUDA_ERROR_NOT_INITIALIZED"
     - |
       Failed setting context: CUDA_ERROR_NOT_INITIALIZED
@@ -309,15 +533,16 @@ failures of other kinds:
     - "Fatal Python error: Bus error"
     - "The process was killed by SIGSEGV (Segmentation fault)."
     - "RuntimeError: CUDA error: an illegal instruction was encountered"
-    - "RuntimeError: CUDA error: an illegal memory access was encountered"
     - "INTERNAL: All algorithms tried for %cudnn-conv.1 failed."
     - "InvalidArgumentError: slice index 4 of dimension 0 out of bounds. [Op:StridedSlice]"
-    - "DataLoader worker (pid 572) is killed by signal: Killed."
-    - "OutOfResources: out of resource: shared memory, Required: 131072, Hardware limit: 101376."
-    - "OSError: [Errno 28] No space left on device"
-    - "AttributeError: module 'jax' has no attribute 'linear_util'"
-    - "ImportError: cannot import name 'linear_util' from 'jax'"
-    - "ModuleNotFoundError: No module named 'jax.linear_util'"
+    - "AttributeError: module 'mine' has no attribute 'run'"
+    - "AttributeError: module 'torchmetrics' has no attribute 'F1'"
+    - "ImportError: cannot import name 'run' from 'jaxtyping'"
+    - "ModuleNotFoundError: No module named 'mine.run'"
+    - "UnicodeDecodeError: 'utf-8' codec can't decode byte 0x89 in position 0: invalid start byte"
+    - "RuntimeError: \"addmm_impl_cpu_\" not implemented for 'Bool'"
+    - "ImportError: _core.so: undefined symbol: _ZN4mine3runEv"
+    - "alg: aead: Failed to allocate request for gcm"
 
 haiku-amd:
   ids: [tolerance]

@@ -25,6 +25,10 @@ def ids_in(log, own=(), ignored_shapes=()):
     return [match.id for match in signatures.find(log, signatures.known(own), ignored_shapes)]
 
 
+def patterns_of(signature):
+    return [*signature.patterns, *(pattern for pair in signature.with_context for pattern in pair)]
+
+
 def difference(number):
     return f"buffer_comparator.cc:149] Difference at {number}: {number / 7 - 20:.4f}, expected -8.{number}"
 
@@ -53,13 +57,70 @@ def test_colours_inside_a_line_are_dropped():
 def test_the_built_in_kinds_are_those_with_logs():
     ids = {signature.id for signature in signatures.built_in()}
     assert ids == {id for group in GROUPS.values() for id in group["ids"]}
-    assert len(ids) == 19
+
+
+def test_the_ids_that_users_may_have_overridden_stay():
+    ids = {signature.id for signature in signatures.built_in()}
+    assert ids >= {
+        *("tolerance", "gpu-memory", "fork-after-init", "autotuner-mismatch", "slice-race", "cpu-fallback"),
+        *("driver-too-old", "cuda-library-mismatch", "no-kernel-image", "illegal-instruction", "numpy-abi"),
+        *("jaxlib-mismatch", "protobuf-mismatch", "duplicate-openmp", "shared-memory", "system-library"),
+        *("no-compiler", "static-tls", "missing-module"),
+    }
+
+
+def built_in_with(pattern):
+    return signatures.Signature.from_built_in("mine", {"patterns": [pattern], "cause": "", "remedy": ""})
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "boom",
+        {"line": "boom"},
+        {"line": "boom", "with": "bang"},
+        {"line": "boom", "source": ""},
+        {"line": "boom", "source": []},
+        {"line": "boom", "source": "seen in a log"},
+        {"line": "boom", "source": "numpy/numpy"},
+        {"line": "boom", "source": "libcudart.so.12"},
+        {"line": "boom", "source": ["numpy/numpy:numpy/__init__.py", "from memory"]},
+    ],
+    ids=str,
+)
+def test_a_built_in_pattern_does_not_load_without_a_source(pattern):
+    with pytest.raises(ValueError, match=r"signature mine has no valid source: .*boom"):
+        built_in_with(pattern)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "numpy/numpy:numpy/__init__.py",
+        "numpy/numpy@v1.23.5:numpy/__init__.py",
+        "libstdc++.so.6 in libstdc++6 12.2.0",
+        ["https://github.com/jax-ml/jax/issues/20075", "ptxas in nvidia-cuda-nvcc-cu12 12.9.86"],
+    ],
+    ids=str,
+)
+def test_a_source_is_a_file_a_binary_or_a_thread(source):
+    assert built_in_with({"line": "boom", "source": source}).lines_in(["calm", "boom"]) == ["boom"]
 
 
 @pytest.mark.parametrize("signature", signatures.built_in(), ids=lambda signature: signature.id)
-def test_every_pattern_has_a_log(signature):
-    patterns = [*signature.patterns, *(pattern for pair in signature.with_context for pattern in pair)]
-    assert [pattern.pattern for pattern in patterns if not any(map(pattern.search, LINES))] == []
+def test_every_pattern_has_a_log_of_its_kind(signature):
+    logs = [log for group in GROUPS.values() if signature.id in group["ids"] for log in group["logs"]]
+    lines = signatures.lines_of("\n".join(logs))
+    assert [
+        pattern.pattern for pattern in patterns_of(signature) if not any(map(pattern.search, lines))
+    ] == []
+
+
+@pytest.mark.parametrize("signature", signatures.built_in(), ids=lambda signature: signature.id)
+def test_every_repeat_is_bounded_so_that_a_search_takes_linear_time(signature):
+    for pattern in patterns_of(signature):
+        operators = re.sub(r"\[[^\]]*\]", "x", re.sub(r"\\.", "x", pattern.pattern))
+        assert not re.search(r"[*+]|,\}", operators), pattern.pattern
 
 
 @pytest.mark.parametrize("signature", signatures.built_in(), ids=lambda signature: signature.id)

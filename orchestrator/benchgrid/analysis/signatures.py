@@ -14,6 +14,11 @@ from benchgrid.results.model import shape_of
 
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _LONGEST_LINE = 2000
+_SOURCE = re.compile(
+    r"[\w.-]+/[\w.-]+(@[\w.-]+)?:[\w./+-]+"  # A file in a repository.
+    r"|[\w.+-]+ in [\w.+-]+ \d[\w.]*"  # A file in one version of a package.
+    r"|https://github\.com/[\w.-]+/[\w.-]+/(issues|pull)/\d+"
+)
 
 
 @dataclass(frozen=True)
@@ -28,11 +33,25 @@ class Signature:
     """Pairs of patterns. A line that matches the first counts only if the second is in the log too."""
 
     @classmethod
-    def parse(cls, id: str, entry: Mapping[str, Any]) -> Self:
-        pairs = [(re.compile(pair["line"]), re.compile(pair["with"])) for pair in entry.get("in_context", [])]
-        return cls(
-            id, tuple(map(re.compile, entry["pattern"])), entry["cause"], entry["remedy"], tuple(pairs)
-        )
+    def from_matrix(cls, entry: Mapping[str, Any]) -> Self:
+        """Reads one of the user's own signatures, whose patterns are plain strings."""
+        return cls(entry["id"], tuple(map(re.compile, entry["pattern"])), entry["cause"], entry["remedy"])
+
+    @classmethod
+    def from_built_in(cls, id: str, entry: Mapping[str, Any]) -> Self:
+        """Reads an entry of signatures.yaml. Raises ValueError if a pattern does not name its source."""
+        patterns, pairs = [], []
+        for pattern in entry["patterns"]:
+            if not _has_source(pattern):
+                raise ValueError(
+                    f"A pattern of the built-in signature {id} has no valid source: {pattern}. "
+                    "The top of signatures.yaml lists the forms that a source can take."
+                )
+            if "with" in pattern:
+                pairs.append((re.compile(pattern["line"]), re.compile(pattern["with"])))
+            else:
+                patterns.append(re.compile(pattern["line"]))
+        return cls(id, tuple(patterns), entry["cause"], entry["remedy"], tuple(pairs))
 
     def lines_in(self, lines: Sequence[str]) -> list[str]:
         patterns = [
@@ -55,11 +74,18 @@ class Match:
     remedy: str
 
 
+def _has_source(pattern: str | Mapping[str, Any]) -> bool:
+    source = None if isinstance(pattern, str) else pattern.get("source")
+    if not source:
+        return False
+    return all(map(_SOURCE.fullmatch, [source] if isinstance(source, str) else source))
+
+
 @functools.cache
 def built_in() -> tuple[Signature, ...]:
     text = files(__package__).joinpath("signatures.yaml").read_bytes()
     entries = yaml.load(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
-    return tuple(Signature.parse(id, entry) for id, entry in entries.items())
+    return tuple(Signature.from_built_in(id, entry) for id, entry in entries.items())
 
 
 def known(own: Iterable[Mapping[str, Any]] = ()) -> list[Signature]:
@@ -68,7 +94,7 @@ def known(own: Iterable[Mapping[str, Any]] = ()) -> list[Signature]:
     One of the user's replaces any built-in one with the same id.
     """
     try:
-        signatures = {entry["id"]: Signature.parse(entry["id"], entry) for entry in own}
+        signatures = {entry["id"]: Signature.from_matrix(entry) for entry in own}
     except (KeyError, TypeError, re.error) as error:
         raise UsageError(
             f"a signature stored in run.json is damaged ({error}). Copy the run again."
