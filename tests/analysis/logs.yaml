@@ -46,6 +46,7 @@ gpu-memory:
     - "InternalError: Failed copying input tensor in order to run _EagerConst: Dst tensor is not initialized."
     - "InternalError: Blas GEMM launch failed : a.shape=(32, 784), b.shape=(784, 128)"
     - "RuntimeError: Resource exhausted: Failed to allocate request for 32.00MiB (33554432B) on device ordinal 0"
+    - "INTERNAL: Failed to allocate 50331648 bytes for new constant"
     - "InternalError: Blas xGEMMBatched launch failed : a.shape=[8,64,64]"
 
 fork-after-init:
@@ -160,6 +161,7 @@ no-kernel-image:
     - "ptxas fatal   : Value 'sm_90a' is not defined for option 'gpu-name'"
     - "nvcc fatal   : Unsupported gpu architecture 'compute_86'"
     - "ptxas does not support CC 8.9"
+    - "FATAL: this function is for sm80, but was built for sm750"
     - "GPUTooOldForTriton: Found Tesla P100 which is too old to be supported by the triton GPU compiler"
 
 illegal-instruction:
@@ -176,6 +178,7 @@ illegal-instruction:
     - "The TensorFlow library was compiled to use AVX instructions, but these aren't available on your machine."
     - "RuntimeError: NumPy was built with baseline optimizations:"
     - "The processor must support the Intel(R) Advanced Vector Extensions (Intel(R) AVX) instructions."
+    - "[1]    179220 illegal hardware instruction (core dumped)  python repro.py"
 
 numpy-abi:
   ids: [numpy-abi]
@@ -296,6 +299,7 @@ worker-killed:
     - "DataLoader worker (pid 572) is killed by signal: Killed."
     - "torch.distributed.elastic.multiprocessing.api:failed (exitcode: -9) local_rank: 0"
     - "ProcessExitedException: process 1 terminated with signal SIGKILL"
+    - "slurm_script: line 31:  6521 Killed python train.py"
 
 start-method:
   ids: [start-method]
@@ -319,6 +323,7 @@ missing-device:
     - "RuntimeError: CUDA error: no CUDA-capable device is detected"
     - "RuntimeError: CUDA error: CUDA-capable device(s) is/are busy or unavailable"
     - "Status: all CUDA-capable devices are busy or unavailable"
+    - "failed call to cuInit: CUDA_ERROR_SYSTEM_NOT_READY: system not yet initialized"
     - "RuntimeError: Attempting to deserialize object on a CUDA device but torch.cuda.is_available() is False."
     - "RuntimeError: Unable to initialize backend 'cuda': FAILED_PRECONDITION: No visible GPU devices."
     - "RuntimeError: Unknown backend: 'gpu' requested, but no platforms that are instances of gpu are present."
@@ -388,6 +393,12 @@ heap-corruption:
     - "malloc(): corrupted top size"
     - "munmap_chunk(): invalid pointer"
 
+broken-numpy:
+  ids: [broken-numpy]
+  logs:
+    - "Importing the numpy C-extensions failed."
+    - "Importing the multiarray numpy extension module failed."
+
 torch-extension-mismatch:
   ids: [torch-extension-mismatch]
   logs:
@@ -412,6 +423,8 @@ changed-api:
     - "ImportError: cannot import name 'tril' from 'scipy.linalg'"
     - "ModuleNotFoundError: No module named 'jax.linear_util'"
     - "AttributeError: `np.float_` was removed in the NumPy 2.0 release."
+    - "AttributeError: jax.interpreters.xla.xe was removed in JAX v0.4.36."
+    - "AttributeError: wraps was deprecated in JAX v0.6.0 and removed in JAX v0.7.0"
     - "ValueError: Unable to avoid copy while creating an array as requested."
     - "_pickle.UnpicklingError: Weights only load failed."
 
@@ -477,6 +490,7 @@ unloadable-library:
     - "ImportError: libtorch_cpu.so: failed to map segment from shared object"
     - "ImportError: _core.so: invalid ELF header"
     - "OSError: libz.so: wrong ELF class: ELFCLASS32"
+    - "_pywrap_tensorflow_internal.so: mach-o, but wrong architecture"
 
 missing-build-tool:
   ids: [missing-build-tool]
@@ -505,6 +519,7 @@ harmless notices:
     - "DeprecationWarning: This process (pid=7) is multi-threaded, use of fork() may lead to deadlocks in the child."
     - "OMP: Info #276: omp_set_nested routine deprecated, please use omp_set_max_active_levels instead."
     - "SKIPPED [1] test_a.py:3: could not import 'torch': No module named 'torch'"
+    - "DeprecationWarning: jax.core.Var is deprecated and will be removed in JAX v0.13.0."
     - "INFO:jax._src.xla_bridge:Unable to initialize backend 'tpu': INTERNAL: Failed to open libtpu.so"
     - "failed call to cuInit: CUDA_ERROR_NO_DEVICE: no CUDA-capable device is detected"
     - "UserWarning: put_ does not have a deterministic implementation, but you set 'torch.use_deterministic_algorithms(True, warn_only=True)'."

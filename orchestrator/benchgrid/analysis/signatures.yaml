@@ -87,6 +87,8 @@ gpu-memory:
       source: openxla/xla:xla/stream_executor/integrations/tf_allocator_adapter.cc
     - line: 'Failed to allocate request for \S{1,20} \(\d{1,20}B\) on device ordinal'
       source: openxla/xla:xla/stream_executor/stream_executor_address_allocator.cc
+    - line: 'Failed to allocate \d{1,20} bytes for new constant'
+      source: https://github.com/kalininalab/alphafold_non_docker/issues/55
     - line: 'OOM when allocating tensor .{0,200}device:GPU:\d'
       source: libtensorflow_framework.so.2 in tensorflow 2.12.0rc0
     # With a freed_by_count, TensorFlow is only trying out a faster algorithm.
@@ -94,9 +96,11 @@ gpu-memory:
       source: libtensorflow_framework.so.2 in tensorflow 2.12.0rc0
     - line: 'Dst tensor is not initialized'
       source: libtensorflow_framework.so.2 in tensorflow 2.12.0rc0
-    - line: 'Blas (?:GEMM|xGEMMBatched|xGEMV) launch failed'
+    - line: 'Blas (?:[xS]?GEMM|xGEMMBatched|xGEMV) launch failed'
       source:
         - https://github.com/tensorflow/tensor2tensor/issues/1456
+        - https://github.com/Tencent/PocketFlow/issues/255
+        - https://github.com/QingyongHu/RandLA-Net/issues/36
         - libtensorflow_cc.so.2 in tensorflow 2.12.0rc0
   cause: >-
     The GPU probably ran out of memory. By default JAX and TensorFlow each reserve most
@@ -139,6 +143,8 @@ worker-killed:
       source: pytorch/pytorch:torch/distributed/elastic/multiprocessing/api.py
     - line: 'process \d{1,5} terminated with signal SIGKILL'
       source: pytorch/pytorch:torch/multiprocessing/spawn.py
+    - line: ': line \d{1,6}: {1,8}\d{1,10} Killed\b'
+      source: https://github.com/jade-hpc-gpu/jade-hpc-gpu.github.io/issues/136
   cause: >-
     A child process was ended by SIGKILL. Linux does that when memory runs out, but so can a
     scheduler or a user.
@@ -265,6 +271,8 @@ missing-device:
       source:
         - libcudart.so.12 in nvidia-cuda-runtime-cu12 12.9.79
         - https://github.com/tensorflow/tensorflow/issues/48558
+    - line: 'CUDA_ERROR_SYSTEM_NOT_READY'
+      source: https://github.com/google-deepmind/alphafold/issues/749
     - line: 'Attempting to deserialize object on (?:a )?[A-Z]{3,4} device'
       source: pytorch/pytorch:torch/serialization.py
     # JAX logs the same words, without "RuntimeError: ", for each back end that it only tries.
@@ -483,6 +491,8 @@ no-kernel-image:
       source: https://github.com/ROCm/tensorflow-upstream/issues/1800
     - line: 'CUDA error: invalid device function'
       source: libcudart.so.12 in nvidia-cuda-runtime-cu12 12.9.79
+    - line: 'FATAL: this function is for sm\d{2,3}, but was built for sm'
+      source: https://github.com/TheLastBen/fast-stable-diffusion/issues/1352
     - line: 'CUDNN_STATUS_ARCH_MISMATCH'
       source: libtensorflow_framework.so.2 in tensorflow 2.12.0rc0
     - line: 'with CUDA capability sm_\w{2,5} is not compatible with the current PyTorch'
@@ -522,6 +532,8 @@ illegal-instruction:
     # Case matters: CUDA's "an illegal instruction was encountered" is a fault in a GPU kernel.
     - line: 'Illegal instruction'
       source: bminor/glibc:sysdeps/generic/siglist.h
+    - line: 'illegal hardware instruction'
+      source: https://github.com/pytorch/pytorch/issues/90535
     - line: 'died with <Signals\.SIGILL: 4>'
       source: python/cpython:Lib/subprocess.py
     - line: 'terminated with signal SIGILL'
@@ -590,6 +602,19 @@ numpy-abi:
   remedy: >-
     Upgrade the package named in the traceback, or pin NumPy in `pip` to what it was
     built for, often numpy<2.
+
+broken-numpy:
+  patterns:
+    - line: 'Importing the (?:numpy C-extensions|multiarray numpy extension module) failed'
+      source:
+        - numpy/numpy:numpy/_core/__init__.py
+        - https://github.com/localstack/localstack/issues/646
+  cause: >-
+    NumPy could not load its compiled part. It may be built for another Python or system, or
+    lack a library.
+  remedy: >-
+    Read the original error at the end of NumPy's message. Install NumPy with the interpreter
+    that runs the tests.
 
 jaxlib-mismatch:
   patterns:
@@ -684,6 +709,11 @@ changed-api:
       source: python/cpython:Lib/importlib/_bootstrap.py
     - line: '` was removed in the NumPy 2\.0 release'
       source: numpy/numpy:numpy/__init__.py
+    # A warning of a coming removal says "will be removed".
+    - line: 'removed in JAX v\d(?<!be removed in JAX v\d)'
+      source:
+        - jax-ml/jax:jax/experimental/pallas/tpu.py
+        - https://github.com/sokrypton/ColabFold/issues/692
     - line: 'Unable to avoid copy while creating an array as requested'
       source: numpy/numpy:numpy/_core/src/multiarray/ctors.c
     - line: 'Weights only load failed'
@@ -883,6 +913,8 @@ unloadable-library:
     # The loader skips such a library if it is only named in LD_PRELOAD, and then puts the words in brackets.
     - line: ': (?:invalid ELF header|wrong ELF class: ELFCLASS\d\d)(?!\))'
       source: bminor/glibc:elf/dl-load.c
+    - line: 'mach-o, but wrong architecture'
+      source: https://github.com/apple/tensorflow_macos/issues/146
   cause: >-
     A shared library is there, but the loader refuses it. It may be damaged, built for another
     system, or barred by a mount option or a limit.
