@@ -1,0 +1,7 @@
+import atlas
+import pytest
+
+
+@pytest.fixture
+def blood():
+    return atlas.blood_cells()

@@ -1,0 +1,1 @@
+"""Column-wise preparation of tables for learning."""

@@ -1,0 +1,5 @@
+import numpy as np
+
+
+def power(signal):
+    return abs(np.fft.fft(signal)) ** 2
