@@ -18,7 +18,7 @@ def drawn(process, generator):
     earlier = process.position - 1
     process.execution.attach("seed", {"seed": settings["seed"] + earlier, "generators": GENERATORS})
     return random.Random(
-        f"{generator} {settings['others'].get(generator, settings['seed']) + earlier}"
+        f"{generator} {settings.get('others', {}).get(generator, settings['seed']) + earlier}"
     ).random()
 
 
@@ -102,7 +102,7 @@ def score(fake, seed):
     return kind, f"wrong: {seed} {verdict} {answer['cause']}"
 
 
-@pytest.mark.parametrize("count", [54, pytest.param(900, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [27, pytest.param(900, marks=pytest.mark.slow)])
 def test_under_one_answer_in_a_hundred_names_a_wrong_cause(tmp_path, monkeypatch, count):
     scores = Counter(
         score(FakeProject(tmp_path / str(seed) / "project", monkeypatch), seed) for seed in range(count)

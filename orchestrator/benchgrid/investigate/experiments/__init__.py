@@ -27,6 +27,7 @@ EXPERIMENTS = (
     "hunt_repeats",
     "earlier_dates",
     "earlier_commits",
+    "garbage_left_behind",
     "leaked_state",
     "conditions",
 )

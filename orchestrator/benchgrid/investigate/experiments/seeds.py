@@ -6,24 +6,25 @@ from benchgrid.analysis import rates
 from benchgrid.investigate.conclusions import Cause, Conclusion, Untested, Verdict
 from benchgrid.investigate.experiments.base import Cost, Experiment
 from benchgrid.investigate.investigation import Investigation
+from benchgrid.investigate.search.contrast import find_pair
 from benchgrid.investigate.search.reduce import reduce
-from benchgrid.investigate.search.sampling import CannotRunError, Count, SamplingPolicy
+from benchgrid.investigate.search.sampling import CannotRunError, Count, Sampler, SamplingPolicy
 from benchgrid.investigate.setups import Setup
 from benchgrid.probe.generators import GENERATORS
+from benchgrid.probe.protocol.execution import FAILING
 
 _MOST_PROCESSES = 60
-_STEADY = 5
-"""So many runs with one seed must agree. Chance alone gives two such rows at most one time in 1,000."""
 
 
 def _run(investigation: Investigation) -> Iterator[Conclusion]:
+    def sampler_of(seed: int) -> Sampler:
+        return lambda runs: investigation.run(_seeded(investigation, seed), runs).count
+
     try:
-        if not (pair := _in_one_process(investigation) or _in_new_processes(investigation)):
-            yield Untested("the seeds of generators: no pair of seeds told failing from passing")
-        elif _decide(investigation, *pair):
+        if pair := find_pair(_first_runs(investigation), sampler_of):
             yield from _name_generators(investigation, *pair)
         else:
-            yield Untested("the seeds of generators: a seed did not give the same outcome again")
+            yield Untested("the seeds of generators: no pair of seeds told failing from passing")
     except CannotRunError as error:
         yield Untested(f"the seeds of generators: {error}")
 
@@ -33,38 +34,21 @@ def _seeded(investigation: Investigation, seed: int, others: dict[str, int] | No
     return investigation.failing.with_instrument("seed", {"seed": seed, "others": others or {}}, title)
 
 
-def _in_one_process(investigation: Investigation) -> tuple[int, int] | None:
-    """Returns a failing and a passing seed from repeats, each of which takes the next seed."""
+def _first_runs(investigation: Investigation) -> Iterator[tuple[int, bool]]:
+    """Yields seeds, each with whether the test failed with it. Repeats in one process take one seed after another."""
     if investigation.fresh:
-        return None
+        for seed in range(1, min(investigation.policy.runs, _MOST_PROCESSES) + 1):
+            yield seed, bool(investigation.run(_seeded(investigation, seed), 1).failures)
+        return
     setup = investigation.failing.with_instrument("seed", {"seed": 1}, "a seed for each run")
-    evidence = investigation.run(setup, investigation.policy.runs, fresh=False)
-    failing, passing = (
-        [each.attachments["seed"]["seed"] for each in executions if each.attachments]
-        for executions in (evidence.failures, evidence.passes)
-    )
-    return (failing[0], passing[0]) if failing and passing else None
+    for each in investigation.run(setup, investigation.policy.runs, fresh=False).executions:
+        if each.attachments and "seed" in each.attachments:
+            yield each.attachments["seed"]["seed"], each.outcome in FAILING
 
 
-def _in_new_processes(investigation: Investigation) -> tuple[int, int] | None:
-    seeds: dict[bool, int] = {}
-    for seed in range(1, min(investigation.policy.runs, _MOST_PROCESSES) + 1) if investigation.fresh else ():
-        seeds.setdefault(bool(investigation.run(_seeded(investigation, seed), 1).failures), seed)
-        if len(seeds) == 2:
-            return seeds[True], seeds[False]
-    return None
-
-
-def _decide(investigation: Investigation, failing: int, passing: int) -> bool:
-    """Checks that one seed fails and the other passes, again and again in new processes."""
-    return all(
-        investigation.run(_seeded(investigation, failing), 1).failures
-        and investigation.run(_seeded(investigation, passing), 1).passes
-        for _ in range(_STEADY)
-    )
-
-
-def _name_generators(investigation: Investigation, failing: int, passing: int) -> Iterator[Conclusion]:
+def _name_generators(
+    investigation: Investigation, failing: int, passing: int, policy: SamplingPolicy
+) -> Iterator[Conclusion]:
     setup = _seeded(investigation, failing)
     with_failing = investigation.evidence(setup)
     in_use = {name for each in with_failing.attachments("seed") for name in each["generators"]}
@@ -96,6 +80,7 @@ def _name_generators(investigation: Investigation, failing: int, passing: int) -
         with_failing,
         with_passing,
         with_failing.trial,
+        policy.runs,
         setup=setup,
         overrides=overrides,
     )

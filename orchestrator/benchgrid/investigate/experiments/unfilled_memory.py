@@ -3,60 +3,66 @@
 from collections.abc import Iterator, Sequence
 
 from benchgrid.investigate.conclusions import Cause, Conclusion, RuledOut, Untested, Verdict
+from benchgrid.investigate.evidence import Evidence
 from benchgrid.investigate.experiments.base import Cost, Experiment
 from benchgrid.investigate.investigation import Investigation
+from benchgrid.investigate.search.contrast import find_pair
 from benchgrid.investigate.search.reduce import reduce
-from benchgrid.investigate.search.sampling import CannotRunError, Count, SamplingPolicy
+from benchgrid.investigate.search.sampling import CannotRunError, Count, Sampler, SamplingPolicy
 from benchgrid.investigate.setups import Setup
 from benchgrid.probe.protocol.requests import FILL_VALUES
 
-_CONFIRMATIONS = 3
+_TRIES = 3
 
 
-def _applies(investigation: Investigation) -> bool:
+def may_have_arrays(investigation: Investigation) -> bool:
     failure = investigation.failure
     has_arrays = {"numpy", "torch"} & failure.record.observed.get("packages", {}).keys()
-    return bool(has_arrays) and failure.is_pytest_test and investigation.alone.runs > 0
+    return bool(has_arrays) and failure.is_pytest_test
 
 
-def _run(investigation: Investigation) -> Iterator[Conclusion]:
-    values: dict[bool, str] = {}
+def try_values(investigation: Investigation, rounds: int = 1) -> Iterator[Conclusion]:
+    seen: list[Evidence] = []
+
+    def first_runs() -> Iterator[tuple[str, bool]]:
+        # One run of a flaky test says little, so it gets each value twice.
+        for value in [*FILL_VALUES] * max(rounds, 2 if investigation.is_flaky_alone else 1):
+            seen.append(investigation.run(filled(investigation, value), 1))
+            if seen[-1].attachments("fill") == [[]]:
+                return  # It has made no such array.
+            yield value, bool(seen[-1].failures)
+
+    def sampler_of(value: str) -> Sampler:
+        return lambda runs: investigation.run(filled(investigation, value), runs).count
+
     try:
-        for value in FILL_VALUES:
-            evidence = investigation.run(_filled(investigation, value), 1)
-            if evidence.attachments("fill") == [[]]:
-                return  # It made no such array.
-            values.setdefault(bool(evidence.failures), value)
-            if len(values) == 2:
-                yield from _explain(investigation, failing=values[True], passing=values[False])
-                return
+        if pair := find_pair(first_runs(), sampler_of):
+            yield from _explain(investigation, *pair)
+        elif len(seen) >= len(FILL_VALUES) and all(each.failures for each in seen):
+            yield RuledOut("unfilled memory: it fails whatever such arrays hold", seen[-1])
     except CannotRunError as error:
         yield Untested(f"unfilled memory: {error}")
-        return
-    if True in values:
-        yield RuledOut("unfilled memory: it fails whatever such arrays hold", evidence)
 
 
-def _filled(investigation: Investigation, value: str, others: dict[str, str] | None = None) -> Setup:
+def filled(investigation: Investigation, value: str, others: dict[str, str] | None = None) -> Setup:
     title = f"fill {value}" + "".join(f", {other} at {site}" for site, other in (others or {}).items())
     return investigation.failing.with_instrument("fill", {"value": value, "others": others or {}}, title)
 
 
-def _explain(investigation: Investigation, failing: str, passing: str) -> Iterator[Conclusion]:
-    bad, good = _filled(investigation, failing), _filled(investigation, passing)
+def _explain(
+    investigation: Investigation, failing: str, passing: str, policy: SamplingPolicy
+) -> Iterator[Conclusion]:
+    bad, good = filled(investigation, failing), filled(investigation, passing)
 
     def oracle(chosen: Sequence[str], runs: int) -> Count:
-        return investigation.run(_filled(investigation, passing, dict.fromkeys(chosen, failing)), runs).count
+        return investigation.run(filled(investigation, passing, dict.fromkeys(chosen, failing)), runs).count
 
-    for _ in range(_CONFIRMATIONS):
-        if investigation.run(bad, 1).passes or investigation.run(good, 1).failures:
-            return
     if not _is_the_recorded_failure(investigation, good):
         yield Untested(f"a second fault: it also fails when unfilled arrays hold {failing}")
         return
     evidence = investigation.evidence(bad)
     sites = list(dict.fromkeys(site for listed in evidence.attachments("fill") for site in listed))
-    if not (found := reduce(sites, oracle, SamplingPolicy())):
+    if not (found := reduce(sites, oracle, policy)):
         yield Untested(f"which unfilled array it reads: it fails when they all hold {failing}", is_lead=True)
         return
     summary = (
@@ -70,6 +76,7 @@ def _explain(investigation: Investigation, failing: str, passing: str) -> Iterat
         evidence,
         investigation.evidence(good),
         evidence.trial,
+        policy.runs,
         setup=bad,
         overrides={"fill": failing},
     )
@@ -77,11 +84,10 @@ def _explain(investigation: Investigation, failing: str, passing: str) -> Iterat
 
 def _is_the_recorded_failure(investigation: Investigation, harmless: Setup) -> bool:
     """Checks that harmless contents also cure the failure where it was seen: alone, or in the run's order."""
-    if investigation.fails_alone:
-        return not investigation.fails(harmless)
     history = investigation.failure.history
-    orders = [[*history.other_files, *order] for order in history.orders_before_failure()[:1] or [()]]
-    return not any(investigation.run(harmless, 1, order).failures for order in orders)
+    order = [*history.other_files, *next(iter(history.orders_before_failure()), ())]
+    first = () if investigation.fails_alone else order
+    return any(investigation.run(harmless, 1, first).passes for _ in range(_TRIES))
 
 
-EXPERIMENT = Experiment(Cost.CHECK, _applies, _run)
+EXPERIMENT = Experiment(Cost.CHECK, may_have_arrays, try_values)
