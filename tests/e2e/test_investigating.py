@@ -53,8 +53,15 @@ def test_one_polluter_among_a_thousand_takes_at_most_twenty_processes(project, t
     project.run(exit=1)
     (tmp_path / "log").write_text("")
     answer = why(project, "test_victim", shows=False)
-    assert (answer["verdict"], answer["cause"]) == ("order", {"tests": ["tests/test_a.py::test_n[617]"]})
-    assert len((tmp_path / "log").read_text()) == answer["processes"] <= 20
+    assert (answer["verdict"], answer["cause"]) == (
+        "order",
+        {"tests": ["tests/test_a.py::test_n[617]"], "state": []},
+    )
+    assert len((tmp_path / "log").read_text()) == answer["processes"]
+    # The follow-ups on the cause begin with a look at the state.
+    (journal,) = project.folder.glob("results/*/experiments/events.jsonl")
+    instruments = [json.loads(line)["trial"].get("instruments") for line in journal.read_text().splitlines()]
+    assert instruments.index(["state"]) <= 20
 
 
 @pytest.mark.slow
@@ -75,9 +82,13 @@ def test_a_pair_of_polluters_and_a_polluting_import_are_found(project):
     project.tests("os.environ['LEAK'] = '1'\ndef test_c(): pass", "test_c.py")
     project.run(exit=1)
     assert why(project, "test_needs_two")["cause"] == {
-        "tests": [f"tests/test_a.py::test_n[{n}]" for n in (1, 6)]
+        "tests": [f"tests/test_a.py::test_n[{n}]" for n in (1, 6)],
+        "state": [],
     }
-    assert why(project, "test_needs_an_import")["cause"] == {"tests": ["tests/test_c.py"]}
+    assert why(project, "test_needs_an_import")["cause"] == {
+        "tests": ["tests/test_c.py"],
+        "state": [{"name": "LEAK", "passing": None, "failing": "1"}],
+    }
 
 
 @pytest.mark.skipif(this_machine().isa not in ("avx2", "avx512"), reason="needs an x86-64 CPU with AVX2")
@@ -122,7 +133,8 @@ def test_each_remaining_verdict_is_given_where_it_is_true(project, tmp_path):
     assert 0 < flaky["cause"]["failures"] < flaky["cause"]["runs"]
     assert why(project, "test_once", "--run", run, exit=1, shows=False)["verdict"] == "not-reproduced"
     assert why(project, "test_spoils_itself", "--run", run)["cause"] == {
-        "tests": ["tests/test_it.py::test_spoils_itself"]
+        "tests": ["tests/test_it.py::test_spoils_itself"],
+        "state": [],
     }
     assert "fits 5 tests" in project.benchgrid("why", "test_", "--run", run, exit=2).text
 
@@ -173,7 +185,7 @@ def test_why_keeps_to_its_budget_and_goes_on_without_repeating(project, tmp_path
     process.send_signal(signal.SIGINT)
     assert process.wait(20) == 130
     answer = why(project, "test_victim", shows=False)
-    assert answer["cause"] == {"tests": ["tests/test_it.py::test_n[7]"]}
+    assert answer["cause"] == {"tests": ["tests/test_it.py::test_n[7]"], "state": []}
     assert len(log.read_text()) <= answer["processes"] + 2
 
 

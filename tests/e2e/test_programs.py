@@ -106,7 +106,7 @@ def polluted(project):
 
 def test_why_names_the_script_that_left_a_file_behind(polluted):
     answer = json.loads(polluted.benchgrid("why", "examples/c.py", "--json", exit=0).stdout)
-    assert (answer["verdict"], answer["cause"]) == ("order", {"tests": ["examples/b.py"]})
+    assert (answer["verdict"], answer["cause"]) == ("order", {"tests": ["examples/b.py"], "state": []})
     assert "once examples/b.py has run" in answer["summary"]
 
 

@@ -30,7 +30,10 @@ def test_why_finds_an_order_that_only_some_shuffled_repeats_had(project):
     report = project.run("--repeat", "8", "--fresh", "--shuffle", "3", exit=1)
     assert report.result("test_b_victim")["outcome"] == "flaky"
     answer = why(project, "test_b_victim")
-    assert (answer["verdict"], answer["cause"]) == ("order", {"tests": ["tests/test_it.py::test_a_polluter"]})
+    assert (answer["verdict"], answer["cause"]) == (
+        "order",
+        {"tests": ["tests/test_it.py::test_a_polluter"], "state": []},
+    )
     project.benchgrid(*shlex.split(answer["command"])[1:], exit=1)
 
 

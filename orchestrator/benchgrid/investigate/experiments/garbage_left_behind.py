@@ -29,9 +29,7 @@ def _run(investigation: Investigation) -> Iterator[Conclusion]:
     if first and evidence.passes and any(evidence.attachments("fill")):
         yield from try_values(investigation, _ROUNDS)
         if investigation.cause is cause:
-            yield Untested(
-                "unfilled memory: it passed in that order with zeros, but no value made it fail"
-            )
+            yield Untested("unfilled memory: it passed in that order with zeros, but no value made it fail")
 
 
 EXPERIMENT = Experiment(Cost.FOLLOW_UP, _applies, _run)
