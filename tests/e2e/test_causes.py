@@ -172,6 +172,21 @@ def test_the_state_that_matters_is_told_from_the_rest(project, name, on_import):
 
 
 @slow
+def test_no_value_of_the_machine_is_stored_with_the_state(project):
+    project.env |= {"BENCHGRID_ENGINE": "current", "OUR_TOKEN": "hunter2secret"}
+    project.tests("""
+        HEADER = "Bearer " + os.environ["OUR_TOKEN"]
+        def test_a(): del os.environ["OUR_TOKEN"]
+        def test_b(): assert len(os.environ.get("OUR_TOKEN", "")) > 0
+    """)
+    project.run("--", "--tb=no", engine="current", exit=1)
+    assert ask(project, "test_b")["cause"]["state"] == [
+        {"name": "OUR_TOKEN", "passing": "***", "failing": None}
+    ]
+    assert [path for path in project.folder.glob("results/**/*.json*") if "hunter2" in path.read_text()] == []
+
+
+@slow
 @pytest.mark.parametrize(
     ("matrix", "draw", "generator"),
     [

@@ -7,7 +7,9 @@ from benchgrid.investigate.conclusions import Cause, Conclusion, Untested, Verdi
 from benchgrid.investigate.experiments.base import QUICK_SECONDS, Cost, Experiment
 from benchgrid.investigate.experiments.order import blame_order
 from benchgrid.investigate.investigation import Investigation
-from benchgrid.investigate.search.sampling import CannotRunError, Count, SamplingPolicy
+from benchgrid.investigate.search.contrast import contrast
+from benchgrid.investigate.search.sampling import CannotRunError, Count, Sampler, SamplingPolicy
+from benchgrid.investigate.setups import Setup
 from benchgrid.investigate.symptoms import resembles
 from benchgrid.probe.protocol.ids import TestId
 
@@ -46,20 +48,26 @@ def _beside(investigation: Investigation, neighbour: TestId, *, is_apart: bool) 
         "beside", {"test": neighbour, "apart": is_apart}, f"{neighbour} beside it"
     )
 
-    # A race shows itself in many ways, of which the run has met one.
-    def together(runs: int) -> Count:
-        return investigation.run(setup, runs, fresh=False, in_any_way=True).count
-
     repeats = _repeats(failure.seconds_a_run, failure.history.durations.get(neighbour, 0))
-    if not (count := together(repeats)).failures:
+
+    def sampler(setup: Setup) -> Sampler:
+        """Counts whole processes, since a race for a file that is made once can be lost only once in each."""
+
+        def sample(processes: int) -> Count:
+            # A race shows itself in many ways, of which the run has met one.
+            made = [investigation.run(setup, repeats, fresh=False, in_any_way=True) for _ in range(processes)]
+            return Count(sum(bool(each.failures) for each in made), processes)
+
+        return sample
+
+    if not sampler(setup)(1).failures:
         return None
     # A file that the neighbour leaves behind would do the same.
     if not is_apart and investigation.run(failing, 1, [neighbour]).failures:
         samplers = investigation.sampler(failing, [neighbour]), investigation.sampler(failing)
         is_order = SamplingPolicy().confirms(*samplers)
         return blame_order(investigation, [neighbour]) if is_order else None
-    policy = SamplingPolicy(min(_MOST_REPEATS, max(repeats, SamplingPolicy.for_count(count).runs)))
-    if not policy.confirms(together, lambda runs: investigation.run(failing, runs, fresh=False).count):
+    if not (policy := contrast(sampler(setup), sampler(failing))):
         return None
     evidence = investigation.evidence(setup)
     other = "another run of itself" if neighbour == failure.test else neighbour
@@ -70,7 +78,7 @@ def _beside(investigation: Investigation, neighbour: TestId, *, is_apart: bool) 
         evidence,
         investigation.evidence(failing),
         evidence.trial,
-        policy.runs,
+        repeats * policy.runs,
         is_final=any(resembles(kind, failure.result) for kind in evidence.symptoms),
         setup=setup,
         overrides={"beside": neighbour},

@@ -42,10 +42,9 @@ def _run(investigation: Investigation) -> Iterator[Conclusion]:
         found = []
     factors = [_for_the_reader(investigation, each.factor) for each in found]
     changes = " and ".join(
-        f"{name} at {failing or 'nothing'} in place of {passing or 'nothing'}"
-        for name, passing, failing in factors
+        f"{name} from {passing or 'unset'} to {failing or 'unset'}" for name, passing, failing in factors
     )
-    sentence = f"That leaves {changes}. With that put back, it passes." if found else _NOT_FOUND
+    sentence = f"That changes {changes}. With that put back, it passes." if found else _NOT_FOUND
     details = {**cause.details, "state": [factor._asdict() for factor in factors]}
     yield replace(cause, details=details, summary=f"{cause.summary} {sentence}")
 
@@ -62,10 +61,8 @@ def _differences(investigation: Investigation, first: Sequence[TestId]) -> list[
     found = {name: _Difference(Factor(name, *texts), None) for name, texts in after["changed"].items()}
     for name, literal in after["literals"].items():
         usual = alone.get(name, "None" if name.startswith("$") else literal)
-        if (
-            usual != literal
-            and found.get(name, _Difference(Factor("", "", ""), None)).factor.passing != usual
-        ):
+        is_known = name in found and found[name].factor.passing == usual
+        if usual != literal and not is_known:
             found[name] = _Difference(Factor(name, usual, literal), usual)
     return sorted(found.values(), key=lambda each: each.literal is not None)
 
@@ -101,7 +98,7 @@ def _for_the_reader(investigation: Investigation, factor: Factor) -> Factor:
     def value(text: str | None) -> str | None:
         if text == repr(HIDDEN):
             return investigation.value_of(name) or HIDDEN
-        return None if text in (None, "None") else (text or "")[1:-1]
+        return None if text in (None, "None") else (text or "").strip("'\"")
 
     return Factor(name, value(factor.passing), value(factor.failing))
 

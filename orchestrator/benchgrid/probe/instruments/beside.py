@@ -12,12 +12,16 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from typing import Any
 
 from .. import NAME_IN_CELL
 from ..protocol.ids import file_of
 from ..protocol.requests import NEIGHBOUR_VARIABLE, PytestRequest
 from .base import Instrument, UnavailableError
+
+_HEAD_START = 0.1
+"""In seconds. Of two tests that set up the same thing, it is the later that finds it half done."""
 
 
 class Beside(Instrument):
@@ -53,6 +57,7 @@ class Beside(Instrument):
             has_begun, self._ready = os.read(self._ready, 1), None
             if not has_begun:
                 raise UnavailableError(f"a second process could not run {self.context.settings['test']}")
+            time.sleep(_HEAD_START)
 
 
 def _stop(process: subprocess.Popen[bytes], parent: int) -> None:

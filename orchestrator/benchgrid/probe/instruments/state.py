@@ -22,6 +22,7 @@ from .base import Instrument
 
 _ROOT = "<root>"
 """Stands for the folder of the sources, which differs between sandboxes."""
+_SHORTEST_SECRET = 8
 
 
 class State(Instrument):
@@ -71,11 +72,12 @@ class State(Instrument):
             now.update(self._absent(name, project))
         changed = [name for name in now if name in before and now[name].differs_from(before[name])]
         root = self.context.request.root
+        literals = {name: self._shown(slot.literal) for name, slot in now.items()}
         self._found = {
             "changed": {
-                name: [_portable(slots[name].text, root) for slots in (before, now)] for name in changed
+                name: [self._shown(before[name].text), self._shown(now[name].text)] for name in changed
             },
-            "literals": {name: _portable(text, root) for name, slot in now.items() if (text := slot.literal)},
+            "literals": {name: text for name, text in literals.items() if text not in (None, HIDDEN)},
         }
         for name, literal in self.context.settings.get("restore", {}).items():
             # What cannot be put back stays as it is, so the test still fails and it is not named.
@@ -84,6 +86,16 @@ class State(Instrument):
                     before[name].restore()
                 else:
                     now[name].assign(ast.literal_eval(literal.replace(_ROOT, root)))
+
+    def _shown(self, text: str | None) -> str | None:
+        """Returns a value as it may be stored. One that holds a variable's first value may hold a secret."""
+        if text is None:
+            return None
+        text = text.replace(self.context.request.root, _ROOT)
+        is_private = any(
+            len(value) >= _SHORTEST_SECRET and value in text for value in self._first_env.values()
+        )
+        return HIDDEN if is_private else text
 
     def _absent(self, name: str, project: ProjectState) -> dict[str, Slot]:
         if name.startswith("$"):
@@ -121,10 +133,6 @@ def _of_library(name: str, module: Any) -> dict[str, Slot]:
         for key, slot in READERS[name](module):
             slots[key] = slot
     return slots
-
-
-def _portable(text: str | None, root: str) -> str | None:
-    return text and text.replace(root, _ROOT)
 
 
 INSTRUMENT = State
