@@ -111,6 +111,8 @@ def test_a_file_that_cannot_be_imported(project):
 @pytest.mark.skipif(this_machine().isa not in ("avx2", "avx512"), reason="needs an x86-64 CPU with AVX2")
 def test_a_release_that_needs_an_instruction_set(project):
     case(project, "slice-ranks")
+    # With AVX-512, the older NumPy sorts in the same way as the newer.
+    project.write("matrix.yaml", (project.folder / "matrix.yaml").read_text() + "isa: avx2")
     project.run(exit=1)
     answer = ask(project, "test_slice_positions")
     assert answer["cause"] == {"changes": [{"name": "numpy", "passing": "1.26.4", "failing": "2.0.0"}]}

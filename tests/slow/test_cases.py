@@ -17,8 +17,8 @@ def test_haiku_amd_is_a_matter_of_test_order(case):
     answer = json.loads(done.stdout)
     assert answer["verdict"] == "order"
     assert [id.rpartition("::")[2] for id in answer["cause"]["tests"]] == ["test_policy_for_reloaded_class"]
-    (state,) = answer["cause"]["state"]
-    assert "mixed_precision" in state["name"]
+    names = [state["name"] for state in answer["cause"]["state"]]
+    assert "haiku._src.mixed_precision._thread_local_state._cls_policy" in names
 
 
 def test_keras_tf32_is_visibly_fragile_and_fails_under_rounding(case):

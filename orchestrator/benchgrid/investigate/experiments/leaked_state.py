@@ -13,7 +13,7 @@ from benchgrid.investigate.search.sampling import CannotRunError, Count, Samplin
 from benchgrid.probe.protocol.ids import TestId
 from benchgrid.probe.redaction import HIDDEN
 
-_MOST_SINGLY = 8
+_MOST_SINGLY, _MOST_SIBLINGS, _LONGEST_VALUES = 8, 3, 120
 _NOT_FOUND = "The state that is left behind was not found."
 
 
@@ -35,16 +35,20 @@ def _run(investigation: Investigation) -> Iterator[Conclusion]:
     if cause.runs > 1 and test not in first:
         yield Untested("what is left behind: it fails only at times in that order")
         return
+    needed: list[_Difference] = []
+    found = needed
     try:
-        found = _restored(investigation, first, _differences(investigation, first))
+        differences = _differences(investigation, first)
+        found = needed = _restored(investigation, first, differences)
+        # Of an object's attributes, the one that is found first may be the one that says least.
+        for sibling in _siblings(needed, differences):
+            found = [*found, *_restored(investigation, first, [sibling])]
     except CannotRunError as error:
         yield Untested(f"what is left behind: {error}")
-        found = []
     factors = [_for_the_reader(investigation, each.factor) for each in found]
-    changes = " and ".join(
-        f"{name} from {passing or 'unset'} to {failing or 'unset'}" for name, passing, failing in factors
-    )
-    sentence = f"That changes {changes}. With that put back, it passes." if found else _NOT_FOUND
+    changes = " and ".join(map(_describe, factors))
+    which = "any of those" if len(found) > len(needed) else "that"
+    sentence = f"That changes {changes}. With {which} put back, it passes." if found else _NOT_FOUND
     details = {**cause.details, "state": [factor._asdict() for factor in factors]}
     yield replace(cause, details=details, summary=f"{cause.summary} {sentence}")
 
@@ -87,6 +91,20 @@ def _restored(
         if found and oracle(found, 2).failures == 2:
             return found
     return []
+
+
+def _siblings(found: Sequence[_Difference], differences: Sequence[_Difference]) -> list[_Difference]:
+    """Returns a few other differences in the object that holds the one that was found."""
+    owner = found[0].factor.name.rpartition(".")[0] if len(found) == 1 else ""
+    others = [
+        each for each in differences if each not in found and each.factor.name.rpartition(".")[0] == owner
+    ]
+    return others[:_MOST_SIBLINGS] if owner else []
+
+
+def _describe(factor: Factor) -> str:
+    values = f" from {factor.passing or 'unset'} to {factor.failing or 'unset'}"
+    return factor.name + (values if len(values) <= _LONGEST_VALUES else "")
 
 
 def _for_the_reader(investigation: Investigation, factor: Factor) -> Factor:

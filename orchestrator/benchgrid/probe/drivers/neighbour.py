@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import random
+import select
 import time
 from typing import Any, Generator
 
@@ -16,7 +17,6 @@ from ..pytest_api import internals
 from ..pytest_api.node_ids import id_of
 
 _TASK = json.loads(os.environ.pop(NEIGHBOUR_VARIABLE))
-_PARENT = os.getppid()
 
 
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
@@ -45,7 +45,7 @@ def pytest_runtestloop(session: Any) -> bool:
     if session.items:
         os.write(_TASK["ready"], b"1")
     pauses = random.Random(os.getpid())
-    while session.items and os.getppid() == _PARENT:
+    while session.items and not select.select([_TASK["stop"]], [], [], 0)[0]:
         item, started = internals.copy_item(session.items[0]), time.monotonic()
         session.config.hook.pytest_runtest_protocol(item=item, nextitem=None)
         # Two tests of one length would otherwise always meet at the same point.

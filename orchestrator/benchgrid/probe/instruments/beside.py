@@ -6,6 +6,7 @@ Its settings are that `test`, and `apart` if it is to have its own copy of the s
 from __future__ import annotations
 
 import atexit
+import contextlib
 import json
 import os
 import shutil
@@ -39,7 +40,9 @@ class Beside(Instrument):
         arguments += [file] if os.path.isfile(file) else []
         self._ready: int | None
         self._ready, writer = os.pipe()
-        env[NEIGHBOUR_VARIABLE] = json.dumps({"root": root, "test": settings["test"], "ready": writer})
+        reader, stop = os.pipe()
+        task = {"root": root, "test": settings["test"], "ready": writer, "stop": reader}
+        env[NEIGHBOUR_VARIABLE] = json.dumps(task)
         process = subprocess.Popen(
             [sys.executable, "-m", "pytest", "-p", f"{NAME_IN_CELL}.drivers.neighbour", *arguments],
             cwd=os.getcwd().replace(request.root, root),
@@ -47,10 +50,11 @@ class Beside(Instrument):
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
-            pass_fds=[writer],
+            pass_fds=[writer, reader],
         )
         os.close(writer)
-        atexit.register(_stop, process, os.getpid())
+        os.close(reader)
+        atexit.register(_stop, process, stop, os.getpid(), request.launch.timeout / 2)
 
     def before_setup(self, item: Any) -> None:
         if self._ready is not None:
@@ -60,10 +64,13 @@ class Beside(Instrument):
             time.sleep(_HEAD_START)
 
 
-def _stop(process: subprocess.Popen[bytes], parent: int) -> None:
+def _stop(process: subprocess.Popen[bytes], pipe: int, parent: int, seconds: float) -> None:
+    """Lets the other test end its run, since a lock or a file that it left could spoil later trials."""
     if os.getpid() == parent:
+        with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+            os.write(pipe, b"1")
+            process.wait(seconds)
         process.kill()
-        process.wait()
 
 
 INSTRUMENT = Beside
