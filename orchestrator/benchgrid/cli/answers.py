@@ -1,8 +1,11 @@
 """Prints what `why` and `bisect` found."""
 
+from collections.abc import Iterator, Mapping
+
 from benchgrid.cli import console
 from benchgrid.investigate.answer import Answer
 from benchgrid.investigate.bisection import Bisection
+from benchgrid.investigate.search.sampling import Count
 from benchgrid.reports.text_page import Page
 
 
@@ -13,9 +16,9 @@ def show_why(answer: Answer, command: str) -> None:
     runner = investigation.runner
     sections = {
         "It also passes with": [each.text for each in answer.conditions],
-        f"Evidence ({runner.runs:,} runs in {runner.processes:,} processes)": [
-            f"{what}: {count}" for what, count in investigation.counts.items()
-        ],
+        f"Evidence ({runner.runs:,} runs in {runner.processes:,} processes)": list(
+            _evidence_lines(investigation.counts)
+        ),
         "Ruled out": [each.text for each in answer.ruled_out],
         "Not tested": [each.text for each in answer.untested],
     }
@@ -28,6 +31,16 @@ def show_why(answer: Answer, command: str) -> None:
     page.command(command)
     console.notice("")
     console.show(page.lines)
+
+
+def _evidence_lines(counts: Mapping[str, Count]) -> Iterator[str]:
+    """Yields a line for each set-up. The long names of an order's tests are given only once in a row."""
+    earlier = ""
+    for description, count in counts.items():
+        order, _, setup = description.partition(", in ")
+        is_again = order == earlier and order.startswith("after")
+        yield f"in that order, in {setup}: {count}" if is_again else f"{description}: {count}"
+        earlier = order
 
 
 def show_bisect(answer: Bisection) -> None:
