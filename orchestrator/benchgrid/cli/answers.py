@@ -14,6 +14,7 @@ def show_why(answer: Answer, command: str) -> None:
     page.heading(f"Verdict: {answer.verdict}", "bold green" if answer.is_conclusive else "bold yellow")
     page.paragraph(answer.summary, "bold")
     runner = investigation.runner
+    evidence = f"Evidence ({runner.runs:,} runs in {runner.processes:,} processes)"
     sections = {
         "It also passes with": [each.text for each in answer.conditions],
         f"Evidence ({runner.runs:,} runs in {runner.processes:,} processes)": list(

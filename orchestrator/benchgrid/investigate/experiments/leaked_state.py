@@ -46,7 +46,7 @@ def _run(investigation: Investigation) -> Iterator[Conclusion]:
     except CannotRunError as error:
         yield Untested(f"what is left behind: {error}")
     factors = [_for_the_reader(investigation, each.factor) for each in found]
-    changes = " and ".join(map(_describe, factors))
+    changes = ", and ".join(map(_describe, factors))
     which = "any of those" if len(found) > len(needed) else "that"
     sentence = f"That changes {changes}. With {which} put back, it passes." if found else _NOT_FOUND
     details = {**cause.details, "state": [factor._asdict() for factor in factors]}
