@@ -17,9 +17,7 @@ def show_why(answer: Answer, command: str) -> None:
     evidence = f"Evidence ({runner.runs:,} runs in {runner.processes:,} processes)"
     sections = {
         "It also passes with": [each.text for each in answer.conditions],
-        f"Evidence ({runner.runs:,} runs in {runner.processes:,} processes)": list(
-            _evidence_lines(investigation.counts)
-        ),
+        evidence: list(_evidence_lines(investigation.counts)),
         "Ruled out": [each.text for each in answer.ruled_out],
         "Not tested": [each.text for each in answer.untested],
     }
