@@ -20,6 +20,7 @@ from benchgrid.investigate.conclusions import (
 from benchgrid.investigate.evidence import Evidence
 from benchgrid.investigate.failure import RecordedFailure
 from benchgrid.investigate.history import ids_before_last
+from benchgrid.investigate.search.contrast import contrast
 from benchgrid.investigate.search.reduce import reduce
 from benchgrid.investigate.search.sampling import CannotRunError, Count, Sampler, SamplingPolicy
 from benchgrid.investigate.setups import Setup
@@ -167,9 +168,22 @@ class Investigation:
         self.policy = SamplingPolicy.above_flake(self.evidence(setup).count)
         return False
 
-    def confirms(self, failing: Setup, passing: Setup) -> bool:
+    def confirms(self, failing: Setup, passing: Setup, first: Sequence[TestId] = ()) -> bool:
         """Checks with new runs that the test fails in one set-up and passes in the other."""
-        return self.policy.confirms(self.sampler(failing), self.sampler(passing))
+        if self.fresh or first:
+            return self.policy.confirms(self.sampler(failing, first), self.sampler(passing, first))
+        # Repeats in one process share its luck, such as its hash seed, so here each process counts once.
+        samplers = (self.process_sampler(setup, self.policy.runs) for setup in (failing, passing))
+        return contrast(*samplers) is not None and not self.evidence(passing).failures
+
+    def process_sampler(self, setup: Setup, repeats: int, *, in_any_way: bool = False) -> Sampler:
+        """Returns a sampler that counts whole processes, each of which fails if any of its repeats does."""
+
+        def sample(processes: int) -> Count:
+            made = [self.run(setup, repeats, fresh=False, in_any_way=in_any_way) for _ in range(processes)]
+            return Count(sum(bool(each.failures) for each in made), processes)
+
+        return sample
 
     def try_setting(
         self,
@@ -186,7 +200,7 @@ class Investigation:
                 return RuledOut(
                     f"{factors[0].name}: it fails with {tried} too", self.evidence(changed, first)
                 )
-            if self.policy.confirms(self.sampler(start, first), self.sampler(changed, first)):
+            if self.confirms(start, changed, first):
                 failing, passing = self.evidence(start, first), self.evidence(changed, first)
                 # A test that was taken to be steady, and has passed after all, may have been lucky again.
                 if self.policy.runs > 1 or start is not self.failing or first or not self.is_flaky_alone:
@@ -215,6 +229,8 @@ class Investigation:
         found = None
         if factors and self.policy.fails(functools.partial(oracle, factors)):
             found = reduce(factors, oracle, self.policy)
+        if found and not self.fresh and not self.confirms(setup_with(found), setup_with([])):
+            found = None
         yield from (Untested(reason, is_lead=True) for reason in reasons)
         return found
 

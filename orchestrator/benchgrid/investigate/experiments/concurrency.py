@@ -8,8 +8,7 @@ from benchgrid.investigate.experiments.base import QUICK_SECONDS, Cost, Experime
 from benchgrid.investigate.experiments.order import blame_order
 from benchgrid.investigate.investigation import Investigation
 from benchgrid.investigate.search.contrast import contrast
-from benchgrid.investigate.search.sampling import CannotRunError, Count, Sampler, SamplingPolicy
-from benchgrid.investigate.setups import Setup
+from benchgrid.investigate.search.sampling import CannotRunError, SamplingPolicy
 from benchgrid.investigate.symptoms import resembles
 from benchgrid.probe.protocol.ids import TestId
 
@@ -50,24 +49,19 @@ def _beside(investigation: Investigation, neighbour: TestId, *, is_apart: bool) 
 
     repeats = _repeats(failure.seconds_a_run, failure.history.durations.get(neighbour, 0))
 
-    def sampler(setup: Setup) -> Sampler:
-        """Counts whole processes, since a race for a file that is made once can be lost only once in each."""
-
-        def sample(processes: int) -> Count:
-            # A race shows itself in many ways, of which the run has met one.
-            made = [investigation.run(setup, repeats, fresh=False, in_any_way=True) for _ in range(processes)]
-            return Count(sum(bool(each.failures) for each in made), processes)
-
-        return sample
-
-    if not sampler(setup)(1).failures:
+    # Processes are counted, since a race for a file that is made once can be lost only once in each.
+    # And a race shows itself in many ways, of which the run has met one.
+    together, alone = (
+        investigation.process_sampler(each, repeats, in_any_way=True) for each in (setup, failing)
+    )
+    if not together(1).failures:
         return None
     # A file that the neighbour leaves behind would do the same.
     if not is_apart and investigation.run(failing, 1, [neighbour]).failures:
         samplers = investigation.sampler(failing, [neighbour]), investigation.sampler(failing)
         is_order = SamplingPolicy().confirms(*samplers)
         return blame_order(investigation, [neighbour]) if is_order else None
-    if not (policy := contrast(sampler(setup), sampler(failing))):
+    if not (policy := contrast(together, alone)):
         return None
     evidence = investigation.evidence(setup)
     other = "another run of itself" if neighbour == failure.test else neighbour

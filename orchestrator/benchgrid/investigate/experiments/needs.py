@@ -8,12 +8,12 @@ from benchgrid.investigate.experiments.base import Cost, Experiment
 from benchgrid.investigate.history import Order, describe_order
 from benchgrid.investigate.investigation import Investigation
 from benchgrid.investigate.search.reduce import reduce
-from benchgrid.investigate.search.sampling import Count, SamplingPolicy
+from benchgrid.investigate.search.sampling import Count, SamplingPolicy, until_failure
 from benchgrid.probe.protocol.ids import TestId
 
 _AGAINST_CHANCE = SamplingPolicy(runs=5)
 """For a test that may only have been unlucky so far, and passes after any other by luck."""
-_MOST_RUNS = 2
+_MOST_RUNS, _SHORT_ORDER = 2, 50
 
 
 def _run(investigation: Investigation) -> Iterator[Conclusion]:
@@ -44,7 +44,9 @@ def try_orders(investigation: Investigation, orders: Sequence[Order]) -> Generat
         return Count(len(investigation.run(failing, runs, first).passes), runs)
 
     for order in orders:
-        if investigation.is_flaky_alone or not oracle(order, 1).failures:
+        # One failure in an order may be a flake's.
+        tries = 3 if len(order) <= _SHORT_ORDER else 1
+        if investigation.is_flaky_alone or not until_failure(partial(oracle, order), tries).failures:
             continue
         first = reduce(order, oracle, SamplingPolicy())
         if first and _AGAINST_CHANCE.confirms(partial(oracle, first), partial(oracle, ())):
