@@ -38,8 +38,7 @@ def project(project):
 
 @pytest.mark.slow
 def test_one_polluter_among_a_thousand_takes_at_most_twenty_processes(project, tmp_path):
-    project.matrix(f"env: {{LOG: {tmp_path}/log}}")
-    project.write("conftest.py", "import os\nopen(os.environ['LOG'], 'a').write('.')")
+    project.write("conftest.py", f"open({str(tmp_path / 'log')!r}, 'a').write('.')")
     project.tests(
         """
         @pytest.mark.parametrize("n", range(1000))
@@ -165,8 +164,7 @@ def test_a_hash_seed_is_found(project):
 
 def test_why_keeps_to_its_budget_and_goes_on_without_repeating(project, tmp_path):
     log = tmp_path / "log"
-    project.matrix(f"env: {{LOG: {log}}}")
-    project.write("conftest.py", "import os\nopen(os.environ['LOG'], 'a').write('.')")
+    project.write("conftest.py", f"open({str(log)!r}, 'a').write('.')")
     project.tests("""
         @pytest.mark.parametrize("n", range(30))
         def test_n(n):
@@ -185,7 +183,10 @@ def test_why_keeps_to_its_budget_and_goes_on_without_repeating(project, tmp_path
     process.send_signal(signal.SIGINT)
     assert process.wait(20) == 130
     answer = why(project, "test_victim", shows=False)
-    assert answer["cause"] == {"tests": ["tests/test_it.py::test_n[7]"], "state": []}
+    assert answer["cause"] == {
+        "tests": ["tests/test_it.py::test_n[7]"],
+        "state": [{"name": "RAN7", "passing": None, "failing": ""}],
+    }
     assert len(log.read_text()) <= answer["processes"] + 2
 
 
