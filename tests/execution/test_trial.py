@@ -23,6 +23,7 @@ OTHER_VALUES = {
     "private_variables": "a hash",
     "not_passed": ("TOKEN",),
     "instruments": ("tf32",),
+    "instrument_settings": {"fill": {"value": 0}},
     "targets": ("tests",),
     "arguments": ("-x",),
     "driver": Driver.SCRIPTS,
