@@ -151,7 +151,7 @@ def test_why_finds_a_polluter_in_the_same_shard(fake):
     fake.test(fails_if(lambda process: process.state["leak"]), "test_b")
     fake.fillers(6)
     assert results_of(fake.run())["test_b"].outcome == "failed"
-    assert fake.why("test_b")["cause"] == {"tests": [f"{FILE}::test_a"]}
+    assert fake.why("test_b")["cause"] == {"tests": [f"{FILE}::test_a"], "state": []}
 
 
 def test_why_finds_the_axis_whose_arguments_fail_a_test_that_may_fail(fake):
