@@ -138,6 +138,7 @@ def test_each_remaining_verdict_is_given_where_it_is_true(project, tmp_path):
     assert "fits 5 tests" in project.benchgrid("why", "test_", "--run", run, exit=2).text
 
 
+@pytest.mark.slow
 def test_why_uses_the_interpreter_of_the_run(project):
     project.tests("def test_it():\n    assert sys.prefix == os.environ['OURS']")
     project.env["OURS"] = sys.prefix

@@ -37,6 +37,7 @@ def test_why_finds_an_order_that_only_some_shuffled_repeats_had(project):
     project.benchgrid(*shlex.split(answer["command"])[1:], exit=1)
 
 
+@pytest.mark.slow
 def test_why_names_the_variable_of_one_of_two_suites(project):
     project.matrix(suites="{plain: tests, fast: {path: tests, env: {FAST: 1, PYTHONHASHSEED: 1}}}")
     project.tests("def test_it():\n    assert 'FAST' not in os.environ")
@@ -47,6 +48,7 @@ def test_why_names_the_variable_of_one_of_two_suites(project):
     project.benchgrid(*shlex.split(answer["command"])[1:], exit=1)
 
 
+@pytest.mark.slow
 def test_why_makes_new_trials_after_a_passed_variable_has_changed(project):
     project.matrix("pass_env: [MODE]")
     project.tests("""
