@@ -42,7 +42,7 @@ def tests(session: nox.Session) -> None:
 def quick(session: nox.Session) -> None:
     """Run the tests that need no environment."""
     install(session, "test")
-    session.run("pytest", "--ignore=tests/e2e", "--ignore=tests/slow", *IN_PARALLEL, *session.posargs)
+    session.run("pytest", "-m", "not slow", "--ignore=tests/e2e", *IN_PARALLEL, *session.posargs)
 
 
 @nox.session(reuse_venv=True, default=False)
