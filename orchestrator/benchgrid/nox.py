@@ -7,10 +7,12 @@
 It imports nothing but nox, so that it also works from a checkout in which benchgrid is not installed.
 """
 
+import ast
 import contextlib
 import ctypes
 import hashlib
 import importlib.metadata
+import inspect
 import os
 import signal
 import subprocess
@@ -19,6 +21,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import nox
+import nox.registry
 
 __all__ = ["add_sessions"]
 
@@ -34,6 +37,7 @@ _SESSIONS = {
     "compare": "Show what changed between two runs.",
     "explain": "Look for known failure signatures in a log.",
     "why": "Find the cause of a failure by experiment.",
+    "trace": "Find the operation that makes a test fail in one cell and pass in another.",
     "bisect": "Find the release that broke or fixed a test.",
     "repro": "Write a folder that shows a failure with Docker alone.",
     "shell": "Open a shell in a cell.",
@@ -45,6 +49,8 @@ _SESSIONS = {
     "base": "Build a base image from Debian's packages.",
     "clean": "Remove images and environments that are not in use.",
 }
+_ADDED_LATER = frozenset({"trace"})
+"""A noxfile that is older than these commands may have sessions of its own with their names."""
 
 
 def add_sessions(*names: str) -> None:
@@ -52,10 +58,23 @@ def add_sessions(*names: str) -> None:
 
     `nox -s NAME -- ARGS` does what `benchgrid NAME ARGS` does, exit code included. `matrix` is `run`.
     """
-    for name in names or _SESSIONS:
+    noxfile = inspect.currentframe().f_back.f_code.co_filename  # type: ignore[union-attr]
+    taken = _ADDED_LATER & {*nox.registry.get(), *_sessions_in(Path(noxfile))}
+    for name in names or (name for name in _SESSIONS if name not in taken):
         if name not in _SESSIONS:
             raise ValueError(f"benchgrid has no session {name!r}. Choose from: {', '.join(_SESSIONS)}.")
         nox.session(name=name, python=False, default=False)(_session(name))
+
+
+def _sessions_in(noxfile: Path) -> set[str]:
+    """Returns the names of the sessions that a file defines. nox does not know of those further down yet."""
+    names = set()
+    for node in ast.walk(ast.parse(noxfile.read_bytes() if noxfile.is_file() else "")):
+        for decorator in node.decorator_list if isinstance(node, ast.FunctionDef) else ():
+            if ast.unparse(getattr(decorator, "func", decorator)).endswith("session"):
+                given = {keyword.arg: keyword.value for keyword in getattr(decorator, "keywords", ())}
+                names.add(getattr(given.get("name"), "value", node.name))  # type: ignore[attr-defined]
+    return names
 
 
 def _session(name: str) -> Callable[[nox.Session], None]:

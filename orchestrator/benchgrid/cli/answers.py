@@ -9,7 +9,7 @@ from benchgrid.investigate.search.sampling import Count
 from benchgrid.reports.text_page import Page
 
 
-def show_why(answer: Answer, command: str) -> None:
+def show_why(answer: Answer, command: str, trace_command: str) -> None:
     investigation, page = answer.investigation, Page(console.out.width, cuts_words=False)
     page.heading(f"Verdict: {answer.verdict}", "bold green" if answer.is_conclusive else "bold yellow")
     page.paragraph(answer.summary, "bold")
@@ -28,6 +28,9 @@ def show_why(answer: Answer, command: str) -> None:
             page.paragraph(line)
     page.heading("To see it")
     page.command(command)
+    if answer.can_be_traced:
+        page.heading("Then, to find the operation and its line")
+        page.command(trace_command)
     console.notice("")
     console.show(page.lines)
 

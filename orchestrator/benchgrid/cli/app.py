@@ -28,6 +28,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "compare": reports.compare,
     "explain": reports.explain,
     "why": investigating.why,
+    "trace": investigating.trace,
     "bisect": investigating.bisect,
     "repro": investigating.repro,
     "shell": investigating.shell,

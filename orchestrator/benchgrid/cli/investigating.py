@@ -1,4 +1,4 @@
-"""`why`, `bisect`, `repro`, `shell` and `capture`."""
+"""`why`, `trace`, `bisect`, `repro`, `shell` and `capture`."""
 
 import os
 import sys
@@ -52,20 +52,62 @@ def why(
     """
     from benchgrid.cli.answers import show_why
     from benchgrid.investigate.why import why
-    from benchgrid.matrix.fields import parse_seconds
 
-    try:
-        seconds = parse_seconds(budget)
-    except ValueError as error:
-        raise UsageError(f"--budget: {error}") from error
+    seconds = _seconds(budget)
     query = replace(_query(test, run, cell, file, engine, python), hunts=hunt)
-    observer = _observer(query, asks_why=True)
+    observer = _observer(query, "Why does {test} fail in {cell}?")
     answer, command = why(query, seconds, observer, options.single_command(file, engine, python))
     if json:
         console.show_json(answer.to_json(command))
     else:
-        show_why(answer, command)
+        failure = answer.investigation.failure
+        # After a hunt, the failure is in the run that the command above is still to make.
+        start = [] if failure.is_hunt or not run else ["--run", str(run)]
+        words = [
+            failure.test,
+            "--cell",
+            failure.cell.name,
+            *start,
+            *options.same_options(file, engine, python),
+        ]
+        show_why(answer, command, console.command_line("trace", *words))
     raise typer.Exit(Exit.OK if answer.is_conclusive else Exit.FAILED)
+
+
+def trace(
+    test: Test,
+    run: RunFolder = None,
+    cell: Cell = None,
+    against: Annotated[
+        list[str] | None,
+        Option(
+            metavar="SEL", help="Compare with a cell that this selects.  [default: the nearest that passed]"
+        ),
+    ] = None,
+    budget: Annotated[str, Option(metavar="TIME", help="Stop after this long, with what is known.")] = "30m",
+    file: options.File = options.MATRIX,
+    engine: options.EngineName = None,
+    python: options.Python = None,
+    json: options.Json = False,
+) -> None:
+    """Find the operation that makes a test fail in one cell and pass in another.
+
+    \b
+    Example:
+      benchgrid trace test_attention --cell mkl --against openblas
+    """
+    from benchgrid.cli.trace_answer import show_trace
+    from benchgrid.investigate.trace.trace import trace
+
+    seconds, query = _seconds(budget), _query(test, run, cell, file, engine, python)
+    answer = trace(
+        query, _words(against), seconds, _observer(query, "Which operation fails {test} in {cell}?")
+    )
+    if json:
+        console.show_json(answer.to_json())
+    else:
+        show_trace(answer)
+    raise typer.Exit(Exit.OK if answer.causes else Exit.FAILED)
 
 
 def bisect(
@@ -120,7 +162,7 @@ def repro(
     from benchgrid.export.repro import write_reproducer
 
     query = _query(test, run, cell, file, engine, None)
-    if not write_reproducer(query, out, _observer(query, asks_why=False)).has_failed:
+    if not write_reproducer(query, out, _observer(query)).has_failed:
         console.warn("it did not fail when that was tried here. `benchgrid why` may find what it takes.")
     console.line(f"Wrote {out}, with a copy of the sources: look through it before you share it.")
     console.line(f"{out / 'README.md'} has the commands, and a summary to paste into a report.")
@@ -212,7 +254,7 @@ def _query(
     return FailureQuery(options.load(file), runs, test, _words(cell), EngineChoice(engine, python))
 
 
-def _observer(query: "FailureQuery", *, asks_why: bool) -> "Observer":
+def _observer(query: "FailureQuery", question: str = "") -> "Observer":
     from benchgrid.investigate.why import Observer
 
     def on_start(investigation: "Investigation") -> None:
@@ -224,10 +266,19 @@ def _observer(query: "FailureQuery", *, asks_why: bool) -> "Observer":
             console.warn("the sources have changed since that run. The experiments use them as they are now.")
         if failure.is_hunt:
             console.notice(f"What makes {failure.test} fail in {failure.cell.name}?")
-        elif asks_why:
-            console.notice(f"Why does {failure.test} fail in {failure.cell.name}?")
+        elif question:
+            console.notice(question.format(test=failure.test, cell=failure.cell.name))
 
     return Observer(on_start, _show_trial, console.notice)
+
+
+def _seconds(budget: str) -> float:
+    from benchgrid.matrix.fields import parse_seconds
+
+    try:
+        return parse_seconds(budget)
+    except ValueError as error:
+        raise UsageError(f"--budget: {error}") from error
 
 
 def _show_trial(text: str) -> None:

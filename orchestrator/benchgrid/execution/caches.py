@@ -4,8 +4,6 @@ They travel in and out as files do, so they work with a daemon on another machin
 """
 
 import contextlib
-import io
-import tarfile
 import tempfile
 import time
 from collections.abc import Iterator
@@ -14,7 +12,8 @@ from pathlib import Path
 from benchgrid import settings
 from benchgrid.engines.building import lease_file
 from benchgrid.engines.protocol import Sandbox
-from benchgrid.execution.sources.snapshot import Snapshot, entry
+from benchgrid.execution.folders import put_folder
+from benchgrid.execution.sources.snapshot import Snapshot
 from benchgrid.execution.trial import Cache, Placement
 from benchgrid.files import digest, locked
 from benchgrid.probe.protocol.facts import Facts
@@ -55,7 +54,7 @@ def lent(kind: Cache, key: str, sandbox: Sandbox) -> Iterator[str]:
     lease, kept = lease_file(f"{kind}-{key}"), settings.cache(kind, key)
     with locked(lease, shared=True, wait=lambda: time.sleep(0.1)):
         lease.touch()
-        _put(kept, kind, sandbox)
+        put_folder(kept, kind, sandbox)
         yield f"{sandbox.root}/{kind}"
         # Each file arrives whole or not at all, as another run may be reading these.
         with tempfile.TemporaryDirectory(dir=kept.parent) as arrivals:
@@ -64,17 +63,3 @@ def lent(kind: Cache, key: str, sandbox: Sandbox) -> Iterator[str]:
                 target = kept / file.relative_to(Path(arrivals, kind))
                 target.parent.mkdir(parents=True, exist_ok=True)
                 file.replace(target)
-
-
-def _put(kept: Path, name: str, sandbox: Sandbox) -> None:
-    with tempfile.TemporaryFile() as archive:
-        with tarfile.open(fileobj=archive, mode="w") as tar:
-            for path in (kept, *sorted(kept.rglob("*"))):
-                member = (name / path.relative_to(kept)).as_posix()
-                if path.is_dir():
-                    tar.addfile(entry(member, kind=tarfile.DIRTYPE, mode=0o755))
-                else:
-                    data = path.read_bytes()
-                    tar.addfile(entry(member, len(data), mode=0o755), io.BytesIO(data))
-        archive.seek(0)
-        sandbox.put(archive)

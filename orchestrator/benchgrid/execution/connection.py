@@ -17,6 +17,7 @@ from benchgrid.engines import probe_files
 from benchgrid.engines.protocol import Sandbox
 from benchgrid.errors import EngineError, first_error
 from benchgrid.execution import caches, secrets
+from benchgrid.execution.folders import put_folder
 from benchgrid.execution.programs import programs_of
 from benchgrid.execution.sources.git import empty_submodules
 from benchgrid.execution.sources.snapshot import FOLDER, Snapshot, entry
@@ -35,6 +36,7 @@ from benchgrid.probe.protocol.facts import Facts
 from benchgrid.probe.protocol.ids import TestId
 from benchgrid.probe.protocol.messages import Json, Message
 from benchgrid.probe.protocol.requests import (
+    EXCHANGE_OUT,
     InstallRequest,
     Launch,
     ObserveRequest,
@@ -49,6 +51,7 @@ from benchgrid.probe.redaction import Redactor
 from benchgrid.results import coverage_data
 
 _EMULATOR = "emulator"
+_EXCHANGE = "exchange"
 _SECONDS_FOR_PTX = 90 * 60
 """The time that start-up gains where the driver must compile a framework's kernels."""
 
@@ -139,6 +142,7 @@ class Connection:
             instrument_settings=dict(trial.instrument_settings or {}),
             unavailable_instruments=sorted(self.unavailable_instruments),
             project_modules=self._project.modules,
+            exchange_folder=f"{self._sandbox.root}/{_EXCHANGE}",
         )
         if trial.driver is not Driver.PYTEST:
             programs = programs_of(trial, common.launch.python, self._snapshot.cwd)
@@ -161,6 +165,14 @@ class Connection:
             fatal_fixtures=dict(checkpoint.fatal_fixtures),
         )
         return self._ask(request)
+
+    @contextlib.contextmanager
+    def exchanging(self, folder: Path) -> Iterator[None]:
+        """Copies a folder in for an instrument, and afterwards copies back what that has left for the host."""
+        (folder / EXCHANGE_OUT).mkdir(exist_ok=True)
+        put_folder(folder, _EXCHANGE, self._sandbox)
+        yield
+        self._sandbox.get(f"{_EXCHANGE}/{EXCHANGE_OUT}", folder)
 
     def pass_on_typing(self) -> None:
         """Sends all that the user types from now on to the sandbox, for a debugger there."""

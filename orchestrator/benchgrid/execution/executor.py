@@ -4,6 +4,7 @@ import contextlib
 import copy
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from benchgrid.cancel import Cancel
 from benchgrid.engines.protocol import Build, Engine, Limits
@@ -108,12 +109,17 @@ class Executor:
             set_status("starting")
             yield RunningCell(stack.enter_context(self._connect(placement, gpus)), self.budget, cores)
 
-    def execute(self, trial: Trial, build: Build) -> TrialResult:
-        """Runs a trial in a sandbox of its own, since one test can pollute another through files too."""
+    def execute(self, trial: Trial, build: Build, exchange: Path | None = None) -> TrialResult:
+        """Runs a trial in a sandbox of its own, since one test can pollute another through files too.
+
+        `exchange` is a folder with files for an instrument, which also gets those that the instrument leaves.
+        """
         result = TrialResult()
-        with self.open(trial.placement, build) as cell:
+        with self.open(trial.placement, build) as cell, contextlib.ExitStack() as stack:
             if reason := self._check_once(cell, trial):
                 return replace(result, broken_claim=reason)
+            if exchange:
+                stack.enter_context(cell.connection.exchanging(exchange))
             for event in cell.run(trial):
                 match event:
                     case Execution():

@@ -9,10 +9,19 @@ from pathlib import Path
 
 from benchgrid.execution.trial import Trial
 from benchgrid.files import digest, write_atomically
-from benchgrid.investigate.conclusions import Cause, Conclusion, Condition, RuledOut, Untested, Verdict
+from benchgrid.investigate.conclusions import (
+    Cause,
+    Conclusion,
+    Condition,
+    Factor,
+    RuledOut,
+    Untested,
+    Verdict,
+)
 from benchgrid.investigate.failure import RecordedFailure
 from benchgrid.investigate.history import ids_before_last
 from benchgrid.investigate.investigation import Investigation
+from benchgrid.investigate.symptoms import is_numeric
 from benchgrid.matrix.overrides import as_options
 from benchgrid.probe.protocol.ids import is_phase
 from benchgrid.probe.protocol.messages import Json
@@ -56,6 +65,14 @@ class Answer:
     @property
     def is_conclusive(self) -> bool:
         return self.verdict not in (Verdict.INCONCLUSIVE, Verdict.NOT_REPRODUCED)
+
+    @property
+    def can_be_traced(self) -> bool:
+        """Whether numbers that differ between two set-ups fail the test, so that `trace` may find the line."""
+        cause = self.cause
+        if not cause or cause.verdict not in (Verdict.AXIS, Verdict.PACKAGE, Verdict.SETTING):
+            return False
+        return self.investigation.failure.is_pytest_test and is_numeric(cause.failing.failures[-1])
 
     def command(self, single_command: Sequence[str]) -> str:
         """Returns a command that shows the failure, from the start of one that runs its cell."""
@@ -159,10 +176,24 @@ def stored_failing_trial(investigation: Investigation) -> tuple[Trial, int] | No
     return None
 
 
+def stored_changes(failure: RecordedFailure) -> tuple[Verdict, list[Factor]] | None:
+    """Returns the axes, packages or settings that `why` has named as the cause of a failure, if it has."""
+    try:
+        stored = json.loads(_file_of_answer(failure).read_bytes())
+        return Verdict(stored["verdict"]), [Factor(**change) for change in stored["cause"]["changes"]]
+    except (OSError, ValueError, LookupError, TypeError):
+        return None
+
+
 def experiments_folder(failure: RecordedFailure) -> Path:
     return failure.folder / "experiments"
 
 
-def _file_of_answer(failure: RecordedFailure) -> Path:
+def file_about(failure: RecordedFailure, command: str, suffix: str) -> Path:
+    """Returns where a command keeps its answer about a failure."""
     name = digest([[failure.suite.name, failure.test], failure.cell.name])[:12]
-    return experiments_folder(failure) / f"why-{name}.json"
+    return experiments_folder(failure) / f"{command}-{name}{suffix}"
+
+
+def _file_of_answer(failure: RecordedFailure) -> Path:
+    return file_about(failure, "why", ".json")

@@ -2,9 +2,13 @@
 
 import re
 
-from benchgrid.probe.protocol.execution import DEATHS
+from benchgrid.analysis import signatures
+from benchgrid.probe.protocol.execution import DEATHS, Execution
 from benchgrid.probe.protocol.ids import file_of
 from benchgrid.results.model import Result
+
+_FRACTION = re.compile(r"""(?<![\w.'"])\d+(\.\d*|(\.\d*)?e[-+]\d+)(?![\w.'"])|\bnan\b""")
+"""A number that is not whole, and is no part of a version or of quoted text."""
 
 
 def kind_of(test: str, outcome: str, message: str, details: str) -> str:
@@ -30,3 +34,11 @@ def resembles(kind: str, recorded: Result) -> bool:
     return recorded.failures < recorded.runs or any(
         family(kind) == family(kind_of("", outcome, message, "")) for outcome, message, _ in recorded.symptoms
     )
+
+
+def is_numeric(failure: Execution) -> bool:
+    """Checks whether a test failed in comparing numbers."""
+    if kind_of(failure.id, failure.outcome, failure.message, "") != "AssertionError":
+        return False
+    matches = signatures.find(failure.message, signatures.built_in())
+    return bool(_FRACTION.search(failure.message)) or any(match.id == "tolerance" for match in matches)

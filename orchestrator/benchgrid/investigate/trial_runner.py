@@ -103,9 +103,14 @@ class TrialRunner:
         trial = self.trial(setup, [*first, test], runs // processes)
         return functools.reduce(operator.add, (self.run(trial, test, setup.title) for _ in range(processes)))
 
-    def run(self, trial: Trial, test: TestId, title: str) -> Evidence:
-        """Runs a trial once more, and returns what became of a test in it. Raises CannotRunError."""
-        result = self._cache.result_of(trial, title, self._execute)
+    def run(self, trial: Trial, test: TestId, title: str, exchange: Path | None = None) -> Evidence:
+        """Runs a trial once more, and returns what became of a test in it. Raises CannotRunError.
+
+        With a folder to exchange, the result is not stored, since that folder is not.
+        """
+        result = (
+            self._execute(trial, exchange) if exchange else self._cache.result_of(trial, title, self._execute)
+        )
         self.processes += 1
         evidence = Evidence.of(test, trial, result)
         self.runs += evidence.count.runs
@@ -129,10 +134,10 @@ class TrialRunner:
         self._executors.setdefault(trial.sources, executor)
         return replace(trial, not_passed=setup.not_passed, in_one_process=True)
 
-    def _execute(self, trial: Trial) -> TrialResult:
+    def _execute(self, trial: Trial, exchange: Path | None = None) -> TrialResult:
         with _as_search_errors():
             self.executor.cancel.check()
-            return self._executors[trial.sources].execute(trial, self.build)
+            return self._executors[trial.sources].execute(trial, self.build, exchange)
 
 
 @contextlib.contextmanager

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import abc
-from typing import Callable, Sequence
+from typing import TYPE_CHECKING, Callable, Sequence
 
 from ..comparisons import ComparisonFunction
 from ..protocol.facts import Facts
+
+if TYPE_CHECKING:
+    from ..tracing.arrays import ArrayType
+    from ..tracing.recorder import Recorder
 
 
 class Framework(abc.ABC):
@@ -30,6 +34,14 @@ class Framework(abc.ABC):
         Call it once in a process. It starts no backend, so the suite can still configure the framework or
         fork. It raises if this version of the framework lacks the private API that it needs.
         """
+
+    @abc.abstractmethod
+    def array_type(self) -> ArrayType:
+        """Returns the means to read and to change its arrays."""
+
+    @abc.abstractmethod
+    def trace_operations(self, recorder: Recorder) -> None:
+        """Has each of its operations run through a recorder. Like `simulate_tf32`, it starts no backend."""
 
     @abc.abstractmethod
     def matmul(self, value: float) -> float:

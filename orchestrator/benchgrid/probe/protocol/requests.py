@@ -17,6 +17,8 @@ NEIGHBOUR_VARIABLE = "BENCHGRID_NEIGHBOUR"
 FILL_VALUES = {"nan": float("nan"), "zero": 0.0, "one": 1.0, "large": 1e30}
 """What the instrument `fill` can put into unfilled arrays."""
 CONFIG_FILE = "config.json"
+EXCHANGE_IN, EXCHANGE_OUT = "in", "out"
+"""Within the exchange folder: what the host has put there for an instrument, and what it takes back."""
 KEYBOARD_PIPE = "keyboard"
 HASH_SEED = "PYTHONHASHSEED"
 LARGEST_HASH_SEED = 2**32 - 1
@@ -123,6 +125,8 @@ class SuiteRequest(_Request):
     project_modules: list[str] = field(default_factory=list)
     bytecode_folder: str | None = None
     """Where to keep the test files that pytest rewrites."""
+    exchange_folder: str | None = None
+    """Where an instrument and the host exchange files that are too large for events."""
 
 
 @dataclass

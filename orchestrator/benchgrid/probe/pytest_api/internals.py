@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import contextlib
 import copy
 import functools
@@ -184,3 +185,16 @@ def wrap_rewriter(wrap: Callable[[Rewriter], Rewriter]) -> bool:
         return False
     rewrite._rewrite_test = wrap(rewrite._rewrite_test)  # type: ignore[assignment]
     return True
+
+
+def before_rewriting_asserts(change: Callable[[ast.Module, str], None]) -> None:
+    """Has a function change each module's tree before pytest does. pytest's cached bytecode is then not used."""
+    real = rewrite.rewrite_asserts
+
+    def rewrite_asserts(module: ast.Module, source: bytes, path: Any = None, config: Any = None) -> None:
+        change(module, str(path))
+        real(module, source, path, config)
+
+    vars(rewrite).update(
+        rewrite_asserts=rewrite_asserts, _read_pyc=lambda *_: None, _write_pyc=lambda *_: False
+    )

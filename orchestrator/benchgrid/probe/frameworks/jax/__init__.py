@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import sys
-from typing import Callable
+from typing import TYPE_CHECKING, Callable
 
 from ... import libraries
 from ...protocol.facts import Facts, FrameworkFacts
 from ..base import Framework
+
+if TYPE_CHECKING:
+    from ...tracing.arrays import ArrayType
+    from ...tracing.recorder import Recorder
 
 
 class Jax(Framework):
@@ -40,6 +44,16 @@ class Jax(Framework):
         from . import tf32
 
         tf32.install()
+
+    def array_type(self) -> ArrayType:
+        from .arrays import JaxArrays
+
+        return JaxArrays()
+
+    def trace_operations(self, recorder: Recorder) -> None:
+        from . import tracing
+
+        tracing.install(recorder)
 
     def matmul(self, value: float) -> float:
         import jax.numpy as jnp

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import sys
-from typing import Callable
+from typing import TYPE_CHECKING, Callable
 
 from ... import libraries
 from ...protocol.facts import Facts
 from ..base import Framework
+
+if TYPE_CHECKING:
+    from ...tracing.arrays import ArrayType
+    from ...tracing.recorder import Recorder
 
 
 class TensorFlow(Framework):
@@ -34,6 +38,16 @@ class TensorFlow(Framework):
         from . import tf32
 
         tf32.install()
+
+    def array_type(self) -> ArrayType:
+        from .arrays import TensorFlowArrays
+
+        return TensorFlowArrays()
+
+    def trace_operations(self, recorder: Recorder) -> None:
+        from . import tracing
+
+        tracing.install(recorder)
 
     def matmul(self, value: float) -> float:
         import tensorflow as tf

@@ -5,12 +5,16 @@ from __future__ import annotations
 import importlib.util
 import re
 import sys
-from typing import Any, Callable
+from typing import TYPE_CHECKING, Any, Callable
 
 from ...comparisons import ComparisonFunction
 from ...protocol.facts import Facts, FrameworkFacts
 from ..base import Framework
 from .assert_close import measure_assert_close
+
+if TYPE_CHECKING:
+    from ...tracing.arrays import ArrayType
+    from ...tracing.recorder import Recorder
 
 
 class Torch(Framework):
@@ -40,6 +44,16 @@ class Torch(Framework):
         from . import tf32
 
         tf32.install()
+
+    def array_type(self) -> ArrayType:
+        from .arrays import TorchArrays
+
+        return TorchArrays()
+
+    def trace_operations(self, recorder: Recorder) -> None:
+        from . import tracing
+
+        tracing.install(recorder)
 
     def matmul(self, value: float) -> float:
         matrix = _full((256, 256), value)

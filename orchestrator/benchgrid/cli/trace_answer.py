@@ -1,0 +1,49 @@
+"""Prints what `trace` found."""
+
+from benchgrid.analysis.words import plural
+from benchgrid.cli import console
+from benchgrid.investigate.trace import wording
+from benchgrid.investigate.trace.answer import TraceAnswer
+from benchgrid.reports.text_page import Page, clip_end
+
+_MOST_HARMLESS = 8
+
+
+def show_trace(answer: TraceAnswer) -> None:
+    page = Page(console.out.width, cuts_words=False)
+    page.heading(f"Verdict: {answer.verdict}", "bold green" if answer.causes else "bold yellow")
+    page.paragraph(answer.summary, "bold")
+    for remark in wording.remarks(answer):
+        page.paragraph(remark)
+    for card in wording.cards(answer):
+        _add_card(page, card)
+    if harmless := answer.findings.harmless if answer.findings else []:
+        page.heading("Harmless, though they differ too")
+        for source in harmless[:_MOST_HARMLESS]:
+            page.paragraph(wording.one_line(source))
+        if len(harmless) > _MOST_HARMLESS:
+            page.paragraph(f"The page lists {len(harmless) - _MOST_HARMLESS:,} more.")
+    if answer.not_tested:
+        page.heading("Not tested")
+    for line in answer.not_tested:
+        page.paragraph(line)
+    console.notice("")
+    console.show(page.lines)
+    if answer.page:
+        console.line(f"\nThe error along the operations, and all {plural(len(answer.runs), 'run')}:")
+        console.line(f"  {console.short(answer.page)}")
+
+
+def _add_card(page: Page, card: wording.Card) -> None:
+    colour = "red" if card.role == "Cause" else "yellow"
+    page.heading(f"{card.role}: {card.title}")
+    for excerpt in card.excerpts:
+        if excerpt.title:
+            page.paragraph(excerpt.title, "dim")
+        for number, text, is_marked in excerpt.lines:
+            is_own = is_marked and not excerpt.title
+            margin = (f"  {'>' if is_own else ' '} {number:>4} | ", colour if is_own else "dim")
+            page.row(
+                margin, (clip_end(text.expandtabs(4), page.width - 12), f"bold {colour}" if is_own else "")
+            )
+    page.paragraph(" ".join(card.sentences))

@@ -1,0 +1,140 @@
+"""Records each executable that JAX runs: an eager operation, or a jitted function as a whole.
+
+Running with jit off would hide the differences that come from fusion. So a jitted function is opened by
+compiling it again with each intermediate value as an output, and only where that leaves its result as it was.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from typing import Any, Callable, Iterator, Sequence
+
+import jax
+
+from ...tracing.recorder import Operation, Recorder
+from ...tracing.stacks import Line, Stack
+from . import jaxprs
+
+_MOST_EQUATIONS = 1_000
+"""Each swap inside a function compiles it again, which for a larger one takes too long."""
+
+
+def install(recorder: Recorder) -> None:
+    from jax._src import pjit, source_info_util
+
+    execute = pjit._pjit_call_impl_python
+    opened = functools.lru_cache(maxsize=None)(lambda program: _OpenedFunction(recorder, program))
+
+    def execute_recorded(*args: Any, **params: Any) -> Any:
+        __tracebackhide__ = True
+        if not recorder.is_on_here:
+            return execute(*args, **params)
+        program, name = params["jaxpr"], params["name"]
+        rest: list[Any] = []  # What JAX returns besides the outputs differs between its versions.
+
+        def run(*args: Any) -> Any:
+            with recorder.switched(on=False):
+                outputs, *rest[:] = execute(*args, **params)
+            return outputs
+
+        # In a backward pass, JAX's own traceback is that of the forward operation.
+        stack = (
+            recorder.stacks.of(_lines_of(source_info_util.current().traceback)) or recorder.stacks.current()
+        )
+        region = "" if jaxprs.is_part_of_jax(program) else f"jax.jit({name})"
+        is_open = region in recorder.opened
+        operation = Operation(
+            region or f"jax.{name.lstrip('_')}",
+            functools.partial(opened(program).run, region, run, stack) if is_open else run,
+            args,
+            {},
+            stack,
+            region=region,
+            is_open=is_open,
+            in_float64=lambda: jaxprs.in_float64(
+                lambda apply: jaxprs.evaluate(program, args, apply, lambda _: True)
+            ),
+        )
+        return (recorder.run(operation), *rest)
+
+    # Once it has this data, JAX's C++ code runs an executable without coming back to Python.
+    assert pjit._get_fastpath_data
+    pjit._get_fastpath_data = lambda *args, **kwargs: None
+    pjit._pjit_call_impl_python = execute_recorded
+
+
+class _OpenedFunction:
+    """A jitted function, compiled so that the inputs and outputs of each equation come out."""
+
+    def __init__(self, recorder: Recorder, program: Any) -> None:
+        self._recorder, self._program = recorder, program
+        self._paths: list[Sequence[Any]] = []
+        """Each equation, with the calls that it lies within."""
+        self._exposed = jax.jit(self._expose)
+
+    def run(self, name: str, run_whole: Callable[..., Any], stack: Stack, *args: Any) -> Any:
+        """Runs the function, and records its equations if they give the same result."""
+        recorder, given = self._recorder, {}
+        with recorder.switched(on=False):
+            try:
+                results, values = self._exposed(
+                    args, {}
+                )  # First, since the real call may use its arguments up.
+            except Exception as error:
+                recorder.note(f"the inside of {name}: it could not be opened ({str(error)[:200]})")
+                return run_whole(*args)
+            kept = jax.tree_util.tree_map(lambda each: each.copy() if hasattr(each, "copy") else each, args)
+            whole = run_whole(*args)
+            if recorder.digests(results) != recorder.digests(whole):
+                recorder.note(f"the inside of {name}: opening it changes its result")
+                return whole
+        for number, path in enumerate(list(self._paths)):
+            inputs, outputs = values[number]
+            swapped = recorder.run(self._operation(path, inputs, outputs, stack))
+            if swapped is not outputs:
+                given[number] = swapped
+                with recorder.switched(on=False):
+                    results, values = self._exposed(kept, given)
+        return results if given else whole
+
+    def _operation(self, path: Sequence[Any], inputs: Any, outputs: Any, stack: Stack) -> Operation:
+        equation, body = path[0], jaxprs.body_of(path[0])
+        name = (body is not None and jaxprs.origin_of(body)[0].lstrip("_")) or equation.primitive.name
+        inner = (line for each in path for line in _traced_lines(each.source_info.traceback))
+        return Operation(
+            f"jax.{name}",
+            lambda *_: outputs,
+            inputs,
+            {},
+            self._recorder.stacks.of(itertools.chain(inner, stack)),
+            in_float64=lambda: jaxprs.in_float64(lambda apply: apply(path, inputs)),
+        )
+
+    def _expose(self, args: Sequence[Any], given: dict[int, Any]) -> tuple[Any, Any]:
+        """Evaluates the function, with the given outputs in place of some equations' own."""
+        self._paths = []
+        values: list[tuple[Any, Any]] = []
+
+        def apply(path: Sequence[Any], inputs: Sequence[Any]) -> Sequence[Any]:
+            if len(values) == _MOST_EQUATIONS:
+                raise ValueError(f"it has more than {_MOST_EQUATIONS:,} operations")
+            outputs = jaxprs.bind(path[0], inputs)
+            self._paths.append(path)
+            values.append((inputs, outputs))
+            return given.get(len(values) - 1, outputs)  # type: ignore[no-any-return]
+
+        return jaxprs.evaluate(
+            self._program, args, apply, lambda body: not jaxprs.is_part_of_jax(body)
+        ), values
+
+
+def _lines_of(traceback: Any) -> Iterator[Line]:
+    """Yields the lines of one of JAX's tracebacks. Its `user_frame` would drop all of a conda environment."""
+    for frame in traceback.frames if traceback else ():
+        yield frame.file_name, frame.line_num, frame.function_name.rpartition(".")[2]
+
+
+def _traced_lines(traceback: Any) -> Iterator[Line]:
+    """Yields the lines within the traced function. Those around it are of whichever call came first."""
+    return itertools.takewhile(lambda line: not line[2].startswith("trace_to_"), _lines_of(traceback))

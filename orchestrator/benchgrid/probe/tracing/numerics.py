@@ -1,0 +1,90 @@
+"""Digests, compares and shifts NumPy arrays. A large array is read in parts, to bound the memory."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+from typing import Any, Iterable, Iterator
+
+import numpy as np
+
+from ..protocol.tracing import Difference
+
+_PART = 2**18
+_FRACTION_BITS = {"bfloat16": 7, "float8_e4m3fn": 3, "float8_e5m2": 2}
+"""For the types that NumPy lacks. They are held as float32."""
+NO_DISTANCE = Difference(None, None, 0.0)
+
+
+def digest(array: Any) -> str:
+    """Returns a hash of an array's type, shape and values. The signs of zeros and the bits of NaNs are left out."""
+    hashed = hashlib.sha256(f"{array.dtype.char}{array.shape}".encode())
+    for part in _parts(array):
+        if part.dtype.kind == "c":
+            part = part.view(part.real.dtype)
+        if part.dtype.kind == "f":
+            is_nan = np.isnan(part)
+            part = (
+                np.where(is_nan, part.dtype.type("nan"), part) if is_nan.any() else part
+            ) + part.dtype.type(0)
+        hashed.update(part)
+    return hashed.hexdigest()[:16]
+
+
+def difference(array: Any, reference: Any, dtype: str) -> Difference:
+    """Measures how far an array is from a reference, with the units in the last place of the named type."""
+    if array.shape != reference.shape:
+        return NO_DISTANCE
+    gap = 0.0
+    with np.errstate(all="ignore"):
+        for own, other in zip(map(_wide, _parts(array)), map(_wide, _parts(reference))):
+            alike = (own == other) | (np.isnan(own) & np.isnan(other))
+            gaps = np.where(alike, 0, np.abs(own - other))
+            if not np.isfinite(gaps).all():
+                return NO_DISTANCE
+            gap = max(gap, float(gaps.max()))
+    scale = scale_of(reference) or scale_of(array) or 1.0
+    error = gap / scale
+    if not math.isfinite(error):
+        return NO_DISTANCE
+    if array.dtype.kind not in "fc":
+        return Difference(error, None, scale)
+    bits = _FRACTION_BITS.get(dtype) or np.finfo(array.dtype).nmant
+    ulps = error * math.frexp(scale)[0] * 2.0 ** (bits + 1)
+    return Difference(error, ulps if math.isfinite(ulps) else None, scale)
+
+
+def scale_of(array: Any) -> float:
+    """Returns the largest finite magnitude in an array."""
+    tops = (np.abs(part[np.isfinite(part)]).max(initial=0) for part in map(_wide, _parts(array)))
+    return float(max(tops, default=0))
+
+
+def worst(differences: Iterable[Difference]) -> Difference:
+    return max(
+        differences,
+        key=lambda each: math.inf if each.error is None else each.error,
+        default=Difference(0.0, 0.0, 0.0),
+    )
+
+
+def shifted(array: Any, start: Any, end: Any) -> Any:
+    """Moves an array by the difference of two others. Where that has no meaning, it takes the values of `end`."""
+    is_alike = array.shape == start.shape == end.shape and array.dtype == end.dtype
+    if not is_alike or array.dtype.kind not in "fc":
+        return end
+    with np.errstate(all="ignore"):
+        moved = np.asarray(array + (end - start)).astype(array.dtype)
+        takes_end = (array == start) | ~np.isfinite(start) | ~np.isfinite(end)
+    return np.where(start == end, array, np.where(takes_end, end, moved))
+
+
+def _parts(array: Any) -> Iterator[Any]:
+    """Yields the elements in C's order, as contiguous vectors."""
+    is_cheap_to_flatten = array.size <= _PART or array.flags.c_contiguous
+    flat = np.ascontiguousarray(array).reshape(-1) if is_cheap_to_flatten else array.flat
+    return (flat[start : start + _PART] for start in range(0, array.size, _PART))
+
+
+def _wide(part: Any) -> Any:
+    return part.astype(np.complex128 if part.dtype.kind == "c" else np.float64)

@@ -1,0 +1,251 @@
+"""Runs each operation that a hook has caught, and writes it to the trace."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import re
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any, Callable, Iterator, Mapping, NamedTuple, Sequence
+
+import numpy as np
+
+from ..originals import Original
+from ..protocol.tracing import TRACE_FILE, Digests, End, Instruction, Measures, Place, Step, Swap
+from . import numerics
+from .arrays import Array, Arrays
+from .plan import Plan
+from .stacks import Stack, Stacks
+
+_MOST_NOTES = 10
+
+
+@dataclass
+class Operation:
+    """An operation that is about to run."""
+
+    name: str
+    function: Callable[..., Any]
+    args: Sequence[Any]
+    kwargs: Mapping[str, Any]
+    stack: Stack
+    is_call: bool = False
+    region: str = ""
+    is_open: bool = False
+    """Whether the operations that it makes are recorded too."""
+    subject: Any = None
+    """The object whose method it is, which is an input too."""
+    needs_arrays: bool = False
+    """Whether it is left out if it takes and returns only plain numbers, as a clock does."""
+    in_float64: Callable[[], Any] | None = None
+    """Computes it in double precision, where calling it with widened arguments would not."""
+    is_scratch: Callable[[Array], bool] | None = None
+    """Tells a buffer that holds garbage, and so is neither an input nor an output."""
+
+
+class _Read(NamedTuple):
+    arrays: list[Array]
+    digests: list[str]
+
+
+class Recorder:
+    def __init__(self, folder: str, stacks: Stacks, opened: Sequence[str]) -> None:
+        self.stacks, self.opened, self.arrays = stacks, frozenset(opened), Arrays()
+        self.is_on = True
+        """Whether operations are to be recorded now. It is off while the recorder or a closed operation computes."""
+        self._thread = Original.thread_id()
+        self._plan = Plan(folder)
+        self._descriptor = Original.open_descriptor(f"{folder}/{TRACE_FILE}", os.O_WRONLY | os.O_CREAT, 0o644)
+        self._places: dict[tuple[object, ...], int] = {}
+        self._slots: dict[tuple[object, ...], str] = {}
+        self._occurrences: Counter[str] = Counter()
+        self._steps = 0
+        self._branches: dict[str, list[int]] = {}
+        self._notes: dict[str, None] = {}
+        self._is_closed = False
+
+    @property
+    def is_on_here(self) -> bool:
+        """Whether it is on for this thread. Only the test's own is recorded, since others have no fixed order."""
+        return self.is_on and Original.thread_id() == self._thread
+
+    @contextlib.contextmanager
+    def switched(self, *, on: bool) -> Iterator[None]:
+        was_on, self.is_on = self.is_on, on
+        try:
+            yield
+        finally:
+            self.is_on = was_on and not self._is_closed
+
+    def note(self, text: str) -> None:
+        if len(self._notes) < _MOST_NOTES:
+            self._notes[text] = None
+
+    def note_branch(self, file: str, line: int, is_taken: bool) -> None:
+        self._branches.setdefault(f"{self.stacks.short(file)}:{line}", [0, 0])[is_taken] += 1
+
+    def run(self, operation: Operation) -> Any:
+        """Runs an operation, records it if it has made any array, and returns its result or the one swapped in."""
+        __tracebackhide__ = True
+        if not operation.stack:
+            return operation.function(*operation.args, **operation.kwargs)
+        slot, steps_before = self._slot(operation), self._steps
+        key = f"{slot}.{self._occurrences[slot]}"
+        instruction, measures = self._plan.instructions.get(key, {}), Measures()
+        with self.switched(on=False), np.errstate(all="ignore"):
+            found, numbers = self.arrays.in_arguments((operation.subject, operation.args, operation.kwargs))
+            inputs = self._read(found, operation)
+            exact = self._before(operation, instruction, inputs, measures) if instruction else []
+        with self.switched(on=operation.is_open):
+            result = operation.function(*operation.args, **operation.kwargs)
+        if self._is_closed:
+            return result
+        with self.switched(on=False), np.errstate(all="ignore"):
+            holder = self._changed_inputs(inputs) if result is None else result
+            outputs = self._read(self.arrays.in_result(holder), operation)
+            are_numbers = not inputs.arrays and all(array.is_plain_number for array in outputs.arrays)
+            if not outputs.arrays or (operation.needs_arrays and are_numbers):
+                return result
+            self._after(instruction, outputs, exact, measures)
+            swap = next(
+                (each for each in instruction.get("swaps", ()) if _applies(each, inputs, outputs)), None
+            )
+            swapped = self._swapped(operation, holder, swap, outputs) if swap else None
+            step = Step(
+                self._place(operation),
+                key,
+                inputs.digests,
+                numbers,
+                outputs.digests,
+                ", ".join(f"{each.dtype}{list(each.numbers.shape)}" for each in outputs.arrays[:3]),
+                sum(array.numbers.nbytes for array in inputs.arrays),
+                sum(array.numbers.nbytes for array in outputs.arrays),
+                self._steps > steps_before,
+                dict(self._branches) or None,
+                swapped is not None,
+                measures or None,
+            )
+            self._write(step)
+        self._steps += 1
+        self._occurrences[slot] += 1
+        self._branches.clear()
+        return result if swapped is None or result is None else swapped
+
+    def digests(self, result: Any) -> Digests:
+        return [numerics.digest(array.numbers) for array in self.arrays.in_result(result)]
+
+    def close(self) -> None:
+        """Ends the trace."""
+        if not self._is_closed:
+            self.abandon()
+            self._write(End(dict(self._branches), list(self._notes)).to_json())
+            self._plan.close()
+
+    def abandon(self) -> None:
+        """Records nothing further, and leaves the files as they are. A forked child shares them with its parent."""
+        self.is_on, self._is_closed = False, True
+
+    def _read(self, arrays: list[Array], operation: Operation) -> _Read:
+        if operation.is_scratch:
+            arrays = [array for array in arrays if not operation.is_scratch(array)]
+        return _Read(arrays, [numerics.digest(array.numbers) for array in arrays])
+
+    def _changed_inputs(self, inputs: _Read) -> list[Any]:
+        """Returns the inputs that an operation has changed in place. They are the outputs of one with no result."""
+        return [
+            array.value for array, digest in zip(*inputs) if self.digests(array.value) not in ([digest], [])
+        ]
+
+    def _before(
+        self, operation: Operation, instruction: Instruction, inputs: _Read, measures: Measures
+    ) -> list[Array]:
+        """Does what needs the inputs before the operation can change them. Returns any result in float64."""
+        if instruction.get("saves_inputs"):
+            self._plan.save(*inputs)
+        if instruction.get("measures_scale"):
+            measures["input_scale"] = max(
+                (numerics.scale_of(each.numbers) for each in inputs.arrays), default=0.0
+            )
+        if "compare_inputs" in instruction:
+            measures["inputs"] = self._plan.compare(*inputs, instruction["compare_inputs"])
+        if "compare_float64" in instruction and any(map(_is_narrow, inputs.arrays)):
+            # Many operations have no kernel for it, or hold other operands that stay narrow.
+            with contextlib.suppress(Exception):
+                exact = self.arrays.in_result((operation.in_float64 or self._widened(operation))())
+                return [] if any(map(_is_narrow, exact)) else self._read(exact, operation).arrays
+        return []
+
+    def _after(
+        self, instruction: Instruction, outputs: _Read, exact: list[Array], measures: Measures
+    ) -> None:
+        if instruction.get("saves_outputs"):
+            self._plan.save(*outputs)
+        if "compare_outputs" in instruction:
+            measures["outputs"] = self._plan.compare(*outputs, instruction["compare_outputs"])
+        if len(exact) == len(outputs.arrays) and any(map(_is_narrow, outputs.arrays)):
+            measures["float64"] = [
+                self._plan.compare_with_exact(result, exact, outputs.arrays)
+                for result in instruction["compare_float64"]
+            ]
+
+    def _widened(self, operation: Operation) -> Callable[[], Any]:
+        def widen(array: Array) -> Any:
+            return array.type.widened(array.value) if _is_narrow(array) else array.value
+
+        subject, args, kwargs = self.arrays.changed(
+            (operation.subject, operation.args, operation.kwargs), widen
+        )
+        function = operation.function
+        if subject is not operation.subject:
+            function = subject if function is operation.subject else getattr(subject, function.__name__)
+        return lambda: function(*args, **kwargs)
+
+    def _swapped(self, operation: Operation, result: Any, swap: Swap, outputs: _Read) -> Any:
+        """Returns a result with the swap's numbers in it, or None if that cannot be made."""
+        try:
+            numbers = self._plan.replacements(swap, *outputs)
+            by_identity = {id(array.value): new for array, new in zip(outputs.arrays, numbers)}
+
+            def replace(array: Array) -> Any:
+                new = by_identity.get(id(array.value))
+                return array.value if new is None else array.type.with_numbers(array.value, new)
+
+            return self.arrays.changed(result, replace)
+        except Exception as error:
+            self.note(f"the result of {operation.name} could not be swapped: {str(error)[:200]}")
+            return None
+
+    def _slot(self, operation: Operation) -> str:
+        """Returns what names an operation and its stack in both cells, even if those have different frameworks."""
+        identity = (operation.name, operation.is_call, operation.stack)
+        if identity not in self._slots:
+            bare_name = re.sub(r"^[\w.]*\.", "", operation.name)
+            outline = repr((bare_name, operation.is_call, self.stacks.outline(operation.stack)))
+            self._slots[identity] = hashlib.sha256(outline.encode(errors="replace")).hexdigest()[:12]
+        return self._slots[identity]
+
+    def _place(self, operation: Operation) -> int:
+        identity, stacks = (operation.name, operation.is_call, operation.stack), self.stacks
+        if identity not in self._places:
+            self._places[identity] = len(self._places)
+            frames, is_check = stacks.frames(operation.stack), stacks.is_check(operation.stack)
+            self._write(
+                Place(operation.name, frames, operation.is_call, is_check, operation.region).to_json()
+            )
+        return self._places[identity]
+
+    def _write(self, value: object) -> None:
+        # Unbuffered, so that a crash loses nothing, and a fork repeats nothing.
+        Original.write(self._descriptor, f"{Original.to_json(value)}\n".encode())
+
+
+def _applies(swap: Swap, inputs: _Read, outputs: _Read) -> bool:
+    is_needed = swap["outputs"] != swap.get("instead_of", outputs.digests)
+    return is_needed and swap.get("if_inputs", inputs.digests) == inputs.digests
+
+
+def _is_narrow(array: Array) -> bool:
+    """Checks whether an array holds floating-point numbers of less than double precision."""
+    return array.numbers.dtype.char in "efF"
