@@ -8,6 +8,8 @@ from benchgrid.investigate.search.smallest import smallest
 from benchgrid.investigate.trace.sources import Call, Source
 
 MOST_CAUSES = 8
+_COMPARABLE = 10
+_MOST_TRIED_ALONE = 4
 
 
 class Experiments(Protocol):
@@ -57,9 +59,13 @@ def sort_sources(sources: Sequence[Source], swaps: Experiments) -> Iterator[Sort
     if others() and swaps.harm(others()):
         yield Sorting(causes)
         return
-    yield Sorting(causes, others())
+    # Errors that are as large as a cause's may only have cancelled each other, so each is tried alone too.
+    least = min(cause.calls[0].size for cause in causes) / _COMPARABLE
+    large = [source for source in others() if source.calls[0].size >= least][:_MOST_TRIED_ALONE]
+    harmless = [source for source in others() if not (source in large and swaps.harm([source]))]
+    yield Sorting(causes, harmless)
     if len(causes) == 1 and (call := _only_call(causes[0], others(), swaps)):
-        yield Sorting([call], others())
+        yield Sorting([call], harmless)
 
 
 def _only_call(cause: Source, harmless: Sequence[Source], swaps: Experiments) -> Source | None:

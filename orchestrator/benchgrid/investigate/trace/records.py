@@ -64,13 +64,12 @@ def library_frame(place: Place) -> Frame | None:
 
 
 def where_paths_part(failing: Trace, passing: Trace) -> str | None:
-    """Returns the site at which two runs go on to different operations: their branch, if that was seen."""
+    """Returns the site at which two runs go on to different operations: the last branch that they took differently."""
     own, other = _path(failing), _path(passing)
     for (key, branches, site), (other_key, other_branches, _) in zip(own, other, strict=False):
         if key != other_key or key is None:
-            taken_otherwise = (
-                each for each in branches if branches[each] != other_branches.get(each, branches[each])
-            )
+            shared = (each for each in reversed(branches) if each in other_branches)
+            taken_otherwise = (each for each in shared if branches[each] != other_branches[each])
             # A failing run that just stops has met its failure, and not taken another path.
             return next(taken_otherwise, site)
     return None

@@ -70,7 +70,8 @@ def one_line(source: Source) -> str:
     library = library_frame(source.place)
     through = f", through {library.site}" if library else ""
     calls = f", in {len(source.calls):,} calls" if len(source.calls) > 1 else ""
-    site = project_frame(source.place).site
+    site, outermost = project_frame(source.place).site, source.place.frames[-1].site
+    through += f", called from {outermost}" if outermost != site else ""
     return f"{source.place.operation} at {site}{through}: {distance(source.calls[0].difference)}{calls}"
 
 

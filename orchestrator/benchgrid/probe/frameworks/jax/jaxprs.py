@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 from typing import Any, Callable, Sequence
 
@@ -76,9 +77,15 @@ def in_float64(compute: Callable[[Apply], Sequence[Any]]) -> list[Any]:
         ]
         if (body := body_of(path[0])) is not None:
             return evaluate(body, inputs, apply, lambda _: True)
-        return bind(path[0], inputs, {name: _wider(value) or value for name, value in path[0].params.items()})
+        params = path[0].params
+        if path[0].primitive.name == "custom_linear_solve":
+            # Its inputs are the constants of four programs, of which the third solves, and then the right side.
+            ends = list(itertools.accumulate(params["const_lengths"]))
+            own = [*inputs[ends[1] : ends[2]], *inputs[ends[3] :]]
+            return evaluate(params["jaxprs"].solve, own, apply, lambda _: True)
+        return bind(path[0], inputs, {name: _wider(value) or value for name, value in params.items()})
 
-    with (getattr(jax, "enable_x64", None) or jax.experimental.enable_x64)(True):
+    with (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64(True):
         return list(map(np.asarray, compute(apply)))
 
 
