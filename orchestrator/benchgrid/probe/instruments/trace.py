@@ -101,7 +101,8 @@ class Trace(Instrument):
             rewrite(module, loader.path)
             return compile(module, loader.path, "exec", dont_inherit=True)
 
-        setattr(builtins, rewriter.HOOKS_NAME, self._hooks)
+        for method, name in rewriter.HOOK_NAMES.items():
+            setattr(builtins, name, getattr(self._hooks, method))
         sys.setrecursionlimit(sys.getrecursionlimit() * _FRAMES_PER_CALL)
         before_rewriting_asserts(rewrite)
         SourceFileLoader.get_code = get_code  # type: ignore[method-assign,assignment]

@@ -9,8 +9,8 @@ import ast
 import re
 from typing import Any
 
-HOOKS_NAME = "__benchgrid__"
-"""The built-in name under which rewritten code finds the hooks. A class does not mangle a name of this form."""
+HOOK_NAMES = {method: f"__benchgrid_{method}__" for method in ("callee", "operate", "branch")}
+"""The built-in name under which rewritten code finds each hook. A class does not mangle a name of this form."""
 
 _ARITHMETIC = {
     ast.Add: "add",
@@ -48,7 +48,10 @@ class _Rewriter(ast.NodeTransformer):
     def visit_Call(self, node: ast.Call) -> ast.AST:
         self.generic_visit(node)
         # The call itself stays in its frame, where `super()` and `locals()` need it.
-        node.func = _hook("callee", node.func, node.func)
+        method, node.func = node.func, _hook("callee", node.func, node.func)
+        if isinstance(method, ast.Attribute) and method.end_lineno and method.end_lineno > node.lineno:
+            # In a chain over several lines, Python gives each call the line of its method's name.
+            node.lineno, node.col_offset = method.end_lineno, 0
         return node
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
@@ -106,12 +109,7 @@ class _Rewriter(ast.NodeTransformer):
 
 
 def _hook(name: str, where: ast.AST, *args: ast.expr) -> ast.expr:
-    function = ast.Attribute(ast.Name(HOOKS_NAME, ast.Load()), name, ast.Load())
-    # Python gives a method's call the last line of its attribute, which must so be the first.
-    for field in ("lineno", "col_offset"):
-        setattr(function, field, getattr(where, field))
-        setattr(function, f"end_{field}", getattr(where, field))
-    return ast.copy_location(ast.Call(function, list(args), []), where)
+    return ast.copy_location(ast.Call(ast.Name(HOOK_NAMES[name], ast.Load()), list(args), []), where)
 
 
 def _last_name(node: ast.expr) -> str:
