@@ -4,6 +4,7 @@ import shutil
 import hypothesis
 import pytest
 from support import daemons
+from support.browser import browser, page_at
 from support.fakes import FakeProject
 from support.guards import (
     compiler,
@@ -19,7 +20,7 @@ from support.project import Project
 from benchgrid.engines.docker import bases
 from benchgrid.files import locked
 
-__all__ = ["compiler", "docker", "docker_command", "slurm_programs"]
+__all__ = ["browser", "compiler", "docker", "docker_command", "page_at", "slurm_programs"]
 
 # The tests start benchgrid hundreds of times, and it must not be compiled anew each time.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)

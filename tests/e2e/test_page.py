@@ -1,10 +1,8 @@
-import shutil
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from support.grids import AWKWARD, Cell, grid, margin, mixed, raised, result
-from support.guards import require_programs
 
 from benchgrid.analysis.findings import Analysis
 from benchgrid.reports import formats, page_data
@@ -13,30 +11,15 @@ from benchgrid.results.merge import load
 CRASHES = Path(__file__).parents[1] / "results/format1"
 
 
-@pytest.fixture(scope="module")
-def browser():
-    require_programs("chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
-
-
 @pytest.fixture
-def show(browser, tmp_path):
-    """Opens a grid's page. Any request or error on it fails the test."""
-    context = browser.new_context()
-    page, file, problems = context.new_page(), tmp_path / "report.html", []
-    page.on("request", lambda request: request.url.startswith(file.as_uri()) or problems.append(request.url))
-    page.on("console", lambda message: problems.append(message.text))
-    page.on("pageerror", lambda error: problems.append(error))
+def show(page_at, tmp_path):
+    """Opens a grid's page."""
 
     def show(shown=None, view=""):
-        formats.write(Analysis(shown or grid(mixed())), "html", file)
-        page.goto(file.as_uri() + view)
-        return page
+        formats.write(Analysis(shown or grid(mixed())), "html", tmp_path / "report.html")
+        return page_at(tmp_path / "report.html", view)
 
-    yield show
-    context.close()
-    assert problems == []
+    return show
 
 
 def rows(page):

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from support.traces import trace
 
 pytestmark = pytest.mark.slow
 FRAMEWORKS = ("jax", "torch", "tensorflow")
@@ -39,6 +40,19 @@ def test_keras_tf32_is_visibly_fragile_and_fails_under_rounding(case):
         ["fork-after-init"],
         "passed",
     )
+
+
+@pytest.mark.parametrize(
+    ("framework", "product"),
+    [("jax", "jax.einsum"), ("torch", "aten.bmm"), ("tensorflow", "tf.BatchMatMulV2")],
+)
+def test_trace_names_the_product_whose_rounding_fails_keras_tf32(case, framework, product):
+    keras = case("keras-tf32")
+    keras.run(f"{framework}-cpu", "--suite", "attention", exit=1)
+    (cause,) = trace(keras, "test_attention")["causes"]
+    assert (cause["operation"], cause["site"]) == (product, "test_attention.py:16")
+    assert cause["library_site"].startswith("keras/src/layers/attention/multi_head_attention.py:")
+    assert cause["float64"]["passing"]["ulps"] < 4 < 1000 < cause["float64"]["failing"]["ulps"]
 
 
 def test_the_slice_race_has_a_rate_and_a_clean_control(case):

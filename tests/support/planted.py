@@ -4,6 +4,7 @@ The faults are those of `suites/traces/planted`. Each program is also run here i
 the decisive fault fails it alone, and that all the others together do not.
 """
 
+import itertools
 import math
 import random
 from typing import NamedTuple
@@ -103,7 +104,7 @@ def _written(chance, library, lines, at, start, expected, faults):
     text = [*imports.split("\n"), "import numpy as np", f"LIBRARY = {library!r}", f"FAULTS = {faults!r}"]
     cuts = [0, *sorted(chance.sample(range(1, len(lines)), chance.randint(0, 3))), len(lines)]
     registers, calls = ", ".join(REGISTERS), []
-    for number, (low, high) in enumerate(zip(cuts, cuts[1:], strict=False)):
+    for number, (low, high) in enumerate(itertools.pairwise(cuts)):
         if library == "jax" and chance.random() < 0.5:
             text.append("@jax.jit")
         text.append(f"def stage_{number}({registers}, w):")

@@ -88,10 +88,9 @@ def test_a_square_root_makes_nan():
 def test_the_paths_part():
     value = np.tanh(X[0])  # cause
     if value > math.tanh(0.5) + 1e-5:  # paths part, amplifier
-        result = np.sqrt(X)
-    else:
-        result = np.square(X)
-    check(result, WIDE**2)
+        root = np.sqrt(X)
+        check(root, X)
+    check(np.square(X), WIDE**2)
 
 
 def scaled(values):

@@ -1,4 +1,7 @@
-"""Differences under TensorFlow's tape and in its functions. Comments mark what `trace` must name."""
+"""Differences under TensorFlow's tape and in its functions. Comments mark what `trace` must name.
+
+The faulty function makes one more operation than the exact one, so the paths part there.
+"""
 
 import numpy as np
 import tensorflow as tf
@@ -15,7 +18,7 @@ def check(actual, expected):
 def test_under_a_tape():
     weight = tf.Variable(np.ones_like(X))
     with tf.GradientTape() as tape:
-        wave = tf.cos(tf.constant(X))  # cause
+        wave = tf.cos(tf.constant(X))  # cause, paths part
         loss = tf.reduce_sum(wave * weight)
     check(tape.gradient(loss, weight), np.cos(X))
 
@@ -23,7 +26,7 @@ def test_under_a_tape():
 @tf.function
 def double_wave(x):
     if tf.reduce_all(x > 0):
-        x = tf.cos(x)  # cause
+        x = tf.cos(x)  # cause, paths part
     return 2 * x
 
 
