@@ -124,7 +124,7 @@ def test_the_terminal_and_the_page_mark_the_line_and_keep_it_as_text(project, pa
     with_faults(project, "numpy").tests(AWKWARD_TEST)
     project.run(exit=1)
     printed = project.benchgrid("trace", "test_it", exit=0).stdout
-    assert ">    9 | y = np.tanh(x)  # </pre><i>text</i> \\x1b[2J ## [error]" in printed
+    assert ">    9 |     y = np.tanh(x)  # </pre><i>text</i> \\x1b[2J ## [error]" in printed
     page = page_at(project.folder / printed.split()[-1])
     assert page.inner_text(".card .marked").endswith("np.tanh(x)  # </pre><i>text</i> \\x1b[2J ##[error]")
     assert "test_it[<b>bold</b>]" in page.inner_text("header")

@@ -1,6 +1,7 @@
 """Runs a test under the instrument `trace`, on either of the two sides."""
 
 import json
+import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -118,8 +119,8 @@ class Tracer:
                 )
 
     def _exchange_folder(self, plan: Plan) -> Path:
-        folder = self._folder / str(len(self.log))
-        (folder / EXCHANGE_IN).mkdir(parents=True, exist_ok=True)
+        folder = Path(tempfile.mkdtemp(dir=self._folder))
+        (folder / EXCHANGE_IN).mkdir()
         (folder / PLAN_FILE).write_text(json.dumps(plan))
         self.arrays.write(
             (digest for each in plan.values() for digest in _arrays_for(each)), folder / GIVEN_FILE

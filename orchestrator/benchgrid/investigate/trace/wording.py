@@ -155,6 +155,9 @@ def _excerpts(place: Place) -> list[Excerpt]:
 
 
 def _lines(frame: Frame, around: int) -> list[SourceLine]:
-    texts = textwrap.dedent("\n".join(frame.source[CONTEXT - around : CONTEXT + around + 1])).split("\n")
+    """Returns a frame's line with some on each side, and with those that follow if its statement goes on."""
+    own = frame.source[CONTEXT]
+    end = None if own.count("(") > own.count(")") else CONTEXT + around + 1
+    texts = textwrap.dedent("\n".join(frame.source[CONTEXT - around : end])).split("\n")
     numbered = enumerate(texts, frame.line - around)
     return [SourceLine(number, text, number == frame.line) for number, text in numbered if text]
