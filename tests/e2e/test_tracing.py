@@ -134,6 +134,11 @@ def test_the_terminal_and_the_page_mark_the_line_and_keep_it_as_text(project, pa
     assert harmless["y"] > cause["y"]
 
 
+def with_numpy(project, more=""):
+    project.env["BENCHGRID_ENGINE"] = "local"
+    project.matrix(f"pip: numpy\n{more}")
+
+
 THREADS = """
     import numpy as np
     def test_it():
@@ -144,8 +149,7 @@ THREADS = """
 
 @slow
 def test_why_leads_to_trace_where_no_cell_has_passed(project):
-    with_faults(project, "numpy").matrix("pip: numpy\nthreads: 2")
-    (project.folder / "conftest.py").unlink()
+    with_numpy(project, "threads: 2")
     project.tests(THREADS)
     project.run(exit=1)
     assert "ask `benchgrid why` first" in project.benchgrid("trace", "test_it", exit=2).text
@@ -160,8 +164,7 @@ def test_why_leads_to_trace_where_no_cell_has_passed(project):
 
 @slow
 def test_a_release_that_why_has_named(project):
-    with_faults(project, "numpy").matrix("pip: numpy\nas_of: 2024-09-01")
-    (project.folder / "conftest.py").unlink()
+    with_numpy(project, "as_of: 2024-09-01")
     project.tests(
         "import numpy as np\ndef test_it():\n    assert abs(float(np.float32(1) / 3.0) - 1 / 3) < 1e-12"
     )
@@ -176,8 +179,7 @@ def test_a_release_that_why_has_named(project):
 
 @slow
 def test_across_engines(project, docker):
-    with_faults(project, "numpy").matrix("pip: numpy")
-    (project.folder / "conftest.py").unlink()
+    with_numpy(project)
     project.tests(THREADS.replace('os.environ["OMP_NUM_THREADS"] == "2"', 'os.getcwd() == "/work/src"'))
     project.run(engine="local", exit=0)
     project.run(engine="docker", exit=1)

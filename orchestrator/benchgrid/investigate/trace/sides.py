@@ -1,8 +1,9 @@
 """Chooses the two sides of a trace: where the test fails, and where it passes."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from benchgrid.engines.choose import EngineChoice
 from benchgrid.errors import BenchgridError
@@ -80,11 +81,11 @@ class Sides:
         if not selectors:
             yield "the change that `why` found", self._without_the_cause
         for found in sorted((each for each in failure.passes if each.record.name in cells), key=remoteness):
-            yield found.record.name, lambda found=found: self._as_recorded(found)  # type: ignore[misc]
+            yield found.record.name, functools.partial(self._as_recorded, found)
         # A cell that the user names need not have been run.
         for cell in cells.values() if selectors else ():
             if cell.name not in failure.failing_cells:
-                yield cell.name, lambda cell=cell: self._of_cell(cell.name, self._investigation, cell)  # type: ignore[misc]
+                yield cell.name, functools.partial(self._of_cell, cell.name, self._investigation, cell)
 
     def _without_the_cause(self) -> Side | None:
         """Returns the failing side with the passing values of the axes, packages or settings that `why` named."""
@@ -99,16 +100,10 @@ class Sides:
             axes = {name: value for name, value in passing.items() if name in setup.cell.values and value}
             setup = setup.with_values(axes, runner.matrix) if axes else setup
             setup = setup.with_env({name: value for name, value in passing.items() if name not in axes})
-        is_cell = setup.cell in runner.matrix.cells and not setup.env_changes
+        if setup.cell in runner.matrix.cells and not setup.env_changes:
+            return self._of_cell(setup.cell.name, self._investigation, setup.cell)
         changes = describe_values(list(passing.items()), " " if verdict is Verdict.PACKAGE else "=")
-        name = setup.cell.name if is_cell else f"{self.failing.name} with {changes}"
-        return Side(
-            name,
-            runner,
-            replace(setup, preferred=runner.setup_of(setup.cell, setup.suite).preferred)
-            if is_cell
-            else setup,
-        )
+        return Side(f"{self.failing.name} with {changes}", runner, setup)
 
     def _as_recorded(self, found: RecordedPass) -> Side:
         """Returns a cell as a run had it: in that run's engine, and with what its `--with` changed."""

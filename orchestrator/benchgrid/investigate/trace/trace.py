@@ -119,10 +119,8 @@ def _investigate(answer: TraceAnswer, recording: Recording) -> None:
     for _ in range(_MOST_OPENINGS):
         assert answer.findings
         best = answer.findings
-        regions = {source.place.region for source in best.causes or best.sources} - {
-            "",
-            *recording.method.opened,
-        }
+        places = [source.place for source in best.causes or best.sources]
+        regions = {place.region for place in places if place.region} - recording.method.opened
         if not regions:
             break
         inside = f"the inside of {', '.join(sorted(regions))}"
@@ -157,9 +155,10 @@ def _search(answer: TraceAnswer, recording: Recording, publish: Callable[[Findin
         publish(findings)
     if findings.causes:
         return swaps
-    findings.reason = (
-        f"With every operation that differs swapped, it passes in {answer.failing}. But no {MOST_CAUSES} or fewer "
-        "were found that flip the outcome both ways, so the error may build up from many."
+    findings.reason = f"With every source swapped, it passes in {answer.failing}. " + (
+        f"But no {MOST_CAUSES} or fewer were found that flip the outcome both ways. The error may build up from many."
+        if swaps.harm(sources.found)
+        else f"But swapped the other way they do not make it fail in {answer.passing}, so none is confirmed."
     )
     return None
 
