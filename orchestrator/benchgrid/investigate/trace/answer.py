@@ -53,6 +53,8 @@ class TraceAnswer:
     """The names of the two sides."""
     stand_ins: Sequence[str] = ()
     findings: Findings | None = None
+    leads: Sequence[Source] = ()
+    """What swaps confirm inside a region that gives other bits once it is opened. That is another program."""
     reason: str = ""
     """Why it has stopped early."""
     untested: list[str] = field(default_factory=list)
@@ -101,6 +103,7 @@ class TraceAnswer:
             "harmless": [_source_json(source) for source in findings.harmless] if findings else [],
             "amplifier": amplifier and _amplifier_json(amplifier),
             "paths_part": findings and findings.paths_part,
+            "leads": list(map(_source_json, self.leads)),
             "untested": self.not_tested,
             "test": self.failure.test,
             "cell": self.failing,

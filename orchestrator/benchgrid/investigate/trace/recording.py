@@ -55,20 +55,24 @@ def record(tracer: Tracer, failing: Side, passing: Side) -> Recording:
 
 
 def record_opened(closed: Recording, regions: frozenset[str]) -> Recording:
-    """Records both sides again inside some regions. Raises NoAnswerError if that changes any call's result."""
+    """Records both sides again inside some regions. Raises NoAnswerError if that changes an outcome."""
     method = replace(closed.method, opened=closed.method.opened | regions)
     try:
-        opened = _twice(closed.tracer, closed.failing_side, closed.passing_side, method)
+        return _twice(closed.tracer, closed.failing_side, closed.passing_side, method)
     except _WrongOutcomeError as wrong:
         raise NoAnswerError(f"With that opened, the test {wrong.run.outcome} in {wrong.side.name}.") from None
+
+
+def keeps_results(closed: Recording, opened: Recording) -> bool:
+    """Checks whether the regions, and the calls around them, give the same bits now that they are open."""
     for before, after in ((closed.failing, opened.failing), (closed.passing, opened.passing)):
         made = {digest for step in after.steps.values() for digest in step.outputs}
-        if any(
-            before.place_of(step).is_call and not made.issuperset(step.outputs)
-            for step in before.steps.values()
-        ):
-            raise NoAnswerError("Opening it changes its result.")
-    return opened
+        calls = (step for step in before.steps.values() if before.place_of(step).is_call)
+        if not all(made.issuperset(step.outputs) for step in calls):
+            return False
+        if any(before.place_of(step).region for step in before.steps_unlike(after)):
+            return False
+    return True
 
 
 def _with_seeds(tracer: Tracer, failing: Side, passing: Side, method: Method) -> Recording:

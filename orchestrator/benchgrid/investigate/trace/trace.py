@@ -21,6 +21,7 @@ from benchgrid.investigate.trace.recording import (
     DoesNotPassError,
     NoAnswerError,
     Recording,
+    keeps_results,
     record,
     record_opened,
 )
@@ -128,6 +129,10 @@ def _investigate(answer: TraceAnswer, recording: Recording) -> None:
             recording = record_opened(best.recording, frozenset(regions))
         except NoAnswerError as error:
             answer.untested.append(f"{inside}: {str(error)[0].lower()}{str(error)[1:-1]}")
+            break
+        if not keeps_results(best.recording, recording):
+            answer.untested.append(f"{inside} as it really runs: opening it changes its result")
+            _search(answer, recording, lambda findings: setattr(answer, "leads", findings.causes))
             break
         inner_swaps = _search(answer, recording, publish)
         if answer.findings is best:

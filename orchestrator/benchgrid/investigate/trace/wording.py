@@ -16,6 +16,10 @@ _MOST_CALLERS = 3
 _ALIKE = 10
 """Two errors within this factor of each other count as of one size."""
 _CANCELLING = 16
+_LEAD = (
+    "With the compiled code opened, swapping this operation flips the outcome both ways. "
+    "Opening it changes its result, so this is not proof."
+)
 
 
 class SourceLine(NamedTuple):
@@ -30,7 +34,7 @@ class Excerpt(NamedTuple):
 
 
 class Card(NamedTuple):
-    """All about one cause, or the amplifier."""
+    """All about a cause, a lead or the amplifier."""
 
     role: str
     place: Place
@@ -51,6 +55,9 @@ def cards(answer: TraceAnswer) -> Iterator[Card]:
             *_about_accuracy(answer, cause, findings.accuracy.get(cause)),
         ]
         yield Card("Cause", cause.place, _excerpts(cause.place), sentences)
+    for lead in answer.leads:
+        sentences = [_LEAD, *_about_difference(answer, lead)]
+        yield Card("Lead", lead.place, _excerpts(lead.place), sentences)
     if amplifier := findings.amplifier:
         yield Card("Amplifier", amplifier.place, _excerpts(amplifier.place), [_about_amplifier(amplifier)])
 

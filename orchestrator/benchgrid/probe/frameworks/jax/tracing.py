@@ -1,7 +1,7 @@
 """Records each executable that JAX runs: an eager operation, or a jitted function as a whole.
 
 Running with jit off would hide the differences that come from fusion. So a jitted function is opened by
-compiling it again with each intermediate value as an output, and only where that leaves its result as it was.
+compiling it again with each intermediate value as an output.
 """
 
 from __future__ import annotations
@@ -74,29 +74,23 @@ class _OpenedFunction:
         self._exposed = jax.jit(self._expose)
 
     def run(self, name: str, run_whole: Callable[..., Any], stack: Stack, *args: Any) -> Any:
-        """Runs the function, and records its equations if they give the same result."""
+        """Runs the function, and records its equations. The host checks whether that has changed its result."""
         recorder, given = self._recorder, {}
-        with recorder.switched(on=False):
-            try:
-                results, values = self._exposed(
-                    args, {}
-                )  # First, since the real call may use its arguments up.
-            except Exception as error:
-                recorder.note(f"the inside of {name}: it could not be opened ({str(error)[:200]})")
-                return run_whole(*args)
-            kept = jax.tree_util.tree_map(lambda each: each.copy() if hasattr(each, "copy") else each, args)
-            whole = run_whole(*args)
-            if recorder.digests(results) != recorder.digests(whole):
-                recorder.note(f"the inside of {name}: opening it changes its result")
-                return whole
+        try:
+            with recorder.switched(on=False):
+                results, values = self._exposed(args, {})
+        except Exception as error:
+            recorder.note(f"the inside of {name}: it could not be opened ({str(error)[:200]})")
+            return run_whole(*args)
         for number, path in enumerate(list(self._paths)):
             inputs, outputs = values[number]
             swapped = recorder.run(self._operation(path, inputs, outputs, stack))
             if swapped is not outputs:
                 given[number] = swapped
                 with recorder.switched(on=False):
-                    results, values = self._exposed(kept, given)
-        return results if given else whole
+                    results, values = self._exposed(args, given)
+        run_whole(*args)  # JAX needs its executable too. It comes last, as it may use its arguments up.
+        return results
 
     def _operation(self, path: Sequence[Any], inputs: Any, outputs: Any, stack: Stack) -> Operation:
         equation, body = path[0], jaxprs.body_of(path[0])
