@@ -35,6 +35,8 @@ _SESSIONS = {
     "build": "Build images without running them.",
     "report": "Merge runs into one report.",
     "compare": "Show what changed between two runs.",
+    "history": "Show the tests over the stored runs.",
+    "bench": "Run the benchmarks in interleaved rounds, and compare the cells.",
     "explain": "Look for known failure signatures in a log.",
     "why": "Find the cause of a failure by experiment.",
     "trace": "Find the operation that makes a test fail in one cell and pass in another.",
@@ -49,7 +51,7 @@ _SESSIONS = {
     "base": "Build a base image from Debian's packages.",
     "clean": "Remove images and environments that are not in use.",
 }
-_ADDED_LATER = frozenset({"trace"})
+_ADDED_LATER = frozenset({"trace", "bench", "history"})
 """A noxfile that is older than these commands may have sessions of its own with their names."""
 
 

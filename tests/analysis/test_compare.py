@@ -37,7 +37,9 @@ def timed(median, iqr):
         (using(0.2), using(0.6), "margin grown"),
         (using(0.0), using(0.6), "margin grown"),
         (PASS, [result("t", duration=1.0)], "slower"),
-        (timed(1e-3, 1e-5), timed(1.5e-3, 1e-5), "slower"),
+        (timed(1e-3, 1e-5), timed(4e-3, 1e-5), "slower"),
+        (timed(1e-3, 1e-5), timed(1.5e-3, 1e-5), None),
+        ([result("t", duration=1.0)], [result("t", duration=2.5)], None),
         (timed(1e-3, 4e-4), timed(1.5e-3, 4e-4), None),
         (PASS, [result("t", duration=0.1)], None),
         (using(0.001), using(0.05), None),
@@ -49,6 +51,12 @@ def test_kinds_of_change(old, new, kind):
     cells = between(old, new)
     assert kinds(cells) == ([kind] if kind else [])
     assert has_new_failure(cells) is (kind in ("newly failing", "newly flaky"))
+
+
+def test_a_longer_time_that_may_be_noise_is_a_remark_and_no_change():
+    [cell] = between(timed(1e-3, 1e-5), timed(1.5e-3, 1e-5))
+    assert not cell.changes
+    assert "cannot tell these longer times from noise: t (1.0 ms -> 1.5 ms)" in cell.remarks[0]
 
 
 def test_a_run_does_not_differ_from_itself():

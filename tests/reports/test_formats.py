@@ -116,6 +116,17 @@ def test_a_stand_ins_benchmark_is_never_compared():
     assert "9.0 s" not in report
 
 
+def test_a_run_gives_benchmarks_in_the_cells_order_and_names_no_winner():
+    facts = {"packages": {"pytest-benchmark": "5"}}
+    cells = [
+        Cell({"blas": blas}, [result("t", benchmark=BENCHMARK | {"median": median})], facts=facts)
+        for blas, median in [("openblas", 3e-3), ("mkl", 1e-3)]
+    ]
+    report = render("terminal", cells)
+    assert report.index("3.0 ms in openblas") < report.index("1.0 ms in mkl")
+    assert "fastest" not in report
+
+
 @pytest.mark.parametrize("format", ["terminal", "markdown"])
 @given(text=TEXT)
 @example(text=AWKWARD)

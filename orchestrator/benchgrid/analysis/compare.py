@@ -9,6 +9,9 @@ from benchgrid.results.model import CellResult, Grid, Result, Status, TestKey
 
 KINDS = ("newly failing", "newly flaky", "fixed", "margin grown", "slower", "no longer run")
 NEW_FAILURES = KINDS[:2]
+_BEYOND_NOISE = 3.0
+"""Two runs have no measure of their noise, and other work on the machine can double a time."""
+_MOST_NAMED = 3
 
 
 @dataclass(frozen=True)
@@ -76,16 +79,16 @@ def has_new_failure(cells: Sequence[CellChange]) -> bool:
 
 
 def _changes(old: CellResult, new: CellResult) -> Iterator[ResultChange]:
-    can_compare_times = not old.stand_ins and not new.stand_ins and _hardware(old) == _hardware(new)
     for test, now in new.items():
         then = old.get(test)
         if then and then.outcome in PASSING and now.outcome in PASSING:
             if growth := _growth(then.margin, now.margin):
                 yield ResultChange("margin grown", test, growth)
-            if can_compare_times and (slowdown := _slowdown(then, now)):
-                yield ResultChange("slower", test, slowdown)
         elif change := _outcome_change(test, then.outcome if then else None, now):
             yield change
+    for test, before, after in _longer_times(old, new):
+        if after >= _BEYOND_NOISE * before:
+            yield ResultChange("slower", test, f"{seconds(before)} -> {seconds(after)}")
     for test, then in old.items():
         later = new.get(test)
         if then.outcome not in IDLE and (later is None or later.outcome in IDLE):
@@ -120,18 +123,22 @@ def _growth(before: float | None, after: float | None) -> str | None:
     return f"{before:.2g} -> {after:.2g}"
 
 
-def _slowdown(then: Result, now: Result) -> str | None:
-    """Describes how much slower a test became, or returns None if that may be noise.
-
-    A benchmark must be slower beyond its own spread. A plain duration is one noisy sample, so it must double.
-    """
-    if then.benchmark and now.benchmark:
-        before, after = then.benchmark["median"], now.benchmark["median"]
-        is_slower = after > 1.2 * before and after - before > then.benchmark["iqr"] + now.benchmark["iqr"]
-    else:
-        before, after = then.duration / then.runs, now.duration / now.runs
-        is_slower = after > 2 * before and after - before > 0.25
-    return f"{seconds(before)} -> {seconds(after)}" if is_slower else None
+def _longer_times(old: CellResult, new: CellResult) -> Iterator[tuple[TestKey, float, float]]:
+    """Yields each passing test that took notably longer on the same real hardware, with both its times."""
+    if old.stand_ins or new.stand_ins or _hardware(old) != _hardware(new):
+        return
+    for test, now in new.items():
+        then = old.get(test)
+        if not (then and then.outcome in PASSING and now.outcome in PASSING):
+            continue
+        if then.benchmark and now.benchmark:
+            before, after = then.benchmark["median"], now.benchmark["median"]
+            is_longer = after > 1.2 * before and after - before > then.benchmark["iqr"] + now.benchmark["iqr"]
+        else:
+            before, after = then.duration / then.runs, now.duration / now.runs
+            is_longer = after > 2 * before and after - before > 0.25
+        if is_longer:
+            yield test, before, after
 
 
 def seconds(duration: float) -> str:
@@ -173,3 +180,14 @@ def _remarks(old: CellResult, new: CellResult) -> Iterator[str]:
         yield f"Stand-ins changed: {before} -> {after}."
     if new.status is Status.ERROR and old.status is not Status.ERROR:
         yield f"It is in error now: {new.reason}"
+    doubtful = [
+        f"{test.id} ({seconds(before)} -> {seconds(after)})"
+        for test, before, after in _longer_times(old, new)
+        if after < _BEYOND_NOISE * before
+    ]
+    if doubtful:
+        more = f" and {len(doubtful) - _MOST_NAMED:,} more" if len(doubtful) > _MOST_NAMED else ""
+        yield (
+            f"Two runs cannot tell these longer times from noise: {', '.join(doubtful[:_MOST_NAMED])}{more}. "
+            "`bench` and `bisect --slower` can measure a benchmark."
+        )

@@ -16,7 +16,7 @@ from benchgrid.reports.safe_text import inert
 from benchgrid.reports.terminal_findings import add_failures
 from benchgrid.reports.text_page import Page, clip
 from benchgrid.reports.wording import abridged, plural
-from benchgrid.results.model import CellResult, Grid, Status
+from benchgrid.results.model import CellResult, Grid, Status, TestKey
 
 __all__ = ["STYLES", "Page", "render", "render_changes"]
 
@@ -161,19 +161,21 @@ def _margins(page: Page, analysis: Analysis) -> None:
 
 
 def _benchmarks(page: Page, ran: Sequence[CellResult]) -> None:
-    medians: dict[str, list[tuple[float, str]]] = defaultdict(list)
+    """Adds the first few benchmarks' times, in the cells' order. A run has no measure of their noise."""
+    medians: dict[TestKey, list[str]] = defaultdict(list)
     for cell in ran:
         if cell.stand_ins or "pytest-benchmark" not in cell.observed.get("packages", {}):
             continue
         for test, result in cell.items():
             if result.benchmark:
-                medians[test.id].append((result.benchmark["median"], cell.label))
-    if medians:
-        page.heading("Benchmarks (median; the fastest and the slowest cell)")
-    for id, times in list(medians.items())[:6]:
-        page.row("  ", clip(id, page.width - 2))
-        for median, label in sorted({min(times), max(times)}):
-            page.paragraph(f"{compare.seconds(median)} in {label}", "dim", 4)
+                medians[test].append(f"{compare.seconds(result.benchmark['median'])} in {cell.label}")
+    if not medians:
+        return
+    page.heading("Benchmarks (median)")
+    for test, times in list(medians.items())[:6]:
+        page.row("  ", clip(test.id, page.width - 2))
+        page.paragraph(abridged(times), "dim", 4)
+    page.paragraph("These times have no measure of their noise. To compare cells, use `benchgrid bench`.")
 
 
 def _notes(page: Page, ran: Sequence[CellResult]) -> None:

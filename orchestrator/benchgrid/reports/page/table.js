@@ -2,7 +2,7 @@
 
 const LEGENDS = {
   margin: "The worst margin first; deeper is nearer to failing.",
-  duration: "The slowest first; deeper is slower than the test's fastest cell. Stand-ins are not timed.",
+  duration: "The slowest first; deeper is longer. Differences between cells may be noise: compare them with `benchgrid bench`. Stand-ins are not timed.",
 };
 
 const wordsOf = (text) => text.toLowerCase().split(/\s+/).filter(Boolean);
@@ -18,6 +18,9 @@ function heat(share) {
   if (share > 1) return { style: "color: var(--page); background: var(--bad)" };
   return { style: `background: rgb(var(--heat) / ${Math.sqrt(share).toFixed(2)})` };
 }
+
+// From 0 at 10 ms to 1 at 100 s. It goes by the time alone, so that no cell is marked as the winner.
+const shareOfTime = (seconds) => Math.min(1, Math.max(0, Math.log10(seconds * 100) / 4)) ** 2;
 
 function testFilter(cells) {
   const ofFinding = new Set(data.findings[view.show.replace("finding-", "") - 1]?.tests);
@@ -41,7 +44,7 @@ function chosenTests(cells) {
   return tests.sort((one, other) => worst.get(other) - worst.get(one));
 }
 
-function resultTile(cell, test, fastest) {
+function resultTile(cell, test) {
   const letter = cell.outcomes[test];
   if (letter === " ") return el("td", {});
   const value = shownValue(cell, test);
@@ -50,7 +53,7 @@ function resultTile(cell, test, fastest) {
     const number = view.as === "margin" ? marginText(value) : durationText(value);
     text = letter === "." ? number : `${letter} ${number}`;
     label += `, ${view.as} ${number}`;
-    const share = view.as === "margin" ? value : Math.min(1, Math.log10(value / fastest || 1) ** 2);
+    const share = view.as === "margin" ? value : shareOfTime(value);
     if (share > 1 || !isFailing(letter)) look = heat(share);
   } else if (view.as !== "outcome" && letter === ".") look = { class: "idle" };
   return el("td", {}, link(toResult(cell, test), { ...look, tabindex: -1, title: label, "aria-label": label }, text));
@@ -59,7 +62,6 @@ function resultTile(cell, test, fastest) {
 function testRow(test, cells) {
   const [suite, id] = data.tests[test];
   const cut = id.includes("::") ? id.indexOf("::") + 2 : 0;
-  const fastest = Math.min(...cells.map((cell) => shownValue(cell, test) || Infinity));
   const name = [el("span", { class: "file" }, id.slice(0, cut)), el("wbr", {}), id.slice(cut)];
   // The failing cells of a wide table may be out of sight.
   const failing = cells.length > 12 && cells.filter((cell) => isFailing(cell.outcomes[test]));
@@ -67,7 +69,7 @@ function testRow(test, cells) {
   const badge = failing.length > 0 && el("span", { class: `badge ${look}` }, `fails in ${failing.length}`);
   return el("tr", {},
     el("th", { class: "id", scope: "row", title: `suite ${suite}` }, badge, name),
-    cells.map((cell) => resultTile(cell, test, fastest)));
+    cells.map((cell) => resultTile(cell, test)));
 }
 
 function drawTests() {
