@@ -145,7 +145,8 @@ def seconds(duration: float) -> str:
     """Formats a duration in a unit that suits it, such as `250 ms` or `2.5 min`."""
     if duration >= 100:
         return f"{duration / 60:.1f} min"
-    unit, scale = ("s", 1.0) if duration >= 1 else ("ms", 1e3) if duration >= 1e-3 else ("us", 1e6)
+    units = (("s", 1.0), ("ms", 1e3), ("us", 1e6), ("ns", 1e9))
+    unit, scale = next((each for each in units if duration * each[1] >= 1), units[2])
     return f"{duration * scale:.{0 if duration * scale >= 100 else 1}f} {unit}"
 
 

@@ -66,6 +66,10 @@ def _headline(answer: Bisection) -> str:
     if not answer.before:
         return "No answer"
     did, does = ("broke", "passes") if answer.change == "broke" else ("was fixed", "fails")
+    if answer.slower:
+        did, does = (
+            ("became slower", "is faster") if answer.change == "broke" else ("became faster", "is slower")
+        )
     before, after = answer.name_of(answer.before), answer.name_of(answer.after or "")
     if answer.exact:
         where = "in" if answer.package or answer.subjects else "on"

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from benchgrid import __version__
-from benchgrid.cli import fleets, images, investigating, maintenance, reports, running
+from benchgrid.cli import bench, fleets, images, investigating, maintenance, reports, running
 from benchgrid.errors import Exit, UsageError
 
 app = typer.Typer(
@@ -26,6 +26,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "single": running.run,
     "report": reports.report,
     "compare": reports.compare,
+    "bench": bench.bench,
     "explain": reports.explain,
     "why": investigating.why,
     "trace": investigating.trace,
@@ -40,7 +41,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "base": maintenance.base,
     "clean": maintenance.clean,
 }
-_TAKE_ARGUMENTS = ("run", "single", "shell", "plan", "submit")
+_TAKE_ARGUMENTS = ("run", "single", "bench", "shell", "plan", "submit")
 _PYTESTS_OWN = frozenset({"-k", "-m", "-n", "-p", "-q", "-s", "-v", "-x"})
 for _name, _function in COMMANDS.items():
     app.command(_name, help=running.SINGLE_HELP if _name == "single" else None)(_function)
@@ -69,7 +70,7 @@ def invoke(words: list[str]) -> int:
         raise UsageError(f"only these commands take arguments after `--`: {', '.join(_TAKE_ARGUMENTS)}.")
     if ours[:1] == ["matrix"]:
         raise UsageError("what nox calls `matrix` is `benchgrid run`.")
-    if ours[:1] in (["run"], ["single"]) and (misplaced := _PYTESTS_OWN.intersection(ours)):
+    if ours[:1] in (["run"], ["single"], ["bench"]) and (misplaced := _PYTESTS_OWN.intersection(ours)):
         raise UsageError(f"{min(misplaced)} is one of pytest's options. Put it after `--`.")
     try:
         app(_with_seed(ours), prog_name="benchgrid", obj=pytests)

@@ -101,7 +101,10 @@ def trace(
 
     seconds, query = _seconds(budget), _query(test, run, cell, file, engine, python)
     answer = trace(
-        query, _words(against), seconds, _observer(query, "Which operation fails {test} in {cell}?")
+        query,
+        options.selector_words(against),
+        seconds,
+        _observer(query, "Which operation fails {test} in {cell}?"),
     )
     if json:
         console.show_json(answer.to_json())
@@ -121,22 +124,29 @@ def bisect(
     ] = None,
     cell: Cell = None,
     fresh: Annotated[bool, Option("--fresh", help="Give each repeat of a flaky test a new process.")] = False,
+    slower: Annotated[
+        float | None,
+        Option(metavar="RATIO", help="Find where a benchmark became this many times slower than at --good."),
+    ] = None,
     file: options.File = options.MATRIX,
     engine: options.EngineName = None,
     json: options.Json = False,
 ) -> None:
-    """Find the release, the day or the commit that broke or fixed a test.
+    """Find the release, the day or the commit that broke or fixed a test, or slowed a benchmark.
 
     \b
     Example:
       benchgrid bisect tests/test_io.py::test_rows --package numpy --good 1.26.4 --bad 2.2.6
+      benchgrid bisect test_matmul --good v1.4 --bad main --slower 1.5
     """
     from benchgrid.cli.answers import show_bisect
     from benchgrid.engines.choose import EngineChoice
     from benchgrid.investigate.bisect import BisectOptions, bisect_test
 
     results = options.results_folder(file)
-    given = BisectOptions(test, good, bad, package, _words(cell), fresh, EngineChoice(engine), results)
+    given = BisectOptions(
+        test, good, bad, package, options.selector_words(cell), fresh, EngineChoice(engine), results, slower
+    )
     answer = bisect_test(options.load(file), given, console.notice, _show_trial)
     if json:
         console.show_json(answer.to_json())
@@ -251,7 +261,9 @@ def _query(
         raise UsageError(f"there is no run in {results} to start from. Run the matrix, or use --run.")
     if file == options.MATRIX and not file.exists():
         file = Path(os.path.relpath(runs[0] / store.read_manifest(runs[0]).matrix))
-    return FailureQuery(options.load(file), runs, test, _words(cell), EngineChoice(engine, python))
+    return FailureQuery(
+        options.load(file), runs, test, options.selector_words(cell), EngineChoice(engine, python)
+    )
 
 
 def _observer(query: "FailureQuery", question: str = "") -> "Observer":
@@ -283,7 +295,3 @@ def _seconds(budget: str) -> float:
 
 def _show_trial(text: str) -> None:
     console.notice(f"  {text}", "dim")
-
-
-def _words(selectors: list[str] | None) -> list[str]:
-    return [word for selector in selectors or [] for word in selector.split()]

@@ -63,6 +63,11 @@ def load(file: Path) -> "Matrix":
     return matrix
 
 
+def selector_words(selectors: list[str] | None) -> list[str]:
+    """Returns the words of an option such as `--cell`, which may be repeated or hold several."""
+    return [word for selector in selectors or [] for word in selector.split()]
+
+
 def read_pasted(path: Path) -> str:
     """Reads text that someone has pasted or saved, from a file or from standard input."""
     try:

@@ -38,6 +38,8 @@ class TrialResult:
     """Why pytest could not run the suite."""
     broken_claim: str | None = None
     """How the cell differed from its claims. Its executions are then no evidence."""
+    benchmarks: list[TestId] = field(default_factory=list)
+    """The collected tests that the trial has left for a later one."""
 
 
 class Executor:
@@ -124,8 +126,8 @@ class Executor:
                 match event:
                     case Execution():
                         result.executions.append(event)
-                    case Collected(ids):
-                        result.collected = ids
+                    case Collected(ids, deferred):
+                        result.collected, result.benchmarks = ids, deferred
                     case SuiteEnded(error):
                         result.error = error
                     case ClaimBroken(reason):

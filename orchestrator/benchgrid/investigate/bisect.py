@@ -1,6 +1,7 @@
 """The `bisect` command: finds the cell, the suite and the test to start from. No run need have been made."""
 
 import contextlib
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -15,6 +16,7 @@ from benchgrid.investigate.bisection import Bisection, Question, by_date, by_rel
 from benchgrid.investigate.commit_search import by_commit
 from benchgrid.investigate.find_failure import find_failure, find_test
 from benchgrid.investigate.setups import Setup
+from benchgrid.investigate.slowdown import SlowdownQuestion
 from benchgrid.investigate.trial_runner import TrialRunner, open_trial_runner
 from benchgrid.matrix.cell import Matrix
 from benchgrid.matrix.select import select
@@ -35,11 +37,15 @@ class BisectOptions:
     fresh: bool
     engine: EngineChoice
     results: Path
+    slower: float | None = None
+    """If given, the search is for where a benchmark became so many times slower, and not for a failure."""
 
 
 def bisect_test(
     matrix: Matrix, options: BisectOptions, notify: Callable[[str], None], on_trial: Callable[[str], None]
 ) -> Bisection:
+    if options.slower is not None and not 1 < options.slower < math.inf:
+        raise UsageError("--slower takes a ratio above 1. For half as long again, write --slower 1.5.")
     engine = options.engine.open(matrix.cells[0].base, notify)
     days = [] if options.package else [day for end in (options.good, options.bad) if (day := _as_date(end))]
     if len(days) == 1:
@@ -51,12 +57,24 @@ def bisect_test(
     with open_trial_runner(matrix, engine, options.results / "bisect", on_trial) as runner:
         is_by_commit = not (options.package or days)
         commits = [runner.checkouts.resolve(end) for end in (options.good, options.bad) if is_by_commit]
-        start, test = _from_latest_run(runner, options) or _from_matrix(runner, options)
-        notify(f"Bisecting {test} in {start.title}.")
-        question = Question(runner, start, test, options.fresh)
+        question = _question(runner, options)
+        notify(f"Bisecting {question.test} in {question.start.title}.")
         if options.package:
             return by_release(question, canonicalize_name(options.package), options.good, options.bad)
         return by_commit(question, *commits) if commits else by_date(question, *days)
+
+
+def _question(runner: TrialRunner, options: BisectOptions) -> Question:
+    if options.slower is None:
+        start, test = _from_latest_run(runner, options) or _from_matrix(runner, options)
+        return Question(runner, start, test, options.fresh)
+    start, test = _from_matrix(runner, options)
+    if stand_ins := runner.fit(start).stand_ins:
+        raise UsageError(
+            f"{start.name} needs a stand-in here ({', '.join(stand_ins)}), whose time says nothing. "
+            "Choose another --cell."
+        )
+    return SlowdownQuestion(runner, start, test, ratio=options.slower)
 
 
 def _as_date(text: str) -> date | None:

@@ -1,12 +1,15 @@
 """Finds the release, or the day, on which a test broke or was fixed."""
 
+import abc
 import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, timedelta
+from typing import Generic, TypeVar
 
 from packaging.version import Version
 
+from benchgrid.analysis.ratios import Ratio
 from benchgrid.errors import UsageError
 from benchgrid.images.listing import index_of
 from benchgrid.investigate.evidence import Evidence
@@ -42,6 +45,10 @@ class Bisection:
 
     subjects: Mapping[str, str] = field(default_factory=dict)
     """In a bisection of commits, the subject of each."""
+    slower: float | None = None
+    """The ratio that was asked for, if the search is for a slowdown."""
+    ratios: dict[str, Ratio] = field(default_factory=dict)
+    """In such a search, the time of each release that was tried, over the good end's."""
 
     def name_of(self, version: str) -> str:
         if version in self.subjects:
@@ -52,6 +59,18 @@ class Bisection:
         probes: list[Json] = [
             {"version": version, "outcome": _outcome(evidence.count), **evidence.count._asdict()}
             for version, evidence in self.probes.items()
+        ]
+        probes += [
+            {
+                "version": version,
+                "outcome": "timed",
+                "runs": ratio.rounds,
+                "failures": 0,
+                "ratio": ratio.value,
+                "interval": [ratio.low, ratio.high],
+            }
+            for version, ratio in self.ratios.items()
+            if version not in self.skipped
         ]
         probes += [
             {"version": name, "outcome": "skipped", "reason": why} for name, why in self.skipped.items()
@@ -88,6 +107,16 @@ class Question:
     fresh: bool = False
     """Whether each repeat of a flaky test needs a process of its own."""
 
+    def search(
+        self,
+        releases: Sequence[Release],
+        setup_for: Callable[[str], Setup],
+        answer: Bisection,
+        narrow: Narrowing | None = None,
+    ) -> Bisection:
+        """Fills in the answer, for a list of releases, days or commits from the good end to the bad."""
+        return FailureSearch(self, releases, setup_for, answer, narrow).run()
+
 
 def by_release(question: Question, package: str, good: str, bad: str) -> Bisection:
     runner, start = question.runner, question.start
@@ -114,7 +143,7 @@ def by_release(question: Question, package: str, good: str, bad: str) -> Bisecti
         )
 
     answer = Bisection(package, "fixed" if Version(good) > Version(bad) else "broke")
-    return ReleaseSearch(question, releases, setup_for, answer).run()
+    return question.search(releases, setup_for, answer)
 
 
 def first_solvable(runner: TrialRunner, *setups: Setup) -> Setup:
@@ -145,17 +174,18 @@ def by_date(question: Question, first: date, last: date) -> Bisection:
     step = timedelta(days=1 if first < last else -1)
     days = [Release(str(first + n * step)) for n in range(abs((last - first).days) + 1)]
     answer = Bisection(None, "fixed" if first > last else "broke")
-    return ReleaseSearch(
-        question, days, lambda day: question.start.as_of(date.fromisoformat(day)), answer
-    ).run()
+    return question.search(days, lambda day: question.start.as_of(date.fromisoformat(day)), answer)
 
 
-class ReleaseSearch:
+Q = TypeVar("Q", bound=Question)
+
+
+class ReleaseSearch(abc.ABC, Generic[Q]):
     """Bisects a list of releases, days or commits, from the good end to the bad."""
 
     def __init__(
         self,
-        question: Question,
+        question: Q,
         releases: Sequence[Release],
         setup_for: Callable[[str], Setup],
         answer: Bisection,
@@ -163,53 +193,42 @@ class ReleaseSearch:
     ) -> None:
         self._narrow = narrow
         self._question, self._releases, self._setup_for, self._answer = question, releases, setup_for, answer
-        self._kinds: dict[str, str] = {}
-        """The ways in which the test fails at the bad end, with their messages."""
         self._last = self._name(len(releases) - 1)
+        """The name of the one that was tried last."""
 
     def run(self) -> Bisection:
         answer, releases = self._answer, self._releases
         low, high = 0, len(releases) - 1
         try:
-            boundary = find_boundary(
-                len(releases), self._sample, 20 if self._question.fresh else 200, self._narrow
-            )
+            if boundary := self._find():
+                low, high = boundary.passing, boundary.failing
+                self._conclude(boundary)
         except NoBoundaryError as error:
             answer.remarks.append(self._explain(error.end))
         except CannotRunError as error:
             answer.remarks.append(f"Both ends must be run first, but {self._last} cannot serve: {error}")
-        else:
-            low, high = boundary.passing, boundary.failing
-            self._conclude(boundary)
         answer.yanked = [release.version for release in releases[low : high + 1] if release.is_yanked]
         if answer.yanked:
-            is_untried = answer.before is None and bool(answer.yanked - answer.probes.keys())
+            is_untried = answer.before is None and bool(
+                answer.yanked - answer.probes.keys() - answer.ratios.keys()
+            )
             advice = " To try one, name it as --bad." if is_untried else ""
             answer.remarks.append(f"Yanked within this range: {', '.join(answer.yanked)}.{advice}")
         return answer
 
-    def _sample(self, position: int, runs: int) -> Count:
-        question, release, self._last = self._question, self._releases[position], self._name(position)
-        try:
-            if release.reason_to_skip:
-                raise CannotRunError(release.reason_to_skip)
-            setup = self._setup_for(release.version)
-            # A few runs get a process each: a failure at import or compile time shows only once in each.
-            evidence = question.runner.sample(setup, question.test, runs, fresh=question.fresh or runs <= 4)
-            if position == len(self._releases) - 1:
-                self._kinds |= evidence.symptoms
-            elif evidence.failures and not evidence.symptoms.keys() & self._kinds.keys():
-                raise CannotRunError(f"it fails in another way ({next(iter(evidence.symptoms.values()))})")
-        except CannotRunError as error:
-            question.runner.notify(f"{self._last}: skipped: {error}")
-            self._answer.skipped[release.version] = str(error)
-            raise
-        question.runner.notify(f"{self._last}: {evidence.count}")
-        probes = self._answer.probes
-        probes[release.version] = (
-            probes[release.version] + evidence if release.version in probes else evidence
-        )
-        return evidence.count
+    @abc.abstractmethod
+    def _find(self) -> Boundary | None:
+        """Returns the boundary. If there is none, it adds a remark that says why, or raises NoBoundaryError."""
+
+    def _setup_at(self, position: int) -> Setup:
+        release, self._last = self._releases[position], self._name(position)
+        if release.reason_to_skip:
+            raise CannotRunError(release.reason_to_skip)
+        return self._setup_for(release.version)
+
+    def _skip(self, position: int, reason: str) -> None:
+        self._question.runner.notify(f"{self._name(position)}: skipped: {reason}")
+        self._answer.skipped[self._releases[position].version] = reason
 
     def _conclude(self, boundary: Boundary) -> None:
         answer = self._answer
@@ -222,17 +241,53 @@ class ReleaseSearch:
             for name in sorted({*before, *after} - {answer.package or ""})
             if before.get(name) != after.get(name)
         }
-        answer.remarks += [f"The failure: {message}" for message in self._kinds.values()]
-        if boundary.policy.runs > 1:
-            confidence = f"{1 - STEP_ERROR:.1%} confidence"
-            answer.remarks.append(
-                f"It is flaky, so a step passed only after {boundary.policy.runs} clean runs: {confidence}."
-            )
 
     def _versions(self, version: str) -> Mapping[str, str]:
         return {
             name: pin.version for name, pin in self._question.runner.pins(self._setup_for(version)).items()
         }
+
+    def _explain(self, end: str) -> str:
+        """Says why there is no boundary, for the ends that a narrowing can report."""
+        return f"It is bad at {self._last} too, where the two branches part. Bisect from there to --good."
+
+    def _name(self, position: int) -> str:
+        return self._answer.name_of(self._releases[position].version)
+
+
+class FailureSearch(ReleaseSearch[Question]):
+    """Finds where a test turns from passing to failing."""
+
+    def _find(self) -> Boundary:
+        self._kinds: dict[str, str] = {}
+        """The ways in which the test fails at the bad end, with their messages."""
+        most_runs, remarks = 20 if self._question.fresh else 200, self._answer.remarks
+        boundary = find_boundary(len(self._releases), self._sample, most_runs, self._narrow)
+        remarks += [f"The failure: {message}" for message in self._kinds.values()]
+        if boundary.policy.runs > 1:
+            confidence = f"{1 - STEP_ERROR:.1%} confidence"
+            remarks.append(
+                f"It is flaky, so a step passed only after {boundary.policy.runs} clean runs: {confidence}."
+            )
+        return boundary
+
+    def _sample(self, position: int, runs: int) -> Count:
+        question, version = self._question, self._releases[position].version
+        try:
+            setup = self._setup_at(position)
+            # A few runs get a process each: a failure at import or compile time shows only once in each.
+            evidence = question.runner.sample(setup, question.test, runs, fresh=question.fresh or runs <= 4)
+            if position == len(self._releases) - 1:
+                self._kinds |= evidence.symptoms
+            elif evidence.failures and not evidence.symptoms.keys() & self._kinds.keys():
+                raise CannotRunError(f"it fails in another way ({next(iter(evidence.symptoms.values()))})")
+        except CannotRunError as error:
+            self._skip(position, str(error))
+            raise
+        question.runner.notify(f"{self._last}: {evidence.count}")
+        probes = self._answer.probes
+        probes[version] = probes[version] + evidence if version in probes else evidence
+        return evidence.count
 
     def _explain(self, end: str) -> str:
         if end == "failing":
@@ -247,6 +302,3 @@ class ReleaseSearch:
         return (
             "No boundary held up when it was checked again. The test may fail now and then on every release."
         )
-
-    def _name(self, position: int) -> str:
-        return self._answer.name_of(self._releases[position].version)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from benchgrid.errors import UsageError
 from benchgrid.execution.sources.git import git
-from benchgrid.investigate.bisection import Bisection, Question, ReleaseSearch
+from benchgrid.investigate.bisection import Bisection, Question
 from benchgrid.investigate.checkouts import Checkouts
 from benchgrid.investigate.releases import Release
 from benchgrid.investigate.search.boundary import NoBoundaryError
@@ -24,14 +24,13 @@ def by_commit(question: Question, good: str, bad: str) -> Bisection:
     subjects = _subjects(checkouts, f"{old}..{new}") | _subjects(checkouts, "--no-walk", old, *bases)
     commits = [good, *(commit for commit in subjects if commit not in (good, bad)), bad]
     answer = Bisection(None, "fixed" if is_fix else "broke", subjects=subjects)
-    ReleaseSearch(
-        question,
+    question.search(
         list(map(Release, commits)),
         lambda commit: checkouts.setup_at(question.start, commit, question.test),
         answer,
         _GitBisection(checkouts, commits, is_fix=is_fix),
-    ).run()
-    if checkouts.with_todays_test & answer.probes.keys():
+    )
+    if checkouts.with_todays_test & {*answer.probes, *answer.ratios}:
         answer.remarks.append("Commits that lack the test were given its file from the working tree.")
     return answer
 

@@ -109,7 +109,7 @@ class TrialRunner:
         With a folder to exchange, the result is not stored, since that folder is not.
         """
         result = (
-            self._execute(trial, exchange) if exchange else self._cache.result_of(trial, title, self._execute)
+            self.execute(trial, exchange) if exchange else self._cache.result_of(trial, title, self.execute)
         )
         self.processes += 1
         evidence = Evidence.of(test, trial, result)
@@ -119,11 +119,17 @@ class TrialRunner:
     def collect(self, setup: Setup) -> list[TestId]:
         """Returns the ids of a suite's tests. A file that cannot be imported stands for its tests."""
         trial = replace(self._whole_suite(setup), collects_only=True)
-        result = self._cache.result_of(trial, setup.title, self._execute)
+        result = self._cache.result_of(trial, setup.title, self.execute)
         self.processes += 1
         if result.broken_claim:
             raise CannotRunError(result.broken_claim)
         return [*(execution.id for execution in result.executions), *(result.collected or ())]
+
+    def execute(self, trial: Trial, exchange: Path | None = None) -> TrialResult:
+        """Runs a trial now, and does not store its result. Raises CannotRunError."""
+        with _as_search_errors():
+            self.executor.cancel.check()
+            return self._executors[trial.sources].execute(trial, self.build, exchange)
 
     def _whole_suite(self, setup: Setup) -> Trial:
         with _as_search_errors():
@@ -133,11 +139,6 @@ class TrialRunner:
         trial = executor.trial(placement, setup.suite)
         self._executors.setdefault(trial.sources, executor)
         return replace(trial, not_passed=setup.not_passed, in_one_process=True)
-
-    def _execute(self, trial: Trial, exchange: Path | None = None) -> TrialResult:
-        with _as_search_errors():
-            self.executor.cancel.check()
-            return self._executors[trial.sources].execute(trial, self.build, exchange)
 
 
 @contextlib.contextmanager

@@ -46,6 +46,8 @@ class TimedBenchmark(BaseModel):
     cells: dict[str, Timing] = {}
     failures: dict[str, str] = {}
     """The message of each cell in which it failed. Such a cell has no timing."""
+    skipped: dict[str, str] = {}
+    """The reason for each other cell that has the benchmark and no timing."""
 
 
 class BenchResult(BaseModel):

@@ -41,7 +41,8 @@ It returns a passing position, a failing one, and whether nothing lies between t
 """
 
 
-def _halve(count: int, fails: Callable[[int], bool | None]) -> tuple[int, int, bool]:
+def halve(count: int, fails: Callable[[int], bool | None]) -> tuple[int, int, bool]:
+    """Narrows so many positions in a line, by trying the middle one of those that are left."""
     low, high, skipped = 0, count - 1, set[int]()
     while untried := [position for position in range(low + 1, high) if position not in skipped]:
         middle = untried[len(untried) // 2]
@@ -79,7 +80,7 @@ def find_boundary(
     for _ in range(_ATTEMPTS):
         if policy.fails(sample(0)):
             raise NoBoundaryError("passing")
-        low, high, is_exact = narrow(fails) if narrow else _halve(count, fails)
+        low, high, is_exact = narrow(fails) if narrow else halve(count, fails)
         # A test that looked steady may only fail often, so the passing side gets more than the usual runs.
         if policy.confirms(sample(high), sample(low)) and not (policy.runs == 1 and oracle(low, 2).failures):
             return Boundary(low, high, is_exact, skipped, policy)

@@ -123,10 +123,10 @@ class CollectionHooks:
     def _is_deferred(self, item: Any) -> bool:
         """Checks whether a test is a benchmark that the request leaves for a quiet moment.
 
-        Under pytest-cov none is: its timing means little, and the threshold needs all tests in one session.
+        In a run under pytest-cov none is: its timing means little, and the threshold needs all tests in one session.
         """
         if self._request.benchmarks or "pytest_benchmark" not in sys.modules:
             return False
-        return (
-            "benchmark" in getattr(item, "fixturenames", ()) and not CoveragePlugin(item.config).is_measuring
-        )
+        if "benchmark" not in getattr(item, "fixturenames", ()):
+            return False
+        return item.config.option.collectonly or not CoveragePlugin(item.config).is_measuring

@@ -12,6 +12,9 @@ if TYPE_CHECKING:
     from ..tracing.arrays import ArrayType
     from ..tracing.recorder import Recorder
 
+Wait = Callable[[object], object]
+"""Is given a function's result, and returns once the work that the function began is done."""
+
 
 class Framework(abc.ABC):
     """One framework. Its methods import it, so that making this object imports nothing."""
@@ -42,6 +45,13 @@ class Framework(abc.ABC):
     @abc.abstractmethod
     def trace_operations(self, recorder: Recorder) -> None:
         """Has each of its operations run through a recorder. Like `simulate_tf32`, it starts no backend."""
+
+    def compute_inline(self) -> None:  # noqa: B027
+        """Has it finish each computation on the CPU before it returns, as most do anyway. It starts no backend."""
+
+    @abc.abstractmethod
+    def wait_for(self, result: object) -> Wait | None:
+        """Returns the way to wait for results like this one, or None if its work is done when a call returns."""
 
     @abc.abstractmethod
     def matmul(self, value: float) -> float:

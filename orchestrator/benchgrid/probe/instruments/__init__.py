@@ -21,6 +21,7 @@ INSTRUMENTS = (
     "seed",
     "state",
     "tf32",
+    "timing",
     "trace",  # After `tf32`, so that its hooks see the operands before they are rounded.
     "warning_relay",
 )

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Callable
 
 from ... import libraries
 from ...protocol.facts import Facts, FrameworkFacts
-from ..base import Framework
+from ..base import Framework, Wait
 
 if TYPE_CHECKING:
     from ...tracing.arrays import ArrayType
@@ -54,6 +54,22 @@ class Jax(Framework):
         from . import tracing
 
         tracing.install(recorder)
+
+    def compute_inline(self) -> None:
+        import jax
+
+        # This also covers a function that keeps its results, or drops them. The option came with 0.4.27.
+        if "jax_cpu_enable_async_dispatch" in jax.config.values:
+            jax.config.update("jax_cpu_enable_async_dispatch", False)
+
+    def wait_for(self, result: object) -> Wait | None:
+        import jax
+
+        if self.sees_gpu():
+            # A function may keep its results where only this list shows them.
+            return lambda _: jax.block_until_ready(jax.live_arrays())
+        has_arrays = any(isinstance(leaf, jax.Array) for leaf in jax.tree_util.tree_leaves(result))
+        return jax.block_until_ready if has_arrays else None
 
     def matmul(self, value: float) -> float:
         import jax.numpy as jnp

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Callable
 
 from ... import libraries
 from ...protocol.facts import Facts
-from ..base import Framework
+from ..base import Framework, Wait
 
 if TYPE_CHECKING:
     from ...tracing.arrays import ArrayType
@@ -48,6 +48,11 @@ class TensorFlow(Framework):
         from . import tracing
 
         tracing.install(recorder)
+
+    def wait_for(self, result: object) -> Wait | None:
+        import tensorflow as tf
+
+        return (lambda _: tf.test.experimental.sync_devices()) if self.sees_gpu() else None
 
     def matmul(self, value: float) -> float:
         import tensorflow as tf

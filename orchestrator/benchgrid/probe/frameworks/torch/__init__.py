@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Callable
 
 from ...comparisons import ComparisonFunction
 from ...protocol.facts import Facts, FrameworkFacts
-from ..base import Framework
+from ..base import Framework, Wait
 from .assert_close import measure_assert_close
 
 if TYPE_CHECKING:
@@ -54,6 +54,12 @@ class Torch(Framework):
         from . import tracing
 
         tracing.install(recorder)
+
+    def wait_for(self, result: object) -> Wait | None:
+        import torch
+
+        devices = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else ()
+        return (lambda _: [torch.cuda.synchronize(device) for device in devices]) if devices else None
 
     def matmul(self, value: float) -> float:
         matrix = _full((256, 256), value)

@@ -1,0 +1,66 @@
+"""`bench`."""
+
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from benchgrid.cli import console, options
+
+
+def bench(
+    context: typer.Context,
+    selectors: options.Selectors = None,
+    baseline: Annotated[
+        list[str] | None,
+        Option(
+            metavar="SEL", help="Compare with the first cell that this selects.  [default: the first cell]"
+        ),
+    ] = None,
+    rounds: Annotated[
+        int | None,
+        Option(
+            min=2,
+            max=1000,
+            metavar="N",
+            help="Exactly N rounds.  [default: 6, and up to 48 for the undecided]",
+        ),
+    ] = None,
+    file: options.File = options.MATRIX,
+    engine: options.EngineName = None,
+    python: options.Python = None,
+    json: options.Json = False,
+) -> None:
+    """Run the benchmarks in interleaved rounds, and compare the cells.
+
+    A benchmark is a test that uses pytest-benchmark's fixture. Arguments after `--` go to pytest.
+
+    \b
+    Example:
+      benchgrid bench mkl openblas --baseline openblas -- -k matmul
+    """
+    from rich.live import Live
+
+    from benchgrid.engines.choose import EngineChoice
+    from benchgrid.timing import terminal
+    from benchgrid.timing.bench import PAGE, BenchOptions, bench
+
+    given = BenchOptions(
+        selectors or [],
+        options.selector_words(baseline),
+        rounds,
+        context.obj,
+        EngineChoice(engine, python),
+        options.results_folder(file),
+    )
+    matrix = options.load(file)
+    # It is drawn only between rounds, since a spinner would take time from them.
+    with Live(console=console.err, auto_refresh=False, transient=True) as line:
+        finished = bench(matrix, given, console.notice, lambda text: line.update(text, refresh=True))
+    if json:
+        console.show_json(finished.result.model_dump(mode="json"))
+    else:
+        console.notice("")
+        where = f"Results: {console.short(finished.folder)} (open {PAGE})"
+        console.show(terminal.render(finished.result, console.out.width, where))
+    raise typer.Exit(finished.exit_code)

@@ -1,0 +1,132 @@
+"""Makes pytest-benchmark's times comparable: holds the cores, waits for results, and times the first call apart."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+import os
+import statistics
+import sys
+from time import perf_counter
+from typing import Any, Callable
+
+from ..frameworks import FRAMEWORKS
+from ..frameworks.base import Wait
+from ..protocol.execution import Execution
+from .base import Instrument, UnavailableError
+
+_SHORTEST = 1e-12
+"""Stands for a time of zero, which a coarse timer can give and no ratio can take."""
+
+
+class Timing(Instrument):
+    is_optional = True
+
+    def install(self) -> None:
+        try:
+            from pytest_benchmark.fixture import BenchmarkFixture
+        except ImportError:
+            raise UnavailableError(
+                "pytest-benchmark is not installed. Add it to the matrix's `pip`"
+            ) from None
+        self._measured: dict[str, object] | None = None
+        _hold_to_cores(self.context.settings.get("cores"))
+        for name, framework in FRAMEWORKS.items():
+            self.context.after_import(name, lambda _, each=framework: each.compute_inline())  # type: ignore[misc]
+        BenchmarkFixture.__call__ = self._calibrated(BenchmarkFixture.__call__)
+        BenchmarkFixture.pedantic = self._pedantic(BenchmarkFixture.pedantic)
+
+    def after_test(self, execution: Execution) -> None:
+        if self._measured:
+            execution.attach("timing", self._measured)
+        self._measured = None
+
+    def _calibrated(self, original: Callable[..., Any]) -> Callable[..., Any]:
+        """Wraps `benchmark(...)`. That calls its function any number of times, so one more call does no harm."""
+
+        @functools.wraps(original)
+        def call(
+            fixture: Any, /, function_to_benchmark: Callable[..., Any], *args: Any, **kwargs: Any
+        ) -> Any:
+            timed = _TimedFunction(function_to_benchmark)
+            timed.call(*args, **kwargs)
+            # A wrapper would add to the time of a very short function, so it is used only if there is a wait.
+            result = original(fixture, timed.call if timed.waits else function_to_benchmark, *args, **kwargs)
+            self._record(fixture, timed, has_timed_first_call=False)
+            return result
+
+        return call
+
+    def _pedantic(self, original: Callable[..., Any]) -> Callable[..., Any]:
+        """Wraps `benchmark.pedantic(...)`, whose function must be called exactly as often as the test says."""
+
+        @functools.wraps(original)
+        def pedantic(*args: Any, **kwargs: Any) -> Any:
+            bound = inspect.signature(original).bind(*args, **kwargs)
+            timed = _TimedFunction(bound.arguments["target"])
+            bound.arguments["target"] = timed.call
+            result = original(*bound.args, **bound.kwargs)
+            self._record(args[0], timed, has_timed_first_call=not bound.arguments.get("warmup_rounds"))
+            return result
+
+        return pedantic
+
+    def _record(self, fixture: Any, timed: _TimedFunction, *, has_timed_first_call: bool) -> None:
+        # These attributes are private. Should one go, the cell is reported as lacking the instrument.
+        with self.context.reporting_errors():
+            times = list(fixture.stats.stats.data) if fixture.stats else []
+            later = times[1:] if has_timed_first_call else times
+            if times:
+                self._measured = {
+                    "median": max(statistics.median(later or times), _SHORTEST),
+                    "first_call": timed.first_call,
+                    "includes_first_call": not later,
+                }
+
+
+class _TimedFunction:
+    """A benchmark's function, whose first call shows what there is to wait for."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        self.first_call: float | None = None
+        self.waits: list[Wait] = []
+
+    def call(self, /, *args: Any, **kwargs: Any) -> Any:
+        if self.first_call is None:
+            return self._call_first(args, kwargs)
+        result = self._function(*args, **kwargs)
+        for wait in self.waits:
+            wait(result)
+        return result
+
+    def _call_first(self, args: Any, kwargs: Any) -> Any:
+        for wait in _waits_for(args):  # The test's own preparations may still be running.
+            wait(args)
+        start = perf_counter()
+        result = self._function(*args, **kwargs)
+        end = perf_counter()
+        self.waits = _waits_for(result)
+        for wait in self.waits:
+            wait(result)
+            end = perf_counter()
+        self.first_call = end - start
+        return result
+
+
+def _waits_for(result: object) -> list[Wait]:
+    waits = (framework.wait_for(result) for name, framework in FRAMEWORKS.items() if sys.modules.get(name))
+    return [wait for wait in waits if wait]
+
+
+def _hold_to_cores(count: int | None) -> None:
+    """Holds every thread to the last cores that the process may use. The first ones take most interrupts."""
+    if count and hasattr(os, "sched_setaffinity"):
+        cores = sorted(os.sched_getaffinity(0))[-count:]
+        for thread in os.listdir("/proc/self/task"):
+            with contextlib.suppress(ProcessLookupError):
+                os.sched_setaffinity(int(thread), cores)
+
+
+INSTRUMENT = Timing

@@ -1,0 +1,1 @@
+"""`bench`: times benchmarks in interleaved rounds, and compares the cells."""
