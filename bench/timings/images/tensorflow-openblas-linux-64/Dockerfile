@@ -1,4 +1,4 @@
-# blis-linux-64
+# tensorflow-openblas-linux-64
 # Written by `benchgrid lock`. To change it, edit the matrix.
 #
 #   docker build --platform linux/amd64 .        (with BuildKit)
@@ -40,14 +40,14 @@ RUN --mount=from=installer,source=/benchgrid,target=/benchgrid \
     --mount=type=secret,id=ca --mount=type=secret,id=mirrors \
     python3 /benchgrid/install.py conda /layer /opt/env /cache
 
-# From conda-forge: numpy 2.5.4, scipy 1.18.1, blis 2.0 and 9 more.
+# From conda-forge: numpy 2.5.4, scipy 1.18.1, libopenblas 0.3.34 and 9 more.
 RUN --mount=from=installer,source=/benchgrid,target=/benchgrid \
     --mount=from=layers,source=/layers/blas,target=/layer \
     --mount=type=cache,id=benchgrid,target=/cache \
     --mount=type=secret,id=ca --mount=type=secret,id=mirrors \
     python3 /benchgrid/install.py conda /layer /opt/env /cache
 
-# From PyPI: pytest 9.2.0 and 6 more.
+# From PyPI: tensorflow-cpu 2.22.1, keras 3.16.0, pytest 9.2.0 and 32 more.
 RUN --mount=from=installer,source=/benchgrid,target=/benchgrid \
     --mount=from=layers,source=/layers/pypi,target=/layer \
     --mount=type=cache,id=benchgrid,target=/cache \
@@ -55,6 +55,7 @@ RUN --mount=from=installer,source=/benchgrid,target=/benchgrid \
     python3 /benchgrid/install.py pypi /layer /opt/env /cache
 
 ENV PATH=/opt/env/bin:$PATH \
+    KERAS_BACKEND=tensorflow \
     LANG=C.UTF-8
 USER 10001:10001
 WORKDIR /work

@@ -32,3 +32,13 @@ def test_cholesky(benchmark, matrix):
 def test_solve(benchmark, matrix):
     solution = benchmark(np.linalg.solve, matrix, matrix[:, 0])
     check(solution, np.identity(SIZE)[0])
+
+
+def test_qr(benchmark, matrix):
+    q, r = benchmark(np.linalg.qr, matrix)
+    check(np.einsum("k,kj->j", q[0], r, dtype=np.longdouble), matrix[0])
+
+
+def test_eigh(benchmark, matrix):
+    values, vectors = benchmark(np.linalg.eigh, matrix)
+    check(np.einsum("k,k,jk->j", vectors[0], values, vectors, dtype=np.longdouble), matrix[0])
