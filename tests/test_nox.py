@@ -12,9 +12,10 @@ OWN = {
 ADD = "benchgrid.nox.add_sessions()\n"
 
 
+@pytest.mark.parametrize("name", ["trace", "bench", "history"])
 @pytest.mark.parametrize("body", [OWN["function"] + ADD, ADD + OWN["function"], ADD + OWN["name"]])
-def test_a_users_own_session_wins_over_a_newer_command_without_a_warning(tmp_path, body):
-    (tmp_path / "noxfile.py").write_text(f"import nox, benchgrid.nox\n{body}")
-    command = [sys.executable, "-W", "error::FutureWarning", "-m", "nox", "-s", "trace"]
+def test_a_users_own_session_wins_over_a_newer_command_without_a_warning(tmp_path, body, name):
+    (tmp_path / "noxfile.py").write_text(f"import nox, benchgrid.nox\n{body}".replace("trace", name))
+    command = [sys.executable, "-W", "error::FutureWarning", "-m", "nox", "-s", name]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (0, "my own\n"), done.stderr

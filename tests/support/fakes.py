@@ -122,7 +122,8 @@ class FakeConnection(Connection):
         deferred = [id for id in chosen if "benchmark" in id and not request.benchmarks]
         yield Collected(chosen, deferred, len(tests) - len(set(chosen)), shared_out=shared_out)
         process, number, position = None, 0, 0
-        for id in selection.still_to_run([id for id in chosen if id not in deferred], request):
+        to_run = [] if "--collect-only" in request.args else [id for id in chosen if id not in deferred]
+        for id in selection.still_to_run(to_run, request):
             if not process:
                 imported = set(map(file_of, tests))
                 process = FakeProcess(request.launch.env, request.args, self._files, fake.random, imported)
