@@ -22,7 +22,7 @@ def test_cells_are_compared_and_drawn(project, engine, page_at):
     project.matrix(
         "pip: [pytest-benchmark]\naxes: {pause: {short: {env: {PAUSE: 0.005}}, long: {env: {PAUSE: 0.05}}}}"
     )
-    project.write("pytest.ini", "[pytest]\naddopts = --benchmark-disable")
+    project.write("pytest.ini", "[pytest]\naddopts = --benchmark-disable -W error")
     project.tests(f"""
         PAUSE = float(os.environ["PAUSE"])
 

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import importlib.util
 import inspect
 import os
 import statistics
 import sys
 from time import perf_counter
+from types import ModuleType
 from typing import Any, Callable
 
 from ..frameworks import FRAMEWORKS
 from ..frameworks.base import Wait
 from ..protocol.execution import Execution
+from ..protocol.facts import Facts
 from .base import Instrument, UnavailableError
 
 _SHORTEST = 1e-12
@@ -23,24 +26,31 @@ _SHORTEST = 1e-12
 class Timing(Instrument):
     is_optional = True
 
+    @staticmethod
+    def prove(framework: str) -> Facts:
+        if not importlib.util.find_spec("pytest_benchmark"):
+            raise UnavailableError("pytest-benchmark is not installed. Add it to the matrix's `pip`")
+        return {}
+
     def install(self) -> None:
-        try:
-            from pytest_benchmark.fixture import BenchmarkFixture
-        except ImportError:
-            raise UnavailableError(
-                "pytest-benchmark is not installed. Add it to the matrix's `pip`"
-            ) from None
         self._measured: dict[str, object] | None = None
         _hold_to_cores(self.context.settings.get("cores"))
-        for name, framework in FRAMEWORKS.items():
-            self.context.after_import(name, lambda _, each=framework: each.compute_inline())  # type: ignore[misc]
-        BenchmarkFixture.__call__ = self._calibrated(BenchmarkFixture.__call__)
-        BenchmarkFixture.pedantic = self._pedantic(BenchmarkFixture.pedantic)
+        for name in FRAMEWORKS:
+            self.context.after_import(name, lambda module: FRAMEWORKS[module.__name__].compute_inline())
+        # To import it before pytest does would bring a warning, which a project may have made an error.
+        self.context.after_import("pytest_benchmark.fixture", self._wrap_fixture)
 
     def after_test(self, execution: Execution) -> None:
         if self._measured:
             execution.attach("timing", self._measured)
         self._measured = None
+
+    def _wrap_fixture(self, module: ModuleType) -> None:
+        fixture = module.BenchmarkFixture
+        fixture.__call__, fixture.pedantic = (
+            self._calibrated(fixture.__call__),
+            self._pedantic(fixture.pedantic),
+        )
 
     def _calibrated(self, original: Callable[..., Any]) -> Callable[..., Any]:
         """Wraps `benchmark(...)`. That calls its function any number of times, so one more call does no harm."""
