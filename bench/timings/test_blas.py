@@ -36,9 +36,9 @@ def test_solve(benchmark, matrix):
 
 def test_qr(benchmark, matrix):
     q, r = benchmark(np.linalg.qr, matrix)
-    check(np.einsum("k,kj->j", q[0], r, dtype=np.longdouble), matrix[0])
+    check(matrix[0], np.einsum("k,kj->j", q[0], r, dtype=np.longdouble))
 
 
 def test_eigh(benchmark, matrix):
     values, vectors = benchmark(np.linalg.eigh, matrix)
-    check(np.einsum("k,k,jk->j", vectors[0], values, vectors, dtype=np.longdouble), matrix[0])
+    check(matrix[0], np.einsum("k,k,jk->j", vectors[0], values, vectors, dtype=np.longdouble))

@@ -40,13 +40,15 @@ def estimate(times: Mapping[int, float], baseline: Mapping[int, float], error: f
 
     Both go by the round's number. `error` is the chance that the interval misses the true ratio.
 
-    Two methods suit two kinds of noise. Each is given half of the error, so either interval may be taken.
+    Two methods suit two kinds of noise. Where the rounds are enough for both, each is given half of the error,
+    so that either interval may be taken.
     """
     shared = sorted(times.keys() & baseline.keys())
     if len(shared) < 2:
         return None
     own, other = ([math.log(each[number]) for number in shared] for each in (times, baseline))
-    paired, fastest = _from_pairs(own, other, error / 2), _from_fastest(own, other, error / 2)
+    fastest = _from_fastest(own, other, error / 2)
+    paired = _from_pairs(own, other, error / 2 if fastest else error)
     # Where they disagree, the cells differ in more than their best times, which only the pairs take in.
     if fastest and fastest.resolution < paired.resolution and paired.holds(fastest.value):
         return fastest

@@ -36,7 +36,8 @@ class Host:
     def __str__(self) -> str:
         models = Counter(gpu.model for gpu in self.gpus)
         gpus = ", ".join(f"{count} x {model}" for model, count in models.items())
-        return f"{self.model}, {self.cores} cores, {gpus or ('a faulty GPU' if self.gpu_fault else 'no GPU')}"
+        cores = "1 core" if self.cores == 1 else f"{self.cores} cores"
+        return f"{self.model}, {cores}, {gpus or ('a faulty GPU' if self.gpu_fault else 'no GPU')}"
 
     @property
     def platform(self) -> str:

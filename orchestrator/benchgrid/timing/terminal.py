@@ -27,10 +27,10 @@ def render(result: BenchResult, width: int, where: str) -> list[Text]:
         return "  ".join(["", clip(name, side).ljust(side), *aligned, ""])
 
     page.row((columns("", _HEADINGS), "dim"))
-    has_suites = len({benchmark.suite for benchmark in result.benchmarks}) > 1
+    has_twins = len({benchmark.id for benchmark in result.benchmarks}) < len(result.benchmarks)
     for benchmark in result.benchmarks:
         page.row(
-            (clip(f"{benchmark.id} ({benchmark.suite})" if has_suites else benchmark.id, page.width), "bold")
+            (clip(f"{benchmark.id} ({benchmark.suite})" if has_twins else benchmark.id, page.width), "bold")
         )
         for cell, timing in benchmark.cells.items():
             page.row(columns(cell, _numbers(timing)), (wording.verdict(timing), _STYLES[timing.verdict]))

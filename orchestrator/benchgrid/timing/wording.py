@@ -7,10 +7,15 @@ from benchgrid.analysis.ratios import ratio_text
 from benchgrid.reports.wording import abridged, plural
 from benchgrid.results.bench_file import BenchResult, Speed, Timing
 
+_USELESS = 9
+"""From this resolution on, an interval's ends are a factor of ten from the ratio, and not worth reading."""
+
 
 def interval(timing: Timing) -> str:
     if not timing.interval or timing.verdict is Speed.BASELINE:
         return ""
+    if timing.verdict is Speed.UNDECIDED and (timing.resolution or 0) >= _USELESS:
+        return "very wide"
     return " to ".join(map(ratio_text, timing.interval))
 
 
@@ -20,8 +25,8 @@ def verdict(timing: Timing) -> str:
         return "no ratio"
     if timing.verdict is not Speed.UNDECIDED or timing.resolution is None:
         return timing.verdict.value
-    if timing.resolution >= 9:
-        return "undecided (too noisy)"
+    if timing.resolution >= _USELESS:
+        return "undecided"
     return f"undecided (±{timing.resolution:.0%})"
 
 
