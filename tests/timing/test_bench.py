@@ -98,6 +98,7 @@ def test_without_a_benchmark_it_says_what_one_is(fake, bench):
     fake.tests.clear()
     with pytest.raises(BenchgridError, match=r"pip: \[pytest-benchmark\]"):
         bench()
+    assert not list(fake.results.glob("bench/*/"))
 
 
 def test_an_interruption_keeps_the_rounds_so_far(fake, bench):

@@ -19,12 +19,15 @@ from benchgrid.results.store import RunRequest
 from benchgrid.runner.selection import Selection, select_work
 from benchgrid.runner.tasks import RunPolicy, make_tasks
 from benchgrid.timing import page
-from benchgrid.timing.cells import BenchCell, BenchCells
+from benchgrid.timing.cells import NO_BENCHMARK, BenchCell, BenchCells
 from benchgrid.timing.comparison import Comparison
 from benchgrid.timing.exclusive import sole_timer
 from benchgrid.timing.rounds import CONFIDENCE, STAGES, Rounds
 
 PAGE = "bench.html"
+_WHAT_A_BENCHMARK_IS = (
+    " A benchmark is a test that uses the fixture `benchmark`, and its cell needs `pip: [pytest-benchmark]`."
+)
 
 
 @dataclass(frozen=True)
@@ -52,10 +55,12 @@ def bench(
     selection, candidates = _select(matrix, options)
     engine = options.engine.open(matrix.cells[0].base, notify)
     parent = options.results / bench_file.FOLDER
-    folder = store.new_folder(parent)
-    write_atomically(parent / ".gitignore", "*\n")
-    tasks = make_tasks(matrix, selection.cells, engine, RunPolicy(), notify, folder)
-    with contextlib.closing(Snapshot(matrix, [parent], selection.arguments.options)) as snapshot:
+    with contextlib.ExitStack() as stack:
+        folder = stack.enter_context(_new_folder(parent))
+        tasks = make_tasks(matrix, selection.cells, engine, RunPolicy(), notify, folder)
+        snapshot = stack.enter_context(
+            contextlib.closing(Snapshot(matrix, [parent], selection.arguments.options))
+        )
         for notice in snapshot.notices:
             notify(notice)
         executor = Executor(engine, snapshot)
@@ -88,6 +93,19 @@ def bench(
     return FinishedBench(result, folder, Exit.INTERRUPTED if is_interrupted else _exit_code(result, cells))
 
 
+@contextlib.contextmanager
+def _new_folder(parent: Path) -> Iterator[Path]:
+    """Makes a folder for the result, and removes it again if an error leaves it empty."""
+    folder = store.new_folder(parent)
+    write_atomically(parent / ".gitignore", "*\n")
+    try:
+        yield folder
+    except BaseException:
+        with contextlib.suppress(OSError):
+            folder.rmdir()
+        raise
+
+
 def _select(matrix: Matrix, options: BenchOptions) -> tuple[Selection, list[str]]:
     """Returns the cells to time, and the names of those that may be the baseline.
 
@@ -118,9 +136,9 @@ def _with_baseline_first(cells: BenchCells, candidates: Sequence[str]) -> list[s
         raise UsageError(
             f"the baseline cannot be timed. Choose another --baseline, such as {timed[0]}.\n{reasons}"
         )
+    is_any_empty = any(cell.reason == NO_BENCHMARK and not cell.errors for cell in cells.by_name.values())
     raise BenchgridError(
-        "there is nothing to time. A benchmark is a test that uses the fixture `benchmark`, and its cell "
-        f"needs `pip: [pytest-benchmark]`.\n{reasons}"
+        f"there is nothing to time.{_WHAT_A_BENCHMARK_IS if is_any_empty else ''}\n{reasons}"
     )
 
 

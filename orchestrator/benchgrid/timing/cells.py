@@ -21,6 +21,8 @@ from benchgrid.runner.tasks import Task
 from benchgrid.timing.rounds import NoSample, Sample
 from benchgrid.timing.trials import cores_for, sample_of, timed
 
+NO_BENCHMARK = "it has no selected benchmark"
+
 
 @dataclass
 class BenchCell:
@@ -109,7 +111,7 @@ class BenchCells:
                 cell.trials[suite.name] = trial
                 cell.benchmarks += [TestKey(suite.name, id) for id in result.benchmarks]
         if not cell.benchmarks:
-            cell.reason = "it has no benchmark"
+            cell.reason = NO_BENCHMARK
 
     def _execute(self, trial: Trial) -> TrialResult:
         try:

@@ -1,6 +1,5 @@
 """The page of `bench`, which draws each ratio with its interval and its single rounds."""
 
-import math
 from dataclasses import dataclass
 
 from benchgrid.analysis.compare import seconds
@@ -9,9 +8,9 @@ from benchgrid.reports.static_page import Scale, render_page
 from benchgrid.results.bench_file import BenchResult, Speed, TimedBenchmark, Timing
 from benchgrid.timing import wording
 
-_WIDTH, _MARGIN = 420, 22
-_REACHES = (1.05, 1.1, 1.25, 1.5, 2, 4, 10, 100, 1e3, 1e6)
-"""How far the axis may go on either side of 1."""
+_WIDTH, _MARGIN = 360, 20
+_REACHES = {1.1: 1.05, 1.25: 1.1, 1.5: 1.25, 2: 1.5, 4: 2, 10: 3, 100: 10, 1e4: 100}
+"""How far the axis may go on either side of 1, each with a round value on the way there."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,7 @@ class Row:
 
 def render(result: BenchResult) -> str:
     scale = _scale(result)
-    middle = math.sqrt(scale.high)
+    middle = _REACHES[scale.high]
     return render_page(
         __package__,
         "page.html.j2",
@@ -58,7 +57,7 @@ def _scale(result: BenchResult) -> Scale:
         for timing in benchmark.cells.values()
         if timing.ratio and timing.resolution
     ]
-    reach = next((reach for reach in _REACHES if reach >= max(needed, default=1)), _REACHES[-1])
+    reach = next((reach for reach in _REACHES if reach >= max(needed, default=1)), max(_REACHES))
     return Scale(1 / reach, reach, _MARGIN, _WIDTH - _MARGIN, is_logarithmic=True)
 
 
