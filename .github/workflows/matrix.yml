@@ -96,6 +96,7 @@ jobs:
     steps:
       - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
         with:
+          fetch-depth: 200 # So that the history can name the commits between two runs.
           persist-credentials: false
       - name: Install benchgrid
         run: |
@@ -105,12 +106,46 @@ jobs:
         with:
           pattern: run-*
           path: ${{ runner.temp }}/runs
+      # A cache cannot be changed, so each run saves a new one, and the next restores the newest by its prefix.
+      - uses: actions/cache/restore@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
+        continue-on-error: true
+        with:
+          path: ${{ runner.temp }}/history
+          key: benchgrid-history-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: benchgrid-history-
+      - name: Add this run to the history
+        continue-on-error: true
+        env:
+          KEEP_RUNS: 50
+          KEEP_MIB: 500
+        # The last two runs are kept whatever their size. The history needs no logs and no reports.
+        run: |
+          kept="$RUNNER_TEMP/history/$GITHUB_RUN_ID/$GITHUB_RUN_ATTEMPT"
+          results="$(dirname "$MATRIX_FILE")/results"
+          mkdir -p "$kept" "$results"
+          ln -s "$RUNNER_TEMP/history" "$results/earlier-workflows"
+          (
+            cd "$RUNNER_TEMP/runs"
+            find . \( -name run.json -o -name plan.json -o -name events.jsonl \) -exec cp --parents -t "$kept" {} +
+            cd "$RUNNER_TEMP/history"
+            du -sk -- * | sort -k2,2nr |
+              awk -v runs="$KEEP_RUNS" -v mib="$KEEP_MIB" '{ kib += $1 } NR > 2 && (NR > runs || kib > 1024 * mib) { print $2 }' |
+              xargs -r rm -rf --
+          )
+          "$RUNNER_TEMP/benchgrid/bin/benchgrid" history -f "$MATRIX_FILE" --out "$RUNNER_TEMP/history.html"
+      - uses: actions/cache/save@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
+        continue-on-error: true
+        with:
+          path: ${{ runner.temp }}/history
+          key: benchgrid-history-${{ github.run_id }}-${{ github.run_attempt }}
       - name: Merge
         run: |
-          "$RUNNER_TEMP/benchgrid/bin/benchgrid" report "$RUNNER_TEMP/runs" --github --out "$RUNNER_TEMP/report.html"
+          "$RUNNER_TEMP/benchgrid/bin/benchgrid" report "$RUNNER_TEMP/runs" -f "$MATRIX_FILE" --github --out "$RUNNER_TEMP/report.html"
       - uses: actions/upload-artifact@b7c566a772e6b6bfb58ed0dc250532a479d7789f # v6.0.0
         if: always()
         with:
           name: report
-          path: ${{ runner.temp }}/report.html
+          path: |
+            ${{ runner.temp }}/report.html
+            ${{ runner.temp }}/history.html
           overwrite: true

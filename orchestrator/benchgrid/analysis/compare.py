@@ -56,7 +56,7 @@ def _counterpart(cell: CellResult, others: Sequence[CellResult]) -> CellResult |
     """
     return min(
         (other for other in others if other.name == cell.name),
-        key=lambda other: (_hardware(other) != _hardware(cell), other.label != cell.label),
+        key=lambda other: (other.hardware != cell.hardware, other.label != cell.label),
         default=None,
     )
 
@@ -64,7 +64,8 @@ def _counterpart(cell: CellResult, others: Sequence[CellResult]) -> CellResult |
 def _compare_cell(old: CellResult | None, new: CellResult) -> CellChange:
     if old:
         changes, remarks = list(_changes(old, new)), list(_remarks(old, new))
-        return CellChange(new.label, changes, _packages(old, new), remarks, new.allow_failure)
+        packages = version_changes(old.versions, new.versions)
+        return CellChange(new.label, changes, packages, remarks, new.allow_failure)
     failing = [
         ResultChange("newly failing", test, "in a cell that did not run before")
         for test in new.where(FAILING)
@@ -125,7 +126,7 @@ def _growth(before: float | None, after: float | None) -> str | None:
 
 def _longer_times(old: CellResult, new: CellResult) -> Iterator[tuple[TestKey, float, float]]:
     """Yields each passing test that took notably longer on the same real hardware, with both its times."""
-    if old.stand_ins or new.stand_ins or _hardware(old) != _hardware(new):
+    if old.stand_ins or new.stand_ins or old.hardware != new.hardware:
         return
     for test, now in new.items():
         then = old.get(test)
@@ -150,8 +151,10 @@ def seconds(duration: float) -> str:
     return f"{duration * scale:.{0 if duration * scale >= 100 else 1}f} {unit}"
 
 
-def _packages(old: CellResult, new: CellResult) -> dict[str, tuple[str | None, str | None]]:
-    before, after = map(_versions, (old, new))
+def version_changes(
+    before: Mapping[str, str], after: Mapping[str, str]
+) -> dict[str, tuple[str | None, str | None]]:
+    """Returns the old and the new version of each package that changed, came or went."""
     return {
         name: (before.get(name), after.get(name))
         for name in sorted({*before, *after})
@@ -159,23 +162,11 @@ def _packages(old: CellResult, new: CellResult) -> dict[str, tuple[str | None, s
     }
 
 
-def _versions(cell: CellResult) -> dict[str, str]:
-    pools = {pool["library"]: pool["version"] for pool in cell.observed.get("pools", []) if pool["version"]}
-    native = {
-        name: str(value) for name, value in cell.observed.items() if name in ("python", "driver", "cudnn")
-    }
-    return {**pools, **native, **cell.observed.get("packages", {})}
-
-
-def _hardware(cell: CellResult) -> str:
-    return ", ".join(filter(None, [cell.observed.get("cpu_model"), cell.observed.get("gpu")]))
-
-
 def _remarks(old: CellResult, new: CellResult) -> Iterator[str]:
     if old.origin.get("sources") != new.origin.get("sources"):
         yield "The sources changed."
-    if _hardware(old) != _hardware(new):
-        yield f"The hardware changed, so times are not compared: {_hardware(old)} -> {_hardware(new)}."
+    if old.hardware != new.hardware:
+        yield f"The hardware changed, so times are not compared: {old.hardware} -> {new.hardware}."
     if old.stand_ins != new.stand_ins:
         before, after = (", ".join(cell.stand_ins) or "none" for cell in (old, new))
         yield f"Stand-ins changed: {before} -> {after}."

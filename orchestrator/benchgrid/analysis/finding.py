@@ -10,6 +10,7 @@ from typing import NamedTuple
 from benchgrid.analysis import attribution, rates
 from benchgrid.analysis.attribution import CellResults, Condition
 from benchgrid.analysis.causes import Failure
+from benchgrid.analysis.history.ages import Age
 from benchgrid.analysis.rerun import rerun_command
 from benchgrid.analysis.signatures import Match
 from benchgrid.analysis.words import abridged, plural
@@ -61,6 +62,10 @@ class Finding:
     """The other cells in which its tests fail, for another cause."""
     uncollected: int
     """How many tests other cells collected from the files that could not be collected here."""
+    age: Age | None
+    """That of its newest failure that counts, or None if there is no earlier run."""
+    past: Sequence[str]
+    """Sentences on when its failures began, and on what changed then."""
 
     @functools.cached_property
     def tests(self) -> Sequence[TestKey]:
@@ -173,9 +178,9 @@ class Finding:
 
     @property
     def remarks(self) -> list[str]:
-        """The sentences that follow the title: other conditions, rates, versions, margins and caveats."""
+        """The sentences that follow the title: its past, other conditions, rates, versions, margins and caveats."""
         evidence = attribution.evidence(self.results)
-        remarks = [*self._cause_remarks(), *self._cell_remarks()]
+        remarks = [*self.past, *self._cause_remarks(), *self._cell_remarks()]
         if len(self.explained_by) > 1 and not self._names_one_cell:
             others = self.explained_by[_MOST_IN_TITLE:]
             remarks += [f"Or equally when {attribution.describe(condition)}." for condition in others]

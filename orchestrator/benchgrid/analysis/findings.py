@@ -9,6 +9,7 @@ from benchgrid.analysis.attribution import CellResults, Condition
 from benchgrid.analysis.causes import Failure
 from benchgrid.analysis.finding import Finding, is_import
 from benchgrid.analysis.hints import Hints
+from benchgrid.analysis.history.ages import Age, FailureAges
 from benchgrid.analysis.signatures import Match
 from benchgrid.probe.protocol.execution import FAILING, PASSING, Outcome
 from benchgrid.probe.protocol.ids import file_of, is_test
@@ -20,8 +21,9 @@ __all__ = ["Analysis", "Finding", "tally"]
 class Analysis:
     """All that the reports say about a grid. Only failing tests cost any time."""
 
-    def __init__(self, grid: Grid) -> None:
-        self.grid = grid
+    def __init__(self, grid: Grid, ages: FailureAges | None = None) -> None:
+        """With `ages`, new failures are told from known ones."""
+        self.grid, self.ages = grid, ages
         self._hints = Hints(grid)
         self._read = functools.cache(causes.read)
         self._collected: dict[tuple[str, str], Counter[str]] = {}
@@ -34,7 +36,7 @@ class Analysis:
         self.findings = self._group(
             sorted({test for cell in grid.cells if cell.failing for test in cell.where(FAILING)})
         )
-        """The widest and then the worst come first, then flaky tests, and those that are allowed last."""
+        """New ones come first, and those that are allowed last. Within those, the widest and the worst do."""
 
     @functools.cached_property
     def sites(self) -> list[margins.Site]:
@@ -85,8 +87,10 @@ class Analysis:
         return self._collected[key][file.id]
 
     def _finding(self, group: grouping.Group) -> Finding:
-        # A failure that counts comes first, so that it is the one that is shown and run again.
-        failures = sorted(group.failures, key=lambda failure: (failure.cell.allow_failure, failure.test))
+        # A new failure that counts comes first, so that it is the one that is shown and run again.
+        failures = sorted(
+            group.failures, key=lambda each: (each.cell.allow_failure, _rank(self._age(each)), each.test)
+        )
         shown: dict[str, Result] = {}
         matches: dict[str, Match] = {}
         for failure in failures:
@@ -111,7 +115,12 @@ class Analysis:
             group.is_loose,
             [cell.label for cell in self.grid.cells if cell.label in otherwise],
             sum(max((self._tests_in(file, c) for c, _ in self._passes[file]), default=0) for file in files),
+            self._age(failures[0]),
+            self.ages.remarks([(each.cell, each.test) for each in failures]) if self.ages else [],
         )
+
+    def _age(self, failure: Failure) -> Age | None:
+        return self.ages.of(failure.cell, failure.test) if self.ages else None
 
     def _explain(self, evidence: CellResults) -> list[Condition]:
         key = tuple((cell.label, r.outcome is Outcome.FLAKY, r.failures, r.runs) for cell, r in evidence)
@@ -125,8 +134,12 @@ def tally(counts: Counter[Outcome]) -> str:
     return ", ".join(f"{counts[outcome]:,} {outcome}" for outcome in Outcome if counts[outcome])
 
 
+def _rank(age: Age | None) -> int:
+    return age.rank if age else 0
+
+
 def _sort_key(finding: Finding) -> tuple[object, ...]:
     outcomes = {failure.result.outcome for failure in finding.failures}
     extent = len(finding.failures) + finding.uncollected * len(finding.failing)
     worst = min(map(list(Outcome).index, outcomes))
-    return finding.is_allowed, Outcome.FLAKY in outcomes, -extent, worst, finding.tests[0]
+    return finding.is_allowed, _rank(finding.age), Outcome.FLAKY in outcomes, -extent, worst, finding.tests[0]

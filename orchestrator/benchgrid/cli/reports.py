@@ -9,6 +9,7 @@ import typer
 from typer import Argument, Option
 
 from benchgrid.cli import console, options
+from benchgrid.cli.history import stored_runs
 from benchgrid.errors import Exit, UsageError, suggest
 
 if TYPE_CHECKING:
@@ -43,7 +44,6 @@ def report(
     Example:
       benchgrid report results/amd results/a100 --format html --out grid.html
     """
-    from benchgrid.analysis.findings import Analysis
     from benchgrid.reports import formats, terminal
     from benchgrid.results import store
     from benchgrid.results.merge import load
@@ -59,7 +59,7 @@ def report(
         if not (latest := store.latest(options.results_folder(file))):
             raise UsageError(f"there is no run in {options.results_folder(file)}. Name the folder of one.")
         runs = [latest]
-    analysis = Analysis(load(runs))
+    analysis = stored_runs(file).analyse(load(runs))
     if coverage:
         _export_coverage(analysis, file, coverage)
     if github:
@@ -94,8 +94,9 @@ def _publish(analysis: "Analysis") -> None:
 
 
 def compare(
-    old: Annotated[Path, Argument(help="The earlier run.")],
-    new: Annotated[Path, Argument(help="The later run.")],
+    old: Annotated[Path | None, Argument(help="The earlier run.  [default: the last but one]")] = None,
+    new: Annotated[Path | None, Argument(help="The later run.  [default: the last]")] = None,
+    file: options.File = options.MATRIX,
     json: options.Json = False,
 ) -> None:
     """Show what changed between two runs, beside the packages that changed.
@@ -108,7 +109,14 @@ def compare(
     from benchgrid.reports import terminal
     from benchgrid.results.merge import load
 
-    cells = compare.compare(load([old]), load([new]))
+    if old and not new:
+        raise UsageError("name two runs, the earlier first, or none to compare the last two.")
+    if old and new:
+        cells = compare.compare(load([old]), load([new]))
+    else:
+        earlier, later = stored_runs(file).last_two()
+        console.notice(f"Comparing {earlier.name} with the later {later.name}.")
+        cells = compare.compare(load(earlier.folders), load(later.folders))
     if json:
         entries = [
             {

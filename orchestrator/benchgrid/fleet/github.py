@@ -12,6 +12,7 @@ from pathlib import Path
 from benchgrid import __version__
 from benchgrid.analysis.causes import Failure
 from benchgrid.analysis.findings import Analysis
+from benchgrid.analysis.history.ages import Age
 from benchgrid.errors import UsageError
 from benchgrid.matrix.cell import Runner
 from benchgrid.probe.protocol.ids import file_of
@@ -86,8 +87,9 @@ def _annotations(analysis: Analysis, is_allowed: bool) -> Iterator[str]:
             example = finding.example
             differing = wording.differing_messages(finding)
             said = [wording.MESSAGES_DIFFER, *differing] if differing else [example.result.message[:1500]]
-            message = "\n".join([example.test.id, *said, finding.command()])
-            yield _command(level, message, title=finding.title, **_place(example))
+            message = "\n".join([example.test.id, *said, *finding.past, finding.command()])
+            title = f"New: {finding.title}" if finding.age is Age.NEW else finding.title
+            yield _command(level, message, title=title, **_place(example))
 
 
 def _place(failure: Failure) -> dict[str, str]:

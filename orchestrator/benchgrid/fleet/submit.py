@@ -22,6 +22,7 @@ from benchgrid.results.store import RunRequest
 from benchgrid.runner.build import build_images
 from benchgrid.runner.reporting import RunReport, report_run
 from benchgrid.runner.selection import select_work
+from benchgrid.runner.stored_runs import StoredRuns
 
 _BUILDS_AT_ONCE = 2
 """A login node has many cores, but allows each user few threads."""
@@ -76,7 +77,8 @@ def submit(
         ).errors.values():
             on_error(reason)
         has_finished = slurm.Submission(replace(matrix, cells=cells), folder, jobs, notify).run()
-        return FinishedSubmission(report_run(folder, SourceRoots.of(matrix).root), not has_finished)
+        report = report_run(folder, SourceRoots.of(matrix).root, StoredRuns(results, matrix.file, notify))
+        return FinishedSubmission(report, not has_finished)
 
 
 def _of_this_architecture(runners: list[Runner], notify: Callable[[str], None]) -> list[Runner]:

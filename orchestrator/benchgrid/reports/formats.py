@@ -22,16 +22,21 @@ FORMATS: dict[str, tuple[str, Callable[[Analysis], Iterable[str]]]] = {
 
 
 def write(analysis: Analysis, format: str, path: Path) -> None:
-    """Writes a report in one format to a path.
+    """Writes a report in one format to a path."""
+    write_text(FORMATS[format][1](analysis), path)
 
-    A file is replaced only by a whole report. A device, such as /dev/stdout, is written in place.
+
+def write_text(parts: Iterable[str], path: Path) -> None:
+    """Writes text to a path.
+
+    A file is replaced only by the whole text. A device, such as /dev/stdout, is written in place.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     in_place = path.is_symlink() or (path.exists() and not path.is_file())
     draft = path if in_place else path.with_name(f".{path.name}.{os.getpid()}")
     try:
         with draft.open("w", encoding="utf-8") as file:
-            file.writelines(FORMATS[format][1](analysis))
+            file.writelines(parts)
         draft.replace(path)
     finally:
         if not in_place:

@@ -45,6 +45,8 @@ def _blocks(analysis: Analysis) -> Iterator[str]:
     status = wording.overall_status(grid)
     icon = {"passed": "✅", wording.PASSED_AS_ALLOWED: "✅", "failed": "❌"}.get(status, "⚠️")
     yield f"## benchgrid: {icon} {status}\n\n{wording.summary(grid)}"
+    if ages := wording.ages(analysis):
+        yield f"**{ages}**"
     for warning in grid.warnings[:10]:
         yield f"> **Warning:** {_escape(warning)}"
     for name, labels in wording.by_stand_in(grid.cells).items():
@@ -53,9 +55,17 @@ def _blocks(analysis: Analysis) -> Iterator[str]:
         yield f"> {_escape(sentence)}"
     yield _grid(grid.cells)
     problems, findings = wording.problems(grid.cells), analysis.findings[:_MOST_FINDINGS]
-    for is_allowed in (False, True):
-        yield from (_problem(problem) for problem in problems if problem.is_allowed == is_allowed)
-        yield from (_finding(finding) for finding in findings if finding.is_allowed == is_allowed)
+    yield from (_problem(problem) for problem in problems if not problem.is_allowed)
+    counted = [finding for finding in findings if not finding.is_allowed]
+    for age, alike in wording.by_age(counted).items():
+        if age:
+            yield f"## {age.heading}"
+        yield from map(_finding, alike)
+    allowed = [*map(_problem, (each for each in problems if each.is_allowed))]
+    allowed += map(_finding, findings[len(counted) :])
+    if analysis.ages and allowed:
+        yield f"## {wording.ALLOWED_HEADING}"
+    yield from allowed
     if analysis.tight_sites:
         yield f"### Nearest to failing\n\n{_margins(analysis.tight_sites)}"
     for reason, cells in wording.by_reason(grid.cells, Status.UNAVAILABLE).items():

@@ -50,7 +50,7 @@ class PageData:
         ]
         return {
             "verdict": wording.overall_status(grid),
-            "summary": wording.summary(grid),
+            "summary": f"{wording.summary(grid)} {wording.ages(self._analysis)}".rstrip(),
             "warnings": [*grid.warnings, *stand_ins, *wording.untested(grid.cells)],
             "outcomes": {letter: outcome for outcome, letter in wording.LETTERS.items()},
             "failing": "".join(wording.LETTERS[outcome] for outcome in Outcome if outcome in FAILING),
@@ -75,6 +75,8 @@ class PageData:
         return {
             "title": finding.title,
             "allowed": finding.is_allowed,
+            "heading": finding.age
+            and (wording.ALLOWED_HEADING if finding.is_allowed else finding.age.heading),
             "conditions": list(map(attribution.describe, finding.explained_by)),
             "tests": [self._test_number[test] for test in finding.tests],
             "outline": [

@@ -16,7 +16,7 @@ from benchgrid.reports.safe_text import inert
 from benchgrid.reports.terminal_findings import add_failures
 from benchgrid.reports.text_page import Page, clip
 from benchgrid.reports.wording import abridged, plural
-from benchgrid.results.model import CellResult, Grid, Status, TestKey
+from benchgrid.results.model import CellResult, Status, TestKey
 
 __all__ = ["STYLES", "Page", "render", "render_changes"]
 
@@ -47,14 +47,16 @@ def render(analysis: Analysis, width: int, where: str = "", *, summaries: bool =
     _benchmarks(page, ran)
     _notes(page, ran)
     add_failures(page, analysis, ran)
-    _summary(page, grid, where)
+    _summary(page, analysis, where)
     return page.lines
 
 
-def _summary(page: Page, grid: Grid, where: str) -> None:
+def _summary(page: Page, analysis: Analysis, where: str) -> None:
+    grid = analysis.grid
     colours = {"passed": "green", wording.PASSED_AS_ALLOWED: "green", "nothing tested": "yellow"}
     colour = colours.get(wording.overall_status(grid), "red")
     page.heading(wording.summary(grid), f"bold {colour}")
+    page.paragraph(wording.ages(analysis), "bold", 0)
     if where:
         page.row(inert(where))
     for warning in grid.warnings:

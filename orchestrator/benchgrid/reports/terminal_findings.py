@@ -6,6 +6,7 @@ from rich.cells import cell_len
 
 from benchgrid.analysis.finding import VERSIONS_DIFFER
 from benchgrid.analysis.findings import Analysis, Finding
+from benchgrid.analysis.history.ages import Age
 from benchgrid.analysis.messages import for_display
 from benchgrid.analysis.outline import outline
 from benchgrid.probe.protocol.execution import DEATHS, FAILING, Outcome
@@ -18,6 +19,8 @@ _MOST_ROWS = 20
 _MOST_IN_FULL = 10
 _MOST_ALLOWED_IN_FULL = 2
 """Allowed findings come last, and must not push those that count out of view."""
+_MOST_KNOWN_IN_FULL = 2
+"""Nor must known findings push out new ones."""
 _MOST_IN_BRIEF = 10
 
 
@@ -28,11 +31,17 @@ def add_failures(page: Page, analysis: Analysis, ran: Sequence[CellResult]) -> N
     counted = [finding for finding in analysis.findings if not finding.is_allowed]
     problems = wording.problems(analysis.grid.cells)
     is_red = bool(counted) or any(not problem.is_allowed for problem in problems)
-    _findings(page, counted, _MOST_IN_FULL, _MOST_IN_BRIEF)
+    for number, (age, findings) in enumerate(wording.by_age(counted).items()):
+        if age:
+            page.heading(f"== {age.heading} ".ljust(page.width - 3, "="))
+        is_behind_others = age is Age.KNOWN and number > 0
+        _findings(page, findings, _MOST_KNOWN_IN_FULL if is_behind_others else _MOST_IN_FULL, _MOST_IN_BRIEF)
     for problem in problems:
         if not problem.is_allowed:
             _problem(page, analysis, problem, 26)
     most = (_MOST_ALLOWED_IN_FULL, 3) if is_red else (_MOST_IN_FULL, _MOST_IN_BRIEF)
+    if analysis.ages and 0 < len(counted) < len(analysis.findings):
+        page.heading(f"== {wording.ALLOWED_HEADING} ".ljust(page.width - 3, "="))
     _findings(page, analysis.findings[len(counted) :], *most)
     for problem in problems:
         if problem.is_allowed:
@@ -85,6 +94,8 @@ def _findings(page: Page, findings: Sequence[Finding], in_full: int, in_brief: i
         page.paragraph(finding.title, _title_style(finding), 0)
         page.row("  ", clip(finding.tests[0].id, page.width - 2))
         page.row(("  | ", "dim"), clip_end(wording.gist(finding), page.width - 4))
+        if finding.past:
+            page.paragraph(finding.past[0], "dim")
     if unlisted := len(rest[in_brief:]):
         noun = "more allowed finding" if rest[0].is_allowed else "more finding"
         page.heading(f"The HTML report has {plural(unlisted, noun)}.", "")

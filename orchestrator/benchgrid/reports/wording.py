@@ -4,12 +4,14 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from benchgrid.analysis.findings import Finding, tally
+from benchgrid.analysis.findings import Analysis, Finding, tally
+from benchgrid.analysis.history.ages import Age
 from benchgrid.analysis.words import abridged as abridged
 from benchgrid.analysis.words import plural as plural
 from benchgrid.errors import Exit
 from benchgrid.matrix import builtin
 from benchgrid.probe.protocol.execution import FAILING, IDLE, Outcome
+from benchgrid.results.model import LETTERS as LETTERS
 from benchgrid.results.model import CellResult, Grid, Status, Symptom
 
 STAND_INS = {
@@ -18,9 +20,9 @@ STAND_INS = {
     "tf32-simulated": "TF32 was simulated on the CPU, as a check of sensitivity and not a prediction",
 }
 PASSED_AS_ALLOWED = "passed, with allowed failures"
+ALLOWED_HEADING = "Allowed failures"
 MESSAGES_DIFFER = "The messages differ:"
 _MOST_MESSAGES = 4
-LETTERS = dict(zip(Outcome, "CMTFE~xX.s?", strict=True))
 
 
 def stand_in(name: str) -> str:
@@ -89,6 +91,27 @@ def summary(grid: Grid) -> str:
     excused = [f"{allowed[outcome]:,} {outcome} (allowed)" for outcome in Outcome if allowed[outcome]]
     tests = ", ".join(filter(None, [tally(grid.counts - allowed), *excused]))
     return f"Cells: {cells}. " + (f"Tests: {tests}." if tests else "No test ran.")
+
+
+def ages(analysis: Analysis) -> str:
+    """Returns a sentence that counts the new and the known failures. It is empty if there is no earlier run."""
+    if not analysis.ages:
+        return ""
+    counts = analysis.ages.counts([cell for cell in analysis.grid.cells if not cell.allow_failure])
+    parts = [f"{count:,} {age}" for age, count in counts.items()]
+    sentences = [f"Failures: {', '.join(parts)}."] if parts else []
+    if unread := analysis.ages.unread:
+        sentences.append(
+            f"Not read yet: {plural(unread, 'earlier run')}. `benchgrid history` reads them all."
+        )
+    return " ".join(sentences)
+
+
+def by_age(findings: Sequence[Finding]) -> dict[Age | None, list[Finding]]:
+    groups = defaultdict(list)
+    for finding in findings:
+        groups[finding.age].append(finding)
+    return groups
 
 
 def mark(cell: CellResult) -> str:

@@ -12,6 +12,8 @@ from benchgrid.probe.protocol.messages import Json, Message
 from benchgrid.results.events import AttemptBegan, CellError, JournalEvent, parse_journal_event
 
 FILE = "events.jsonl"
+DAMAGED_LINE = f"of {FILE} is damaged"
+"""The words in a cell's reason which say that a line of its journal was lost."""
 _BATCH_BYTES = 2**16
 
 
@@ -86,7 +88,7 @@ def read_objects(folder: Path) -> Iterator[Json]:
             bad_line = bad_line or number
         elif fields:
             if bad_line and fields["event"] != AttemptBegan.KIND:
-                reason = f"line {bad_line} of {FILE} is damaged. Copy it again, or run the cell again."
+                reason = f"line {bad_line} {DAMAGED_LINE}. Copy it again, or run the cell again."
                 yield CellError(reason).to_json()
             bad_line = 0
             yield fields

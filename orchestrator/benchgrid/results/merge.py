@@ -25,7 +25,7 @@ def load(folders: Iterable[Path]) -> Grid:
                 f"{folder} holds no run. Name a folder that `run` wrote, with a {store.MANIFEST}."
             )
         found.update(run.resolve() for run in runs)
-    with _collector_paused():
+    with collector_paused():
         grid = merge([read_run(folder) for folder in sorted(found)])
     if not grid.cells:
         raise UsageError(f"{min(found) / store.MANIFEST} names no cell. Run the matrix again.")
@@ -33,7 +33,7 @@ def load(folders: Iterable[Path]) -> Grid:
 
 
 @contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
+def collector_paused() -> Iterator[None]:
     """Pauses the garbage collector. Results hold no cycles, and looking among millions takes long."""
     was_enabled = gc.isenabled()
     gc.disable()
@@ -71,7 +71,7 @@ def merge(runs: Iterable[StoredRun]) -> Grid:
             "These cells did not all run the same sources, so a difference may be due to the code."
         )
     signatures = {signature["id"]: signature for run in kept for signature in run.manifest.signatures}
-    return Grid(cells, warnings, list(signatures.values()))
+    return Grid(cells, warnings, list(signatures.values()), manifests=[run.manifest for run in kept])
 
 
 def _latest_attempts(runs: Iterable[StoredRun]) -> list[StoredRun]:
@@ -128,7 +128,7 @@ def _as_missing(cell: CellResult, reason: str) -> CellResult:
 
 
 def _plan(run: StoredRun) -> str:
-    return run.manifest.plan or run.manifest.id
+    return run.manifest.plan_id
 
 
 def _recency(run: StoredRun) -> tuple[object, ...]:

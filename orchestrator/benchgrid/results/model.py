@@ -23,6 +23,7 @@ from benchgrid.probe.protocol.execution import (
 from benchgrid.probe.protocol.facts import Facts
 from benchgrid.results.benchmarks import pool_benchmarks
 from benchgrid.results.events import Origin
+from benchgrid.results.store import Manifest, RunRequest
 
 
 class Status(StrEnum):
@@ -35,6 +36,8 @@ class Status(StrEnum):
 
 ATTEMPTED = (Status.PASSED, Status.FAILED, Status.ERROR)
 UNFINISHED = "the run ended before this cell did"
+LETTERS = dict(zip(Outcome, "CMTFE~xX.s?", strict=True))
+"""The letter that stands for each outcome."""
 _MOST_NOTES = 5
 _NUMBER = re.compile(r"[-+]?(?:0x[0-9a-f]+|\d+(?:\.\d*)?(?:e[-+]?\d+)?)\s*")
 _NOT_RUN = Outcome.NOT_RUN  # Looking a member up on its class is slow.
@@ -182,6 +185,8 @@ class CellResult:
     is_true: bool = False
     """Whether it was seen to be what it claims. Otherwise its results are no evidence."""
     origin: Origin = field(default_factory=lambda: Origin())
+    request: RunRequest = field(default_factory=RunRequest, compare=False)
+    """What its run was asked to do."""
     rerun: Sequence[str] = ()
     """The command that runs it again, up to pytest's arguments."""
     seconds: float = 0.0
@@ -251,6 +256,19 @@ class CellResult:
             self.values["framework"] if has_run and self.observed.get("framework_imported") is False else None
         )
 
+    @property
+    def hardware(self) -> str:
+        """The models of its CPU and its GPU."""
+        return ", ".join(filter(None, [self.observed.get("cpu_model"), self.observed.get("gpu")]))
+
+    @property
+    def versions(self) -> dict[str, str]:
+        """The version of each package and native library that was observed in it."""
+        facts = self.observed
+        pools = {pool["library"]: pool["version"] for pool in facts.get("pools", []) if pool["version"]}
+        native = {name: str(value) for name, value in facts.items() if name in ("python", "driver", "cudnn")}
+        return {**pools, **native, **facts.get("packages", {})}
+
     def add_summary(self, suite: str, text: str) -> None:
         self.summaries[suite] = f"{self.summaries[suite]}\n{text}" if suite in self.summaries else text
 
@@ -274,6 +292,8 @@ class Grid:
     signatures: Sequence[Mapping[str, Any]] = ()
     may_be_empty: bool = False
     """Whether it is a job's shard, whose suite may have too few tests to leave it any."""
+    manifests: Sequence[Manifest] = field(default=(), compare=False)
+    """Those of the runs that were merged into it, oldest first."""
 
     @functools.cached_property
     def ids(self) -> dict[str, list[str]]:

@@ -9,7 +9,7 @@ from benchgrid.files import write_atomically
 from benchgrid.results import journal, store
 from benchgrid.results.events import AttemptBegan, AttemptEnded, CellUnavailable
 
-_FILE = "plan.json"
+FILE = "plan.json"
 
 
 class PlannedJob(BaseModel):
@@ -45,20 +45,20 @@ def write_plan(folder: Path, plan: Plan, manifest: store.Manifest) -> None:
         events = AttemptBegan(), CellUnavailable(plan.left_out[cell.name]), AttemptEnded()
         for shard in cell.shard_numbers:
             journal.append(store.cell_folder(folder, cell.name, shard), *events)
-    write_atomically(folder / _FILE, plan.model_dump_json(indent=1) + "\n")
+    write_atomically(folder / FILE, plan.model_dump_json(indent=1) + "\n")
     store.write_manifest(folder, manifest)
 
 
 def is_plan(folder: Path) -> bool:
-    return (folder / _FILE).exists()
+    return (folder / FILE).exists()
 
 
 def read_plan(folder: Path) -> Plan:
     try:
-        return Plan.model_validate_json((folder / _FILE).read_bytes())
+        return Plan.model_validate_json((folder / FILE).read_bytes())
     except OSError as error:
         raise UsageError(
             f"{folder} holds no plan. Name a folder that `plan --out` or `submit` wrote."
         ) from error
     except ValidationError as error:
-        raise UsageError(f"{folder / _FILE} is damaged. Copy it again, or make the plan again.") from error
+        raise UsageError(f"{folder / FILE} is damaged. Copy it again, or make the plan again.") from error

@@ -24,7 +24,9 @@ class StoredRun:
 
 def read_run(folder: Path) -> StoredRun:
     manifest = store.read_manifest(folder)
-    cells = [_read_cell(folder, cell, shard) for cell in manifest.cells for shard in cell.shard_numbers]
+    cells = [
+        _read_cell(folder, manifest, cell, shard) for cell in manifest.cells for shard in cell.shard_numbers
+    ]
     return StoredRun(folder, manifest, cells, _known_jobs(folder, manifest))
 
 
@@ -32,7 +34,7 @@ def read_own_part(folder: Path, cells: Collection[str]) -> StoredRun:
     """Reads some cells of one job, as if its plan had no other cells and no other jobs."""
     manifest = store.read_manifest(folder)
     records = [
-        _read_cell(folder, cell, shard)
+        _read_cell(folder, manifest, cell, shard)
         for cell in manifest.cells
         if cell.name in cells
         for shard in manifest.shards.get(cell.name) or cell.shard_numbers
@@ -60,11 +62,11 @@ def read_executions(cell: CellResult) -> list[list[tuple[str, Execution]]]:
     return sandboxes
 
 
-def _read_cell(run: Path, planned: PlannedCell, shard: int | None) -> CellResult:
+def _read_cell(run: Path, manifest: Manifest, planned: PlannedCell, shard: int | None) -> CellResult:
     folder = store.cell_folder(run, planned.name, shard)
     with journal.reporting_damage(folder):
         cell = summarise(planned, journal.all_events(folder), shard)
-    cell.folders = (folder,)
+    cell.folders, cell.request = (folder,), manifest.request
     cell.coverage_files = tuple(folder / coverage_data.FOLDER / name for name in cell.coverage_files)
     return cell
 

@@ -80,6 +80,11 @@ class Manifest(BaseModel):
     hash_seed: int | None = None
     """Python's hash seed in every cell and every attempt. Runs from before this field have None."""
 
+    @property
+    def plan_id(self) -> str:
+        """The id that all the jobs and attempts of its run share."""
+        return self.plan or self.id
+
 
 def cell_folder(run: Path, cell: str, shard: int | None = None) -> Path:
     """Returns the folder that holds the journal of a cell, or of one of its shards."""

@@ -13,6 +13,7 @@ from benchgrid.results import coverage_data
 from benchgrid.results.merge import load, merge
 from benchgrid.results.model import Grid, Status
 from benchgrid.results.read import read_own_part
+from benchgrid.runner.stored_runs import StoredRuns
 
 
 @dataclass(frozen=True)
@@ -30,24 +31,24 @@ class RunReport:
         return Exit.INCOMPLETE if self.unmatched or self.write_error else self.analysis.grid.exit_code
 
 
-def report_run(folder: Path, checkout: Path, named: Sequence[str] = ()) -> RunReport:
+def report_run(folder: Path, checkout: Path, runs: StoredRuns, named: Sequence[str] = ()) -> RunReport:
     """Reports on a run, or on a plan with all its jobs. `named` holds the tests that the user asked for."""
     grid = load([folder])
-    return _write(folder, checkout, grid, _unmatched(grid, named))
+    return _write(folder, checkout, runs.analyse(grid), _unmatched(grid, named))
 
 
 def report_job(folder: Path, checkout: Path, cells: Collection[str]) -> RunReport:
     """Reports on one job of a plan. The other jobs answer for their own cells, and for their own tests."""
     run = read_own_part(folder, cells)
-    return _write(folder, checkout, replace(merge([run]), may_be_empty=bool(run.manifest.shards)), ())
+    grid = replace(merge([run]), may_be_empty=bool(run.manifest.shards))
+    return _write(folder, checkout, Analysis(grid), ())
 
 
-def _write(folder: Path, checkout: Path, grid: Grid, unmatched: Sequence[str]) -> RunReport:
-    analysis = Analysis(grid)
+def _write(folder: Path, checkout: Path, analysis: Analysis, unmatched: Sequence[str]) -> RunReport:
     try:
         formats.write_all(analysis, folder)
         remove_tree(folder / coverage_data.FOLDER)  # An earlier attempt may have run other sources.
-        files = coverage_data.export(grid.cells, checkout, folder / coverage_data.FOLDER)
+        files = coverage_data.export(analysis.grid.cells, checkout, folder / coverage_data.FOLDER)
     except OSError as error:
         return RunReport(folder, analysis, unmatched, error)
     return RunReport(folder, analysis, unmatched, None, has_coverage=files > 0)

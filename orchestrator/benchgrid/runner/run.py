@@ -21,6 +21,7 @@ from benchgrid.runner.listener import Listener
 from benchgrid.runner.pool import run_all
 from benchgrid.runner.reporting import RunReport, report_job, report_run
 from benchgrid.runner.request import RunOptions, next_manifest
+from benchgrid.runner.stored_runs import StoredRuns
 from benchgrid.runner.tasks import Task
 from benchgrid.runner.work import Work, prepare_work
 
@@ -80,7 +81,10 @@ def run_matrix(
         if manifest.job:
             report = report_job(folder, selection.root, [task.cell.name for task in tasks])
         else:
-            report = report_run(folder, selection.root, () if is_interrupted else selection.arguments.tests)
+            runs = StoredRuns(options.results, matrix.file, display.notify)
+            report = report_run(
+                folder, selection.root, runs, () if is_interrupted else selection.arguments.tests
+            )
     return FinishedRun(report, bool(manifest.job), is_stored, is_interrupted)
 
 

@@ -83,12 +83,18 @@ function drawFindings() {
   // With many, every title on the first screen matters more than any one body.
   if (cards.length <= 2) for (const each of cards) each.open = true;
   else if (cards.length <= 4) (findings.find((each) => !isAllowed(each)) ?? cards[0]).open = true;
+  const headings = new Map(findings.map((each, n) => [each, data.findings[n].heading]));
+  const withHeading = (each) => {
+    const heading = headings.get(each);
+    const isFirst = heading && heading !== headings.get(cards[cards.indexOf(each) - 1]);
+    return [isFirst && el("h3", { class: "age" }, heading), each];
+  };
   const shown = cards.length > MOST_CARDS + 1 ? MOST_CARDS : cards.length;
   const rest = cards.slice(shown);
   const unlisted = data.findingCount - findings.length;
   $("findings").append(el("div", {},
-    cards.length ? cards.slice(0, shown) : el("p", {}, allClear()),
-    rest.length > 0 && folded(`${count(rest.length + unlisted)} more`, rest,
+    cards.length ? cards.slice(0, shown).map(withHeading) : el("p", {}, allClear()),
+    rest.length > 0 && folded(`${count(rest.length + unlisted)} more`, rest.map(withHeading),
       unlisted > 0 && quiet(`The last ${count(unlisted)} are only in the table of tests.`)),
     data.findings.some(({ title }) => title.includes(" when ")) &&
       quiet("“When” is what the failing cells share. It is a correlation, not a cause.")));

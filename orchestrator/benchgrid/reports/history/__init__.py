@@ -1,0 +1,1 @@
+"""The formats of `history`: the terminal, JSON and a page."""
