@@ -14,13 +14,14 @@ from support.guards import (
     require_root,
     slurm_programs,
 )
+from support.histories import stored
 from support.index import serve
 from support.project import Project
 
 from benchgrid.engines.docker import bases
 from benchgrid.files import locked
 
-__all__ = ["browser", "compiler", "docker", "docker_command", "page_at", "slurm_programs"]
+__all__ = ["browser", "compiler", "docker", "docker_command", "page_at", "slurm_programs", "stored"]
 
 # The tests start benchgrid hundreds of times, and it must not be compiled anew each time.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)

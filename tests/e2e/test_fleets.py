@@ -85,12 +85,17 @@ def test_the_self_hosted_job_installs_benchgrid_where_python3_is_too_old(project
 
 
 class Actions:
-    """Plays GitHub's part: each job gets a new checkout, and jobs share nothing but artifacts."""
+    """Plays GitHub's part: each job gets a new checkout, and jobs share only artifacts and caches."""
 
     def __init__(self, project, folder):
         self.project, self.folder, self.artifacts = project, folder, folder / "artifacts"
         self.workflow = yaml.safe_load((project.folder / ".github/workflows/matrix.yml").read_text())
-        self.started = 0
+        self.started, self.run_id, self.caches = 0, 7, []
+
+    def next_workflow(self):
+        """Starts another run of the workflow, which has only the caches of the earlier ones."""
+        self.run_id += 1
+        shutil.rmtree(self.artifacts)
 
     def job(self, name, attempt=1, job="", **env):
         self.started += 1
@@ -99,6 +104,7 @@ class Actions:
         context = {
             "runner.temp": str(temporary),
             "matrix.job": job,
+            "github.run_id": str(self.run_id),
             "github.run_attempt": str(attempt),
             "vars.BENCHGRID_REGISTRY": "",
         }
@@ -108,7 +114,7 @@ class Actions:
 
         env |= {
             "RUNNER_TEMP": str(temporary),
-            "GITHUB_RUN_ID": "7",
+            "GITHUB_RUN_ID": str(self.run_id),
             "GITHUB_RUN_ATTEMPT": str(attempt),
             "BENCHGRID_ENGINE": "local",
         }
@@ -129,6 +135,14 @@ class Actions:
                     shutil.copytree(
                         artifact, Path(given["path"], artifact.name if "pattern" in given else "")
                     )
+            elif "cache/restore" in step.get("uses", ""):
+                for cache in [each for each in self.caches if each.name.startswith(given["restore-keys"])][
+                    -1:
+                ]:
+                    shutil.copytree(cache, given["path"])
+            elif "cache/save" in step.get("uses", ""):
+                if not (cache := self.folder / given["key"]).exists():
+                    self.caches.append(shutil.copytree(given["path"], cache))
             elif step.get("name") == "Install benchgrid":
                 temporary.mkdir()
                 (temporary / "benchgrid").symlink_to(sys.prefix)  # The tests of installing cover this step.
@@ -145,6 +159,7 @@ class Actions:
                     text=True,
                 )
                 status, log = done.returncode, log + done.stdout + done.stderr
+                assert not (status and step.get("continue-on-error")), log
         return status, log, machine
 
 
@@ -192,6 +207,25 @@ def test_the_workflows_commands_give_the_grid_of_a_single_machine(project, tmp_p
     assert status == 3
     assert project.report(machine / "temp/runs").statuses[f"plain-{HERE}"] == "missing"
     assert project.report(actions.artifacts / "run-here-six-2").statuses[f"plain-{HERE}"] == "missing"
+
+
+def test_the_workflow_carries_its_history_to_its_next_run(project, tmp_path):
+    project.matrix("runners: {here: {labels: [self-hosted]}}")
+    project.benchgrid("init", "--github", exit=0)
+    actions = Actions(project, tmp_path)
+    for passes in (True, False):
+        project.tests(f"def test_old(): assert 1 == 2\ndef test_young(): assert {passes}")
+        assert actions.job("plan")[0] == 0
+        assert actions.job("run", job="here-default")[0] == 1
+        status, log, machine = actions.job("merge")
+        assert status == 1
+        actions.next_workflow()
+    summary = (machine / "summary").read_text()
+    assert re.search(r"(?s)## New failures.*test_young.*github-7.*## Known failures.*test_old", summary)
+    assert "title=New%3A 1 test fails" in log
+    assert "New in github-8" in (machine / "temp/history.html").read_text()
+    kept = {file.name for file in actions.caches[-1].rglob("*") if file.is_file()}
+    assert kept == {"run.json", "plan.json", "events.jsonl"}
 
 
 @pytest.fixture

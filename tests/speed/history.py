@@ -21,7 +21,7 @@ TEST = "test_case_5[float32-0]"
 
 
 def write(results: Path, runs: int, cells: int, tests: int) -> None:
-    """Each run has new sources, one more test, and other margins. Each cell has 100 packages, and the first has failures."""
+    """Each run has new sources, one new test and other margins. Each cell has 100 packages."""
     chance = random.Random(0)
     for run in range(runs):
         packages = {f"package-{number}": f"1.{(run + number) // 50}" for number in range(100)}

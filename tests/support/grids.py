@@ -28,6 +28,8 @@ class Cell:
     stand_ins: tuple = ()
     lock: str = "lock"
     sources: str = "sources"
+    origin: dict = field(default_factory=dict)
+    """Further parts of its origin, such as `commit`."""
     facts: dict = field(default_factory=dict)
     expect: tuple = ()
     preamble: str = ""
@@ -57,6 +59,7 @@ class Cell:
                 "lock": self.lock,
                 "sources": self.sources,
                 "settings": "settings",
+                **self.origin,
             },
             "stand_ins": list(self.stand_ins),
             "notes": [],

@@ -12,14 +12,14 @@ from benchgrid.analysis.history.changes import Commit, CommitLog
 from benchgrid.analysis.history.review import Review
 from benchgrid.errors import UsageError
 from benchgrid.execution.sources.git import git
+from benchgrid.results import journal
 from benchgrid.results.bench_file import BenchResult, find_benches, read_bench
 from benchgrid.results.history.catalog import Catalog, ListedRun, list_runs
 from benchgrid.results.history.load import load_history
 from benchgrid.results.model import Grid
 
-_BYTES_FOR_ANY_REPORT = 2**24
-_BYTES_FOR_EACH_RESULT = 600
-"""How much of the journals that are not indexed yet a report may read. This is about two runs of its own size."""
+_BYTES_FOR_ANY_REPORT = 2**23
+"""How much of the journals that are not indexed yet a report may read, besides twice the size of its own."""
 
 
 @dataclass(frozen=True)
@@ -66,10 +66,12 @@ class StoredRuns:
         start = min([grid.manifests[0].created, *(run.created for run in catalog.runs if run.id in own)])
         if not (earlier := [run for run in catalog.runs if run.created < start]):
             return None
-        most_bytes = _BYTES_FOR_ANY_REPORT + _BYTES_FOR_EACH_RESULT * grid.counts.total()
+        most_bytes = _BYTES_FOR_ANY_REPORT + 2 * _size_of_journals(grid)
         history = load_history(replace(catalog, runs=earlier), most_bytes=most_bytes)
         self._name_damage(history.damage)
-        return FailureAges(grid, history, self._commit_log()) if history.runs or history.unread else None
+        if history.unread and not history.runs:
+            self.notify("To tell new failures from known ones, index the earlier runs: benchgrid history")
+        return FailureAges(grid, history, self._commit_log()) if history.runs else None
 
     def _benches(self) -> list[BenchResult]:
         benches = []
@@ -86,6 +88,11 @@ class StoredRuns:
 
     def _commit_log(self) -> CommitLog:
         return functools.cache(functools.partial(_commits_between, self.matrix_file.parent))
+
+
+def _size_of_journals(grid: Grid) -> int:
+    files = [folder / journal.FILE for cell in grid.cells for folder in cell.folders]
+    return sum(file.stat().st_size for file in files if file.exists())
 
 
 def _commits_between(folder: Path, old: str, new: str) -> list[Commit]:

@@ -85,7 +85,8 @@ class FailureAges:
     def _sentences(self, episode: Episode) -> Iterator[str]:
         age = _age(episode.members[0])
         if age is Age.FIRST:
-            yield f"No earlier run {'that was read ' if self.unread else ''}has a result."
+            alike = f" like this one ({variant})" if (variant := episode.since.record.variant) else ""
+            yield f"No earlier run{alike}{' that was read' if self.unread else ''} has a result."
         elif age is Age.KNOWN:
             since = "since at least" if self.unread and not episode.before else "since"
             yield f"Failing {since} {run_and_commit(episode.since)}."

@@ -10,6 +10,7 @@ from benchgrid.analysis.history.episodes import Episode, episodes_of
 from benchgrid.analysis.history.ratios import RatioSeries, ratio_series
 from benchgrid.analysis.history.states import State
 from benchgrid.analysis.history.timelines import TestHistory, timelines_of
+from benchgrid.analysis.margins import NEAR
 from benchgrid.errors import UsageError, nearest
 from benchgrid.probe.protocol.ids import is_beneath, is_test
 from benchgrid.probe.protocol.patterns import names_test
@@ -28,6 +29,7 @@ class Review:
     ) -> None:
         self.runs, self.log, self.typed = history.runs, log, typed
         self._timelines = timelines_of(history)
+        self.labels = {timeline.label for timeline in self._timelines}
         self.tests: list[TestHistory] = []
         """The cells of each test are next to each other."""
         self.ratios: Sequence[RatioSeries] = ratio_series(benches)
@@ -49,7 +51,7 @@ class Review:
     @functools.cached_property
     def creeping(self) -> dict[TestHistory, Creep]:
         """The nearest to failing comes first."""
-        if not any(each.timeline.has_margins for each in self.tests):
+        if not any((each.latest_margin or 0) >= NEAR for each in self.tests):
             return {}
         # All tests are looked at, so that naming one does not change how much evidence it needs.
         found = find_creep(self._timelines)

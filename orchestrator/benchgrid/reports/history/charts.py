@@ -107,8 +107,12 @@ def _x_scale(first: int, last: int) -> Scale:
 
 
 def _ratio_ticks(low: float, high: float) -> list[float]:
-    """Returns 1, and a few round values on either side of it that are about evenly spaced."""
-    step, digits = math.log(high / low) / 5, 2 if high / low > 1.5 else 3
-    powers = range(math.ceil(math.log(low) / step), math.floor(math.log(high) / step) + 1)
-    ticks = {float(f"{math.exp(step * power):.{digits}g}") for power in powers}
-    return sorted(tick for tick in ticks if low <= tick <= high)
+    """Returns a few round values from `low` to `high`, among which is 1."""
+    if high / low < 4:
+        ticks = Scale(low, high, 0, 1).ticks()
+    else:
+        base = 2.0 if high / low < 200 else 10.0
+        ticks = [
+            base**power for power in range(math.ceil(math.log(low, base)), int(math.log(high, base)) + 1)
+        ]
+    return sorted({1.0, *ticks})

@@ -73,7 +73,6 @@ def render(review: Review) -> str:
         all_margins=len(margins),
         ratio_charts=list(map(charts.ratio_chart, review.ratios[:_MOST_RATIOS])),
         frame=charts,
-        abridged=abridged,
     )
 
 
@@ -99,7 +98,7 @@ def _card(review: Review, episode: Episode) -> Card:
     return Card(
         "allowed" if episode.is_allowed or not episode.is_current else style,
         episode.title,
-        [(name, abridged(labels)) for name, labels in list(cells.items())[:_MOST_ON_CARD]],
+        [(name, wording.cells(review, labels)) for name, labels in list(cells.items())[:_MOST_ON_CARD]],
         max(0, len(cells) - _MOST_ON_CARD),
         "" if is_well else episode.members[0].headline,
         [episode.evidence, *episode.changes(review.log)],
@@ -126,11 +125,12 @@ def _with_margins(review: Review) -> dict[TestHistory, str]:
     """
     found = wording.creeping_tests(review)
     latest = {each: margin for each in review.tests if (margin := each.latest_margin) is not None}
-    tests = {each.test for each in found}
+    if review.typed is None:
+        worst = {each.test: each for each in sorted(latest, key=latest.__getitem__) if each.is_current}
+        worst |= {each.test: each for each in found}
+        latest = {each: latest[each] for each in worst.values()}
     for each in sorted(latest, key=lambda each: (latest[each] > 1, -latest[each])):
-        if review.typed is not None or (each.is_current and each.test not in tests):
-            found.setdefault(each, "")
-            tests.add(each.test)
+        found.setdefault(each, "")
     return found
 
 

@@ -9,7 +9,7 @@ from benchgrid.analysis.history.episodes import Episode
 from benchgrid.analysis.history.review import Review
 from benchgrid.analysis.history.states import State
 from benchgrid.analysis.history.timelines import TestHistory
-from benchgrid.analysis.words import abridged, plural
+from benchgrid.analysis.words import plural
 from benchgrid.probe.protocol.execution import FAILING, PASSING, Outcome
 from benchgrid.reports.history import wording
 from benchgrid.reports.text_page import Page, clip, clip_end
@@ -44,7 +44,6 @@ class _HistoryPage(Page):
         super().__init__(width)
         self._review, self._runs = review, review.runs[-min(_MOST_RUNS, self.width // 4) :]
         self._shown: set[Outcome | None] = set()
-        self._has_cells = any(each.timeline.label != "default" for each in review.tests)
 
     def episode(self, episode: Episode, bisect: Sequence[str]) -> None:
         style = "bold yellow" if episode.is_allowed else _STYLES[episode.state]
@@ -106,10 +105,10 @@ class _HistoryPage(Page):
             self._shown.update(row.outcomes)
             name = wording.test_name(self._review, row.first.test)
             self.row("  ", *map(_letter, row.outcomes), "  ", clip(name, self.width - indent))
-            remarks = [f"in {abridged(row.cells)}"] if self._has_cells else []
+            remarks = [wording.cells(self._review, row.cells)]
             if self._review.typed is not None and (margins := row.first.margins()) and len(row.cells) == 1:
                 remarks.append(f"latest margins: {', '.join(f'{value:.2g}' for _, value in margins[-5:])}")
-            self.paragraph("; ".join(remarks), "dim", indent)
+            self.paragraph("; ".join(filter(None, remarks)), "dim", indent)
             if quotes and (headline := row.first.headline) and headline not in quoted:
                 quoted.add(headline)
                 self.row((" " * indent + "| ", "dim"), clip_end(headline, self.width - indent - 2))

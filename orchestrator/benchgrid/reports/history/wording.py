@@ -47,6 +47,15 @@ def test_name(review: Review, test: TestKey) -> str:
     return f"{test.id} (suite {test.suite})" if test.id in review.shared_ids else test.id
 
 
+def cells(review: Review, labels: Sequence[str]) -> str:
+    """Returns the words that say in which cells something is so. A matrix without axes needs none."""
+    if review.labels == {"default"}:
+        return ""
+    return (
+        f"in all {len(labels)} cells" if len(labels) == len(review.labels) > 2 else f"in {abridged(labels)}"
+    )
+
+
 def moment(time: datetime) -> str:
     return time.astimezone().strftime("%Y-%m-%d %H:%M %Z")
 

@@ -77,10 +77,16 @@ def _read_undamaged(folder: Path) -> StoredRun:
     run = read_run(folder)
     for cell in run.cells:
         file = cell.folders[0] / journal.FILE
-        has_no_event = cell.status is Status.MISSING and file.is_file() and b"\n" in file.read_bytes()
-        if has_no_event or journal.DAMAGED_LINE in (cell.reason or ""):
+        if journal.DAMAGED_LINE in (cell.reason or "") or (
+            cell.status is Status.MISSING and _is_garbage(file)
+        ):
             raise UsageError(f"{file} is damaged. Copy it again, or remove it.")
     return run
+
+
+def _is_garbage(file: Path) -> bool:
+    """Checks whether a journal has whole lines, of which none is an event."""
+    return file.is_file() and b"\n" in file.read_bytes() and not any(journal.read_objects(file.parent))
 
 
 def _condense_parts(parts: Sequence[StoredRun], damage: list[str], number_tests: NumberTests) -> RunRecord:

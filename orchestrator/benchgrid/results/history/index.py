@@ -18,7 +18,7 @@ _LAYOUT = 1
 _TABLES = (
     "CREATE TABLE runs (stamp TEXT PRIMARY KEY, id TEXT NOT NULL, record BLOB NOT NULL)",
     # Each row adds ids to those of the rows before it. None is ever changed, so a number keeps its meaning.
-    "CREATE TABLE tests (batch INTEGER PRIMARY KEY, ids BLOB NOT NULL)",
+    "CREATE TABLE tests (batch INTEGER PRIMARY KEY AUTOINCREMENT, ids BLOB NOT NULL)",
 )
 _SECONDS_TO_WAIT = 2
 
@@ -66,6 +66,7 @@ class Index:
 
     def numbers(self) -> TestNumbers:
         """Returns the numbers of all the tests in the records so far, whichever process wrote them."""
+        (written,) = self._connection.execute("SELECT total(seq) FROM sqlite_sequence").fetchone()
         query = "SELECT batch, ids FROM tests WHERE batch > ? ORDER BY batch"
         for batch, ids in self._connection.execute(query, [self._last_batch]).fetchall():
             if batch != self._last_batch + 1:
@@ -73,6 +74,8 @@ class Index:
             with _checking():
                 self._numbers.add(json.loads(zlib.decompress(ids)))
             self._last_batch = batch
+        if self._last_batch < written:
+            raise _CorruptError
         return self._numbers
 
     def number_tests(self, ids: Mapping[str, Sequence[str]]) -> TestNumbers:
@@ -93,27 +96,32 @@ class Index:
             yield
 
 
-def with_index(results: Path, work: Callable[[Index], T]) -> T:
+def with_index(results: Path, work: Callable[[Index], T], notify: Callable[[str], None]) -> T:
     """Does some work with the index of a results folder.
 
     If the index turns out to be corrupt, the work starts again with a new one. If it cannot be written, or
     another process does not let go of it, the work starts again with one in memory.
     """
-    folder = results / FOLDER
-    with contextlib.suppress(OSError, sqlite3.Error, _CorruptError):
-        folder.mkdir(exist_ok=True)
-        # Keeps the index out of git, and so out of the sources of later runs.
-        if not (folder / ".gitignore").exists():
-            write_atomically(folder / ".gitignore", "*\n")
-        try:
-            return _connected(folder / FILE, work)
-        except (sqlite3.Error, _CorruptError) as error:
-            if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_BUSY", "SQLITE_READONLY")):
-                raise
-        for file in folder.glob(f"{FILE}*"):
-            file.unlink(missing_ok=True)
+    try:
+        return _on_disk(results / FOLDER, work)
+    except (OSError, sqlite3.Error, _CorruptError) as error:
+        notify(f"The index in {results / FOLDER} cannot be used, so the runs are read anew: {error}")
+        return _connected(":memory:", work)
+
+
+def _on_disk(folder: Path, work: Callable[[Index], T]) -> T:
+    folder.mkdir(exist_ok=True)
+    # Keeps the index out of git, and so out of the sources of later runs.
+    if not (folder / ".gitignore").exists():
+        write_atomically(folder / ".gitignore", "*\n")
+    try:
         return _connected(folder / FILE, work)
-    return _connected(":memory:", work)
+    except (sqlite3.Error, _CorruptError) as error:
+        if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_BUSY", "SQLITE_READONLY")):
+            raise
+    for file in folder.glob(f"{FILE}*"):
+        file.unlink(missing_ok=True)
+    return _connected(folder / FILE, work)
 
 
 def _connected(file: Path | str, work: Callable[[Index], T]) -> T:

@@ -53,7 +53,7 @@ def load_history(
                 if bytes_read + size > most_bytes:
                     break
                 if bytes_read < _NOTABLE_BYTES <= bytes_read + size:
-                    notify("Indexing the stored runs. Each is read only once.")
+                    notify("Reading the runs that are not in the index yet.")
                 bytes_read += size
                 record = condense_run(run, index.number_tests)
                 index.put(run.id, stamp, record)
@@ -63,5 +63,7 @@ def load_history(
         readable = [run for run in loaded if run.record.is_readable]
         return History(readable, index.numbers(), damage, len(catalog.runs) - len(loaded))
 
+    if not catalog.runs:
+        return History([], TestNumbers(), catalog.damage)
     with collector_paused():
-        return with_index(catalog.results, load)
+        return with_index(catalog.results, load, notify)
