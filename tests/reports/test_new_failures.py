@@ -64,6 +64,13 @@ def test_a_finding_with_a_new_failure_among_known_ones_is_new_and_reruns_that(st
     )
 
 
+def test_a_known_failure_with_another_message_says_so(stored):
+    for message in ("assert 1 == 2", "assert 3 == 2", "KeyError: 'axis'"):
+        stored.run(result(TEST, "failed", message=message))
+    assert "another message" not in stored.text("report", "results/r1", exit=1)
+    assert "had another message: assert 3 == 2" in stored.text("report", "results/r2", exit=1)
+
+
 def test_an_allowed_new_failure_stays_behind_a_known_one_that_counts(stored):
     for outcome in ("passed", "failed"):
         nightly = Cell({"lib": "nightly"}, [result(TEST, outcome)], allow_failure=True, sources=outcome)

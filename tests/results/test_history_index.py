@@ -18,7 +18,8 @@ from support.project import COMMAND
 from support.release import copy_project
 
 from benchgrid.reports.history import json_report
-from benchgrid.results import plan_file, store
+from benchgrid.results import journal, plan_file, store
+from benchgrid.results.events import parse_journal_event
 from benchgrid.results.history import arguments, index, load
 from benchgrid.runner.stored_runs import StoredRuns
 
@@ -90,11 +91,22 @@ def test_an_indexed_run_is_read_again_only_once_it_has_changed(stored, monkeypat
         load, "condense_run", lambda run, *rest: read.append(run.id) or condense_run(run, *rest)
     )
     assert (stored.state(), read) == (("passing", "r0"), [])
-    journal = stored.results / "r1/cells/default/events.jsonl"
-    before = journal.stat()
-    journal.write_text(journal.read_text().replace('"passed"', '"failed"'))
-    os.utime(journal, ns=(before.st_atime_ns, before.st_mtime_ns))
+    file = stored.results / "r1/cells/default/events.jsonl"
+    before = file.stat()
+    file.write_text(file.read_text().replace('"passed"', '"failed"'))
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert (stored.state(), read) == (("new", "r1"), ["r1"])
+
+
+def test_a_shard_that_changes_is_noticed(stored):
+    run = stored.add(Cell({}, None))
+    manifest = store.read_manifest(run)
+    manifest.cells[0].shards = 2
+    store.write_manifest(run, manifest)
+    for shard, id in ((1, TEST), (2, "t.py::test_b")):
+        events = map(parse_journal_event, Cell({}, [result(id, "failed")]).events())
+        journal.append(store.cell_folder(run, "default", shard), *events)
+        assert len(stored.json()["tests"]) == shard
 
 
 def test_a_run_that_is_resumed_later_stays_one_run(stored):

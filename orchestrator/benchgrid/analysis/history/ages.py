@@ -12,7 +12,7 @@ from benchgrid.probe.protocol.execution import FAILING
 from benchgrid.results.history.condense import condense_cell
 from benchgrid.results.history.load import History, PastRun
 from benchgrid.results.history.records import RunRecord
-from benchgrid.results.model import CellResult, Grid, TestKey
+from benchgrid.results.model import CellResult, Grid, TestKey, shape_of
 
 _THIS_RUN = "this run"
 _MOST_EPISODES = 3
@@ -90,10 +90,18 @@ class FailureAges:
         elif age is Age.KNOWN:
             since = "since at least" if self.unread and not episode.before else "since"
             yield f"Failing {since} {run_and_commit(episode.since)}."
+            if other := next(filter(None, map(_other_message, episode.members)), None):
+                yield f"Its last failure had another message: {other}"
         else:
             yield f"{age.capitalize()}. {episode.evidence}"
         if age is Age.NEW:
             yield from episode.changes(self._log)
+
+
+def _other_message(history: TestHistory) -> str | None:
+    """Returns the first line of the failure before the latest, if the two differ in more than their numbers."""
+    *_, earlier, latest = ["", "", *history.headlines]
+    return earlier if shape_of(earlier) != shape_of(latest) else None
 
 
 def _age(history: TestHistory) -> Age:

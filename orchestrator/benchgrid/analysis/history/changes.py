@@ -1,6 +1,5 @@
 """Says what changed in a cell between two runs: commits, packages, the machine and the settings."""
 
-import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -47,7 +46,7 @@ class Changes:
             else None,
             sources=before.sources != after.sources,
             is_uncommitted=old.is_dirty or new.is_dirty,
-            packages=version_changes(json.loads(before.versions), json.loads(after.versions)),
+            packages=version_changes(before.versions_by_name(), after.versions_by_name()),
             lock=before.lock != after.lock,
             machine=(before.machine, after.machine) if before.machine != after.machine else None,
             engine=(before.engine, after.engine) if before.engine != after.engine else None,

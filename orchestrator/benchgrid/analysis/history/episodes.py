@@ -62,9 +62,8 @@ class Episode:
         """A sentence on the earlier result that the state rests on."""
         if flake := self._judgement.flake:
             passed, failed = (self.members[0].entry(at).run for at in flake)
-            both = f"in {failed.name} and passed in {passed.name}"
-            both = f"and passed in {failed.name}" if passed is failed else both
-            return f"Failed {both}, with the same sources, lock, settings and machine."
+            start = "Failed" if passed is failed else f"Failed in {failed.name}"
+            return f"{start} and passed in {passed.name}, with the same sources, lock, settings and machine."
         if not self.before:
             return f"No run before {self.since.run.name} has a result."
         outcome = self.members[0].outcomes()[self.before.run]
@@ -90,7 +89,7 @@ class Episode:
         return sentences
 
     def bisect_arguments(self, log: CommitLog) -> list[str]:
-        """Returns the arguments with which `bisect` finds the commit, if one of several must be to blame."""
+        """Returns the arguments with which `bisect` finds the commit, if it began to fail when several came in."""
         first = self.members[0]
         changes = changes_of(first) if self.state in (State.NEW, State.FAILING) else None
         if not (changes and changes.commits and is_test(first.test.id)) or changes.is_uncommitted:

@@ -33,7 +33,7 @@ class Review:
         self.tests: list[TestHistory] = []
         """The cells of each test are next to each other."""
         self.ratios: Sequence[RatioSeries] = ratio_series(benches)
-        suites = {suite: list(numbers) for suite, numbers in history.numbers.by_suite.items()}
+        suites = {suite: list(numbers) for suite, numbers in sorted(history.numbers.by_suite.items())}
         if typed is None:
             self.tests = self._histories(suites)
         else:
@@ -80,10 +80,8 @@ class Review:
     def _narrow(self, suites: dict[str, list[str]], typed: str) -> None:
         """Takes the tests with that id, or else those that it names a whole part of, or else any part."""
         ratios = self.ratios
-        for fits in (str.__eq__, names_test, lambda typed, id: typed in id):
+        for fits in (_is_whole_id, names_test, _is_any_part):
             named = {suite: [id for id in ids if fits(typed, id)] for suite, ids in suites.items()}
-            if fits is str.__eq__ and not is_test(typed):
-                continue  # A file's id is that of its import, and the user means its tests too.
             self.tests = self._histories(named)
             self.ratios = [series for series in ratios if fits(typed, series.test.id)]
             if self.tests or self.ratios:
@@ -105,6 +103,15 @@ class Review:
             for suite, ids in suites.items()
         }
         return [each for each in self._histories(above) if each.has_failed]
+
+
+def _is_whole_id(typed: str, id: str) -> bool:
+    """Checks for a test's whole id. A file's id is that of its import, but the user means its tests too."""
+    return typed == id and is_test(id)
+
+
+def _is_any_part(typed: str, id: str) -> bool:
+    return typed in id
 
 
 def _state(history: TestHistory) -> State | None:

@@ -134,10 +134,14 @@ class TestHistory:
         return not FAILING_LETTERS.isdisjoint(self.letters)
 
     @property
+    def headlines(self) -> list[str]:
+        """The first line of each of its failures, oldest first."""
+        found = (entry.record.headlines.get(self.test.id) for entry in self.timeline.entries)
+        return list(filter(None, found))
+
+    @property
     def headline(self) -> str:
-        """The first line of its latest failure, if it has one."""
-        found = (entry.record.headlines.get(self.test.id) for entry in reversed(self.timeline.entries))
-        return next(filter(None, found), "")
+        return next(reversed(self.headlines), "")
 
 
 def entries_by_timeline(history: History) -> dict[tuple[str, str], list[Entry]]:

@@ -26,13 +26,13 @@ class Row(NamedTuple):
 
 
 def rows(histories: Iterable[TestHistory], runs: Sequence[PastRun]) -> list[Row]:
-    alike: dict[tuple[object, ...], list[TestHistory]] = defaultdict(list)
+    alike: dict[tuple[TestKey, str, tuple[Outcome | None, ...]], list[TestHistory]] = defaultdict(list)
     for history in histories:
         outcomes = tuple(map(history.outcomes().get, runs))
         alike[history.test, state(history), outcomes].append(history)
     return [
-        Row(first, [each.timeline.label for each in (first, *others)], list(map(first.outcomes().get, runs)))
-        for first, *others in alike.values()
+        Row(histories[0], [each.timeline.label for each in histories], outcomes)
+        for (_, _, outcomes), histories in alike.items()
     ]
 
 

@@ -1,6 +1,5 @@
 """Finds the runs in a results folder, wherever they were unpacked, and puts them in order."""
 
-import contextlib
 import os
 import re
 from collections import defaultdict
@@ -37,10 +36,11 @@ class ListedRun:
     """What people know it by: its folder within the results, or an id such as `github-123`."""
     created: datetime
     folders: Sequence[Path]
+    has_shards: bool
 
     def files(self) -> list[FileState]:
         """Returns the state of each file that its results are read from."""
-        return [state for folder in self.folders for state in files_of(folder)]
+        return [state for folder in self.folders for state in _files_of(folder, self.has_shards)]
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,7 @@ class _Folder(NamedTuple):
     path: Path
     created: datetime
     matrix: str
+    has_shards: bool
 
 
 def list_runs(results: Path, matrix_name: str) -> Catalog:
@@ -73,9 +74,11 @@ def list_runs(results: Path, matrix_name: str) -> Catalog:
         except UsageError as error:
             damage.append(str(error))
         else:
-            by_plan[manifest.plan_id].append(
-                _Folder(folder, manifest.created, PurePath(manifest.matrix).name)
+            matrix, has_shards = (
+                PurePath(manifest.matrix).name,
+                any(cell.shards > 1 for cell in manifest.cells),
             )
+            by_plan[manifest.plan_id].append(_Folder(folder, manifest.created, matrix, has_shards))
 
     runs, other_matrices = [], set()
     for id, folders in by_plan.items():
@@ -83,28 +86,31 @@ def list_runs(results: Path, matrix_name: str) -> Catalog:
         if matrices and matrix_name not in matrices:
             other_matrices |= matrices
         elif not all(map(plan_file.is_plan, paths)):  # A plan is no run until one of its jobs has begun.
-            runs.append(
-                ListedRun(id, _name(id, paths, results), min(each.created for each in folders), paths)
+            created, has_shards = (
+                min(each.created for each in folders),
+                any(each.has_shards for each in folders),
             )
+            runs.append(ListedRun(id, _name(id, paths, results), created, paths, has_shards))
     runs.sort(key=lambda run: (run.created, run.id))
     return Catalog(results, runs, set(by_plan), damage, sorted(other_matrices))
-
-
-def files_of(folder: Path) -> Iterator[FileState]:
-    """Yields the state of a run's manifest, its plan and its journals."""
-    paths = [f"{folder}/{store.MANIFEST}", f"{folder}/{plan_file.FILE}"]
-    for cell in _subfolders(f"{folder}/cells"):
-        whole = f"{cell.path}/{journal.FILE}"
-        paths += [whole, *(f"{shard.path}/{journal.FILE}" for shard in _subfolders(cell.path, "shard-"))]
-    for path in paths:
-        with contextlib.suppress(OSError):
-            stat = os.stat(path)
-            yield FileState(path, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
 
 
 def stamp_of(files: Sequence[FileState]) -> str:
     """Returns a digest that changes with any of a run's files, and with the release that reads them."""
     return digest([__version__, files])
+
+
+def _files_of(folder: Path, has_shards: bool) -> Iterator[FileState]:
+    """Yields the state of a run's manifest, its plan and its journals. There may be so many that Path is too slow."""
+    cells = _subfolders(f"{folder}/cells")
+    shards = [shard for cell in cells for shard in _subfolders(cell)] if has_shards else []
+    journals = [f"{each}/{journal.FILE}" for each in (*cells, *shards)]
+    for path in (f"{folder}/{store.MANIFEST}", f"{folder}/{plan_file.FILE}", *journals):
+        try:
+            stat = os.stat(path)
+        except OSError:
+            continue
+        yield FileState(path, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
 
 
 def _run_folders(folder: Path, seen: set[str], depth: int = 0) -> Iterator[Path]:
@@ -116,17 +122,17 @@ def _run_folders(folder: Path, seen: set[str], depth: int = 0) -> Iterator[Path]
         yield from store.find_runs(folder)
     elif not (depth == 1 and folder.name in _OF_OTHER_COMMANDS):
         for child in _subfolders(str(folder)):
-            if not child.name.startswith("."):
-                yield from _run_folders(folder / child.name, seen, depth + 1)
+            yield from _run_folders(Path(child), seen, depth + 1)
 
 
-def _subfolders(folder: str, prefix: str = "") -> list[os.DirEntry[str]]:
+def _subfolders(folder: str) -> list[str]:
+    """Returns the folders and the links in a folder, less the hidden ones."""
     try:
         with os.scandir(folder) as entries:
-            found = [entry for entry in entries if entry.name.startswith(prefix) and os.path.isdir(entry)]
+            found = [entry for entry in entries if entry.is_symlink() or entry.is_dir()]
     except OSError:
         return []
-    return sorted(found, key=lambda entry: entry.name)
+    return sorted(entry.path for entry in found if not entry.name.startswith("."))
 
 
 def _name(id: str, folders: Sequence[Path], results: Path) -> str:

@@ -1,9 +1,9 @@
 """Reads a run's journals, and makes its short record."""
 
-import json
 import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
+from urllib.parse import urlencode
 
 from benchgrid.errors import UsageError
 from benchgrid.matrix.overrides import as_options
@@ -139,7 +139,7 @@ def _conditions(cell: CellResult) -> Conditions:
         lock=str(lock) if lock else None,
         settings=str(settings) if settings else None,
         arguments=arguments.changing_outcomes(cell.request.pytest_args),
-        versions=json.dumps(cell.versions, sort_keys=True, separators=(",", ":")),
+        versions=urlencode(sorted(cell.versions.items())),
         machine=cell.hardware,
         engine=cell.engine,
     )

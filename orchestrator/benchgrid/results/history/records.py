@@ -6,6 +6,7 @@ from array import array
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
+from urllib.parse import parse_qsl
 
 from benchgrid.results.model import LETTERS
 
@@ -13,6 +14,7 @@ ABSENT = " "
 """The letter for a test of which a run has no result."""
 NO_MARGIN = -1.0
 OUTCOMES = {letter: outcome for outcome, letter in LETTERS.items()}
+_LISTS_OF_SUITES = ("suites", "replaced")
 
 
 class TestNumbers:
@@ -45,9 +47,12 @@ class Conditions(NamedTuple):
     arguments: str
     """Those given to pytest that can change an outcome."""
     versions: str
-    """The version of each package and native library, as JSON. It is parsed only to name a change."""
+    """The version of each package and native library, as a query string, which is quick to load and compare."""
     machine: str
     engine: str | None
+
+    def versions_by_name(self) -> dict[str, str]:
+        return dict(parse_qsl(self.versions))
 
 
 @dataclass
@@ -100,18 +105,27 @@ class RunRecord:
         return next(filter(None, (record.commit for record in self.suites)), None)
 
     def to_json(self) -> str:
-        return json.dumps(vars(self), default=vars, separators=(",", ":"))
+        """Returns it as JSON. The versions are most of its size, so those that cells share are stored once."""
+        places: dict[str, int] = {}
+
+        def fields_of(record: SuiteRecord) -> dict[str, Any]:
+            place = places.setdefault(record.conditions.versions, len(places))
+            return vars(record) | {"conditions": record.conditions._asdict() | {"versions": place}}
+
+        suites = {name: list(map(fields_of, vars(self)[name])) for name in _LISTS_OF_SUITES}
+        return json.dumps([vars(self) | suites, list(places)], separators=(",", ":"))
 
     @classmethod
     def from_json(cls, text: bytes) -> Self:
-        fields = json.loads(text)
-        suites = {name: list(map(_suite_record, fields[name])) for name in ("suites", "replaced")}
-        return cls(**fields | suites)
+        fields, versions = json.loads(text)
+
+        def record_of(own: dict[str, Any]) -> SuiteRecord:
+            conditions = own.pop("conditions")
+            conditions["versions"] = versions[conditions["versions"]]
+            return SuiteRecord(conditions=Conditions(**conditions), **own)
+
+        return cls(**fields | {name: list(map(record_of, fields[name])) for name in _LISTS_OF_SUITES})
 
 
 def pack_margins(margins: Iterable[float]) -> str:
     return base64.b64encode(array("f", margins)).decode()
-
-
-def _suite_record(fields: dict[str, Any]) -> SuiteRecord:
-    return SuiteRecord(conditions=Conditions(*fields.pop("conditions")), **fields)
