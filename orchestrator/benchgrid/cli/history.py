@@ -29,8 +29,7 @@ def history(
     Example:
       benchgrid history test_attention --out history.html
     """
-    from benchgrid.reports import formats
-    from benchgrid.reports.history import json_report, page, terminal
+    from benchgrid.reports.history import json_report, terminal
 
     if out and out.is_dir():
         raise UsageError(f"--out: {out} is a folder. Name a file.")
@@ -38,6 +37,9 @@ def history(
         raise UsageError("--out writes a page, so end its name in .html. For JSON, use `--json > FILE`.")
     review = stored_runs(file).review(test)
     if out:
+        from benchgrid.reports import formats
+        from benchgrid.reports.history import page
+
         formats.write_text([page.render(review)], out)
     if json:
         sys.stdout.writelines(json_report.render(review))

@@ -35,6 +35,7 @@ class Timeline:
         self._judge: Callable[[str], Judgement | None] = functools.cache(
             lambda letters: judge(letters, self._occasions)
         )
+        self._margins_at = functools.cache(lambda at: entries[at].record.margins())
         whole = [at for at, entry in enumerate(entries) if entry.record.is_whole and not entry.is_replaced]
         self._last_whole = max(whole, default=-1)
         later_runs = runs[runs.index(entries[-1].run) + 1 :]
@@ -54,6 +55,11 @@ class Timeline:
     def margins_of(self, id: str) -> Sequence[float]:
         """Returns a test's margin in each entry, with NO_MARGIN where it has none."""
         return self._margins[self.numbers[id] :: len(self.numbers)]
+
+    def margin_at(self, at: int, id: str) -> float:
+        """Returns a test's margin in one entry, without unpacking the others."""
+        margins, number = self._margins_at(at), self.numbers[id]
+        return margins[number] if number < len(margins) else NO_MARGIN
 
     @functools.cached_property
     def has_margins(self) -> bool:
@@ -126,7 +132,7 @@ class TestHistory:
         """Its margin when it last ran, if it had a finite one."""
         if not (self.judgement and self.timeline.has_margins):
             return None
-        margin = self.timeline.margins_of(self.test.id)[self.judgement.latest]
+        margin = self.timeline.margin_at(self.judgement.latest, self.test.id)
         return margin if 0 <= margin < float("inf") else None
 
     @property

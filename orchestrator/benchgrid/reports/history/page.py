@@ -33,7 +33,8 @@ class Card(NamedTuple):
     tests: Sequence[tuple[str, str]]
     """The first few, each with its cells."""
     more: int
-    headline: str
+    headlines: Sequence[str]
+    """The different messages of those."""
     sentences: Sequence[str]
 
 
@@ -93,6 +94,7 @@ def _card(review: Review, episode: Episode) -> Card:
     cells: dict[str, list[str]] = {}
     for member in episode.members:
         cells.setdefault(wording.test_name(review, member.test), []).append(member.timeline.label)
+    examples = list({member.test: member for member in episode.members}.values())[:_MOST_ON_CARD]
     is_well = episode.state in (State.FIXED, State.PASSING)
     style = "well" if is_well else "trouble" if episode.state is State.FLAKY else ""
     return Card(
@@ -100,7 +102,7 @@ def _card(review: Review, episode: Episode) -> Card:
         episode.title,
         [(name, wording.cells(review, labels)) for name, labels in list(cells.items())[:_MOST_ON_CARD]],
         max(0, len(cells) - _MOST_ON_CARD),
-        "" if is_well else episode.members[0].headline,
+        [] if is_well else list(dict.fromkeys(filter(None, (each.headline for each in examples)))),
         [episode.evidence, *episode.changes(review.log)],
     )
 

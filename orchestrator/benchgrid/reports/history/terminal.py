@@ -106,7 +106,7 @@ class _HistoryPage(Page):
             name = wording.test_name(self._review, row.first.test)
             self.row("  ", *map(_letter, row.outcomes), "  ", clip(name, self.width - indent))
             remarks = [wording.cells(self._review, row.cells)]
-            if self._review.typed is not None and (margins := row.first.margins()) and len(row.cells) == 1:
+            if self._review.typed is not None and len(row.cells) == 1 and (margins := row.first.margins()):
                 remarks.append(f"latest margins: {', '.join(f'{value:.2g}' for _, value in margins[-5:])}")
             self.paragraph("; ".join(filter(None, remarks)), "dim", indent)
             if quotes and (headline := row.first.headline) and headline not in quoted:
