@@ -209,6 +209,7 @@ def test_the_workflows_commands_give_the_grid_of_a_single_machine(project, tmp_p
     assert project.report(actions.artifacts / "run-here-six-2").statuses[f"plain-{HERE}"] == "missing"
 
 
+@pytest.mark.slow
 def test_the_workflow_carries_its_history_to_its_next_run(project, tmp_path):
     project.matrix("runners: {here: {labels: [self-hosted]}}")
     project.benchgrid("init", "--github", exit=0)
