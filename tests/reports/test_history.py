@@ -8,6 +8,7 @@ from support.git import commit_all, git
 from support.grids import AWKWARD, Cell, repeats, result
 from support.histories import TEST
 
+from benchgrid.cli import console
 from benchgrid.errors import UsageError
 
 OTHER = "t.py::test_b"
@@ -184,7 +185,7 @@ def test_users_text_stays_text_and_fits_the_terminal(stored):
         )
     text = stored.benchgrid("history")
     assert not re.search(r"(?m)[\x00\x1b\r]|^\s*::|##\[", text)
-    assert max(map(len, text.splitlines())) <= 80
+    assert max(map(len, text.splitlines())) <= console.out.width
     assert stored.json()["tests"][0]["id"] == f"t.py::a[{AWKWARD}]"
 
 

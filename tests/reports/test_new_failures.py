@@ -20,7 +20,9 @@ def failure(name):
 def aged(stored):
     """The known finding is the widest, so it would come first without a history."""
     known = [raised(f"t.py::known[{n}]", "OSError: no data", "io.py:1") for n in range(3)]
-    stored.run(*known, result("t.py::young"), result("t.py::shaky"))
+    stored.run(
+        *known, result("t.py::young"), result("t.py::shaky"), request={"pytest_args": ["-k", "not added"]}
+    )
     stored.run(*known, result("t.py::shaky"), sources="last", request={"pytest_args": ["-k", "not young"]})
     stored.run(*known, failure("young"), failure("shaky"), failure("added"), sources="last")
     return stored
@@ -37,6 +39,13 @@ def test_failures_are_listed_by_age(aged, format):
     ]
     assert re.search(".*".join(map(re.escape, in_order)), text)
     assert "Failures: 1 new, 1 with no earlier result, 1 flaky, 3 known." in text
+
+
+def test_a_test_that_fails_as_it_joins_a_whole_suite_is_new(stored):
+    stored.run(result("t.py::old"))
+    stored.run(result("t.py::old"), failure("added"))
+    assert "New. It had not run before." in stored.text("report", "results/r1", exit=1)
+    assert stored.state("t.py::added") == ("new", "r1")
 
 
 @pytest.mark.parametrize("format", ["json", "junit"])

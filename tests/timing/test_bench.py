@@ -40,7 +40,7 @@ def test_only_benchmarks_are_timed_and_the_result_is_stored_but_is_no_run(fake, 
     large = benchmark["cells"]["large"]
     assert (large["median"], large["first_call"], large["ratio"]) == (2, 9, pytest.approx(2))
     assert large["interval"][0] < 2 < large["interval"][1]
-    assert read_bench(*find_benches(fake.results)).model_dump(mode="json") == result
+    assert json.loads(read_bench(*find_benches(fake.results)).to_json()) == result
     assert store.latest(fake.results) is None
 
 
@@ -111,6 +111,14 @@ def test_an_interruption_keeps_the_rounds_so_far(fake, bench):
     result = bench(exit=130)
     assert result["notes"] == ["It was interrupted in round 5."]
     assert len(result["benchmarks"][0]["cells"]["small"]["rounds"]) == 4
+
+
+def test_undecodable_text_is_stored_and_the_history_draws_the_ratios(fake, bench):
+    fake.test(BY_SIZE, "test_benchmark[\udcff]")
+    assert bench()["benchmarks"][1]["id"].endswith("[\udcff]")
+    bench()
+    assert invoke(["history", "--out", "history.html"]) == 0
+    assert "1.98 to 2.02" in (fake.folder / "history.html").read_text()
 
 
 def test_the_terminal_gives_ratios_and_what_the_undecided_could_have_shown(fake, bench, capsys):

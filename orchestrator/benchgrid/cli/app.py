@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from benchgrid import __version__
-from benchgrid.cli import bench, fleets, images, investigating, maintenance, reports, running
+from benchgrid.cli import bench, fleets, history, images, investigating, maintenance, reports, running
 from benchgrid.errors import Exit, UsageError
 
 app = typer.Typer(
@@ -26,6 +26,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "single": running.run,
     "report": reports.report,
     "compare": reports.compare,
+    "history": history.history,
     "bench": bench.bench,
     "explain": reports.explain,
     "why": investigating.why,

@@ -58,7 +58,7 @@ def bench(
     with Live(console=console.err, auto_refresh=False, transient=True) as line:
         finished = bench(matrix, given, console.notice, lambda text: line.update(text, refresh=True))
     if json:
-        console.show_json(finished.result.model_dump(mode="json"))
+        print(finished.result.to_json())
     else:
         console.notice("")
         where = f"Results: {console.short(finished.folder)} (open {PAGE})"

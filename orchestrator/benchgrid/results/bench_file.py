@@ -68,9 +68,13 @@ class BenchResult(BaseModel):
     notes: list[str] = []
     benchmarks: list[TimedBenchmark] = []
 
+    def to_json(self) -> str:
+        # pydantic's own encoder refuses the lone surrogates that stand for undecodable bytes in a test's text.
+        return json.dumps(self.model_dump(), indent=1, default=datetime.isoformat)
+
 
 def write_bench(folder: Path, result: BenchResult) -> None:
-    write_atomically(folder / FILE, result.model_dump_json(indent=1) + "\n")
+    write_atomically(folder / FILE, result.to_json() + "\n")
 
 
 def find_benches(results: Path) -> list[Path]:

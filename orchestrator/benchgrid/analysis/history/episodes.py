@@ -65,7 +65,8 @@ class Episode:
             start = "Failed" if passed is failed else f"Failed in {failed.name}"
             return f"{start} and passed in {passed.name}, with the same sources, lock, settings and machine."
         if not self.before:
-            return "There is no result before that run."
+            is_added = self.state is State.NEW
+            return "It had not run before." if is_added else "There is no result before that run."
         outcome = self.members[0].outcomes()[self.before.run]
         verb = {Outcome.PASSED: "passed", Outcome.XPASSED: "passed", Outcome.XFAILED: "failed as expected"}
         return f"Last {verb.get(outcome, 'failed')} in {run_and_commit(self.before)}."

@@ -43,6 +43,8 @@ class Occasion(NamedTuple):
     conditions: Hashable
     is_replaced: bool = False
     """Whether a later attempt took its place. It then counts only as evidence that a test is flaky."""
+    is_whole: bool = False
+    """Whether the whole suite ran, so that a test without a result was no failure then."""
 
 
 class Flake(NamedTuple):
@@ -79,7 +81,10 @@ def judge(letters: str, occasions: Sequence[Occasion]) -> Judgement | None:
     before = ran[-1] if ran else None
     kind_just_before = _KINDS[letters[before]] if before is not None and since == latest else None
     if kind is _Kind.FAILURE:
-        state = State.NEW if kind_just_before else State.FAILING
+        is_added = since == latest and any(
+            each.is_whole and not each.is_replaced for each in occasions[:since]
+        )
+        state = State.NEW if kind_just_before or is_added else State.FAILING
     else:
         state = State.FIXED if kind is _Kind.PASS and kind_just_before is _Kind.FAILURE else State.PASSING
     return Judgement(state, since, before, latest)
@@ -90,7 +95,7 @@ def _standing_flake(letters: str, occasions: Sequence[Occasion]) -> Flake | None
     passes: dict[Hashable, int] = {}
     failures: dict[Hashable, int] = {}
     flake, steady_kind, steady_runs = None, None, 0
-    for at, (letter, (conditions, is_replaced)) in enumerate(zip(letters, occasions, strict=True)):
+    for at, (letter, (conditions, is_replaced, _)) in enumerate(zip(letters, occasions, strict=True)):
         if not (kind := _KINDS.get(letter)):
             continue
         if kind is _Kind.PASS or letter == _FLAKY:

@@ -172,7 +172,9 @@ def _occasions(entries: Sequence[Entry]) -> list[Occasion]:
     first_with: dict[object, int] = {}
     return [
         Occasion(
-            first_with.setdefault(record.conditions, at) if record.conditions.sources else at, is_replaced
+            first_with.setdefault(record.conditions, at) if record.conditions.sources else at,
+            is_replaced,
+            record.is_whole,
         )
         for at, (_, record, is_replaced) in enumerate(entries)
     ]
