@@ -5,7 +5,7 @@ import random
 
 import pytest
 from support.git import git
-from support.timings import takes
+from support.timings import seed_the_order, takes
 
 from benchgrid.cli.app import invoke
 from benchgrid.errors import UsageError
@@ -18,6 +18,7 @@ TEST = "tests/test_it.py::test_benchmark"
 def bisect(fake, monkeypatch, capsys):
     """Makes a commit for each time, and bisects them. A time of None fails. The answer has their positions."""
     monkeypatch.chdir(fake.folder)
+    seed_the_order(monkeypatch)
     generator, running, execute = random.Random(0), {}, Executor.execute
     monkeypatch.setattr(
         Executor,

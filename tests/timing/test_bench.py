@@ -4,7 +4,7 @@ import json
 
 import pytest
 from support.fakes import Interrupt, fails_if
-from support.timings import takes
+from support.timings import seed_the_order, takes
 
 from benchgrid.cli.app import invoke
 from benchgrid.errors import BenchgridError, UsageError
@@ -18,6 +18,7 @@ BY_SIZE = takes(lambda process: int(process.env["SIZE"]))
 @pytest.fixture
 def bench(fake, capsys, monkeypatch):
     monkeypatch.chdir(fake.folder)
+    seed_the_order(monkeypatch)
     fake.matrix(SIZES)
     fake.test(BY_SIZE, "test_benchmark")
 
@@ -119,6 +120,13 @@ def test_undecodable_text_is_stored_and_the_history_draws_the_ratios(fake, bench
     bench()
     assert invoke(["history", "--out", "history.html"]) == 0
     assert "1.98 to 2.02" in (fake.folder / "history.html").read_text()
+
+
+def test_a_very_wide_interval_does_not_crowd_the_historys_axis(fake, bench):
+    fake.test(takes(lambda process: process.random.uniform(1, 2)), "test_benchmark")
+    assert bench("--rounds", "2")["benchmarks"][0]["cells"]["large"]["interval"][1] > 1000
+    assert invoke(["history", "--out", "history.html"]) == 0
+    assert 3 <= (fake.folder / "history.html").read_text().count("<text") <= 10
 
 
 def test_the_terminal_gives_ratios_and_what_the_undecided_could_have_shown(fake, bench, capsys):

@@ -18,6 +18,8 @@ LEFT, RIGHT, TOP, BOTTOM = 44, 410, 12, 150
 _HIGHEST_MARGIN = 1.25
 """A failure may have any margin, and is drawn here so that the passes can still be told apart."""
 _INSET = 14
+_MOST_ROOM = 3
+"""An interval that reaches further than this factor beyond all the ratios runs to the chart's edge."""
 
 
 class Point(NamedTuple):
@@ -76,7 +78,9 @@ def ratio_chart(series: RatioSeries) -> Chart:
     ratios = [ratio for each in series.cells.values() for ratio in each]
     times = sorted({ratio.bench.created for ratio in ratios})
     ends = [end for ratio in ratios for end in (ratio.value, *(ratio.interval or ())) if 0 < end < math.inf]
-    low, high = min(0.95, *ends) / 1.03, max(1.05, *ends) * 1.03
+    values = [1, *(ratio.value for ratio in ratios)]
+    low = max(min(0.95, *ends), min(values) / _MOST_ROOM) / 1.03
+    high = min(max(1.05, *ends), max(values) * _MOST_ROOM) * 1.03
     x, y = _x_scale(0, len(times) - 1), Scale(low, high, BOTTOM, TOP, is_logarithmic=True)
 
     def point(cell: str, ratio: Ratio) -> Point:
