@@ -13,7 +13,7 @@ from benchgrid.cancel import run_logged
 from benchgrid.engines.protocol import Build
 from benchgrid.errors import EngineError, tail
 from benchgrid.files import locked
-from benchgrid.images.lock import Image
+from benchgrid.images.lock import Image, index_variable
 
 _RETRY_DELAYS = (2, 8)
 _TRANSIENT_ERROR = re.compile(
@@ -95,6 +95,13 @@ def install_step(
     """Runs a step of `install.py`, the script that Dockerfiles run, directly on this machine."""
     script = str(files("benchgrid.images") / "templates/install.py")
     run_step(what, [sys.executable, "-P", script, *arguments], settings.download_env() | dict(env), build)
+
+
+def split_locks(what: str, image: Image, context: Path, build: Build) -> Path:
+    """Cuts the locks in an image's context into a list for each layer, and returns the folder of those."""
+    indexes = {index_variable(index): index.url for index in image.indexes}
+    install_step(what, ["split", context, context / "layers"], build, indexes)
+    return context / "layers"
 
 
 def announce_build(image: Image, build: Build) -> None:

@@ -71,7 +71,7 @@ def local_items() -> Iterator[Item]:
             lease_file(prefix.name),
             not marker.exists(),
         )
-    for kind in ("conda", "uv", "repodata"):
+    for kind in ("conda", "uv", "repodata", "bytecode"):
         if (folder := settings.cache("downloads") / kind).exists():
             yield Item(
                 f"downloads ({kind})",

@@ -13,7 +13,7 @@ from benchgrid.engines.protocol import Build, Environment, Limits, Sandbox
 from benchgrid.engines.subprocess_sandbox import open_sandbox, require_linux
 from benchgrid.files import remove_tree
 from benchgrid.hardware.host import Host, this_machine
-from benchgrid.images.lock import Image, index_variable
+from benchgrid.images.lock import Image
 from benchgrid.matrix.cell import Cell
 
 COMPLETE = "benchgrid-complete"
@@ -74,11 +74,8 @@ def _install(image: Image, prefix: Path, build: Build) -> None:
     remove_tree(prefix)
     try:
         with building.context_of(image) as locks, building.downloading(build) as downloads:
-            indexes = {index_variable(index): index.url for index in image.indexes}
-            building.install_step(what, ["split", locks, locks / "layers"], build, indexes)
-            # Each layer's list includes those beneath it.
-            for step, layer in (("conda", list(image.lock.file.conda)[-1]), ("pypi", "pypi")):
-                building.install_step(what, [step, locks / "layers" / layer, prefix, downloads], build)
+            layers = building.split_locks(what, image, locks, build)
+            building.install_step(what, ["everything", layers, prefix, downloads], build)
         (prefix / COMPLETE).write_text(image.name)
     except BaseException:
         remove_tree(prefix)

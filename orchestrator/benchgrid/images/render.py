@@ -1,5 +1,7 @@
 """Renders a lock as the files of a folder that `docker build` accepts."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from importlib.metadata import version
 from importlib.resources import files
 
@@ -30,12 +32,6 @@ _DOCKER_PLATFORMS = {"linux-64": "linux/amd64", "linux-aarch64": "linux/arm64"}
 def render(target: Target, lock: Lock, owner: str) -> Image:
     """Returns the image for a lock, with its Dockerfile, its installer and its lock files."""
     recipe = target.recipe
-    template = jinja2.Template(
-        (_TEMPLATES / "Dockerfile.j2").read_text(),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        keep_trailing_newline=True,
-    )
     layers = [
         (name, _describe({package.pypi or package.name: package.version for package in packages}))
         for name, packages in lock.file.conda.items()
@@ -45,15 +41,17 @@ def render(target: Target, lock: Lock, owner: str) -> Image:
     apt = set(lock.file.apt)
     if any((package.url or "").startswith("git+") for package in lock.pypi):
         apt.add("git")
-    dockerfile = template.render(
+    shared = min(pypi_position, len(lock.file.conda.keys() - {"packages"}))
+    dockerfile = _fill(
+        "Dockerfile.j2",
         name=target.name,
         base=lock.file.base,
         platform=_DOCKER_PLATFORMS[recipe.platform],
-        tools=[f"{tool}=={version(tool)}" for tool in ("py-rattler", "uv")],
         indexes={
             index_variable(index): index.url for index in recipe.indexes if index.name in lock.file.indexes
         },
-        lower_layers=layers[:pypi_position],
+        shared_layers=layers[:shared],
+        lower_layers=layers[shared:pypi_position],
         upper_layers=layers[pypi_position:],
         apt=sorted(apt),
         pypi=_describe({package.name: package.version for package in lock.pypi}),
@@ -65,6 +63,26 @@ def render(target: Target, lock: Lock, owner: str) -> Image:
         "requirements.txt": lock.requirements(),
     }
     return seal(target, lock, rendered, owner)
+
+
+def render_derived(image: Image, parent: str, outgoing: Sequence[str], incoming: Sequence[str]) -> Image:
+    """Returns the image with files that build it as one layer on a parent, with these changes to its wheels."""
+    wheels = tuple(package for package in image.lock.pypi if package.name in incoming)
+    rendered = {name: (_TEMPLATES / name).read_text() for name in ("install.py", "update.py")}
+    rendered["Dockerfile"] = _fill("derived.j2", base=image.lock.file.base, parent=parent, outgoing=outgoing)
+    rendered["requirements.txt"] = replace(image.lock, pypi=wheels).requirements()
+    return replace(image, files={**image.files, **rendered})
+
+
+def _fill(template: str, **values: object) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("benchgrid.images"),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+    )
+    tools = [f"{tool}=={version(tool)}" for tool in ("py-rattler", "uv")]
+    return environment.get_template(template).render(tools=tools, **values)
 
 
 def _describe(versions: dict[str, str]) -> str:

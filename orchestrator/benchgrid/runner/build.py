@@ -76,7 +76,9 @@ def build_images(
         except EngineError as error:
             errors[image.name] = f"{error}\nThe whole log: {log}"
 
-    builds = [functools.partial(build, image) for image in locks.images.values()]
+    # An image that is derived from a larger one adds little, where the larger would add all that it has more.
+    largest_first = sorted(locks.images.values(), key=lambda image: -image.lock.file.download_size)
+    builds = [functools.partial(build, image) for image in largest_first]
     run_all([(builds, jobs or engine.host().cores)], cancel)
     cancel.check()
     return BuiltImages({name: built[name] for name in locks.images if name in built}, errors)

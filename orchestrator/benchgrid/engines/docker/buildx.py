@@ -6,7 +6,7 @@ import os
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from benchgrid import settings
@@ -17,11 +17,10 @@ from benchgrid.engines.protocol import Build
 from benchgrid.errors import EngineError, LockError
 from benchgrid.files import locked, remove_tree
 from benchgrid.hardware.host import this_machine
-from benchgrid.images.lock import Image
 
 
-def build_image(image: Image, tag: str, base: str, labels: Mapping[str, str], build: Build) -> None:
-    """Builds an image on a base, and gives it a tag and labels.
+def run(name: str, context: Path, base: str, options: Sequence[str], build: Build) -> None:
+    """Builds the Dockerfile in a folder on a base. `options` say what to make of it.
 
     Mirrors and the CA go in as secrets, since build arguments can be read back from an image.
     """
@@ -29,27 +28,19 @@ def build_image(image: Image, tag: str, base: str, labels: Mapping[str, str], bu
     with (
         locked(building.lease_file(BUILDING), shared=True, wait=build.cancel.sleep),
         command(build) as buildx,
-        building.context_of(image) as context,
         tempfile.NamedTemporaryFile("w", prefix="benchgrid-") as secret,
     ):
         print(mirrors, file=secret, flush=True)
-        arguments = [
-            "build",
-            "--builder=default",
-            "--progress=plain",
-            f"--tag={tag}",
-            f"--build-arg=BASE={base}",
-        ]
+        arguments = ["build", "--builder=default", "--progress=plain", f"--build-arg=BASE={base}", *options]
         # The host's network reaches what the host does: a proxy on loopback, or a mirror behind a VPN.
         arguments += [f"--network={os.environ.get('BENCHGRID_BUILD_NETWORK') or 'host'}"]
-        arguments += [f"--label={name}={value}" for name, value in labels.items()]
         # Docker keeps these particular arguments out of an image's history.
         arguments += [f"--build-arg={name}" for name in settings.PROXY_VARIABLES if name in os.environ]
         arguments += [f"--secret=id=mirrors,src={secret.name}"]
         if bundle := settings.ca_bundle():
             arguments += [f"--secret=id=ca,src={bundle}"]
         env = {**daemon.client_env(), "BUILDX_NO_DEFAULT_ATTESTATIONS": "1"}
-        building.run_step(f"building {image.name}", [*buildx, *arguments, context], env, build)
+        building.run_step(f"building {name}", [*buildx, *arguments, context], env, build)
 
 
 @contextlib.contextmanager

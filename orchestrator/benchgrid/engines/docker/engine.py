@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from benchgrid.cancel import Cancel
 from benchgrid.engines import building
-from benchgrid.engines.docker import bases, buildx, container, daemon, gpu_access, registry
+from benchgrid.engines.docker import bases, container, daemon, gpu_access, registry
+from benchgrid.engines.docker.builder import ImageBuilder
 from benchgrid.engines.protocol import SUPERVISE, USER_ID, Build, Environment, Limits, Sandbox
 from benchgrid.errors import EngineError, tail_in_one_line
 from benchgrid.files import digest
@@ -64,9 +65,7 @@ class DockerEngine:
     def environment(self, image: Image | None, cancel: Cancel) -> Environment:
         assert image
         base = self._replacement or image.lock.file.base
-        # A name alone can come to mean another image.
-        identity = base if "@" in base else self._pull_if_absent(base, cancel)
-        key = digest([image.digest, identity, self.host().platform])[:20]
+        key = digest([image.digest, self._identity_of(base, cancel), self.host().platform])[:20]
         name = "-".join(re.findall("[a-z0-9]+(?:[.][0-9]+)?", image.name.lower()))[:200]
         return Environment(f"benchgrid-{name}:{key}", _PYTHON, image.lock.file.platform)
 
@@ -129,7 +128,13 @@ class DockerEngine:
             return
         building.announce_build(image, build)
         labels = {daemon.LABEL: "image", bases.BASE_LABEL: self._base}
-        buildx.build_image(image, tag, base, labels, build)
+        identity = self._identity_of(base, build.cancel)
+        builder = ImageBuilder(self._client, image, tag, base, identity, labels, build)
+        # A derived image would take its parent's packages to a registry, and needs its own Python to be made.
+        if self._registry or image.lock.file.platform != self.host().platform:
+            builder.build_whole()
+        else:
+            builder.derive_or_build()
         if self._registry:
             self._share(registry.publish, tag, build)
 
@@ -140,6 +145,10 @@ class DockerEngine:
         except EngineError as error:
             self._notify(f"BENCHGRID_REGISTRY was passed over: {error}")
             return False
+
+    def _identity_of(self, base: str, cancel: Cancel) -> str | None:
+        """Returns a base's digest or its id, since a name alone can come to mean another image."""
+        return base if "@" in base else self._pull_if_absent(base, cancel)
 
     def _pull_if_absent(self, base: str, cancel: Cancel) -> str | None:
         """Returns the id of an image, which is pulled if the daemon lacks it."""
