@@ -64,7 +64,7 @@ class FakeProcess:
 
 
 class FakeEngine:
-    name, needs_locks, python = "fake", False, None
+    name, needs_locks, isolates, python = "fake", False, False, None
 
     def __init__(self):
         self.hardware = Host("amd", "a fake CPU", "avx2", 4, 2**34)

@@ -83,6 +83,7 @@ def _own_variables() -> dict[str, str]:
 class CurrentEngine:
     name = "current"
     needs_locks = False
+    isolates = False
 
     def __init__(self, python: str | None) -> None:
         require_linux(self.name)

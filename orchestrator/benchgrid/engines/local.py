@@ -23,6 +23,7 @@ COMPLETE = "benchgrid-complete"
 class LocalEngine:
     name = "local"
     needs_locks = True
+    isolates = False
     python: str | None = None
 
     def __init__(self) -> None:

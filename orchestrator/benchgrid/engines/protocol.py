@@ -87,6 +87,8 @@ class Engine(Protocol):
     name: str
     needs_locks: bool
     """Whether it installs images. If not, it is given None in place of one."""
+    isolates: bool
+    """Whether each sandbox has files, ports and processes of its own, unless its cell asks for the network."""
     python: str | None
     """The interpreter that the user chose, if the engine takes one."""
 

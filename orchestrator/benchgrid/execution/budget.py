@@ -61,6 +61,11 @@ class Budget:
                 del self._held[ticket]
                 self._changed.notify_all()
 
+    def room_for(self, need: Need) -> int:
+        """Returns how many such shares the host has, and at least 1."""
+        by_memory = self.everything.memory // need.memory if need.memory else self.jobs
+        return max(1, min(self.jobs, self.everything.cores // need.cores, by_memory))
+
     def _has_room(self, need: Need) -> bool:
         """Checks whether a share fits beside those that are held. One larger than the host runs alone."""
         held = [*self._held.values(), need]

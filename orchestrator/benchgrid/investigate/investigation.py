@@ -39,6 +39,8 @@ _RUNS_AGAINST_A_FLAKE = 4
 class Investigation:
     def __init__(self, runner: TrialRunner, failure: RecordedFailure) -> None:
         self.runner, self.failure = runner, failure
+        # A neighbour's load could change the rate of a flaky test.
+        runner.side_by_side.is_allowed = not failure.is_flaky
         root = runner.executor.snapshot.root
         given = Arguments.of(failure.request.pytest_args, runner.matrix, root).options
         has_own_choice = any(word.startswith("-k") for word in failure.cell.arguments_of(failure.suite))
@@ -137,6 +139,11 @@ class Investigation:
         """Does the same for one run of a trial that was made from a set-up and then changed."""
         test = self.failure.test
         return self._note(setup, ids_before_last(trial, test), self.runner.run(trial, test, setup.title))
+
+    def look_ahead(self, setups: Sequence[Setup], first: Sequence[TestId] = ()) -> None:
+        """Says that the test is about to be run once in each of some set-ups, which may then go side by side."""
+        if self.policy.runs == 1:
+            self.runner.look_ahead(setups, self.failure.test, first)
 
     def evidence(self, setup: Setup, first: Sequence[TestId] = ()) -> Evidence:
         """Returns all the executions that have been made in a set-up."""

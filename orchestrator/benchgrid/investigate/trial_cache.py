@@ -1,5 +1,6 @@
 """Keeps the result of each trial of an investigation, so that a command which is run again repeats none."""
 
+import itertools
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -54,10 +55,23 @@ class TrialCache:
 
     def result_of(self, trial: Trial, setup: str, execute: Callable[[Trial], TrialResult]) -> TrialResult:
         """Returns a further result of a trial: a stored one that this command has not had yet, or a new one."""
-        # The same trial again is a new sample, so its number is part of its key.
+        if not self.unused(trial):
+            self.add(trial, setup, execute(trial))
         self._asked[trial.digest] += 1
-        key = f"{trial.digest[:20]}-{self._asked[trial.digest]}"
-        if key not in self._results:
-            self._results[key] = execute(trial)
-            journal.append(self._folder, StoredTrial(key, setup, trial.describe(), self._results[key]))
-        return self._results[key]
+        return self._results[_key(trial, self._asked[trial.digest])]
+
+    def unused(self, trial: Trial) -> int:
+        """Counts the stored results of a trial that this command has not had yet."""
+        asked = self._asked[trial.digest]
+        return next(n for n in itertools.count() if _key(trial, asked + n + 1) not in self._results)
+
+    def add(self, trial: Trial, setup: str, result: TrialResult) -> None:
+        """Stores a result, which `result_of` gives after those that are stored already."""
+        key = _key(trial, self._asked[trial.digest] + self.unused(trial) + 1)
+        self._results[key] = result
+        journal.append(self._folder, StoredTrial(key, setup, trial.describe(), result))
+
+
+def _key(trial: Trial, number: int) -> str:
+    """Returns the key of a result. The same trial again is a new sample, so its number is a part of that."""
+    return f"{trial.digest[:20]}-{number}"

@@ -19,17 +19,14 @@ from benchgrid.images.lock import Image, Pins
 from benchgrid.images.recipe import Recipe
 from benchgrid.investigate.checkouts import Checkouts
 from benchgrid.investigate.evidence import Evidence
-from benchgrid.investigate.search.sampling import CannotRunError
+from benchgrid.investigate.search.sampling import CannotRunError, OutOfTimeError
 from benchgrid.investigate.setups import Setup
+from benchgrid.investigate.side_by_side import SideBySide
 from benchgrid.investigate.trial_cache import TrialCache
 from benchgrid.investigate.trial_images import TrialImages
 from benchgrid.matrix.cell import Cell, Driver, Matrix, Suite
 from benchgrid.probe.protocol.ids import TestId, file_of
 from benchgrid.runner.tasks import fit_for
-
-
-class OutOfTimeError(Exception):
-    """The time budget has run out."""
 
 
 class TrialRunner:
@@ -49,6 +46,7 @@ class TrialRunner:
         (folder / ".gitignore").write_text("*\n")
         self._images = TrialImages(matrix, executor.engine.host().platform, folder / "images")
         self._cache = TrialCache(folder)
+        self.side_by_side = SideBySide(executor, self.execute)
         self._executors = {executor.snapshot.digest: executor}
         """By the digest of their sources."""
         self.checkouts = Checkouts(matrix, executor.snapshot)
@@ -101,16 +99,30 @@ class TrialRunner:
         """Makes further runs of a test after the ids in `first`, each in a new process or all in one."""
         processes = runs if fresh or first else 1
         trial = self.trial(setup, [*first, test], runs // processes)
-        return functools.reduce(operator.add, (self.run(trial, test, setup.title) for _ in range(processes)))
+        made = []
+        for left in range(processes, 0, -1):
+            if not self._cache.unused(trial) and self.side_by_side.accepts(trial):
+                self._run_ahead([(trial, setup.title)] * min(left, self.side_by_side.width(trial)), test)
+            made.append(self.run(trial, test, setup.title))
+        return functools.reduce(operator.add, made)
+
+    def look_ahead(self, setups: Sequence[Setup], test: TestId, first: Sequence[TestId] = ()) -> None:
+        """Runs a test once in each of some set-ups, if they may run side by side. `sample` then uses the results."""
+        wanted = []
+        for setup in setups:
+            with contextlib.suppress(CannotRunError):
+                trial = self.trial(setup, [*first, test])
+                if not self._cache.unused(trial) and self.side_by_side.accepts(trial):
+                    wanted.append((trial, setup.title))
+        self._run_ahead(wanted, test)
 
     def run(self, trial: Trial, test: TestId, title: str, exchange: Path | None = None) -> Evidence:
         """Runs a trial once more, and returns what became of a test in it. Raises CannotRunError.
 
         With a folder to exchange, the result is not stored, since that folder is not.
         """
-        result = (
-            self.execute(trial, exchange) if exchange else self._cache.result_of(trial, title, self.execute)
-        )
+        alone = functools.partial(self.side_by_side.run_alone, test=test)
+        result = self.execute(trial, exchange) if exchange else self._cache.result_of(trial, title, alone)
         self.processes += 1
         evidence = Evidence.of(test, trial, result)
         self.runs += evidence.count.runs
@@ -130,6 +142,13 @@ class TrialRunner:
         with _as_search_errors():
             self.executor.cancel.check()
             return self._executors[trial.sources].execute(trial, self.build, exchange)
+
+    def _run_ahead(self, trials: Sequence[tuple[Trial, str]], test: TestId) -> None:
+        """Runs several trials side by side, and stores their results under the titles of their set-ups."""
+        if len(trials) > 1:
+            titles = {trial.digest: title for trial, title in trials}
+            for trial, result in self.side_by_side.run([trial for trial, _ in trials], test):
+                self._cache.add(trial, titles[trial.digest], result)
 
     def _whole_suite(self, setup: Setup) -> Trial:
         with _as_search_errors():

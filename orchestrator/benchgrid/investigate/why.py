@@ -12,8 +12,8 @@ from benchgrid.investigate.experiments import load_experiments
 from benchgrid.investigate.experiments.base import Cost, Experiment
 from benchgrid.investigate.find_failure import find_failure
 from benchgrid.investigate.investigation import Investigation
-from benchgrid.investigate.search.sampling import CannotRunError
-from benchgrid.investigate.trial_runner import OutOfTimeError, open_trial_runner
+from benchgrid.investigate.search.sampling import CannotRunError, OutOfTimeError
+from benchgrid.investigate.trial_runner import open_trial_runner
 from benchgrid.matrix.cell import Matrix
 
 

@@ -11,8 +11,12 @@ from benchgrid.cancel import Cancel
 _SECONDS_TO_STOP = 15
 
 
-def run_all(lanes: Sequence[tuple[Sequence[Callable[[], None]], int]], cancel: Cancel) -> None:
-    """Runs each list of functions on so many threads. The first error in any of them is raised here."""
+def run_all(lanes: Sequence[tuple[Sequence[Callable[[], None]], int]], cancel: Cancel) -> bool:
+    """Runs each list of functions on so many threads, and returns whether Ctrl-C stopped them.
+
+    The first error in any of them is raised here.
+    """
+    is_interrupted = False
     errors: list[BaseException] = []
     threads = []
     for functions, width in lanes:
@@ -28,6 +32,7 @@ def run_all(lanes: Sequence[tuple[Sequence[Callable[[], None]], int]], cancel: C
         for done in threads:
             done.wait()
     except KeyboardInterrupt:
+        is_interrupted = True
         deadline = time.monotonic() + _SECONDS_TO_STOP
         # A second signal may only be nox passing on the first, so it does not cut the clean-up short.
         while time.monotonic() < deadline and not all(done.is_set() for done in threads):
@@ -38,6 +43,7 @@ def run_all(lanes: Sequence[tuple[Sequence[Callable[[], None]], int]], cancel: C
         cancel.request()
     if errors:
         raise errors[0]
+    return is_interrupted
 
 
 def _work(

@@ -86,7 +86,7 @@ class ImageBuilder:
 
     def _images_with(self, label: str, value: str) -> list[dict[str, Any]]:
         with daemon.attempting("list its images"):
-            return self.client.images(filters={"label": f"{label}={value}"})
+            return list(self.client.images(filters={"label": f"{label}={value}"}))
 
     def _in_turn(self, key: str) -> AbstractContextManager[None]:
         file = settings.cache("locks") / f"{digest([daemon.address(), key])[:20]}.turn"

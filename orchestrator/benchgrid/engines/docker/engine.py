@@ -25,6 +25,7 @@ _PYTHON = "/opt/env/bin/python"
 class DockerEngine:
     name = "docker"
     needs_locks = True
+    isolates = True
     python: str | None = None
 
     def __init__(self, base: str, notify: Callable[[str], None], *, is_required: bool) -> None:

@@ -28,7 +28,9 @@ def _run(investigation: Investigation) -> Iterator[Conclusion]:
         investigation.fresh = True
         investigation.policy = SamplingPolicy(1 if is_steady else cause.runs, investigation.policy.streak)
     settled = {factor.name for factor in cause.factors}
-    for change in (*removals(investigation, start), *single_changes(investigation, start)):
+    changes = [*removals(investigation, start), *single_changes(investigation, start)]
+    investigation.look_ahead([change.setup for change in changes if change.name not in settled], first)
+    for change in changes:
         if change.name not in settled:
             conclusion = investigation.try_setting(change.factors, change.setup, start, first)
             if isinstance(conclusion, Cause):

@@ -1,5 +1,6 @@
 """Finds what the tests of an order leave behind: the state whose return makes the failing test pass."""
 
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -42,7 +43,8 @@ def _run(investigation: Investigation) -> Iterator[Conclusion]:
         found = needed = _restored(investigation, first, differences)
         # Of an object's attributes, the one that is found first may be the one that says least.
         for sibling in _siblings(needed, differences):
-            found = [*found, *_restored(investigation, first, [sibling])]
+            if all(_passes(investigation, first, [sibling], runs).failures == runs for runs in (1, 2)):
+                found = [*found, sibling]
     except CannotRunError as error:
         yield Untested(f"what is left behind: {error}")
     factors = [_for_the_reader(investigation, each.factor) for each in found]
@@ -75,14 +77,7 @@ def _restored(
     investigation: Investigation, first: Sequence[TestId], differences: Sequence[_Difference]
 ) -> list[_Difference]:
     """Returns the fewest differences whose undoing makes the test pass."""
-
-    def oracle(chosen: Sequence[_Difference], runs: int) -> Count:
-        names = [each.factor.name for each in chosen]
-        what = " and ".join(names) if len(names) <= 2 else f"{names[0]} to {names[-1]} ({len(names)} values)"
-        settings = {"restore": {each.factor.name: each.literal for each in chosen}}
-        setup = investigation.failing.with_instrument("state", settings, f"{what or 'nothing'} put back")
-        return inverted(investigation.run(setup, runs, first, in_any_way=True).count)
-
+    oracle = functools.partial(_passes, investigation, first)
     # To put back one thing can break another, so a large set that does not pass is tried again in parts.
     in_process = [each for each in differences if each.literal is None]
     groups = [tuple(differences), tuple(in_process), *((each,) for each in differences[:_MOST_SINGLY])]
@@ -91,6 +86,17 @@ def _restored(
         if found and oracle(found, 2).failures == 2:
             return found
     return []
+
+
+def _passes(
+    investigation: Investigation, first: Sequence[TestId], chosen: Sequence[_Difference], runs: int
+) -> Count:
+    """Runs the test with some differences undone, and counts each pass as a failure, for the search to find."""
+    names = [each.factor.name for each in chosen]
+    what = " and ".join(names) if len(names) <= 2 else f"{names[0]} to {names[-1]} ({len(names)} values)"
+    settings = {"restore": {each.factor.name: each.literal for each in chosen}}
+    setup = investigation.failing.with_instrument("state", settings, f"{what or 'nothing'} put back")
+    return inverted(investigation.run(setup, runs, first, in_any_way=True).count)
 
 
 def _siblings(found: Sequence[_Difference], differences: Sequence[_Difference]) -> list[_Difference]:

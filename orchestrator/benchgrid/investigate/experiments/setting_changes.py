@@ -10,7 +10,10 @@ from benchgrid.investigate.single_changes import removals, single_changes
 
 def _run(investigation: Investigation) -> Iterator[Conclusion]:
     failing = investigation.failing
-    for change in (*removals(investigation, failing), *single_changes(investigation, failing)):
+    changes = [*removals(investigation, failing), *single_changes(investigation, failing)]
+    # `conditions` needs the later ones too, if an earlier one is the cause.
+    investigation.look_ahead([change.setup for change in changes])
+    for change in changes:
         conclusion = investigation.try_setting(change.factors, change.setup)
         yield conclusion
         if isinstance(conclusion, Cause):

@@ -13,6 +13,8 @@ from benchgrid.investigate.search.sampling import (
 
 T = TypeVar("T")
 _ATTEMPTS = 4
+_WORTH_SAVING = 3
+"""The cost, in seconds for tests, that it is worth parting neighbours for."""
 
 
 def reduce(
@@ -34,8 +36,7 @@ def reduce(
     # Most failures have one cause, and halving finds it while running each candidate about once.
     suspects = candidates
     while len(suspects) > 1:
-        middle = len(suspects) // 2
-        cheaper, other = sorted([suspects[:middle], suspects[middle:]], key=lambda half: sum(map(cost, half)))
+        cheaper, other = _halves(suspects, cost)
         suspects = cheaper if policy.fails(sample(cheaper)) else other
     if suspects and policy.fails(sample(suspects)) and holds(suspects, policy):
         return list(suspects)
@@ -54,6 +55,22 @@ def reduce(
         if found and holds(found, sized):
             return found
     return None
+
+
+def _halves(candidates: Sequence[T], cost: Callable[[T], float]) -> tuple[Sequence[T], Sequence[T]]:
+    """Splits candidates in two, the cheaper half first. Each half keeps their order.
+
+    Neighbours stay together, since they share imports and fixtures, unless a few slow ones hold most of the cost.
+    """
+
+    def total(half: Sequence[T]) -> float:
+        return sum(map(cost, half))
+
+    middle = len(candidates) // 2
+    cheaper, other = sorted([candidates[:middle], candidates[middle:]], key=total)
+    by_cost = sorted(range(len(candidates)), key=lambda position: cost(candidates[position]))
+    cheapest, rest = ([candidates[n] for n in sorted(half)] for half in (by_cost[:middle], by_cost[middle:]))
+    return (cheapest, rest) if total(cheaper) - total(cheapest) > _WORTH_SAVING else (cheaper, other)
 
 
 def _needed(

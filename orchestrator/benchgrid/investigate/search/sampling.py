@@ -37,6 +37,10 @@ class CannotRunError(Exception):
     """A set-up says nothing either way: it cannot be built, or the test fails there in another way."""
 
 
+class OutOfTimeError(Exception):
+    """The time budget has run out."""
+
+
 @dataclass(frozen=True)
 class SamplingPolicy:
     """How many runs it takes to call a set-up passing."""

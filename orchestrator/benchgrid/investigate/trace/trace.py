@@ -11,7 +11,7 @@ from benchgrid.errors import UsageError
 from benchgrid.files import write_atomically
 from benchgrid.investigate.answer import experiments_folder, file_about
 from benchgrid.investigate.failure import RecordedFailure
-from benchgrid.investigate.search.sampling import CannotRunError
+from benchgrid.investigate.search.sampling import CannotRunError, OutOfTimeError
 from benchgrid.investigate.trace import page
 from benchgrid.investigate.trace.accuracy import measure_accuracy
 from benchgrid.investigate.trace.amplifier import find_amplifier, follow_error
@@ -30,7 +30,6 @@ from benchgrid.investigate.trace.sides import Sides
 from benchgrid.investigate.trace.sources import Sources, find_sources
 from benchgrid.investigate.trace.swaps import Swaps
 from benchgrid.investigate.trace.tracer import Tracer
-from benchgrid.investigate.trial_runner import OutOfTimeError
 from benchgrid.investigate.why import FailureQuery, Observer, open_investigation
 from benchgrid.probe.protocol.execution import DEATHS
 from benchgrid.probe.protocol.tracing import CALLS, OPERATIONS

@@ -1,0 +1,97 @@
+"""Runs trials at the same time, and checks that their neighbours have not changed what came of them."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Sequence
+
+from benchgrid.execution.budget import Need
+from benchgrid.execution.executor import Executor, TrialResult
+from benchgrid.execution.trial import Trial
+from benchgrid.investigate.evidence import Evidence
+from benchgrid.investigate.search.sampling import CannotRunError, OutOfTimeError
+from benchgrid.probe.protocol.execution import Outcome
+from benchgrid.probe.protocol.ids import TestId
+from benchgrid.runner.pool import run_all
+
+_PASSED, _NO_EVIDENCE = "passed", "no evidence"
+_BY_LOAD = frozenset({Outcome.TIMEOUT, Outcome.OOM, Outcome.FLAKY})
+_RUNS_TO_EXPLAIN = 8
+
+
+class SideBySide:
+    """Decides which trials of one test may share the machine, and runs them.
+
+    A result that was made beside others counts only if it repeats one that had the machine to itself.
+    """
+
+    def __init__(self, executor: Executor, execute: Callable[[Trial], TrialResult]) -> None:
+        self.is_allowed = True
+        """It ends once the test seems to depend on chance, on time, on memory or on a neighbour."""
+        self._executor, self._execute = executor, execute
+        self._alone: dict[str, set[str]] = {}
+        """What has come of each trial when it had the machine to itself, by its digest."""
+
+    def width(self, trial: Trial) -> int:
+        """Returns how many trials like this one the cores and the memory allow at once."""
+        return self._executor.budget.room_for(Need.of(trial.placement.cell))
+
+    def accepts(self, trial: Trial) -> bool:
+        """Checks whether a trial may run beside others."""
+        has_room = self.width(trial) > 1 and not trial.placement.fit.gpus
+        return (
+            self.is_allowed and has_room and "beside" not in trial.instruments and bool(self._expected(trial))
+        )
+
+    def run_alone(self, trial: Trial, test: TestId) -> TrialResult:
+        result = self._execute(trial)
+        seen = self._alone.setdefault(trial.digest, set())
+        seen |= _outcomes(test, trial, result)
+        if len(seen) > 1 or any(each.outcome in _BY_LOAD for each in result.executions):
+            self.is_allowed = False
+        return result
+
+    def run(self, trials: Sequence[Trial], test: TestId) -> list[tuple[Trial, TrialResult]]:
+        """Runs trials at once, and returns the results that can be trusted, which may be more or fewer.
+
+        After an unexpected result, that trial is run alone. If it never gives the same, the whole batch is dropped.
+        """
+        together, checks = self._run_together(trials), []
+        for trial, result in together:
+            outcomes = _outcomes(test, trial, result)
+            for _ in range(_RUNS_TO_EXPLAIN):
+                if not outcomes <= self._expected(trial):
+                    checks.append((trial, self.run_alone(trial, test)))
+            if not outcomes <= self._expected(trial):
+                self.is_allowed = False
+                return checks
+        return together + checks
+
+    def _run_together(self, trials: Sequence[Trial]) -> list[tuple[Trial, TrialResult]]:
+        results: dict[int, TrialResult] = {}
+
+        def run_one(number: int) -> None:
+            # A trial without a result is run again by itself, and the error is raised then.
+            with contextlib.suppress(CannotRunError, OutOfTimeError):
+                results[number] = self._execute(trials[number])
+
+        functions = [functools.partial(run_one, number) for number in range(len(trials))]
+        if run_all([(functions, self.width(trials[0]))], self._executor.cancel):
+            raise KeyboardInterrupt
+        return [(trials[number], results[number]) for number in sorted(results)]
+
+    def _expected(self, trial: Trial) -> set[str]:
+        """Returns the outcomes of a trial that need no neighbour to explain them."""
+        if trial.digest in self._alone:
+            return self._alone[trial.digest]
+        # An isolated trial can take no port or file from another, so a known failure there is its own.
+        is_isolated = self._executor.engine.isolates and not trial.placement.cell.network
+        return set().union(*self._alone.values()) - {_PASSED, _NO_EVIDENCE} if is_isolated else set()
+
+
+def _outcomes(test: TestId, trial: Trial, result: TrialResult) -> set[str]:
+    """Returns each way in which a test failed in a trial, and whether it passed."""
+    try:
+        evidence = Evidence.of(test, trial, result)
+    except CannotRunError:
+        return {_NO_EVIDENCE}
+    return {*evidence.symptoms, *([_PASSED] if evidence.passes else [])}
