@@ -13,7 +13,7 @@ from benchgrid.init.draft import draft_for
 from benchgrid.init.render import render
 from benchgrid.matrix.load import load
 
-PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
+PAGES = [REPOSITORY / "README.md", REPOSITORY / "bench/README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
 
 
 def blocks(language, pages=PAGES):
@@ -98,11 +98,39 @@ def test_links_lead_somewhere(page):
             ], anchor
 
 
-def test_the_reference_has_every_command_and_every_option_of_run():
+def documented_options(command):
+    """Returns the options that the reference's tables give for a command."""
     reference = (REPOSITORY / "docs/commands.md").read_text()
-    options = [parameter.opts[0] for parameter in typer.main.get_command(app).commands["run"].params]
-    assert [name for name in COMMANDS if f"| `{name}" not in reference] == []
-    assert [option for option in options if option not in reference] == ["--file"]
+    shared, of_run, others = (
+        [line.split("|")[1:3] for line in section.partition("\n#")[0].splitlines() if line.startswith("| `")]
+        for section in reference.split("\n## Options ")[1:]
+    )
+    rows = [option for option, names in shared if (f"`{command}`" in names) != ("All but" in names)]
+    rows += [option for option, _ in of_run if command in ("run", "single")]
+    rows += [option for name, option in others if f"`{command}`" in name]
+    return set(re.findall(r"(?<=[` ])--?[a-z][a-z-]*", " ".join(rows)))
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_the_reference_has_each_command_with_exactly_its_options(command):
+    parameters = typer.main.get_command(app).commands[command].params
+    assert re.search(rf"(?m)^\| `{command}[ `].*\) \|$", (REPOSITORY / "docs/commands.md").read_text())
+    assert documented_options(command) == {
+        name for parameter in parameters for name in parameter.opts if name.startswith("-")
+    }
+
+
+def test_the_tutorials_library_gives_its_draft_and_the_lines_that_it_quotes(tmp_path):
+    tutorial = [REPOSITORY / "docs/tutorial.md"]
+    library, tests, _ = blocks("python", tutorial)
+    (tmp_path / "tests").mkdir()
+    (tmp_path / "pyproject.toml").write_text(blocks("toml", tutorial)[0])
+    (tmp_path / "spread.py").write_text(library)
+    (tmp_path / "tests/test_spread.py").write_text(tests)
+    assert render(draft_for(tmp_path), with_runners=False) == blocks("yaml", tutorial)[0]
+    quoted = re.findall(r"(?m)^  > +(\d+) \| +(.*)", "".join(blocks("text", [PAGES[0], *tutorial])))
+    assert quoted
+    assert [(number, library.splitlines()[int(number) - 1].strip()) for number, _ in quoted] == quoted
 
 
 @pytest.mark.parametrize("command", COMMANDS)
