@@ -31,7 +31,8 @@ FROM installer AS layers
 COPY lock.json requirements.txt /locks/
 RUN python3 /benchgrid/install.py split /locks /layers
 
-FROM base
+# What images with other frameworks have too.
+FROM base AS shared
 
 # From conda-forge: python 3.12.15 and 19 more.
 RUN --mount=from=installer,source=/benchgrid,target=/benchgrid \
@@ -46,6 +47,8 @@ RUN --mount=from=installer,source=/benchgrid,target=/benchgrid \
     --mount=type=cache,id=benchgrid,target=/cache \
     --mount=type=secret,id=ca --mount=type=secret,id=mirrors \
     python3 /benchgrid/install.py conda /layer /opt/env /cache
+
+FROM shared
 
 # From conda-forge: torch 2.13.0 and 37 more.
 RUN --mount=from=installer,source=/benchgrid,target=/benchgrid \

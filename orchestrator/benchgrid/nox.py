@@ -13,6 +13,7 @@ import ctypes
 import hashlib
 import importlib.metadata
 import inspect
+import logging
 import os
 import signal
 import subprocess
@@ -60,12 +61,18 @@ def add_sessions(*names: str) -> None:
 
     `nox -s NAME -- ARGS` does what `benchgrid NAME ARGS` does, exit code included. `matrix` is `run`.
     """
+    # nox looks for uv before every session, and says so if there is none. These sessions do not use it.
+    logging.getLogger("nox").addFilter(_is_not_about_uv)
     noxfile = inspect.currentframe().f_back.f_code.co_filename  # type: ignore[union-attr]
     taken = _ADDED_LATER & {*nox.registry.get(), *_sessions_in(Path(noxfile))}
     for name in names or (name for name in _SESSIONS if name not in taken):
         if name not in _SESSIONS:
             raise ValueError(f"benchgrid has no session {name!r}. Choose from: {', '.join(_SESSIONS)}.")
         nox.session(name=name, python=False, default=False)(_session(name))
+
+
+def _is_not_about_uv(record: logging.LogRecord) -> bool:
+    return record.msg != "uv binary not found."
 
 
 def _sessions_in(noxfile: Path) -> set[str]:

@@ -4,6 +4,7 @@ The contenders of a row take turns, so that a slow spell of the machine falls on
 """
 
 import argparse
+import os
 import statistics
 import sys
 import tempfile
@@ -13,10 +14,14 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from cold import cold_builds
+from experiments import bisect_numpy, one_package_changed, why_on_haiku
 from race import Race
 from warm import compile_cache, listing, repeats, shipped_cells, six_environments, trivial_tests
 
 ROWS = {
+    "change": one_package_changed,
+    "why": why_on_haiku,
+    "bisect": bisect_numpy,
     "cells": shipped_cells,
     "environments": six_environments,
     "trivial": trivial_tests,
@@ -46,6 +51,14 @@ def written(figures: dict[str, float]) -> str:
     return ", ".join(f"{figure:.2f} {unit}" for unit, figure in figures.items())
 
 
+def print_ratios(row: str, race: Race, found: dict[str, dict[str, float]]) -> None:
+    for ours in race.ours:
+        for baseline in race.baselines:
+            ratios = ", ".join(f"{found[ours][unit] / of:.2f}" for unit, of in found[baseline].items())
+            sides = f"{ours}: {written(found[ours])} | {baseline}: {written(found[baseline])}"
+            print(f"| {row} | {sides} | {ratios} | {race.target} |", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="nox -s speed --", description=__doc__)
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"of {', '.join(ROWS)}; by default, all")
@@ -55,16 +68,13 @@ def main() -> None:
     if unknown := set(options.rows) - set(ROWS):
         parser.error(f"no such row: {', '.join(unknown)}. Choose from {', '.join(ROWS)}.")
 
+    # An installed benchgrid has its bytecode, and so do the tools that it is timed against.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     print("| Row | benchgrid | Baseline | Ratio | Target |\n|---|---|---|---|---|", flush=True)
     for row in options.rows or ROWS:
         with tempfile.TemporaryDirectory(prefix="speed-") as folder:
-            race = ROWS[row](Path(folder), options.engine or ["local", "docker"])
-            found = medians(race, options.runs)
-        for ours in race.ours:
-            for baseline in race.baselines:
-                ratios = ", ".join(f"{found[ours][unit] / of:.2f}" for unit, of in found[baseline].items())
-                sides = f"{ours}: {written(found[ours])} | {baseline}: {written(found[baseline])}"
-                print(f"| {row} | {sides} | {ratios} | {race.target} |", flush=True)
+            for race in ROWS[row](Path(folder), options.engine or ["local", "docker"]):
+                print_ratios(row, race, medians(race, options.runs))
 
 
 main()

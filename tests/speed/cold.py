@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from benchgrid.engines.protocol import Build
 from benchgrid.hardware.host import this_machine
 
 
-def cold_builds(folder: Path, engines: Sequence[str]) -> Race:
+def cold_builds(folder: Path, engines: Sequence[str]) -> Iterator[Race]:
     copy_shipped(folder)
     images = sorted(folder.glob(f"images/*-cpu-*-{this_machine().platform}"))
     contexts = [_sharing_only_the_base(image, folder / "alone" / image.name) for image in images]
@@ -45,8 +45,10 @@ def cold_builds(folder: Path, engines: Sequence[str]) -> Race:
                 )
             )
 
-    return Race(
-        0.65, {"docker": _on_an_empty_daemon(together)}, {"a Dockerfile each": _on_an_empty_daemon(alone)}
+    yield Race(
+        "0.65 in time, 0.55 stored",
+        {"docker": _on_an_empty_daemon(together)},
+        {"a Dockerfile each": _on_an_empty_daemon(alone)},
     )
 
 

@@ -19,7 +19,7 @@ Contender = Callable[[], dict[str, float]]
 
 @dataclass(frozen=True)
 class Race:
-    target: float
+    target: str
     ours: dict[str, Contender]
     baselines: dict[str, Contender]
 

@@ -1,7 +1,7 @@
 """The rows in which every environment is already built."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -45,7 +45,7 @@ def tests(session, numpy):
 """
 
 
-def shipped_cells(folder: Path, engines: Sequence[str]) -> Race:
+def shipped_cells(folder: Path, engines: Sequence[str]) -> Iterator[Race]:
     copy_shipped(folder)
     selector = f"cpu-{this_machine().cpu}"
     cells = select(load(folder / "matrix.yaml").cells, [selector])
@@ -60,10 +60,10 @@ def shipped_cells(folder: Path, engines: Sequence[str]) -> Race:
                 )
             )
 
-    return Race(1.15, ours, {"bare pytest": timed(bare)})
+    yield Race("1.05", ours, {"bare pytest": timed(bare)})
 
 
-def six_environments(folder: Path, engines: Sequence[str]) -> Race:
+def six_environments(folder: Path, engines: Sequence[str]) -> Iterator[Race]:
     (folder / "test_it.py").write_text(SORTING.format(count=30, size=1_000_000))
     values = ", ".join(f"{version}: {{pip: [numpy=={version}]}}" for version in NUMPYS)
     (folder / "matrix.yaml").write_text(
@@ -85,10 +85,10 @@ def six_environments(folder: Path, engines: Sequence[str]) -> Race:
     }
     for create_its_environments in baselines.values():
         create_its_environments()
-    return Race(0.7, ours, baselines)
+    yield Race("0.6 local, 0.65 docker", ours, baselines)
 
 
-def trivial_tests(folder: Path, engines: Sequence[str]) -> Race:
+def trivial_tests(folder: Path, engines: Sequence[str]) -> Iterator[Race]:
     for file in range(100):
         tests = [f"def test_{number}():\n    assert {number} + 1\n" for number in range(100)]
         (folder / f"test_{file}.py").write_text("".join(tests))
@@ -96,10 +96,10 @@ def trivial_tests(folder: Path, engines: Sequence[str]) -> Race:
     ours = runs_in(folder, engines)
     bare = timed(bare_pytest, folder, variables_of(folder, "default"))
     bare()  # It keeps its rewritten bytecode from here on, as it would for a user.
-    return Race(1.25, ours, {"bare pytest": bare})
+    yield Race("1.15 local, 1.3 docker", ours, {"bare pytest": bare})
 
 
-def compile_cache(folder: Path, engines: Sequence[str]) -> Race:
+def compile_cache(folder: Path, engines: Sequence[str]) -> Iterator[Race]:
     copy_shipped(folder)
     with (folder / "matrix.yaml").open("a") as matrix:
         matrix.write("compile_cache: true\n")
@@ -108,17 +108,17 @@ def compile_cache(folder: Path, engines: Sequence[str]) -> Race:
     for fill_the_cache in ours.values():
         fill_the_cache()
     bare = timed(bare_pytest, folder, variables_of(folder, cell), "bench/haiku_modules")
-    return Race(0.5, ours, {"bare pytest": bare})
+    yield Race("0.5", ours, {"bare pytest": bare})
 
 
-def repeats(folder: Path, engines: Sequence[str]) -> Race:
+def repeats(folder: Path, engines: Sequence[str]) -> Iterator[Race]:
     (folder / "test_it.py").write_text(SORTING.format(count=1, size=100_000))
     (folder / "matrix.yaml").write_text("pip: [numpy, pytest-repeat]\nsuites: {it: test_it.py}")
     ours = runs_in(folder, engines, "--repeat", "1000")
     bare = timed(bare_pytest, folder, variables_of(folder, "default"), "--count", "1000")
-    return Race(1.1, ours, {"pytest-repeat": bare})
+    yield Race("1.1", ours, {"pytest-repeat": bare})
 
 
-def listing(folder: Path, engines: Sequence[str]) -> Race:
+def listing(folder: Path, engines: Sequence[str]) -> Iterator[Race]:
     ours = {"list": timed(benchgrid, REPOSITORY, "list")}
-    return Race(2, ours, {"nox -l": timed(call, REPOSITORY, [PROGRAMS / "nox", "-l"])})
+    yield Race("2", ours, {"nox -l": timed(call, REPOSITORY, [PROGRAMS / "nox", "-l"])})

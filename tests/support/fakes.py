@@ -162,7 +162,9 @@ class FakeProject:
         monkeypatch.setattr(choose, "choose", lambda *_: self.engine)
         monkeypatch.setattr(caches, "lent", lambda kind, *_: contextlib.nullcontext(f"/sandbox/{kind}"))
         monkeypatch.setattr(
-            Executor, "_connect", lambda executor, placement, gpus: self._connect(executor, placement, gpus)
+            Executor,
+            "_connect",
+            lambda executor, placement, gpus, _: self._connect(executor, placement, gpus),
         )
 
     def matrix(self, text="", suites="{unit: tests}"):

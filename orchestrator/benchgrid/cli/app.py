@@ -2,46 +2,73 @@
 
 import re
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from benchgrid import __version__
 from benchgrid.cli import bench, fleets, history, images, investigating, maintenance, reports, running
 from benchgrid.errors import Exit, UsageError
 
+_BY_PURPOSE: dict[str, dict[str, Callable[..., None]]] = {
+    "To set up": {
+        "init": maintenance.init,
+        "doctor": maintenance.doctor,
+        "list": images.list_cells,
+    },
+    "To run tests": {
+        "run": running.run,
+        "single": running.run,
+        "bench": bench.bench,
+        "shell": investigating.shell,
+        "plan": fleets.plan,
+        "submit": fleets.submit,
+    },
+    "To read results": {
+        "report": reports.report,
+        "compare": reports.compare,
+        "history": history.history,
+        "explain": reports.explain,
+    },
+    "To find a cause": {
+        "why": investigating.why,
+        "trace": investigating.trace,
+        "bisect": investigating.bisect,
+        "repro": investigating.repro,
+        "capture": investigating.capture,
+    },
+    "To manage images": {
+        "lock": images.lock,
+        "build": images.build,
+        "base": maintenance.base,
+        "clean": maintenance.clean,
+    },
+}
+COMMANDS = {name: function for group in _BY_PURPOSE.values() for name, function in group.items()}
+
+
+class _GroupedCommands(TyperGroup):
+    """Lists the commands by what the user wants to do, each with its whole first sentence."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, COMMANDS))
+        for purpose, names in _BY_PURPOSE.items():
+            with formatter.section(purpose):
+                formatter.write_dl(
+                    [(name.ljust(width), self.commands[name].get_short_help_str(limit=200)) for name in names]
+                )
+
+
 app = typer.Typer(
+    cls=_GroupedCommands,
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="New here? Run `benchgrid init`, and then `benchgrid run`. Each command has its own --help.",
 )
-
-COMMANDS: dict[str, Callable[..., None]] = {
-    "list": images.list_cells,
-    "lock": images.lock,
-    "build": images.build,
-    "run": running.run,
-    "single": running.run,
-    "report": reports.report,
-    "compare": reports.compare,
-    "history": history.history,
-    "bench": bench.bench,
-    "explain": reports.explain,
-    "why": investigating.why,
-    "trace": investigating.trace,
-    "bisect": investigating.bisect,
-    "repro": investigating.repro,
-    "shell": investigating.shell,
-    "capture": investigating.capture,
-    "plan": fleets.plan,
-    "submit": fleets.submit,
-    "init": maintenance.init,
-    "doctor": maintenance.doctor,
-    "base": maintenance.base,
-    "clean": maintenance.clean,
-}
 _TAKE_ARGUMENTS = ("run", "single", "bench", "shell", "plan", "submit")
 _PYTESTS_OWN = frozenset({"-k", "-m", "-n", "-p", "-q", "-s", "-v", "-x"})
 for _name, _function in COMMANDS.items():

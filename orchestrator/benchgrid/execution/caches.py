@@ -4,6 +4,7 @@ They travel in and out as files do, so they work with a daemon on another machin
 """
 
 import contextlib
+import tarfile
 import tempfile
 import time
 from collections.abc import Iterator
@@ -12,7 +13,7 @@ from pathlib import Path
 from benchgrid import settings
 from benchgrid.engines.building import lease_file
 from benchgrid.engines.protocol import Sandbox
-from benchgrid.execution.folders import put_folder
+from benchgrid.execution.folders import add_folder, put_folder
 from benchgrid.execution.sources.snapshot import Snapshot
 from benchgrid.execution.trial import Cache, Placement
 from benchgrid.files import digest, locked
@@ -49,12 +50,18 @@ def driver_variables(folder: str) -> dict[str, str]:
 
 
 @contextlib.contextmanager
-def lent(kind: Cache, key: str, sandbox: Sandbox) -> Iterator[str]:
-    """Copies a cache into a sandbox and gives its path there. Takes back what the tests add to it."""
+def lent(kind: Cache, key: str, sandbox: Sandbox, upload: tarfile.TarFile | None = None) -> Iterator[str]:
+    """Copies a cache into a sandbox and gives its path there. Takes back what the tests add to it.
+
+    If an `upload` is on its way to the sandbox, the cache goes with that.
+    """
     lease, kept = lease_file(f"{kind}-{key}"), settings.cache(kind, key)
     with locked(lease, shared=True, wait=lambda: time.sleep(0.1)):
         lease.touch()
-        put_folder(kept, kind, sandbox)
+        if upload:
+            add_folder(kept, kind, upload)
+        else:
+            put_folder(kept, kind, sandbox)
         yield f"{sandbox.root}/{kind}"
         # Each file arrives whole or not at all, as another run may be reading these.
         with tempfile.TemporaryDirectory(dir=kept.parent) as arrivals:

@@ -91,15 +91,15 @@ class Connection:
 
     @contextlib.contextmanager
     def started(self, trial: Trial) -> Iterator[None]:
-        """Copies the probe and the sources in, starts the supervisor, and installs the project."""
-        self._sandbox.put(_probe_archive(self._placement, self._sandbox.root))
-        self._sandbox.put(self._snapshot.open())
-        self._sandbox.start()
-        # An empty line tells the supervisor to hand over what has finished, and stop.
-        with self._cancel.calling(lambda: self._sandbox.send(b"\n")), self._stack:
-            if self._cell.project:
-                self._install(self._cell.project, trial)
-            yield
+        """Copies the probe, the sources and the trial's caches in, starts the supervisor, and installs the project."""
+        with self._stack:
+            self._upload(trial.caches)
+            self._sandbox.start()
+            # An empty line tells the supervisor to hand over what has finished, and stop.
+            with self._cancel.calling(lambda: self._sandbox.send(b"\n")):
+                if self._cell.project:
+                    self._install(self._cell.project, trial)
+                yield
 
     def variables(self, trial: Trial) -> dict[str, str]:
         """Returns a trial's variables with the caps for `isa`. Raises NoCapError if a library takes no cap."""
@@ -209,6 +209,15 @@ class Connection:
             return None
         return file.removeprefix(f"{self._sources}/").removeprefix(f"{self._sandbox.root}/")
 
+    def _upload(self, wanted: Sequence[Cache]) -> None:
+        """Copies everything in as one archive, since each costs a container a tenth of a second."""
+        head = io.BytesIO()
+        with tarfile.open(fileobj=head, mode="w") as tar:
+            _add_probe(self._placement, self._sandbox.root, tar)
+            for cache in wanted:
+                self._cache(cache, tar)
+            self._sandbox.put(self._snapshot.open(after=head.getvalue()))
+
     def _install(self, project: Project, trial: Trial) -> None:
         launch = self._launch(trial, self.variables(trial))
         launch.cwd = posixpath.normpath(f"{launch.cwd}/{project.path}")
@@ -234,11 +243,13 @@ class Connection:
         assert isinstance(answer, Observation)
         return answer
 
-    def _cache(self, cache: Cache) -> str:
+    def _cache(self, cache: Cache, upload: tarfile.TarFile | None = None) -> str:
         """Returns a cache's folder in the sandbox. It is copied in on first use, and back out at the end."""
         if cache not in self._lent_caches:
             key = caches.key_of(cache, self._placement, self._snapshot, self._facts)
-            self._lent_caches[cache] = self._stack.enter_context(caches.lent(cache, key, self._sandbox))
+            self._lent_caches[cache] = self._stack.enter_context(
+                caches.lent(cache, key, self._sandbox, upload)
+            )
         return self._lent_caches[cache]
 
     def _launch(self, trial: Trial, variables: Mapping[str, str]) -> Launch:
@@ -310,18 +321,14 @@ def project_arguments(project: Project, site: str) -> ProjectArguments:
     )
 
 
-def _probe_archive(placement: Placement, root: str) -> io.BytesIO:
-    """Packs the probe, and the emulator if the cell needs one."""
+def _add_probe(placement: Placement, root: str, tar: tarfile.TarFile) -> None:
+    """Adds the probe to an archive, and the emulator if the cell needs one."""
     files = {f"probe/{name}": path.read_bytes() for name, path in probe_files.files()}
     if emulator := placement.fit.emulator:
         files |= {f"{_EMULATOR}/{name}": path.read_bytes() for name, path in emulator.files()}
         launcher = emulator.launcher(f"{root}/{_EMULATOR}", placement.environment.python).encode()
         files |= {f"{_EMULATOR}/bin/{name}": launcher for name in ("python", "python3")}
-    archive = io.BytesIO()
-    with tarfile.open(fileobj=archive, mode="w") as tar:
-        for folder in sorted({str(parent) for name in files for parent in Path(name).parents[:-1]}):
-            tar.addfile(entry(folder, kind=tarfile.DIRTYPE, mode=0o755))
-        for name, data in files.items():
-            tar.addfile(entry(name, len(data), mode=0o755), io.BytesIO(data))
-    archive.seek(0)
-    return archive
+    for folder in sorted({str(parent) for name in files for parent in Path(name).parents[:-1]}):
+        tar.addfile(entry(folder, kind=tarfile.DIRTYPE, mode=0o755))
+    for name, data in files.items():
+        tar.addfile(entry(name, len(data), mode=0o755), io.BytesIO(data))

@@ -14,7 +14,7 @@ from benchgrid.execution.budget import Budget, Need
 from benchgrid.execution.connection import Connection
 from benchgrid.execution.running_cell import RunningCell
 from benchgrid.execution.sources.snapshot import Snapshot
-from benchgrid.execution.trial import Placement, Trial
+from benchgrid.execution.trial import Cache, Placement, Trial
 from benchgrid.files import digest
 from benchgrid.hardware import gpu_locks, switches
 from benchgrid.hardware.fit import Fit
@@ -95,10 +95,14 @@ class Executor:
         placement: Placement,
         build: Build,
         *,
+        caches: tuple[Cache, ...] = (),
         on_built: Callable[[], None] = lambda: None,
         set_status: Callable[[str], None] = lambda _: None,
     ) -> Iterator[RunningCell]:
-        """Starts a cell in a new sandbox, once its image is built and its GPUs and its cores are free."""
+        """Starts a cell in a new sandbox, once its image is built and its GPUs and its cores are free.
+
+        `caches` go in with the sources. A trial's other caches follow when it needs them.
+        """
         with contextlib.ExitStack() as stack, contextlib.ExitStack() as cores:
             with self.budget.hold(Need(1)):
                 stack.enter_context(self.engine.prepare(placement.image, build))
@@ -109,7 +113,7 @@ class Executor:
             )
             cores.enter_context(self.budget.hold(Need.of(placement.cell)))
             set_status("starting")
-            yield RunningCell(stack.enter_context(self._connect(placement, gpus)), self.budget, cores)
+            yield RunningCell(stack.enter_context(self._connect(placement, gpus, caches)), self.budget, cores)
 
     def execute(self, trial: Trial, build: Build, exchange: Path | None = None) -> TrialResult:
         """Runs a trial in a sandbox of its own, since one test can pollute another through files too.
@@ -147,10 +151,12 @@ class Executor:
         return reason
 
     @contextlib.contextmanager
-    def _connect(self, placement: Placement, gpus: tuple[Gpu, ...]) -> Iterator[Connection]:
+    def _connect(
+        self, placement: Placement, gpus: tuple[Gpu, ...], caches: tuple[Cache, ...]
+    ) -> Iterator[Connection]:
         limits = Limits(placement.cell.memory, placement.cell.network, gpus)
         with self.engine.open(placement.environment, limits) as sandbox:
             connection = Connection(placement, sandbox, gpus, self.snapshot, self.cancel)
             # The project is built with the cell's variables, and no suite's.
-            with connection.started(self.trial(placement, Suite("project"))):
+            with connection.started(replace(self.trial(placement, Suite("project")), caches=caches)):
                 yield connection

@@ -2,6 +2,7 @@
 
 import abc
 import contextlib
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, timedelta
@@ -262,6 +263,10 @@ class FailureSearch(ReleaseSearch[Question]):
         self._kinds: dict[str, str] = {}
         """The ways in which the test fails at the bad end, with their messages."""
         most_runs, remarks = 20 if self._question.fresh else 200, self._answer.remarks
+        if not self._narrow:
+            # Whatever the tests say, the halving starts with these.
+            first = dict.fromkeys([len(self._releases) - 1, 0, len(self._releases) // 2])
+            self._question.runner.build_ahead([functools.partial(self._setup_at, each) for each in first])
         boundary = find_boundary(len(self._releases), self._sample, most_runs, self._narrow)
         remarks += [f"The failure: {message}" for message in self._kinds.values()]
         if boundary.policy.runs > 1:

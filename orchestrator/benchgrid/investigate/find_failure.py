@@ -88,7 +88,7 @@ def _failure_in(
         if hunts:
             raise NoFailureError(f"{test.id} did not run {where}.")
         raise NoFailureError(
-            f"{test.id} did not fail {where}, or look for a way to make it fail with --hunt."
+            f"{test.id} did not fail {where}, or look for a way to make it fail with `why --hunt`."
         )
     passes = passes_of(TestId(test.id), folder, records, matrix)
 

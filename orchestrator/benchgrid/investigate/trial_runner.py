@@ -26,6 +26,7 @@ from benchgrid.investigate.trial_cache import TrialCache
 from benchgrid.investigate.trial_images import TrialImages
 from benchgrid.matrix.cell import Cell, Driver, Matrix, Suite
 from benchgrid.probe.protocol.ids import TestId, file_of
+from benchgrid.runner.pool import run_all
 from benchgrid.runner.tasks import fit_for
 
 
@@ -105,6 +106,21 @@ class TrialRunner:
                 self._run_ahead([(trial, setup.title)] * min(left, self.side_by_side.width(trial)), test)
             made.append(self.run(trial, test, setup.title))
         return functools.reduce(operator.add, made)
+
+    def build_ahead(self, setups: Sequence[Callable[[], Setup]]) -> None:
+        """Builds the environments of some set-ups side by side. What goes wrong is left for their trials to meet."""
+        solving = threading.Lock()
+
+        def build(make: Callable[[], Setup]) -> None:
+            with contextlib.suppress(CannotRunError, BenchgridError):
+                with solving:
+                    image = self.image(make())
+                with self.executor.engine.prepare(image, self.build):
+                    pass
+
+        builds = [functools.partial(build, make) for make in setups]
+        if run_all([(builds, self.executor.budget.jobs)], self.executor.cancel):
+            raise KeyboardInterrupt
 
     def look_ahead(self, setups: Sequence[Setup], test: TestId, first: Sequence[TestId] = ()) -> None:
         """Runs a test once in each of some set-ups, if they may run side by side. `sample` then uses the results."""

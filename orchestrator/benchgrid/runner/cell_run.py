@@ -105,8 +105,10 @@ class CellRun:
         if recorder.progress.has_ended_well and not self._unfinished() and self._expects_the_same():
             return
         build = Build(recorder.folder / "build.log", self._executor.cancel, recorder.set_status)
+        has_pytest = any(suite.driver is Driver.PYTEST for suite in self._task.suites)
+        caches = (Cache.BYTECODE,) if has_pytest else ()
         with self._executor.open(
-            placement, build, on_built=self._begin, set_status=recorder.set_status
+            placement, build, caches=caches, on_built=self._begin, set_status=recorder.set_status
         ) as cell:
             if not self._check_claims(cell, trials):
                 return

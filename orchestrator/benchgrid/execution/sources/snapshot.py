@@ -51,9 +51,12 @@ class Snapshot:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         self.digest = self._pack(tree, folder)
 
-    def open(self) -> IO[bytes]:
-        """Returns a new reader of the archive, since cells read it at the same time."""
-        return io.BufferedReader(_Reader(self._file.fileno()))
+    def open(self, after: bytes = b"") -> IO[bytes]:
+        """Returns a new reader of the archive, since cells read it at the same time.
+
+        `after` holds other members to put before its own, as an archive without its end.
+        """
+        return io.BufferedReader(_Reader(self._file.fileno(), after))
 
     def options_to_force(self, targets: Sequence[str], arguments: Sequence[str], copy: str) -> list[str]:
         """Returns the options with which pytest finds its rootdir and settings in a copy of the sources."""
@@ -123,13 +126,15 @@ def entry(name: str, size: int = 0, *, kind: bytes = tarfile.REGTYPE, mode: int 
 
 
 class _Reader(io.RawIOBase):
-    def __init__(self, descriptor: int) -> None:
-        self._descriptor, self._position = descriptor, 0
+    def __init__(self, descriptor: int, head: bytes) -> None:
+        self._descriptor, self._position, self._head = descriptor, 0, io.BytesIO(head)
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
+        if size := self._head.readinto(buffer):
+            return size
         data = os.pread(self._descriptor, len(buffer), self._position)
         buffer[: len(data)] = data
         self._position += len(data)

@@ -47,7 +47,7 @@ def _run(host: HostChannel, launch: Launch, module: str, arguments: object) -> _
         child = processes.Child(launch, [launch.python, "-u", *command], writer, {})
         while True:
             status = child.poll()
-            if select.select([reader], [], [], 0.02 if status is None else 0)[0]:
+            if select.select([reader], [], [], 0.005 if status is None else 0)[0]:
                 output.add(os.read(reader, 1 << 20))
             elif status is not None:
                 break

@@ -137,7 +137,9 @@ class Watcher:
         """Yields each event with its process, until all have ended. The main process ends last."""
         next_check = 0.0
         while self._watched:
-            ready = select.select([process.pipe for process in self._watched], [], [], _TICK)[0]
+            # No event marks the exit itself, so it is looked for more often once it is near.
+            tick = _TICK / 10 if self._main.stage is Stage.SHUTDOWN else _TICK
+            ready = select.select([process.pipe for process in self._watched], [], [], tick)[0]
             size = 0
             for process in [process for process in self._watched if process.pipe in ready]:
                 data = os.read(process.pipe, 1 << 20)

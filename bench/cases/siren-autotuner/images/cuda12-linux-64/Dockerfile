@@ -31,7 +31,8 @@ FROM installer AS layers
 COPY lock.json requirements.txt /locks/
 RUN python3 /benchgrid/install.py split /locks /layers
 
-FROM base
+# What images with other frameworks have too.
+FROM base AS shared
 
 # From conda-forge: python 3.11.8 and 20 more.
 RUN --mount=from=installer,source=/benchgrid,target=/benchgrid \
@@ -39,6 +40,8 @@ RUN --mount=from=installer,source=/benchgrid,target=/benchgrid \
     --mount=type=cache,id=benchgrid,target=/cache \
     --mount=type=secret,id=ca --mount=type=secret,id=mirrors \
     python3 /benchgrid/install.py conda /layer /opt/env /cache
+
+FROM shared
 
 # From PyPI: numpy 1.26.4, scipy 1.12.0, jax 0.4.24, pytest 8.0.1 and 19 more.
 RUN --mount=from=installer,source=/benchgrid,target=/benchgrid \
