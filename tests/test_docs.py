@@ -139,6 +139,14 @@ def test_each_command_has_help_with_an_example(command, capsys):
     assert f"Example: benchgrid {command}" in " ".join(capsys.readouterr().out.split())
 
 
+def test_the_help_groups_the_commands_as_the_reference_does(capsys):
+    assert invoke(["--help"]) == 0
+    in_help = re.findall(r"(?m)^(To [a-z ]+):$|^  ([a-z]+)  ", capsys.readouterr().out)
+    page = (REPOSITORY / "docs/commands.md").read_text().partition("\n## ")[0]
+    assert in_help == re.findall(r"(?m)^\| (To [a-z ]+) \||^\| `([a-z]+)", page)
+    assert [name for _, name in in_help if name] == list(COMMANDS)
+
+
 def test_ci_runs_the_readmes_test_command():
     (command,) = [
         line for block in blocks("sh", PAGES[:1]) for line in block.splitlines() if line.endswith("-s tests")

@@ -1,6 +1,7 @@
 """Images, and a daemon that misbehaves. The daemon here is the tests' own."""
 
 import json
+import re
 import shutil
 import subprocess
 import tarfile
@@ -188,7 +189,7 @@ def test_a_daemon_that_dies_in_a_build_leaves_no_image(project, private_daemon):
     project.tests("def test_one(): pass")
     log = project.folder / "out/cells/default/build.log"
     run = project.start("run", "--engine", "docker", "--out", "out")
-    wait_until(lambda: log.exists() and "install.py pypi" in log.read_text())
+    wait_until(lambda: log.exists() and re.search(r"install\.py pypi|update\.py", log.read_text()))
     private_daemon.kill()
     try:
         assert run.wait(60) == 3

@@ -113,3 +113,14 @@ def test_noise_seldom_makes_the_bisection_wrong(rate, background, least_conclusi
             results["none"] += 1
     assert results["wrong"] <= 0.05 * 300, results
     assert results["right"] >= least_conclusive * 300, results
+
+
+@given(st.integers(0, 999), st.sets(st.integers(0, 999)))
+def test_a_quick_polluter_is_found_without_running_the_slow_tests(polluter, slow):
+    costs = [10 if n in slow or n % 50 == 7 else 0.001 for n in range(1000)]
+    costs[polluter] = 0
+    oracle = Oracle(lambda chosen: polluter in chosen)
+    found = reduce(range(1000), oracle, SamplingPolicy(), costs.__getitem__)
+    assert found == [polluter]
+    assert all(list(chosen) == sorted(chosen) for chosen in oracle.asked)
+    assert sum(costs[n] for chosen in oracle.asked for n in chosen) < 10

@@ -40,7 +40,7 @@ def why(
         bool, Option("--hunt", help="For a test that passes: look for a way to make it fail.")
     ] = False,
     file: options.File = options.MATRIX,
-    engine: options.EngineName = None,
+    engine: options.RecordedEngineName = None,
     python: options.Python = None,
     json: options.Json = False,
 ) -> None:
@@ -86,7 +86,7 @@ def trace(
     ] = None,
     budget: Annotated[str, Option(metavar="TIME", help="Stop after this long, with what is known.")] = "30m",
     file: options.File = options.MATRIX,
-    engine: options.EngineName = None,
+    engine: options.RecordedEngineName = None,
     python: options.Python = None,
     json: options.Json = False,
 ) -> None:
@@ -161,7 +161,7 @@ def repro(
     cell: Cell = None,
     out: Annotated[Path, Option(metavar="DIR", help="A new folder.")] = Path("repro"),
     file: options.File = options.MATRIX,
-    engine: options.EngineName = None,
+    engine: options.RecordedEngineName = None,
 ) -> None:
     """Write a folder that shows a failure with Docker alone, and a summary for a bug report.
 

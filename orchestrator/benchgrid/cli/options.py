@@ -34,6 +34,15 @@ EngineName = Annotated[
         help="auto, docker, local or current.  [default: BENCHGRID_ENGINE, or auto]",
     ),
 ]
+RecordedEngineName = Annotated[
+    str | None,
+    Option(
+        "--engine",
+        metavar="NAME",
+        help="auto, docker, local or current.  "
+        "[default: the run's, if that was local or current. Otherwise BENCHGRID_ENGINE, or auto]",
+    ),
+]
 Python = Annotated[str | None, Option(metavar="PATH", help="The interpreter for the current engine.")]
 Emulate = Annotated[bool, Option("--emulate", help="Run other vendors' CPUs under QEMU.")]
 Pairwise = Annotated[bool, Option("--pairwise", help="Only a few cells, which hold every pair of values.")]
