@@ -143,10 +143,7 @@ def _releases(folder: Path) -> dict[str, dict[str, str]]:
     call(REPOSITORY, ["git", "archive", f"--output={folder}/first.tar", FIRST_RELEASE, "orchestrator"])
     shutil.unpack_archive(folder / "first.tar", folder / "first")
     call(folder, [sys.executable, "-m", "compileall", "-q", "first"])
-    return {
-        "now": dict(os.environ),
-        FIRST_RELEASE: {**os.environ, "PYTHONPATH": f"{folder}/first/orchestrator"},
-    }
+    return {"now": {}, FIRST_RELEASE: {"PYTHONPATH": f"{folder}/first/orchestrator"}}
 
 
 def _ask(project: Path, env: Mapping[str, str], *words: str) -> dict:
