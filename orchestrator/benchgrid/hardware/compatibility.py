@@ -126,7 +126,8 @@ def capability_of(model: str) -> float | None:
 
 @functools.cache
 def _facts() -> dict[str, Any]:
-    return dict(yaml.safe_load((files(__package__) / "compatibility.yaml").read_bytes()))
+    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+    return dict(yaml.load((files(__package__) / "compatibility.yaml").read_bytes(), loader))
 
 
 @functools.cache

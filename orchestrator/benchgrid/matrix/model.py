@@ -1,5 +1,8 @@
 """The shape of `matrix.yaml`. These models also give its JSON Schema."""
 
+import ast
+import inspect
+import itertools
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -23,7 +26,7 @@ ENTRY_LISTS = ("exclude", "include", "expect")
 
 
 class _Model(BaseModel):
-    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True, defer_build=True)
+    model_config = ConfigDict(extra="forbid", defer_build=True)
 
 
 _Mapping = BeforeValidator(fields.as_mapping)
@@ -284,6 +287,9 @@ class MatrixFile(ChangesEntry):
 
 def json_schema() -> dict[str, Any]:
     schema = MatrixFile.model_json_schema()
+    for name, definition in {"MatrixFile": schema, **schema["$defs"]}.items():
+        for key, text in _docstrings_of_fields(globals()[name]).items():
+            definition["properties"][key]["description"] = text
     properties = schema["properties"]
     for name, axis in builtin.AXES.items():
         properties[name] = {
@@ -307,3 +313,15 @@ def json_schema() -> dict[str, Any]:
         "title": "benchgrid matrix",
         "patternProperties": {r"^(x-|\.)": {"description": "A place for YAML anchors."}},
     }
+
+
+def _docstrings_of_fields(model: type[_Model]) -> dict[str, str]:
+    """Returns the docstring under each field. pydantic would read them at import, which slows every command."""
+    found = {}
+    for base in (base for base in reversed(model.__mro__) if issubclass(base, _Model)):
+        (definition,) = ast.parse(inspect.getsource(base)).body
+        for pair in itertools.pairwise(ast.iter_child_nodes(definition)):
+            match pair:
+                case ast.AnnAssign(target=ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                    found[name] = text
+    return found
