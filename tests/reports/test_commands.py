@@ -99,6 +99,14 @@ def test_compare_fails_only_on_a_new_failure(benchgrid):
     assert [change["kind"] for change in cell["changes"]] == ["fixed"]
 
 
+def test_compare_says_once_what_changed_in_every_cell(benchgrid, tmp_path):
+    for sources in ("old", "new"):
+        cells = [Cell({"blas": blas}, [result("t.py::a")], sources=sources) for blas in ("mkl", "blis")]
+        write_run(tmp_path / sources, cells)
+    report = " ".join(benchgrid("compare", "old", "new", exit=0).split())
+    assert report == "In 2 cells The sources changed. No result changed."
+
+
 def test_explain_reads_a_log_in_utf_16(benchgrid, tmp_path):
     (tmp_path / "log").write_text(LOG, "utf-16")
     [found] = json.loads(benchgrid("explain", "log", "--json", exit=0))["signatures"]

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 from rich.text import Text
 
@@ -15,8 +16,18 @@ _INDENT = 16
 
 def render_changes(cells: Sequence[CellChange], width: int) -> list[Text]:
     page = Page(width)
+    common = (
+        [each for each in cells[0].remarks if all(each in cell.remarks for cell in cells)]
+        if cells[1:]
+        else []
+    )
     for cell in sorted(cells, key=lambda cell: cell.allow_failure):
-        _cell(page, cell)
+        own = replace(cell, remarks=[each for each in cell.remarks if each not in common])
+        if own.changes or own.packages or own.remarks:
+            _cell(page, own)
+    if common:
+        page.heading(f"In {len(cells):,} cells")
+        page.paragraph(" ".join(common))
     counts = Counter(
         (change.kind, _is_allowed(cell, change.kind)) for cell in cells for change in cell.changes
     )
