@@ -78,3 +78,10 @@ def test_dependencies_are_read_wherever_they_are_declared(tmp_path, files):
     cell = cells_for(tmp_path, {"tests/test_a.py": "", **files})[0]
     assert (cell.project.name, cell.values["framework"]) == ("mine", "jax")
     assert set(map(pip_name, cell.changes.pip)) - {"setuptools", "wheel"} == {"jax", "toolz"}
+
+
+def test_a_module_is_taken_from_the_package_that_provides_it(tmp_path):
+    imports = "import pylab\nfrom mpl_toolkits.mplot3d import Axes3D\nimport skimage\nimport unheard_of"
+    cell = cells_for(tmp_path, {"tests/test_a.py": imports})[0]
+    assert set(map(pip_name, cell.changes.pip)) == {"matplotlib", "scikit-image"}
+    assert "The tests import unheard-of, which" in (tmp_path / "matrix.yaml").read_text()

@@ -13,7 +13,10 @@ from benchgrid.init.suites import Suite
 _WELL_KNOWN = {
     **{name: name for name in ("numpy", "scipy", "pandas", "matplotlib", "sympy")},
     **{name: name for name in ("hypothesis", "mock", "parameterized", "packaging", "requests", "tqdm")},
+    **dict.fromkeys(("mpl_toolkits", "pylab"), "matplotlib"),
     "sklearn": "scikit-learn",
+    "skimage": "scikit-image",
+    "dateutil": "python-dateutil",
     "yaml": "pyyaml",
     "PIL": "pillow",
     "absl": "absl-py",

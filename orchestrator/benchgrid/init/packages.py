@@ -327,4 +327,7 @@ class _Chooser:
         for name in filter(is_well_known, missing):
             self._add_package(name)
         if unknown := [name for name in missing if not is_well_known(name)]:
-            self._chosen.notes.append(f"The tests import {', '.join(unknown)}. If need be, add to `pip`.")
+            self._chosen.notes.append(
+                f"The tests import {', '.join(unknown)}, which nothing here asks for. If such an import fails, "
+                "add the package that provides it to `pip`. Its name may differ from the module's."
+            )
