@@ -555,3 +555,16 @@ def test_why_starts_from_a_run_with_an_override_and_names_it(fake):
     answer = fake.why("test_it")
     assert answer["cause"] == change("FAST", None, "1")
     assert "--with FAST=1" in answer["command"]
+
+
+def test_the_cause_is_shown_once_before_the_runs_that_look_for_details(fake):
+    fake.test(leaves("dirt"), "test_polluter")
+    fake.test(fails_if(lambda process: process.state["dirt"]), "test_it")
+    fake.run()
+    shown = []
+    with fake.investigation("test_it") as investigation:
+        investigation.runner.notify = shown.append
+        run_experiments(investigation, experiments.load_experiments())
+    (position,) = [n for n, line in enumerate(shown) if line.startswith("So far: The cause is the order")]
+    assert not any("TZ=" in line for line in shown[:position])
+    assert any("TZ=" in line for line in shown[position:])

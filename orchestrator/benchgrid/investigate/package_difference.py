@@ -98,7 +98,7 @@ def _among_those_that_moved(
             ):
                 found = [package]
     if others := sorted(package.name for package in moved(found) - set(found)):
-        yield Untested(f"{', '.join(others)} apart from {found[0].name}: they move with it")
+        yield Untested(f"{found[0].name} by itself: it cannot change without {', '.join(others)}")
     return found
 
 

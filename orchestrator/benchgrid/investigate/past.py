@@ -36,9 +36,8 @@ def since_versions(investigation: Investigation, versions: Mapping[str, str], de
     try:
         passing = replace(passing, preferred=runner.pins(passing))
         if investigation.fails(passing):
-            yield RuledOut(
-                f"newer packages: it fails with {description} too", investigation.evidence(passing)
-            )
+            text = f"the releases since {description}: it fails without them too"
+            yield RuledOut(text, investigation.evidence(passing))
             return False
     except CannotRunError as error:
         yield Untested(f"{description}: {error}")

@@ -130,6 +130,8 @@ class TrialRunner:
                 trial = self.trial(setup, [*first, test])
                 if not self._cache.unused(trial) and self.side_by_side.accepts(trial):
                     wanted.append((trial, setup.title))
+        if len(wanted) > 1:
+            self.notify(f"trying {len(wanted)} set-ups side by side")
         self._run_ahead(wanted, test)
 
     def run(self, trial: Trial, test: TestId, title: str, exchange: Path | None = None) -> Evidence:

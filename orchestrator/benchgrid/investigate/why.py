@@ -59,8 +59,12 @@ def run_experiments(investigation: Investigation, experiments: Iterable[Experime
         is_over = bool(answer.cause and answer.cause.is_final)
         return (experiment.cost is Cost.FOLLOW_UP or not is_over) and experiment.applies(investigation)
 
+    is_announced = False
     try:
         while experiment := next(filter(is_due, remaining), None):
+            if experiment.cost is Cost.FOLLOW_UP and answer.cause and not is_announced:
+                investigation.runner.notify(f"So far: {answer.cause.summary} The remaining runs look deeper.")
+                is_announced = True
             remaining.remove(experiment)
             for conclusion in experiment.run(investigation):
                 answer.add(conclusion)

@@ -30,6 +30,8 @@ def try_values(investigation: Investigation, rounds: int = 1) -> Iterator[Conclu
             seen.append(investigation.run(filled(investigation, value), 1))
             if seen[-1].attachments("fill") == [[]]:
                 return  # It has made no such array.
+            if len(seen) == 1 and seen[0].failures:
+                investigation.look_ahead([filled(investigation, other) for other in [*FILL_VALUES][1:]])
             yield value, bool(seen[-1].failures)
 
     def sampler_of(value: str) -> Sampler:
