@@ -11,7 +11,7 @@ from benchgrid.matrix.problems import Problems
 TOO_DEEP = f"this is nested deeper than the limit of {MAX_DEPTH}."
 TOO_MANY = f"the file passes the limit of {MAX_VALUES:,} keys and values here, counting each use of an alias."
 
-_FAST_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+FAST_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
 def compose(text: str, problems: Problems) -> yaml.Node | None:
@@ -39,7 +39,7 @@ def _check_size(text: str, problems: Problems) -> None:
     """
     depth = values = 0
     with contextlib.suppress(yaml.YAMLError, ValueError, OverflowError):
-        for event in yaml.parse(text, _FAST_LOADER):
+        for event in yaml.parse(text, FAST_LOADER):
             if isinstance(event, yaml.CollectionStartEvent):
                 depth += 1
             elif isinstance(event, yaml.CollectionEndEvent):

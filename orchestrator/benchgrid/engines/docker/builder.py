@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import docker
@@ -76,7 +77,7 @@ class ImageBuilder:
             building.split_locks(f"building {image.name}", image, context, self.build)
             buildx.run(image.name, context, self.base, self._options(contents, ""), self.build)
 
-    @property
+    @cached_property
     def _contents(self) -> Contents:
         return Contents.of(self.image, self.base_identity)
 
