@@ -302,6 +302,18 @@ def test_pytest_has_the_rootdir_and_the_arguments_that_it_would_have_bare(projec
     assert report.result("test_it")["output"].split() == [rootdir, "pkg/tests"]
 
 
+@pytest.mark.parametrize(
+    ("marker", "arguments", "is_loaded"),
+    [("pkg/setup.py", "", False), ("pkg/setup.py", "--confcutdir=.", True), ("x", "", True)],
+)
+def test_a_conftest_above_the_rootdir_is_passed_over_as_it_is_bare(project, marker, arguments, is_loaded):
+    project.matrix(suites=f"{{unit: {{path: pkg/tests, args: [{arguments}]}}}}")
+    project.write(marker, "")
+    project.write("conftest.py", "")
+    project.write("pkg/tests/test_it.py", "import sys\ndef test_it(): print('conftest' in sys.modules)")
+    assert project.run(exit=0).result("test_it")["output"].split() == [str(is_loaded)]
+
+
 def test_only_an_attempt_that_failed_makes_a_test_flaky(project):
     project.write(
         "conftest.py",

@@ -15,7 +15,8 @@ class Hints:
 
     def __init__(self, grid: Grid) -> None:
         self._grid = grid
-        self._known = signatures.known(grid.signatures)
+        has_failures = any(cell.failing or cell.status is Status.ERROR for cell in grid.cells)
+        self._known = signatures.known(grid.signatures) if has_failures else []
         self._patterns = [pattern for signature in self._known for pattern in signature.patterns]
         self._patterns += [
             part for signature in self._known for pair in signature.with_context for part in pair

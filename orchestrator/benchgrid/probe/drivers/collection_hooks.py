@@ -8,7 +8,7 @@ from typing import Any, Generator
 
 import pytest
 
-from ..protocol.events import Collected, Stage, StageEntered
+from ..protocol.events import Collected, Stage
 from ..protocol.framing import Sender
 from ..protocol.ids import TestId, overlaps
 from ..protocol.patterns import is_expected
@@ -24,7 +24,8 @@ HookWrapper = Generator[None, Any, None]
 
 class CollectionHooks:
     def __init__(self, request: PytestRequest, sender: Sender, is_worker: bool) -> None:
-        self._request, self._send, self._is_worker = request, sender.send, is_worker
+        self._request, self._is_worker = request, is_worker
+        self._sender, self._send = sender, sender.send
         self.redactor = Redactor(request.secrets)
         self._collected: list[Any] | None = None
         """The items before any hook chose among them. It is None unless the collection has finished."""
@@ -44,15 +45,19 @@ class CollectionHooks:
         is_unwanted = request.files is not None and id not in request.files
         return id in request.fatal_collectors or (is_unwanted and internals.is_test_file(collector))
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_load_initial_conftests(self, early_config: Any) -> None:
+        internals.limit_conftests_as_without_settings(early_config, self._request.root)
+
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_collection(self) -> HookWrapper:
-        self._send(StageEntered(Stage.IDLE))
+        self._sender.enter(Stage.IDLE)
         yield
 
     def pytest_collectstart(self, collector: Any) -> None:
         # This comes before a folder's conftest.py is imported.
         if not isinstance(collector, pytest.Session):
-            self._send(StageEntered(Stage.COLLECTION, self._name(collector)))
+            self._sender.enter(Stage.COLLECTION, self._name(collector))
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_make_collect_report(self, collector: Any) -> HookWrapper:
@@ -68,7 +73,7 @@ class CollectionHooks:
                 pytest_reports.mark_expected(report)
             if report.failed or (report.skipped and self._is_selected(id)):
                 self._send(pytest_reports.execution_of_collector(id, report))
-        self._send(StageEntered(Stage.IDLE))
+        self._sender.enter(Stage.IDLE)
 
     def pytest_deselected(self, items: Any) -> None:
         self._deselected += len(items)

@@ -27,6 +27,11 @@ def pytest_cmdline_main(config: Any) -> Generator[None, Any, None]:
 
 
 @pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: Any) -> None:
+    internals.limit_conftests_as_without_settings(early_config, _TASK["root"])
+
+
+@pytest.hookimpl(tryfirst=True)
 def pytest_make_collect_report(collector: Any) -> Any:
     if internals.is_test_file(collector) and id_of(collector, _TASK["root"]) != file_of(_TASK["test"]):
         return internals.empty_collect_report(collector)

@@ -9,8 +9,9 @@ from typing import Any, Iterator
 
 import pytest
 
+from ..instruments.base import Instrument
 from ..instruments.installed import InstalledInstruments
-from ..protocol.events import FixtureEntered, SharedTeardownEntered, Stage, StageEntered
+from ..protocol.events import FixtureEntered, SharedTeardownEntered, Stage
 from ..protocol.execution import Outcome
 from ..protocol.framing import Sender
 from ..protocol.ids import TestId
@@ -58,19 +59,19 @@ class RuntestHooks:
         test = self._test or self._begin(item, ends_with_teardown=True)
         if test.is_set_up:
             test.attempts.append(Attempt())
-            self._send(StageEntered(Stage.SETUP))
+            self._sender.enter(Stage.SETUP)
         test.is_set_up = True
-        self._instruments.call(lambda instrument: instrument.before_setup(item))
+        self._instruments.call(Instrument.before_setup, item)
         yield
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_call(self, item: Any) -> HookWrapper:
         if self._test and self._test.id in self._config.fatal_tests:
             internals.fail_test(item, "This test has ended a worker already.")
-        self._send(StageEntered(Stage.CALL))
+        self._sender.enter(Stage.CALL)
         yield
-        self._send(StageEntered(Stage.TEARDOWN))
-        self._instruments.call(lambda instrument: instrument.after_call(item))
+        self._sender.enter(Stage.TEARDOWN)
+        self._instruments.call(Instrument.after_call, item)
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_makereport(self, call: Any) -> HookWrapper:
@@ -82,7 +83,7 @@ class RuntestHooks:
                 pytest_reports.mark_shared(report, test.shared_error)
                 test.shared_error = ""
         if call.excinfo:
-            self._instruments.call(lambda instrument: instrument.on_error(call.excinfo.value))
+            self._instruments.call(Instrument.on_error, call.excinfo.value)
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_fixture_setup(self, fixturedef: Any, request: Any) -> HookWrapper:
@@ -118,7 +119,7 @@ class RuntestHooks:
 
     def _begin(self, item: Any, *, ends_with_teardown: bool) -> _RunningTest:
         self._test = _RunningTest(self._collection.id_of(item), ends_with_teardown)
-        self._send(StageEntered(Stage.SETUP, self._test.id))
+        self._sender.enter(Stage.SETUP, self._test.id)
         return self._test
 
     def _end(self, test: _RunningTest, escaped: BaseException | None) -> None:
@@ -134,7 +135,7 @@ class RuntestHooks:
                 execution.message = execution.shared_failure = ending
             else:
                 execution.notes = (ending,)
-        self._instruments.call(lambda instrument: instrument.after_test(execution))
+        self._instruments.call(Instrument.after_test, execution)
         self._send(execution)
 
     @contextlib.contextmanager

@@ -15,7 +15,6 @@ from ..protocol.events import (
     SessionFinished,
     SessionStopped,
     Stage,
-    StageEntered,
 )
 from ..protocol.framing import Sender
 from ..protocol.requests import PytestRequest
@@ -99,7 +98,7 @@ class SessionHooks:
         )
         self._console.is_live = True
         self._console.send()
-        self._send(StageEntered(Stage.FINISH))
+        self._sender.enter(Stage.FINISH)
         # Only now, when looking can no longer change what a test sees.
         with contextlib.suppress(Exception):
             self._send(process_facts(self._request.framework, self._request.project_modules))
@@ -123,4 +122,4 @@ class SessionHooks:
     @pytest.hookimpl(trylast=True)
     def pytest_unconfigure(self) -> None:
         self._console.send()
-        self._send(StageEntered(Stage.SHUTDOWN))
+        self._sender.enter(Stage.SHUTDOWN)

@@ -13,9 +13,19 @@ from os import O_WRONLY
 from typing import Iterator
 
 from ..originals import Original
-from .events import PluginEvent, parse_plugin_event
+from .events import PluginEvent, Stage, StageEntered, parse_plugin_event
+from .ids import TestId
 
 _PAYLOAD_BYTES = 4000  # With its header, within PIPE_BUF.
+
+
+def _encode(event: PluginEvent) -> bytes:
+    return Original.to_json(event.to_json()).encode()
+
+
+# Half of all events are one of these, so they are encoded and parsed only once.
+_PAYLOAD_OF_STAGE = {stage: _encode(StageEntered(stage)) for stage in Stage}
+_EVENT_OF_PAYLOAD = {payload: StageEntered(stage) for stage, payload in _PAYLOAD_OF_STAGE.items()}
 
 
 def stack_signal() -> int:
@@ -50,9 +60,16 @@ class Sender:
         return Original.getpid() != self._pid
 
     def send(self, event: PluginEvent) -> None:
+        self._write(_encode(event))
+
+    def enter(self, stage: Stage, id: TestId | None = None) -> None:
+        """Announces a stage."""
+        self._write(_encode(StageEntered(stage, id)) if id else _PAYLOAD_OF_STAGE[stage])
+
+    def _write(self, payload: bytes) -> None:
         if self.in_child:
             return
-        payload, descriptor = Original.to_json(event.to_json()).encode(), self.descriptor
+        descriptor = self.descriptor
         prefix = f"{self._token}{self._pid}.{Original.thread_id()} ".encode()
         for start in range(0, len(payload), _PAYLOAD_BYTES):
             end = start + _PAYLOAD_BYTES
@@ -87,7 +104,8 @@ class Decoder:
             sender, _, payload = data[start + len(self._token) : end].partition(b" ")
             self._parts.setdefault(sender, []).append(payload[:-1])
             if payload.endswith(b"."):
-                yield parse_plugin_event(loads(b"".join(self._parts.pop(sender))))
+                whole = b"".join(self._parts.pop(sender))
+                yield _EVENT_OF_PAYLOAD.get(whole) or parse_plugin_event(loads(whole))
         if start < 0:
             start = self._start_of_cut_token(data, position)
         self._held = data[start:]

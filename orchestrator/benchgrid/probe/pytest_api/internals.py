@@ -40,6 +40,16 @@ def failed_collect_report(collector: Any, message: str) -> Any:
     return CollectReport(collector.nodeid, "failed", message, [])
 
 
+def limit_conftests_as_without_settings(config: Any, root: str) -> None:
+    """Undoes the effect of the empty settings beside the sources on how far up pytest looks for conftest.py.
+
+    Without any settings, it stops at the rootdir from pytest 7.4 on, and earlier releases do not stop.
+    """
+    options, around = config.known_args_namespace, os.path.dirname(root)
+    if options.confcutdir == around and getattr(pytest, "version_tuple", ()) >= (7, 4):
+        options.confcutdir = str(config.rootpath)
+
+
 def redirect_terminal(config: Any, replace: Callable[[Any], object]) -> None:
     """Replaces the file to which pytest's terminal writes. The function is given the present one."""
     reporter = config.pluginmanager.get_plugin("terminalreporter")

@@ -150,7 +150,8 @@ class Watcher:
                 next_check = time.monotonic() + _TICK
                 yield from self._check()
             if ready and size < 1 << 15:
-                time.sleep(0.005)  # Waking for each event would cost more than a quick test does.
+                # Waking for each event would cost more than a quick test does.
+                time.sleep(_TICK / 2 if self._main.in_test and not self._is_live else _TICK / 10)
 
     def close(self) -> None:
         self._child.end()
