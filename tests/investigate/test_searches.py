@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchgrid.investigate.search.boundary import NoBoundaryError, find_boundary
-from benchgrid.investigate.search.reduce import reduce
+from benchgrid.investigate.search.reduce import reduce, split
 from benchgrid.investigate.search.sampling import CannotRunError, Count, SamplingPolicy
 
 
@@ -42,6 +42,23 @@ def test_one_polluter_among_a_thousand_takes_fifteen_processes(polluter):
     oracle = Oracle(polluted_by([polluter]))
     assert reduce(range(1000), oracle, SamplingPolicy()) == [polluter]
     assert len(oracle.asked) <= 15
+
+
+@given(st.integers(0, 99), st.sets(st.integers(0, 99), max_size=3))
+def test_likely_suspects_never_change_the_answer(polluter, likely):
+    oracle = Oracle(polluted_by([polluter]))
+    assert reduce(range(100), oracle, SamplingPolicy(), likely=sorted(likely)) == [polluter]
+
+
+@given(st.lists(st.integers(0, 20), min_size=2), st.integers(2, 8))
+def test_a_split_has_each_candidate_once_in_even_parts_that_keep_their_order(costs, most):
+    parts = split(range(len(costs)), most, costs.__getitem__)
+    assert sorted(n for part in parts for n in part) == list(range(len(costs)))
+    assert len(parts) == min(most, len(costs))
+    assert max(map(len, parts)) - min(map(len, parts)) <= 1
+    assert all(part == sorted(part) for part in parts)
+    totals = [sum(costs[n] for n in part) for part in parts]
+    assert totals == sorted(totals)
 
 
 def test_nothing_is_blamed_for_a_failure_that_does_not_come_back():

@@ -112,6 +112,8 @@ class Trial:
     defers_benchmarks: bool = False
     """Whether the tests that use pytest-benchmark are left for a later trial."""
     caches: tuple[Cache, ...] = ()
+    is_speculative: bool = False
+    """Whether it is run beside other trials with no check on their effect. It then gives no evidence."""
 
     def describe(self) -> Json:
         """Returns the trial as JSON, to be stored beside its executions.

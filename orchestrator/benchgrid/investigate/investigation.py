@@ -140,10 +140,10 @@ class Investigation:
         test = self.failure.test
         return self._note(setup, ids_before_last(trial, test), self.runner.run(trial, test, setup.title))
 
-    def look_ahead(self, setups: Sequence[Setup], first: Sequence[TestId] = ()) -> None:
+    def look_ahead(self, setups: Sequence[Setup]) -> None:
         """Says that the test is about to be run once in each of some set-ups, which may then go side by side."""
         if self.policy.runs == 1:
-            self.runner.look_ahead(setups, self.failure.test, first)
+            self.runner.look_ahead(setups, self.failure.test)
 
     def evidence(self, setup: Setup, first: Sequence[TestId] = ()) -> Evidence:
         """Returns all the executions that have been made in a set-up."""
@@ -267,17 +267,21 @@ class Investigation:
         summary, trial = describe_factors(verdict, factors), self.trial_alone()
         return Cause(verdict, details, summary, failing, passing, trial, self.policy.runs, factors=factors)
 
+    def show(self, setup: Setup, first: Sequence[TestId], count: Count, remark: str) -> None:
+        """Tells the user what came of some runs, and keeps that for the answer."""
+        description = f"{_describe_company(first)}, in {setup.title}{remark}"
+        self.runner.notify(f"{description}: {count}")
+        if len(first) <= _LONGEST_NAMED_ORDER:
+            self.counts[description] = self.counts.get(description, Count()).plus(count)
+
     def _note(
         self, setup: Setup, first: Sequence[TestId], evidence: Evidence, *, in_any_way: bool = False
     ) -> Evidence:
         """Shows new evidence and adds it to what has been seen, apart from failures of another kind."""
-        description, count = f"{_describe_company(first)}, in {setup.title}", evidence.count
-        other_way = None if in_any_way else self._other_way(evidence)
-        if other_way is not None:
-            description += f", in another way ({other_way})"
-        self.runner.notify(f"{description}: {count}")
-        if len(first) <= _LONGEST_NAMED_ORDER:
-            self.counts[description] = self.counts.get(description, Count()).plus(count)
+        other_way = None if in_any_way else self.other_way(evidence)
+        self.show(
+            setup, first, evidence.count, "" if other_way is None else f", in another way ({other_way})"
+        )
         if other_way is not None:
             if setup is not self.failing:
                 raise CannotRunError(f"it fails there in another way ({other_way})")
@@ -299,7 +303,7 @@ class Investigation:
             if before.get(name) != after.get(name) and name not in changed.not_passed:
                 raise CannotRunError(f"`pass_env` overrides {name}")
 
-    def _other_way(self, evidence: Evidence) -> str | None:
+    def other_way(self, evidence: Evidence) -> str | None:
         """Returns how the test failed, if it failed in every run and never as the run recorded."""
         if evidence.passes or any(resembles(kind, self.failure.result) for kind in evidence.symptoms):
             return None

@@ -11,7 +11,7 @@ from benchgrid.investigate.evidence import Evidence
 from benchgrid.investigate.search.sampling import CannotRunError, OutOfTimeError
 from benchgrid.probe.protocol.execution import Outcome
 from benchgrid.probe.protocol.ids import TestId
-from benchgrid.runner.pool import run_all
+from benchgrid.runner.pool import run_each
 
 _PASSED, _NO_EVIDENCE = "passed", "no evidence"
 _BY_LOAD = frozenset({Outcome.TIMEOUT, Outcome.OOM, Outcome.FLAKY})
@@ -35,12 +35,14 @@ class SideBySide:
         """Returns how many trials like this one the cores and the memory allow at once."""
         return self._executor.budget.room_for(Need.of(trial.placement.cell))
 
+    def has_room_for(self, trial: Trial) -> bool:
+        """Checks whether a trial may share the machine at all."""
+        needs_it_all = trial.placement.fit.gpus or "beside" in trial.instruments
+        return self.is_allowed and self.width(trial) > 1 and not needs_it_all
+
     def accepts(self, trial: Trial) -> bool:
-        """Checks whether a trial may run beside others."""
-        has_room = self.width(trial) > 1 and not trial.placement.fit.gpus
-        return (
-            self.is_allowed and has_room and "beside" not in trial.instruments and bool(self._expected(trial))
-        )
+        """Checks whether a trial may run beside others and still give evidence."""
+        return self.has_room_for(trial) and bool(self._expected(trial))
 
     def run_alone(self, trial: Trial, test: TestId) -> TrialResult:
         result = self._execute(trial)
@@ -55,7 +57,7 @@ class SideBySide:
 
         After an unexpected result, that trial is run alone. If it never gives the same, the whole batch is dropped.
         """
-        together, checks = self._run_together(trials), []
+        together, checks = self.run_unchecked(trials), []
         for trial, result in together:
             outcomes = _outcomes(test, trial, result)
             for _ in range(_RUNS_TO_EXPLAIN):
@@ -66,7 +68,8 @@ class SideBySide:
                 return checks
         return together + checks
 
-    def _run_together(self, trials: Sequence[Trial]) -> list[tuple[Trial, TrialResult]]:
+    def run_unchecked(self, trials: Sequence[Trial]) -> list[tuple[Trial, TrialResult]]:
+        """Runs trials at once, and returns whatever came of those that could be run."""
         results: dict[int, TrialResult] = {}
 
         def run_one(number: int) -> None:
@@ -75,8 +78,7 @@ class SideBySide:
                 results[number] = self._execute(trials[number])
 
         functions = [functools.partial(run_one, number) for number in range(len(trials))]
-        if run_all([(functions, self.width(trials[0]))], self._executor.cancel):
-            raise KeyboardInterrupt
+        run_each(functions, max(map(self.width, trials)), self._executor.cancel)
         return [(trials[number], results[number]) for number in sorted(results)]
 
     def _expected(self, trial: Trial) -> set[str]:

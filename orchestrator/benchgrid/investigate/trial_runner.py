@@ -26,7 +26,7 @@ from benchgrid.investigate.trial_cache import TrialCache
 from benchgrid.investigate.trial_images import TrialImages
 from benchgrid.matrix.cell import Cell, Driver, Matrix, Suite
 from benchgrid.probe.protocol.ids import TestId, file_of
-from benchgrid.runner.pool import run_all
+from benchgrid.runner.pool import run_each
 from benchgrid.runner.tasks import fit_for
 
 
@@ -119,20 +119,39 @@ class TrialRunner:
                     pass
 
         builds = [functools.partial(build, make) for make in setups]
-        if run_all([(builds, self.executor.budget.jobs)], self.executor.cancel):
-            raise KeyboardInterrupt
+        run_each(builds, self.executor.budget.jobs, self.executor.cancel)
 
-    def look_ahead(self, setups: Sequence[Setup], test: TestId, first: Sequence[TestId] = ()) -> None:
+    def look_ahead(self, setups: Sequence[Setup], test: TestId) -> None:
         """Runs a test once in each of some set-ups, if they may run side by side. `sample` then uses the results."""
         wanted = []
         for setup in setups:
             with contextlib.suppress(CannotRunError):
-                trial = self.trial(setup, [*first, test])
+                trial = self.trial(setup, [test])
                 if not self._cache.unused(trial) and self.side_by_side.accepts(trial):
                     wanted.append((trial, setup.title))
         if len(wanted) > 1:
             self.notify(f"trying {len(wanted)} set-ups side by side")
         self._run_ahead(wanted, test)
+
+    def speculate(self, trials: Sequence[tuple[Trial, str]], test: TestId) -> list[Evidence | None]:
+        """Runs trials side by side, unless they have stored results. Gives None for one that says nothing."""
+        chosen = []
+        for trial, title in trials:
+            speculative = replace(trial, is_speculative=True)
+            chosen.append((next(filter(self._cache.unused, [speculative, trial]), speculative), title))
+        titles = {trial.digest: title for trial, title in chosen}
+        if wanted := [trial for trial, _ in chosen if not self._cache.unused(trial)]:
+            if len(wanted) > self.side_by_side.width(wanted[-1]):
+                self.notify(f"trying {len(wanted)} set-ups side by side")
+            for trial, result in self.side_by_side.run_unchecked(wanted):
+                self._cache.add(trial, titles[trial.digest], result)
+
+        def stored(trial: Trial, title: str) -> Evidence | None:
+            with contextlib.suppress(CannotRunError):
+                return self.run(trial, test, title) if self._cache.unused(trial) else None
+            return None
+
+        return [stored(*each) for each in chosen]
 
     def run(self, trial: Trial, test: TestId, title: str, exchange: Path | None = None) -> Evidence:
         """Runs a trial once more, and returns what became of a test in it. Raises CannotRunError.

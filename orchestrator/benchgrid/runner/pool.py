@@ -46,6 +46,12 @@ def run_all(lanes: Sequence[tuple[Sequence[Callable[[], None]], int]], cancel: C
     return is_interrupted
 
 
+def run_each(functions: Sequence[Callable[[], None]], width: int, cancel: Cancel) -> None:
+    """Does the same for one list of functions, and raises KeyboardInterrupt once Ctrl-C has stopped them."""
+    if run_all([(functions, width)], cancel):
+        raise KeyboardInterrupt
+
+
 def _work(
     pending: queue.SimpleQueue[Callable[[], None]],
     cancel: Cancel,

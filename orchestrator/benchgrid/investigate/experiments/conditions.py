@@ -8,6 +8,7 @@ from benchgrid.investigate.history import ids_before_last
 from benchgrid.investigate.investigation import Investigation
 from benchgrid.investigate.search.sampling import SamplingPolicy
 from benchgrid.investigate.single_changes import removals, single_changes
+from benchgrid.investigate.speculation import Run, speculate
 
 
 def _applies(investigation: Investigation) -> bool:
@@ -29,9 +30,10 @@ def _run(investigation: Investigation) -> Iterator[Conclusion]:
         investigation.policy = SamplingPolicy(1 if is_steady else cause.runs, investigation.policy.streak)
     settled = {factor.name for factor in cause.factors}
     changes = [*removals(investigation, start), *single_changes(investigation, start)]
-    investigation.look_ahead([change.setup for change in changes if change.name not in settled], first)
-    for change in changes:
-        if change.name not in settled:
+    changes = [change for change in changes if change.name not in settled]
+    results = speculate(investigation, [Run(change.setup, first) for change in changes])
+    for change, seen in zip(changes, results, strict=True):
+        if change.name not in settled and not (seen and seen.failures):
             conclusion = investigation.try_setting(change.factors, change.setup, start, first)
             if isinstance(conclusion, Cause):
                 settled.add(change.name)

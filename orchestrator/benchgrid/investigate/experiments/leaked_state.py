@@ -6,11 +6,14 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from benchgrid.investigate.conclusions import Conclusion, Factor, Untested, Verdict
+from benchgrid.investigate.evidence import Evidence
 from benchgrid.investigate.experiments.base import Cost, Experiment
 from benchgrid.investigate.history import ids_before_last
 from benchgrid.investigate.investigation import Investigation
 from benchgrid.investigate.search.reduce import reduce
 from benchgrid.investigate.search.sampling import CannotRunError, Count, SamplingPolicy, inverted
+from benchgrid.investigate.setups import Setup
+from benchgrid.investigate.speculation import Run, likely_suspects, speculate
 from benchgrid.probe.protocol.ids import TestId
 from benchgrid.probe.redaction import HIDDEN
 
@@ -59,11 +62,12 @@ def _differences(investigation: Investigation, first: Sequence[TestId]) -> list[
     """Returns what the earlier tests have changed, and then what differs from a process without their imports."""
     watched = investigation.failing.with_instrument("state", title="its state recorded")
 
-    def state_after(ids: Sequence[TestId]) -> Mapping[str, Any]:
-        states = investigation.run(watched, 1, ids, in_any_way=True).attachments("state")
+    def state_after(ids: Sequence[TestId], seen: Evidence | None) -> Mapping[str, Any]:
+        states = (seen or investigation.run(watched, 1, ids, in_any_way=True)).attachments("state")
         return states[0] if states else {"changed": {}, "literals": {}}
 
-    after, alone = state_after(first), state_after(())["literals"]
+    in_order, by_itself = speculate(investigation, [Run(watched, first), Run(watched)])
+    after, alone = state_after(first, in_order), state_after((), by_itself)["literals"]
     found = {name: _Difference(Factor(name, *texts), None) for name, texts in after["changed"].items()}
     for name, literal in after["literals"].items():
         usual = alone.get(name, "None" if name.startswith("$") else literal)
@@ -78,13 +82,19 @@ def _restored(
 ) -> list[_Difference]:
     """Returns the fewest differences whose undoing makes the test pass."""
     oracle = functools.partial(_passes, investigation, first)
+
+    def run_with(chosen: Sequence[_Difference]) -> Run:
+        return Run(_undoing(investigation, chosen), first)
+
     # To put back one thing can break another, so a large set that does not pass is tried again in parts.
     in_process = [each for each in differences if each.literal is None]
     groups = [tuple(differences), tuple(in_process), *((each,) for each in differences[:_MOST_SINGLY])]
     for group in dict.fromkeys(filter(None, groups)):
-        found = reduce(group, oracle, SamplingPolicy()) if oracle(group, 1).failures else None
-        if found and oracle(found, 2).failures == 2:
-            return found
+        if oracle(group, 1).failures:
+            likely = likely_suspects(investigation, group, run_with, passing=True)
+            found = reduce(group, oracle, SamplingPolicy(), likely=likely)
+            if found and not investigation.evidence(*run_with(found)).failures:
+                return found
     return []
 
 
@@ -92,11 +102,14 @@ def _passes(
     investigation: Investigation, first: Sequence[TestId], chosen: Sequence[_Difference], runs: int
 ) -> Count:
     """Runs the test with some differences undone, and counts each pass as a failure, for the search to find."""
+    return inverted(investigation.run(_undoing(investigation, chosen), runs, first, in_any_way=True).count)
+
+
+def _undoing(investigation: Investigation, chosen: Sequence[_Difference]) -> Setup:
     names = [each.factor.name for each in chosen]
     what = " and ".join(names) if len(names) <= 2 else f"{names[0]} to {names[-1]} ({len(names)} values)"
     settings = {"restore": {each.factor.name: each.literal for each in chosen}}
-    setup = investigation.failing.with_instrument("state", settings, f"{what or 'nothing'} put back")
-    return inverted(investigation.run(setup, runs, first, in_any_way=True).count)
+    return investigation.failing.with_instrument("state", settings, f"{what or 'nothing'} put back")
 
 
 def _siblings(found: Sequence[_Difference], differences: Sequence[_Difference]) -> list[_Difference]:

@@ -9,6 +9,7 @@ from benchgrid.investigate.history import Order, describe_order
 from benchgrid.investigate.investigation import Investigation
 from benchgrid.investigate.search.reduce import reduce
 from benchgrid.investigate.search.sampling import Count, SamplingPolicy, until_failure
+from benchgrid.investigate.speculation import Run, likely_suspects
 from benchgrid.probe.protocol.ids import TestId
 
 _AGAINST_CHANCE = SamplingPolicy(runs=5)
@@ -48,7 +49,8 @@ def try_orders(investigation: Investigation, orders: Sequence[Order]) -> Generat
         tries = 3 if len(order) <= _SHORT_ORDER else 1
         if investigation.is_flaky_alone or not until_failure(partial(oracle, order), tries).failures:
             continue
-        first = reduce(order, oracle, SamplingPolicy())
+        likely = likely_suspects(investigation, order, partial(Run, failing), passing=True)
+        first = reduce(order, oracle, SamplingPolicy(), likely=likely)
         if first and _AGAINST_CHANCE.confirms(partial(oracle, first), partial(oracle, ())):
             if investigation.is_flaky_alone:
                 break

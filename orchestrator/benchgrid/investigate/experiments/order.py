@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 from benchgrid.investigate.conclusions import Cause, Conclusion, RuledOut, Untested, Verdict
 from benchgrid.investigate.experiments.base import QUICK_SECONDS, Cost, Experiment
@@ -10,6 +11,7 @@ from benchgrid.investigate.history import describe_order
 from benchgrid.investigate.investigation import Investigation
 from benchgrid.investigate.search.reduce import reduce
 from benchgrid.investigate.search.sampling import CannotRunError, Count, SamplingPolicy, until_failure
+from benchgrid.investigate.speculation import Run, likely_suspects
 from benchgrid.probe.protocol.ids import TestId
 
 _AGAINST_CHANCE = SamplingPolicy(runs=5)
@@ -63,8 +65,12 @@ def _search(investigation: Investigation) -> list[TestId] | None:
     def fails_after(first: Sequence[TestId], tries: int) -> bool:
         return bool(until_failure(lambda runs: oracle(first, runs), tries).failures)
 
+    def fewest(candidates: Sequence[TestId]) -> list[TestId] | None:
+        likely = likely_suspects(investigation, candidates, partial(Run, investigation.failing), cost)
+        return reduce(candidates, oracle, SamplingPolicy(), cost, likely)
+
     if files and fails_after(files, 1):
-        return reduce(files, oracle, SamplingPolicy())
+        return fewest(files)
     orders = history.orders_before_failure()
     if investigation.failure.is_hunt:
         # It has passed in the run's order, so it goes last, after that order and after its reverse.
@@ -76,7 +82,7 @@ def _search(investigation: Investigation) -> list[TestId] | None:
         if is_worth_replaying and not fails_after([*files, *tests], 5 if is_quick else 1):
             continue
         for candidates in dict.fromkeys([tests, (*files, *tests)]):
-            if found := reduce(candidates, oracle, SamplingPolicy(), cost):
+            if found := fewest(candidates):
                 return found
     return None
 

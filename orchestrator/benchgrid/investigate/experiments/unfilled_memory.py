@@ -10,6 +10,7 @@ from benchgrid.investigate.search.contrast import find_pair
 from benchgrid.investigate.search.reduce import reduce
 from benchgrid.investigate.search.sampling import CannotRunError, Count, Sampler, SamplingPolicy
 from benchgrid.investigate.setups import Setup
+from benchgrid.investigate.speculation import Run, speculate
 from benchgrid.probe.protocol.requests import FILL_VALUES
 
 _TRIES = 3
@@ -23,6 +24,7 @@ def may_have_arrays(investigation: Investigation) -> bool:
 
 def try_values(investigation: Investigation, rounds: int = 1) -> Iterator[Conclusion]:
     seen: list[Evidence] = []
+    others = [filled(investigation, value) for value in [*FILL_VALUES][1:]]
 
     def first_runs() -> Iterator[tuple[str, bool]]:
         # One run of a flaky test says little, so it gets each value twice.
@@ -31,7 +33,9 @@ def try_values(investigation: Investigation, rounds: int = 1) -> Iterator[Conclu
             if seen[-1].attachments("fill") == [[]]:
                 return  # It has made no such array.
             if len(seen) == 1 and seen[0].failures:
-                investigation.look_ahead([filled(investigation, other) for other in [*FILL_VALUES][1:]])
+                investigation.look_ahead(others)
+            elif len(seen) == 1 and rounds == 1 and _seems_to_pass_in_all(investigation, others):
+                return
             yield value, bool(seen[-1].failures)
 
     def sampler_of(value: str) -> Sampler:
@@ -49,6 +53,10 @@ def try_values(investigation: Investigation, rounds: int = 1) -> Iterator[Conclu
 def filled(investigation: Investigation, value: str, others: dict[str, str] | None = None) -> Setup:
     title = f"fill {value}" + "".join(f", {other} at {site}" for site, other in (others or {}).items())
     return investigation.failing.with_instrument("fill", {"value": value, "others": others or {}}, title)
+
+
+def _seems_to_pass_in_all(investigation: Investigation, setups: Sequence[Setup]) -> bool:
+    return all(seen and seen.passes for seen in speculate(investigation, [Run(setup) for setup in setups]))
 
 
 def _explain(

@@ -1,6 +1,7 @@
 """Finds the fewest of some candidates that make a test fail."""
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
@@ -22,8 +23,12 @@ def reduce(
     oracle: Callable[[Sequence[T], int], Count],
     policy: SamplingPolicy,
     cost: Callable[[T], float] = lambda _: 1,
+    likely: Sequence[T] = (),
 ) -> list[T] | None:
-    """Returns the fewest candidates, in their order, that make the test fail, or None if no set holds up."""
+    """Returns the fewest candidates, in their order, that make the test fail, or None if no set holds up.
+
+    `likely` are some of them that are worth trying first.
+    """
 
     def sample(chosen: Sequence[T]) -> Sampler:
         return functools.partial(oracle, chosen)
@@ -34,12 +39,14 @@ def reduce(
         )
 
     # Most failures have one cause, and halving finds it while running each candidate about once.
-    suspects = candidates
-    while len(suspects) > 1:
-        cheaper, other = _halves(suspects, cost)
-        suspects = cheaper if policy.fails(sample(cheaper)) else other
-    if suspects and policy.fails(sample(suspects)) and holds(suspects, policy):
-        return list(suspects)
+    for suspects in [likely, candidates] if 0 < len(likely) < len(candidates) else [candidates]:
+        has_failed = False
+        while len(suspects) > 1:
+            cheaper, other = split(suspects, 2, cost)
+            has_failed = policy.fails(sample(cheaper))
+            suspects = cheaper if has_failed else other
+        if suspects and (has_failed or policy.fails(sample(suspects))) and holds(suspects, policy):
+            return list(suspects)
 
     # Several are needed together, or the failure comes only sometimes.
     whole = Count()
@@ -57,20 +64,24 @@ def reduce(
     return None
 
 
-def _halves(candidates: Sequence[T], cost: Callable[[T], float]) -> tuple[Sequence[T], Sequence[T]]:
-    """Splits candidates in two, the cheaper half first. Each half keeps their order.
+def split(candidates: Sequence[T], most: int, cost: Callable[[T], float]) -> list[list[T]]:
+    """Splits two or more candidates into parts of even size, the cheapest first. Each part keeps their order.
 
     Neighbours stay together, since they share imports and fixtures, unless a few slow ones hold most of the cost.
     """
 
-    def total(half: Sequence[T]) -> float:
-        return sum(map(cost, half))
+    def total(part: Sequence[T]) -> float:
+        return sum(map(cost, part))
 
-    middle = len(candidates) // 2
-    cheaper, other = sorted([candidates[:middle], candidates[middle:]], key=total)
-    by_cost = sorted(range(len(candidates)), key=lambda position: cost(candidates[position]))
-    cheapest, rest = ([candidates[n] for n in sorted(half)] for half in (by_cost[:middle], by_cost[middle:]))
-    return (cheapest, rest) if total(cheaper) - total(cheapest) > _WORTH_SAVING else (cheaper, other)
+    def parts_of(positions: Sequence[int]) -> list[list[T]]:
+        count = min(most, len(positions))
+        ends = itertools.pairwise(len(positions) * number // count for number in range(count + 1))
+        return sorted(([candidates[n] for n in sorted(positions[a:b])] for a, b in ends), key=total)
+
+    in_order = parts_of(range(len(candidates)))
+    by_cost = parts_of(sorted(range(len(candidates)), key=lambda position: cost(candidates[position])))
+    # The dearest part is never run.
+    return by_cost if total(in_order[-2]) - total(by_cost[-2]) > _WORTH_SAVING else in_order
 
 
 def _needed(
