@@ -68,7 +68,7 @@ PLANTED = {
 }
 
 
-def score(fake, seed):
+def score(fake, seed, seconds):
     """Plants a cause and asks for it. Returns its kind, and whether the answer is right, open or wrong."""
     chance = fake.random = random.Random(seed)
     kind = list(PLANTED)[seed % len(PLANTED)]
@@ -78,6 +78,7 @@ def score(fake, seed):
     masks = bool(right) and chance.random() < 0.5
 
     def test_it(process):
+        process.execution.duration = seconds
         flakes = process.random.random() < rate
         assert not (condition(process) and not flakes if masks else condition(process) or flakes)
 
@@ -102,10 +103,15 @@ def score(fake, seed):
     return kind, f"wrong: {seed} {verdict} {answer['cause']}"
 
 
-@pytest.mark.parametrize("count", [27, pytest.param(900, marks=pytest.mark.slow)])
-def test_under_one_answer_in_a_hundred_names_a_wrong_cause(tmp_path, monkeypatch, count):
+@pytest.mark.parametrize(
+    ("count", "seconds"),
+    [(27, 0.1), *(pytest.param(900, seconds, marks=pytest.mark.slow) for seconds in (0.1, 2))],
+)
+def test_under_one_answer_in_a_hundred_names_a_wrong_cause(tmp_path, monkeypatch, count, seconds):
+    """A slow test gets fewer repeats, and its orders are searched with speculative runs."""
     scores = Counter(
-        score(FakeProject(tmp_path / str(seed) / "project", monkeypatch), seed) for seed in range(count)
+        score(FakeProject(tmp_path / str(seed) / "project", monkeypatch), seed, seconds)
+        for seed in range(count)
     )
     print(*sorted(scores.items()), sep="\n")
     totals = Counter(result.partition(":")[0] for _, result in scores.elements())

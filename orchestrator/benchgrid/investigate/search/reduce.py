@@ -39,13 +39,13 @@ def reduce(
         )
 
     # Most failures have one cause, and halving finds it while running each candidate about once.
-    for suspects in [likely, candidates] if 0 < len(likely) < len(candidates) else [candidates]:
-        has_failed = False
+    starts = [likely, candidates] if 0 < len(likely) < len(candidates) else [candidates]
+    for tries, suspects in enumerate(starts, 1):
         while len(suspects) > 1:
             cheaper, other = split(suspects, 2, cost)
-            has_failed = policy.fails(sample(cheaper))
-            suspects = cheaper if has_failed else other
-        if suspects and (has_failed or policy.fails(sample(suspects))) and holds(suspects, policy):
+            suspects = cheaper if policy.fails(sample(cheaper)) else other
+        # A second try is a second chance for luck, so it is confirmed twice.
+        if suspects and policy.fails(sample(suspects)) and all(holds(suspects, policy) for _ in range(tries)):
             return list(suspects)
 
     # Several are needed together, or the failure comes only sometimes.
