@@ -155,7 +155,9 @@ def test_speculative_runs_are_not_made_again_when_the_command_is(fake):
 def test_a_failure_that_only_speculative_runs_show_is_no_cause(fake):
     crowd = slow_victim(fake, lambda process, size: True, others=9)
     crowd.fails = lambda process, size: size > 1
-    assert fake.why("test_it")["verdict"] == "not-reproduced"
+    answer = fake.why("test_it")
+    assert answer["verdict"] == "not-reproduced"
+    assert not any(each["failures"] for each in answer["evidence"])
     assert crowd.most > 1
 
 

@@ -267,11 +267,13 @@ class Investigation:
         summary, trial = describe_factors(verdict, factors), self.trial_alone()
         return Cause(verdict, details, summary, failing, passing, trial, self.policy.runs, factors=factors)
 
-    def show(self, setup: Setup, first: Sequence[TestId], count: Count, remark: str) -> None:
+    def show(
+        self, setup: Setup, first: Sequence[TestId], count: Count, remark: str, *, in_answer: bool = True
+    ) -> None:
         """Tells the user what came of some runs, and keeps that for the answer."""
         description = f"{_describe_company(first)}, in {setup.title}{remark}"
         self.runner.notify(f"{description}: {count}")
-        if len(first) <= _LONGEST_NAMED_ORDER:
+        if in_answer and len(first) <= _LONGEST_NAMED_ORDER:
             self.counts[description] = self.counts.get(description, Count()).plus(count)
 
     def _note(

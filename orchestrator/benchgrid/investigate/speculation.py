@@ -27,7 +27,9 @@ class Run(NamedTuple):
     first: Sequence[TestId] = ()
 
 
-def speculate(investigation: Investigation, runs: Sequence[Run]) -> list[Evidence | None]:
+def speculate(
+    investigation: Investigation, runs: Sequence[Run], *, in_answer: bool = True
+) -> list[Evidence | None]:
     """Makes some runs side by side. Gives None for each that was not made, or that failed in another way."""
     if len(runs) < 2 or _width(investigation) < 2:
         return [None] * len(runs)
@@ -40,7 +42,7 @@ def speculate(investigation: Investigation, runs: Sequence[Run]) -> list[Evidenc
     made = dict(zip(trials, runner.speculate(list(trials.values()), test), strict=True))
     usable = {number: each for number, each in made.items() if each and investigation.other_way(each) is None}
     for number, evidence in usable.items():
-        investigation.show(*runs[number], evidence.count, ", side by side")
+        investigation.show(*runs[number], evidence.count, ", side by side", in_answer=in_answer)
     return [usable.get(number) for number in range(len(runs))]
 
 
@@ -59,7 +61,7 @@ def likely_suspects(
     is_slow = investigation.failure.seconds_a_run >= _SLOW_SECONDS
     while is_slow and len(candidates) > 2 and (width := _width(investigation)) > 1:
         *tried, rest = split(candidates, min(width + 1, _MOST_PARTS), cost)
-        results = speculate(investigation, [run_with(part) for part in tried])
+        results = speculate(investigation, [run_with(part) for part in tried], in_answer=False)
         guilty = (
             part
             for part, result in zip(tried, results, strict=True)
