@@ -41,6 +41,7 @@ OTHER_VALUES = {
     "shuffle": 0,
     "in_one_process": True,
     "defers_benchmarks": True,
+    "is_speculative": True,
     "caches": (Cache.COMPILED,),
 }
 

@@ -32,31 +32,15 @@ class InstalledInstruments:
                 instrument = instrument_type(context)
                 instrument.install()
                 self._working.append(instrument)
-        self._hooks = _own_hooks(self._working)
 
     def call(self, hook: Callable[[Instrument, T], None], argument: T) -> None:
-        """Calls a hook of each instrument. One that raises is reported, and is not called again."""
-        for instrument, method in self._hooks[hook]:
+        """Calls a hook of each instrument that overrides it. One that raises is reported, and not called again."""
+        for instrument in self._working:
+            method = getattr(type(instrument), hook.__name__)
+            if method is hook:
+                continue
             try:
-                method(argument)
+                method(instrument, argument)
             except Exception as error:
                 instrument.context.report(error)
-                self._working.remove(instrument)
-                self._hooks = _own_hooks(self._working)
-
-
-def _own_hooks(instruments: list[Instrument]) -> dict[object, list[tuple[Instrument, Callable[..., None]]]]:
-    """Returns, for each hook, the instruments that override it and their methods."""
-    return {
-        hook: [
-            (each, getattr(each, hook.__name__))
-            for each in instruments
-            if getattr(type(each), hook.__name__) is not hook
-        ]
-        for hook in (
-            Instrument.before_setup,
-            Instrument.after_call,
-            Instrument.on_error,
-            Instrument.after_test,
-        )
-    }
+                self._working = [other for other in self._working if other is not instrument]
