@@ -57,14 +57,17 @@ class Expectation:
 
 @dataclass(frozen=True)
 class Project:
-    """The library under test."""
+    """A package that is installed from the sources: the library under test, or one that it takes from a path."""
 
     name: str
     path: str
+    """Its folder, or a wheel, from the matrix's folder."""
     backend: str
     backend_paths: tuple[str, ...]
     build_requirements: tuple[str, ...]
     is_compiled: bool
+    is_editable: bool = True
+    """Whether the tests import its working tree. If not, they import the wheel that is built from that."""
 
 
 @dataclass(frozen=True)
@@ -101,11 +104,18 @@ class Cell:
     pass_env: tuple[str, ...] = ()
     expectations: tuple[Expectation, ...] = ()
     project: Project | None = None
+    local_packages: tuple[Project, ...] = ()
+    """The dependencies that the project takes from its workspace or from a path. No lock holds them."""
     compile_cache: bool = False
 
     @property
     def name(self) -> str:
         return name_of(self.axes)
+
+    @property
+    def from_sources(self) -> tuple[Project, ...]:
+        """All that is installed from the sources. The project comes last, since building it may need the others."""
+        return (*self.local_packages, self.project) if self.project else self.local_packages
 
     @property
     def threads(self) -> int:

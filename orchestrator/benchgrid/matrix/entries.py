@@ -209,6 +209,7 @@ class EntryReader:
             backend_paths=tuple(system.get("backend-path", ())),
             build_requirements=build,
             is_compiled=metadata.is_compiled,
+            is_editable=entry.install == "editable",
         )
         apt = ("build-essential",) if metadata.is_compiled else ()
         self.project_changes = Changes(pip=(*requirements, *build), apt=apt)

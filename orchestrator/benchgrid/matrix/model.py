@@ -138,7 +138,7 @@ class SuiteEntry(AdditionsEntry):
 
 
 class ProjectEntry(_Model):
-    """The library under test. Its dependencies are locked, and its working tree is tested as it is."""
+    """The library under test. Its dependencies are locked, and it is installed from its working tree."""
 
     path: fields.RelativePath = "."
     """The folder that holds its pyproject.toml or setup.py."""
@@ -146,6 +146,8 @@ class ProjectEntry(_Model):
     """Its optional dependencies to install."""
     groups: OneOrMore[fields.PackageName] = []
     """Its dependency groups to install."""
+    install: Literal["editable", "wheel"] = "editable"
+    """With `wheel`, the tests import the wheel that is built from it, as its users would."""
 
 
 class RunnerEntry(_Model):
@@ -264,7 +266,7 @@ class MatrixFile(ChangesEntry):
     signatures: Annotated[dict[fields.Word, SignatureEntry], _Mapping] = {}
     """Further failure signatures, by id."""
     project: _Project = None
-    """The library under test: a path, or `path`, `extras` and `groups`."""
+    """The library under test: a path, or `path`, `extras`, `groups` and `install`."""
     compile_cache: fields.Switch = False
     """Whether to keep what JAX and torch compile from one run to the next."""
     runners: Annotated[dict[fields.Word, RunnerEntry], _Mapping] = {}
