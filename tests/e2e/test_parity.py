@@ -1,13 +1,15 @@
 """benchgrid is green exactly where bare pytest is, apart from the differences that the docs list."""
 
+import functools
 import json
 import re
 import shutil
+import time
 from collections import Counter
 
 import pytest
 from parity import generator, oracle
-from support.project import REPOSITORY, Project
+from support.project import REPOSITORY, Project, wait_until
 
 from benchgrid.files import locked
 from benchgrid.probe.protocol.ids import is_phase
@@ -17,21 +19,21 @@ IN_CI = [*range(20), 570]
 
 
 @pytest.fixture(scope="session")
-def environment_for(shared, machine_env):
+def environment_for(shared, machine_env, tmp_path_factory):
     """Returns the matrix, the locks and the interpreter for a version of pytest, which are made on first use."""
 
+    @functools.cache
     def environment(version):
         python, packages = generator.PYTESTS[version]
         matrix = {"python": python, "pip": [*packages, *generator.PLUGINS], "timeout": 60}
         project = Project(shared / f"pytest-{version}", machine_env)
-        with locked(shared / f"pytest-{version}.lock", wait=lambda: None):
-            if not (project.folder / "python").exists():
-                project.write("matrix.yaml", json.dumps(matrix | {"suites": {"unit": "."}}))
-                command = ["python", "-c", "import sys; print(sys.executable, end='')"]
-                project.write(
-                    "python", project.benchgrid("shell", "--engine", "local", "--", *command, exit=0).stdout
-                )
-        return matrix, project.folder / "images", (project.folder / "python").read_text()
+        # Bare pytest gets a plain copy, since some tests write to their environment.
+        copy = tmp_path_factory.mktemp("bare") / "environment"
+        with locked(shared / f"pytest-{version}.lock", wait=lambda: time.sleep(0.1)):
+            project.write("matrix.yaml", json.dumps(matrix | {"suites": {"unit": "."}}))
+            command = ["sh", "-c", 'cp -a "$(dirname "$(command -v python)")/.." "$0"', copy]
+            project.benchgrid("shell", "--engine", "local", "--", *command, exit=0)
+        return matrix, project.folder / "images", copy / "bin/python"
 
     return environment
 
@@ -45,17 +47,25 @@ def test_a_generated_project_ends_as_under_bare_pytest(
 ):
     case = generator.generate(seed)
     matrix, images, python = environment_for(case.pytest)
-    project = Project(tmp_path, machine_env)
-    shutil.copytree(images, tmp_path / "images")
+    project = Project(tmp_path / "project", machine_env)
+    shutil.copytree(images, project.folder / "images")
     for name, text in case.files.items():
         project.write(name, text)
-    suites = {"unit": {"path": "tests", "args": case.arguments}}
+    suites = {"unit": {"path": "tests", "args": case.arguments, "shards": case.shards}}
+    matrix = matrix | {"env": {"PAUSED": str(tmp_path / "paused")}}
     expect = [{"test": pattern} for pattern in case.expect]
     project.write("matrix.yaml", json.dumps(matrix | {"suites": suites, "expect": expect}))
 
     predicted = oracle.predict(case, python)
-    report = project.run()
+    if case.interruption:
+        first = project.start("run", "--engine", "local")
+        wait_until(lambda: (tmp_path / "paused").exists() or first.poll() is not None)
+        first.send_signal(case.interruption)
+        first.wait()
+        project.close()
+    report = project.run("--resume") if (tmp_path / "paused").exists() else project.run()
     record_property("differences", sorted(predicted.differences))
+    record_property("parts", [case.shards, (tmp_path / "paused").exists(), case.writes_to_environment])
     found = [(test["id"], test["results"]["default"]["outcome"]) for test in report.json["tests"]]
     of_tests = Counter((re.sub(r"\[#\d+]$", "", id), outcome) for id, outcome in found if not is_phase(id))
     wanted = Counter(predicted.outcomes)

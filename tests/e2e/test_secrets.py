@@ -2,7 +2,10 @@
 
 import base64
 import json
+import os
 import random
+
+from support.marks import slow_in_docker
 
 CHANCE = random.Random(0)
 
@@ -81,3 +84,49 @@ def test_an_id_without_its_secret_serves_expect_resume_and_why(project):
     assert not leaks(first, project.folder / "results") | leaks(
         second, project.folder / "results", asked.text
     )
+
+
+def spellings_in(folder, secret, *printed):
+    """Returns the files, and the numbers of the texts, that hold a secret as it is or in base64."""
+    forms = [secret.encode(), *(base64.b64encode(b"u:"[:n] + secret.encode())[4:-4] for n in range(3))]
+    places = {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    places |= {number: text.encode() + os.fsencode(folder) for number, text in enumerate(printed)}
+    places |= {f"the name of {path}": os.fsencode(path) for path in folder.rglob("*")}
+    return [place for place, data in places.items() if any(form in data for form in forms)]
+
+
+@slow_in_docker
+def test_a_secret_is_in_no_argument_artifact_coverage_data_or_reproducer(project, engine):
+    project.copy_suite("trust/secret-leaks")
+    secret = made_up_secrets()["TOK"]
+    env, header = {"MY_TOKEN": secret}, base64.b64encode(f"u:{secret}".encode()).decode()
+    project.write("settings.ini", f"token = {secret}\n")
+    project.tests("""
+        import base64, gzip, pickle
+        TOKEN = os.environ["MY_TOKEN"]
+        def test_gets_the_real_values(request):
+            assert request.config.getoption("token") == os.environ["AUTH"] == TOKEN
+            assert base64.b64decode(os.environ["HEADER"]).decode() == "u:" + TOKEN
+            print(os.environ["HEADER"])
+            os.makedirs("out", exist_ok=True)
+            open(f"out/{TOKEN}.log", "w").write("sent " + os.environ["HEADER"])
+            open("out/model.pickle", "wb").write(pickle.dumps(TOKEN))
+            open("out/log.gz", "wb").write(gzip.compress(TOKEN.encode()))
+            open("out/harmless.gz", "wb").write(gzip.compress(b"nothing"))
+    """)
+    given = ["--with", f"AUTH={secret}", "--with", f"HEADER={header}", "--", f"--token={secret}"]
+    report = project.run(*given, engine=engine, env=env, exit=1)
+    assert report.outcomes() == {"test_gets_the_real_values": "passed", "test_login[<MY_TOKEN>]": "failed"}
+    assert "'--token=<MY_TOKEN>'" in report.text
+    artifacts = report.folder / "cells/default/artifacts/unit/out"
+    assert sorted(os.listdir(artifacts)) == ["MY_TOKEN.log", "harmless.gz", "junit.xml"]
+    assert "out/model.pickle was withheld" in report.text
+    assert list(report.folder.glob("coverage/.coverage.*"))
+
+    again = project.run("--", f"--token={secret}", "-k", "login", engine=engine, env=env, exit=1)
+    written = project.benchgrid(
+        "repro", "test_login", "--out", "results/repro", "--engine", engine, env=env, exit=0
+    )
+    assert not spellings_in(project.folder / "results", secret, report.text, again.text, written.text)
+    assert "--token=<MY_TOKEN>" in (again.folder / "run.json").read_text()
+    assert "MY_TOKEN, which is not set" in project.run("--failed", engine=engine, exit=3).cell["reason"]

@@ -1,6 +1,7 @@
 """Makes a small, awkward pytest project from a seed."""
 
 import random
+import signal
 import textwrap
 from dataclasses import dataclass, field
 
@@ -151,6 +152,46 @@ def pytest_runtestloop(session):
         runtestprotocol(item, nextitem=following)
     return True"""
 SHARED_FAILURE = "raise OSError('a shared tear-down failed')"
+WRITES_TO_ENVIRONMENT = """
+SITE = os.path.dirname(os.path.dirname(pytest.__file__))
+
+def imports(statement):
+    return not subprocess.run([sys.executable, '-c', statement], cwd='/', env={}).returncode
+
+def test_writes_to_its_environment():
+    # The first check fails if any earlier project's writes have stayed.
+    assert imports('import iniconfig, freezegun.config; assert not hasattr(iniconfig, "X")')
+    assert not os.path.exists(SITE + '/planted.py')
+"""
+WRITES = [
+    "with open(SITE + '/iniconfig/__init__.py', 'a') as file: file.write('X = 1')\n"
+    "assert imports('from iniconfig import X')",
+    "with open(SITE + '/planted.py', 'w'): pass\nassert imports('import planted')",
+    "shutil.move(SITE + '/freezegun', SITE + '/planted.py')\n"
+    "shutil.copytree(SITE + '/planted.py', SITE + '/freezegun')",
+    "os.chmod(SITE + '/iniconfig/__init__.py', 0o700)\nos.symlink('nowhere', SITE + '/planted.py')",
+]
+TOUCHED = ["iniconfig", "freezegun", "planted.py"]
+"""All that those statements change in site-packages."""
+STEPS = """
+class TestSteps:
+    made = []
+    def test_makes(self): self.made.append(1)
+    def test_reads(self): assert self.made
+
+@pytest.fixture(scope='module')
+def shared(): return []
+def test_fills(shared): shared.append(1)
+def test_between(): pass
+def test_empties(shared): assert shared
+"""
+PAUSE = """
+def test_pause():
+    # The first time that benchgrid runs this, it is interrupted here.
+    if "IS_BARE" not in STARTED_WITH and not os.path.exists(STARTED_WITH['PAUSED']):
+        open(STARTED_WITH['PAUSED'], 'w').close()
+        time.sleep(50)
+"""
 
 
 @dataclass
@@ -161,14 +202,18 @@ class Case:
     expect: list = field(default_factory=list)
     fails_session: bool = False
     """Whether pytest would exit with a failure even if every test passed."""
+    shards: int = 1
+    interruption: signal.Signals | None = None
+    """The signal that stops the run in `test_pause`, after which it is resumed."""
+    writes_to_environment: bool = False
 
 
 def generate(seed):
-    return _Generator(random.Random(seed)).case
+    return _Generator(random.Random(seed), random.Random(f"parts {seed}")).case
 
 
 class _Generator:
-    def __init__(self, chance):
+    def __init__(self, chance, parts):
         self.chance = chance
         self.case = Case(chance.choices(list(PYTESTS), [3, 1, 1, 4])[0])
         self.names = []
@@ -177,7 +222,13 @@ class _Generator:
             [None, "stop", "wreck", "death", "fork", "two workers", "loop"], [8, 4, 1, 2, 2, 2, 1]
         )[0]
         self.failure_rate = chance.choice([0, 0, 0.1, 0.3])
-        self.is_in_one_piece = self.trouble not in ("death", "two workers")
+        if self.trouble in (None, "death", "two workers"):
+            self.case.shards = parts.choice([1, 1, 1, 1, 2, 3])
+            self.case.interruption = parts.choice(
+                [*[None] * 7, signal.SIGINT, signal.SIGTERM, signal.SIGKILL]
+            )
+        self.is_divided = self.case.shards > 1 or bool(self.case.interruption)
+        self.is_in_one_piece = self.trouble not in ("death", "two workers") and not self.is_divided
         self.fixtures = [f"fixture_{number}" for number in range(chance.randrange(4))]
         self.case.files = {
             "pytest.ini": "[pytest]\nmarkers = chosen\n",
@@ -186,7 +237,28 @@ class _Generator:
         }
         for number in range(chance.randint(1, 3)):
             self.case.files[f"tests/{self.pick(['', '', 'sub/'])}test_file{number}.py"] = self.module()
+        self.add_parts(parts)
         self.options()
+
+    def add_parts(self, chance):
+        """Adds the files that show whether parts add up, and whether one run can change another."""
+        case = self.case
+        if case.interruption:
+            case.files["tests/test_file0_pause.py"] = HEADER + PAUSE
+        elif case.shards > 1 and self.trouble is None:
+            case.files["tests/test_steps.py"] = HEADER + STEPS
+        if self.is_divided and chance.random() < 0.5:
+            # Only the tests of the first file and the last together cover all of it.
+            case.files["halves.py"] = "def first():\n    return 1\n\ndef last():\n    return 2\n"
+            for name, half in (("test_a_half", "first"), ("test_z_half", "last")):
+                case.files[f"tests/{name}.py"] = f"import halves\ndef test_half(): halves.{half}()\n"
+            case.arguments += ["--cov=halves", "--cov-fail-under=100"]
+            case.fails_session = None
+        # A hook may have a test run twice, which would then meet its own writes unless it was in another part.
+        if chance.random() < 0.15 and "items.extend" not in case.files["tests/conftest.py"]:
+            case.writes_to_environment = True
+            write = textwrap.indent(chance.choice(WRITES), "    ")
+            case.files["tests/test_a_write.py"] = f"{HEADER}{WRITES_TO_ENVIRONMENT}{write}\n"
 
     def pick(self, choices):
         return self.chance.choice(choices)
@@ -337,7 +409,7 @@ class _Generator:
             )
         if self.is_in_one_piece and self.trouble != "loop" and self.sometimes(0.07):
             arguments.append("--reruns=1")
-        if self.sometimes(0.12):
+        if self.sometimes(0.12) and "halves.py" not in case.files:
             threshold = self.pick([0, 100])
             arguments += ["--cov=.", f"--cov-fail-under={threshold}"]
             case.fails_session = case.fails_session or (

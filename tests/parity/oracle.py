@@ -4,6 +4,7 @@
 """
 
 import ast
+import contextlib
 import fnmatch
 import re
 import shutil
@@ -12,6 +13,8 @@ import tempfile
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
+
+from parity.generator import TOUCHED
 
 CRASH = "A process dies"
 INTERNAL_ERROR = "pytest has an internal error"
@@ -109,7 +112,7 @@ def predict(case, python):
 
 
 def run_bare(case, python, *arguments):
-    with tempfile.TemporaryDirectory() as name:
+    with tempfile.TemporaryDirectory() as name, _undoing_writes(case, python):
         folder = Path(name)
         for file, text in case.files.items():
             (folder / "project" / file).parent.mkdir(parents=True, exist_ok=True)
@@ -130,6 +133,22 @@ def run_bare(case, python, *arguments):
         bare = Bare(done.returncode, done.stdout.decode(errors="replace"))
         read_records(folder / "records", bare)
     return bare
+
+
+@contextlib.contextmanager
+def _undoing_writes(case, python):
+    """Puts back what the tests of a project change in the environment of bare pytest."""
+    if not case.writes_to_environment:
+        yield
+        return
+    site = next(Path(python).parents[1].glob("lib/python*/site-packages"))
+    with tempfile.TemporaryDirectory() as kept:
+        subprocess.run(
+            ["cp", "-a", *(name for name in TOUCHED if (site / name).exists()), kept], cwd=site, check=True
+        )
+        yield
+        subprocess.run(["rm", "-rf", *TOUCHED], cwd=site, check=True)
+        subprocess.run(["cp", "-a", f"{kept}/.", site], check=True)
 
 
 def read_records(folder, bare):

@@ -99,6 +99,7 @@ class FakeConnection(Connection):
     def __init__(self, project, placement, gpus, executor):
         sandbox = SimpleNamespace(root="/sandbox", env={"PATH": "/bin", **project.engine.inherited})
         sandbox.env |= visible_devices(gpus) if gpus else {}
+        sandbox.python, sandbox.restart, sandbox.damage = "python", lambda: None, lambda: None
         sandbox.get = lambda path, destination: False
         super().__init__(placement, sandbox, gpus, executor.snapshot, executor.cancel)
         self._fake, self._files = project, Counter()
@@ -118,9 +119,16 @@ class FakeConnection(Connection):
         tests = {
             id: test for id, test in fake.tests.items() if file_of(id) in (request.files or [file_of(id)])
         }
-        chosen, shared_out = selection.choose(tests, request)
+        choice = selection.choose(tests, request)
+        chosen, shared_out = choice.ids, choice.shared_out
         deferred = [id for id in chosen if "benchmark" in id and not request.benchmarks]
-        yield Collected(chosen, deferred, len(tests) - len(set(chosen)), shared_out=shared_out)
+        yield Collected(
+            chosen,
+            deferred,
+            len(tests) - len(set(chosen)),
+            shared_out=shared_out,
+            selects_none=choice.is_empty,
+        )
         process, number, position = None, 0, 0
         to_run = [] if "--collect-only" in request.args else [id for id in chosen if id not in deferred]
         for id in selection.still_to_run(to_run, request):

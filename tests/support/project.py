@@ -6,6 +6,7 @@ import subprocess
 import sys
 import textwrap
 import time
+import zipfile
 from pathlib import Path
 
 import psutil
@@ -41,6 +42,19 @@ class Project:
         )
         if not (self.folder / "matrix.yaml").exists():
             self.matrix()
+
+    def wheel(self, name, version, files):
+        """Writes a wheel of pure Python into the project."""
+        info = f"{name}-{version}.dist-info"
+        files = {
+            **files,
+            f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n",
+            f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+        }
+        files[f"{info}/RECORD"] = "".join(f"{path},,\n" for path in [*files, f"{info}/RECORD"])
+        with zipfile.ZipFile(self.folder / f"{name}-{version}-py3-none-any.whl", "w") as wheel:
+            for path, text in files.items():
+                wheel.writestr(path, text)
 
     def copy_suite(self, name):
         shutil.copytree(SUITES / name, self.folder, dirs_exist_ok=True)

@@ -123,8 +123,9 @@ def show_report(report: "RunReport", *, is_live: bool = False) -> None:
     where = f"Results: {console.short(report.folder)} (open report.html)"
     console.show(terminal.render(report.analysis, console.out.width, where, summaries=not is_live))
     if report.has_coverage:
+        # Given only a folder, coverage.py would look for files that are named after the project's `data_file`.
         console.line(
-            f"Coverage: {shlex.join(['coverage', 'combine', console.short(report.folder / 'coverage')])}"
+            f"Coverage: coverage combine {shlex.quote(console.short(report.folder / 'coverage'))}/.coverage.*"
         )
     if report.write_error:
         raise report.write_error

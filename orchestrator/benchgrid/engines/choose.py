@@ -59,7 +59,7 @@ def choose(name: str, base: str, python: str | None, notify: Callable[[str], Non
             if name == "docker":
                 raise
             notify(f"Using the local engine: {error}")
-    from benchgrid.engines.local import LocalEngine
+    from benchgrid.engines.local.engine import LocalEngine
 
     return LocalEngine()
 

@@ -11,9 +11,16 @@ from enum import StrEnum
 from pathlib import Path
 
 from benchgrid import settings
-from benchgrid.engines import local, subprocess_sandbox
+from benchgrid.engines import subprocess_sandbox
 from benchgrid.engines.building import lease_file
+from benchgrid.engines.local import copies, installing
 from benchgrid.files import BusyError, locked, remove_tree
+
+_KEPT_FOR_SANDBOXES = {
+    "compiled": "compile cache",
+    "rewritten": "bytecode of tests",
+    "projects": "built project",
+}
 
 
 class Fate(StrEnum):
@@ -60,13 +67,13 @@ def clean(items: Iterable[Item], room: int, *, dry_run: bool) -> Iterator[tuple[
 def local_items() -> Iterator[Item]:
     """Yields what lies on this machine's disk, by our own names, as the cache may hold other things too."""
     seen: set[int] = set()
-    for prefix in sorted(settings.cache("envs").glob("[0-9a-f]" * 20)):
-        marker = prefix / local.COMPLETE
+    for prefix in sorted(settings.cache("envs").glob(installing.ENVIRONMENTS)):
+        marker = prefix / installing.COMPLETE
         name = marker.read_text() if marker.exists() else "half built"
-        remove = functools.partial(_remove, prefix, marker)
+        remove = functools.partial(_remove_environment, prefix)
         yield Item(
             f"environment {name} ({prefix.name[:8]})",
-            _size(prefix, seen),
+            sum(_size(folder, seen) for folder in (prefix, *copies.copies_of(prefix))),
             remove,
             lease_file(prefix.name),
             not marker.exists(),
@@ -79,7 +86,7 @@ def local_items() -> Iterator[Item]:
                 functools.partial(remove_tree, folder),
                 lease_file("downloads"),
             )
-    for kind, name in (("compiled", "compile cache"), ("rewritten", "bytecode of tests")):
+    for kind, name in _KEPT_FOR_SANDBOXES.items():
         for folder in settings.cache(kind).glob("[0-9a-f]" * 20):
             remove = functools.partial(remove_tree, folder)
             yield Item(name, _size(folder, seen), remove, lease_file(f"{kind}-{folder.name}"))
@@ -96,9 +103,10 @@ def local_items() -> Iterator[Item]:
                 )
 
 
-def _remove(prefix: Path, marker: Path) -> None:
-    marker.unlink(missing_ok=True)  # First, so that what an interruption leaves is not trusted.
-    remove_tree(prefix)
+def _remove_environment(prefix: Path) -> None:
+    installing.remove(prefix)
+    for copy in copies.copies_of(prefix):
+        remove_tree(copy)
 
 
 def _size(folder: Path, seen: set[int]) -> int:

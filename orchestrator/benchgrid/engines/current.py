@@ -16,9 +16,10 @@ from packaging.requirements import Requirement
 from benchgrid.cancel import Cancel
 from benchgrid.engines import probe_files
 from benchgrid.engines.protocol import Build, Environment, Limits, Sandbox
-from benchgrid.engines.subprocess_sandbox import open_sandbox, require_linux
+from benchgrid.engines.subprocess_sandbox import Interpreter, open_sandbox, require_linux
 from benchgrid.errors import UsageError, tail
 from benchgrid.files import digest
+from benchgrid.hardware.claims import is_python
 from benchgrid.hardware.host import Host, this_machine
 from benchgrid.images.lock import Image, cuda_majors
 from benchgrid.images.recipe import Recipe
@@ -122,11 +123,11 @@ class CurrentEngine:
 
     def open(self, environment: Environment, limits: Limits) -> AbstractContextManager[Sandbox]:
         """Makes a sandbox with the user's variables, which are part of the environment under test."""
-        return open_sandbox(environment.python, {"PATH": os.defpath, **_own_variables()}, limits)
+        return open_sandbox(Interpreter(environment.python), {"PATH": os.defpath, **_own_variables()}, limits)
 
     def _missing(self, cell: Cell) -> Iterator[str]:
         values, installed = cell.values, self._facts["packages"]
-        if "python" in cell.stated and not f"{self._facts['python']}.".startswith(f"{values['python']}."):
+        if "python" in cell.stated and not is_python(values["python"], self._facts):
             yield f"Python {values['python']}"
         framework = values["framework"]
         if framework != "none" and not installed.keys() & _DISTRIBUTIONS.get(framework, [framework]):
@@ -139,7 +140,8 @@ class CurrentEngine:
             yield f"CUDA {values['cuda']}"
         for text in [*Recipe.of(cell, self.host().platform).own_requirements, "pytest>=6.2"]:
             # A project in pure Python can be tested without its build backend.
-            name = None if cell.project and text in cell.project.build_requirements else pip_name(text)
+            is_for_build = any(text in each.build_requirements for each in cell.from_sources)
+            name = None if is_for_build else pip_name(text)
             if name and not (
                 name in installed and Requirement(text).specifier.contains(installed[name], True)
             ):

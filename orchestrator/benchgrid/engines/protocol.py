@@ -59,6 +59,8 @@ class Sandbox(Protocol):
     """A throwaway place with one process, the supervisor, which ends when its input does."""
 
     root: str
+    python: str
+    """The environment's interpreter, as the sandbox has it."""
 
     @property
     def env(self) -> Mapping[str, str]:
@@ -68,6 +70,12 @@ class Sandbox(Protocol):
         """Unpacks a tar archive under `root`."""
 
     def start(self) -> None: ...
+
+    def restart(self) -> None:
+        """Starts again with the environment as it was installed, an empty home, and the other files as they are."""
+
+    def damage(self) -> str | None:
+        """Returns how the files that it shares with other sandboxes have changed since it started, if they have."""
 
     def send(self, line: bytes) -> None: ...
 
@@ -111,7 +119,7 @@ class Engine(Protocol):
         """Returns the environment for an image, which need not have been built."""
 
     def prepare(self, image: Image | None, build: Build) -> AbstractContextManager[Environment]:
-        """Builds an environment unless it exists, and keeps `clean` from it while it is in use."""
+        """Builds an environment unless it is intact, and keeps `clean` from it while it is in use."""
 
     def open(self, environment: Environment, limits: Limits) -> AbstractContextManager[Sandbox]:
         """Makes a sandbox, and removes it when the block ends."""

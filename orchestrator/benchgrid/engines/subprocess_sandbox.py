@@ -1,6 +1,7 @@
 """A sandbox that is a temporary folder and a child process."""
 
 import contextlib
+import os
 import shutil
 import subprocess
 import sys
@@ -30,13 +31,30 @@ def require_linux(engine: str) -> None:
         raise UsageError(f"the {engine} engine needs Linux. Start Docker, and use `--engine docker`.")
 
 
+class Interpreter:
+    """An interpreter that a sandbox uses as it is. A subclass keeps one sandbox's changes from the next."""
+
+    def __init__(self, python: str) -> None:
+        self.python = python
+
+    def fresh_command(self, command: Sequence[str], layer: Path) -> list[str]:
+        """Returns a command that finds the environment as it was installed. `layer` is free for it to use."""
+        return list(command)
+
+    def damage(self) -> str | None:
+        """Returns how the files that other sandboxes use too have changed since then, if they have."""
+        return None
+
+
 class SubprocessSandbox:
     _process: subprocess.Popen[bytes]
 
-    def __init__(self, root: Path, inherited: Mapping[str, str], stack: contextlib.ExitStack) -> None:
-        self.root = str(root)
+    def __init__(
+        self, root: Path, interpreter: Interpreter, inherited: Mapping[str, str], stack: contextlib.ExitStack
+    ) -> None:
+        self.root, self.python = str(root), interpreter.python
         self.env: dict[str, str] = {}
-        self._inherited, self._stack = inherited, stack
+        self._interpreter, self._inherited, self._stack = interpreter, inherited, stack
         self._errors = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
 
     def put(self, archive: IO[bytes]) -> None:
@@ -45,16 +63,23 @@ class SubprocessSandbox:
             tar.extractall(self.root)
 
     def start(self) -> None:
-        supervisor = [sys.executable, "-I", "-S", "-c", SUPERVISE, f"{self.root}/probe"]
-        self._process = subprocess.Popen(
-            ["/bin/sh", "-c", _RUN_THEN_REMOVE, "sh", self.root, *supervisor],
-            env={**self._inherited, "TMPDIR": f"{self.root}/tmp"},
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._errors,
-            start_new_session=True,  # Ctrl-C goes to benchgrid alone, which then stops things in order.
-        )
+        self._start_supervisor()
         self._stack.callback(self._close)
+
+    def restart(self) -> None:
+        assert self._process.stdin
+        assert self._process.stdout
+        self._process.kill()  # The shell, which would remove the sandbox. The supervisor ends with its input.
+        with contextlib.suppress(BrokenPipeError):
+            self._process.stdin.close()
+        self._process.stdout.read()
+        self._close()
+        for name in ("home", "tmp", "layers"):
+            remove_tree(Path(self.root, name))
+        self._start_supervisor()
+
+    def damage(self) -> str | None:
+        return self._interpreter.damage()
 
     def send(self, line: bytes) -> None:
         assert self._process.stdin
@@ -75,7 +100,12 @@ class SubprocessSandbox:
         )
 
     def interact(self, command: Sequence[str], env: Mapping[str, str], cwd: str) -> int:
-        return run_in_foreground(command, {**self._inherited, "TMPDIR": f"{self.root}/tmp", **env}, cwd)
+        variables = {**self._inherited, "TMPDIR": f"{self.root}/tmp", **env}
+        if not shutil.which(
+            os.path.join(cwd, command[0]) if "/" in command[0] else command[0], path=env["PATH"]
+        ):
+            raise UsageError(f"there is no command {command[0]!r} to run.")
+        return run_in_foreground(self._fresh(command, "shell"), variables, cwd)
 
     def get(self, path: str, destination: Path) -> bool:
         source = Path(self.root, path)
@@ -88,6 +118,22 @@ class SubprocessSandbox:
             shutil.copy(source, destination)
         return True
 
+    def _start_supervisor(self) -> None:
+        for name in ("home", "tmp"):
+            Path(self.root, name).mkdir(exist_ok=True)
+        supervisor = self._fresh([sys.executable, "-I", "-S", "-c", SUPERVISE, f"{self.root}/probe"], "tests")
+        self._process = subprocess.Popen(
+            ["/bin/sh", "-c", _RUN_THEN_REMOVE, "sh", self.root, *supervisor],
+            env={**self._inherited, "TMPDIR": f"{self.root}/tmp"},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._errors,
+            start_new_session=True,  # Ctrl-C goes to benchgrid alone, which then stops things in order.
+        )
+
+    def _fresh(self, command: Sequence[str], purpose: str) -> list[str]:
+        return self._interpreter.fresh_command(command, Path(self.root, "layers", purpose))
+
     def _close(self) -> None:
         for pipe in filter(None, (self._process.stdin, self._process.stdout)):
             with contextlib.suppress(BrokenPipeError):
@@ -97,16 +143,16 @@ class SubprocessSandbox:
 
 
 @contextlib.contextmanager
-def open_sandbox(python: str, inherited: Mapping[str, str], limits: Limits) -> Iterator[SubprocessSandbox]:
+def open_sandbox(
+    interpreter: Interpreter, inherited: Mapping[str, str], limits: Limits
+) -> Iterator[SubprocessSandbox]:
     # Not under the cache: a socket in a test's temporary folder needs a short path.
     root = Path(tempfile.mkdtemp(prefix=PREFIX)).resolve()
     with contextlib.ExitStack() as stack:
         stack.enter_context(locked(root / IN_USE))
         stack.callback(remove_tree, root)
-        for name in ("home", "tmp"):
-            (root / name).mkdir()
-        sandbox = SubprocessSandbox(root, {"HOME": f"{root}/home", **inherited}, stack)
-        sandbox.env = {"PATH": f"{Path(python).parent}:{inherited['PATH']}"}
+        sandbox = SubprocessSandbox(root, interpreter, {"HOME": f"{root}/home", **inherited}, stack)
+        sandbox.env = {"PATH": f"{Path(interpreter.python).parent}:{inherited['PATH']}"}
         sandbox.env |= {name: inherited[name] for name in ["PYTHONPATH"] if name in inherited}
         if limits.gpus:
             sandbox.env |= visible_devices(limits.gpus)

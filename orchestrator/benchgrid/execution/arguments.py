@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from benchgrid.execution.expressions import picks_unmarked
 from benchgrid.execution.habits import NO_FAILURES_OPTIONS, Habits
 from benchgrid.matrix.cell import Driver, Matrix, Suite
 from benchgrid.probe.protocol.ids import file_of, is_beneath, overlaps
@@ -61,17 +62,11 @@ class Arguments:
         """Whether an option hides whole files, whose tests pytest does not count as deselected."""
         return any(option.startswith("--ignore") for option in self.options)
 
-    @property
-    def picks_pytest_tests(self) -> bool:
-        """Whether `-k` or `-m` alone picks the tests. No script or command is then meant."""
-        return not self.tests and any(option.startswith(("-k", "-m")) for option in self.options)
-
     def targets(self, suite: Suite, cwd: str) -> list[str]:
-        """Returns what is to be run of a suite. That is nothing if the user named only other tests."""
-        if suite.driver is not Driver.PYTEST and self.picks_pytest_tests:
-            return []
+        """Returns what is to be run of a suite. That is nothing if the user named or picked only other tests."""
         if suite.driver is Driver.COMMAND:
-            return [suite.name] if suite.name in self.tests or not self.tests else []
+            is_named = suite.name in self.tests or not self.tests
+            return [suite.name] if is_named and picks_unmarked(self.options, suite.name) else []
         paths = list(suite.paths)
         if self.tests:
             paths = []
@@ -81,6 +76,10 @@ class Arguments:
                     paths.append(path)
                 files = [file_of(test) for test in self.tests if is_beneath(test, own)]
                 paths += [path if "::" in path else os.path.relpath(file, cwd) for file in files]
+        if suite.driver is Driver.SCRIPTS:
+            paths = [
+                path for path in paths if picks_unmarked(self.options, os.path.normpath(f"{cwd}/{path}"))
+            ]
         modules = [module for module in suite.pyargs if self._reaches(module)]
         paths = [f"./{path}" if path.startswith(("-", "@")) else path for path in dict.fromkeys(paths)]
         return [*paths, *(["--pyargs", *modules] if modules else [])]

@@ -5,29 +5,31 @@ import io
 import json
 import os
 import posixpath
+import shutil
 import tarfile
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from benchgrid.cancel import Cancel
 from benchgrid.engines import probe_files
 from benchgrid.engines.protocol import Sandbox
-from benchgrid.errors import EngineError, first_error
-from benchgrid.execution import caches, secrets
+from benchgrid.errors import CancelledError, EngineError, first_error
+from benchgrid.execution import caches, projects, secret_files, secrets
 from benchgrid.execution.folders import put_folder
 from benchgrid.execution.programs import programs_of
 from benchgrid.execution.sources.git import empty_submodules
 from benchgrid.execution.sources.snapshot import FOLDER, Snapshot, entry
 from benchgrid.execution.trial import Cache, Placement, Trial
-from benchgrid.hardware import qemu, switches
+from benchgrid.hardware import claims, qemu, switches
 from benchgrid.hardware.gpus import Gpu, visible_devices
 from benchgrid.matrix.cell import Driver, Project
 from benchgrid.probe.protocol.events import (
     Installation,
     Observation,
+    Stopped,
     SuiteEnded,
     SupervisorEvent,
     parse_supervisor_event,
@@ -37,17 +39,16 @@ from benchgrid.probe.protocol.ids import TestId
 from benchgrid.probe.protocol.messages import Json, Message
 from benchgrid.probe.protocol.requests import (
     EXCHANGE_OUT,
+    Claim,
     InstallRequest,
     Launch,
     ObserveRequest,
     ProgramsRequest,
-    ProjectArguments,
     PytestRequest,
     Request,
     SuiteRequest,
     TypedText,
 )
-from benchgrid.probe.redaction import Redactor
 from benchgrid.results import coverage_data
 
 _EMULATOR = "emulator"
@@ -64,6 +65,8 @@ class Checkpoint:
     """How many executions each id has already."""
     fatal_collectors: Sequence[TestId] = ()
     fatal_fixtures: Mapping[str, str] = field(default_factory=dict)
+    coverage_files: Sequence[Path] = ()
+    """The stored data of what those executions covered."""
 
 
 class Connection:
@@ -76,10 +79,10 @@ class Connection:
         self._sandbox, self._snapshot, self._cancel = sandbox, snapshot, cancel
         self._gpus = gpus
         self._sources = f"{sandbox.root}/{FOLDER}"
-        self._site = f"{sandbox.root}/site"
         self._secrets = secrets.secrets_of(self._cell)
-        self._redactor = Redactor(self._secrets)
-        self._project = Installation()
+        self._redactor = secrets.redactor_for(self._cell)
+        self._installed: dict[Project, Installation] = {}
+        self._trials = 0
         self._isa_caps: Mapping[str, str] | None = None
         self._facts: Facts = {}
         self.unavailable_instruments: frozenset[str] = frozenset()
@@ -90,16 +93,35 @@ class Connection:
         self._typing = threading.Thread(target=self._send_typed_text, daemon=True)
 
     @contextlib.contextmanager
-    def started(self, trial: Trial) -> Iterator[None]:
+    def started(self, trial: Trial, private_variables: Mapping[str, str]) -> Iterator[None]:
         """Copies the probe, the sources and the trial's caches in, starts the supervisor, and installs the project."""
+        self._first_trial = trial
         with self._stack:
             self._upload(trial.caches)
             self._sandbox.start()
             # An empty line tells the supervisor to hand over what has finished, and stop.
             with self._cancel.calling(lambda: self._sandbox.send(b"\n")):
-                if self._cell.project:
-                    self._install(self._cell.project, trial)
+                for project in self._cell.from_sources:
+                    key = projects.key_of(project, self._placement, self._snapshot, private_variables)
+                    with contextlib.ExitStack() as stack:
+                        if key:
+                            stack.enter_context(
+                                projects.built_once(key, project, self._sandbox, self._cancel)
+                            )
+                        self._install(project)
                 yield
+
+    def restart(self) -> None:
+        """Undoes all that a trial has done to the environment. The sources stay as it has left them."""
+        self._cancel.check()
+        self._sandbox.restart()
+        self._installed = {}
+        for project in self._cell.from_sources:
+            self._install(project)
+
+    def damage(self) -> str | None:
+        """Returns how the environment has been changed from outside the sandbox since that started, if it has."""
+        return self._sandbox.damage()
 
     def variables(self, trial: Trial) -> dict[str, str]:
         """Returns a trial's variables with the caps for `isa`. Raises NoCapError if a library takes no cap."""
@@ -121,6 +143,7 @@ class Connection:
         return observation
 
     def run(self, trial: Trial, checkpoint: Checkpoint, *, live: bool) -> Iterator[SupervisorEvent]:
+        self._trials += 1
         variables = self.variables(trial)
         if Cache.COMPILED in trial.caches:
             variables = caches.compile_variables(self._cache(Cache.COMPILED)) | variables
@@ -141,26 +164,33 @@ class Connection:
             instruments=list(trial.instruments),
             instrument_settings=dict(trial.instrument_settings or {}),
             unavailable_instruments=sorted(self.unavailable_instruments),
-            project_modules=self._project.modules,
+            project_modules=[name for each in self._installed.values() for name in each.modules],
+            counterparts=self._counterparts,
+            claims=claims.to_watch(self._cell, self._placement.fit, variables, self._isa_caps or {}),
             exchange_folder=f"{self._sandbox.root}/{_EXCHANGE}",
         )
+        arguments = tuple(map(self._unmasked, trial.arguments))
         if trial.driver is not Driver.PYTEST:
-            programs = programs_of(trial, common.launch.python, self._snapshot.cwd)
+            typed = replace(trial, command=self._unmasked(trial.command), arguments=arguments)
+            programs = programs_of(typed, common.launch.python, self._snapshot.cwd)
             return self._ask(
                 ProgramsRequest(**vars(common), programs=programs, collects_only=trial.collects_only)
             )
         if Cache.BYTECODE in trial.caches:
             common.bytecode_folder = self._cache(Cache.BYTECODE)
+        if self._placement.image:
+            common.claims["packages"] = Claim(value="locked", variables={})
         options = ["--collect-only"] if trial.collects_only else ["-v"] if live else []
         request = PytestRequest(
             **vars(common),
-            args=[*options, *trial.targets, *trial.arguments],
-            own_args=self._snapshot.options_to_force(trial.targets, trial.arguments, self._sources),
+            args=[*options, *trial.targets, *arguments],
+            own_args=self._snapshot.options_to_force(trial.targets, arguments, self._sources),
             files=None if trial.files is None else list(trial.files),
             expected=list(trial.expected),
             secrets=self._secrets,
             in_one_process=trial.in_one_process,
             benchmarks=not trial.defers_benchmarks,
+            coverage_folder=self._lend_coverage(checkpoint.coverage_files),
             fatal_collectors=list(checkpoint.fatal_collectors),
             fatal_fixtures=dict(checkpoint.fatal_fixtures),
         )
@@ -185,23 +215,39 @@ class Connection:
         terminal = {"TERM": os.environ.get("TERM", "dumb"), "PS1": f"({self._cell.name}) $ "}
         return self._sandbox.interact(command, launch.env | terminal, launch.cwd)
 
-    def fetch(self, path: str, destination: Path) -> None:
-        """Copies a file or a folder that the tests have written, given from the matrix's folder."""
-        self._sandbox.get(posixpath.normpath(f"{FOLDER}/{self._snapshot.cwd}/{path}"), destination)
-        for file in [*destination.glob("**/.coverage"), *destination.glob("**/.coverage.*")]:
-            coverage_data.move_root(file, self._sources, str(self._snapshot.root))
+    def fetch(self, path: str, destination: Path) -> dict[str, str]:
+        """Copies a file or a folder that the tests have written, given from the matrix's folder.
+
+        Returns the reason for each file that is withheld, since it may hold a secret.
+        """
+        with tempfile.TemporaryDirectory(prefix="benchgrid-") as folder:
+            self._sandbox.get(posixpath.normpath(f"{FOLDER}/{self._snapshot.cwd}/{path}"), Path(folder))
+            for file in [*Path(folder).glob("**/.coverage"), *Path(folder).glob("**/.coverage.*")]:
+                self._move_coverage(file, str(self._snapshot.root))
+            return secret_files.move_cleaned(Path(folder), destination, self._redactor)
 
     def fetch_coverage(self, file: str, target: Path) -> bool:
-        """Copies a data file of coverage.py out of the sandbox, and returns whether it was one."""
+        """Copies a data file of coverage.py out of the sandbox, and returns whether it was one that can be kept."""
         path = posixpath.relpath(file, self._sandbox.root)
         with tempfile.TemporaryDirectory(prefix="benchgrid-") as folder:
             copy = Path(folder, posixpath.basename(path))
-            is_there = not path.startswith("../") and self._sandbox.get(path, Path(folder))
-            return is_there and coverage_data.copy(copy, target, self._sources, coverage_data.STORED_ROOT)
+            if path.startswith("../") or not self._sandbox.get(path, Path(folder)):
+                return False
+            if not self._move_coverage(copy, coverage_data.STORED_ROOT) or secret_files.clean(
+                copy, self._redactor
+            ):
+                return False
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(copy, target)
+        return True
 
-    def project_paths(self, root: str) -> list[str]:
-        """Returns where the installed project would be imported from, in a sandbox at another root."""
-        return [path.replace(self._sandbox.root, root, 1) for path in self._project.paths]
+    def search_paths(self, root: str) -> dict[str, str]:
+        """Returns what goes first on PYTHONPATH and PATH for the packages from the sources, in a sandbox at a root."""
+        paths, programs = [], []
+        for project, installation in reversed(self._installed.items()):
+            paths += [path.replace(self._sandbox.root, root, 1) for path in installation.paths]
+            programs.append(f"{root}/{projects.folder_of(project)}/bin")
+        return {"PYTHONPATH": ":".join(paths), "PATH": ":".join(programs)} if paths else {}
 
     def source_of(self, file: str) -> str | None:
         """Returns the path of a file in the sandbox from the sources' root, or None if it is the image's."""
@@ -209,26 +255,62 @@ class Connection:
             return None
         return file.removeprefix(f"{self._sources}/").removeprefix(f"{self._sandbox.root}/")
 
+    def wrong_import(self, module: str, file: str) -> str | None:
+        """Returns a sentence if the tests imported one of the project's modules from the wrong place."""
+        for project, installation in self._installed.items():
+            if module in installation.modules:
+                own = "" if project.is_editable else f"{projects.folder_of(project)}/"
+                if not file.startswith(f"{self._sandbox.root}/{own}"):
+                    wanted = "the working tree" if project.is_editable else "its wheel"
+                    return (
+                        f"the tests imported {module} from {self.source_of(file) or file}, not from {wanted}"
+                    )
+        return None
+
+    @property
+    def _counterparts(self) -> dict[str, str]:
+        return {path: own for each in self._installed.values() for path, own in each.counterparts.items()}
+
+    def _move_coverage(self, file: Path, root: str) -> bool:
+        """Makes the paths in a data file start at another root of the sources. Returns False if it is no data file."""
+        for installed, own in self._counterparts.items():
+            coverage_data.move_root(file, installed, own)
+        return coverage_data.move_root(file, self._sources, root)
+
+    def _lend_coverage(self, files: Sequence[Path]) -> str:
+        """Copies stored coverage data into a new folder of the sandbox, and returns that."""
+        name = f"coverage-{self._trials}"
+        if files:
+            with tempfile.TemporaryDirectory(prefix="benchgrid-") as folder:
+                for file in files:
+                    coverage_data.copy(
+                        file, Path(folder, file.stem), coverage_data.STORED_ROOT, self._sources
+                    )
+                put_folder(Path(folder), name, self._sandbox)
+        return f"{self._sandbox.root}/{name}"
+
     def _upload(self, wanted: Sequence[Cache]) -> None:
         """Copies everything in as one archive, since each costs a container a tenth of a second."""
         head = io.BytesIO()
         with tarfile.open(fileobj=head, mode="w") as tar:
-            _add_probe(self._placement, self._sandbox.root, tar)
+            _add_probe(self._placement, self._sandbox, tar)
             for cache in wanted:
                 self._cache(cache, tar)
             self._sandbox.put(self._snapshot.open(after=head.getvalue()))
 
-    def _install(self, project: Project, trial: Trial) -> None:
-        launch = self._launch(trial, self.variables(trial))
-        launch.cwd = posixpath.normpath(f"{launch.cwd}/{project.path}")
-        (answer,) = self._ask(InstallRequest(launch, project_arguments(project, self._site)))
+    def _install(self, project: Project) -> None:
+        launch = self._launch(self._first_trial, self.variables(self._first_trial))
+        arguments = projects.arguments_for(project, self._sandbox.root, self._snapshot)
+        if not project.path.endswith(".whl"):
+            launch.cwd = arguments["source"]
+        (answer,) = self._ask(InstallRequest(launch, arguments))
         assert isinstance(answer, Installation)
         if answer.failure:
             reason = f"building {project.name} {answer.failure}."
             if empty := empty_submodules(self._snapshot.root):
                 reason += f" If it needs the empty submodule {empty[0]}, run `git submodule update --init`."
             raise EngineError(f"{reason}\n{first_error(answer.output)}")
-        self._project = answer
+        self._installed[project] = answer
 
     def _find_isa_caps(self, trial: Trial) -> Mapping[str, str]:
         """Looks at the cell without any cap, to learn in which spelling its libraries take one."""
@@ -260,12 +342,11 @@ class Connection:
         if self._placement.fit.ptx_warning:
             env |= caches.driver_variables(self._cache(Cache.DRIVER))
             startup_timeout += _SECONDS_FOR_PTX
-        env |= variables
+        env |= {name: self._unmasked(value) for name, value in variables.items()}
         env |= {name: value for name, value in passed.items() if name not in trial.not_passed}
-        python, slowdown = self._placement.environment.python, 1
-        if self._project.paths:
-            env["PYTHONPATH"] = ":".join(filter(None, [*self._project.paths, env.get("PYTHONPATH")]))
-            env["PATH"] = f"{self._site}/bin:{env['PATH']}"
+        python, slowdown = self._sandbox.python, 1
+        for name, folders in self.search_paths(self._sandbox.root).items():
+            env[name] = ":".join(filter(None, [folders, env.get(name)]))
         if self._placement.fit.emulator:
             python, slowdown = f"{self._sandbox.root}/{_EMULATOR}/bin/python", qemu.SLOWDOWN
             env["PATH"] = f"{posixpath.dirname(python)}:{env['PATH']}"
@@ -278,6 +359,9 @@ class Connection:
             memory=self._cell.memory,
         )
 
+    def _unmasked(self, text: str) -> str:
+        return secrets.unmasked(text, self._cell)
+
     def _ask(self, request: Request) -> Iterator[SupervisorEvent]:
         """Sends a request, and yields the events that answer it."""
         self._cancel.check()
@@ -285,6 +369,8 @@ class Connection:
         objects = self._read_objects()
         for fields in secrets.without_secrets(objects, self._redactor) if self._secrets else objects:
             event = parse_supervisor_event(fields)
+            if isinstance(event, Stopped):
+                raise CancelledError("interrupted.")
             yield event
             if isinstance(event, Installation | Observation | SuiteEnded):
                 return
@@ -311,22 +397,12 @@ class Connection:
             raise EngineError(self._redactor.text(str(error))) from None
 
 
-def project_arguments(project: Project, site: str) -> ProjectArguments:
-    return ProjectArguments(
-        name=project.name,
-        backend_name=project.backend,
-        backend_paths=list(project.backend_paths),
-        site=site,
-        is_compiled=project.is_compiled,
-    )
-
-
-def _add_probe(placement: Placement, root: str, tar: tarfile.TarFile) -> None:
+def _add_probe(placement: Placement, sandbox: Sandbox, tar: tarfile.TarFile) -> None:
     """Adds the probe to an archive, and the emulator if the cell needs one."""
     files = {f"probe/{name}": path.read_bytes() for name, path in probe_files.files()}
     if emulator := placement.fit.emulator:
         files |= {f"{_EMULATOR}/{name}": path.read_bytes() for name, path in emulator.files()}
-        launcher = emulator.launcher(f"{root}/{_EMULATOR}", placement.environment.python).encode()
+        launcher = emulator.launcher(f"{sandbox.root}/{_EMULATOR}", sandbox.python).encode()
         files |= {f"{_EMULATOR}/bin/{name}": launcher for name in ("python", "python3")}
     for folder in sorted({str(parent) for name in files for parent in Path(name).parents[:-1]}):
         tar.addfile(entry(folder, kind=tarfile.DIRTYPE, mode=0o755))

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -68,19 +69,22 @@ class Executor:
         options = arguments.options if suite.driver is Driver.PYTEST else ()
         if self.engine.python:
             private["the interpreter"] = self.engine.python  # Two may have the same versions, and other code.
+        masked = functools.partial(secrets.masked, cell=placement.cell)
+        variables = switches.variables(placement.cell, placement.fit, suite.env)
+        own_names = {**placement.cell.changes.env, **suite.env}
         return Trial(
             placement,
             sources=self.snapshot.digest,
-            variables=switches.variables(placement.cell, placement.fit, suite.env),
+            variables=variables | {name: masked(variables[name]) for name in own_names},
             timeout=suite.timeout,
             gpu_count=suite.gpu_count if placement.fit.gpus else 1,
             private_variables=secrets.salted_hash(private),
             instruments=(*placement.needed_instruments, *suite.instruments),
             instrument_settings=suite.instruments or None,
             targets=tuple(arguments.targets(suite, self.snapshot.cwd)),
-            arguments=(*placement.cell.arguments_of(suite), *options),
+            arguments=(*map(masked, placement.cell.arguments_of(suite)), *options),
             driver=suite.driver,
-            command=suite.command,
+            command=masked(suite.command),
             select=arguments.tests,
             in_one_process="beside" in suite.instruments,
         )
@@ -113,7 +117,12 @@ class Executor:
             )
             cores.enter_context(self.budget.hold(Need.of(placement.cell)))
             set_status("starting")
-            yield RunningCell(stack.enter_context(self._connect(placement, gpus, caches)), self.budget, cores)
+            connection = stack.enter_context(self._connect(placement, gpus, caches))
+
+            def repair() -> None:
+                stack.enter_context(self.engine.prepare(placement.image, build))
+
+            yield RunningCell(connection, self.budget, cores, repair)
 
     def execute(self, trial: Trial, build: Build, exchange: Path | None = None) -> TrialResult:
         """Runs a trial in a sandbox of its own, since one test can pollute another through files too.
@@ -158,5 +167,6 @@ class Executor:
         with self.engine.open(placement.environment, limits) as sandbox:
             connection = Connection(placement, sandbox, gpus, self.snapshot, self.cancel)
             # The project is built with the cell's variables, and no suite's.
-            with connection.started(replace(self.trial(placement, Suite("project")), caches=caches)):
+            trial = replace(self.trial(placement, Suite("project")), caches=caches)
+            with connection.started(trial, self.private_variables(placement.cell)):
                 yield connection

@@ -20,6 +20,8 @@ def put_folder(folder: Path, name: str, sandbox: Sandbox) -> None:
 
 def add_folder(folder: Path, name: str, tar: tarfile.TarFile) -> None:
     """Adds a folder to an archive under a name, where it belongs to the user who runs the tests."""
+    for parent in reversed(Path(name).parents[:-1]):
+        tar.addfile(entry(parent.as_posix(), kind=tarfile.DIRTYPE, mode=0o755))
     for path in (folder, *sorted(folder.rglob("*"))):
         member = (name / path.relative_to(folder)).as_posix()
         if path.is_dir():

@@ -1,7 +1,7 @@
 """A cell that is up: checks its claims, and runs trials in it."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from benchgrid.errors import tail
@@ -10,7 +10,9 @@ from benchgrid.execution.connection import Checkpoint, Connection
 from benchgrid.execution.trial import Trial
 from benchgrid.hardware import claims
 from benchgrid.hardware.switches import NoCapError
+from benchgrid.images.lock import Image
 from benchgrid.probe.protocol.events import (
+    ClaimUndone,
     ConsoleText,
     DebuggerUsed,
     Installation,
@@ -18,8 +20,18 @@ from benchgrid.probe.protocol.events import (
     LiveText,
     Observation,
     ProcessFacts,
+    Stopped,
+    SuiteEnded,
 )
-from benchgrid.results.events import CellError, CellUnavailable, ClaimBroken, Imported, JournalEvent, Observed
+from benchgrid.results.events import (
+    CellError,
+    CellUnavailable,
+    ClaimBroken,
+    Imported,
+    JournalEvent,
+    Noted,
+    Observed,
+)
 
 TrialEvent = JournalEvent | ConsoleText | LiveText | DebuggerUsed
 
@@ -35,9 +47,13 @@ class ClaimCheck:
 
 
 class RunningCell:
-    def __init__(self, connection: Connection, budget: Budget, cores: contextlib.ExitStack) -> None:
+    def __init__(
+        self, connection: Connection, budget: Budget, cores: contextlib.ExitStack, repair: Callable[[], None]
+    ) -> None:
+        """`repair` installs the environment again if it is no longer intact."""
         self.connection = connection
-        self._budget, self._cores = budget, cores
+        self._budget, self._cores, self._repair = budget, cores, repair
+        self._is_used = self._is_damaged = False
 
     def check(self, trial: Trial) -> ClaimCheck:
         """Observes the cell with a trial's variables and instruments, and compares that with its claims."""
@@ -61,6 +77,8 @@ class RunningCell:
         placement = trial.placement
         variables = self.connection.variables(trial)
         broken = claims.broken(placement.cell, placement.fit, facts, variables)
+        if placement.image:
+            broken += claims.unlike_lock(placement.cell, *_locked(placement.image), observation)
         if not claims.chooses_own_gpus(placement.cell, variables):
             broken += claims.other_gpus(self.connection.gpus_of(trial), facts)
         if broken:
@@ -75,14 +93,30 @@ class RunningCell:
         self, trial: Trial, checkpoint: Checkpoint | None = None, *, live: bool = False
     ) -> Iterator[TrialEvent]:
         """Runs a trial, and yields its events as they come, with any claim that its own process broke."""
+        if self._is_damaged:
+            self._repair()
+        if self._is_used:
+            self.connection.restart()
+        self._is_used, self._is_damaged = True, False
         for event in self.connection.run(trial, checkpoint or Checkpoint(), live=live):
             match event:
                 case ProcessFacts():
                     yield from self._check_process(trial, event)
                 case InstrumentUnavailable() if event.instrument in trial.instruments:
                     yield ClaimBroken(_missing_instrument(event))
+                case ClaimUndone(claim, setting, is_partial=True):
+                    yield Noted(f"some tests ran with {setting}, and so without {claim}")
+                case ClaimUndone(claim, setting):
+                    yield ClaimBroken(
+                        f"claimed {claim}, but the tests ran with {setting}. "
+                        "Look for that in conftest.py, or leave the claim out of the matrix"
+                    )
+                case SuiteEnded() if damage := self.connection.damage():
+                    self._is_damaged = True
+                    yield ClaimBroken(f"its environment changed while the tests ran: {damage}. Run it again")
+                    yield event
                 case _:
-                    assert not isinstance(event, Installation | Observation)
+                    assert not isinstance(event, Installation | Observation | ClaimUndone | Stopped)
                     yield event
 
     @contextlib.contextmanager
@@ -98,8 +132,15 @@ class RunningCell:
             yield Imported({name: sources[name] or file for name, file in facts.imported_from.items()})
         yield from map(ClaimBroken, claims.broken_by_tests(trial.placement.cell, trial.placement.fit, facts))
         for name, file in facts.imported_from.items():
-            if not sources[name]:
-                yield ClaimBroken(f"the tests imported {name} from {file}, not from the working tree")
+            if reason := self.connection.wrong_import(name, file):
+                yield ClaimBroken(reason)
+
+
+def _locked(image: Image) -> tuple[dict[str, str | None], dict[str, str]]:
+    """Returns the versions of an image's wheels, and of its Python packages from conda-forge."""
+    # The version of a commit or an archive may be known only once it has been built.
+    wheels = {package.name: None if package.url else package.version for package in image.lock.pypi}
+    return wheels, {package.pypi or package.name: package.version for package in image.lock.conda}
 
 
 def _unavailable(reason: str) -> ClaimCheck:

@@ -1,5 +1,7 @@
 """Keeps the values of `pass_env` out of all that is stored or printed."""
 
+import functools
+import hashlib
 import hmac
 import json
 import os
@@ -9,23 +11,35 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from benchgrid import settings
+from benchgrid.errors import UsageError
 from benchgrid.files import locked
 from benchgrid.matrix.cell import Cell
 from benchgrid.probe.protocol.events import LiveText, SuiteEnded
 from benchgrid.probe.protocol.messages import Json
-from benchgrid.probe.redaction import SHORTEST_SECRET, Redactor
+from benchgrid.probe.redaction import SHORTEST_SECRET, Redactor, without_passwords
+from benchgrid.results.store import RunRequest
 
 _TEXT_FIELDS = {
     *("message", "details", "output", "notes", "attachments", "shared_failure"),
-    *("text", "error", "stopped", "reason"),
+    *("text", "error", "stopped", "reason", "setting"),
 }
 _SETTING = re.compile(
-    r"(?i)tensorflow|(py)?torch|openvino|openblas|(en|dis)abled|default|testing|localhost|"
+    r"(?i)tensorflow|(py)?torch|openvino|openblas|true|false|none|null|test|(en|dis)abled|default|testing|localhost|"
     r"(b?float|u?int|complex|cuda:?|python)[\d.]+"
 )
 """Values that are no secret, whatever their variable is called."""
 _WORD_OR_NUMBER = re.compile(r"[A-Z]?[a-z]{1,12}|[A-Z]{1,12}|[\d.,]{1,9}")
 _NAME_OF_SECRET = re.compile(r"(?i)TOK|KEY|SECRET|PASS|PWD|PIN|CRED|AUTH|PRIVATE")
+_SHORTEST_CREDENTIAL = 4
+_NAME_OF_CREDENTIAL = re.compile(
+    r"(?i)(?!(USE|NO|SKIP|ENABLE|DISABLE|REQUIRE|MAX|MIN|NUM|PAD|BOS|EOS|UNK|SORT|CACHE)_)(\w*_)?"
+    r"((TOKEN|SECRETS?|PASSWORD|CREDENTIALS?)(_(?!(TYPE|MODE|SIZE|LIMIT|LENGTH|COUNT|BACKEND|PROVIDER)$)\w+)?"
+    r"|[A-Z]*(TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|APIKEY)|KEY(_ID)?|PASS|(?<=_)PWD|PAT|PIN|AUTH|CREDS|COOKIE|JWT)\d*"
+)
+"""Narrower than the pattern above, since to take a setting such as MAX_TOKENS for one would mix results."""
+_MENTION = re.compile(r"<(\w+)(:[0-9a-f]{8})?>")
+_derived_values: dict[str, str] = {}
+"""The arguments of this command that were made from a secret, such as its base64, by what stands for them."""
 _PROMPTS = ("(Pdb) ", "(Pdb++) ", "ipdb> ")
 _LIVE_CONTEXT = 200
 _LONGEST_HELD_LINE = 1 << 16
@@ -33,6 +47,82 @@ _LONGEST_HELD_LINE = 1 << 16
 
 def passed_variables(cell: Cell) -> dict[str, str]:
     return {name: os.environ[name] for name in cell.pass_env if name in os.environ}
+
+
+def is_credential(name: str) -> bool:
+    return bool(_NAME_OF_CREDENTIAL.fullmatch(name))
+
+
+def lasting_values(cell: Cell) -> str:
+    """Returns a mark for each passed value that must be the same in all attempts and jobs. A credential need not.
+
+    Machines have to agree on it, so it has no secret salt. It is slow to compute, and too short to confirm a guess
+    of anything but a simple setting.
+    """
+    passed = passed_variables(cell)
+    names = sorted(name for name in passed if not is_credential(name))
+    return " ".join(f"{name}={_mark(name, without_passwords(passed[name]))}" for name in names)
+
+
+@functools.cache
+def _mark(name: str, value: str) -> str:
+    return hashlib.scrypt(os.fsencode(value), salt=name.encode(), n=2**14, r=8, p=1, dklen=3).hex()
+
+
+def masked(text: str, cell: Cell) -> str:
+    """Returns an argument or a variable's value as it may be stored and shown, with `<NAME>` for each secret."""
+    if not (secrets := secrets_of(cell)):
+        return text
+    redactor = redactor_for(cell)
+    if "::" in text and "://" not in text:
+        return redactor.test_id(text)
+    # A few characters may be part of any word, so those count only where the redactor finds them.
+    for name, value in sorted(secrets.items(), key=lambda pair: -len(pair[1])):
+        if len(value) >= SHORTEST_SECRET or redactor.variable_in(text):
+            text = text.replace(value, f"<{name}>")
+    option, equals, value = text.partition("=") if text.startswith("-") else ("", "", text)
+    if (made_from := redactor.variable_in(_MENTION.sub("", value))) and not os.path.exists(value):
+        mention = f"<{made_from}:{salted_hash({made_from: value})[:8]}>"
+        _derived_values[mention] = unmasked(value, cell)
+        return option + equals + mention
+    return text
+
+
+def unmasked(text: str, cell: Cell) -> str:
+    """Undoes `masked`, with the values that the variables have now. Raises UsageError if one cannot be had."""
+
+    def value_of(mention: re.Match[str]) -> str:
+        name = mention[1]
+        if name not in cell.pass_env:
+            return mention[0]
+        if mention[2] and mention[0] not in _derived_values:
+            raise UsageError(
+                f"an argument or a variable of this run was made from {name}, and so was not stored. "
+                "Give it again, or have the tests read it from a variable of `pass_env`."
+            )
+        if name not in os.environ:
+            raise UsageError(f"an argument or a variable of this run holds {name}, which is not set. Set it.")
+        return _derived_values.get(mention[0], os.environ[name])
+
+    return _MENTION.sub(value_of, text)
+
+
+def mask_request(request: RunRequest, cell: Cell) -> None:
+    """Takes the secrets out of what the user has typed, before any of that is stored or printed."""
+    for name, value in request.overrides.items():
+        if name in cell.pass_env and is_credential(name):
+            os.environ[name] = unmasked(value, cell)  # This value is now the secret.
+    request.overrides = {name: masked(value, cell) for name, value in request.overrides.items()}
+    request.pytest_args = [masked(word, cell) for word in request.pytest_args]
+
+
+def redactor_for(cell: Cell) -> Redactor:
+    return _redactor(tuple(secrets_of(cell).items()))
+
+
+@functools.cache
+def _redactor(secrets: tuple[tuple[str, str], ...]) -> Redactor:
+    return Redactor(dict(secrets))
 
 
 def salted_hash(variables: Mapping[str, str]) -> str:
@@ -49,7 +139,8 @@ def secrets_of(cell: Cell) -> dict[str, str]:
     """Returns the passed variables whose values are to be hidden. Hiding a plain one would mangle the output."""
 
     def is_plain(name: str, value: str) -> bool:
-        if len(value) < SHORTEST_SECRET or _SETTING.fullmatch(value):
+        shortest = _SHORTEST_CREDENTIAL if is_credential(name) else SHORTEST_SECRET
+        if len(value) < shortest or _SETTING.fullmatch(value):
             return True
         return bool(_WORD_OR_NUMBER.fullmatch(value)) and not _NAME_OF_SECRET.search(name)
 

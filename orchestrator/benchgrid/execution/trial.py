@@ -9,7 +9,7 @@ from benchgrid.engines.protocol import Environment
 from benchgrid.files import digest
 from benchgrid.hardware.fit import TF32_SIMULATED, Fit
 from benchgrid.images.lock import Image
-from benchgrid.matrix.cell import Cell, Driver
+from benchgrid.matrix.cell import Cell, Driver, Project
 from benchgrid.probe.protocol.ids import TestId
 from benchgrid.probe.protocol.messages import Json
 from benchgrid.probe.protocol.requests import Shard
@@ -50,7 +50,8 @@ class Placement:
             "values": dict(cell.values),
             "memory": cell.memory,
             "network": cell.network,
-            "project": cell.project and asdict(cell.project),
+            "project": cell.project and _describe(cell.project),
+            "local_packages": list(map(_describe, cell.local_packages)),
             "pass_env": sorted(cell.pass_env),
         }
 
@@ -60,6 +61,13 @@ class Placement:
         if self.cell.values["precision"] == "highest":
             return ("full_precision",)
         return ("tf32",) if TF32_SIMULATED in self.fit.stand_ins else ()
+
+
+def _describe(project: Project) -> Json:
+    described = asdict(project)
+    if project.is_editable:
+        del described["is_editable"]  # As a trial does, it leaves a default out of the digest.
+    return described
 
 
 @dataclass(frozen=True)

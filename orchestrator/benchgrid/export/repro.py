@@ -1,18 +1,21 @@
 """Writes a folder that shows a failure with Docker alone."""
 
+import functools
 import json
+import re
 import shlex
 import tarfile
-from collections.abc import Mapping
+import tempfile
+from collections.abc import Collection, Mapping
 from importlib.resources import files
 from pathlib import Path
 
 import jinja2
 
 from benchgrid.errors import UsageError
-from benchgrid.execution.connection import project_arguments
+from benchgrid.execution import projects, secret_files
 from benchgrid.execution.programs import programs_of
-from benchgrid.execution.secrets import secrets_of
+from benchgrid.execution.secrets import masked, redactor_for, secrets_of
 from benchgrid.execution.sources.snapshot import FOLDER, Snapshot
 from benchgrid.execution.trial import Trial
 from benchgrid.export.reproduction import Reproduction, find_reproduction
@@ -24,6 +27,7 @@ from benchgrid.investigate.investigation import Investigation
 from benchgrid.investigate.why import FailureQuery, Observer, open_investigation
 from benchgrid.matrix.cell import Driver
 from benchgrid.probe.protocol.ids import file_of, is_phase
+from benchgrid.probe.redaction import Redactor
 from benchgrid.reports.markdown import code, fenced
 
 _WORK = "/work"
@@ -43,7 +47,9 @@ def write_reproducer(query: FailureQuery, folder: Path, observer: Observer) -> R
                 "a reproducer needs a lock, and the current engine has none. Start with `benchgrid capture`."
             )
         reproduction = find_reproduction(investigation)
-        _write(folder, investigation.runner.executor.snapshot, _files(investigation, image, reproduction))
+        texts, redactor = _files(investigation, image, reproduction), redactor_for(investigation.failure.cell)
+        for name, reason in _write(folder, investigation.runner.executor.snapshot, texts, redactor).items():
+            observer.notify(f"Warning: {name} was withheld: {reason}.")
     return reproduction
 
 
@@ -51,8 +57,9 @@ def _files(investigation: Investigation, image: Image, reproduction: Reproductio
     """Returns the text of each file beside the sources."""
     failure, executor, trial = investigation.failure, investigation.runner.executor, reproduction.trial
     with executor.open(trial.placement, investigation.runner.build) as cell:
-        env, project_paths = cell.connection.variables(trial), cell.connection.project_paths(_WORK)
-    project, first = failure.cell.project, ids_before_last(trial, failure.test)
+        env, search_paths = cell.connection.variables(trial), cell.connection.search_paths(_WORK)
+    first = ids_before_last(trial, failure.test)
+    packages = [projects.arguments_for(each, _WORK, executor.snapshot) for each in failure.cell.from_sources]
     secrets = list(secrets_of(failure.cell))
     # pytest does not know the number of a shared id, nor the name that stands for a secret.
     is_renamed = any(mark in failure.test for mark in ("[#", *(f"<{name}>" for name in secrets)))
@@ -63,7 +70,7 @@ def _files(investigation: Investigation, image: Image, reproduction: Reproductio
         arguments += trial.arguments
     else:
         arguments = [
-            *failure.cell.arguments_of(investigation.failing.suite),
+            *(masked(word, failure.cell) for word in failure.cell.arguments_of(investigation.failing.suite)),
             _path_in_image(failure.test, executor.snapshot, image),
         ]
     programs = {} if is_pytest else programs_of(trial, "python", executor.snapshot.cwd)
@@ -73,23 +80,23 @@ def _files(investigation: Investigation, image: Image, reproduction: Reproductio
         "reproduction": reproduction,
         "first": first,
         "env": env,
-        "project": project,
-        "project_paths": ":".join(project_paths),
-        "project_arguments": project and json.dumps(project_arguments(project, f"{_WORK}/site")),
+        "packages": packages,
+        "search_paths": search_paths,
         "needs_replay": needs_replay,
         "cwd": f"{_SOURCES}/{executor.snapshot.cwd}",
         "timeout": f"{trial.timeout:g}",
         "arguments": arguments,
-        "programs": [shlex.join(programs[id]) for id in trial.tests or () if id in programs],
+        "programs": [programs[id] for id in trial.tests or () if id in programs],
         "repeat": trial.repeat,
         "limit": round(trial.timeout * max(1, len(trial.tests or ())) * trial.repeat + 60),
         "needs_gpu": failure.cell.wants_gpu and NO_GPU not in failure.record.stand_ins,
         "lacks_switch": "full_precision" in trial.instruments and "tensorflow" in image.lock.pins,
     }
-    texts = {**image.files, "run.sh": _render("run.sh", fields), "README.md": _render("README.md", fields)}
-    texts["Dockerfile"] += _render("Dockerfile", fields)
-    if project:
-        texts["install_project.py"] = (files("benchgrid.probe") / "project.py").read_text()
+    render = functools.partial(_render, fields=fields, variables=failure.cell.pass_env)
+    texts = {**image.files, "run.sh": render("run.sh"), "README.md": render("README.md")}
+    texts["Dockerfile"] += render("Dockerfile")
+    for name in ("install.py", "at_startup.py") if packages else ():
+        texts[f"project/{name}"] = (files("benchgrid.probe.project") / name).read_text()
     if needs_replay:
         texts |= _replay_files(trial, secrets)
     return texts
@@ -116,22 +123,45 @@ def _path_in_image(id: str, snapshot: Snapshot, image: Image) -> str:
     return f"/opt/env/lib/python{image.lock.python}/site-packages/{id}"
 
 
-def _write(folder: Path, snapshot: Snapshot, texts: Mapping[str, str]) -> None:
+def _write(folder: Path, snapshot: Snapshot, texts: Mapping[str, str], redactor: Redactor) -> dict[str, str]:
+    """Writes the sources and the other files. Returns the reason for each of the sources that is withheld."""
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        with tarfile.open(fileobj=snapshot.open(), mode="r|") as tar:
+        with (
+            tempfile.TemporaryDirectory() as sources,
+            tarfile.open(fileobj=snapshot.open(), mode="r|") as tar,
+        ):
             tar.extraction_filter = getattr(tarfile, "data_filter", None)
-            tar.extractall(folder)
-        (folder / "pytest.ini").unlink()
+            tar.extractall(sources)
+            Path(sources, "pytest.ini").unlink()
+            withheld = secret_files.move_cleaned(Path(sources), folder, redactor)
         for name, text in texts.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_text(text, "utf-8", errors="backslashreplace")
     except BaseException:
         remove_tree(folder)
         raise
+    return withheld
 
 
-def _render(name: str, fields: Mapping[str, object]) -> str:
+def _quote(word: str, variables: Collection[str]) -> str:
+    """Quotes a word for the shell, which is to put the value of each secret's variable in place of its name."""
+    pieces = re.split(r"<(\w+)>", word)
+    quoted, text = "", pieces[0]
+    for name, after in zip(pieces[1::2], pieces[2::2], strict=True):
+        if name in variables:
+            quoted, text = f'{quoted}{shlex.quote(text) if text else ""}"${{{name}?}}"', after
+        else:
+            text += f"<{name}>{after}"
+    return quoted + (shlex.quote(text) if text or not quoted else "")
+
+
+def _render(name: str, fields: Mapping[str, object], variables: Collection[str]) -> str:
     jinja = jinja2.Environment(undefined=jinja2.StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
-    jinja.filters |= {"quote": shlex.quote, "code": code, "fenced": fenced}
+    jinja.filters |= {
+        "quote": functools.partial(_quote, variables=variables),
+        "json": json.dumps,
+        "code": code,
+        "fenced": fenced,
+    }
     return jinja.from_string((files(__package__) / "templates" / f"{name}.j2").read_text()).render(fields)

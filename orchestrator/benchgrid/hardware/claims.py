@@ -2,11 +2,14 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
+from packaging.utils import canonicalize_name, canonicalize_version
+
 from benchgrid.hardware import gpus, switches
 from benchgrid.hardware.fit import Fit
 from benchgrid.matrix.cell import Cell
-from benchgrid.probe.protocol.events import ProcessFacts
+from benchgrid.probe.protocol.events import Observation, ProcessFacts
 from benchgrid.probe.protocol.facts import Facts
+from benchgrid.probe.protocol.requests import Claim
 
 
 def broken(cell: Cell, fit: Fit, facts: Facts, env: Mapping[str, str]) -> list[str]:
@@ -17,6 +20,44 @@ def broken(cell: Cell, fit: Fit, facts: Facts, env: Mapping[str, str]) -> list[s
             [*_software(cell, facts), *_cpu(cell, facts, env), *_gpu(cell, fit, facts)]
         )
     ]
+
+
+def unlike_lock(
+    cell: Cell, wheels: Mapping[str, str | None], from_conda: Mapping[str, str], observation: Observation
+) -> list[str]:
+    """Returns a sentence for each package that is not as the lock has it. None stands for any version."""
+    observed, found = observation.facts["packages"], []
+    own = {canonicalize_name(project.name) for project in cell.from_sources}
+    # What conda itself has installed often gives Python another version than the package's.
+    for name in sorted({*wheels, *observation.not_from_conda} - own):
+        locked = wheels.get(name) or from_conda.get(name)
+        if name not in observed:
+            found.append(f"the lock has {name}, which is not installed")
+        elif locked and _release(locked) != _release(observed[name]):
+            found.append(f"the lock has {name} {locked}, observed {observed[name]}")
+        elif name not in wheels and not locked and observation.not_from_conda[name]:
+            found.append(f"observed {name} {observed[name]}, which the lock does not have")
+    return found
+
+
+def to_watch(cell: Cell, fit: Fit, env: Mapping[str, str], isa_caps: Mapping[str, str]) -> dict[str, Claim]:
+    """Returns the claims that a conftest.py could undo, by axis."""
+    variables: dict[str, dict[str, str]] = {}
+    if cell.values["precision"] == "tf32" or (cell.values["precision"] == "highest" and fit.gpus):
+        override = "NVIDIA_TF32_OVERRIDE"
+        variables["precision"] = {override: env.get(override, "")} if fit.gpus else {}
+    if "threads" in cell.stated:
+        variables["threads"] = {name: env[name] for name in switches.THREAD_VARIABLES}
+    if isa_caps:
+        # The matrix may have overruled a cap, and the observation has then judged the result.
+        variables["isa"] = {name: cap for name, cap in isa_caps.items() if cap in env[name]}
+    return {axis: Claim(value=cell.values[axis], variables=variables[axis]) for axis in variables}
+
+
+def is_python(value: str, facts: Facts) -> bool:
+    """Checks whether an interpreter is what a value of `python` names, such as `3.12` or `3.14t`."""
+    has_version = f"{facts['python']}.".startswith(f"{value.removesuffix('t')}.")
+    return has_version and value.endswith("t") == facts.get("free_threaded", False)
 
 
 def other_gpus(lent: Sequence[gpus.Gpu], facts: Facts) -> list[str]:
@@ -85,10 +126,15 @@ def kernels_by_library(facts: Facts, framework: str) -> Iterator[tuple[str, str]
         yield framework, isa
 
 
+def _release(version: str) -> str:
+    """Returns a version without a label such as `+cpu`, which a wheel's name may have and its metadata lack."""
+    return canonicalize_version(version.partition("+")[0])
+
+
 def _software(cell: Cell, facts: Facts) -> Iterator[tuple[str, str]]:
     python, blas = cell.values["python"], cell.values["blas"]
-    if "python" in cell.stated and not f"{facts['python']}.".startswith(f"{python}."):
-        yield "python", facts["python"]
+    if "python" in cell.stated and not is_python(python, facts):
+        yield "python", facts["python"] + ("t" if facts.get("free_threaded") else "")
     # `bundled` promises nothing once the matrix takes packages from conda-forge, or has no NumPy.
     claimed = blas != "bundled" or ("blas" in cell.stated and not cell.changes.conda and facts.get("blas"))
     if claimed and facts.get("blas") != blas:

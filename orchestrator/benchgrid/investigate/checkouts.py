@@ -64,7 +64,10 @@ class Checkouts:
         matrix, snapshot = self._made[commit]
         own = next(cell for cell in matrix.cells if cell.name == start.cell.name)
         cell = replace(
-            start.cell, changes=replace(own.changes, env=start.cell.changes.env), project=own.project
+            start.cell,
+            changes=replace(own.changes, env=start.cell.changes.env),
+            project=own.project,
+            local_packages=own.local_packages,
         )
         return replace(start, name=f"{start.name} at {commit[:10]}", cell=cell, sources=snapshot)
 

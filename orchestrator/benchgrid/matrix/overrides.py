@@ -45,7 +45,8 @@ def with_overrides(matrix: Matrix, overrides: Mapping[str, str]) -> Matrix:
             values={**cell.values, **values},
             stated=cell.stated.union(values),
             suites=suites,
-            pass_env=tuple(name for name in cell.pass_env if name not in env),
+            # `<NAME>` stands for a secret's own value.
+            pass_env=tuple(name for name in cell.pass_env if env.get(name) in (None, f"<{name}>")),
         )
 
     return replace(matrix, cells=tuple(map(changed, matrix.cells)))

@@ -7,6 +7,7 @@ import json
 import platform
 import re
 import sys
+import sysconfig
 from typing import Iterator
 
 from . import cpuid, libraries
@@ -32,7 +33,9 @@ def steps(framework_name: str, instruments: list[str] | None) -> Iterator[Observ
     """Observes the cell step by step, so that a crash loses only the later facts."""
     vendor, model = cpuid.identify()
     yield Observation({"python": platform.python_version(), "cpu": vendor, "cpu_model": model})
-    yield Observation(_packages())
+    if sysconfig.get_config_var("Py_GIL_DISABLED"):
+        yield Observation({"free_threaded": True})
+    yield _packages()
     if importlib.util.find_spec("numpy"):
         yield Observation(_numpy())
     if framework_name in FRAMEWORKS:
@@ -82,18 +85,23 @@ def _compiled_product(framework_name: str) -> Observation:
     return Observation({} if is_rounded is None else {"tf32_compiled": is_rounded})
 
 
-def _packages() -> Facts:
+def _packages() -> Observation:
     from importlib.metadata import distributions
 
     versions: dict[str, str] = {}
-    unpublished = []
+    unpublished, not_from_conda = [], {}
     for found in distributions():
         name = re.sub(r"[-_.]+", "-", found.metadata["Name"] or "").lower()
         if name and name not in versions:
             versions[name] = found.version
-            if found.read_text("direct_url.json") and (found.read_text("INSTALLER") or "").strip() != "conda":
+            installer = (found.read_text("INSTALLER") or "").strip()
+            if found.read_text("direct_url.json") and installer != "conda":
                 unpublished.append(name)
-    return {"packages": dict(sorted(versions.items())), "unpublished": sorted(unpublished)}
+            is_inside = str(found.locate_file("")).startswith(f"{sys.prefix}/")
+            if installer in ("pip", "uv") or not is_inside:
+                not_from_conda[name] = is_inside
+    facts: Facts = {"packages": dict(sorted(versions.items())), "unpublished": sorted(unpublished)}
+    return Observation(facts, not_from_conda=not_from_conda)
 
 
 def _numpy() -> Facts:

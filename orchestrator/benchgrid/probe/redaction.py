@@ -7,6 +7,8 @@ the comparison looks for runs that the two have in common.
 
 from __future__ import annotations
 
+import base64
+import html
 import json
 import re
 from collections import defaultdict
@@ -15,6 +17,7 @@ from urllib.parse import quote, unquote
 
 HIDDEN = "***"
 SHORTEST_SECRET = 6
+"""A value with fewer characters is hidden only where it stands as a word of its own."""
 
 _ENOUGH = 16
 """The weight of a run that can be recognised. A character weighs 2, or 1 within a whole, ordinary word."""
@@ -73,8 +76,12 @@ class Redactor:
             for part in _parts(value)
             for text in _spellings(part)
         }
+        self._words = {value: name for name, value in secrets.items() if len(value) < SHORTEST_SECRET}
         # The parts of a path, such as `site-packages`, are in every traceback.
         forms = [_Form(name, text) for text, name in self._literals.items() if not _is_path(secrets[name])]
+        self._literals.update(
+            {_bytes_of(value).hex(): name for name, value in secrets.items() if _parts(value)}
+        )
         self._ends = {end: form.name for form in forms for end in form.shortened_ends()}
         self._places: dict[str, list[tuple[_Form, int]]] = defaultdict(list)
         """For each short run of characters, where the values have it."""
@@ -82,9 +89,30 @@ class Redactor:
             for start in range(len(form.letters) - SHORTEST_SECRET + 1):
                 self._places[form.letters[start : start + SHORTEST_SECRET]].append((form, start))
 
+    @property
+    def is_idle(self) -> bool:
+        """Whether it has nothing to hide."""
+        return not (self._literals or self._words)
+
     def text(self, text: str, before: str = "") -> str:
         """Replaces the secrets in a text. `before` is what led up to it, where a secret may have begun."""
         return self._replace(before + text, HIDDEN, len(before))
+
+    def file_name(self, name: str) -> str:
+        """Replaces each secret by the name of its variable, which any file system takes."""
+        return self._replace(name, "{}", 0)
+
+    def variable_in(self, text: str) -> str | None:
+        """Returns the name of a variable whose value shows in a text."""
+        return next((span.name for span in self._spans(text)), None)
+
+    def variable_in_bytes(self, data: bytes) -> str | None:
+        """Returns the name of a variable whose whole value is among some bytes, also as NumPy and Windows store it."""
+        for text, name in self._literals.items():
+            wide = [text.encode(encoding, "replace") for encoding in ("utf-16-le", "utf-32-le")]
+            if any(each in data for each in (_bytes_of(text), *wide)):
+                return name
+        return None
 
     def test_id(self, id: str) -> str:
         """Replaces each secret in a test's name by `<VARIABLE>`, since `expect` reads a star as any text."""
@@ -92,15 +120,22 @@ class Redactor:
         return id[:start] + self._replace(id[start:], "<{}>", 0)
 
     def _replace(self, text: str, label: str, position: int) -> str:
-        if not self._literals:
+        if self.is_idle:
             return text[position:]
         pieces: list[str] = []
-        for span in sorted([*_occurrences(text, self._literals), *self._fragments(text)]):
+        for span in self._spans(text):
             if span.end > position:
                 if span.start >= position or not pieces:
                     pieces += [text[position : span.start], label.format(span.name)]
                 position = span.end
         return "".join(pieces) + text[position:]
+
+    def _spans(self, text: str) -> list[_Span]:
+        spans = [*_occurrences(text, self._literals), *self._fragments(text)]
+        for span in _occurrences(text, self._words):
+            if not (text[span.start - 1 : span.start].isalnum() or text[span.end : span.end + 1].isalnum()):
+                spans.append(span)
+        return sorted(spans)
 
     def _fragments(self, text: str) -> list[_Span]:
         text = _with_marked_ellipses(text)
@@ -133,6 +168,11 @@ class Redactor:
                     yield _Span(start, start + size, form.name)
 
 
+def without_passwords(value: str) -> str:
+    """Returns an address or a connection string without the passwords that it holds."""
+    return _PASSWORD.sub(HIDDEN, value)
+
+
 def _parts(value: str) -> list[str]:
     """Returns a value, and those of its parts that are secrets by themselves: its lines, and a password."""
     lines = [line.strip() for line in value.splitlines() if not _ORDINARY_WORD.fullmatch(line.strip())]
@@ -142,8 +182,8 @@ def _parts(value: str) -> list[str]:
 
 
 def _spellings(value: str) -> list[str]:
-    """Returns a value as Python, JSON, a shell, an address and pytest's ids write it, and in either case."""
-    data = value.encode(errors="surrogateescape")
+    """Returns a value as Python, JSON, a shell, an address, XML, base64 and pytest write it, in either case."""
+    data = _bytes_of(value)
     escaped = [
         repr(value)[1:-1],
         repr(data)[2:-1],
@@ -152,7 +192,30 @@ def _spellings(value: str) -> list[str]:
     ]
     twice = [again for text in escaped for again in (repr(text)[1:-1], json.dumps(text)[1:-1])]
     quoted = [quote(data, safe=""), value.replace("'", "'\"'\"'")]
-    return [value, value.upper(), value.lower(), *escaped, *twice, *quoted]
+    return [
+        value,
+        value.upper(),
+        value.lower(),
+        *escaped,
+        *twice,
+        *quoted,
+        html.escape(value),
+        *_in_base64(data),
+    ]
+
+
+def _in_base64(data: bytes) -> Iterator[str]:
+    """Yields the characters that stand for some bytes in base64. They depend on how many bytes come before."""
+    for encode in (base64.b64encode, base64.urlsafe_b64encode):
+        yield encode(data).decode()
+        for before in range(3):
+            # The characters at either end hold bits of the neighbouring bytes too.
+            first, last = (8 * before + 5) // 6, 8 * (before + len(data)) // 6
+            yield encode(bytes(before) + data).decode()[first:last]
+
+
+def _bytes_of(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
 
 
 def _is_path(value: str) -> bool:

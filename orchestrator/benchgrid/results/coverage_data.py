@@ -15,14 +15,15 @@ FOLDER = "coverage"
 
 def move_root(file: Path, old: str, new: str) -> bool:
     """Changes the folder at which the measured files' paths start. Returns False if it is no data file."""
-    old, new = (f"{root.rstrip('/')}/" for root in (old, new))
+    old, new = old.rstrip("/"), new.rstrip("/")
     try:
         with (
             contextlib.closing(sqlite3.connect(f"{file.absolute().as_uri()}?mode=rw", uri=True)) as data,
             data,
         ):
             data.execute(
-                "UPDATE file SET path = :new || substr(path, length(:old) + 1) WHERE instr(path, :old) = 1",
+                "UPDATE OR REPLACE file SET path = :new || substr(path, length(:old) + 1) "
+                "WHERE instr(path || '/', :old || '/') = 1",
                 {"old": old, "new": new},
             )
     except sqlite3.Error:

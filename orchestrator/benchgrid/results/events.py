@@ -6,6 +6,7 @@ from typing import Self, TypedDict
 
 from benchgrid.probe.protocol.events import (
     Collected,
+    CoverageBegan,
     CoverageShare,
     CoverageWritten,
     FatalCauses,
@@ -28,6 +29,8 @@ class Origin(TypedDict, total=False):
     lock: str | None
     sources: str
     settings: str
+    passed: str
+    """A mark for each value of `pass_env` that is no credential, if there is one."""
     commit: str | None
     dirty: bool | None
     hash_seed: int
@@ -98,6 +101,15 @@ class ClaimBroken(Message):
 
 
 @dataclass
+class Noted(Message):
+    """Adds a note to the cell."""
+
+    KIND = "note"
+
+    text: str
+
+
+@dataclass
 class CellError(Message):
     """Says that something kept the cell from running, or from running to its end."""
 
@@ -135,6 +147,7 @@ JournalEvent = (
     | Execution
     | Preamble
     | PluginSummary
+    | CoverageBegan
     | CoverageWritten
     | CoverageShare
     | FatalCauses
@@ -142,6 +155,7 @@ JournalEvent = (
     | Imported
     | FrameworkImport
     | SuiteEnded
+    | Noted
     | ClaimBroken
     | CellError
     | CellUnavailable

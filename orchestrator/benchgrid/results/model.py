@@ -156,6 +156,16 @@ class Comparison(NamedTuple):
 
 
 @dataclass
+class CoverageRecord:
+    """What one journal says of a suite's coverage, for a threshold that no single session could judge."""
+
+    threshold: float = 0.0
+    shares: list[CoverageShare] = field(default_factory=list)
+    has_loss: bool = False
+    """Whether a process ended before it had written all that it covered."""
+
+
+@dataclass
 class ShardRecord:
     """Which shard of a cell some results are, and what it takes to join them with the other shards'."""
 
@@ -163,8 +173,8 @@ class ShardRecord:
     count: int
     shared_out: dict[str, str] = field(default_factory=dict)
     """For each suite, a digest of how this shard shared the tests out."""
-    coverage: dict[str, list[CoverageShare]] = field(default_factory=dict)
-    """For each suite that has a threshold, what its processes covered."""
+    coverage: dict[str, CoverageRecord] = field(default_factory=dict)
+    """What each suite covered."""
 
 
 @dataclass
@@ -278,6 +288,12 @@ class CellResult:
             self.status, self.reason = Status.ERROR, "\n".join(dict.fromkeys(errors))
         else:
             self.status, self.reason = Status.FAILED if self.failing else Status.PASSED, self.nothing_tested
+
+    def keep_worse(self, suite: str, id: str, result: Result) -> None:
+        """Adds a result, unless the id has a worse one."""
+        results = self.results.setdefault(suite, {})
+        results[id] = min(results[id], result, key=badness) if id in results else result
+        vars(self).pop("counts", None)
 
     def keep_worst(self, site: str, comparison: Comparison) -> None:
         known = self.comparisons.get(site)

@@ -1,11 +1,13 @@
 """Sums up a cell's events: a result for each test, and the cell's status."""
 
 import sys
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from benchgrid.probe.protocol.events import (
     Collected,
+    CoverageBegan,
     CoverageShare,
     CoverageWritten,
     FrameworkImport,
@@ -18,6 +20,7 @@ from benchgrid.probe.protocol.execution import DEATHS, FAILING, Execution, Outco
 from benchgrid.probe.protocol.ids import is_test
 from benchgrid.probe.protocol.messages import Json
 from benchgrid.probe.protocol.patterns import is_expected
+from benchgrid.results import thresholds
 from benchgrid.results.collections import CollectionComparison
 from benchgrid.results.events import (
     AttemptBegan,
@@ -28,6 +31,7 @@ from benchgrid.results.events import (
     ExpectedFailure,
     Imported,
     JournalEvent,
+    Noted,
     Observed,
     TrialBegan,
 )
@@ -35,6 +39,7 @@ from benchgrid.results.model import (
     UNFINISHED,
     CellResult,
     Comparison,
+    CoverageRecord,
     Result,
     ShardRecord,
     Status,
@@ -83,10 +88,12 @@ class _CellSummary:
         self._is_in_trial = False
         self._cut_short: dict[str, None] = {}
         """The suites in which a process ran tests, and died or was interrupted before its session ended."""
+        self._coverage: dict[str, CoverageRecord] = defaultdict(CoverageRecord)
+        self._has_unsaved_coverage = False
         self._errors: list[str] = []
         self._broken_claims: list[str] = []
         """Those that a suite's own process broke. They stay with its results, which a resumed run keeps."""
-        self._instrument_notes: list[str] = []
+        self._notes: list[str] = []
         self._unavailable: str | None = None
         self._expected: Sequence[ExpectedFailure] = ()
 
@@ -100,7 +107,9 @@ class _CellSummary:
             case Imported(files):
                 cell.observed = {**cell.observed, "imported_from": files}
             case InstrumentUnavailable(instrument, reason):
-                self._instrument_notes.append(f"the instrument `{instrument}` is unavailable: {reason}")
+                self._notes.append(f"the instrument `{instrument}` is unavailable: {reason}")
+            case Noted(text):
+                self._notes.append(text)
             case ClaimBroken(reason):
                 cell.is_true = False
                 (self._broken_claims if self._suite else self._errors).append(reason)
@@ -120,9 +129,12 @@ class _CellSummary:
                 self._collected.setdefault(self._suite, []).extend(ids)
                 if cell.shard and event.shared_out:
                     cell.shard.shared_out.setdefault(self._suite, event.shared_out)
-            case CoverageShare() if cell.shard:
-                cell.shard.coverage.setdefault(self._suite, []).append(event)
+            case CoverageBegan(threshold):
+                self._coverage[self._suite].threshold = threshold
+            case CoverageShare():
+                self._coverage[self._suite].shares.append(event)
             case CoverageWritten(file):
+                self._has_unsaved_coverage = False
                 cell.coverage_files += (Path(Path(file).name),)
             case Preamble(output):
                 cell.preambles.setdefault(self._suite, output)
@@ -140,6 +152,8 @@ class _CellSummary:
         id, result = sys.intern(execution.id), Result.of(execution)
         if result.failures and result.outcome in DEATHS and is_test(id):
             self._cut_short[self._suite] = None
+            self._coverage[self._suite].has_loss = True
+        self._has_unsaved_coverage = True
         known = self._results.get(id)
         self._results[id] = known + result if known else result
         # A test that is marked to fail says nothing about a tolerance.
@@ -162,10 +176,12 @@ class _CellSummary:
         if self._has_imported_framework is not None:
             cell.observed = {**cell.observed, "framework_imported": self._has_imported_framework}
         self._errors += self._comparison.errors.values()
-        cell.notes = tuple(
-            dict.fromkeys([*cell.notes, *self._instrument_notes, *self._comparison.notes.values()])
-        )
+        cell.notes = tuple(dict.fromkeys([*cell.notes, *self._notes, *self._comparison.notes.values()]))
         cell.is_true = cell.is_true and not self._broken_claims
+        if cell.shard:
+            cell.shard.coverage = dict(self._coverage)
+        elif self._has_ended:
+            self._errors += thresholds.judge(cell, [self._coverage])
         cell.status, cell.reason = self._status()
         if cell.status is Status.PASSED:
             cell.notes += tuple(map(_CUT_SHORT.format, self._cut_short))
@@ -175,6 +191,7 @@ class _CellSummary:
         cell = self._cell
         if self._is_in_trial and self._results:
             self._cut_short[self._suite] = None
+            self._coverage[self._suite].has_loss |= self._has_unsaved_coverage
         self._has_begun, self._has_ended, self._is_in_trial = True, False, False
         self._suite, self._errors, self._stopped, self._unavailable = "", [], {}, None
         self._expected = event.expect

@@ -1,6 +1,7 @@
 """Takes a cell or a shard from its image to its last execution, less what an earlier attempt has done."""
 
 import time
+import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,14 +11,13 @@ from benchgrid.errors import BenchgridError, CancelledError
 from benchgrid.execution.arguments import Arguments
 from benchgrid.execution.executor import Executor
 from benchgrid.execution.running_cell import RunningCell
-from benchgrid.execution.secrets import secrets_of
+from benchgrid.execution.secrets import redactor_for
 from benchgrid.execution.trial import Cache, Placement, Trial
 from benchgrid.files import digest
 from benchgrid.hardware.switches import NoCapError
 from benchgrid.matrix.cell import Driver, Suite
 from benchgrid.probe.protocol.execution import Execution
 from benchgrid.probe.protocol.requests import HASH_SEED, Shard
-from benchgrid.probe.redaction import Redactor
 from benchgrid.results import journal
 from benchgrid.results.earlier import EarlierResults
 from benchgrid.results.events import (
@@ -27,13 +27,14 @@ from benchgrid.results.events import (
     CellUnavailable,
     ExpectedFailure,
     JournalEvent,
+    Noted,
     Origin,
 )
 from benchgrid.results.store import RunRequest
 from benchgrid.runner import fingerprints
 from benchgrid.runner.listener import CellFinished, Listener, WriteFailed
 from benchgrid.runner.progress import CellProgress
-from benchgrid.runner.recall import with_failures
+from benchgrid.runner.recall import suites_to_run, with_failures
 from benchgrid.runner.recorder import CellRecorder
 from benchgrid.runner.suite_run import SuiteRun
 from benchgrid.runner.tasks import Task
@@ -64,6 +65,8 @@ class CellRun:
         self._origin = fingerprints.origin_of(task.cell, task.image, None, self._executor.snapshot)
         self._fingerprint = digest(self._origin)
         self._has_begun = False
+        self._failures = context.earlier.failures.get(task.cell.name, {})
+        """What has failed in each suite, for `--failed`, `--lf` and `--ff`."""
         self.is_stored = True
         """Whether all its events could be written."""
 
@@ -100,7 +103,8 @@ class CellRun:
 
     def _execute(self, placement: Placement) -> None:
         recorder = self._recorder
-        trials = {suite.name: self._first_trial(placement, suite) for suite in self._task.suites}
+        self._fall_back_as_before(placement)
+        trials = self._first_trials(placement)
         self._take_up_earlier_work(placement, trials)
         if recorder.progress.has_ended_well and not self._unfinished() and self._expects_the_same():
             return
@@ -112,8 +116,17 @@ class CellRun:
         ) as cell:
             if not self._check_claims(cell, trials):
                 return
-            for suite in self._unfinished():
-                self._run_suite(cell, suite, trials[suite.name])
+            runs = [self._run_suite(cell, suite, trials[suite.name]) for suite in self._unfinished()]
+            if self._may_fall_back and len(runs) == len(trials) and all(run.selects_none for run in runs):
+                self._failures = {}
+                trials = self._first_trials(placement)
+                self._fingerprint, recorder.progress = self._fingerprint_of(trials), CellProgress()
+                self._begin()
+                recorder.record(Noted("--lf found none of the tests that had failed, so all were run"))
+                if not self._check_claims(cell, trials):
+                    return
+                for suite in self._suites:
+                    self._run_suite(cell, suite, trials[suite.name])
             timed = [
                 suite for suite in self._unfinished() if recorder.progress.suites[suite.name].has_benchmarks
             ]
@@ -126,6 +139,22 @@ class CellRun:
                         cell, suite, replace(trials[suite.name], defers_benchmarks=False, caches=())
                     )
 
+    @property
+    def _suites(self) -> list[Suite]:
+        return suites_to_run(self._task.suites, self._failures, self._context.arguments.habits)
+
+    @property
+    def _may_fall_back(self) -> bool:
+        """Whether `--lf` has narrowed the cell. As in pytest, it runs all if it finds none of those tests."""
+        has_failures = any(suite.name in self._failures for suite in self._task.suites)
+        return has_failures and bool(self._context.arguments.habits.last_failed) and not self._request.failed
+
+    def _first_trials(self, placement: Placement) -> dict[str, Trial]:
+        return {suite.name: self._first_trial(placement, suite) for suite in self._suites}
+
+    def _fingerprint_of(self, trials: Mapping[str, Trial]) -> str:
+        return fingerprints.fingerprint(self._cell, trials, self._request)
+
     def _first_trial(self, placement: Placement, suite: Suite) -> Trial:
         """Returns a suite's trial. With `--fresh` it is the first repeat's, and there is one for each."""
         request = self._request
@@ -134,9 +163,7 @@ class CellRun:
         trial = self._executor.trial(placement, suite, self._context.arguments)
         has_own_seed = {**self._executor.private_variables(self._cell), **trial.variables}.get(HASH_SEED)
         habits, earlier = self._context.arguments.habits, self._context.earlier
-        trial = with_failures(
-            trial, earlier.failures.get(self._cell.name, {}).get(suite.name, []), habits, request
-        )
+        trial = with_failures(trial, self._failures.get(suite.name, []), habits, request)
         if habits.debugger and suite.driver is Driver.PYTEST:
             trial = replace(trial, arguments=(*trial.arguments, *habits.debugger), in_one_process=True)
         if self._task.shard and suite.shards > 1:
@@ -158,14 +185,27 @@ class CellRun:
         """Goes on from the earlier attempts' executions, if those are of the same trials."""
         environment, snapshot = placement.environment.name, self._executor.snapshot
         self._origin = fingerprints.origin_of(self._cell, placement.image, environment, snapshot)
-        self._fingerprint = fingerprints.fingerprint(self._cell, trials, self._request)
+        self._fingerprint = self._fingerprint_of(trials)
         released = fingerprints.fingerprint_of_first_release(placement, self._origin, self._request)
-        earlier = self._earlier_attempt()
-        if earlier and earlier.fingerprint in (self._fingerprint, released):
+        earlier, progress = self._earlier_attempt(), CellProgress(self._earlier)
+        if not earlier or _without_suffix(earlier.fingerprint) not in (self._fingerprint, released):
+            if any(isinstance(event, Execution) for event in self._earlier):
+                self._recorder.set_status(
+                    "starting over: its image, sources, arguments or variables have changed"
+                )
+        elif any(suite.has_unsaved_coverage for suite in progress.suites.values()):
+            self._recorder.set_status("starting over: the coverage of its earlier tests was lost")
+            self._fingerprint += f":{uuid.uuid4().hex[:8]}"  # A new fingerprint discards the earlier events.
+        else:
             self._fingerprint = earlier.fingerprint or self._fingerprint
-            self._recorder.progress = CellProgress(self._earlier)
-        elif any(isinstance(event, Execution) for event in self._earlier):
-            self._recorder.set_status("starting over: its image, sources or arguments have changed")
+            self._recorder.progress = progress
+
+    def _fall_back_as_before(self, placement: Placement) -> None:
+        """Goes on with all the tests, if that is what `--lf` came to in the attempt before."""
+        if self._may_fall_back and (earlier := self._earlier_attempt()):
+            failures, self._failures = self._failures, {}
+            if _without_suffix(earlier.fingerprint) != self._fingerprint_of(self._first_trials(placement)):
+                self._failures = failures
 
     def _fail(self, event: JournalEvent) -> None:
         if not self._has_begun:
@@ -184,11 +224,15 @@ class CellRun:
                 self._executor.engine.name,
                 self._origin,
                 stand_ins=list(self._task.fit.stand_ins),
-                notes=list(self._task.notes),
+                notes=[*self._task.notes, *self._notes_on_left_out()],
                 expect=self._expected_failures(),
                 rerun=list(self._task.rerun),
             )
         )
+
+    def _notes_on_left_out(self) -> list[str]:
+        left_out = [suite.name for suite in self._task.suites if suite not in self._suites]
+        return [f"--lf left out the suite {name}, in which nothing had failed" for name in left_out]
 
     def _check_claims(self, cell: RunningCell, trials: Mapping[str, Trial]) -> bool:
         """Checks the cell under each set of variables and GPUs that its suites use, and returns whether to run them."""
@@ -203,14 +247,14 @@ class CellRun:
                 return not check.reason
         return True
 
-    def _run_suite(self, cell: RunningCell, suite: Suite, trial: Trial) -> None:
-        SuiteRun(suite, cell, self._recorder, self._request, self._context.arguments).run(trial)
+    def _run_suite(self, cell: RunningCell, suite: Suite, trial: Trial) -> SuiteRun:
+        run = SuiteRun(suite, cell, self._recorder, self._request, self._context.arguments)
+        run.run(trial)
+        return run
 
     def _unfinished(self) -> list[Suite]:
         progress = self._recorder.progress.suites
-        return [
-            suite for suite in self._task.suites if not progress[suite.name].is_complete(self._request.repeat)
-        ]
+        return [suite for suite in self._suites if not progress[suite.name].is_complete(self._request.repeat)]
 
     def _earlier_attempt(self) -> AttemptBegan | None:
         return next((event for event in reversed(self._earlier) if isinstance(event, AttemptBegan)), None)
@@ -221,12 +265,16 @@ class CellRun:
 
     def _expected_failures(self) -> list[ExpectedFailure]:
         """Returns the cell's `expect`, with any secret in a pattern written as it is in test ids."""
-        redactor = Redactor(secrets_of(self._cell))
+        redactor = redactor_for(self._cell)
         return [
             ExpectedFailure(test=redactor.test_id(each.test), reason=each.reason)
             for each in self._cell.expectations
         ]
 
 
+def _without_suffix(fingerprint: str | None) -> str:
+    return (fingerprint or "").partition(":")[0]
+
+
 def _same_sources(one: Origin, other: Origin) -> bool:
-    return one.get("sources") == other.get("sources")
+    return (one.get("sources"), one.get("passed")) == (other.get("sources"), other.get("passed"))

@@ -15,7 +15,7 @@ from benchgrid.matrix.cell import Matrix
 from benchgrid.probe.protocol.execution import FAILING, Execution
 from benchgrid.results.events import CellUnavailable
 from benchgrid.runner.pool import run_all
-from benchgrid.runner.recall import with_failures
+from benchgrid.runner.recall import suites_to_run, with_failures
 from benchgrid.runner.request import RunOptions
 from benchgrid.runner.tasks import Task
 from benchgrid.runner.work import Work, prepare_work
@@ -60,7 +60,7 @@ def _collect(collection: Collection, work: Work, executor: Executor, build: Buil
     failed = work.earlier.failures.get(task.cell.name, {})
     try:
         placement = executor.place(task.cell, task.fit, task.image)
-        for suite in task.suites:
+        for suite in suites_to_run(task.suites, failed, arguments.habits):
             trial = replace(executor.trial(placement, suite, arguments), collects_only=True)
             trial = with_failures(trial, failed.get(suite.name, []), arguments.habits, work.request)
             result = executor.execute(trial, build)

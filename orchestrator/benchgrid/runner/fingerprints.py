@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+from benchgrid.execution.secrets import lasting_values
 from benchgrid.execution.sources.snapshot import Snapshot
 from benchgrid.execution.trial import Placement, Trial
 from benchgrid.files import digest
@@ -17,15 +18,15 @@ _SUITE_FIELDS_IN_FIRST_RELEASE = ("name", "paths", "pyargs", "args", "data", "ar
 def fingerprint(cell: Cell, first_trials: Mapping[str, Trial], request: RunRequest) -> str:
     """Identifies a cell's work by the first trial of each suite, from which the others follow.
 
-    The values of `pass_env` are left out. A token or a node's name is expected to change between attempts.
-    So are `expect`, which applies to stored results too, and the hash seed, which the run keeps.
+    Credentials are left out, since a token is expected to change between attempts. So are `expect`, which applies
+    to stored results too, and the hash seed, which the run keeps.
     """
     suites = [
         [suite.name, _lasting_part(first_trials[suite.name]).digest, suite.artifacts]
         for suite in cell.suites
         if suite.name in first_trials
     ]
-    return digest([suites, request.repeat])
+    return digest([suites, request.repeat, *lasting_values(cell).split()])
 
 
 def _lasting_part(trial: Trial) -> Trial:
@@ -38,7 +39,7 @@ def fingerprint_of_first_release(placement: Placement, origin: Origin, request: 
     suites = [{name: vars(suite)[name] for name in _SUITE_FIELDS_IN_FIRST_RELEASE} for suite in cell.suites]
     asked = [suites, cell.memory, request.pytest_args, request.repeat, request.fresh, request.shuffle]
     ran = [origin["environment"], origin["lock"], origin["sources"], origin["settings"]]
-    return digest([ran, asked, placement.fit.stand_ins, placement.cpu_model])
+    return digest([ran, asked, placement.fit.stand_ins, placement.cpu_model, *lasting_values(cell).split()])
 
 
 def origin_of(cell: Cell, image: Image | None, environment: str | None, snapshot: Snapshot) -> Origin:
@@ -46,7 +47,7 @@ def origin_of(cell: Cell, image: Image | None, environment: str | None, snapshot
     # These are left out where there are none, so that the digests of the first release stay.
     settings += [*cell.changes.args, *(suite.command for suite in cell.suites if suite.command)]
     settings += [suite.instruments for suite in cell.suites if suite.instruments]
-    return Origin(
+    origin = Origin(
         image=image.name if image else None,
         environment=environment,
         lock=image.lock.digest if image else environment,
@@ -55,3 +56,6 @@ def origin_of(cell: Cell, image: Image | None, environment: str | None, snapshot
         commit=snapshot.commit,
         dirty=snapshot.is_dirty,
     )
+    if passed := lasting_values(cell):
+        origin["passed"] = passed
+    return origin

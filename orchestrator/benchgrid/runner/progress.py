@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from benchgrid.execution.connection import Checkpoint
-from benchgrid.probe.protocol.events import Collected, FatalCauses, SuiteEnded
+from benchgrid.probe.protocol.events import Collected, CoverageBegan, CoverageWritten, FatalCauses, SuiteEnded
 from benchgrid.probe.protocol.execution import Execution, Outcome
 from benchgrid.probe.protocol.ids import TestId
 from benchgrid.results.events import (
@@ -27,6 +27,10 @@ class SuiteProgress:
     fatal: FatalCauses = field(default_factory=lambda: FatalCauses([], {}))
     has_benchmarks: bool = False
     has_ended: bool = False
+    coverage_files: list[str] = field(default_factory=list)
+    measures_coverage: bool = False
+    has_unsaved_coverage: bool = False
+    """Whether tests have run whose coverage was never stored, as when benchgrid is killed outright."""
 
     def has_run(self, times: int) -> bool:
         """Checks whether every collected test has so many executions."""
@@ -59,6 +63,7 @@ class CellProgress:
         match event:
             case Execution() if event.outcome is not Outcome.NOT_RUN:
                 suite.done[event.id] += 1
+                suite.has_unsaved_coverage = suite.measures_coverage
                 self.processes = max(self.processes, event.process)
             case AttemptBegan():
                 self.has_ended_well = self._has_error = False
@@ -70,7 +75,13 @@ class CellProgress:
                 suite.has_benchmarks |= bool(deferred)
             case FatalCauses():
                 suite.fatal = event
+            case CoverageBegan():
+                suite.measures_coverage = True
+            case CoverageWritten(file):
+                suite.coverage_files.append(file)
+                suite.has_unsaved_coverage = False
             case SuiteEnded(error):
+                suite.has_unsaved_coverage = False
                 suite.has_ended = not error
             case CellError() | ClaimBroken() | CellUnavailable():
                 self._has_error = True

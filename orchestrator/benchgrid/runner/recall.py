@@ -1,6 +1,6 @@
 """Looks up what a run needs of earlier runs, and narrows its work to what failed in them."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -57,19 +57,29 @@ def recall(earlier: EarlierResults, results: Path, selection: Selection, request
 
 
 def narrow_to_failures(selection: Selection, earlier: EarlierResults, request: RunRequest) -> Selection:
-    """Leaves out the cells and suites that `--failed` or `--lf` has no test for."""
+    """Leaves out the cells that `--failed` or `--lf` has no test for, and for `--failed` such suites too."""
     habits = selection.arguments.habits
     if not (request.failed or habits.last_failed):
         return selection
     cells = []
     for cell in selection.cells:
-        if suites := _failed_suites(cell, earlier):
+        suites = _failed_suites(cell, earlier)
+        if suites and request.failed:
             cells.append(replace(cell, suites=tuple(suites)))
+        elif suites:
+            # It keeps all its suites, in one shard, for the case that none of the failed tests is there any more.
+            cells.append(replace(cell, suites=tuple(replace(suite, shards=1) for suite in cell.suites)))
         elif not request.failed and habits.without_failures == "all":
             cells.append(cell)
     if not cells:
         raise NothingToDoError("No test failed in the selected cells and suites.", Exit.OK)
     return replace(selection, cells=cells)
+
+
+def suites_to_run(suites: Sequence[Suite], failures: Collection[str], habits: Habits) -> list[Suite]:
+    """Returns a cell's suites, or under `--lf` those of them that are among some that have failed."""
+    failed = [suite for suite in suites if suite.name in failures]
+    return failed if failed and habits.last_failed else list(suites)
 
 
 def with_failures(trial: Trial, failed: Sequence[str], habits: Habits, request: RunRequest) -> Trial:

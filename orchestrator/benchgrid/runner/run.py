@@ -122,6 +122,8 @@ def _with_rerun_commands(
     options = [*_options_to_run_again(work.request), "--", *work.selection.arguments.options]
     given = shlex.join(as_options(work.request.overrides))
     notes = [f"this run had {given}"] if given else []
+    if work.selection.left_out and not work.selection.arguments.tests:
+        notes.append(f"-k or -m left out these suites: {', '.join(work.selection.left_out)}")
     return [
         replace(task, rerun=[*single_command(task.cell.name), *options], notes=[*task.notes, *notes])
         for task in tasks

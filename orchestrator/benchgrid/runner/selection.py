@@ -21,6 +21,8 @@ class Selection:
     arguments: Arguments
     root: Path
     """The folder at which test ids start."""
+    left_out: Sequence[str] = ()
+    """The suites of those cells in which the arguments for pytest select nothing."""
 
 
 def select_work(matrix: Matrix, request: RunRequest) -> Selection:
@@ -43,7 +45,9 @@ def select_work(matrix: Matrix, request: RunRequest) -> Selection:
     cells = select(matrix.cells, request.selectors)
     if request.pairwise:
         cells = pairwise(cells)
-    return Selection([_with_suites(cell, wanted, request) for cell in cells], arguments, root)
+    in_cells = {suite.name for cell in cells for suite in cell.suites}
+    left_out = [suite.name for suite in chosen if suite.name in in_cells - wanted]
+    return Selection([_with_suites(cell, wanted, request) for cell in cells], arguments, root, left_out)
 
 
 def _with_suites(cell: Cell, wanted: set[str], request: RunRequest) -> Cell:

@@ -9,6 +9,7 @@ from benchgrid.engines.protocol import Engine
 from benchgrid.errors import UsageError
 from benchgrid.execution.arguments import Arguments
 from benchgrid.execution.habits import writing_files
+from benchgrid.execution.secrets import mask_request
 from benchgrid.execution.sources.roots import SourceRoots
 from benchgrid.matrix.cell import Matrix
 from benchgrid.matrix.overrides import with_overrides
@@ -57,11 +58,14 @@ def prepare_work(
         choice = options.engine.or_as_recorded(EngineChoice(before.engine, before.python))
         _carry_over(before, request, matrix)
 
+    mask_request(request, matrix.cells[0])
     matrix = with_overrides(matrix, request.overrides)
     selection = select_work(matrix, request)
     # A job goes by its plan alone, so that its shard fits those of the other jobs.
     if not (continues and continues.job):
         recall.recall(earlier, options.results, selection, request)
+    for name in selection.left_out:
+        notify(f"The suite {name} is left out, since the arguments select none of its tests.")
     selection = recall.narrow_to_failures(selection, earlier, request)
     if not any(suite.artifacts for cell in selection.cells for suite in cell.suites):
         for option in writing_files(selection.arguments.options):

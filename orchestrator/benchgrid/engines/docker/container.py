@@ -7,7 +7,7 @@ import sys
 import tarfile
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -21,6 +21,7 @@ from benchgrid.engines.docker.gpu_access import Access
 from benchgrid.engines.protocol import Limits
 from benchgrid.errors import EngineError, tail
 
+PYTHON = "/opt/env/bin/python"
 OWNER_LABEL = f"{daemon.LABEL}.owner"
 # torch's data loaders die in Docker's default of 64 MB. Pages count only once they are used.
 _SHM_BYTES = 8 * 2**30
@@ -30,10 +31,16 @@ class Container:
     """The sandbox of one cell in a container, which benchgrid talks to over its standard streams."""
 
     root = "/work"
+    python = PYTHON
 
-    def __init__(self, client: docker.APIClient, id: str, env: Mapping[str, str]) -> None:
+    def __init__(
+        self, client: docker.APIClient, create: Callable[[str | None], str], env: Mapping[str, str]
+    ) -> None:
+        """`create` makes a container, which takes over the files of the one that it is given."""
         self.env = env
-        self._client, self._id = client, id
+        self._client, self._create = client, create
+        self._ids = [create(None)]
+        """Its containers so far. The last is the one in use."""
         self._stream: Any = None
         self._lines = self._read()
 
@@ -47,6 +54,16 @@ class Container:
             self._stream = self._client.attach_socket(self._id, streams)
             self._socket.settimeout(None)  # A test may be quiet for any length of time.
             self._client.start(self._id)
+
+    def restart(self) -> None:
+        successor = self._create(self._id)
+        self._stop()
+        self._ids.append(successor)
+        self._lines = self._read()
+        self.start()
+
+    def damage(self) -> str | None:
+        return None  # What a container writes never reaches its image.
 
     def send(self, line: bytes) -> None:
         with contextlib.suppress(OSError):  # The next read reports what went wrong.
@@ -91,13 +108,21 @@ class Container:
         return True
 
     def close(self) -> None:
+        self._stop()
+        for id in self._ids:
+            remove(self._client, id)
+
+    def _stop(self) -> None:
         with contextlib.suppress(DockerException, OSError):
             self._client.kill(self._id)
         if self._stream:
             with contextlib.suppress(OSError):
                 self._socket.close()
                 self._stream.close()
-        remove(self._client, self._id)
+
+    @property
+    def _id(self) -> str:
+        return self._ids[-1]
 
     @property
     def _socket(self) -> Any:
@@ -126,11 +151,13 @@ def create(
     command: Sequence[str],
     limits: Limits,
     gpu: Access,
-    user: str | None = None,
+    user: str | None,
+    predecessor: str | None,
 ) -> str:
     """Creates a container, and returns its id.
 
-    It ends, and is removed, when we stop listening to it, even if we are killed.
+    Its files are on a volume, which it takes over from any predecessor. It ends, and is removed, when we stop
+    listening to it, even if we are killed.
     """
     with daemon.attempting("create the container"):
         host_config = client.create_host_config(
@@ -142,6 +169,7 @@ def create(
             cap_drop=["ALL"],
             security_opt=["no-new-privileges"],
             log_config=docker.types.LogConfig(type="none"),
+            volumes_from=[predecessor] if predecessor else None,
             **gpu.host_config,
         )
         created = client.create_container(
@@ -149,6 +177,7 @@ def create(
             entrypoint=list(command),
             command=[],
             user=user,
+            volumes=None if predecessor else [Container.root],
             stdin_open=True,
             # Without a network, only this name resolves, and libraries look up their own.
             hostname="localhost",

@@ -19,8 +19,6 @@ from benchgrid.hardware.host import Host, this_machine
 from benchgrid.images.lock import Image
 from benchgrid.matrix.cell import Cell
 
-_PYTHON = "/opt/env/bin/python"
-
 
 class DockerEngine:
     name = "docker"
@@ -68,7 +66,7 @@ class DockerEngine:
         base = self._replacement or image.lock.file.base
         key = digest([image.digest, self._identity_of(base, cancel), self.host().platform])[:20]
         name = "-".join(re.findall("[a-z0-9]+(?:[.][0-9]+)?", image.name.lower()))[:200]
-        return Environment(f"benchgrid-{name}:{key}", _PYTHON, image.lock.file.platform)
+        return Environment(f"benchgrid-{name}:{key}", container.PYTHON, image.lock.file.platform)
 
     @contextlib.contextmanager
     def prepare(self, image: Image | None, build: Build) -> Iterator[Environment]:
@@ -87,7 +85,7 @@ class DockerEngine:
     @contextlib.contextmanager
     def open(self, environment: Environment, limits: Limits) -> Iterator[Sandbox]:
         arguments = ["-I", "-S", "-c", SUPERVISE, f"{container.Container.root}/probe"]
-        command = [_PYTHON, *arguments]
+        command = [container.PYTHON, *arguments]
         if environment.platform != self.host().platform:
             # The environment's own Python runs only under QEMU, so the base's serves.
             command = ["sh", "-c", 'exec "$(PATH=${PATH#*:} command -v python3)" "$@"', "sh", *arguments]
@@ -97,9 +95,11 @@ class DockerEngine:
                 entry.split("=", 1) for entry in self._client.inspect_image(environment.id)["Config"]["Env"]
             )
         try:
-            id = container.create(self._client, environment.id, command, limits, access)
+            create = functools.partial(
+                container.create, self._client, environment.id, command, limits, access, None
+            )
             test_env = {"PATH": env["PATH"], **access.test_env}
-            with contextlib.closing(container.Container(self._client, id, test_env)) as sandbox:
+            with contextlib.closing(container.Container(self._client, create, test_env)) as sandbox:
                 yield sandbox
         except EngineError as error:
             if limits.gpus and (remedy := self._gpu_support.remedy_for(str(error))):
@@ -179,9 +179,12 @@ class DockerEngine:
             raise gpus.BrokenGpuError(str(error)) from error
 
     def _output_of(self, command: Sequence[str], access: gpu_access.Access) -> str:
-        id = container.create(self._client, self._base, command, Limits(), access, f"{USER_ID}:{USER_ID}")
+        user = f"{USER_ID}:{USER_ID}"
+        create = functools.partial(
+            container.create, self._client, self._base, command, Limits(), access, user
+        )
         lines = []
-        with contextlib.closing(container.Container(self._client, id, {})) as sandbox:
+        with contextlib.closing(container.Container(self._client, create, {})) as sandbox:
             sandbox.start()
             with contextlib.suppress(EngineError):  # It ends by itself.
                 for line in sandbox.lines():

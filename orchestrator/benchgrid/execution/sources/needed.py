@@ -41,8 +41,8 @@ class NeededFiles:
         matrix, tree = self._matrix, self._tree
         packages = {file.parent for file in tree.files if file.name == "__init__.py"}
         self._add_path_entries([matrix.folder, *{each.parent for each in packages} - packages])
-        if project := tree.roots.project:
-            self._add_path_entries([project, project / "src"])
+        for package in sorted(tree.roots.packages):
+            self._add_path_entries([package, package / "src"])
         variables = [{**cell.changes.env, **suite.env} for cell in matrix.cells for suite in cell.suites]
         entries = {entry for env in variables for entry in env.get("PYTHONPATH", "").split(":")}
         self._add_path_entries(located(matrix, entry) for entry in entries)

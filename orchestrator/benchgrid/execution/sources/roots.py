@@ -18,18 +18,21 @@ class SourceRoots:
     home: Path
     """The matrix's folder, or as much of the project around it as its tests need. All of it is copied."""
     code: frozenset[Path]
-    """The suites and the project."""
+    """The suites and the packages."""
     data: frozenset[Path]
     project: Path | None
+    packages: frozenset[Path] = frozenset()
+    """The project, and the dependencies that it takes from a folder or a wheel."""
 
     @classmethod
     def of(cls, matrix: Matrix) -> Self:
         suites = {suite.name: suite for cell in matrix.cells for suite in cell.suites}.values()
         code = {located(matrix, path) for suite in suites for path in suite.paths}
         project = located(matrix, matrix.cells[0].project.path) if matrix.cells[0].project else None
-        code |= {project} if project else set()
+        packages = {located(matrix, each.path) for cell in matrix.cells for each in cell.from_sources}
+        code |= packages
         data = {located(matrix, path) for suite in suites for path in suite.data}
-        return cls(_home(matrix.folder, code), frozenset(code), frozenset(data), project)
+        return cls(_home(matrix.folder, code), frozenset(code), frozenset(data), project, frozenset(packages))
 
     @property
     def root(self) -> Path:

@@ -1,8 +1,10 @@
 """One snapshot of the user's files for all cells of a run, so that an edit meanwhile changes nothing."""
 
+import functools
 import hashlib
 import io
 import os
+import re
 import tarfile
 import tempfile
 from collections.abc import Iterable, Sequence
@@ -21,6 +23,8 @@ from benchgrid.matrix.cell import Matrix
 
 FOLDER = "src"
 """Where the snapshot goes in a sandbox."""
+_NOT_CODE = re.compile(r"/\.git(hub|lab)|\.(md|rst|ipynb)$")
+_LARGEST_CODE = 2**20
 
 
 class Snapshot:
@@ -49,6 +53,9 @@ class Snapshot:
         self.commit = git(folder, "rev-parse", "HEAD")
         self.is_dirty = bool(git(folder, "status", "--porcelain")) if self.commit else None
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        self._contents: dict[str, str] = {}
+        """What identifies each file's contents, by its name in the archive."""
+        self.names_in_code = functools.cache(self._names_in_code)
         self.digest = self._pack(tree, folder)
 
     def open(self, after: bytes = b"") -> IO[bytes]:
@@ -70,8 +77,34 @@ class Snapshot:
             f"{option}={path}" if option == "--rootdir" else option + path for option, path in in_copy.items()
         ]
 
+    def digest_without_tests(self, project: str) -> str:
+        """Returns a digest of all that can go into the build of a project, given by its path from the matrix."""
+        is_test = self._tests_of(project).fullmatch
+        return hashlib.sha256(
+            repr([pair for pair in self._contents.items() if not is_test(pair[0])]).encode()
+        ).hexdigest()
+
     def close(self) -> None:
         self._file.close()
+
+    def _names_in_code(self, names: frozenset[str], project: str) -> frozenset[str]:
+        """Returns those of some names that occur in a file which the build of a project could run."""
+        found: set[str] = set()
+        is_test = self._tests_of(project).fullmatch
+        with tarfile.open(fileobj=self.open(), mode="r|") as tar:
+            for member in tar if names else ():
+                is_code = (
+                    member.isfile() and member.size < _LARGEST_CODE and not _NOT_CODE.search(member.name)
+                )
+                if is_code and not is_test(member.name) and (file := tar.extractfile(member)):
+                    data = file.read()
+                    found.update(name for name in names if name.encode() in data)
+        return frozenset(found)
+
+    def _tests_of(self, project: str) -> re.Pattern[str]:
+        """Returns a pattern for the Python files of a project's tests, unless those are within its package."""
+        folder = os.path.normpath(f"{FOLDER}/{self.cwd}/{project}")
+        return re.compile(rf"(?s){re.escape(folder)}/(tests?/.*|conftest|test_[^/]*)\.py")
 
     def _pack(self, tree: SourceTree, cwd: Path) -> str:
         digest = hashlib.sha256()
@@ -83,9 +116,9 @@ class Snapshot:
                     tar.addfile(entry(self._name(folder), kind=tarfile.DIRTYPE, mode=0o755))
             for path in paths:
                 try:
-                    digest.update(
-                        repr((self._name(path), self._add(tar, path, tree.links.get(path)))).encode()
-                    )
+                    name = self._name(path)
+                    self._contents[name] = self._add(tar, path, tree.links.get(path))
+                    digest.update(repr((name, self._contents[name])).encode())
                 except FileNotFoundError:
                     continue  # Deleted a moment ago.
                 except PermissionError as error:

@@ -31,7 +31,11 @@ class SourceTree:
         self._is_in_repository = listing is not None
         self._walk(roots.home, listing, [])
         for code in sorted(roots.code - self._walked):
-            if not code.is_relative_to(roots.home) or code == roots.project or os.path.lexists(code / ".git"):
+            if (
+                not code.is_relative_to(roots.home)
+                or code in roots.packages
+                or os.path.lexists(code / ".git")
+            ):
                 self._walk_top(code)
         self.data: set[Path] = set()
         for data in sorted(roots.data):
@@ -112,7 +116,7 @@ class SourceTree:
         if path.name.split(".")[:2] != ["", "env"]:
             return _rules_in(path).strip() == b"*"
         # Without a repository, git cannot say what is private. A `.env` is, unless it may be a test's input.
-        is_at_top = path.parent in (self.roots.home, self.roots.project) or path.parent.is_symlink()
+        is_at_top = path.parent in (self.roots.home, *self.roots.packages) or path.parent.is_symlink()
         return is_at_top or b".env" in _rules_in(self.roots.home)
 
     def _leads_to_ignored(self, path: Path) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import traceback
-from typing import Any, Generator
+from typing import Any, Collection, Generator
 
 import pytest
 
@@ -30,6 +30,7 @@ class CollectionHooks:
         self._collected: list[Any] | None = None
         """The items before any hook chose among them. It is None unless the collection has finished."""
         self._deselected = 0
+        self.split_files: Collection[str] = ()
         self._ids: dict[int, TestId] = {}
         self._repeats: set[int] = set()
 
@@ -98,12 +99,19 @@ class CollectionHooks:
             return
         request = self._request
         by_id = node_ids.items_by_id(self._collected, session.items, self._name)
-        chosen, shared_out = selection.choose(by_id, request)
+        fixtures = (
+            {id: internals.shared_with_others(item) for id, item in by_id.items()} if request.shard else {}
+        )
+        choice = selection.choose(by_id, request, fixtures)
+        chosen, self.split_files = choice.ids, choice.split_files
         deferred = [id for id in chosen if self._is_deferred(by_id[id])]
         deselected = self._deselected + len(by_id) - len(set(chosen))
         max_failures = session.config.option.maxfail or 0
+        summed_up = digests(by_id, self._clean)
         self._send(
-            Collected(chosen, deferred, deselected, max_failures, digests(by_id, self._clean), shared_out)
+            Collected(
+                chosen, deferred, deselected, max_failures, summed_up, choice.shared_out, choice.is_empty
+            )
         )
         runs = selection.still_to_run([id for id in chosen if not self._is_deferred(by_id[id])], request)
         session.items[:] = internals.items_in_order(runs, by_id)

@@ -1,12 +1,13 @@
-"""Works with pytest-cov: names its data file, and puts off a shard's threshold until all the shards have run."""
+"""Works with pytest-cov: makes one measurement of a suite that runs in several shards or sessions."""
 
 from __future__ import annotations
 
 import json
 import os
+import shutil
 from typing import Any, Iterator
 
-from ..protocol.events import CoverageShare, CoverageWritten
+from ..protocol.events import CoverageBegan, CoverageShare, CoverageWritten
 from ..pytest_api.node_ids import without_own_root
 
 
@@ -15,11 +16,20 @@ class CoveragePlugin:
 
     def __init__(self, config: Any) -> None:
         self._plugin = config.pluginmanager.get_plugin("_cov")
-        self._threshold = 0.0
+        self._threshold, self._data_file = 0.0, ""
 
     @property
     def is_measuring(self) -> bool:
         return getattr(self._plugin, "cov_controller", None) is not None
+
+    def beginning(self) -> CoverageBegan:
+        self._data_file = os.path.abspath(self._plugin.cov_controller.cov.get_option("run:data_file"))
+        return CoverageBegan(self._plugin.options.cov_fail_under or 0.0, self._data_file)
+
+    def add_earlier_sessions(self, folder: str) -> None:
+        """Puts their data where pytest-cov looks for that of child processes, just before it combines those."""
+        for name in os.listdir(folder) if self._data_file and os.path.isdir(folder) else ():
+            shutil.copyfile(os.path.join(folder, name), f"{self._data_file}.{name}")
 
     def put_off_threshold(self) -> None:
         """Takes the threshold from pytest-cov, before that judges it at the end of the tests."""

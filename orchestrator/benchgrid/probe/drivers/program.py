@@ -10,6 +10,7 @@ import sys
 import traceback
 from types import TracebackType
 
+from .. import import_hooks
 from ..observe import process_facts
 from ..output import shorten
 from ..protocol.events import UncaughtException
@@ -27,6 +28,8 @@ def start() -> None:
     config: PluginConfig[ProgramsRequest] = PluginConfig.read(folder)
     request, sender = config.request, Sender(os.path.join(folder, "main"), config.token)
     set_up(request, folder, sender)
+    if request.claims:
+        import_hooks.after_import("pytest", lambda _: _watch_claims(request, sender))
     if request.live:
         _answer_breakpoints(folder, sender)
     # A program's own children may fail, or do without the GPU, on purpose.
@@ -34,6 +37,14 @@ def start() -> None:
         os.environ[_STARTED_VARIABLE] = "1"
         _report_uncaught_exceptions(sender)
         atexit.register(_report_facts, request, sender)
+
+
+def _watch_claims(request: ProgramsRequest, sender: Sender) -> None:
+    """Has a pytest that the program starts check the claims, since its conftest.py can undo them just as well."""
+    from ..pytest_api import internals
+    from . import claim_hooks
+
+    internals.add_to_first_session(claim_hooks.hooks_for(request, sender.send))
 
 
 def _answer_breakpoints(folder: str, sender: Sender) -> None:

@@ -15,13 +15,14 @@ from ..protocol.events import WorkerStarted
 from ..protocol.framing import Sender
 from ..protocol.requests import CONFIG_VARIABLE, PluginConfig, PytestRequest
 from ..pytest_api import internals
+from . import claim_hooks
 from .collection_hooks import CollectionHooks
 from .process_setup import set_up
 from .runtest_hooks import RuntestHooks
 from .session_hooks import SessionHooks
 
 
-def _start(folder: str) -> tuple[SessionHooks, CollectionHooks, RuntestHooks]:
+def _start(folder: str) -> tuple[SessionHooks, CollectionHooks, RuntestHooks, list[object]]:
     config: PluginConfig[PytestRequest] = PluginConfig.read(folder)
     request, is_worker = config.request, "PYTEST_XDIST_WORKER" in os.environ
     sender = Sender(os.path.join(folder, "main"), config.token)
@@ -33,7 +34,8 @@ def _start(folder: str) -> tuple[SessionHooks, CollectionHooks, RuntestHooks]:
     crashes, instruments = set_up(request, folder, sender)
     collection = CollectionHooks(request, sender, is_worker)
     session = SessionHooks(request, folder, sender, crashes, is_worker)
-    return session, collection, RuntestHooks(config, sender, collection, instruments)
+    runtest = RuntestHooks(config, sender, collection, instruments)
+    return session, collection, runtest, claim_hooks.hooks_for(request, sender.send)
 
 
 def _own_pipe(main: Sender, folder: str, token: str) -> Sender:
@@ -51,13 +53,15 @@ def _own_pipe(main: Sender, folder: str, token: str) -> Sender:
 
 
 # Made on import, which comes before any conftest.py has had a chance to crash.
-_SESSION, _COLLECTION, _RUNTEST = _start(os.environ[CONFIG_VARIABLE])
+_SESSION, _COLLECTION, _RUNTEST, _CLAIMS = _start(os.environ[CONFIG_VARIABLE])
 
 
 def pytest_addoption(pluginmanager: Any) -> None:
     pluginmanager.register(_SESSION, "benchgrid-session")
     pluginmanager.register(_COLLECTION, "benchgrid-collection")
     pluginmanager.register(_RUNTEST, "benchgrid-runtest")
+    for hooks in _CLAIMS:
+        pluginmanager.register(hooks, f"benchgrid-{type(hooks).__name__}")
 
 
 @pytest.hookimpl(tryfirst=True)

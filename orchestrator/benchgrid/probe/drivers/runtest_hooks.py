@@ -12,15 +12,20 @@ import pytest
 from ..instruments.base import Instrument
 from ..instruments.installed import InstalledInstruments
 from ..protocol.events import FixtureEntered, SharedTeardownEntered, Stage
-from ..protocol.execution import Outcome
+from ..protocol.execution import FAILING, Outcome
 from ..protocol.framing import Sender
-from ..protocol.ids import TestId
+from ..protocol.ids import TestId, file_of
 from ..protocol.patterns import is_expected
 from ..protocol.requests import PluginConfig, PytestRequest
 from ..pytest_api import internals
 from . import pytest_reports
 from .collection_hooks import CollectionHooks, HookWrapper
 from .pytest_reports import Attempt
+
+_SPLIT_FILE = (
+    "Its file was split among shards, so some of that file's tests ran elsewhere. "
+    "If it needs one of them, put both in a class."
+)
 
 
 @dataclass
@@ -135,6 +140,8 @@ class RuntestHooks:
                 execution.message = execution.shared_failure = ending
             else:
                 execution.notes = (ending,)
+        if execution.outcome in FAILING and file_of(test.id) in self._collection.split_files:
+            execution.notes = (*execution.notes, _SPLIT_FILE)
         self._instruments.call(Instrument.after_test, execution)
         self._send(execution)
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import hashlib
 import random
 from collections import Counter
-from typing import Collection, Iterable, NamedTuple
+from typing import Collection, Iterable, Mapping, NamedTuple
 
-from ..protocol.ids import TestId, is_among, is_beneath
+from ..protocol.ids import TestId, file_of, is_among, is_beneath
 from ..protocol.requests import SuiteRequest
 from .sharding import split
 
@@ -16,10 +16,22 @@ class Choice(NamedTuple):
     ids: list[TestId]
     shared_out: str = ""
     """In a shard, a digest of how the tests were shared out among all the shards."""
+    split_files: Collection[str] = ()
+    """The files that have tests in other shards too."""
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether no test is wanted, in any shard."""
+        return not self.ids and self.shared_out in ("", digest_of([]))
 
 
-def choose(collected: Collection[TestId], request: SuiteRequest) -> Choice:
-    """Returns the tests that the request wants, in the order in which they are to run."""
+def choose(
+    collected: Collection[TestId], request: SuiteRequest, fixtures: Mapping[TestId, list[str]] | None = None
+) -> Choice:
+    """Returns the tests that the request wants, in the order in which they are to run.
+
+    `fixtures` has those that each test shares with others of its file.
+    """
     if request.order is not None:
         return Choice([id for id in request.order if id in collected])
     # As with pytest's own arguments, the order in which tests are named is the order in which they run.
@@ -36,10 +48,11 @@ def choose(collected: Collection[TestId], request: SuiteRequest) -> Choice:
     ids = list(dict.fromkeys(ids))
     if not (shard := request.shard):
         return Choice(ids)
-    shards = split(ids, shard["count"], shard["milliseconds"])
+    shards = split(ids, shard["count"], shard["milliseconds"], fixtures or {})
     own = set(shards[shard["number"] - 1])
     places = (f"{number} {id}" for number, tests in enumerate(shards) for id in tests)
-    return Choice([id for id in ids if id in own], digest_of(places))
+    elsewhere = {file_of(id) for id in ids if id not in own}
+    return Choice([id for id in ids if id in own], digest_of(places), elsewhere)
 
 
 def digest_of(texts: Iterable[str]) -> str:

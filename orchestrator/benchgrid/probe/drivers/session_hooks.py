@@ -36,6 +36,7 @@ class SessionHooks:
         # xdist shows nothing of a worker's own terminal.
         self._console = Console(None if is_worker else sender, request.live)
         self._expected_failures = 0
+        self._has_lost_worker = False
         self._failures_of_tests: int | None = None
         """pytest's count of failures, as it stood after the last test."""
 
@@ -75,8 +76,11 @@ class SessionHooks:
 
         The exit status then says whether anything else is wrong, such as the coverage.
         """
+        if self._coverage.is_measuring and not self._is_worker:
+            self._send(self._coverage.beginning())
         outcome = yield
-        if self._request.shard:
+        if self._request.shard or self._request.done or self._has_lost_worker:
+            self._coverage.add_earlier_sessions(self._request.coverage_folder)
             self._coverage.put_off_threshold()
         if self._request.done:
             session.testscollected = session.testscollected or 1  # An earlier process has run them all.
@@ -86,6 +90,10 @@ class SessionHooks:
                 self._send(SessionStopped(f"the session was ended early: {session.shouldfail}"))
                 outcome.force_result(True)
         self._failures_of_tests = session.testsfailed
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, error: object) -> None:
+        self._has_lost_worker = self._has_lost_worker or bool(error)
 
     def pytest_keyboard_interrupt(self, excinfo: Any) -> None:
         self._send(SessionStopped(f"the session was ended early: {excinfo.exconly()[:500]}"))

@@ -1,36 +1,49 @@
 """Splits a suite's tests into shards that take about as long as each other.
 
 Each shard works out the whole split for itself, perhaps on another machine. So the split depends on nothing but
-the set of ids and the durations, and not on the order in which the tests were collected.
+the set of ids, their fixtures and the durations, and not on the order in which the tests were collected.
 """
 
 from __future__ import annotations
 
 import heapq
-from typing import Collection, Mapping
+from typing import Callable, Collection, Mapping
 
 from ..protocol.ids import TestId, file_of
 
+_MOST_TIED_TESTS, _MOST_TIED_MILLISECONDS = 20, 60_000
+"""Up to these, tests that share a fixture stay together even if that leaves the shards uneven."""
 
-def split(ids: Collection[TestId], count: int, milliseconds: Mapping[str, int]) -> list[list[TestId]]:
-    """Returns the tests of each shard. A file stays together, unless it takes longer than a shard should."""
+
+def split(
+    ids: Collection[TestId], count: int, milliseconds: Mapping[str, int], fixtures: Mapping[TestId, list[str]]
+) -> list[list[TestId]]:
+    """Returns the tests of each shard. `fixtures` has those that each test shares with others of its file.
+
+    A class always stays together. A file does unless it takes longer than a shard should, and then so do the
+    tests that share a fixture, unless they too take longer.
+    """
     weights = _weights(ids, milliseconds)
-    files: dict[str, list[TestId]] = {}
-    for id in sorted(weights):
-        files.setdefault(file_of(id), []).append(id)
     fair_share = sum(weights.values()) / count
 
     def weight_of(tests: Collection[TestId]) -> int:
         return sum(weights[id] for id in tests)
 
-    # What cannot be divided goes first, the heaviest piece to the lightest shard.
-    pieces, divisible = [], []
-    for tests in files.values():
-        if weight_of(tests) <= fair_share:
-            pieces.append(tests)
-        else:
-            pieces += [[id] for id in tests if weights[id] > fair_share / 4]
-            divisible += [id for id in tests if weights[id] <= fair_share / 4]
+    def is_worth_parting(tests: Collection[TestId]) -> bool:
+        is_large = len(tests) > _MOST_TIED_TESTS or weight_of(tests) > _MOST_TIED_MILLISECONDS
+        return is_large and weight_of(tests) > fair_share
+
+    pieces: list[list[TestId]] = []
+    small_pieces: list[list[TestId]] = []
+    for file in _groups(sorted(weights), lambda id: [file_of(id)]):
+        if weight_of(file) <= fair_share:
+            pieces.append(file)
+            continue
+        for tied in _groups(file, lambda id: [_class_of(id), *fixtures.get(id, ())]):
+            for piece in _groups(tied, lambda id: [_class_of(id)]) if is_worth_parting(tied) else [tied]:
+                (pieces if weight_of(piece) > fair_share / 4 else small_pieces).append(piece)
+
+    # The heaviest piece goes to the lightest shard.
     shards: list[list[TestId]] = [[] for _ in range(count)]
     loads = [(0, number) for number in range(count)]
     for piece in sorted(pieces, key=weight_of, reverse=True):
@@ -40,12 +53,38 @@ def split(ids: Collection[TestId], count: int, milliseconds: Mapping[str, int]) 
 
     # The rest fill the shards up in runs of neighbours, which tend to share their fixtures.
     load, number = heapq.heappop(loads)
-    for id in divisible:
-        if load + weights[id] / 2 > fair_share:
+    for piece in small_pieces:
+        if load + weight_of(piece) / 2 > fair_share:
             load, number = heapq.heappushpop(loads, (load, number))
-        shards[number].append(id)
-        load += weights[id]
+        shards[number] += piece
+        load += weight_of(piece)
     return shards
+
+
+def _groups(ids: list[TestId], ties_of: Callable[[TestId], list[str]]) -> list[list[TestId]]:
+    """Returns the groups of tests that have a tie in common, directly or through others, in their order."""
+    joined_to: dict[str, str] = {}
+
+    def end_of(tie: str) -> str:
+        while joined_to.get(tie, tie) != tie:
+            tie = joined_to[tie]
+        return tie
+
+    for id in ids:
+        ties = ties_of(id)
+        for tie in ties[:-1]:
+            joined_to[end_of(tie)] = end_of(ties[-1])
+    groups: dict[str, list[TestId]] = {}
+    for id in ids:
+        groups.setdefault(end_of(ties_of(id)[0]), []).append(id)
+    return list(groups.values())
+
+
+def _class_of(id: TestId) -> str:
+    """Returns the id of a test's outermost class, or its own id if it is in none."""
+    file, _, name = id.partition("::")
+    outermost, colons, _ = name.partition("[")[0].partition("::")
+    return f"{file}::{outermost}" if colons else id
 
 
 def _weights(ids: Collection[TestId], milliseconds: Mapping[str, int]) -> dict[TestId, int]:

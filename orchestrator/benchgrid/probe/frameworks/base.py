@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import abc
-from typing import TYPE_CHECKING, Callable, Sequence
+from typing import TYPE_CHECKING, Callable, NamedTuple, Sequence
 
 from ..comparisons import ComparisonFunction
 from ..protocol.facts import Facts
@@ -14,6 +14,15 @@ if TYPE_CHECKING:
 
 Wait = Callable[[object], object]
 """Is given a function's result, and returns once the work that the function began is done."""
+
+
+class Switch(NamedTuple):
+    """How a framework is set with regard to one axis."""
+
+    value: str
+    """The value of the axis that this amounts to."""
+    setting: str
+    """The setting, as a user would know it."""
 
 
 class Framework(abc.ABC):
@@ -29,6 +38,10 @@ class Framework(abc.ABC):
     @abc.abstractmethod
     def sees_gpu(self) -> bool | None:
         """Checks whether the tests left it with a GPU, or returns None if they have not started it."""
+
+    @abc.abstractmethod
+    def switch_for(self, axis: str) -> Switch | None:
+        """Returns how its own switch for `precision` or `threads` stands, if that has a say. It imports nothing."""
 
     @abc.abstractmethod
     def simulate_tf32(self) -> None:

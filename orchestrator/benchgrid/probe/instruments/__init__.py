@@ -15,6 +15,7 @@ INSTRUMENTS = (
     "beside",
     "bytecode_cache",
     "child_faults",
+    "coverage_data",
     "fill",
     "full_precision",
     "margins",

@@ -42,7 +42,7 @@ class Trace(Instrument):
         from ..tracing.stacks import Stacks
 
         request = self.context.request
-        self._stacks = Stacks(request.root, getattr(request, "files", None) or ())
+        self._stacks = Stacks(request.root, getattr(request, "files", None) or (), request.counterparts)
         self._hooks = Hooks(self._stacks.is_standard)
         self.context.after_import("numpy", lambda _: self._recorder())
         for name in FRAMEWORKS:

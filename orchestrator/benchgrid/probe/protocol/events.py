@@ -138,6 +138,8 @@ class Collected(Message):
     """Digests of the ids, of the parameters, and of which id has which. Results from before have none."""
     shared_out: str = ""
     """In a shard, a digest of how the tests were shared out among all the shards."""
+    selects_none: bool = False
+    """Whether the request selects none of the suite's tests, in any shard."""
 
     def differs_from(self, other: Collected) -> bool:
         """Checks whether two processes collected other ids, or gave the same parameters to other ids.
@@ -160,6 +162,18 @@ class ProcessFacts(Message):
     sees_gpu: bool | None
     """None if the tests did not start the framework."""
     imported_from: dict[str, str]
+
+
+@dataclass
+class ClaimUndone(Message):
+    """Says that a suite has changed a setting on which one of the cell's claims rests."""
+
+    KIND = "claim-undone"
+
+    claim: str
+    setting: str
+    is_partial: bool = False
+    """Whether the claim held for some of the process's tests."""
 
 
 @dataclass
@@ -210,6 +224,17 @@ class DebuggerUsed(Message):
 
 
 @dataclass
+class CoverageBegan(Message):
+    """Says that pytest-cov measures a session."""
+
+    KIND = "coverage-began"
+
+    threshold: float
+    file: str = ""
+    """Its data file, which only the supervisor is told."""
+
+
+@dataclass
 class CoverageWritten(Message):
     """Names a data file of coverage.py: by its path in the sandbox, and in a journal by its name in the results."""
 
@@ -220,7 +245,7 @@ class CoverageWritten(Message):
 
 @dataclass
 class CoverageShare(Message):
-    """What one shard has left uncovered, and the threshold that all the shards together must reach."""
+    """What one part of a suite has left uncovered, and the threshold that all the parts together must reach."""
 
     KIND = "coverage-share"
 
@@ -255,14 +280,23 @@ class SuiteEnded(Message):
 
 
 @dataclass
+class Stopped(Message):
+    """Answers the host's request to stop. The sandbox's files stay until the host closes the channel."""
+
+    KIND = "supervisor-stopped"
+
+
+@dataclass
 class Installation(Message):
-    """The result of installing the project."""
+    """The result of installing a package from the sources."""
 
     KIND = "installation"
 
     paths: list[str] = field(default_factory=list)
     """What to put on PYTHONPATH."""
     modules: list[str] = field(default_factory=list)
+    counterparts: dict[str, str] = field(default_factory=dict)
+    """If it is tested as a wheel, where each of its top-level packages is installed, and where its sources are."""
     failure: str | None = None
     """How the installing process ended, if it did not end well."""
     output: str = ""
@@ -280,6 +314,8 @@ class Observation(Message):
     failure: str | None = None
     """How the observing process ended, if it did not end well."""
     output: str = ""
+    not_from_conda: dict[str, bool] = field(default_factory=dict)
+    """The packages that conda did not install, each with whether it is in the environment or only on the path."""
 
     @classmethod
     def from_steps(cls, lines: Iterable[str]) -> Observation:
@@ -288,6 +324,7 @@ class Observation(Message):
         for step in (cls.from_json(json.loads(line)) for line in lines if line.endswith("\n")):
             whole.facts.update(step.facts)
             whole.unavailable.update(step.unavailable)
+            whole.not_from_conda.update(step.not_from_conda)
         return whole
 
 
@@ -310,6 +347,8 @@ PluginEvent = Union[
     DebuggerUsed,
     CoverageWritten,
     CoverageShare,
+    CoverageBegan,
+    ClaimUndone,
 ]
 parse_plugin_event: Callable[[Json], PluginEvent] = parser_for(PluginEvent)
 
@@ -329,6 +368,9 @@ SupervisorEvent = Union[
     DebuggerUsed,
     CoverageWritten,
     CoverageShare,
+    CoverageBegan,
+    ClaimUndone,
     SuiteEnded,
+    Stopped,
 ]
 parse_supervisor_event: Callable[[Json], SupervisorEvent] = parser_for(SupervisorEvent)

@@ -28,6 +28,8 @@ class Facts(TypedDict, total=False):
     """What was observed in a cell. A key is absent if it does not apply, or if observation ended early."""
 
     python: str
+    free_threaded: bool
+    """Present only for the build of Python that has no global interpreter lock."""
     cpu: str
     cpu_model: str
     packages: dict[str, str]

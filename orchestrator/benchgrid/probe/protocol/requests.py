@@ -54,18 +54,20 @@ class _Request(Message):
 
 
 class ProjectArguments(TypedDict):
-    """The arguments of `project.install`."""
+    """The arguments of `install` in `project/install.py`."""
 
     name: str
+    source: str
+    folder: str
     backend_name: str
     backend_paths: list[str]
-    site: str
     is_compiled: bool
+    is_editable: bool
 
 
 @dataclass
 class InstallRequest(_Request):
-    """Asks for the project to be installed. The answer is an `Installation`."""
+    """Asks for a package to be installed from the sources. The answer is an `Installation`."""
 
     KIND = "install"
 
@@ -91,6 +93,14 @@ class Shard(TypedDict):
     count: int
     milliseconds: dict[str, int]
     """How long each test took in earlier runs. All of a suite's shards must be given the same."""
+
+
+class Claim(TypedDict):
+    """What a cell claims of one axis, in a form that a test process can check."""
+
+    value: str
+    variables: dict[str, str]
+    """The variables on which it rests, each with the words that it must keep. One with none must stay empty."""
 
 
 @dataclass
@@ -123,10 +133,21 @@ class SuiteRequest(_Request):
     unavailable_instruments: list[str] = field(default_factory=list)
     """The instruments whose proofs have failed, which are left out."""
     project_modules: list[str] = field(default_factory=list)
+    counterparts: dict[str, str] = field(default_factory=dict)
+    """For each package that is tested as a wheel, where it is installed, and where its sources are."""
+    claims: dict[str, Claim] = field(default_factory=dict)
+    """Those that a conftest.py could undo, by axis."""
     bytecode_folder: str | None = None
     """Where to keep the test files that pytest rewrites."""
     exchange_folder: str | None = None
     """Where an instrument and the host exchange files that are too large for events."""
+
+    def with_own_paths(self, text: str) -> str:
+        """Makes the paths in a text start at the sources, so that they read the same in every sandbox."""
+        for installed, own in self.counterparts.items():
+            # pytest gives a path from the working directory where that is shorter.
+            text = text.replace(installed, own).replace(os.path.relpath(installed, self.launch.cwd), own)
+        return text.replace(self.root + os.sep, "")
 
 
 @dataclass
@@ -148,6 +169,8 @@ class PytestRequest(SuiteRequest):
     """Whether to overrule xdist."""
     benchmarks: bool = True
     """Whether to run the tests that use pytest-benchmark, or leave them for a quiet moment."""
+    coverage_folder: str = ""
+    """Holds the coverage data of the suite's earlier sessions, which were cut short."""
     fatal_collectors: list[TestId] = field(default_factory=list)
     fatal_fixtures: dict[str, str] = field(default_factory=dict)
     """These files and fixtures have killed a process already, and are not tried again."""

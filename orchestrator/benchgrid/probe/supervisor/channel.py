@@ -6,7 +6,7 @@ import json
 import os
 import select
 
-from ..protocol.events import SupervisorEvent
+from ..protocol.events import Stopped, SupervisorEvent
 from ..protocol.requests import Request, TypedText, parse_host_message
 
 
@@ -20,7 +20,7 @@ class HostChannel:
         """What the user has typed, and no debugger has been given yet."""
         self.has_typing_ended = False
         self._requests: list[Request] = []
-        self._is_closed = False
+        self._is_closed = self._is_asked_to_stop = False
         self._unread = b""
         self._unsent: list[str] = []
 
@@ -39,6 +39,14 @@ class HostChannel:
             self._read()
         return self._is_closed
 
+    def acknowledge_stop(self) -> None:
+        """Answers a request to stop, if there was one, and waits while the host takes the files that it wants."""
+        if self._is_asked_to_stop:
+            self.send(Stopped())
+            self.flush()
+            while os.read(0, 1 << 20):
+                pass
+
     def send(self, event: SupervisorEvent) -> None:
         """Queues an event, which `flush` then writes with the others."""
         self._unsent.append(json.dumps(event.to_json()) + "\n")
@@ -55,7 +63,8 @@ class HostChannel:
         """Reads what the host has sent. An empty line asks to stop, as the end of the input does."""
         data = os.read(0, 1 << 20)
         *lines, self._unread = (self._unread + data).split(b"\n")
-        self._is_closed = not (data and all(lines))
+        self._is_asked_to_stop = not all(lines)
+        self._is_closed = self._is_asked_to_stop or not data
         for message in (parse_host_message(json.loads(line)) for line in lines if line):
             if isinstance(message, TypedText):
                 self.typed += message.text.encode(errors="surrogateescape")

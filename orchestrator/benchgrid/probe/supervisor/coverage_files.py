@@ -5,6 +5,8 @@ from __future__ import annotations
 import contextlib
 import glob
 import os
+import shutil
+import uuid
 from typing import Iterator
 
 from ..protocol.events import CoverageWritten
@@ -22,6 +24,19 @@ def reporting_coverage_files(host: HostChannel, launch: Launch) -> Iterator[None
         return {(file, os.stat(file).st_mtime_ns) for file in files}
 
     before = versions()
-    yield
-    for file, _ in sorted(versions() - before):
-        host.send(CoverageWritten(file))
+    try:
+        yield
+    finally:
+        for file, _ in sorted(versions() - before):
+            host.send(CoverageWritten(file))
+
+
+def set_aside(host: HostChannel, data_file: str, folder: str) -> None:
+    """Keeps the data of a session that was cut short, for the next one to add to, and tells the host of it."""
+    os.makedirs(folder, exist_ok=True)
+    for file in [data_file, *glob.glob(f"{glob.escape(data_file)}.*")]:
+        if os.path.isfile(file) and not file.endswith("-journal"):
+            kept = os.path.join(folder, uuid.uuid4().hex)
+            # The file itself may hold another suite's data too. The others are this session's parts.
+            (shutil.copyfile if file == data_file else shutil.move)(file, kept)
+            host.send(CoverageWritten(kept))

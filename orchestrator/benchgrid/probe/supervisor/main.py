@@ -32,6 +32,8 @@ def main() -> None:
                     host.send(_run_suite(host, request))
     finally:
         processes.kill_tree(os.getpid())
+    with contextlib.suppress(HostGoneError):
+        host.acknowledge_stop()
 
 
 def _run_suite(host: HostChannel, request: PytestRequest | ProgramsRequest) -> SuiteEnded:

@@ -27,7 +27,7 @@ class _ScriptResult(NamedTuple):
 
 
 def install(host: HostChannel, request: InstallRequest) -> Installation:
-    result = _run(host, request.launch, "project", request.project)
+    result = _run(host, request.launch, "project.install", request.project)
     installed = Installation() if result.failure else Installation.from_json(json.loads(result.report[0]))
     return replace(installed, failure=result.failure, output=result.output)
 

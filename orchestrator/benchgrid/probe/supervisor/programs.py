@@ -14,6 +14,7 @@ from ..drivers import selection
 from ..exit_status import describe_exit
 from ..output import FAILING_BYTES, PASSING_BYTES
 from ..protocol.events import (
+    ClaimUndone,
     Collected,
     ConsoleText,
     FrameworkImport,
@@ -46,14 +47,17 @@ class _ProgramWatcher(Watcher):
 
 def run_programs(host: HostChannel, request: ProgramsRequest) -> SuiteEnded:
     request = replace(request, launch=_with_probe(request.launch))
-    chosen, shared_out = selection.choose(request.programs, request)
-    host.send(Collected(chosen, deselected=len(request.programs) - len(set(chosen)), shared_out=shared_out))
+    choice = selection.choose(request.programs, request)
+    chosen, deselected = choice.ids, len(request.programs) - len(set(choice.ids))
+    host.send(
+        Collected(chosen, deselected=deselected, shared_out=choice.shared_out, selects_none=choice.is_empty)
+    )
     for number, id in enumerate([] if request.collects_only else selection.still_to_run(chosen, request), 1):
         if request.live:
             host.send(LiveText(f"{id}\n"))
         execution = replace(_run(host, request, id), process=number, position=1)
         for name in ("message", "details", "output"):
-            setattr(execution, name, getattr(execution, name).replace(request.root + os.sep, ""))
+            setattr(execution, name, request.with_own_paths(getattr(execution, name)))
         host.send(execution)
         line = f"{id} {execution.outcome.upper()}\n"
         host.send(LiveText(line) if request.live else ConsoleText(line))
@@ -77,7 +81,7 @@ def _run(host: HostChannel, request: ProgramsRequest, id: TestId) -> Execution:
                     execution = _execution_for(watcher, process, event.status, uncaught, request.launch)
                 elif isinstance(event, UncaughtException):
                     uncaught = event
-                elif isinstance(event, (FrameworkImport, InstrumentUnavailable, ProcessFacts)):
+                elif isinstance(event, (ClaimUndone, FrameworkImport, InstrumentUnavailable, ProcessFacts)):
                     host.send(event)
     execution.output = process.test_output.text(
         FAILING_BYTES if execution.outcome in FAILING else PASSING_BYTES

@@ -27,6 +27,8 @@ class Session:
     has_collected: bool = False
     has_run_tests: bool = False
     finished: SessionFinished | None = None
+    coverage_file: str = ""
+    """The data file of pytest-cov, if that measures it."""
     has_died: bool = False
     """Whether a process ended before its time."""
     is_abandoned: bool = False

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import os
 import tempfile
 from collections import Counter
 from dataclasses import replace
@@ -15,6 +13,7 @@ from ..protocol import ids
 from ..protocol.events import (
     Collected,
     ConsoleText,
+    CoverageBegan,
     FatalCauses,
     LiveText,
     PluginSummary,
@@ -29,7 +28,7 @@ from ..protocol.execution import FAILING, Execution, Outcome
 from ..protocol.ids import TestId
 from ..protocol.patterns import is_expected
 from ..protocol.requests import PluginConfig, PytestRequest
-from . import deaths, processes
+from . import coverage_files, deaths, processes
 from .channel import HostChannel
 from .session import INTERNAL_ERROR, USAGE_ERROR, Session
 from .watcher import Process, ProcessEnded, WatchedEvent, Watcher, new_token
@@ -94,12 +93,16 @@ class SuiteSupervisor:
             self._config.write(self._folder)
             command = [request.launch.python, "-u", "-m", "pytest", *arguments]
             self._watcher = Watcher(self._host, request, command, self._folder, self._config.token)
-            with contextlib.closing(self._watcher):
+            try:
                 for process, event in self._watcher.events():
                     self._handle(process, event)
                     if session.is_abandoned:
                         break
-        self._host.send(ConsoleText(self._without_root(session.console.text())))
+            finally:
+                self._watcher.close()
+                if session.coverage_file and (session.has_died or not session.is_judged):
+                    coverage_files.set_aside(self._host, session.coverage_file, request.coverage_folder)
+        self._host.send(ConsoleText(self._request.with_own_paths(session.console.text())))
         return session
 
     def _handle(self, process: Process, event: WatchedEvent) -> None:
@@ -116,8 +119,11 @@ class SuiteSupervisor:
                 self._session.finished = event
         elif isinstance(event, ProcessEnded):
             self._on_ended(process, event)
+        elif isinstance(event, CoverageBegan):
+            self._session.coverage_file = event.file
+            self._host.send(CoverageBegan(event.threshold))
         elif isinstance(event, PluginSummary):
-            self._host.send(PluginSummary(self._without_root(event.text)))
+            self._host.send(PluginSummary(self._request.with_own_paths(event.text)))
         elif not isinstance(event, UncaughtException):
             self._host.send(event)
 
@@ -147,7 +153,7 @@ class SuiteSupervisor:
     def _on_ended(self, process: Process, ended: ProcessEnded) -> None:
         status = ended.status
         if process.other_output.size:
-            self._host.send(Preamble(self._without_root(process.other_output.text())))
+            self._host.send(Preamble(self._request.with_own_paths(process.other_output.text())))
         if ended.with_main:
             return
         # Some projects end the process themselves after the last test, to skip a slow shutdown.
@@ -156,7 +162,7 @@ class SuiteSupervisor:
             if not process.is_worker:
                 self._on_exit(process, status or 0)
         elif process.stage is Stage.START_UP and status in range(6) and not self._watcher.stack_of(process):
-            output = shorten(self._without_root(process.other_output.text()), 4000).strip()
+            output = shorten(self._request.with_own_paths(process.other_output.text()), 4000).strip()
             self._ending.error = f"pytest {describe_exit(status)} before it collected any test:\n{output}"
         else:
             if self._session.finished and not process.is_worker:
@@ -167,12 +173,12 @@ class SuiteSupervisor:
         """Accounts for the status with which pytest chose to exit."""
         session, stop_reason = self._session, self._ending.stopped
         if not session.has_collected and status == USAGE_ERROR:
-            complaint = self._without_root(process.other_output.text(4000)).strip()
+            complaint = self._request.with_own_paths(process.other_output.text(4000)).strip()
             self._ending.error = f"pytest refused its arguments:\n{complaint}"
         elif not session.has_collected:
             self._ending.error = (
                 f"pytest did not finish collecting the tests: {stop_reason or f'it {describe_exit(status)}'}\n"
-                + self._without_root(session.last_words(process.other_output))
+                + self._request.with_own_paths(session.last_words(process.other_output))
             )
         elif stop_reason and self._has_tests_left():
             pass  # The tests that were not run carry the reason.
@@ -231,14 +237,10 @@ class SuiteSupervisor:
         process.executions += 1
         execution.process = self._process_numbers.setdefault(process.pid, len(self._process_numbers) + 1)
         execution.position = process.executions
-        execution.message = self._without_root(execution.message)
-        execution.details = self._without_root(execution.details)
-        execution.output = self._without_root(_output_of(process, execution))
+        execution.message = self._request.with_own_paths(execution.message)
+        execution.details = self._request.with_own_paths(execution.details)
+        execution.output = self._request.with_own_paths(_output_of(process, execution))
         self._host.send(execution)
-
-    def _without_root(self, text: str) -> str:
-        """Makes paths relative to the sources, so that they read the same whichever engine made the copy."""
-        return text.replace(self._request.root + os.sep, "")
 
 
 def _output_of(process: Process, execution: Execution) -> str:

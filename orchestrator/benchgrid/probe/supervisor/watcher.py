@@ -15,8 +15,10 @@ from typing import Iterator, NamedTuple, Union
 
 from ..output import FAILING_BYTES, Output
 from ..protocol.events import (
+    ClaimUndone,
     Collected,
     ConsoleText,
+    CoverageBegan,
     CoverageShare,
     CoverageWritten,
     DebuggerUsed,
@@ -93,6 +95,8 @@ class ProcessEnded(NamedTuple):
 
 WatchedEvent = Union[
     ProcessEnded,
+    ClaimUndone,
+    CoverageBegan,
     CoverageShare,
     CoverageWritten,
     UncaughtException,

@@ -7,7 +7,7 @@ import linecache
 import sys
 import sysconfig
 from enum import Enum
-from typing import Iterable, Iterator, Sequence, Tuple
+from typing import Iterable, Iterator, Mapping, Sequence, Tuple
 
 from ..protocol.tracing import CONTEXT, Frame
 
@@ -45,8 +45,9 @@ _SHOWN = (Kind.PROJECT, Kind.LIBRARY, Kind.WRAPPER)
 
 
 class Stacks:
-    def __init__(self, root: str, test_files: Sequence[str]) -> None:
-        self._root = f"{root}/"
+    def __init__(self, root: str, test_files: Sequence[str], counterparts: Mapping[str, str]) -> None:
+        """`counterparts` gives the sources of each of the project's packages that is installed from its wheel."""
+        self._root, self._counterparts = f"{root}/", counterparts
         self._test_files = tuple(f"/{file}" for file in test_files)
         self.kind_of = functools.lru_cache(maxsize=None)(self._kind_of)
         self.is_standard = functools.lru_cache(maxsize=None)(self._is_standard)
@@ -95,11 +96,18 @@ class Stacks:
 
     def short(self, file: str) -> str:
         """Returns a file's path within the project, or within site-packages."""
+        file = self._in_sources(file)
         return file[len(self._root) :] if file.startswith(self._root) else file.rpartition("-packages/")[2]
 
     def package_of(self, file: str) -> str:
         """Returns the library that a file belongs to, or nothing if it is no library's."""
         return self.short(file).partition("/")[0] if self.kind_of(file) is Kind.LIBRARY else ""
+
+    def _in_sources(self, file: str) -> str:
+        for installed, own in self._counterparts.items():
+            if f"{file}/".startswith(f"{installed}/"):
+                return own + file[len(installed) :]
+        return file
 
     def _is_standard(self, module: str) -> bool:
         """Checks whether an imported module is part of Python itself."""
@@ -109,7 +117,7 @@ class Stacks:
         )
 
     def _kind_of(self, file: str) -> Kind:
-        if file.startswith(self._root) or file.endswith(self._test_files):
+        if self._in_sources(file).startswith(self._root) or file.endswith(self._test_files):
             return Kind.PROJECT
         if "-packages/" in file:
             found = (kind for kind, starts in _INSTALLED.items() if self.short(file).startswith(starts))

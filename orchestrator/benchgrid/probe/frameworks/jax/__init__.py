@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
+import re
 import sys
 from typing import TYPE_CHECKING, Callable
 
 from ... import libraries
 from ...protocol.facts import Facts, FrameworkFacts
-from ..base import Framework, Wait
+from ..base import Framework, Switch, Wait
 
 if TYPE_CHECKING:
     from ...tracing.arrays import ArrayType
@@ -39,6 +41,16 @@ class Jax(Framework):
     def sees_gpu(self) -> bool | None:
         has_started = getattr(sys.modules.get("jax._src.xla_bridge"), "_backends", None)
         return sys.modules["jax"].default_backend() != "cpu" if has_started else None
+
+    def switch_for(self, axis: str) -> Switch | None:
+        if axis != "precision":
+            return None
+        if "jax" in sys.modules:
+            precision = sys.modules["jax"].config.jax_default_matmul_precision
+        else:
+            precision = os.environ.get("JAX_DEFAULT_MATMUL_PRECISION")
+        is_full = re.match(r"highest|float32|f(32|64)_|.*_x\d", str(precision).lower())
+        return Switch("highest" if is_full else "tf32", f"jax_default_matmul_precision={precision}")
 
     def simulate_tf32(self) -> None:
         from . import tf32

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Callable
 
 from ... import libraries
 from ...protocol.facts import Facts
-from ..base import Framework, Wait
+from ..base import Framework, Switch, Wait
 
 if TYPE_CHECKING:
     from ...tracing.arrays import ArrayType
@@ -33,6 +33,15 @@ class TensorFlow(Framework):
     def sees_gpu(self) -> bool | None:
         tf = sys.modules.get("tensorflow")
         return bool(tf.config.get_visible_devices("GPU")) if tf else None
+
+    def switch_for(self, axis: str) -> Switch | None:
+        tf = sys.modules.get("tensorflow")
+        if tf and axis == "precision":
+            is_on = tf.config.experimental.tensor_float_32_execution_enabled()
+            return Switch("tf32" if is_on else "highest", f"enable_tensor_float_32_execution({is_on})")
+        if tf and axis == "threads" and (threads := tf.config.threading.get_intra_op_parallelism_threads()):
+            return Switch(str(threads), f"set_intra_op_parallelism_threads({threads})")
+        return None
 
     def simulate_tf32(self) -> None:
         from . import tf32

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import importlib.util
+import os
 import re
 import sys
 from typing import TYPE_CHECKING, Any, Callable
 
 from ...comparisons import ComparisonFunction
 from ...protocol.facts import Facts, FrameworkFacts
-from ..base import Framework, Wait
+from ..base import Framework, Switch, Wait
 from .assert_close import measure_assert_close
 
 if TYPE_CHECKING:
@@ -39,6 +40,20 @@ class Torch(Framework):
     def sees_gpu(self) -> bool | None:
         torch = sys.modules.get("torch")
         return bool(torch.cuda.is_available()) if torch else None
+
+    def switch_for(self, axis: str) -> Switch | None:
+        torch = sys.modules.get("torch")
+        if torch and axis == "threads":
+            return Switch(str(torch.get_num_threads()), f"torch.set_num_threads({torch.get_num_threads()})")
+        if not torch or axis != "precision":
+            return None
+        # It can only turn TF32 off. For `highest`, NVIDIA's own variable overrules it.
+        matmul = torch.backends.cuda.matmul
+        if hasattr(torch.backends, "fp32_precision"):
+            is_off = "ieee" in (matmul.fp32_precision, torch.backends.fp32_precision)
+        else:
+            is_off = "TORCH_ALLOW_TF32_CUBLAS_OVERRIDE" in os.environ and not matmul.allow_tf32
+        return Switch("highest", "torch's allow_tf32=False (fp32_precision=ieee)") if is_off else None
 
     def simulate_tf32(self) -> None:
         from . import tf32

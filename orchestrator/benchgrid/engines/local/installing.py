@@ -1,0 +1,133 @@
+"""Installs an environment, and makes sure that the downloads to which it links are still what was downloaded."""
+
+import base64
+import contextlib
+import csv
+import filecmp
+import itertools
+import json
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from benchgrid import settings
+from benchgrid.engines import building
+from benchgrid.engines.local import seal
+from benchgrid.engines.protocol import Build
+from benchgrid.files import remove_tree
+from benchgrid.images.lock import Image
+
+COMPLETE = f"{seal.OWN_FILES}complete"
+"""Written last. An environment cannot be built aside and moved, since its files hold its path."""
+ENVIRONMENTS = "[0-9a-f]" * 20
+"""Matches the names of the environments in the cache."""
+
+
+def edition_of(prefix: Path) -> int | None:
+    """Returns a number that is new each time an environment is installed, or None if it is not complete."""
+    try:
+        return (prefix / COMPLETE).stat().st_mtime_ns
+    except FileNotFoundError:
+        return None
+
+
+def is_intact(prefix: Path) -> bool:
+    return edition_of(prefix) is not None and not seal.changed_files(prefix)
+
+
+def install(image: Image, prefix: Path, build: Build) -> None:
+    """Installs and seals an environment, in place of anything that is there."""
+    if edition_of(prefix) is not None and seal.read(prefix) and (changed := seal.changed_files(prefix)):
+        build.announce(f"installing {image.name} again, since {changed[0]} has changed in it")
+        _discard_downloads(prefix, changed)
+    else:
+        building.announce_build(image, build)
+    try:
+        known = _files_of_latest(prefix)
+        _link(image, prefix, build)
+        files = seal.read_files(prefix, known)
+        if damaged := list(_unlike_their_packages(prefix, files)):
+            build.announce(
+                f"downloading the package of {damaged[0]} again, since that has changed in the cache"
+            )
+            _discard_downloads(prefix, damaged)
+            # What differs after this is the archive's own doing, and that has the lock's hash.
+            _link(image, prefix, build)
+            files = seal.read_files(prefix, files)
+        seal.write(prefix, files)
+        (prefix / COMPLETE).write_text(image.name)
+    except BaseException:
+        remove(prefix)
+        raise
+
+
+def remove(prefix: Path) -> None:
+    (prefix / COMPLETE).unlink(missing_ok=True)  # First, so that what an interruption leaves is not trusted.
+    remove_tree(prefix)
+
+
+def _link(image: Image, prefix: Path, build: Build) -> None:
+    what = f"installing {image.name}"
+    remove(prefix)
+    with building.context_of(image) as locks, building.downloading(build) as downloads:
+        layers = building.split_locks(what, image, locks, build)
+        building.install_step(what, ["everything", layers, prefix, downloads], build)
+
+
+def _files_of_latest(prefix: Path) -> dict[str, seal.Sealed]:
+    """Returns the files of the other environment that was used last, so that those in common are not read again."""
+    others = []
+    for other in prefix.parent.glob(ENVIRONMENTS):
+        with contextlib.suppress(OSError):
+            if other != prefix:
+                others.append((building.lease_file(other.name).stat().st_mtime, other))
+    return seal.read(max(others)[1]) if others and is_intact(max(others)[1]) else {}
+
+
+def _unlike_their_packages(prefix: Path, files: Mapping[str, seal.Sealed]) -> Iterator[str]:
+    """Yields the files that have none of the hashes which their packages list for them."""
+    hashes = defaultdict(set)
+    for path, sha256 in _listed_hashes(prefix):
+        hashes[path].add(sha256)
+    for path, listed in hashes.items():
+        if path in files and files[path].contents not in listed and not (prefix / path).is_symlink():
+            yield path
+
+
+def _listed_hashes(prefix: Path) -> Iterator[tuple[str, str]]:
+    for record in prefix.glob("conda-meta/*.json"):
+        for file in json.loads(record.read_bytes()).get("paths_data", {}).get("paths", []):
+            if sha256 := file.get("sha256_in_prefix") or file.get("sha256"):
+                yield file["_path"], sha256
+    for record in prefix.glob("lib/python*/site-packages/*.dist-info/RECORD"):
+        site = record.parents[1].relative_to(prefix)
+        if not (prefix / site.parent).is_symlink() and _is_from_wheel(record):
+            for row in csv.reader(record.read_text("utf-8", errors="replace").splitlines()):
+                if len(row) > 1 and row[1].startswith("sha256="):
+                    with contextlib.suppress(ValueError):
+                        sha256 = base64.urlsafe_b64decode(row[1].removeprefix("sha256=") + "==")
+                        yield os.path.normpath(f"{site}/{row[0]}"), sha256.hex()
+
+
+def _is_from_wheel(record: Path) -> bool:
+    """Checks whether uv installed a package. conda's packages change their files after this list is written."""
+    installer = record.with_name("INSTALLER")
+    return installer.is_file() and installer.read_bytes().strip() == b"uv"
+
+
+def _discard_downloads(prefix: Path, changed: list[str]) -> None:
+    """Removes from the cache each unpacked package that has a copy of a changed file, and any changed bytecode."""
+    downloads = settings.cache("downloads")
+    packages = [*downloads.glob("conda/*/"), *downloads.glob("uv/archive-*/*")]
+    for path in filter(lambda path: os.path.isfile(prefix / path), changed):
+        # The seal of any other environment that links to the file then has to read it.
+        with contextlib.suppress(OSError):
+            os.utime(prefix / path)
+        # A conda package has a module under its whole path or under `site-packages`, and a wheel has it at its top.
+        module = path.rpartition("site-packages/")[2]
+        for package, name in itertools.product(packages, {path, f"site-packages/{module}", module}):
+            if os.path.isfile(package / name) and filecmp.cmp(package / name, prefix / path):
+                remove_tree(package)
+        if path.endswith(".pyc") and (prefix / path).stat().st_nlink > 1:
+            remove_tree(downloads / "bytecode")

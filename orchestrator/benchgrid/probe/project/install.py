@@ -1,0 +1,224 @@
+"""Installs a package from the cell's copy of the sources.
+
+Run as a script in the package's folder, it writes a line of facts. The image holds only the dependencies, so a
+change to the code rebuilds no image. There are three ways to install:
+
+- A wheel is unpacked, and the checkout's own modules are hidden.
+- An editable package in pure Python is installed as its backend sees fit.
+- An editable package that is compiled is built as a plain wheel, whose extensions are then put into the checkout.
+  Unlike a backend's editable build, a plain wheel holds no path, and so can serve the next sandbox too.
+"""
+
+from __future__ import annotations
+
+import configparser
+import contextlib
+import filecmp
+import glob
+import importlib
+import json
+import os
+import re
+import shutil
+import sys
+import zipfile
+from typing import Any, Iterator
+
+_SCRIPT = "#!/usr/bin/env python\nimport sys\nimport {module}\nsys.exit({module}.{function}())\n"
+_OF_TESTS = ("test", "tests", "conftest.py")
+"""A wheel may ship these by mistake. They are always taken from the checkout."""
+_THIS_FILE = os.path.abspath(__file__)
+_TEST_FILE = re.compile(r"(test_.*|.*_test|conftest)\.py")
+
+
+def install(
+    name: str,
+    source: str,
+    folder: str,
+    backend_name: str,
+    backend_paths: list[str],
+    is_compiled: bool,
+    is_editable: bool,
+) -> dict[str, Any]:
+    """Installs a package under `folder`, and returns the fields of an `Installation`.
+
+    `source` is its folder or a wheel. Nothing is built if `folder` has a wheel already.
+    """
+    site, wheels = f"{folder}/site-packages", f"{folder}/wheel"
+    for made in (site, f"{folder}/bin"):
+        shutil.rmtree(made, ignore_errors=True)
+        os.makedirs(made)
+    is_linked = is_editable and not is_compiled
+    if os.path.isdir(source) and not _in(wheels, "*.whl"):
+        try:
+            backend = _load_backend(backend_name, backend_paths)
+        except ImportError:
+            # An existing interpreter may lack the backend. Pure Python needs only to be on the path.
+            if not is_linked:
+                raise
+            paths = [os.path.abspath("src" if os.path.isdir("src") else ".")]
+            return {"paths": paths, "modules": _modules(name, site, paths)}
+        _build(backend, wheels, is_linked)
+
+    _unpack(_in(wheels, "*.whl")[0] if os.path.isdir(source) else source, site, f"{folder}/bin")
+    _write_scripts(site, f"{folder}/bin")
+    paths = [line for line in _lines(site, "*.pth") if os.path.isdir(line)]
+    modules = _modules(name, site, paths if is_linked else [site])
+    counterparts = {} if is_linked else _find_counterparts(site, source)
+    if is_editable:
+        paths += _move_into_checkout(site, counterparts)
+    elif os.path.isdir(source):
+        _hide_checkout(name, site, source, counterparts)
+    shutil.copyfile(os.path.join(os.path.dirname(_THIS_FILE), "at_startup.py"), f"{site}/sitecustomize.py")
+    return {"paths": [*paths, site], "modules": modules, "counterparts": {} if is_editable else counterparts}
+
+
+def _load_backend(name: str, paths: list[str]) -> Any:
+    # The copy has no .git for a version to be read from.
+    for variable in ("SETUPTOOLS_SCM_PRETEND_VERSION", "PDM_BUILD_SCM_VERSION"):
+        os.environ.setdefault(variable, "9999")
+    sys.path[:0] = map(os.path.abspath, paths)
+    module, _, attribute = name.partition(":")
+    backend = importlib.import_module(module)
+    return getattr(backend, attribute) if attribute else backend
+
+
+def _build(backend: Any, wheels: str, is_linked: bool) -> None:
+    """Builds a wheel of the working directory into a folder."""
+    os.makedirs(wheels, exist_ok=True)
+    if is_linked:
+        getattr(backend, "build_editable", backend.build_wheel)(wheels)
+        return
+    checkout = os.getcwd()
+    before = set(_beneath(checkout))
+    backend.build_wheel(wheels)
+    # A sandbox that is handed this wheel has nothing of what the build left, and its tests must fare the same.
+    for path in sorted(set(_beneath(checkout)) - before, reverse=True):
+        with contextlib.suppress(OSError):
+            (os.rmdir if os.path.isdir(path) and not os.path.islink(path) else os.unlink)(path)
+
+
+def _unpack(wheel: str, site: str, scripts: str) -> None:
+    with zipfile.ZipFile(wheel) as archive:
+        for member in archive.infolist():
+            path = archive.extract(member, site)
+            if member.external_attr >> 16 & 0o100:
+                os.chmod(path, 0o755)
+    for library in [*_in(site, "*.data/purelib"), *_in(site, "*.data/platlib")]:
+        shutil.copytree(library, site, dirs_exist_ok=True)
+    for script in _in(site, "*.data/scripts/*"):
+        with open(script, "rb") as source, open(
+            os.path.join(scripts, os.path.basename(script)), "wb"
+        ) as target:
+            target.write(re.sub(rb"\A#!pythonw?\b", b"#!/usr/bin/env python", source.read()))
+        os.chmod(target.name, 0o755)
+
+
+def _top_level(site: str) -> list[str]:
+    """Returns the files and folders that a wheel has put at the top of site-packages, less its metadata."""
+    metadata = (".dist-info", ".data", ".pth")
+    return sorted(name for name in os.listdir(site) if not name.endswith(metadata) and name not in _OF_TESTS)
+
+
+def _find_counterparts(site: str, checkout: str) -> dict[str, str]:
+    """Returns, for each of a wheel's top-level packages and modules, the one in the checkout that it was made of."""
+    candidates: dict[str, list[str]] = {name: [] for name in _top_level(site)}
+    for path in sorted(_beneath(checkout), key=lambda path: (path.count("/"), path)):
+        candidates.get(os.path.basename(path), []).append(path)
+    counterparts = {}
+    for name, paths in candidates.items():
+        installed, most = f"{site}/{name}", 0
+        files = [file[len(installed) :] for file in (installed, *_beneath(installed)) if os.path.isfile(file)]
+        for path in paths:
+            in_common = sum(_is_same(installed + file, path + file) for file in files)
+            # A build may have rewritten the only file that there is, to put the version in.
+            in_common += os.path.isfile(f"{path}/__init__.py")
+            if in_common > most:
+                counterparts[installed], most = path, in_common
+    return counterparts
+
+
+def _move_into_checkout(site: str, counterparts: dict[str, str]) -> list[str]:
+    """Puts what a build has made beside the checkout's modules, and returns the folders to import those from."""
+    for installed, own in counterparts.items():
+        for path in _beneath(installed):
+            target = own + path[len(installed) :]
+            if os.path.isfile(path) and not _is_same(path, target):
+                os.makedirs(os.path.dirname(target), exist_ok=True)
+                os.replace(path, target)
+        (shutil.rmtree if os.path.isdir(installed) else os.unlink)(installed)
+    folders = sorted(set(map(os.path.dirname, counterparts.values())))
+    # An extension finds the libraries that it was shipped with by a path from its own folder.
+    for name in filter(lambda name: name.endswith("libs"), _top_level(site)):
+        for folder in folders:
+            with contextlib.suppress(FileExistsError):
+                os.symlink(f"{site}/{name}", f"{folder}/{name}")
+    return folders
+
+
+def _hide_checkout(name: str, site: str, checkout: str, counterparts: dict[str, str]) -> None:
+    """Writes down what `at_startup.py` is to hide. The project's own name is hidden even if the wheel lacks it."""
+    folders = {checkout, f"{checkout}/src", *map(os.path.dirname, counterparts.values())}
+    names = {_module_name(name), *(each.partition(".")[0] for each in _top_level(site))}
+    with open(os.path.join(os.path.dirname(site), "hidden.json"), "w") as file:
+        json.dump([sorted(map(os.path.realpath, folders)), sorted(names)], file)
+    # pytest imports a package's own tests from the wheel, and refuses them unless they are the files that it found.
+    for installed, own in counterparts.items():
+        for path in _beneath(installed):
+            original = own + path[len(installed) :]
+            if _TEST_FILE.fullmatch(os.path.basename(path)) and _is_same(path, original):
+                os.unlink(path)
+                os.link(original, path)
+
+
+def _module_name(name: str) -> str:
+    return name.replace("-", "_").lower()
+
+
+def _modules(name: str, site: str, paths: list[str]) -> list[str]:
+    """Returns the names by which the project is imported."""
+    packages = [os.path.dirname(file) for path in paths for file in _in(path, "*/__init__.py")]
+    found = _lines(site, "*.dist-info/top_level.txt") or sorted(map(os.path.basename, packages))
+    own = _module_name(name)
+    return (
+        [own] if own in found or not found else [module for module in found if not module.startswith("test")]
+    )
+
+
+def _write_scripts(site: str, scripts: str) -> None:
+    points = configparser.RawConfigParser(delimiters="=")
+    points.optionxform = str  # type: ignore[assignment,method-assign]
+    points.read(_in(site, "*.dist-info/entry_points.txt"))
+    for script, target in points.items("console_scripts") if points.has_section("console_scripts") else ():
+        module, _, function = target.partition("[")[0].strip().partition(":")
+        with open(os.path.join(scripts, script), "w") as file:
+            file.write(_SCRIPT.format(module=module, function=function))
+        os.chmod(file.name, 0o755)
+
+
+def _lines(site: str, pattern: str) -> list[str]:
+    lines: list[str] = []
+    for path in _in(site, pattern):
+        with open(path) as file:
+            lines += filter(None, map(str.strip, file))
+    return lines
+
+
+def _in(folder: str, pattern: str) -> list[str]:
+    return glob.glob(f"{glob.escape(folder)}/{pattern}")
+
+
+def _beneath(folder: str) -> Iterator[str]:
+    for parent, folders, files in os.walk(folder):
+        yield from (os.path.join(parent, name) for name in (*folders, *files))
+
+
+def _is_same(file: str, other: str) -> bool:
+    return os.path.isfile(other) and filecmp.cmp(file, other, shallow=False)
+
+
+if __name__ == "__main__":
+    path, arguments = sys.argv[1:]  # setuptools overwrites these.
+    facts = install(**json.loads(arguments))
+    with open(path, "w") as report:
+        report.write(json.dumps(facts) + "\n")

@@ -1,0 +1,1 @@
+from .sub import f as f

@@ -1,0 +1,5 @@
+import mylib
+
+
+def test_f():
+    assert mylib.f() == 1
