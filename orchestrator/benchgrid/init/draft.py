@@ -11,6 +11,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from benchgrid.errors import UsageError
 from benchgrid.init import leftovers
 from benchgrid.init.choice import PYTHONS, Candidate, candidates_of, choose
+from benchgrid.init.ci.credentials import shown
 from benchgrid.init.ci.workflows import read_ci
 from benchgrid.init.frameworks import (
     FRAMEWORKS,
@@ -22,6 +23,7 @@ from benchgrid.init.frameworks import (
 from benchgrid.init.packages import Packages, packages_for
 from benchgrid.init.repository import Repository, is_within
 from benchgrid.init.suites import Suite, default_suite
+from benchgrid.init.wheels import reason_against_wheel
 
 
 @dataclass
@@ -41,6 +43,7 @@ class Draft:
     python: str
     origin: str | None = None
     """The part of the CI that it follows."""
+    installs_wheel: bool = False
     other_pythons: list[str] = field(default_factory=list)
     other_suites: list[Suite] = field(default_factory=list)
     switch_to_ask_for: str | None = None
@@ -73,13 +76,18 @@ def draft_for(folder: Path) -> Draft:
     tested = [python for run in candidates if not run.suite.is_script and (python := run.python)]
     python = _python(repository, setups[0].packages, chosen)
     notes = [note for setup in setups for note in (*setup.packages.notes, *setup.suite.notes)]
+    installs_wheel = _installs_wheel(repository, setups, notes)
     notes += [*leftovers.notes_on_ci(chosen, candidates), *leftovers.notes_on_repository(repository)]
+    other_suites = leftovers.other_suites(chosen, candidates)
+    for suite in other_suites:
+        notes += suite.notes
     return Draft(
         setups,
         python,
-        origin=chosen[0].command.job.origin if chosen else None,
+        origin=shown(chosen[0].command.job.origin) if chosen else None,
+        installs_wheel=installs_wheel,
         other_pythons=sorted(set(tested) - {python}, key=lambda version: int(version[2:])),
-        other_suites=leftovers.other_suites(chosen, candidates),
+        other_suites=other_suites,
         switch_to_ask_for=_switch_to_ask_for(repository, setups, used),
         notes=list(dict.fromkeys(notes)),
     )
@@ -95,6 +103,18 @@ def _setup_of(run: Candidate, candidates: Sequence[Candidate]) -> Setup:
     ]
     packages = packages_for(run.repository, run.suite, job.installs, variants)
     return Setup(run.back_end or "none", packages, run.suite)
+
+
+def _installs_wheel(repository: Repository, setups: Sequence[Setup], notes: list[str]) -> bool:
+    """Checks whether the CI tests a built package and the draft can too. If it cannot, adds a note."""
+    project = setups[0].packages.project
+    if not project or not any(setup.packages.is_built for setup in setups):
+        return False
+    for setup in setups:
+        if reason := reason_against_wheel(repository, project, setup.suite):
+            notes.append(f"CI installs a built package. The draft tests the checkout, since {reason}.")
+            return False
+    return True
 
 
 def _frameworks_used(repository: Repository, setup: Setup) -> list[str]:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from benchgrid.init.choice import Candidate
-from benchgrid.init.ci.installers import shown
+from benchgrid.init.ci.credentials import shown
 from benchgrid.init.ci.model import Kind
 from benchgrid.init.frameworks import framework_named
 from benchgrid.init.repository import Repository, is_within
@@ -20,7 +20,7 @@ def other_suites(chosen: Sequence[Candidate], candidates: Sequence[Candidate]) -
     known = {name for each in chosen for name in each.suite.env}
     suites: list[Suite] = []
     for each in sorted(candidates, key=lambda each: -each.reach):
-        suite = replace(each.suite, notes=[], timeout=0)
+        suite = replace(each.suite, timeout=0)
         like = [run.suite for run in chosen if run.back_end == each.back_end]
         suite.env = {
             name: value

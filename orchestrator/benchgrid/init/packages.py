@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from benchgrid.init.ci.installers import from_pip, shown
+from benchgrid.init.ci.credentials import is_credential, shown
+from benchgrid.init.ci.installers import from_pip, left_out_for_its_address
 from benchgrid.init.ci.model import ALL, Install, Kind
 from benchgrid.init.ci.shell import Budget, Shell
 from benchgrid.init.frameworks import framework_of_package
@@ -44,6 +45,8 @@ class Packages:
     """What one cell installs, under the matrix's own keys."""
 
     project: str | None = None
+    is_built: bool = False
+    """Whether the CI installs the project as a built package."""
     extras: list[str] = field(default_factory=list)
     groups: list[str] = field(default_factory=list)
     pip: list[str] = field(default_factory=list)
@@ -131,7 +134,7 @@ class _Chooser:
                 return
 
     def _add(self, install: Install) -> None:
-        kind, name = install
+        kind, name = install.kind, install.name
         chosen = self._chosen
         if kind is Kind.PACKAGE:
             self._add_package(unpinned(name) if self._varies(install) else name)
@@ -154,6 +157,8 @@ class _Chooser:
             self._upgraded.add(name)
         elif kind is Kind.PROJECT and name != (chosen.project or "."):
             chosen.notes.append(f"CI also installs the folder {name}. A matrix has only one `project`.")
+        elif kind is Kind.PROJECT:
+            chosen.is_built = install.is_built
         elif kind is Kind.UNCARRIED:
             chosen.notes.append(name)
 
@@ -170,6 +175,8 @@ class _Chooser:
                 self._add(Install(Kind.EXTRA, extra))
         elif self._is_tool(text) or self._is_unused_companion(name) or not (text := for_linux(text)):
             pass
+        elif is_credential("", text):
+            self._chosen.notes.append(left_out_for_its_address(text))
         elif name and is_for_accelerators(name):
             self._left_out.append(name)
         elif self._chosen.project and is_older_than(text, self._metadata.build):

@@ -7,6 +7,7 @@ import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from benchgrid.init.ci.credentials import shown
 from benchgrid.init.draft import Draft, Setup
 from benchgrid.init.frameworks import built_in_env, framework_of_package, without_framework
 from benchgrid.init.suites import Suite
@@ -52,7 +53,7 @@ def notes_of(draft: Draft) -> list[str]:
         notes.insert(0, "How the library picks its back end was not found. See the comment under `axes`.")
     if len(notes) > _MOST_NOTES:
         notes[_MOST_NOTES:] = [f"There are {len(notes) - _MOST_NOTES} more."]
-    return [_one_line(note)[:_LONGEST_NOTE] for note in notes]
+    return [_one_line(shown(note))[:_LONGEST_NOTE] for note in notes]
 
 
 def _changes(setup: Setup, draft: Draft) -> dict[str, Any]:
@@ -118,6 +119,8 @@ def _installing(draft: Draft, shared: Mapping[str, Any]) -> Iterator[str]:
         yield "# Its dependencies are locked. Its code is tested as it is now."
         yield "project:"
         yield f"  path: {_scalar(project)}"
+        if draft.installs_wheel:
+            yield "  install: wheel  # CI installs a built package, so the tests import its wheel."
         for key in ("extras", "groups"):
             if key in shared:
                 yield from _entry(key, shared[key], indent=2)

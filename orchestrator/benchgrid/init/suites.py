@@ -2,12 +2,14 @@
 
 import contextlib
 import glob
+import itertools
 import os
 import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from benchgrid.init.ci.credentials import is_credential, shown
 from benchgrid.init.ci.model import UNKNOWN, Command
 from benchgrid.init.ci.shell import ROOT
 from benchgrid.init.repository import Repository, is_within
@@ -42,7 +44,6 @@ _NOT_FOR_TESTS = re.compile(
 )
 # Unless the repository's code reads them, these tell the CI's own scripts what to install or start.
 _FOR_SCRIPTS = re.compile(r"\w+_(VERSION|ENV)|TASK|SESSION")
-_SECRET = re.compile(r"(?i)token|secret|passw|credential|(^|_)key($|_)")
 
 
 @dataclass
@@ -57,7 +58,7 @@ class Suite:
     is_guessed: bool = False
     """Whether the CI names tests that are not known, so that the usual paths stand in for them."""
     is_script: bool = False
-    notes: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list, compare=False)
 
     @property
     def is_selective(self) -> bool:
@@ -111,7 +112,7 @@ def _variables(repository: Repository, env: Mapping[str, str], notes: list[str])
         ):
             continue
         value = _relative(value)
-        if value.isprintable() and not _SECRET.search(name) and not re.search(r"://[^/]*@", value):
+        if value.isprintable() and not is_credential(name, value):
             yield name, value
         else:
             notes.append(f"CI sets {name}, whose value is secret or not known. Name it under `pass_env`.")
@@ -137,6 +138,10 @@ def _read_arguments(repository: Repository, command: Command, words: Sequence[st
         if not equals and pending and _is_value(repository, command, name, pending[-1]):
             value = pending.pop()
             group.append(value)
+            # A plugin's option may take a name and then its value, as `--metadata token X` does.
+            is_pair = pending and name not in _TAKE_VALUES and is_credential(value, pending[-1])
+            if is_pair and _is_value(repository, command, name, pending[-1]):
+                group.append(pending.pop())
         if name == "--timeout" and re.fullmatch(r"[0-9]{1,6}", value):
             suite.timeout = int(value)
         if name in _TAKE_PATHS:
@@ -147,22 +152,37 @@ def _read_arguments(repository: Repository, command: Command, words: Sequence[st
                 continue
         if _DROPPED_WITH_VALUE.fullmatch(name):
             continue
-        if all(_relative(each).isprintable() for each in group):
-            suite.args += map(_relative, group)
+        group = list(map(_relative, group))
+        if all(map(str.isprintable, group)) and not _holds_credential(group):
+            suite.args += group
         else:
+            option = shown(name if name.startswith("--") else name[:2])
             suite.notes.append(
-                f"CI gives pytest {name.replace(UNKNOWN, '...')}, with a value that is not known."
+                f"CI gives pytest {option}, whose value is secret or not known. "
+                "Have the tests read a secret from a variable, and name that under `pass_env`."
             )
+
+
+def _holds_credential(group: Sequence[str]) -> bool:
+    """Checks an option with its values, each of which is named by the word before it."""
+    option, *values = group
+    if option.startswith("--"):
+        words = [*option.split("=", 1), *values]
+    else:
+        words = [option[:2], *filter(None, [option[2:].removeprefix("=")]), *values]
+    return any(is_credential(name, value) for name, value in itertools.pairwise(["", *words]))
 
 
 def _is_value(repository: Repository, command: Command, option: str, word: str) -> bool:
     """Checks whether the word after an option belongs to it. Of a plugin's option, that can only be guessed."""
     if option in _TAKE_VALUES:
         return True
-    if word.startswith("-") or not (option.startswith("--") or _DROPPED_WITH_VALUE.fullmatch(option)):
+    if word.startswith("-"):
         return False
     if _DROPPED_WITH_VALUE.fullmatch(option):
         return True
+    if not option.startswith("--"):
+        return len(option) == 2 and (UNKNOWN in word or is_credential("", word))
     paths = [path.partition("::")[0] for path in _tests_named(repository, command, word)]
     return not any(is_within(file, paths) for file in repository.python_files)
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from benchgrid.init.ci.credentials import unless_secret
 from benchgrid.init.ci.model import UNKNOWN
 
 _TOKEN = re.compile(r"'(?:[^']|'')*'|\d[\d.]*|[A-Za-z_][\w-]*|[=!<>]=|&&|\|\||\S")
@@ -167,7 +168,8 @@ def _member(value: object, key: str) -> Any:
     """Returns a member of a context. One that holds the key UNKNOWN may have more members than it lists."""
     if isinstance(value, dict):
         found = (item for name, item in value.items() if name.lower() == key.lower())
-        return next(found, value.get(UNKNOWN))
+        member = next(found, value.get(UNKNOWN))
+        return unless_secret(key, member) if isinstance(member, str) else member
     if isinstance(value, list) and key.isdecimal():
         return value[int(key)]
     return UNKNOWN if _is_unknown(value) else None

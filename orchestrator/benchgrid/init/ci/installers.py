@@ -3,8 +3,11 @@
 import re
 from collections.abc import Collection, Iterator, Sequence
 
+from packaging.utils import canonicalize_name
+
+from benchgrid.init.ci.credentials import is_credential, shown
 from benchgrid.init.ci.model import ALL, UNKNOWN, Install, Kind
-from benchgrid.init.ci.shell import Shell
+from benchgrid.init.ci.shell import ROOT, Shell
 from benchgrid.init.repository import Repository, as_items, as_mapping, as_texts
 from benchgrid.matrix.requirements import check_conda, check_pip, pip_name
 
@@ -17,6 +20,7 @@ _PIP_VALUES = {
     *("--config-settings", "--trusted-host", "--cache-dir", "--index-strategy", "--torch-backend", "-P"),
     *("--exclude-newer", "--override", "--overrides", "--use-deprecated", "--use-feature", "--platform"),
     *("--upgrade-package", "--reinstall-package", "--link-mode", "--default-timeout", "--root-user-action"),
+    *("--proxy", "--cert", "--client-cert", "--keyring-provider"),
 }
 UV_VALUES = _PIP_VALUES | {
     *("--with", "--with-requirements", "--with-editable", "--only-group", "--no-group", "--no-extra"),
@@ -40,8 +44,11 @@ class Options:
                 self.others += [] if word == "--" else [word]
                 if stop or word == "--":
                     self.others += rest
-            elif word in with_values:
+            elif word in with_values or (not equals and is_credential(word, UNKNOWN)):
                 self._options.append((word, next(rest, "")))
+            elif re.fullmatch(r"-[vqU]+[a-z]", word) and f"-{word[-1]}" in with_values:  # As in `-ve .`.
+                self._options += [(f"-{letter}", "") for letter in word[1:-1]]
+                self._options.append((f"-{word[-1]}", next(rest, "")))
             elif word[:2] in with_values:
                 self._options.append((word[:2], word[2:]))
             else:
@@ -56,11 +63,6 @@ class Options:
 
     def has(self, *names: str) -> bool:
         return bool(self.values(*names))
-
-
-def shown(text: str) -> str:
-    """Returns a requirement or an address as a note may quote it, without credentials."""
-    return re.sub(r"(?<=//)[^/\s]*@|\?\S*", "", text).replace(UNKNOWN, "...")
 
 
 def from_pip(shell: Shell, words: Sequence[str]) -> Iterator[Install]:
@@ -81,8 +83,11 @@ def from_pip(shell: Shell, words: Sequence[str]) -> Iterator[Install]:
                 yield Install(kind, path)
     yield from (Install(Kind.GROUP, name.rpartition(":")[2]) for name in options.values("--group"))
     yield from _extras(options)
-    for word in [*options.values("-e", "--editable"), *options.others]:
-        yield from _local(shell, word) or _package(word, options)
+    for word in options.values("-e", "--editable"):
+        yield from _local(shell, word, is_built=False) or _package(word, options)
+    for word in options.others:
+        word = _as_own_folder(shell, word, options)
+        yield from _local(shell, word, is_built=True) or _package(word, options)
 
 
 def _solver_settings(options: Options) -> Iterator[Install]:
@@ -101,20 +106,45 @@ def _extras(options: Options) -> Iterator[Install]:
     return (Install(Kind.EXTRA, name) for name in names)
 
 
-def _local(shell: Shell, word: str) -> list[Install]:
+def _as_own_folder(shell: Shell, word: str, options: Options) -> str:
+    """Returns the repository's folder for the project's own name, if pip looks for that among local files."""
+    name, bracket, extras = word.partition("[")
+    has_files = any("://" not in place for place in options.values("-f", "--find-links"))
+    return f"{ROOT}{bracket}{extras}" if has_files and canonicalize_name(name) == _own_name(shell) else word
+
+
+def _own_name(shell: Shell) -> str:
+    metadata = shell.repository.metadata()
+    return canonicalize_name(metadata.name) if metadata else ""
+
+
+def _local(shell: Shell, word: str, *, is_built: bool) -> list[Install]:
     """Reads a folder of the repository, or a distribution that the CI has built from it, with its extras."""
     path, _, extras = word.removesuffix("]").partition("[")
     if "://" in path:
         return []
-    is_built = path.endswith((".whl", ".tar.gz")) or path.startswith(("dist/", "./dist/"))
-    folder = "." if is_built else shell.find(path) if "/" in path or path.startswith(".") else None
+    folder = None
+    if path.endswith((".whl", ".tar.gz")) or path.startswith(("dist/", "./dist/")):
+        named = re.match(r"([\w.-]+?)-[\d*]", path.rpartition("/")[2])
+        if named and _own_name(shell) not in ("", canonicalize_name(named[1])):
+            return [Install(Kind.UNCARRIED, f"CI installs the file {shown(path)}, which is not the project.")]
+        folder = "."
+    elif "/" in path or path.startswith("."):
+        folder = shell.find(path)
     if folder is None:
         return []
     names = filter(None, map(str.strip, extras.split(",")))
-    return [Install(Kind.PROJECT, folder), *(Install(Kind.EXTRA, name) for name in names)]
+    return [Install(Kind.PROJECT, folder, is_built), *(Install(Kind.EXTRA, name) for name in names)]
+
+
+def left_out_for_its_address(requirement: str) -> str:
+    return f"CI installs {shown(requirement)}, which is left out, since its address holds a credential."
 
 
 def _package(word: str, options: Options) -> Iterator[Install]:
+    if is_credential("", word):
+        yield Install(Kind.UNCARRIED, left_out_for_its_address(word))
+        return
     try:
         requirement = check_pip(word)
         name = pip_name(requirement)
@@ -144,7 +174,8 @@ def from_uv(shell: Shell, options: Options) -> Iterator[Install]:
     yield from from_pip(shell, [f"-r{name}" for name in options.values("--with-requirements")])
     if options.has("--no-sync", "--no-project") or "UV_NO_SYNC" in shell.env:
         return
-    yield Install(Kind.PROJECT, shell.cwd or ".")
+    is_built = options.has("--no-editable") or shell.env.get("UV_NO_EDITABLE", "").lower() in ("1", "true")
+    yield Install(Kind.PROJECT, shell.cwd or ".", is_built)
     yield from _solver_settings(options)
     yield from _extras(options)
     defaults = shell.repository.tool("uv").get("default-groups", ["dev"])

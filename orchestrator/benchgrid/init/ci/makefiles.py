@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
+from benchgrid.init.ci.credentials import unless_secret
 from benchgrid.init.ci.model import UNKNOWN
 
 _VARIABLE = re.compile(r"(?:export +)?([A-Za-z_]\w*) *([?:+]*)= *(.*)")
@@ -21,7 +22,9 @@ def recipe_lines(makefile: str, words: Sequence[str], env: Mapping[str, str]) ->
     def expanded(text: str) -> str:
         def value(match: re.Match[str]) -> str:
             name = match[1]
-            return "$" if name is None else UNKNOWN if " " in name else (variables | given).get(name, "")
+            if name is None:
+                return "$"
+            return UNKNOWN if " " in name else unless_secret(name, (variables | given).get(name, ""))
 
         return _REFERENCE.sub(value, text)[:_LONGEST]
 

@@ -33,6 +33,8 @@ class Kind(Enum):
 class Install(NamedTuple):
     kind: Kind
     name: str = ""
+    is_built: bool = False
+    """For a project: whether it is installed as a built package, and not as an editable one."""
 
 
 @dataclass

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from benchgrid.init.ci.credentials import unless_secret
 from benchgrid.init.ci.model import UNKNOWN, Environment
 from benchgrid.init.repository import Repository, as_items, as_mapping, as_texts
 
@@ -126,7 +127,8 @@ class _Noxfile:
             case ast.Constant(value):
                 return value if value is None or isinstance(value, bool) else str(value)
             case ast.Name(name):
-                return names.get(name, UNKNOWN)
+                found = names.get(name, UNKNOWN)
+                return unless_secret(name, found) if isinstance(found, str) else found
             case ast.Attribute(_, "posargs"):
                 return self._arguments
             case ast.Attribute(_, "python"):

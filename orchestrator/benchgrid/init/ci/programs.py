@@ -69,6 +69,8 @@ class JobReader:
                 return self._uv(shell, Options(rest, installers.UV_VALUES, stop=True).others)
             case ["pip", *_] if "install" in rest:
                 self._install(installers.from_pip(shell, rest[rest.index("install") + 1 :]))
+            case ["installer", *_]:
+                self._install(installers.from_pip(shell, [word for word in rest if word.endswith(".whl")]))
             case ["poetry", "install" | "sync", *others]:
                 self._install(installers.from_poetry(shell, others))
             case ["conda" | "mamba" | "micromamba", *_] if {"install", "create", "update"} & set(rest[:2]):
@@ -97,7 +99,12 @@ class JobReader:
         return []
 
     def _install(self, installs: Iterable[Install]) -> None:
-        self.job.installs += installs
+        for install in installs:
+            if install.kind is Kind.PROJECT:
+                # A project that is installed again stays as it was installed last.
+                other_way = install._replace(is_built=not install.is_built)
+                self.job.installs = [install if each == other_way else each for each in self.job.installs]
+            self.job.installs.append(install)
 
     def _record(self, shell: Shell, words: Sequence[str], *, is_script: bool = False) -> None:
         job = replace(self.job, installs=list(dict.fromkeys(self.job.installs)))
@@ -134,8 +141,10 @@ class JobReader:
                 if not script or not runners.is_test_runner(shell.repository, script):
                     return [module, *rest]
                 self._runner(shell, script, rest)
-            case ["setup.py", "install" | "develop", *_]:
+            case ["setup.py", "install", *_]:
                 return ["pip", "install", "."]
+            case ["setup.py", "develop", *_]:
+                return ["pip", "install", "-e", "."]
             case [path, *rest] if (
                 path.endswith(".py") and path != "setup.py" and (script := shell.find(path))
             ):
@@ -195,7 +204,12 @@ class JobReader:
             return
         if program == "tox":
             names = options.values("-e") or shell.env.get("TOXENV", "").split()
-            environments = tox_environments(shell.repository, names, arguments)
+            environments = tox_environments(
+                shell.repository,
+                names,
+                arguments,
+                may_build=not options.has("--develop", "--skip-pkg-install"),
+            )
         else:
             names = options.values("-e", "-s", "--session", "--sessions")
             environments = nox_sessions(shell.repository, names, arguments)

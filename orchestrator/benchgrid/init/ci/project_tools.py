@@ -19,7 +19,9 @@ def hatch_environment(repository: Repository, name: str, words: Sequence[str]) -
     table = inherited | own
     packages = [*as_texts(table.get("dependencies")), *as_texts(table.get("extra-dependencies"))]
     groups = [f"--group={group}" for group in as_texts(table.get("dependency-groups"))]
-    install = ["pip", "install", f".[{','.join(as_texts(table.get('features')))}]", *packages, *groups]
+    is_built = table.get("dev-mode") is False and not (table.get("skip-install") or table.get("detached"))
+    project = _project(as_texts(table.get("features")), is_built=is_built)
+    install = ["pip", "install", *project, *packages, *groups]
     scripts = as_mapping(inherited.get("scripts")) | as_mapping(own.get("scripts"))
     return Environment(
         name,
@@ -28,6 +30,12 @@ def hatch_environment(repository: Repository, name: str, words: Sequence[str]) -
         env=_variables(table.get("env-vars")),
         script=[shlex.join(install), *_hatch_lines(scripts, shlex.join(words), depth=0)],
     )
+
+
+def _project(extras: Sequence[str], *, is_built: bool) -> list[str]:
+    """Returns the arguments with which pip would install the project."""
+    requirement = f".[{','.join(extras)}]"
+    return [requirement] if is_built else ["-e", requirement]
 
 
 def _hatch_lines(scripts: Mapping[str, Any], line: str, depth: int) -> Iterator[str]:
@@ -54,8 +62,10 @@ def pixi_environment(repository: Repository, name: str, words: Sequence[str]) ->
         return {item: value for feature in features for item, value in as_mapping(feature.get(key)).items()}
 
     conda = merged("dependencies")
+    sources = map(as_mapping, merged("pypi-dependencies").values())
+    is_built = any(source.get("path") in (".", "./") and not source.get("editable") for source in sources)
     # A feature may also be one of the project's extras or groups.
-    packages = [f".[{','.join(names)}]", *(f"--group={each}" for each in names)]
+    packages = [*_project(names, is_built=is_built), *(f"--group={each}" for each in names)]
     packages += [item + _bound(value) for item, value in merged("pypi-dependencies").items()]
     specs = [
         f"{item} {_bound(value)}".strip() for item, value in conda.items() if "path" not in as_mapping(value)

@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from typing import Self
 
 from benchgrid.init.ci import shell_syntax as syntax
+from benchgrid.init.ci.credentials import unless_secret
 from benchgrid.init.ci.model import UNKNOWN
 from benchgrid.init.repository import Repository
 
@@ -248,7 +249,7 @@ class Shell:
 
     def _substituted(self, source: str) -> str:
         if (match := _BRACED.fullmatch(source)) and source.count("${") < _DEEPEST:
-            return self._value(match[1]) or self._text(match[4] or "")
+            return self._value(match[1]) or unless_secret(match[1], self._text(match[4] or ""))
         command = source.strip("$()`").replace('"', "")
         if command in ("dirname $0", "dirname ${BASH_SOURCE[0]}"):
             return self._value("0").rpartition("/")[0] or UNKNOWN
@@ -264,7 +265,7 @@ class Shell:
         if name == "PWD":
             return UNKNOWN if self.cwd is None else f"{ROOT}/{self.cwd}".removesuffix("/.")
         unset = UNKNOWN if _SET_BY_THE_MACHINE.fullmatch(name) else ""
-        return self.variables.get(name, self.env.get(name, _KNOWN.get(name, unset)))
+        return unless_secret(name, self.variables.get(name, self.env.get(name, _KNOWN.get(name, unset))))
 
 
 def _fits(text: str, patterns: Iterable[str]) -> bool | None:

@@ -7,6 +7,7 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from benchgrid.init.ci.credentials import unless_secret
 from benchgrid.init.ci.model import UNKNOWN, Environment
 from benchgrid.init.ci.shell import ROOT
 from benchgrid.init.repository import Repository, as_items, as_mapping, as_texts
@@ -18,14 +19,15 @@ _MOST, _LONGEST = 64, 10_000
 
 
 def tox_environments(
-    repository: Repository, names: Sequence[str], arguments: Sequence[str]
+    repository: Repository, names: Sequence[str], arguments: Sequence[str], *, may_build: bool
 ) -> list[Environment]:
     """Returns the named environments, or those that tox runs by default. `arguments` are those after `--`."""
     sections = _sections(repository)
     core = {key.replace("_", ""): value for key, value in sections.get("tox", {}).items()}
     listed = ",".join(names) or core.get("envlist") or "py"
     chosen = dict.fromkeys(name for line in listed.splitlines() for name in _generated(line))
-    return [_Reader(sections, name, arguments).environment() for name in list(chosen)[:_MOST] if sections]
+    readers = [_Reader(sections, name, arguments) for name in list(chosen)[:_MOST] if sections]
+    return [reader.environment(may_build=may_build) for reader in readers]
 
 
 def _sections(repository: Repository) -> _SECTIONS:
@@ -81,12 +83,12 @@ class _Reader:
         self._own = [*own, "testenv"]
         self._substitutions_left = 1000
 
-    def environment(self) -> Environment:
+    def environment(self, *, may_build: bool) -> Environment:
         script = [
             f"pip install {line if line[0] == '-' else shlex.quote(line)}" for line in self._lines("deps")
         ]
-        if "true" not in map(str.lower, self._lines("skipinstall")):
-            script.append(shlex.join(["pip", "install", f".[{','.join(self._lines('extras'))}]"]))
+        if not self._is_on("skipinstall") and self._lines("package") != ["skip"]:
+            script += self._installing_project(may_build=may_build)
         groups = ",".join(self._lines("dependencygroups")).split(",")
         script += [shlex.join(["pip", "install", "--group", group.strip()]) for group in groups if group]
         script += [shlex.join(["cd", folder]) for folder in self._lines("changedir")]
@@ -102,6 +104,18 @@ class _Reader:
             env={name.strip(): value.strip() for name, equals, value in pairs if equals},
             script=script,
         )
+
+    def _installing_project(self, *, may_build: bool) -> list[str]:
+        extras = ",".join(self._lines("extras"))
+        is_editable = self._is_on("usedevelop") or "".join(self._lines("package")).startswith("editable")
+        if is_editable or not may_build:
+            return [shlex.join(["pip", "install", "-e", f".[{extras}]"])]
+        if self._is_on("skipsdist", ["tox"]) or self._is_on("nopackage", ["tox"]):
+            return [shlex.join(["pip", "install", "--extra", extras])]  # Any install of it is under `deps`.
+        return [shlex.join(["pip", "install", f".[{extras}]"])]
+
+    def _is_on(self, key: str, sections: Sequence[str] = ()) -> bool:
+        return any(line.lower() in ("true", "yes", "on", "1") for line in self._lines(key, sections))
 
     def _lines(self, key: str, sections: Sequence[str] = ()) -> list[str]:
         """Returns the lines of a setting that apply to this environment. Keys are matched without `_`."""
@@ -139,7 +153,8 @@ class _Reader:
         if kind == "posargs":
             return shlex.join(self._arguments) or rest
         if kind == "env":
-            return rest.partition(":")[2]
+            name, _, default = rest.partition(":")
+            return unless_secret(name, default)
         known = {"toxinidir": ROOT, "toxroot": ROOT, "envpython": "python", "envname": self._name}
         known |= {"/": "/", "tty": ""}
         return known.get(kind.replace("_", ""), UNKNOWN)
