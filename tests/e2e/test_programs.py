@@ -4,6 +4,7 @@ import json
 import subprocess
 
 import pytest
+from support.marks import slow_in_docker
 
 SCRIPTS = {
     "fine": "import sys; assert __name__ == '__main__'; assert 'pytest' not in sys.modules; print(sys.argv)",
@@ -117,3 +118,37 @@ def test_a_reproducer_runs_the_scripts_in_their_order(polluted, tmp_path):
         ["sh", "-c", script.replace(" python ", " python3 ")], capture_output=True, text=True
     )
     assert (done.returncode, done.stderr.splitlines()[-1]) == (1, "AssertionError: stale")
+
+
+@slow_in_docker
+def test_a_status_is_what_the_program_means_by_it(project, engine):
+    for status in (137, 139):
+        project.write(f"exit{status}.py", f"raise SystemExit({status})")
+    suites = {
+        "examples": {"scripts": "exit*.py"},
+        "list": {"command": "false && echo checked\necho done"},
+        "guard": {"command": "[ -f absent ] && echo checked\necho done"},
+        "killed": {"command": "sh -c 'kill -KILL $$' && echo checked\necho done"},
+    }
+    project.matrix("", json.dumps(suites))
+    report = project.run(engine=engine, exit=1)
+    failed = dict.fromkeys(["exit137.py", "exit139.py", "list"], "failed")
+    assert report.outcomes() == failed | {"guard": "passed", "killed": "crashed"}
+    assert report.result("exit137.py")["message"] == "The process exited with status 137."
+    assert "SIGKILL" in report.result("killed")["message"]
+
+
+@pytest.mark.slow
+def test_a_reproducer_fails_where_the_command_did(project, tmp_path):
+    project.matrix("", json.dumps({"check": {"command": "sh -c 'exit 7' && echo checked\necho done"}}))
+    project.run(exit=1)
+    project.benchgrid("repro", "check", "--out", tmp_path / "repro", exit=0)
+    script = (tmp_path / "repro/run.sh").read_text().replace("/work", str(tmp_path / "repro"))
+    done = subprocess.run(["sh", "-c", script], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (7, "")
+
+
+@pytest.mark.slow
+def test_a_command_that_cannot_be_parsed_is_not_green(project):
+    project.matrix("", json.dumps({"check": {"command": "true\nfalse && ("}}))
+    assert "line 2 of the suite's `command` cannot be parsed" in project.run(exit=3).text

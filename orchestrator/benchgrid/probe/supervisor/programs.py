@@ -78,7 +78,8 @@ def _run(host: HostChannel, request: ProgramsRequest, id: TestId) -> Execution:
             watcher.begin(id)
             for process, event in watcher.events():
                 if isinstance(event, ProcessEnded):
-                    execution = _execution_for(watcher, process, event.status, uncaught, request.launch)
+                    status = _with_signal(event.status, request.programs[id])
+                    execution = _execution_for(watcher, process, status, uncaught, request.launch)
                 elif isinstance(event, UncaughtException):
                     uncaught = event
                 elif isinstance(event, (ClaimUndone, FrameworkImport, InstrumentUnavailable, ProcessFacts)):
@@ -89,13 +90,20 @@ def _run(host: HostChannel, request: ProgramsRequest, id: TestId) -> Execution:
     return execution
 
 
+def _with_signal(status: int | None, command_line: list[str]) -> int | None:
+    """Returns a program's exit status, or the negative of the signal that it stands for.
+
+    A shell exits with 128 more than the signal that killed its last program. A script means its own number.
+    """
+    if status and command_line[0] == "bash" and status - 128 in _FATAL_SIGNALS:
+        return 128 - status
+    return status
+
+
 def _execution_for(
     watcher: Watcher, process: Process, status: int | None, uncaught: UncaughtException | None, launch: Launch
 ) -> Execution:
     assert process.current_id
-    # A shell exits with 128 more than the signal that killed its last program.
-    if status and status - 128 in _FATAL_SIGNALS:
-        status = 128 - status
     if status and not process.ended_for and processes.in_container() and watcher.kernel_killed_for_memory():
         process.ended_for = Outcome.OOM
     if process.ended_for or status is None or status < 0:
