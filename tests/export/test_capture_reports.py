@@ -159,7 +159,6 @@ RELEASES = {
     "pytest-xdist": ["3.6.1"],
     "xdist": ["3.6.1"],
     "hypothesis": ["6.112.0"],
-    "snapcheck": ["1.0.2"],
 }
 
 SUMMARIES = {
@@ -188,7 +187,7 @@ SUMMARIES = {
     "pytest": (
         PYTEST,
         {"python": "3.11"},
-        "hypothesis==6.112.0 pluggy==1.5.0 pytest==8.3.3 pytest-xdist==3.6.1 snapcheck==1.0.2",
+        "hypothesis==6.112.0 pluggy==1.5.0 pytest==8.3.3 pytest-xdist==3.6.1",
     ),
     "nvidia-smi": (NVIDIA_SMI, {"cuda": "13", "gpu": "a10g"}, ""),
 }
@@ -300,7 +299,7 @@ def test_a_plain_number_is_a_version_only_among_releases():
 def test_a_guess_that_the_index_lacks_is_listed_and_a_listing_is_not_checked():
     report = "optax 9.9.9\nwidget 1.2.3\n\nours==9.9.9"
     assert pins(report) == ["ours==9.9.9"]
-    assert left_out(report) == "Left out, as the index has no such release: optax 9.9.9, widget 1.2.3"
+    assert left_out(report) == "Left out, as the index has no such release: optax 9.9.9"
 
 
 def test_only_guesses_are_marked_when_no_index_answers():
@@ -312,11 +311,34 @@ def test_only_guesses_are_marked_when_no_index_answers():
 
 def test_an_index_that_is_down_is_not_asked_for_every_name():
     asked = []
-    report = "\n".join(f"widget{number} 1.0.0" for number in range(MAX_GUESSES + 5))
+    report = "\n".join(f"Successfully installed widget{number}-1.0.0" for number in range(MAX_GUESSES + 5))
     captured = from_report(report, lambda name: asked.append(name) or no_index(name))
     assert len(asked) <= 8
     assert len(captured.unchecked) == MAX_GUESSES
     assert "5 more names" in captured.describe_left_out()[0]
+
+
+@pytest.mark.parametrize("answer", [lambda name: ["1.2.3"], no_index])
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        ("It fails with acme-internal 1.2.3 here.", "acme-internal"),
+        ("tensorflow-ours: 1.2.3", "tensorflow-ours"),
+        ("pip install scikit-ours==1.2.3", "scikit-ours"),
+        ("plugins: ours-1.2.3", "pytest-ours"),
+    ],
+)
+def test_a_guess_that_is_not_well_known_is_only_a_comment(text, name, answer):
+    asked = []
+    matrix = matrix_of(f"optax 1.2.3\n\n{text}", lambda name: asked.append(name) or answer(name))
+    assert (asked, yaml.safe_load(matrix)["pip"]) == (["optax"], ["optax==1.2.3"])
+    assert yaml.safe_load(matrix.replace("# - ", "- "))["pip"] == ["optax==1.2.3", f"{name}==1.2.3"]
+
+
+def test_a_report_with_only_doubtful_guesses_gives_a_matrix_that_installs_none(tmp_path):
+    (tmp_path / "matrix.yaml").write_text(matrix := matrix_of("widget 1.2.3", no_index))
+    (cell,) = load(tmp_path / "matrix.yaml").cells
+    assert (list(cell.changes.pip), '# pip:\n#   - "widget==1.2.3"' in matrix) == ([], True)
 
 
 def test_a_listing_counts_more_than_prose():

@@ -1,13 +1,14 @@
-"""Keeps the guessed releases that the index has."""
+"""Keeps the guessed releases of well-known packages that the index has."""
 
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 from packaging.version import Version
 
 from benchgrid.errors import LockError
 from benchgrid.export.capture.model import Captured, Guess, Reason
-from benchgrid.export.capture.names import INSTALLERS
+from benchgrid.export.capture.names import INSTALLERS, is_well_known
 from benchgrid.images import listing
 from benchgrid.images.pypi import is_version
 from benchgrid.matrix import builtin
@@ -35,6 +36,7 @@ def add_guesses(guesses: Sequence[Guess], captured: Captured, list_versions: Lis
         guesses = guesses[:MAX_GUESSES]
     private = captured.left_out.get(Reason.PRIVATE, set())
     guesses = [guess for guess in guesses if guess.names[0] not in {*private, *captured.addresses}]
+    guesses = _set_doubtful_aside(guesses, captured)
     unknown = [guess for guess in guesses if captured.packages.keys().isdisjoint(guess.names)]
     listed = _ask(sorted({name for guess in unknown for name in guess.names}), list_versions)
     for guess in guesses:
@@ -53,6 +55,25 @@ def add_guesses(guesses: Sequence[Guess], captured: Captured, list_versions: Lis
             captured.unchecked.add(name)
         else:
             captured.leave_out(label, Reason.NO_RELEASE)
+    for name in captured.packages:
+        captured.doubtful.pop(name, None)
+
+
+def _set_doubtful_aside(guesses: Sequence[Guess], captured: Captured) -> list[Guess]:
+    """Returns the guesses that are safe to look up and to install, and notes the others as doubtful.
+
+    Any other name may be an ordinary word, or that of a private package, under which a stranger has published.
+    """
+    safe = []
+    for guess in guesses:
+        known = [name for name in guess.names if name in captured.packages or is_well_known(name)]
+        if guess.is_name_printed:
+            safe.append(guess)
+        elif known:
+            safe.append(replace(guess, names=tuple(known)))
+        else:
+            captured.doubtful.setdefault(guess.names[0], Version(guess.version).public)
+    return safe
 
 
 def _ask(packages: Sequence[str], list_versions: ListVersions) -> dict[str, set[Version]]:

@@ -102,7 +102,7 @@ def _read_line(line: Line, captured: Captured) -> bool:
 def _is_comparison(pin: re.Match[str], line: Line) -> bool:
     """Checks whether `name==number` is code rather than a requirement."""
     name, operator, version = pin.groups()
-    if not names.is_plain_number(version) or names.is_well_known(name.lower()):
+    if not names.is_plain_number(version) or names.is_unmistakable(name.lower()):
         return False
     if len(name) == 1 or " " in operator or names.is_measurement(version):
         return True

@@ -37,6 +37,8 @@ class Guess:
     names: tuple[str, ...]
     """The names that its package may have, the likeliest first."""
     version: str
+    is_name_printed: bool = False
+    """Whether a tool printed the package's name, so that only the release is in doubt."""
 
 
 @dataclass
@@ -47,6 +49,8 @@ class Captured:
     packages: dict[str, str] = field(default_factory=dict)
     unchecked: set[str] = field(default_factory=set)
     """The packages that were guessed while no index answered."""
+    doubtful: dict[str, str] = field(default_factory=dict)
+    """The version of each guessed package that is not well known. It is neither looked up nor installed."""
     addresses: dict[str, str] = field(default_factory=dict)
     """The requirement of each package that comes from a public repository."""
     env: dict[str, str] = field(default_factory=dict)

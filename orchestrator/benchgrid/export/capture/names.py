@@ -33,7 +33,23 @@ _PYPI_NAMES = {
     "tfp": "tensorflow-probability",
     "yaml": "pyyaml",
 }
+# Only whole names are listed, since anyone can publish a package that starts like one of them.
 _WELL_KNOWN = re.compile(
+    r"jax|jaxlib|jax-cuda1[23]-(plugin|pjrt)|flax|optax|chex|equinox|diffrax|distrax|jaxopt|jaxtyping|numpyro|blackjax"
+    r"|ml-dtypes|torch(vision|audio|metrics|text|data)?|triton|(pytorch-)?lightning|torch-geometric|pyro-ppl|gpytorch"
+    r"|tensorflow(-(cpu|datasets|hub|text|addons|io))?|tensorboard|keras|tf-keras|tf-nightly|onnx|onnxruntime(-gpu)?"
+    r"|transformers|tokenizers|datasets|accelerate|diffusers|safetensors|huggingface-hub|peft|timm|sentencepiece"
+    r"|deepspeed|xformers|bitsandbytes|einops|opt-einsum|xgboost|lightgbm|catboost|statsmodels|pymc|pytensor|arviz"
+    r"|numpy|scipy|pandas|polars|pyarrow|xarray|dask|distributed|ray|numba|llvmlite|cython|sympy|mpmath|networkx|h5py"
+    r"|zarr|netcdf4|astropy|numexpr|joblib|threadpoolctl|cloudpickle|cupy(-cuda1[123]x)?|gymnasium|matplotlib|seaborn"
+    r"|plotly|imageio|opencv-(contrib-)?python(-headless)?|protobuf|grpcio|pydantic|requests|urllib3|tqdm|setuptools"
+    r"|packaging|typing-extensions|attrs|six|psutil|jinja2|sqlalchemy|ipython|lxml|coverage|pytest|pluggy|hypothesis"
+    r"|pytest-(asyncio|benchmark|cov|env|forked|html|metadata|mock|mpl|randomly|repeat|rerunfailures|timeout|xdist)"
+    r"|anyio|faker|flaky|hydra-core|nbval|pyfakefs|requests-mock|typeguard|xdoctest"
+    r"|nvidia-(cublas|cuda-(cupti|nvcc|nvrtc|runtime)|cudnn|cufft|curand|cusolver|cusparse|nccl|nvjitlink)-cu1[12]"
+)
+# After one of these, even a plain number is a version.
+_UNMISTAKABLE = re.compile(
     r"jax|jaxlib|flax|optax|chex|dm-haiku|equinox|torch(vision|audio)?|triton|tensorflow(-\w+)?|keras"
     r"|numpy|scipy|pandas|scikit-\w+|matplotlib|numba|xarray|transformers|pytest|nvidia-.+-cu\d\d|opencv-.+"
 )
@@ -65,7 +81,12 @@ def package_name(word: str) -> str:
 
 
 def is_well_known(name: str) -> bool:
-    return bool(_WELL_KNOWN.fullmatch(name))
+    """Checks whether a package is so widely used that a guess at its name cannot install a stranger's code."""
+    return bool(_WELL_KNOWN.fullmatch(name)) or name in _PYPI_NAMES.values()
+
+
+def is_unmistakable(name: str) -> bool:
+    return bool(_UNMISTAKABLE.fullmatch(name))
 
 
 def is_part_of_system(name: str) -> bool:

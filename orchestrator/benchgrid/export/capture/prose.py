@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby
 
 from benchgrid.export.capture import names
@@ -43,7 +44,8 @@ def guess_releases(lines: Sequence[Line], captured: Captured) -> list[Guess]:
         lists_releases = any(_is_statement(text) and any(_guesses(text, line)) for line, text in paragraph)
         for line, text in paragraph:
             if text.startswith("Successfully installed "):
-                stated += _guesses(re.sub(r"-(?=\d+\.\d)", "==", text), line)
+                for guess in _guesses(re.sub(r"-(?=\d+\.\d)", "==", text), line):
+                    stated.append(replace(guess, is_name_printed=True))
             elif _is_statement(text):
                 stated += _guesses(text, line, is_in_list=lists_releases)
             elif _INSTALL.match(text):
@@ -93,5 +95,5 @@ def _guesses(text: str, line: Line, *, is_in_list: bool = False) -> Iterator[Gue
         is_marked = is_in_list or bool(re.search(r"(?i)v|==$", mention["link"]))
         # A plain number is more often a result than a version, and four numbers are often a host's address.
         is_doubtful = names.is_plain_number(version) or bool(re.fullmatch(r"\d+(\.\d+){3}", version))
-        if not is_doubtful or (is_marked and not line.is_near_code) or names.is_well_known(name):
+        if not is_doubtful or (is_marked and not line.is_near_code) or names.is_unmistakable(name):
             yield Guess((name,), version)

@@ -31,9 +31,24 @@ def as_matrix(captured: Captured, as_of: date | None = None) -> str:
     ]
     if requirements:
         lines += ["pip:", *(f"  - {requirement}" for requirement in requirements)]
+    if captured.doubtful:
+        lines += _doubtful(captured, has_key=bool(requirements))
     if captured.env:
         lines += ["env:", *(f"  {name}: {json.dumps(value)}" for name, value in sorted(captured.env.items()))]
     return "\n".join([*lines, "suites:", "  tests: .", ""])
+
+
+def _doubtful(captured: Captured, *, has_key: bool) -> list[str]:
+    """Returns the comments that become items of `pip` once their marks are removed."""
+    lines = [
+        "# These names are guesses. Before you take one in, check that it is the package that the report means."
+    ]
+    if not has_key:
+        lines.append("# pip:")
+    for name, version in sorted(captured.doubtful.items()):
+        pin = json.dumps(f"{name}=={version}")
+        lines.append(f"  # - {pin}" if has_key else f"#   - {pin}")
+    return lines
 
 
 def _requirements(captured: Captured) -> list[str]:

@@ -40,7 +40,8 @@ def _check_size(captured: Captured) -> None:
     entries = [*captured.packages, *captured.addresses.values(), *captured.env, *left_out]
     if len(entries) > _MAX_ENTRIES or sum(map(len, entries)) > MAX_BYTES // 8:
         raise UsageError("this names more packages than a matrix can hold. Give one environment's report.")
-    if not captured.packages and not captured.addresses and captured.values.keys() <= {"python"}:
+    has_packages = captured.packages or captured.addresses or captured.doubtful
+    if not has_packages and captured.values.keys() <= {"python"}:
         notes = "".join(f" {sentence}." for sentence in captured.describe_left_out())
         raise UsageError(
             f"this holds no packages.{notes} Give the output of `pip freeze`, `pip list` or `conda list`, "

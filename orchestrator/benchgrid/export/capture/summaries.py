@@ -37,7 +37,7 @@ def read_summaries(lines: Sequence[Line], captured: Captured, guesses: list[Gues
             taken.add(number)
             name = names.package_name(word)
             if re.search(r"dev|a0\+", version) and name not in captured.packages:
-                guesses.append(Guess((name,), version))
+                guesses.append(Guess((name,), version, is_name_printed=True))
             elif not captured.packages.get(name, "").startswith(version.partition("+")[0]):
                 _add(captured, name, version)
             elif "+" in version:
