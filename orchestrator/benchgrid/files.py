@@ -7,7 +7,7 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from benchgrid.errors import UsageError
@@ -18,13 +18,42 @@ def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
 
 
-def write_atomically(path: Path, text: str) -> None:
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}")
+@contextlib.contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Puts a path into any OSError of the block. That of a failed write, as on a full disk, has none."""
     try:
-        draft.write_bytes(text.encode(errors="backslashreplace"))
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+        yield
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from error
+
+
+def write_atomically(path: Path, text: str | Iterable[str]) -> None:
+    """Replaces a file by the whole of a text, or raises an OSError that names it and leaves it as it was."""
+    target = Path(os.path.realpath(path))  # A link stays a link.
+    draft = target.with_name(f".{target.name[:50]}.{uuid.uuid4().hex[:8]}")
+    with naming(path):
+        try:
+            with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+                file.writelines([text] if isinstance(text, str) else text)
+            with contextlib.suppress(OSError):  # The file may be new, or on a disk that has no modes.
+                shutil.copymode(target, draft)
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def append_whole(path: Path, text: str) -> None:
+    """Adds all of a text to a file, or raises an OSError that names it and adds nothing."""
+    data = text.encode(errors="backslashreplace")
+    with naming(path), path.open("ab", buffering=0) as file:
+        size = os.fstat(file.fileno()).st_size
+        try:
+            while data:
+                data = data[file.write(data) :]
+        except OSError:
+            with contextlib.suppress(OSError):  # A pipe cannot be cut back.
+                file.truncate(size)
+            raise
 
 
 def remove_tree(folder: Path) -> None:

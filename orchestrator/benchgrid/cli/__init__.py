@@ -18,8 +18,11 @@ def main() -> None:
     except KeyboardInterrupt:
         print("\nInterrupted.", file=sys.stderr)
         code = Exit.INTERRUPTED
-    except BrokenPipeError:
-        # The reader has gone, as `head` does. Python would complain of it again as it exits.
+    except OSError as error:
+        # A broken pipe only means that the reader has gone, as `head` does.
+        if not isinstance(error, BrokenPipeError):
+            print(f"error: cannot write to standard output ({error.strerror}).", file=sys.stderr)
+        # Python would complain of it again as it exits.
         with contextlib.suppress(OSError):
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         code = Exit.INCOMPLETE
@@ -47,7 +50,7 @@ def _dispatch(words: list[str]) -> int:
     except BrokenPipeError:
         raise
     except OSError as error:
-        console.error(
-            f"{error.filename or 'a file'}: {error.strerror or error}. Check the path, its permissions and the disk."
-        )
+        from benchgrid.cli.os_errors import describe
+
+        console.error(describe(error, words))
         return Exit.INCOMPLETE

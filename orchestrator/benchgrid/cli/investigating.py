@@ -231,6 +231,7 @@ def capture(
     from datetime import date
 
     from benchgrid.export.capture import capture
+    from benchgrid.files import write_atomically
 
     if out and out.exists():
         raise UsageError(f"{out} exists already. Choose a new --out.")
@@ -243,7 +244,7 @@ def capture(
         sys.stdout.write(matrix)
         return
     try:
-        out.write_text(matrix)
+        write_atomically(out, matrix)
     except OSError as error:
         raise UsageError(f"cannot write {out} ({error.strerror}). Choose another --out.") from error
 

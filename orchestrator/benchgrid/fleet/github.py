@@ -14,6 +14,7 @@ from benchgrid.analysis.causes import Failure
 from benchgrid.analysis.findings import Analysis
 from benchgrid.analysis.history.ages import Age
 from benchgrid.errors import UsageError
+from benchgrid.files import append_whole
 from benchgrid.matrix.cell import Runner
 from benchgrid.probe.protocol.ids import file_of
 from benchgrid.reports import markdown, wording
@@ -40,7 +41,7 @@ def workflow(requirement: str, matrix_file: str) -> str:
 def own_requirement() -> str:
     """Returns the pip requirement that installs this same benchgrid on another machine."""
     origin = json.loads(importlib.metadata.distribution("benchgrid").read_text("direct_url.json") or "{}")
-    if "vcs_info" in origin and re.match(r"https://[^@]+$", origin["url"]):
+    if "vcs_info" in origin and re.match(r"https://[^@?]+$", origin["url"]):
         return f"benchgrid @ git+{origin['url']}@{origin['vcs_info']['commit_id']}"
     # The runners cannot reach a folder here, and a package of this name on an index may be anyone's.
     return f"benchgrid @ {UNKNOWN_ADDRESS}" if origin else f"benchgrid=={__version__}"
@@ -60,8 +61,7 @@ def step_file(variable: str, usage: str) -> Path:
 
 
 def write_summary(analysis: Analysis) -> None:
-    with step_file("GITHUB_STEP_SUMMARY", "a step of a workflow").open("a", encoding="utf-8") as file:
-        file.writelines(markdown.render(analysis))
+    append_whole(step_file("GITHUB_STEP_SUMMARY", "a step of a workflow"), "".join(markdown.render(analysis)))
 
 
 def annotations(analysis: Analysis) -> list[str]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from benchgrid.errors import UsageError
+from benchgrid.files import append_whole
 from benchgrid.fleet import github
 from benchgrid.fleet.sbatch_options import SbatchOptions
 from benchgrid.hardware.compatibility import Compatibility, capability_of
@@ -63,8 +64,7 @@ def plan_matrix(
             _lock_anew(matrix, plan, out, notify)
             draft.write(out)
     if outputs and plan.jobs:
-        with outputs.open("a") as file:
-            file.write(f"matrix={github.job_matrix(plan, runners)}\n")
+        append_whole(outputs, f"matrix={github.job_matrix(plan, runners)}\n")
     return plan
 
 

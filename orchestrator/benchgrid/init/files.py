@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from benchgrid.files import write_atomically
 from benchgrid.fleet.github import UNKNOWN_ADDRESS, own_requirement, workflow
 from benchgrid.init.draft import draft_for
 from benchgrid.init.render import notes_of, render
@@ -51,4 +52,4 @@ def init_project(matrix_file: Path, *, github: bool) -> Iterator[InitialisedFile
 
 def _write(path: Path, text: str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text, "utf-8")
+    write_atomically(path, text)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from benchgrid.analysis.findings import Analysis
+from benchgrid.files import naming, write_atomically
 from benchgrid.reports import html, json_report, junit, markdown, terminal
 
 
@@ -32,15 +33,13 @@ def write_text(parts: Iterable[str], path: Path) -> None:
     A file is replaced only by the whole text. A device, such as /dev/stdout, is written in place.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
-    in_place = path.is_symlink() or (path.exists() and not path.is_file())
-    draft = path if in_place else path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        with draft.open("w", encoding="utf-8") as file:
+    # Even where a shell has sent it to a file, a descriptor's name stands for the stream.
+    is_stream = path.is_symlink() and os.path.abspath(path).startswith(("/dev/std", "/dev/fd/", "/proc/"))
+    if is_stream or (path.exists() and not path.is_file()):
+        with naming(path), path.open("w", encoding="utf-8") as file:
             file.writelines(parts)
-        draft.replace(path)
-    finally:
-        if not in_place:
-            draft.unlink(missing_ok=True)
+    else:
+        write_atomically(path, parts)
 
 
 def write_all(analysis: Analysis, folder: Path) -> None:

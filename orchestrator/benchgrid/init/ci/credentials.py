@@ -62,7 +62,7 @@ def unless_secret(name: str, value: str) -> str:
 
 def shown(text: str) -> str:
     """Returns text as a note may quote it: without credentials, and without the query of any address."""
-    hidden = set()
+    hidden: set[int] = set()
     for start, end in _places_in(text):
         hidden.update(range(start, end))
     text = "".join(UNKNOWN if place in hidden else character for place, character in enumerate(text))
