@@ -225,3 +225,18 @@ def test_lines_kept_and_lines_counted_make_up_the_input(runs):
             shown.add(shape_of(line))
             position += 1
     assert position == len(lines)
+
+
+@pytest.mark.parametrize("column", [990, 1985, 2000, 2990, 3999, 50_000])
+def test_a_match_is_found_and_shown_at_any_column(column):
+    log = f"{'x ' * (column // 2)} CUDA error: no kernel image is available for execution on the device {'y' * 3000}"
+    (match,) = signatures.find(log, signatures.known())
+    assert (match.id, match.count) == ("no-kernel-image", 1)
+    assert "no kernel image" in match.line[:80]
+    assert len(match.line) < 2100
+
+
+def test_the_ends_of_a_long_line_are_its_only_ends():
+    own = [{"id": "anchored", "pattern": ["^b", "b$"], "cause": "", "remedy": ""}]
+    assert ids_in(f"a{'b' * 9000}a", own) == []
+    assert ids_in(f"{'a' * 9000}b", own) == ["anchored"]

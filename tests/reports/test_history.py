@@ -221,3 +221,15 @@ def test_compare_takes_the_last_two_runs(stored):
     assert stored.errors == "Comparing r1 with the later r2.\n"
     assert by_default == stored.benchgrid("compare", "results/r1", "results/r2", "--json", exit=1)
     assert json.loads(by_default)["cells"][0]["changes"][0]["kind"] == "newly failing"
+
+
+def test_two_copies_of_openblas_are_compared_in_any_order(stored):
+    def loading(*versions):
+        return {"pools": [{"library": "openblas", "version": each, "threads": 1} for each in versions]}
+
+    stored.run(result(TEST), facts=loading("0.3.27", "0.3.30"), sources="same")
+    stored.run(result(TEST, "failed"), facts=loading("0.3.30", "0.3.27"), sources="same")
+    assert stored.state() == ("flaky", "r1")
+    assert "openblas" not in stored.text("compare", exit=1)
+    stored.run(result(TEST, "failed"), facts=loading("0.3.31", "0.3.27"), sources="same")
+    assert "0.3.27 and 0.3.30 -> 0.3.27 and 0.3.31" in stored.text("compare")

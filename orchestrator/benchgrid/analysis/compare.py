@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from benchgrid.analysis import rates
 from benchgrid.probe.protocol.execution import FAILING, IDLE, PASSING, Outcome
+from benchgrid.results.history.versions import versions_of
 from benchgrid.results.model import CellResult, Grid, Result, Status, TestKey
 
 KINDS = ("newly failing", "newly flaky", "fixed", "margin grown", "slower", "no longer run")
@@ -64,7 +65,7 @@ def _counterpart(cell: CellResult, others: Sequence[CellResult]) -> CellResult |
 def _compare_cell(old: CellResult | None, new: CellResult) -> CellChange:
     if old:
         changes, remarks = list(_changes(old, new)), list(_remarks(old, new))
-        packages = version_changes(old.versions, new.versions)
+        packages = version_changes(versions_of(old), versions_of(new))
         return CellChange(new.label, changes, packages, remarks, new.allow_failure)
     failing = [
         ResultChange("newly failing", test, "in a cell that did not run before")

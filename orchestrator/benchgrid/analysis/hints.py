@@ -66,7 +66,7 @@ class Hints:
         return [line for text in texts for line in signatures.lines_of(text) if self._is_candidate(line)]
 
     def _matches_a_pattern(self, line: str) -> bool:
-        return any(pattern.search(line) for pattern in self._patterns)
+        return any(signatures.search(pattern, line) for pattern in self._patterns)
 
     def _find_in(self, log: str, ignored_shapes: frozenset[str]) -> Sequence[Match]:
         return signatures.find(log, self._known, ignored_shapes)

@@ -13,7 +13,10 @@ from benchgrid.errors import UsageError
 from benchgrid.results.model import shape_of
 
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
-_LONGEST_LINE = 2000
+_WINDOW = 2000
+"""The most characters that a pattern sees at once, since its time may grow much faster than their number."""
+_STEP = _WINDOW // 2
+_SHOWN_BEFORE = 30
 _SOURCE = re.compile(
     r"[\w.-]+/[\w.-]+(@[\w.-]+)?:[\w./+-]+"  # A file in a repository.
     r"|[\w.+-]+ in [\w.+-]+ \d[\w.]*"  # A file in one version of a package.
@@ -53,13 +56,18 @@ class Signature:
                 patterns.append(re.compile(pattern["line"]))
         return cls(id, tuple(patterns), entry["cause"], entry["remedy"], tuple(pairs))
 
-    def lines_in(self, lines: Sequence[str]) -> list[str]:
-        patterns = [
-            *self.patterns,
-            *(line for line, context in self.with_context if any(map(context.search, lines))),
-        ]
-        marked = {line for pattern in patterns for line in filter(pattern.search, lines)}
-        return [line for line in lines if line in marked]
+    def lines_in(self, lines: Sequence[str], ignored_shapes: Collection[str] = ()) -> list[str]:
+        """Returns the lines that match. Of a very long one, it returns the part that does."""
+        patterns = list(self.patterns)
+        for pattern, context in self.with_context:
+            if any(search(context, line) for line in lines):
+                patterns.append(pattern)
+        columns: dict[str, int] = {}
+        for pattern in patterns:
+            for line in lines:
+                if (match := search(pattern, line)) and shape_of(line) not in ignored_shapes:
+                    columns.setdefault(line, match.start())
+        return [_excerpt(line, columns[line]) for line in lines if line in columns]
 
 
 @dataclass(frozen=True)
@@ -69,7 +77,7 @@ class Match:
     id: str
     count: int
     line: str
-    """The first line that matched."""
+    """The first line that matched, or the part of a very long one that did."""
     cause: str
     remedy: str
 
@@ -110,15 +118,35 @@ def find(log: str, signatures: Iterable[Signature], ignored_shapes: Collection[s
     lines = lines_of(log)
     matches = []
     for signature in signatures:
-        found = [line for line in signature.lines_in(lines) if shape_of(line) not in ignored_shapes]
+        found = signature.lines_in(lines, ignored_shapes)
         if found:
             matches.append(Match(signature.id, len(found), found[0], signature.cause, signature.remedy))
     return matches
 
 
+def search(pattern: re.Pattern[str], line: str) -> re.Match[str] | None:
+    """Searches a line of any length, in windows that overlap by half."""
+    start = 0
+    while len(line) - start > _WINDOW:
+        match = pattern.search(line, start, start + _WINDOW)
+        # `$` takes a window's end for the line's. So a match that runs into it is left to the next window.
+        if match and (match.end() < start + _WINDOW or match.start() < start + _STEP):
+            return match
+        start += _STEP
+    return pattern.search(line, start)
+
+
+def _excerpt(line: str, column: int) -> str:
+    """Returns a line, or if it is very long, the part of it from just before a column."""
+    if len(line) <= _WINDOW or column <= _SHOWN_BEFORE:
+        return line[:_WINDOW]
+    start = column - _SHOWN_BEFORE
+    return f"...{line[start : start + _WINDOW]}"
+
+
 def lines_of(log: str) -> list[str]:
-    """Splits a log into stripped lines, without terminal escapes and cut to a bounded length."""
-    return [line.strip()[:_LONGEST_LINE] for line in _ESCAPES.sub("", log).splitlines()]
+    """Splits a log into stripped lines, without terminal escapes."""
+    return [line.strip() for line in _ESCAPES.sub("", log).splitlines()]
 
 
 def fold(log: str) -> str:

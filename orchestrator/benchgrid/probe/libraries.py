@@ -37,6 +37,10 @@ def pools() -> list[ThreadPool]:
     from . import _threadpoolctl  # type: ignore[attr-defined]
 
     mkl_kernels = re.findall(r"libmkl_(def|mc3?|avx\w*)\.", " ".join(loaded()))
+    # threadpoolctl's own order differs from process to process.
+    found = sorted(
+        _threadpoolctl.threadpool_info(), key=lambda pool: (pool["internal_api"], pool["filepath"])
+    )
     return [
         {
             "library": pool["internal_api"],
@@ -44,7 +48,7 @@ def pools() -> list[ThreadPool]:
             "kernel": "+".join(mkl_kernels) if pool["internal_api"] == "mkl" else pool.get("architecture"),
             "threads": pool["num_threads"],
         }
-        for pool in _threadpoolctl.threadpool_info()
+        for pool in found
     ]
 
 

@@ -20,6 +20,7 @@ from benchgrid.results.history.records import (
     TestNumbers,
     pack_margins,
 )
+from benchgrid.results.history.versions import versions_of
 from benchgrid.results.merge import collector_paused, merge
 from benchgrid.results.model import LETTERS, CellResult, Grid, Status, headline
 from benchgrid.results.read import StoredRun, read_run
@@ -139,7 +140,7 @@ def _conditions(cell: CellResult) -> Conditions:
         lock=str(lock) if lock else None,
         settings=str(settings) if settings else None,
         arguments=arguments.changing_outcomes(cell.request.pytest_args),
-        versions=urlencode(sorted(cell.versions.items())),
+        versions=urlencode(sorted(versions_of(cell).items())),
         machine=cell.hardware,
         engine=cell.engine,
     )

@@ -13,7 +13,7 @@ from benchgrid.results.history.records import RunRecord, TestNumbers
 
 FOLDER = ".history"
 FILE = "index.sqlite3"
-_LAYOUT = 1
+_LAYOUT = 2
 """Raise it whenever a record's fields or their meanings change."""
 _TABLES = (
     "CREATE TABLE runs (stamp TEXT PRIMARY KEY, id TEXT NOT NULL, record BLOB NOT NULL)",
