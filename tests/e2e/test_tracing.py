@@ -218,3 +218,20 @@ def test_a_cell_without_numpy_says_what_it_needs(project):
     project.tests("def test_it(): assert os.environ['OMP_NUM_THREADS'] == '1'")
     project.run(exit=1)
     assert "Add numpy" in trace(project, "test_it", "--engine", "local", exit=1)["summary"]
+
+
+@slow
+def test_a_jitted_function_with_a_checkpoint_runs_in_float64(project):
+    with_faults(project, "jax").tests("""
+        import jax, jax.numpy as jnp, numpy as np
+        LIBRARY, FAULTS = "jax", {"cos": 1e-2}
+        def test_it():
+            def layer(x):
+                for _ in range(1001):  # It is too long to open, and so is measured as a whole.
+                    x = -x
+                return jnp.cos(x)
+            np.testing.assert_allclose(jax.jit(jax.checkpoint(layer))(np.float32([1])), np.cos(1), rtol=1e-4)
+    """)
+    project.run(exit=1)
+    (cause,) = trace(project, "test_it")["causes"]
+    assert cause["float64"]["passing"]["ulps"] < 2 < 1000 < cause["float64"]["failing"]["ulps"]

@@ -7,6 +7,7 @@ import os
 import signal
 import subprocess
 import time
+from types import ModuleType
 from typing import Any, Callable
 
 from ..exit_status import describe_exit
@@ -33,6 +34,7 @@ class ChildFaults(Instrument):
     def install(self) -> None:
         self._signals: set[int] = set()
         _watch_children(self._on_status)
+        self.context.after_import("multiprocessing.popen_forkserver", self._watch_fork_server)
 
     def after_test(self, execution: Execution) -> None:
         signals, self._signals = self._signals, set()
@@ -46,6 +48,20 @@ class ChildFaults(Instrument):
         if (number := Original.terminating_signal(wait_status)) in _FAULTS:
             self._signals.add(number)
 
+    def _watch_fork_server(self, module: ModuleType) -> None:
+        """Sees the children of multiprocessing's fork server, which reaps them itself and sends their codes."""
+        real_poll = module.Popen.poll
+
+        @functools.wraps(real_poll)
+        def poll(popen: Any, *args: Any, **kwargs: Any) -> Any:
+            was_running = popen.returncode is None
+            code = real_poll(popen, *args, **kwargs)
+            if was_running and code and -code in _FAULTS:
+                self._signals.add(-code)
+            return code
+
+        module.Popen.poll = poll
+
 
 def _watch_children(on_status: Callable[[int], None]) -> None:
     """Calls back with the wait status of each child that this process reaps, at least once."""
@@ -58,6 +74,7 @@ def _watch_children(on_status: Callable[[int], None]) -> None:
             on_status(status)
         return ended, status
 
+    waitpid.__module__ = "os"  # That is where pickle must find it.
     os.waitpid = waitpid
 
     # `Popen.poll` holds its own reference to waitpid, but hands each status to this private method.

@@ -17,7 +17,10 @@ class Tf32(Instrument):
 
     @staticmethod
     def prove(framework: str) -> Facts:
-        FRAMEWORKS[framework].simulate_tf32()
+        try:
+            FRAMEWORKS[framework].simulate_tf32()
+        except NotImplementedError as error:
+            raise UnavailableError(str(error)) from error
         rounded = FRAMEWORKS[framework].observe_tf32()
         for operation, is_rounded in rounded.items():
             if not is_rounded:

@@ -11,7 +11,7 @@ import statistics
 import sys
 from time import perf_counter
 from types import ModuleType
-from typing import Any, Callable
+from typing import Any, Callable, Iterable
 
 from ..frameworks import FRAMEWORKS
 from ..frameworks.base import Wait
@@ -76,6 +76,11 @@ class Timing(Instrument):
             bound = inspect.signature(original).bind(*args, **kwargs)
             timed = _TimedFunction(bound.arguments["target"])
             bound.arguments["target"] = timed.call
+            # pytest-benchmark starts its timer as soon as these return, while a GPU may still be at their work.
+            for name in ("setup", "teardown"):
+                if bound.arguments.get(name):
+                    bound.arguments[name] = _finishing(bound.arguments[name])
+            _finish((bound.arguments.get("args"), bound.arguments.get("kwargs")))
             result = original(*bound.args, **bound.kwargs)
             self._record(args[0], timed, has_timed_first_call=not bound.arguments.get("warmup_rounds"))
             return result
@@ -112,8 +117,7 @@ class _TimedFunction:
         return result
 
     def _call_first(self, args: Any, kwargs: Any) -> Any:
-        for wait in _waits_for(args):  # The test's own preparations may still be running.
-            wait(args)
+        _finish((args, kwargs))  # The test's own preparations may still be running.
         start = perf_counter()
         result = self._function(*args, **kwargs)
         end = perf_counter()
@@ -125,18 +129,60 @@ class _TimedFunction:
         return result
 
 
+def _finishing(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Returns a function that calls another, and waits for the work that it began."""
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        result = function(*args, **kwargs)
+        _finish(result)
+        return result
+
+    return call
+
+
+def _finish(result: object) -> None:
+    for wait in _waits_for(result):
+        wait(result)
+
+
 def _waits_for(result: object) -> list[Wait]:
     waits = (framework.wait_for(result) for name, framework in FRAMEWORKS.items() if sys.modules.get(name))
     return [wait for wait in waits if wait]
 
 
 def _hold_to_cores(count: int | None) -> None:
-    """Holds every thread to the last cores that the process may use. The first ones take most interrupts."""
+    """Holds every thread to the best cores that the process may use."""
     if count and hasattr(os, "sched_setaffinity"):
-        cores = sorted(os.sched_getaffinity(0))[-count:]
+        cores = best_cores(os.sched_getaffinity(0), count)
         for thread in os.listdir("/proc/self/task"):
             with contextlib.suppress(ProcessLookupError):
                 os.sched_setaffinity(int(thread), cores)
+
+
+def best_cores(usable: Iterable[int], count: int, devices: str = "/sys/devices") -> list[int]:
+    """Returns the CPUs to time on: the fastest kind, and of those the last, since the first take most interrupts.
+
+    A hybrid processor numbers its slow cores last. Intel's lists the fast ones, and Arm's gives each a capacity.
+    """
+    fast = _numbers_in(f"{devices}/cpu_core/cpus")
+
+    def rank(cpu: int) -> tuple[object, ...]:
+        folder = f"{devices}/system/cpu/cpu{cpu}"
+        # Two threads of one core slow each other, so only one thread of each core is taken at first.
+        is_last_of_core = cpu >= max(_numbers_in(f"{folder}/topology/thread_siblings_list"), default=cpu)
+        return cpu in fast, _numbers_in(f"{folder}/cpu_capacity"), is_last_of_core, cpu
+
+    return sorted(sorted(usable, key=rank)[-count:])
+
+
+def _numbers_in(path: str) -> list[int]:
+    """Reads one of the kernel's lists, such as `0-3,8`. A file that is absent gives nothing."""
+    numbers: list[int] = []
+    with contextlib.suppress(OSError, ValueError), open(path, encoding="utf-8") as file:
+        for part in file.read().strip().split(","):
+            first, _, last = part.partition("-")
+            numbers += range(int(first), int(last or first) + 1)
+    return numbers
 
 
 INSTRUMENT = Timing

@@ -33,6 +33,23 @@ def test_a_jitted_gradient_with_a_donated_argument():
     check(step(jnp.asarray(X)), X - np.cos(X))
 
 
+def test_inside_a_checkpoint():
+    @jax.checkpoint
+    def layer(x):
+        doubled = x * 2
+        return jnp.cos(doubled)  # cause
+
+    check(jax.jit(lambda x: layer(x) + 1)(X), np.cos(X * 2) + 1)
+
+
+def test_the_gradient_of_a_checkpoint():
+    @jax.checkpoint
+    def loss(x):
+        return jnp.sin(x).sum()  # cause
+
+    check(jax.jit(jax.grad(loss))(X), np.cos(X))
+
+
 def test_a_scan_is_one_operation():
     @jax.jit
     def run(xs, key):

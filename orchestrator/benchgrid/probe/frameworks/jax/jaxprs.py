@@ -14,10 +14,10 @@ Apply = Callable[[Sequence[Any], Sequence[Any]], Sequence[Any]]
 """Takes an equation, followed by the calls that it lies within, and its inputs. Returns its outputs."""
 
 _CALLS = {
-    **dict.fromkeys(["jit", "pjit", "checkpoint"], "jaxpr"),
+    **dict.fromkeys(["jit", "pjit", "remat2"], "jaxpr"),
     **dict.fromkeys(["closed_call", "custom_jvp_call", "custom_vjp_call"], "call_jaxpr"),
 }
-"""The primitives that only call another program, with the parameter that holds it."""
+"""The primitives that only call another program, with the parameter that holds it. `remat2` is `checkpoint`."""
 _JAX = os.path.dirname(jax.__file__)
 
 

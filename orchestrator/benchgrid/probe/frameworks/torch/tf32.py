@@ -28,6 +28,11 @@ _thread = threading.local()
 
 
 def install() -> None:
+    if not hasattr(getattr(torch, "library", None), "get_kernel"):
+        raise NotImplementedError(
+            f"simulating TF32 needs torch 2.9 or later, and this cell has {torch.__version__}. "
+            "Pin a newer torch, or run the cell on a GPU"
+        )
     library = torch.library.Library("aten", "IMPL")
     _libraries.append(library)
 
