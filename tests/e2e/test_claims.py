@@ -211,3 +211,36 @@ def test_the_current_engine_runs_what_an_interpreter_satisfies_and_loads_no_reso
     }
     assert "benchgrid.engines.current" in modules
     assert not modules & {"docker", "rattler", "uv"}
+
+
+@slow_in_docker
+def test_a_precision_that_conftest_undoes_is_an_error(project, engine):
+    project.copy_suite("trust/conftest-precision")
+    # Without CUDA, the image is one that other tests have built.
+    project.matrix("framework: jax\nprecision: tf32", "{unit: test_product.py}")
+    report = project.run(engine=engine, exit=3)
+    assert "the tests ran with jax_default_matmul_precision=float32" in report.cell["reason"]
+
+
+SETS_THREADS = """
+    import os, pytest
+    @pytest.fixture(autouse={})
+    def many(monkeypatch, request):
+        if request.node.name != {!r}:
+            monkeypatch.setenv("OMP_NUM_THREADS", "4")
+"""
+
+
+def test_a_claim_is_undone_by_what_all_tests_get_and_not_by_what_one_asks_for(project):
+    project.matrix("threads: 1")
+    project.tests("def test_asks(many): pass\ndef test_plain(): pass")
+    project.write("conftest.py", SETS_THREADS.format(False, ""))
+    assert "OMP_NUM_THREADS" not in project.run("--", "-k", "asks", exit=0).text
+    project.write("conftest.py", SETS_THREADS.format(True, "test_plain"))
+    project.tests("def test_other(): pass\ndef test_plain(): pass")
+    assert "some tests ran with OMP_NUM_THREADS=4, and so without threads=1" in project.run(exit=0).text
+
+    project.write("conftest.py", SETS_THREADS.format(True, ""))
+    for suites in ("{unit: tests}", "{unit: {command: pytest}}"):
+        project.matrix("threads: 1", suites)
+        assert "claimed threads=1, but the tests ran with OMP" in project.run(exit=3).cell["reason"]

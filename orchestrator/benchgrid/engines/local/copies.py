@@ -44,15 +44,15 @@ def copies_of(prefix: Path) -> list[Path]:
 
 def refresh(copy: Path, prefix: Path) -> None:
     """Makes a copy the same as its environment, by copying whatever is not as it was last left."""
-    edition, left = _read_record(copy)
+    edition, summary, left = _read_record(copy)
+    if edition == edition_of(prefix) and summary == seal.summarise(copy):
+        return
     if edition != edition_of(prefix):
         remove_tree(copy)
         copy.mkdir()
         left = seal.list_files(prefix)
     found = seal.list_files(copy)
     changed = [path for path in {**left, **found} if found.get(path) != left.get(path)]
-    if not changed:
-        return
     # A folder whose mode has changed may hide its files, which then count as gone and are copied again.
     for path in changed:
         if path in left and stat.S_ISDIR(left[path][0]) and stat.S_ISDIR(found.get(path, [0])[0]):
@@ -61,16 +61,17 @@ def refresh(copy: Path, prefix: Path) -> None:
         _remove(copy / path)
         if path in left:
             _copy(prefix / path, copy / path, os.fsencode(prefix), os.fsencode(copy))
-    (copy / _RECORD).write_bytes(marshal.dumps((edition_of(prefix), seal.list_files(copy)), 2))
+    record = (edition_of(prefix), seal.summarise(copy), seal.list_files(copy))
+    (copy / _RECORD).write_bytes(marshal.dumps(record))
 
 
-def _read_record(copy: Path) -> tuple[int | None, dict[str, seal.Status]]:
-    """Returns the edition of the environment that a copy was made of, and its files as they were left."""
+def _read_record(copy: Path) -> tuple[int | None, str, dict[str, seal.Status]]:
+    """Returns the edition of the environment that a copy was made of, and its summary and files as it was left."""
     try:
-        edition, files = marshal.loads((copy / _RECORD).read_bytes())
+        edition, summary, files = marshal.loads((copy / _RECORD).read_bytes())
     except (OSError, EOFError, ValueError, TypeError):
-        return None, {}
-    return edition, files
+        return None, "", {}
+    return edition, summary, files
 
 
 def _remove(path: Path) -> None:

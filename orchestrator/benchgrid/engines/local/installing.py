@@ -7,6 +7,7 @@ import filecmp
 import itertools
 import json
 import os
+import stat
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -46,7 +47,7 @@ def install(image: Image, prefix: Path, build: Build) -> None:
     try:
         known = _files_of_latest(prefix)
         _link(image, prefix, build)
-        files = seal.read_files(prefix, known)
+        summary, files = seal.summarise(prefix), seal.read_files(prefix, known)
         if damaged := list(_unlike_their_packages(prefix, files)):
             build.announce(
                 f"downloading the package of {damaged[0]} again, since that has changed in the cache"
@@ -54,8 +55,8 @@ def install(image: Image, prefix: Path, build: Build) -> None:
             _discard_downloads(prefix, damaged)
             # What differs after this is the archive's own doing, and that has the lock's hash.
             _link(image, prefix, build)
-            files = seal.read_files(prefix, files)
-        seal.write(prefix, files)
+            summary, files = seal.summarise(prefix), seal.read_files(prefix, files)
+        seal.write(prefix, summary, files)
         (prefix / COMPLETE).write_text(image.name)
     except BaseException:
         remove(prefix)
@@ -91,7 +92,9 @@ def _unlike_their_packages(prefix: Path, files: Mapping[str, seal.Sealed]) -> It
     for path, sha256 in _listed_hashes(prefix):
         hashes[path].add(sha256)
     for path, listed in hashes.items():
-        if path in files and files[path].contents not in listed and not (prefix / path).is_symlink():
+        # The installer compiles bytecode anew where a package's own does not fit.
+        is_replaced = path.endswith(".pyc") or path not in files or stat.S_ISLNK(files[path].status[0])
+        if not is_replaced and files[path].contents not in listed:
             yield path
 
 

@@ -3,9 +3,11 @@
 import contextlib
 import hashlib
 import json
-import marshal
+import operator
 import os
 import stat
+import subprocess
+import uuid
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -19,6 +21,7 @@ _SEAL = f"{OWN_FILES}seal"
 
 Status = tuple[int, int, int, int, int, int]
 """A file's mode, size, time of modification and inode, and then its count of links and its time of change."""
+_STATUS_OF = operator.attrgetter("st_mode", "st_size", "st_mtime_ns", "st_ino", "st_nlink", "st_ctime_ns")
 
 
 class Sealed(NamedTuple):
@@ -49,17 +52,10 @@ def list_files(folder: Path) -> dict[str, Status]:
             descriptor = os.open(f"{folder}/{parent}", os.O_RDONLY | os.O_DIRECTORY)
             try:
                 for name in os.listdir(descriptor):
-                    if parent or not name.lstrip(".").startswith(OWN_FILES):
-                        s = os.lstat(name, dir_fd=descriptor)
-                        found[parent + name] = (
-                            s.st_mode,
-                            s.st_size,
-                            s.st_mtime_ns,
-                            s.st_ino,
-                            s.st_nlink,
-                            s.st_ctime_ns,
-                        )
-                        if stat.S_ISDIR(s.st_mode):
+                    if parent or not _is_own(name):
+                        status = os.lstat(name, dir_fd=descriptor)
+                        found[parent + name] = _STATUS_OF(status)
+                        if stat.S_ISDIR(status.st_mode):
                             folders.append(f"{parent}{name}/")
             finally:
                 os.close(descriptor)
@@ -86,10 +82,9 @@ def read_files(prefix: Path, known: Mapping[str, Sealed]) -> dict[str, Sealed]:
     return files
 
 
-def write(prefix: Path, files: Mapping[str, Sealed]) -> None:
-    """Seals an environment. The first line sums up the statuses, so that a check seldom needs the rest."""
-    statuses = {path: file.status for path, file in files.items()}
-    write_atomically(prefix / _SEAL, f"{_summary_of(statuses)}\n{json.dumps(files)}")
+def write(prefix: Path, summary: str, files: Mapping[str, Sealed]) -> None:
+    """Seals an environment. The summary must have been taken before the files were read."""
+    write_atomically(prefix / _SEAL, f"{summary}\n{json.dumps(files)}")
 
 
 def read(prefix: Path) -> dict[str, Sealed]:
@@ -103,8 +98,9 @@ def read(prefix: Path) -> dict[str, Sealed]:
 
 def changed_files(prefix: Path) -> list[str]:
     """Returns the paths that are no longer as the seal has them, with those that are new or gone."""
+    summary = summarise(prefix)
     with contextlib.suppress(OSError), (prefix / _SEAL).open() as seal:
-        if seal.readline().strip() == _summary_of(list_files(prefix)):
+        if seal.readline().strip() == summary:
             return []
     if not (sealed := read(prefix)):
         return [_SEAL]
@@ -121,13 +117,27 @@ def changed_files(prefix: Path) -> list[str]:
             changed.append(path)
     if not changed:
         with contextlib.suppress(OSError):  # The cache may be another user's.
-            write(prefix, files)
+            write(prefix, summary, files)
     return sorted(changed)
 
 
-def _summary_of(statuses: Mapping[str, Status]) -> str:
-    # Later versions of marshal write equal values in more than one way.
-    return hashlib.sha256(marshal.dumps(dict(statuses), 2)).hexdigest()
+def summarise(folder: Path) -> str:
+    """Returns a digest that differs after any change to an environment, and also after some that do no harm.
+
+    It is taken before and after each trial, and `find` takes half as long as Python does.
+    """
+    try:
+        names = [f"./{name}" for name in sorted(os.listdir(folder)) if not _is_own(name)]
+        command = ["find", *names, "-printf", "%i %C@ "]
+        return hashlib.sha256(
+            subprocess.run(command, cwd=folder, capture_output=True, check=True).stdout
+        ).hexdigest()
+    except (OSError, subprocess.CalledProcessError):
+        return uuid.uuid4().hex  # It equals no other, so the files are then compared one by one.
+
+
+def _is_own(name: str) -> bool:
+    return name.lstrip(".").startswith(OWN_FILES)  # A draft's name starts with a dot.
 
 
 def _contents(path: str, status: Status) -> str:
