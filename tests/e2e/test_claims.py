@@ -241,6 +241,6 @@ def test_a_claim_is_undone_by_what_all_tests_get_and_not_by_what_one_asks_for(pr
     assert "some tests ran with OMP_NUM_THREADS=4, and so without threads=1" in project.run(exit=0).text
 
     project.write("conftest.py", SETS_THREADS.format(True, ""))
-    for suites in ("{unit: tests}", "{unit: {command: pytest}}"):
+    for suites in ("{unit: tests}", "{unit: {command: PYTHONPATH=. pytest}}"):
         project.matrix("threads: 1", suites)
         assert "claimed threads=1, but the tests ran with OMP" in project.run(exit=3).cell["reason"]

@@ -59,6 +59,7 @@ def test_nothing_leads_the_tests_back_to_the_checkout(project, engine):
         def test_place(): assert "site-packages" in mylib.__file__
         def test_child():
             subprocess.run([sys.executable, "-c", "import mylib; assert 'site-packages' in mylib.__file__"], check=True)
+        def test_isolated(): subprocess.run([sys.executable, "-I", "-c", "import mylib"], env={}, check=True)
         def test_module(): mylib.helped()
         def test_data(): (pathlib.Path(mylib.__file__).resolve().parent / "data.txt").read_text()
         def test_wrong(): mylib.wrong()
@@ -67,7 +68,7 @@ def test_nothing_leads_the_tests_back_to_the_checkout(project, engine):
     project.matrix("project: {install: wheel}\npip: [pytest-cov]", suites)
     report = project.run(engine=engine, exit=1)
     assert report.outcomes() == {
-        **dict.fromkeys(["test_place", "test_child", "test_inside"], "passed"),
+        **dict.fromkeys(["test_place", "test_child", "test_isolated", "test_inside"], "passed"),
         **dict.fromkeys(["test_module", "test_data", "test_wrong"], "failed"),
     }
     assert "\nmylib/__init__.py:5: AssertionError" in report.result("test_wrong")["details"]

@@ -393,7 +393,9 @@ class _Generator:
         has_late_hook = "pytest_collection_finish" in case.files["tests/conftest.py"]
         can_stop = self.is_in_one_piece and self.trouble != "loop"
         if self.trouble == "two workers":
-            arguments += ["-n", "2", "--dist", self.pick(["load", "loadfile", "loadscope"])]
+            # The other two never run the second of two tests with one id, which a resume or a shard then would.
+            mode = self.pick(["load", "loadfile", "loadscope"])
+            arguments += ["-n", "2", "--dist", "load" if self.is_divided else mode]
         elif self.trouble in (None, "stop", "death") and self.sometimes(0.12) and not has_late_hook:
             arguments += ["-n", "1"]
             can_stop = False  # An old xdist's worker goes on for as long as the word to stop takes.

@@ -166,6 +166,8 @@ class Connection:
             unavailable_instruments=sorted(self.unavailable_instruments),
             project_modules=[name for each in self._installed.values() for name in each.modules],
             counterparts=self._counterparts,
+            prefix=posixpath.normpath(f"{self._sandbox.python}/../..") if self._placement.image else None,
+            project_paths=[path for each in self._installed.values() for path in each.paths],
             claims=claims.to_watch(self._cell, self._placement.fit, variables, self._isa_caps or {}),
             exchange_folder=f"{self._sandbox.root}/{_EXCHANGE}",
         )

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from benchgrid.errors import UsageError
+from benchgrid.execution.secrets import mask_request
 from benchgrid.files import append_whole
 from benchgrid.fleet import github
 from benchgrid.fleet.sbatch_options import SbatchOptions
@@ -106,6 +107,7 @@ def plan_request(
     if not runners:
         example = f"runners: {{big: {{gpu: a100, {_RUNNER_EXAMPLES[needed_key]}}}}}"
         raise UsageError(f"the matrix has no runner with `{needed_key}`. Add one: `{example}`.")
+    mask_request(request, matrix.cells[0])
     selection, earlier = select_work(matrix, request), EarlierResults()
     if options := selection.arguments.habits.collects_only:
         raise UsageError(

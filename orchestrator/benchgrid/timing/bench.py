@@ -9,6 +9,7 @@ from benchgrid.engines.choose import EngineChoice
 from benchgrid.engines.protocol import Build
 from benchgrid.errors import BenchgridError, CancelledError, Exit, UsageError
 from benchgrid.execution.executor import Executor
+from benchgrid.execution.secrets import mask_request
 from benchgrid.execution.sources.snapshot import Snapshot
 from benchgrid.files import write_atomically
 from benchgrid.matrix.cell import Matrix
@@ -119,6 +120,7 @@ def _select(matrix: Matrix, options: BenchOptions) -> tuple[Selection, list[str]
             f"--baseline matches none of the selected cells. Name one cell in full, such as {matching[0]}."
         )
     request = RunRequest(selectors=[*names, *(candidates or matching)], pytest_args=list(options.pytest_args))
+    mask_request(request, matrix.cells[0])
     selection = select_work(matrix, request)
     habits = selection.arguments.habits
     if unusable := [*habits.collects_only, *habits.last_failed, *habits.failed_first]:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import functools
 import itertools
 import os
 import sys
 import traceback
 from types import TracebackType
+from typing import Any
 
 from .. import import_hooks
 from ..observe import process_facts
@@ -24,12 +26,14 @@ _STARTED_VARIABLE = "BENCHGRID_PROBE_STARTED"
 
 
 def start() -> None:
-    folder = os.environ[CONFIG_VARIABLE]
+    if not (folder := os.environ.get(CONFIG_VARIABLE)):
+        return  # The program has emptied its environment.
     config: PluginConfig[ProgramsRequest] = PluginConfig.read(folder)
     request, sender = config.request, Sender(os.path.join(folder, "main"), config.token)
     set_up(request, folder, sender)
     if request.claims:
-        import_hooks.after_import("pytest", lambda _: _watch_claims(request, sender))
+        # pytest has no public way to add a plugin that its child processes would not be asked for too.
+        import_hooks.after_import("_pytest.config", functools.partial(_watch_claims, request, sender))
     if request.live:
         _answer_breakpoints(folder, sender)
     # A program's own children may fail, or do without the GPU, on purpose.
@@ -39,12 +43,20 @@ def start() -> None:
         atexit.register(_report_facts, request, sender)
 
 
-def _watch_claims(request: ProgramsRequest, sender: Sender) -> None:
-    """Has a pytest that the program starts check the claims, since its conftest.py can undo them just as well."""
-    from ..pytest_api import internals
-    from . import claim_hooks
+def _watch_claims(request: ProgramsRequest, sender: Sender, config_module: Any) -> None:
+    """Has the first pytest session of this process check the claims, since its conftest.py can undo them too."""
+    real_get_config = config_module.get_config
 
-    internals.add_to_first_session(claim_hooks.hooks_for(request, sender.send))
+    def get_config(*args: Any, **kwargs: Any) -> Any:
+        from .claim_hooks import hooks_for
+
+        config_module.get_config = real_get_config
+        config = real_get_config(*args, **kwargs)
+        for hooks in hooks_for(request, sender.send):
+            config.pluginmanager.register(hooks)
+        return config
+
+    config_module.get_config = get_config
 
 
 def _answer_breakpoints(folder: str, sender: Sender) -> None:

@@ -135,6 +135,9 @@ class SuiteRequest(_Request):
     project_modules: list[str] = field(default_factory=list)
     counterparts: dict[str, str] = field(default_factory=dict)
     """For each package that is tested as a wheel, where it is installed, and where its sources are."""
+    prefix: str | None = None
+    """The folder of the environment, if what is written there stays in the sandbox."""
+    project_paths: list[str] = field(default_factory=list)
     claims: dict[str, Claim] = field(default_factory=dict)
     """Those that a conftest.py could undo, by axis."""
     bytecode_folder: str | None = None

@@ -13,7 +13,6 @@ from typing import Any, Callable, ContextManager, Iterable, Iterator, Mapping, T
 
 import pytest
 from _pytest import capture
-from _pytest import config as config_module
 from _pytest.assertion import rewrite
 from _pytest.fixtures import FixtureDef
 from _pytest.reports import CollectReport  # Public only from pytest 7.
@@ -166,20 +165,6 @@ def shared_with_others(item: Any) -> list[str]:
     shared = [name for name, found in definitions.items() if found and found[-1].scope == "module"]
     # A hook may have renamed the test, so that its id no longer shows the class.
     return [*shared, f"class {item.cls.__name__}"] if getattr(item, "cls", None) else shared
-
-
-def add_to_first_session(plugins: Iterable[object]) -> None:
-    """Registers plugins with the first session that this process starts. Any later one is a test's own."""
-    real_get_config = config_module.get_config
-
-    def get_config(*args: Any, **kwargs: Any) -> Any:
-        config_module.get_config = real_get_config
-        config = real_get_config(*args, **kwargs)
-        for plugin in plugins:
-            config.pluginmanager.register(plugin)
-        return config
-
-    config_module.get_config = get_config
 
 
 def fixture_key(fixturedef: Any, request: Any) -> str:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import glob
 import os
 import signal
 
+from .. import startup
 from ..protocol.events import SuiteEnded
 from ..protocol.requests import InstallRequest, ObserveRequest, ProgramsRequest, PytestRequest
 from . import preparation, processes
@@ -38,10 +40,23 @@ def main() -> None:
 
 def _run_suite(host: HostChannel, request: PytestRequest | ProgramsRequest) -> SuiteEnded:
     request.launch = processes.with_hash_seed(request.launch, request.hash_seed)
+    _extend_search_path(request)
     with reporting_coverage_files(host, request.launch):
         if isinstance(request, ProgramsRequest):
             return run_programs(host, request)
         return SuiteSupervisor(host, request).run()
+
+
+def _extend_search_path(request: PytestRequest | ProgramsRequest) -> None:
+    """Lets a process find the project, and a program's processes the probe, even if they do without PYTHONPATH."""
+    paths = list(request.project_paths)
+    if isinstance(request, ProgramsRequest):
+        paths = [os.path.dirname(startup.__file__), *paths, processes.AROUND_PROBE]
+    if paths and request.prefix:
+        for site in glob.glob(f"{glob.escape(request.prefix)}/lib/python3.*/site-packages")[:1]:
+            # The environment in an image of an earlier release belongs to root.
+            with contextlib.suppress(PermissionError), open(f"{site}/benchgrid.pth", "wb") as file:
+                file.write(os.fsencode("\n".join(paths)))
 
 
 def _stop(*_: object) -> None:
