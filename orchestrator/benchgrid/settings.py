@@ -7,6 +7,7 @@ import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote, urlsplit
 
 import platformdirs
 import yaml
@@ -45,8 +46,28 @@ def mirrors() -> dict[str, str]:
         "PYPI_MIRROR": next(filter(None, _pypi_mirrors()), ""),
         "CONDA_MIRROR": next(filter(None, _conda_mirrors()), ""),
     }
-    found |= {k: v for k, v in os.environ.items() if re.fullmatch(r"UV_INDEX_\w+_(USERNAME|PASSWORD)", k)}
+    for prefix in ("POETRY_HTTP_BASIC_", "UV_INDEX_"):
+        for name, value in os.environ.items():
+            if re.fullmatch(rf"{prefix}\w+_(USERNAME|PASSWORD)", name):
+                found[f"UV_INDEX_{name.removeprefix(prefix)}"] = value
     return {name: value for name, value in found.items() if value}
+
+
+def index_login(name: str) -> tuple[str, str] | None:
+    """Returns the user and the password that this machine's variables give for a named index, if any."""
+    prefix = f"UV_INDEX_{re.sub('[^A-Z0-9]', '_', name.upper())}"
+    for start in (prefix, prefix.replace("UV_INDEX", "POETRY_HTTP_BASIC", 1)):
+        login = os.environ.get(f"{start}_USERNAME", ""), os.environ.get(f"{start}_PASSWORD", "")
+        if any(login):
+            return login
+    return None
+
+
+def transfer_settings() -> dict[str, str]:
+    """Returns uv's variables for time limits, retries and threads. None of them changes what is installed."""
+    # A cluster's login node may allow a user few threads.
+    prefixes = ("UV_CONCURRENT_", "UV_HTTP_", "UV_REQUEST_TIMEOUT")
+    return {name: value for name, value in os.environ.items() if name.startswith(prefixes)}
 
 
 def ca_bundle() -> Path | None:
@@ -65,8 +86,7 @@ def download_env() -> dict[str, str]:
     """
     dropped_prefixes = ("UV_", "PIP_", "PYTHON", "CONDA", "VIRTUAL_ENV")
     env = {name: value for name, value in os.environ.items() if not name.startswith(dropped_prefixes)}
-    # A cluster's login node may allow a user few threads.
-    env |= {name: value for name, value in os.environ.items() if name.startswith("UV_CONCURRENT_")}
+    env |= transfer_settings()
     if bundle := ca_bundle():
         env["SSL_CERT_FILE"] = str(bundle)
     return env | mirrors() | {"UV_PYTHON_DOWNLOADS": "never", "UV_NO_CONFIG": "1"}
@@ -74,16 +94,32 @@ def download_env() -> dict[str, str]:
 
 def redact(text: str) -> str:
     """Takes passwords and tokens out of the addresses in a log."""
-    return re.sub(r"(?<=://)(?!git@)[^/\s@]+@", "***@", text)
+    text = re.sub(r"(?<=://)(?!git@)[^/\s]+@", "***@", text)
+    return re.sub(r"""(://[^\s?]*\?)[^\s#`'")]+""", r"\1***", text)
 
 
 def _pypi_mirrors() -> Iterator[str | None]:
-    yield from map(os.environ.get, ("PYPI_MIRROR", "UV_DEFAULT_INDEX", "UV_INDEX_URL", "PIP_INDEX_URL"))
+    yield os.environ.get("PYPI_MIRROR")
+    default = os.environ.get("UV_DEFAULT_INDEX", "")
+    named = re.fullmatch(r"([\w.-]+)=(.+)", default)
+    yield _with_login(named[2], named[1]) if named else default
+    yield from map(os.environ.get, ("UV_INDEX_URL", "PIP_INDEX_URL"))
     for file in (_config_home() / "uv/uv.toml", Path("/etc/uv/uv.toml")):
         config = _read_config(file, tomllib.loads)
-        yield from (index.get("url") for index in config.get("index", []) if index.get("default"))
+        for index in config.get("index", []):
+            if index.get("default"):
+                yield _with_login(index.get("url", ""), index.get("name", ""))
         yield config.get("index-url")
     yield _pip_setting("index-url")
+
+
+def _with_login(url: str, name: str) -> str:
+    """Returns a named index's address with its credentials in it, since pip knows no index by name."""
+    login = index_login(name)
+    if not login or "@" in urlsplit(url).netloc:
+        return url
+    user, password = (quote(part, safe="") for part in login)
+    return url.replace("://", f"://{user}:{password}@", 1)
 
 
 def _conda_mirrors() -> Iterator[str | None]:

@@ -17,7 +17,7 @@ from benchgrid.images.lock import Image, index_variable
 
 _RETRY_DELAYS = (2, 8)
 _TRANSIENT_ERROR = re.compile(
-    r"timed out|connection (reset|refused|closed|aborted)|temporary failure|dns error|unexpected eof"
+    r"timed out|network timeout|connection (reset|refused|closed|aborted)|temporary failure|dns error|unexpected eof"
     r"|error (sending request|decoding response)|\b50[234] \w|server error|429 Too Many|incomplete message"
     r"|end of file before message",
     re.IGNORECASE,

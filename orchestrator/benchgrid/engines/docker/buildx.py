@@ -24,7 +24,8 @@ def run(name: str, context: Path, base: str, options: Sequence[str], build: Buil
 
     Mirrors and the CA go in as secrets, since build arguments can be read back from an image.
     """
-    mirrors = "".join(f"{name}={value}\n" for name, value in settings.mirrors().items())
+    variables = settings.mirrors() | settings.transfer_settings()
+    mirrors = "".join(f"{name}={value}\n" for name, value in variables.items())
     with (
         locked(building.lease_file(BUILDING), shared=True, wait=build.cancel.sleep),
         command(build) as buildx,
