@@ -29,11 +29,24 @@ class Index(http.server.ThreadingHTTPServer):
         self.authorization = self.repository = None
         self.outages = 0
         """The number of coming downloads that will get a 503."""
+        self.page_faults = []
+        """The statuses that the coming requests for pages will get."""
+        self.absent = 404
+        """The status for a package that it lacks."""
+        self.upstream = None
+        """The index to which it passes a request for a package that it lacks, as a mirror does."""
+        self.uploaded = {}
+        self.asked = set()
+        self.flat_url = self.url.replace("/simple", "/links.html")
 
     def add(self, name, version, requires=(), body="", yanked=False, tag="py3-none-any"):
         file = f"{name}-{version}-{tag}.whl"
         self.files[file] = wheel(name, version, requires, body)
         self.yanked |= {file} if yanked else set()
+
+    def hashes(self, name):
+        files = (data for file, data in self.files.items() if file.startswith(f"{name}-"))
+        return {hashlib.sha256(data).hexdigest() for data in files}
 
     def add_source(self, name, version):
         """Adds a release that has no wheel, and does not build."""
@@ -51,19 +64,25 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         if name in index.files:
             index.outages -= 1
             return self._answer(503) if index.outages >= 0 else self._answer(200, index.files[name])
-        links = [
-            _LINK.format(
-                file, hashlib.sha256(data).hexdigest(), "data-yanked" if file in index.yanked else ""
-            )
-            for file, data in index.files.items()
-            if file.startswith(f"{name.replace('-', '_')}-")
-        ]
-        return self._answer(200 if links else 404, "\n".join(links).encode())
+        index.asked.add(name)
+        if index.page_faults:
+            return self._answer(index.page_faults.pop(0))
+        links = []
+        for file, data in index.files.items():
+            if name == "links.html" or file.startswith(f"{name.replace('-', '_')}-"):
+                marks = "data-yanked" if file in index.yanked else ""
+                marks += f' data-upload-time="{index.uploaded[file]}"' if file in index.uploaded else ""
+                links.append(_LINK.format(file, hashlib.sha256(data).hexdigest(), marks))
+        if not links and index.upstream:
+            return self._answer(302, location=f"{index.upstream.rstrip('/')}/{name}/")
+        return self._answer(200 if links else index.absent, "\n".join(links).encode())
 
     do_HEAD = do_GET  # noqa: N815
 
-    def _answer(self, status, body=b""):
+    def _answer(self, status, body=b"", location=None):
         self.send_response(status)
+        if location:
+            self.send_header("Location", location)
         self.send_header("Content-Type", "text/html")
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
@@ -77,6 +96,6 @@ class _Handler(http.server.BaseHTTPRequestHandler):
 @contextlib.contextmanager
 def serve():
     with Index() as index:
-        threading.Thread(target=index.serve_forever, daemon=True).start()
+        threading.Thread(target=index.serve_forever, args=[0.02], daemon=True).start()
         yield index
         index.shutdown()

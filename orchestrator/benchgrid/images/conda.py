@@ -15,14 +15,14 @@ from benchgrid import settings
 from benchgrid.errors import LockError, tail
 from benchgrid.images.conflicts import UnsolvableError
 from benchgrid.images.lock import CondaPackage, Pins
-from benchgrid.images.names import name_on_pypi
+from benchgrid.images.names import is_pypi_name, name_on_pypi
 from benchgrid.matrix.requirements import conda_name
 
 # The glibc of RHEL 8 and Debian 10, so that the local engine can install a lock on a cluster.
 _VIRTUAL_PACKAGES = {"__glibc": "2.28", "__linux": "4.18", "__unix": "0"}
 
 _NETWORK_ERRORS = (exceptions.GatewayError, exceptions.FetchRepoDataError, exceptions.InvalidChannelError)
-_INTERPRETER = {"python", "cpython", "libpython", "python_abi", "python-gil"}
+_INTERPRETER = {"python", "cpython", "libpython", "python_abi", "python-gil", "python-freethreading"}
 
 
 @dataclass(frozen=True)
@@ -154,8 +154,12 @@ def versions(spec: str, platform: str, python: str) -> dict[str, bool]:
 
 def _is_built_for(record: rattler.RepoDataRecord, python: str) -> bool:
     depends = _depends(record)
+    is_free_threaded, python = python.endswith("t"), python.removesuffix("t")
     if "python_abi" in depends:
-        return depends["python_abi"].startswith(f"{python}.")
+        abi = next(spec for spec in record.depends if spec.startswith("python_abi"))
+        return depends["python_abi"].startswith(f"{python}.") and abi.endswith("t") == is_free_threaded
+    if is_free_threaded and "python-gil" in depends:
+        return False
     allowed = rattler.VersionSpec(depends.get("python") or "*")
     return any(allowed.matches(rattler.Version(f"{python}.{patch}")) for patch in (0, 99))
 
@@ -193,7 +197,7 @@ def _from_record(record: rattler.RepoDataRecord) -> CondaSolved:
         file=f"{record.subdir}/{record.file_name}",
         sha256=record.sha256.hex(),
         size=record.size or 0,
-        pypi=name_on_pypi(name) if is_python else None,
+        pypi=name_on_pypi(name) if is_python and is_pypi_name(name_on_pypi(name)) else None,
     )
     return CondaSolved(package, depends)
 

@@ -11,6 +11,7 @@ from benchgrid.images.held import held_versions
 from benchgrid.images.names import NUMERICS, name_on_pypi
 from benchgrid.images.recipe import Recipe
 from benchgrid.matrix.cell import Matrix
+from benchgrid.matrix.changes import Index
 from benchgrid.matrix.project import read_metadata
 from benchgrid.matrix.requirements import pip_name
 
@@ -20,9 +21,13 @@ _MOST_REQUIREMENTS = 6
 class UnsolvableError(LockError):
     """A solver found no solution, as opposed to being unable to reach its source."""
 
-    def __init__(self, source: str, output: str, provided: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self, source: str, output: str, provided: Mapping[str, str] = {}, indexes: Mapping[str, Index] = {}
+    ) -> None:
+        self.indexes = dict(indexes)
+        """The index of each package that was not looked for on PyPI."""
         lines = _from_uv(output) if source == "PyPI" else _from_rattler(output)
-        self.source, self.output, self.provided = source, output, provided or {}
+        self.source, self.output, self.provided = source, output, provided
         self.reasoning = " ".join(lines)
         is_last_step_obvious = len(lines) > 1 and lines[-1].startswith("And because you require")
         lines = _ends(lines[:-1] if is_last_step_obvious else lines, 1 if source == "PyPI" else 3)
@@ -77,6 +82,8 @@ def explain(error: LockError, recipe: Recipe, matrix: Matrix) -> str:
     ]
     if from_conda:
         lines.append(f"From conda-forge come: {', '.join(f'{n} {error.provided[n]}' for n in from_conda)}.")
+    for name in sorted(error.indexes.keys() & mentioned):
+        lines.append(f"{name} is taken only from the index {error.indexes[name].name!r}.")
     keys = [asked.key for asked in involved] + list(_other_keys(error, recipe, mentioned, from_conda))
     change = f"Change {_joined([f'`{key}`' for key in dict.fromkeys(keys or ['pip'])], 'or')}."
     return "\n".join([*lines, " ".join([change, *_advice(error, recipe, involved, from_conda)])])
@@ -101,6 +108,10 @@ def _asked(recipe: Recipe, matrix: Matrix) -> Iterator[_Asked]:
         yield _Asked(name_on_pypi(spec), spec, "conda")
     for text, file in held_versions(recipe).files.items():
         yield _Asked(pip_name(text) or "", text, "constraints", file)
+    for text in filter(recipe.applies, recipe.overrides):
+        yield _Asked(pip_name(text) or "", text, "project", "an override")
+    for text in filter(recipe.applies, recipe.project_limits):
+        yield _Asked(pip_name(text) or "", text, "project", "a constraint")
     for rule in recipe.rules:
         key = "cuda" if recipe.cuda != "none" else "framework"
         yield from (
@@ -133,7 +144,7 @@ def _other_keys(
         yield "python"
     if recipe.as_of and re.search(r"exclude-newer|upload|publish|cutoff", error.output):
         yield "as_of"
-    if recipe.on_indexes.intersection(mentioned):
+    if recipe.on_indexes.union(error.indexes).intersection(mentioned):
         yield "indexes"
     if recipe.blas != "bundled" and {*NUMERICS, "libblas"} & {
         *(from_conda if error.source == "PyPI" else mentioned)

@@ -12,8 +12,7 @@ from benchgrid.images.conflicts import SourceBuildError, UnsolvableError
 from benchgrid.images.from_conda import nearest_versions
 from benchgrid.images.inputs import SolverInputs
 from benchgrid.images.lock import Lock
-from benchgrid.images.names import name_on_pypi
-from benchgrid.images.pypi import is_version
+from benchgrid.images.names import is_version, name_on_pypi
 from benchgrid.matrix.builtin import CPU_BUILDS
 from benchgrid.matrix.requirements import conda_name, pip_name
 
@@ -93,9 +92,7 @@ def _with_other_wheel(name: str, twin: str, inputs: SolverInputs, lock: Lock, so
 
     def versions() -> Iterator[str]:
         yield (locked := lock.pins[name].version)
-        listed = listing.releases(
-            twin, listing.index_of(twin, inputs.recipe.indexes), lock.file.platform, lock.python
-        )
+        listed = listing.releases(twin, inputs.index_for(twin), lock.file.platform, lock.python)
         usable = [each.version for each in listed if each.has_fitting_wheel and not each.is_yanked]
         earlier = inputs.specifiers.get(name, SpecifierSet()) & f"<{Version(locked).public}"
         yield from sorted(earlier.filter(usable), key=Version, reverse=True)[:_EARLIER_RELEASES]

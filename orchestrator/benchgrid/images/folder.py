@@ -10,6 +10,7 @@ from pathlib import Path
 from benchgrid.errors import LockError
 from benchgrid.files import digest, write_atomically
 from benchgrid.images.lock import FORMAT, Image, Lock
+from benchgrid.images.origins import Origins
 from benchgrid.images.targets import Target
 
 _FILES = ("Dockerfile", "install.py", "requirements.txt", "lock.json")
@@ -29,20 +30,24 @@ class FolderContents:
         """Returns the reason why the target needs locking, or None if this lock is current."""
         if self.lock and self.lock.file.inputs != target.recipe.digest:
             return "the matrix changed"
-        return self.damage_reason or (None if self.lock else "not locked yet")
+        if self.damage_reason or not self.lock:
+            return self.damage_reason or "not locked yet"
+        return Origins(target.recipe).stale_reason(self.lock)
 
     def image(self, target: Target) -> Image | None:
         """Returns the stored image, or None if its lock is missing or stale."""
         if not self.lock or not self.files or self.stale_reason(target):
             return None
-        return Image(target.name, self.lock, self.files, target.recipe.indexes)
+        return Image(target.name, self.lock, self.files, Origins(target.recipe).indexes_in(self.lock))
 
 
 def seal(target: Target, lock: Lock, files: Mapping[str, str], owner: str) -> Image:
     """Returns the image, adding to its files a `lock.json` that holds their digest."""
     file = lock.file.model_copy(update={"matrix": owner, "files": _files_digest(files, lock)})
     lock = replace(lock, file=file)
-    return Image(target.name, lock, {**files, "lock.json": lock.file.text()}, target.recipe.indexes)
+    return Image(
+        target.name, lock, {**files, "lock.json": lock.file.text()}, Origins(target.recipe).indexes_in(lock)
+    )
 
 
 def read(folder: Path) -> FolderContents:

@@ -12,8 +12,8 @@ from benchgrid.errors import LockError
 from benchgrid.images import conda, pypi
 from benchgrid.images.conflicts import UnsolvableError
 from benchgrid.images.inputs import SolverInputs
-from benchgrid.images.lock import Pin, Pins
-from benchgrid.images.names import NUMERICS, name_on_pypi, names_on_conda
+from benchgrid.images.lock import Pin, Pins, is_free_threaded
+from benchgrid.images.names import NUMERICS, is_version, name_on_pypi, names_on_conda
 from benchgrid.matrix.requirements import conda_name, pip_name
 
 _Solution = Sequence[conda.CondaSolved]
@@ -68,11 +68,11 @@ def essential(inputs: SolverInputs) -> set[str]:
 def _missing_builds(inputs: SolverInputs) -> Iterator[UnsolvableError]:
     """Yields an error for each bound that no build meets, which the solver's own reason buries among others."""
     recipe = inputs.recipe
-    python = ".".join(recipe.python.split(".")[:2])
+    python = re.sub(r"^(3\.\d+)\.\d+", r"\1", recipe.python)
     for on_conda in map(conda_name, inputs.conda_specs[1:]):
         if specifier := inputs.specifiers.get(name := name_on_pypi(on_conda)):
             found = conda.versions(on_conda, recipe.platform, python)
-            built = [version for version, fits in found.items() if fits and pypi.is_version(version)]
+            built = [version for version, fits in found.items() if fits and is_version(version)]
             if not any(specifier.filter(built, prereleases=True)):
                 near = nearest_versions(built, min(clause.version.removesuffix(".*") for clause in specifier))
                 offer = f" The nearest are {near}." if near else ""
@@ -83,11 +83,7 @@ def _missing_builds(inputs: SolverInputs) -> Iterator[UnsolvableError]:
 
 def nearest_versions(versions: Sequence[str], wanted: str) -> str:
     """Lists the two versions on each side of one, from some that are in order."""
-    split = (
-        sum(Version(each) < Version(wanted) for each in versions)
-        if pypi.is_version(wanted)
-        else len(versions)
-    )
+    split = sum(Version(each) < Version(wanted) for each in versions) if is_version(wanted) else len(versions)
     return ", ".join(versions[max(0, split - 2) : split + 2])
 
 
@@ -110,7 +106,8 @@ def _solve(inputs: SolverInputs, query: conda.Query) -> CondaPart:
         s.package.name: s.package.pypi for s in solution if s.package.pypi and s.package.pypi in wheels
     }
     # An index's build, or a version that the project has locked, is what the user wants to try.
-    trusted = inputs.recipe.on_indexes | ({pip_name(text) for text in inputs.held.requirements} - {*NUMERICS})
+    trusted = {pip_name(text) for text in [*inputs.held.requirements, *inputs.overrides]} - {*NUMERICS}
+    trusted |= inputs.recipe.on_indexes | inputs.private
     bounded = {name: on_pypi for name, on_pypi in taken_out.items() if on_pypi not in trusted}
     return CondaPart(kept, list(taken_out.values()), sorted(set(_bounds_on(bounded, kept))))
 
@@ -199,9 +196,10 @@ def _variants(solution: _Solution) -> list[str]:
 
 
 def _python_version(solution: _Solution) -> str:
-    return next(solved.package.version for solved in solution if solved.package.name == "python")
+    python = next(solved.package for solved in solution if solved.package.name == "python")
+    return python.version + ("t" if is_free_threaded(python.build) else "")
 
 
 def _provided(solution: Collection[conda.CondaSolved]) -> Mapping[str, str]:
     packages = (solved.package for solved in solution)
-    return {p.pypi: p.version for p in packages if p.pypi and pypi.is_version(p.version)}
+    return {p.pypi: p.version for p in packages if p.pypi and is_version(p.version)}

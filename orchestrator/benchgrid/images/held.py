@@ -1,5 +1,6 @@
 """Works out the versions to which a recipe's `constraints` hold one image."""
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,9 +10,11 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from benchgrid.errors import LockError
+from benchgrid.images.origins import Origins
 from benchgrid.images.recipe import Recipe
 from benchgrid.matrix.constraints import Constraints, contents
 from benchgrid.matrix.requirements import pip_name
+from benchgrid.matrix.sources import BUILD_LABEL
 
 
 @dataclass
@@ -21,7 +24,7 @@ class Held:
     files: dict[str, str] = field(default_factory=dict)
     """The name of the file that each constraint is from. A constraint has no marker."""
     addresses: dict[str, str] = field(default_factory=dict)
-    """The commit or the archive to which a package is held."""
+    """The commit or the archive to which a package is held, by those files or else by the project."""
     preferred: dict[str, str] = field(default_factory=dict)
     """The version to prefer, where a constraint allows more than the file names."""
 
@@ -32,13 +35,15 @@ class Held:
 
 def held_versions(recipe: Recipe) -> Held:
     """Returns the constraints that apply to an image. Raises LockError for a lock made for other Pythons."""
-    held = Held()
+    held, origins = Held(), Origins(recipe)
     for file in map(contents, recipe.constraints):
         _check_python(file, recipe)
         by_name: dict[str, list[Requirement]] = defaultdict(list)
         for entry in map(Requirement, filter(recipe.applies, file.requirements)):
-            by_name[entry.name].append(entry)
+            if entry.name not in recipe.local:
+                by_name[entry.name].append(entry)
         for name, entries in by_name.items():
+            entries = _from_chosen_index(entries, file, origins)
             address = next((entry.url for entry in entries if entry.url), None)
             if address and name not in recipe.on_indexes:
                 held.addresses[name] = address
@@ -47,7 +52,21 @@ def held_versions(recipe: Recipe) -> Held:
                 asked = specifier_for(name, recipe.own_requirements)
                 held.files[f"{name}{_bound(bounds, asked, file)}"] = file.path.name
                 held.preferred |= _preference(name, _exact_versions(bounds, asked))
+    for name in dict.fromkeys(source.package for source in recipe.sources if source.address):
+        if (source := origins.source_of(name)) and source.address:
+            held.addresses.setdefault(name, source.address)
     return held
+
+
+def _from_chosen_index(entries: list[Requirement], file: Constraints, origins: Origins) -> list[Requirement]:
+    """Returns, of a lock's entries for one package, those from the index that the image takes it from."""
+    name = entries[0].name
+    if len(entries) == 1 or not (chosen := origins.source_of(name)) or not chosen.index:
+        return entries
+    there = [
+        s.version for s in file.sources if s.package == name and s.index and s.index.url == chosen.index.url
+    ]
+    return [entry for entry in entries if str(entry.specifier).removeprefix("==") in there] or entries
 
 
 def specifier_for(name: str, requirements: Sequence[str]) -> SpecifierSet:
@@ -57,16 +76,22 @@ def specifier_for(name: str, requirements: Sequence[str]) -> SpecifierSet:
 
 
 def _bound(bounds: Sequence[SpecifierSet], asked: SpecifierSet, file: Constraints) -> SpecifierSet:
-    """Joins a file's entries for one package, without any label such as `+cpu`, which only one index has.
+    """Joins a file's entries for one package, without a label such as `+cpu`, which only one index has.
 
     A lock has several for one machine if the project has extras or groups that conflict.
     """
-    if file.is_lock and len(versions := {Version(v.public) for v in _exact_versions(bounds, asked)}) > 1:
-        return SpecifierSet(f">={min(versions)},<={max(versions)}")
+    versions = {Version(_unlabelled(str(version))) for version in _exact_versions(bounds, asked)}
+    if file.is_lock and len(versions) > 1:
+        return SpecifierSet(f">={min(versions).public},<={max(versions).public}")
     if file.is_lock:
         return SpecifierSet(",".join(f"=={version}" for version in versions))
     clauses = (str(clause) for bound in bounds for clause in bound)
-    return SpecifierSet(",".join(c.partition("+")[0] if c.startswith("==") else c for c in clauses))
+    return SpecifierSet(",".join(_unlabelled(c) if c.startswith("==") else c for c in clauses))
+
+
+def _unlabelled(version: str) -> str:
+    """Drops a label for hardware. Any other marks a private build, for which PyPI's must not stand in."""
+    return re.sub(rf"\+({BUILD_LABEL}|cuda)[\w.]*$", "", version)
 
 
 def _exact_versions(bounds: Sequence[SpecifierSet], asked: SpecifierSet) -> list[Version]:
@@ -82,7 +107,8 @@ def _preference(name: str, versions: Sequence[Version]) -> Mapping[str, str]:
 
 
 def _check_python(file: Constraints, recipe: Recipe) -> None:
-    if not any(version in SpecifierSet(file.python) for version in (recipe.python, recipe.full_python)):
+    versions = recipe.python.removesuffix("t"), recipe.full_python
+    if not any(version in SpecifierSet(file.python) for version in versions):
         raise LockError(
             f"{file.path.name} is for Python {file.python}, and these cells have {recipe.python}. "
             "Change `python` or `constraints`, or exclude this combination."

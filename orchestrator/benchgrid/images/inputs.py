@@ -12,7 +12,10 @@ from benchgrid.images.held import Held
 from benchgrid.images.lock import Pins
 from benchgrid.images.names import name_on_pypi
 from benchgrid.images.recipe import Recipe
+from benchgrid.images.router import Router
 from benchgrid.matrix.builtin import CPU_BUILDS
+from benchgrid.matrix.changes import Index
+from benchgrid.matrix.constraints import contents
 from benchgrid.matrix.requirements import pip_name
 
 _OTHER_WHEEL = {name: build.wheel for name, build in CPU_BUILDS.items() if build.wheel}
@@ -42,6 +45,9 @@ class SolverInputs:
     conda_bounds: Sequence[str] = ()
     wheels_only: frozenset[str] = frozenset()
     """The packages that must not be built from source."""
+    private: frozenset[str] = frozenset()
+    """Packages that are known to be others than conda-forge's of the same name."""
+    router: Router | None = None
 
     @functools.cached_property
     def wheels(self) -> frozenset[str]:
@@ -49,7 +55,8 @@ class SolverInputs:
         recipe = self.recipe
         named = [text for text in recipe.own_requirements if pip_name(text)]
         by_address = {pip_name(text) or "" for text in named if Requirement(text).url}
-        return self.more_wheels.union(recipe.from_pypi, recipe.on_indexes, by_address, self.held.addresses)
+        from_elsewhere = {*recipe.on_indexes, *recipe.local, *by_address, *self.held.addresses, *self.private}
+        return self.more_wheels.union(recipe.from_pypi, from_elsewhere)
 
     @property
     def conda_specs(self) -> list[str]:
@@ -65,8 +72,44 @@ class SolverInputs:
     @functools.cached_property
     def limits(self) -> list[str]:
         """The bounds on PyPI packages that apply only if something brings them in."""
-        limits = [*self.recipe.limits, *self.held.requirements, *self.bounds]
-        return [*limits, *_for_twins([*limits, *self.recipe.own_requirements])]
+        recipe, held = self.recipe, self.held
+        limits = [*recipe.limits, *held.requirements, *self.bounds]
+        limits += [f"{name} @ {address}" for name, address in held.addresses.items()]
+        for text in filter(recipe.applies, recipe.project_limits):
+            if pip_name(text) not in self._pinned:
+                limits.append(text)
+        # An override replaces the matrix's own requirement too, whose bounds must hold all the same.
+        overridden = set(map(pip_name, self.overrides))
+        for text in [*self.overrides, *self.requirements]:
+            if (name := pip_name(text)) in overridden and (specifier := Requirement(text).specifier):
+                limits.append(f"{name}{specifier}")
+        return list(dict.fromkeys([*limits, *_for_twins([*limits, *recipe.own_requirements])]))
+
+    @functools.cached_property
+    def overrides(self) -> list[str]:
+        """What takes the place of any requirement on some packages. An exact pin in `pip` wins over the project."""
+        direct = [Requirement(text) for text in self.requirements if pip_name(text)]
+        overrides = []
+        for text in filter(self.recipe.applies, self._given_overrides):
+            override, name = Requirement(text), pip_name(text) or ""
+            override.marker, override.url = None, self.held.addresses.get(name)
+            for requirement in (each for each in direct if pip_name(each.name) == name):
+                override.extras |= requirement.extras
+                override.url = override.url or requirement.url
+            if name in self._pinned or override.url:
+                override.specifier = SpecifierSet()
+            overrides.append(self._adapted(str(override)))
+        return overrides
+
+    @functools.cached_property
+    def _given_overrides(self) -> list[str]:
+        of_locks = [text for file in self.recipe.constraints for text in contents(file).overrides]
+        return list(dict.fromkeys(self.recipe.overrides or of_locks))
+
+    @functools.cached_property
+    def _pinned(self) -> set[str | None]:
+        """The packages that `pip` pins to one version, as `bisect` does."""
+        return {pip_name(text) for text in self.recipe.own_requirements if is_exact(text)}
 
     @functools.cached_property
     def specifiers(self) -> Mapping[str, SpecifierSet]:
@@ -79,11 +122,23 @@ class SolverInputs:
 
     @property
     def excluded(self) -> list[str]:
-        """The plugins for GPUs that an image without CUDA leaves out, unless the matrix names them."""
-        if self.recipe.cuda != "none":
-            return []
-        named = set(map(pip_name, self.recipe.own_requirements))
-        return [name for build in CPU_BUILDS.values() for name in build.plugins if name not in named]
+        """The packages to leave out, whatever requires them.
+
+        They are those on paths, and unless the matrix names them, those that no override leaves for this image,
+        and the plugins for GPUs in an image without CUDA.
+        """
+        unwanted = {pip_name(text) or "" for text in self._given_overrides} - set(
+            map(pip_name, self.overrides)
+        )
+        if self.recipe.cuda == "none":
+            unwanted |= {name for build in CPU_BUILDS.values() for name in build.plugins}
+        return sorted(
+            unwanted.difference(map(pip_name, self.recipe.own_requirements)).union(self.recipe.local)
+        )
+
+    def index_for(self, package: str) -> Index | None:
+        """Returns the index that a package comes from, or None for PyPI."""
+        return self.router.origins.index_for(package) if self.router else None
 
     def _adapted(self, text: str) -> str:
         """Returns a requirement without CUDA's extras in an image that has no CUDA, and at its held address."""
@@ -95,9 +150,16 @@ class SolverInputs:
             requirement.extras -= for_gpus
             if for_gpus and build.cpu_extra:
                 requirement.extras.add(build.cpu_extra)
-        if requirement.url and name in self.held.addresses:
+        # A requirement with bounds keeps them, so that an address with another version is a conflict.
+        if name in self.held.addresses and not requirement.specifier:
             requirement.url = self.held.addresses[name]
         return str(requirement)
+
+
+def is_exact(requirement: str) -> bool:
+    """Checks whether a requirement pins its package to one version."""
+    clauses = Requirement(requirement).specifier if pip_name(requirement) else ()
+    return any(clause.operator in ("==", "===") and "*" not in clause.version for clause in clauses)
 
 
 def _for_twins(requirements: Iterable[str]) -> Iterator[str]:

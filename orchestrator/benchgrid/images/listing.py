@@ -1,30 +1,41 @@
-"""Lists the releases of a package on PyPI or on one of the matrix's indexes."""
+"""Lists the releases of a package on PyPI or on another index."""
 
+import contextlib
 import os
+import re
+import threading
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import datetime
+from urllib.parse import unquote, urlsplit
 
 import requests
 from packaging import tags
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
-from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 from packaging.version import InvalidVersion
 from pypi_simple import (
+    ACCEPT_ANY,
     PYPI_SIMPLE_ENDPOINT,
     DistributionPackage,
-    NoSuchProjectError,
-    PyPISimple,
-    UnsupportedContentTypeError,
+    ProjectPage,
+    RepositoryPage,
     UnsupportedRepoVersionError,
 )
+from requests.adapters import HTTPAdapter, Retry
+from requests.utils import get_netrc_auth
 
 from benchgrid import settings
 from benchgrid.errors import LockError
 from benchgrid.images.lock import index_variable
-from benchgrid.images.pypi import NEWEST_GLIBC, is_version
+from benchgrid.images.names import is_version
 from benchgrid.images.recipe import MACHINES
 from benchgrid.matrix.changes import Index
+
+# The glibc of Debian 12. Wheels for older systems are locked too, where there are any.
+NEWEST_GLIBC = 36
+_PASSING_FAULTS = (408, 429, 500, 502, 503, 504)
 
 
 @dataclass(frozen=True)
@@ -40,7 +51,7 @@ class Listed:
 def releases(package: str, index: Index | None, platform: str, python: str) -> list[Listed]:
     """Returns a package's releases, judged for a Python such as `3.12`. Without an index they are PyPI's."""
     files: dict[str, list[DistributionPackage]] = defaultdict(list)
-    for file in _files(package, index):
+    for file in Listings().files(package, index):
         if file.version and is_version(file.version):
             files[file.version].append(file)
     supported = _supported_tags(platform, python)
@@ -63,8 +74,9 @@ def _supported_tags(platform: str, python: str) -> set[tags.Tag]:
     systems = ["linux", "manylinux1", "manylinux2010", "manylinux2014"]
     systems += [f"manylinux_2_{minor}" for minor in range(5, NEWEST_GLIBC + 1)]
     platforms = [f"{system}_{MACHINES[platform]}" for system in systems]
-    version, name = tuple(map(int, python.split("."))), f"cp{python.replace('.', '')}"
-    return {*tags.cpython_tags(version, [name], platforms), *tags.compatible_tags(version, name, platforms)}
+    version, abi = tuple(map(int, python.removesuffix("t").split("."))), f"cp{python.replace('.', '')}"
+    pure = tags.compatible_tags(version, abi.removesuffix("t"), platforms)
+    return {*tags.cpython_tags(version, [abi], platforms), *pure}
 
 
 def _fits(file: DistributionPackage, supported: set[tags.Tag], python: str) -> bool:
@@ -78,21 +90,109 @@ def _fits(file: DistributionPackage, supported: set[tags.Tag], python: str) -> b
     except InvalidSpecifier:
         return True
     # Like uv, this heeds only the lower bounds.
-    return all(f"{python}.99" in bound for bound in bounds if bound.operator.startswith(">"))
+    return all(
+        f"{python.removesuffix('t')}.99" in bound for bound in bounds if bound.operator.startswith(">")
+    )
 
 
-def _files(package: str, index: Index | None) -> list[DistributionPackage]:
-    url, session = settings.mirrors().get("PYPI_MIRROR", PYPI_SIMPLE_ENDPOINT), requests.Session()
-    if index:
-        url, prefix = index.url, f"UV_{index_variable(index)}"
-        if password := os.environ.get(f"{prefix}_PASSWORD"):
-            session.auth = (os.environ.get(f"{prefix}_USERNAME", ""), password)
-    if bundle := settings.ca_bundle():
-        session.verify = str(bundle)
-    try:
-        with PyPISimple(url, session=session) as client:
-            return client.get_project_page(package, timeout=60).packages
-    except NoSuchProjectError:
-        return []
-    except (requests.RequestException, UnsupportedContentTypeError, UnsupportedRepoVersionError) as error:
-        raise LockError(f"cannot list the releases of {package}: {settings.redact(str(error))}") from error
+class Listings:
+    """The files that indexes list. Each page is fetched once, and several threads may ask at once."""
+
+    def __init__(self) -> None:
+        self._pages: dict[str, list[DistributionPackage]] = {}
+        self._turns: dict[str, threading.Lock] = {}
+        self._session = requests.Session()
+        retries = Retry(3, backoff_factor=0.5, status_forcelist=_PASSING_FAULTS, raise_on_status=False)
+        for scheme in ("http://", "https://"):
+            self._session.mount(scheme, HTTPAdapter(max_retries=retries, pool_maxsize=50))
+        if bundle := settings.ca_bundle():
+            self._session.verify = str(bundle)
+
+    def files(self, package: str, index: Index | None) -> list[DistributionPackage]:
+        """Returns a package's files on an index, or without one on PyPI.
+
+        Raises LockError with the remedy if the index does not say which it has.
+        """
+        if index and index.problem:
+            raise LockError(
+                f"{package} would be looked for on the index {index.name!r}, but {index.problem}. "
+                f"Under `indexes`, name an index for it, or give {index.name!r} another address."
+            )
+        base = index.url if index else settings.mirrors().get("PYPI_MIRROR", PYPI_SIMPLE_ENDPOINT)
+        is_flat = bool(index and index.is_flat)
+        url = base if is_flat else f"{base.rstrip('/')}/{canonicalize_name(package)}/"
+        with self._turns.setdefault(url, threading.Lock()):
+            if url not in self._pages:
+                self._pages[url] = self._fetch(url, package, index)
+        if not is_flat:
+            return self._pages[url]
+        return [file for file in self._pages[url] if canonicalize_name(file.project or "") == package]
+
+    def _fetch(self, url: str, package: str, index: Index | None) -> list[DistributionPackage]:
+        login = _login(index) if index else None
+        if index and index.needs_login and not login and not get_netrc_auth(url):
+            # Such an index may pass a stranger on to PyPI.
+            raise LockError(f"the index {index.name!r} needs credentials. {_how_to_log_in(index)}")
+        try:
+            headers = {"Accept": "text/html" if index and index.is_flat else ACCEPT_ANY}
+            response = self._session.get(url, auth=login, headers=headers, timeout=_timeout())
+            if _means_absent(response.status_code, index):
+                return []
+            response.raise_for_status()
+            return _files_in(response, None if index and index.is_flat else package)
+        except (OSError, ValueError, UnsupportedRepoVersionError) as error:
+            raise LockError(_why_not_listed(package, index, error)) from error
+
+
+def _means_absent(status: int, index: Index | None) -> bool:
+    if not index or index.is_flat:
+        return status == 404 and not index
+    # PyTorch's indexes are in a bucket, which forbids what it lacks.
+    is_bucket = bool(re.search(r"/whl(/|$)", index.url)) and not _login(index)
+    return status == 404 or status in index.ignored_codes or (status == 403 and is_bucket)
+
+
+def _login(index: Index) -> tuple[str, str] | None:
+    """Returns an index's credentials: its own, or those of the machine's mirror on the same server."""
+    if login := settings.index_login(index.name):
+        return login
+    mirror, own = urlsplit(settings.mirrors().get("PYPI_MIRROR", "")), urlsplit(index.url)
+    if mirror.username and (mirror.scheme, mirror.netloc.rpartition("@")[2]) == (own.scheme, own.netloc):
+        return unquote(mirror.username), unquote(mirror.password or "")
+    return None
+
+
+def _timeout() -> int:
+    seconds = os.environ.get("UV_HTTP_TIMEOUT", "")
+    return int(seconds) if seconds.isdecimal() and int(seconds) else 60
+
+
+def _files_in(response: requests.Response, package: str | None) -> list[DistributionPackage]:
+    if "json" in response.headers.get("Content-Type", ""):
+        return ProjectPage.from_json_data(response.json(), response.url).packages
+    files = []
+    for link in RepositoryPage.from_html(response.content, response.url).links:
+        # On a flat page, a link's text need not be the file's name.
+        name = unquote(urlsplit(link.url).path.rpartition("/")[2])
+        is_named = name.endswith((".whl", ".tar.gz", ".zip"))
+        file = DistributionPackage.from_link(replace(link, text=name) if is_named else link, package)
+        with contextlib.suppress(ValueError):
+            file.upload_time = datetime.fromisoformat(link.get_str_attrib("data-upload-time") or "")
+        files.append(file)
+    return files
+
+
+def _why_not_listed(package: str, index: Index | None, error: Exception) -> str:
+    reason = settings.redact(str(error))
+    if not index:
+        return f"cannot list the releases of {package}: {reason}"
+    status = error.response.status_code if isinstance(error, requests.HTTPError) else None
+    remedy = "Check the network, or name another index for the package under `indexes`."
+    if status in (401, 403):
+        remedy = _how_to_log_in(index)
+    return f"cannot list the releases of {package} on the index {index.name!r}: {reason}. {remedy}"
+
+
+def _how_to_log_in(index: Index) -> str:
+    prefix = f"UV_{index_variable(index)}"
+    return f"Set {prefix}_USERNAME and {prefix}_PASSWORD."

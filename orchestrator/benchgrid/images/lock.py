@@ -76,6 +76,13 @@ class LockFile(BaseModel):
     download_size: int
     apt: list[str] = []
     indexes: dict[str, list[str]] = {}
+    """The packages that come from each index but PyPI."""
+    flat: list[str] | None = None
+    """The indexes that are one page of links."""
+    searched: list[str] | None = None
+    """The indexes that have the build requirements of packages without a wheel, in order."""
+    default: str | None = None
+    """The one of those that takes the place of PyPI."""
     conda: dict[str, list[CondaPackage]]
     """The conda packages by layer, in the order of installation."""
 
@@ -123,8 +130,9 @@ class Lock:
 
     @property
     def python(self) -> str:
-        """The major and minor version of Python, such as `3.12`."""
-        return ".".join(self.pins["python"].version.split(".")[:2])
+        """The major and minor version of Python, such as `3.12`, or `3.14t` for a free-threaded build."""
+        version, build = self.pins["python"]
+        return ".".join(version.split(".")[:2]) + ("t" if is_free_threaded(build or "") else "")
 
     @property
     def digest(self) -> str:
@@ -159,6 +167,11 @@ class Image:
     def digest(self) -> str:
         recipe = re.sub(r"(?m)^#.*\n", "", self.files["Dockerfile"])
         return digest([self.lock.digest, recipe, self.files["install.py"]])
+
+
+def is_free_threaded(build: str) -> bool:
+    """Checks whether one of conda-forge's builds of Python has no global lock."""
+    return bool(re.search(r"cp3\d+t$", build))
 
 
 def index_variable(index: Index) -> str:

@@ -18,8 +18,7 @@ from benchgrid.images import conda, from_conda, listing
 from benchgrid.images.conflicts import SourceBuildError, UnsolvableError, UnusableError
 from benchgrid.images.inputs import TWINS, SolverInputs
 from benchgrid.images.lock import Lock
-from benchgrid.images.names import NUMERICS, name_on_pypi
-from benchgrid.images.pypi import is_version
+from benchgrid.images.names import NUMERICS, is_version, name_on_pypi
 from benchgrid.images.recipe import Recipe
 from benchgrid.matrix.builtin import CPU_BUILDS
 from benchgrid.matrix.requirements import conda_name, pip_name
@@ -139,8 +138,8 @@ def _candidates(name: str, inputs: SolverInputs, lock: Lock) -> _Candidates:
         return _Candidates(
             list(specifier.filter(filter(is_version, built), prereleases)) if specifier else built, on_conda
         )
-    if any(package.name == name and package.url for package in lock.pypi):
+    if name in inputs.held.addresses or any(package.name == name and package.url for package in lock.pypi):
         return _Candidates([])
-    listed = listing.releases(name, listing.index_of(name, recipe.indexes), recipe.platform, lock.python)
+    listed = listing.releases(name, inputs.index_for(name), recipe.platform, lock.python)
     usable = [release.version for release in listed if release.has_fitting_wheel and not release.is_yanked]
     return _Candidates(sorted(specifier.filter(usable, prereleases), key=Version))

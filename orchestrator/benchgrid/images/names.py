@@ -1,6 +1,9 @@
-"""The names that one Python package has on PyPI and on conda-forge."""
+"""The names and versions that one Python package has on PyPI and on conda-forge."""
+
+import re
 
 from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
 
 from benchgrid.matrix.requirements import conda_name
 
@@ -27,6 +30,20 @@ def name_on_pypi(spec: str) -> str:
     """Returns the name that PyPI would have for the package of a conda spec."""
     name = conda_name(spec)
     return canonicalize_name(_PYPI_NAMES.get(name, name))
+
+
+def is_pypi_name(name: str) -> bool:
+    """Checks whether PyPI could have a normalised name. It could not have conda's `_openmp_mutex`."""
+    return bool(re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)*", name))
+
+
+def is_version(text: str) -> bool:
+    """Checks whether PyPI could have a version. It could not have conda's `1.1.1w`."""
+    try:
+        Version(text)
+    except InvalidVersion:
+        return False
+    return True
 
 
 def names_on_conda(pypi_name: str) -> set[str]:

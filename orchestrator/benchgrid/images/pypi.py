@@ -1,32 +1,34 @@
 """Solves PyPI packages with uv."""
 
-import contextlib
 import json
 import re
+import shlex
 import subprocess
 import sys
 import tempfile
 import tomllib
 import zipfile
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from packaging.requirements import Requirement
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 from uv import find_uv_bin
 
 from benchgrid import settings
 from benchgrid.errors import LockError, tail
 from benchgrid.images.conflicts import SourceBuildError, UnsolvableError
-from benchgrid.images.inputs import SolverInputs
+from benchgrid.images.inputs import SolverInputs, is_exact
+from benchgrid.images.listing import NEWEST_GLIBC, Listings
 from benchgrid.images.lock import Pins, PypiPackage
+from benchgrid.images.names import is_pypi_name
+from benchgrid.images.names import is_version as is_version
 from benchgrid.images.recipe import MACHINES, Recipe
+from benchgrid.images.router import Router
+from benchgrid.matrix.changes import Index
 from benchgrid.matrix.requirements import pip_name
 
-# The glibc of Debian 12. Wheels for older systems are locked too, where there are any.
-NEWEST_GLIBC = 36
 # uv reads a source release with our Python. Its setuptools would lack `pkg_resources`, which the cell's still has.
 _BUILD_LIMITS = {"3.8": "setuptools<75.4"}
 
@@ -38,14 +40,7 @@ class PypiSolved:
     package: PypiPackage
     size: int
     has_wheel: bool
-
-
-def is_version(text: str) -> bool:
-    try:
-        Version(text)
-    except InvalidVersion:
-        return False
-    return True
+    source_hash: str | None = None
 
 
 def solve(
@@ -53,47 +48,21 @@ def solve(
 ) -> list[PypiSolved]:
     """Returns the PyPI packages that an image needs beyond those `provided` by conda-forge.
 
+    `python` is a whole version, with `t` after it for a free-threaded build.
     Raises UnsolvableError if there is no solution, and LockError for any other failure.
     """
-    indirect = inputs.recipe.on_indexes - set(map(pip_name, [*inputs.requirements, *extra])) - set(provided)
-    # uv would go back to a release that does without a package which it cannot find. A solution with all of the
-    # indexes' packages has no such release, and held to its versions, uv tells which of them are needed.
-    with contextlib.suppress(LockError):
-        if indirect:
-            whole = _solve(inputs, python, provided, preferred, [*extra, *sorted(indirect)])
-            pins = [f"{each.package.name}=={each.package.version}" for each in whole if not each.package.url]
-            held = _solve(replace(inputs, bounds=(*inputs.bounds, *pins)), python, provided, preferred, extra)
-            extra = [*extra, *sorted(indirect.intersection(each.package.name for each in held))]
-    return _solve(inputs, python, provided, preferred, extra)
-
-
-def _solve(
-    inputs: SolverInputs, python: str, provided: Mapping[str, str], preferred: Pins, extra: Sequence[str]
-) -> list[PypiSolved]:
     versions = {name: pin.version for name, pin in preferred.items() if is_version(pin.version)}
     versions |= inputs.held.preferred
-    listed = inputs.recipe.on_indexes
-    requirements = [*inputs.requirements, *extra]
     while True:
-        # uv takes a package from a given index only when it is asked for directly.
-        indirect = listed - set(map(pip_name, requirements)) - set(provided)
-        try:
-            solution = _compile(inputs, python, requirements, provided, versions)
-        except LockError as error:
-            if not (needed := indirect & set(re.findall(r"[\w.-]*\w", str(error)))):
-                raise
-            requirements += sorted(needed)
-            continue
-        needed = indirect & {solved.package.name for solved in solution}
+        solution = _compile(inputs, python, [*inputs.requirements, *extra], provided, versions)
         # A version that suits another Python may exist for this one only as source.
         source_only = {
             solved.package.name
             for solved in solution
             if not solved.has_wheel and versions.get(solved.package.name) == solved.package.version
         }
-        if not needed and not source_only:
+        if not source_only:
             return solution
-        requirements += sorted(needed)
         versions = {name: version for name, version in versions.items() if name not in source_only}
 
 
@@ -104,37 +73,83 @@ def _compile(
     provided: Mapping[str, str],
     versions: Mapping[str, str],
 ) -> list[PypiSolved]:
-    recipe, limits = inputs.recipe, inputs.limits
+    recipe, router, version = inputs.recipe, inputs.router, python.removesuffix("t")
+    exact = {pip_name(text) or "" for text in [*requirements, *inputs.held.requirements] if is_exact(text)}
+    exact |= {pip_name(text) or "" for text in inputs.overrides if is_exact(text)}
     with tempfile.TemporaryDirectory(prefix="benchgrid-") as scratch:
         folder = Path(scratch)
         named = [requirement for requirement in requirements if pip_name(requirement)]
         stubs = [f"{name} @ {_stub_wheel(folder, name, v).as_uri()}" for name, v in provided.items()]
-        (folder / "pyproject.toml").write_text(_pyproject(recipe, named, provided))
+        (folder / "pyproject.toml").write_text(_pyproject(named))
         (folder / "unnamed.in").write_text("\n".join(r for r in requirements if r not in named))
-        (folder / "limits.txt").write_text("\n".join([*limits, *stubs]))
-        (folder / "to-build.txt").write_text(_BUILD_LIMITS.get(python.rpartition(".")[0], ""))
+        (folder / "limits.txt").write_text("\n".join([*inputs.limits, *stubs]))
+        (folder / "overrides.txt").write_text("\n".join(inputs.overrides))
+        (folder / "to-build.txt").write_text(_BUILD_LIMITS.get(version.rpartition(".")[0], ""))
         (folder / "excluded.txt").write_text("\n".join(inputs.excluded))
+        (folder / "uv.toml").write_text(_indexes(router))
         # uv prefers the versions that it finds in its output file.
         output = folder / "pylock.toml"
-        output.write_text(_preferences(recipe, versions))
+        output.write_text(_preferences(versions))
+        interpreter = _free_threaded_stand_in(folder) if python.endswith("t") else sys.executable
         command = [
-            *(find_uv_bin(), "pip", "compile", "pyproject.toml", "unnamed.in"),
+            *(find_uv_bin(), "pip", "compile", "pyproject.toml", "unnamed.in", "--config-file", "uv.toml"),
             *("--constraints", "limits.txt", "--output-file", output.name, "--generate-hashes"),
-            *("--python", sys.executable, "--python-version", python),
+            *("--python", interpreter, "--python-version", version),
             *("--python-platform", f"{MACHINES[recipe.platform]}-manylinux_2_{NEWEST_GLIBC}"),
             *("--cache-dir", str(settings.cache("downloads", "uv")), "--color", "never", "--quiet"),
             *("--excludes", "excluded.txt", "--build-constraints", "to-build.txt"),
-            *_cutoff_options(recipe, [*named, *inputs.held.requirements]),
+            *("--overrides", "overrides.txt"),
+            *_cutoff_options(recipe, exact),
             *_policy_options(inputs),
         ]
-        env = settings.download_env()
-        if mirror := env.get("PYPI_MIRROR"):
-            env["UV_DEFAULT_INDEX"] = mirror
-        done = subprocess.run(command, cwd=folder, env=env, capture_output=True, stdin=subprocess.DEVNULL)
+        if router:
+            router.forget()
+        done = subprocess.run(command, cwd=folder, env=_env(), capture_output=True, stdin=subprocess.DEVNULL)
+        if recipe.cutoff:
+            _check_upload_times(router, exact, has_failed=bool(done.returncode))
         if done.returncode:
-            raise _failure(done.stderr.decode(errors="replace"), provided)
+            raise _failure(done.stderr.decode(errors="replace"), provided, router)
         packages = tomllib.loads(output.read_text()).get("packages", [])
     return [_from_entry(entry) for entry in packages if entry["name"] not in provided]
+
+
+def _env() -> dict[str, str]:
+    env = settings.download_env()
+    if mirror := env.get("PYPI_MIRROR"):
+        env["UV_DEFAULT_INDEX"] = mirror
+    # No proxy can reach the router.
+    direct = env.get("NO_PROXY") or env.get("no_proxy")
+    env["NO_PROXY"] = env["no_proxy"] = f"{direct},127.0.0.1" if direct else "127.0.0.1"
+    return env
+
+
+def _free_threaded_stand_in(folder: Path) -> str:
+    """Writes a script that runs our Python and calls it free-threaded, and returns its path.
+
+    uv has options for the version and the platform to solve for, but takes the ABI from the interpreter.
+    """
+    script = folder / "python"
+    edit = """'s/"gil_disabled": false/"gil_disabled": true/'"""
+    script.write_text(f'#!/bin/sh\n{shlex.quote(sys.executable)} "$@" | sed {edit}\n')
+    script.chmod(0o755)
+    return str(script)
+
+
+def _check_upload_times(router: Router | None, exempt: Collection[str], *, has_failed: bool) -> None:
+    """Raises LockError if `as_of` meets an index that has no dates, where uv finds no release at all."""
+    listings = router.origins.listings if router else Listings()
+    asked: dict[str, Index | None] = dict(router.served) if router else {}
+    if has_failed and "PYPI_MIRROR" in settings.mirrors():
+        asked.setdefault("pytest", None)
+    for package, index in sorted(asked.items()):
+        files = [] if package in exempt else listings.files(package, index)
+        if files and not any(file.upload_time for file in files):
+            where = f"the index {index.name!r}" if index else "this machine's mirror of PyPI"
+            remedy = f"Pin {package} exactly under `pip`" if index else "Set PYPI_MIRROR to one that does"
+            raise LockError(
+                f"{where} does not say when its files were uploaded, so `as_of` cannot choose among them. "
+                f"{remedy}, or remove `as_of`."
+            )
 
 
 def _stub_wheel(folder: Path, name: str, version: str) -> Path:
@@ -155,28 +170,24 @@ def _stub_wheel(folder: Path, name: str, version: str) -> Path:
     return path
 
 
-def _pyproject(recipe: Recipe, requirements: Sequence[str], provided: Collection[str]) -> str:
-    lines = ["[project]", 'name = "the-image"', 'version = "0"', f"dependencies = {json.dumps(requirements)}"]
-    direct = {pip_name(text) for text in requirements if not Requirement(text).url} - set(provided)
-    for index in recipe.indexes:
-        lines += ["[[tool.uv.index]]", f'name = "{index.name}"', f'url = "{index.url}"', "explicit = true"]
-        for package in direct.intersection(index.packages):
-            lines += [f'[tool.uv.sources."{package}"]', f'index = "{index.name}"']
+def _pyproject(requirements: Sequence[str]) -> str:
+    return f'[project]\nname = "the-image"\nversion = "0"\ndependencies = {json.dumps(requirements)}'
+
+
+def _indexes(router: Router | None) -> str:
+    """Returns a `uv.toml` with the router. It names the real indexes so that uv sends them their credentials."""
+    if not router:
+        return ""
+    lines = ["[[index]]", f'url = "{router.url}"']
+    for name, index in router.origins.indexes.items():
+        if index.url:
+            lines += ["[[index]]", f'name = "{name}"', f'url = "{index.url}"', "explicit = true"]
     return "\n".join(lines)
 
 
-def _preferences(recipe: Recipe, versions: Mapping[str, str]) -> str:
-    """Returns a `pylock.toml` of the versions that uv should prefer.
-
-    A preference counts only on the index that it names.
-    """
-    origins = {package: f', index = "{index.url}"' for index in recipe.indexes for package in index.packages}
-    entries = [
-        f'{{name = "{name}", version = "{version}"{origins.get(name, "")}}}'
-        for name, version in versions.items()
-        # Some conda names, such as `_openmp_mutex`, are not valid on PyPI.
-        if re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)*", name)
-    ]
+def _preferences(versions: Mapping[str, str]) -> str:
+    """Returns a `pylock.toml` of the versions that uv should prefer."""
+    entries = [f'{{name = "{name}", version = "{v}"}}' for name, v in versions.items() if is_pypi_name(name)]
     return f'lock-version = "1.0"\ncreated-by = "benchgrid"\npackages = [{", ".join(entries)}]'
 
 
@@ -184,20 +195,12 @@ def _policy_options(inputs: SolverInputs) -> list[str]:
     options = [f"--only-binary={name}" for name in sorted(inputs.wheels_only)]
     if inputs.recipe.prerelease:
         options.append("--prerelease=allow")
-    if inputs.recipe.relock:
-        # An index may let its pages be cached for longer than it takes to publish a new build.
-        options += [f"--refresh-package={name}" for name in sorted(inputs.recipe.on_indexes)]
     return options
 
 
-def _cutoff_options(recipe: Recipe, requirements: Sequence[str]) -> list[str]:
+def _cutoff_options(recipe: Recipe, exact: Collection[str]) -> list[str]:
     if not recipe.cutoff:
         return []
-    exact = {
-        requirement.name
-        for requirement in map(Requirement, requirements)
-        if any(spec.operator in ("==", "===") and "*" not in spec.version for spec in requirement.specifier)
-    }
     exemptions = [f"--exclude-newer-package={name}=false" for name in sorted(exact)]
     return [f"--exclude-newer={recipe.cutoff.isoformat()}", *exemptions]
 
@@ -215,15 +218,16 @@ def _from_entry(entry: dict[str, Any]) -> PypiSolved:
     if not hashes:
         raise LockError(f"the index gives no SHA-256 for {name} {version}, so it cannot be locked.")
     package = PypiPackage(name, version, tuple(hashes), archive and archive["url"])
-    return PypiSolved(
-        package, max(file.get("size", 0) for file in files), bool(archive or entry.get("wheels"))
-    )
+    size, has_wheel = max(file.get("size", 0) for file in files), bool(archive or entry.get("wheels"))
+    return PypiSolved(package, size, has_wheel, entry.get("sdist", {}).get("hashes", {}).get("sha256"))
 
 
-def _failure(output: str, provided: Mapping[str, str]) -> LockError:
-    output = settings.redact(output)
+def _failure(output: str, provided: Mapping[str, str], router: Router | None) -> LockError:
+    if router and router.errors:
+        return min(router.errors, key=str)
+    output = settings.redact(output.replace(router.url, "the index") if router else output)
     if "No solution found" in output:
-        return UnsolvableError("PyPI", output, provided)
+        return UnsolvableError("PyPI", output, provided, router.served if router else {})
     unbuilt = re.search(r"Failed to (?:download and )?build `([\w.-]+==[^`]+)`", output)
     if unbuilt and "build backend" in output:
         return SourceBuildError(unbuilt[1], tail(output, 12))

@@ -1,16 +1,18 @@
 """The recipe of an image: what a cell asks to have installed, and the solvers' inputs that follow from it."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
 from typing import Self
 
 from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from benchgrid.files import digest
 from benchgrid.matrix import builtin
 from benchgrid.matrix.cell import Cell
-from benchgrid.matrix.changes import ConstraintsFile, Index
-from benchgrid.matrix.requirements import conda_name, pip_name
+from benchgrid.matrix.changes import Changes, ConstraintsFile, Index, Source, said
+from benchgrid.matrix.requirements import conda_name, marker_holds, pip_name
 
 MACHINES = {"linux-64": "x86_64", "linux-aarch64": "aarch64"}
 
@@ -38,18 +40,36 @@ class Recipe:
     constraints: tuple[ConstraintsFile, ...] = ()
     prerelease: bool = False
     from_pypi: tuple[str, ...] = ()
+    sources: tuple[Source, ...] = ()
+    """Those of the project's sources whose markers hold in this image."""
+    searched: tuple[Index, ...] = ()
+    overrides: tuple[str, ...] = ()
+    project_limits: tuple[str, ...] = ()
+    local: tuple[str, ...] = ()
+    """The packages that each cell installs from a path, and that the image must not hold."""
+    project: str = ""
+    """The name of the library under test. The digest leaves it out."""
 
     @classmethod
     def of(cls, cell: Cell, platform: str) -> Self:
         values, changes = cell.values, cell.changes
         is_lowest = changes.resolution == "lowest"
+        machine = MACHINES.get(platform, "")  # A recipe that is only compared has no platform.
+        sources = [s for s in changes.sources if marker_holds(s.marker, values["python"], machine)]
+        project = canonicalize_name(cell.project.name) if cell.project else ""
+        local: set[str] = {canonicalize_name(package.name) for package in cell.local_packages}
+        local |= {source.package for source in changes.local if source.is_virtual}
+        # A project with sources of its own may be private too, and a plugin or a member may require it.
+        if changes.searched or _beyond_pip(sources, changes.pip):
+            local |= {project} - {values["framework"], *(p for i in changes.indexes for p in i.packages)}
+        to_build = [text for package in cell.from_sources for text in package.build_requirements]
         return cls(
             platform=platform,
             python=values["python"],
             framework=values["framework"],
             cuda=values["cuda"],
             blas=values["blas"],
-            pip=tuple(sorted(changes.pip)),
+            pip=tuple(sorted({text for text in _with_own_addresses(changes) if pip_name(text) not in local})),
             conda=tuple(sorted(changes.conda)),
             apt=tuple(sorted(changes.apt)),
             as_of=changes.as_of,
@@ -57,10 +77,16 @@ class Recipe:
             base=cell.base,
             relock=bool(changes.relock),
             resolution="lowest" if is_lowest else None,
-            build_requirements=cell.project.build_requirements if is_lowest and cell.project else (),
+            build_requirements=tuple(to_build) if is_lowest else (),
             constraints=tuple(sorted(changes.constraints, key=lambda file: file.digest)),
             prerelease=bool(changes.prerelease),
             from_pypi=tuple(sorted(changes.from_pypi)),
+            sources=tuple(sources),
+            searched=changes.searched,
+            overrides=changes.overrides,
+            project_limits=changes.limits,
+            local=tuple(sorted(local)),
+            project=project,
         )
 
     @property
@@ -74,6 +100,9 @@ class Recipe:
             **vars(self),
             "indexes": [[i.name, i.url, i.packages] for i in self.indexes],
             "constraints": [file.digest for file in self.constraints],
+            "sources": [said(source) for source in _beyond_pip(self.sources, self.pip)],
+            "searched": [said(index) for index in self.searched],
+            "project": "",
         }
         return digest({name: value for name, value in inputs.items() if value})
 
@@ -103,7 +132,8 @@ class Recipe:
 
     @property
     def conda_specs(self) -> list[str]:
-        return [f"python {self.python}.*", *(spec for rule in self.rules for spec in rule.conda), *self.conda]
+        python = f"python {self.python.removesuffix('t')}.*{' *_cp3*t' if self.python.endswith('t') else ''}"
+        return [python, *(spec for rule in self.rules for spec in rule.conda), *self.conda]
 
     @property
     def compilers(self) -> list[str]:
@@ -133,20 +163,37 @@ class Recipe:
     @property
     def full_python(self) -> str:
         """The version of Python with its patch, which is the latest unless the matrix names one."""
-        return self.python if self.python.count(".") > 1 else f"{self.python}.99"
+        version = self.python.removesuffix("t")
+        return version if version.count(".") > 1 else f"{version}.99"
 
     def applies(self, requirement: str) -> bool:
         """Checks whether a requirement's marker holds in this image."""
-        marker = pip_name(requirement) and Requirement(requirement).marker
-        return not marker or marker.evaluate(
-            {
-                "python_version": ".".join(self.python.split(".")[:2]),
-                "python_full_version": self.full_python,
-                "implementation_name": "cpython",
-                "platform_python_implementation": "CPython",
-                "os_name": "posix",
-                "sys_platform": "linux",
-                "platform_system": "Linux",
-                "platform_machine": MACHINES[self.platform],
-            }
-        )
+        return not pip_name(requirement) or self.holds(Requirement(requirement).marker)
+
+    def holds(self, marker: object) -> bool:
+        return marker_holds(marker, self.python, MACHINES[self.platform])
+
+
+def _beyond_pip(sources: Sequence[Source], pip: Sequence[str]) -> list[Source]:
+    """Returns the sources that say more than the requirements do by their own addresses."""
+    addresses = {Requirement(text).url for text in pip if sources and pip_name(text)}
+    return [source for source in sources if source.address not in addresses]
+
+
+def _with_own_addresses(changes: Changes) -> Iterator[str]:
+    """Yields the requirements, less the project's address for any package that the matrix takes from elsewhere."""
+    of_project = {source.address for source in changes.sources if source.address}
+    elsewhere = {package for index in changes.indexes for package in index.packages}
+    addressed = {}
+    for text in changes.pip if of_project else ():
+        if pip_name(text) and (requirement := Requirement(text)).url:
+            if requirement.url in of_project:
+                addressed[text] = requirement
+            else:
+                elsewhere.add(canonicalize_name(requirement.name))
+    for text in changes.pip:
+        if text in addressed and pip_name(text) in elsewhere:
+            addressed[text].url = None
+            yield str(addressed[text])
+        else:
+            yield text

@@ -9,6 +9,7 @@ import jinja2
 
 from benchgrid.images.folder import seal
 from benchgrid.images.lock import Image, Lock, index_variable
+from benchgrid.images.origins import Origins
 from benchgrid.images.targets import Target
 
 _TEMPLATES = files("benchgrid.images") / "templates"
@@ -48,7 +49,9 @@ def render(target: Target, lock: Lock, owner: str) -> Image:
         base=lock.file.base,
         platform=_DOCKER_PLATFORMS[recipe.platform],
         indexes={
-            index_variable(index): index.url for index in recipe.indexes if index.name in lock.file.indexes
+            index_variable(index): index.url
+            for index in Origins(recipe).indexes_in(lock)
+            if index.name in (*lock.file.indexes, *(lock.file.searched or ()))
         },
         shared_layers=layers[:shared],
         lower_layers=layers[shared:pypi_position],

@@ -11,10 +11,16 @@ from benchgrid.images.held import held_versions
 from benchgrid.images.inputs import SolverInputs
 from benchgrid.images.lock import CondaPackage, Lock, LockFile, Pins, cuda_majors
 from benchgrid.images.names import NUMERICS
+from benchgrid.images.origins import Origins
 from benchgrid.images.recipe import Recipe
+from benchgrid.images.router import routing
+from benchgrid.matrix.builtin import CPU_BUILDS
+from benchgrid.matrix.changes import Index
+from benchgrid.matrix.sources import build_of
 
 # The OpenMP runtime follows the BLAS. Python starts without it, so its layer can serve every BLAS.
 _OPENMP = {"_openmp_mutex", "libgomp", "llvm-openmp", "intel-openmp"}
+_REPLACED_BY_CPU_BUILDS = [name for name, build in CPU_BUILDS.items() if build.conda or build.wheel]
 _CONFLICTING_PACKAGES = {"tensorflow", "tensorflow-cpu"}
 
 
@@ -35,6 +41,7 @@ def solve(
     for rule in recipe.rules:
         if rule.impossible:
             raise LockError(f"{rule.impossible}. Exclude this combination.")
+    origins = Origins(recipe)
     inputs = SolverInputs(
         recipe,
         held_versions(recipe),
@@ -42,10 +49,11 @@ def solve(
         preferred if own is None else own,
         compilers=recipe.compilers if with_compilers else [],
         with_gpu_builds=with_gpu_builds,
+        private=frozenset(filter(origins.is_private, _REPLACED_BY_CPU_BUILDS)),
     )
 
     def solve_highest(attempt: SolverInputs) -> Lock:
-        lock = cpu_builds.solve(attempt, functools.partial(_solve, base=base))
+        lock = cpu_builds.solve(attempt, functools.partial(_solve, origins=origins, base=base))
         _check_cuda(recipe, lock.pins)
         if {package.name for package in lock.pypi} >= _CONFLICTING_PACKAGES:
             raise UnusableError(
@@ -54,11 +62,19 @@ def solve(
             )
         return lock
 
-    return lowest.solve(inputs, solve_highest) if recipe.resolution else solve_highest(inputs)
+    with routing(origins) as router:
+        inputs = replace(inputs, router=router)
+        return lowest.solve(inputs, solve_highest) if recipe.resolution else solve_highest(inputs)
 
 
-def _solve(inputs: SolverInputs, base: str) -> Lock:
+def _solve(inputs: SolverInputs, origins: Origins, base: str) -> Lock:
     recipe, part = inputs.recipe, from_conda.solve(inputs)
+    # conda-forge may bring along a public package that has the name of a private one.
+    while private := {
+        s.package.pypi for s in part.packages if s.package.pypi and origins.is_private(s.package.pypi)
+    }:
+        inputs = replace(inputs, private=inputs.private | private)
+        part = from_conda.solve(inputs)
     provided = {**part.provided, **inputs.replaced}
     from_pypi = pypi.solve(
         replace(inputs, bounds=(*inputs.bounds, *part.bounds)),
@@ -67,8 +83,14 @@ def _solve(inputs: SolverInputs, base: str) -> Lock:
         inputs.preferred,
         part.wheels,
     )
-    names = {solved.package.name for solved in from_pypi}
-    taken = {index.name: sorted(names.intersection(index.packages)) for index in recipe.indexes}
+    taken: dict[str, list[str]] = {}
+    for position, solved in enumerate(from_pypi):
+        index = None if solved.package.url else inputs.index_for(solved.package.name)
+        from_pypi[position] = _with_locked_hashes(solved, index, origins)
+        if index:
+            taken.setdefault(index.name, []).append(solved.package.name)
+    searched = _searched_when_building(from_pypi, origins)
+    used = sorted({*taken, *(index.name for index in searched)})
     file = LockFile(
         inputs=recipe.digest,
         platform=recipe.platform,
@@ -78,11 +100,43 @@ def _solve(inputs: SolverInputs, base: str) -> Lock:
         prerelease=recipe.prerelease or None,
         download_size=sum(s.package.size for s in part.packages) + sum(s.size for s in from_pypi),
         apt=list(recipe.apt),
-        indexes={name: packages for name, packages in taken.items() if packages},
+        indexes=dict(sorted(taken.items())),
+        flat=[name for name in used if origins.indexes[name].is_flat] or None,
+        searched=[index.name for index in searched] or None,
+        default=next((index.name for index in searched if index.is_default), None),
         conda=_layers(part.packages),
     )
     source_only = frozenset(solved.package.name for solved in from_pypi if not solved.has_wheel)
     return Lock(file, tuple(solved.package for solved in from_pypi), source_only)
+
+
+def _with_locked_hashes(solved: pypi.PypiSolved, index: Index | None, origins: Origins) -> pypi.PypiSolved:
+    """Keeps only those of a package's files whose hashes are in `constraints`. Raises LockError if none is."""
+    for file, locked in origins.locked_hashes(solved.package, index):
+        package = solved.package
+        if hashes := tuple(value for value in package.hashes if value in locked):
+            solved = replace(solved, package=replace(package, hashes=hashes))
+        elif solved.source_hash and solved.source_hash in locked:
+            solved = replace(solved, package=replace(package, hashes=(solved.source_hash,)), has_wheel=False)
+        else:
+            where = package.url or (f"the index {index.name!r}" if index else "PyPI")
+            raise LockError(
+                f"{file} has hashes for {package.name} {package.version}, and no file for this image at {where} "
+                f"has one of them. Name the package's index under `indexes`, or write {file} anew."
+            )
+    return solved
+
+
+def _searched_when_building(solution: Sequence[pypi.PypiSolved], origins: Origins) -> list[Index]:
+    """Returns the indexes on which an installer must look for what a package without a wheel builds with."""
+    if all(solved.has_wheel and (solved.package.url or ".whl").endswith(".whl") for solved in solution):
+        return []
+    searched: dict[str, Index] = {}
+    for index in origins.searched:
+        # An index of builds for some hardware has only old copies of the tools.
+        if index.url and not build_of(index):
+            searched.setdefault(index.name, index)
+    return list(searched.values())
 
 
 def _layers(solution: Sequence[conda.CondaSolved]) -> dict[str, list[CondaPackage]]:

@@ -44,7 +44,8 @@ def narrow_to_package(
     """Finds which of some packages make a passing set-up fail, if any do."""
     free = frozenset(package.name for package in packages)
 
-    indexes = failing.cell.changes.indexes
+    image = investigation.runner.image(failing)
+    indexes = image.indexes if image else ()
     on_indexes = [name for index in indexes for name in index.packages]
 
     def sources(names: Iterable[str]) -> dict[str, Index | None]:

@@ -1,14 +1,19 @@
 """Lists the releases of a package, from wherever the matrix's cells get it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import contextlib
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from packaging.version import Version
 
-from benchgrid.errors import UsageError
+from benchgrid.errors import LockError, UsageError
 from benchgrid.images import conda, listing
+from benchgrid.images.held import held_versions
 from benchgrid.images.lock import Image
-from benchgrid.images.pypi import is_version
+from benchgrid.images.names import is_version
+from benchgrid.images.origins import Origins
+from benchgrid.images.recipe import Recipe
 from benchgrid.matrix.cell import Cell
 from benchgrid.matrix.changes import Index
 
@@ -40,27 +45,51 @@ def between(package: str, ends: Sequence[str], image: Image, cells: Sequence[Cel
         if not release or release.reason_to_skip:
             raise _no_such_release(package, end, known, release)
     first, last = map(Version, ends)
-    with_prereleases = {listing.index_of(package, c.changes.indexes) for c in cells if c.changes.prerelease}
+    platform = image.lock.file.platform
+    early = [Recipe.of(cell, platform) for cell in cells if cell.changes.prerelease]
+    with_prereleases = set(map(_address, _indexes_of(package, early)))
     inside = [
         version
         for version, release in known.items()
         if min(first, last) < version < max(first, last)
-        and (not version.is_prerelease or release.index in with_prereleases)
+        and (not version.is_prerelease or _address(release.index) in with_prereleases)
     ]
     return [known[version] for version in (first, *sorted(inside, reverse=first > last), last)]
 
 
-def _sources(package: str, image: Image, cells: Sequence[Cell]) -> list[Index | None]:
-    """Returns the indexes that may be asked for a package, with None for PyPI or conda-forge.
+def _sources(package: str, image: Image, cells: Sequence[Cell]) -> Iterator[Index | None]:
+    """Yields the indexes that may be asked for a package, with None for PyPI or conda-forge.
 
     A private package must not be looked for on PyPI, where a stranger may have its name.
     """
-    sources = [listing.index_of(package, image.indexes)]
-    sources += [listing.index_of(package, cell.changes.indexes) for cell in cells]
+    recipes = list(dict.fromkeys(Recipe.of(cell, image.lock.file.platform) for cell in cells))
     # An index of nightly builds holds no releases.
     if image.lock.file.prerelease:
-        sources.append(None)
-    return list(dict.fromkeys(sources))
+        recipes += [replace(recipe, indexes=()) for recipe in recipes]
+    own = listing.index_of(package, image.indexes)
+    is_public = package in image.lock.pins and not any(p.name == package and p.url for p in image.lock.pypi)
+    seen = set()
+    for index in itertools.chain([own] if own or is_public else [], _indexes_of(package, recipes)):
+        if _address(index) not in seen:
+            seen.add(_address(index))
+            yield index
+    if not seen:
+        raise UsageError(
+            f"{package} comes from a path, from an address or from an index that cannot be asked, so its releases "
+            "cannot be listed. Name an index that has them under `indexes`."
+        )
+
+
+def _indexes_of(package: str, recipes: Sequence[Recipe]) -> Iterator[Index | None]:
+    """Yields the index of a package in each recipe that takes it from one."""
+    for recipe in recipes:
+        with contextlib.suppress(LockError):
+            if package not in (*recipe.local, *held_versions(recipe).addresses):
+                yield Origins(recipe).index_for(package)
+
+
+def _address(index: Index | None) -> str | None:
+    return index.url if index else None
 
 
 def _no_such_release(

@@ -29,10 +29,10 @@ axes:
     aliases: {aarch64: arm64, arm: arm64}
   python:
     default: "3.12"
-    pattern: '3\.([89]|[1-9]\d)(\.\d{1,2})?'
-    example: 3.8 or later, such as 3.12
+    pattern: '3\.([89]|[1-9]\d)(\.\d{1,2})?|3\.(1[3-9]|[2-9]\d)(\.\d{1,2})?t'
+    example: 3.8 or later, such as 3.12, or 3.13t or later for a free-threaded build
     label: "py{}"
-    owns: [python, python_abi, cpython, libpython, python-gil]
+    owns: [python, python_abi, cpython, libpython, python-gil, python-freethreading]
   gpu:
     default: any
     values: [any]

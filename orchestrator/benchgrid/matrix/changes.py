@@ -3,10 +3,14 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
+from enum import IntEnum
 from pathlib import Path
 from typing import Any, Self
 
-_SETS = ("pip", "conda", "apt", "constraints", "from_pypi")
+_SETS = (
+    *("pip", "conda", "apt", "constraints", "from_pypi"),
+    *("sources", "searched", "overrides", "limits", "local"),
+)
 _SETTINGS = ("resolution", "prerelease", "relock", "allow_failure")
 
 
@@ -16,7 +20,63 @@ class Index:
 
     name: str
     url: str
-    packages: tuple[str, ...]
+    packages: tuple[str, ...] = ()
+    is_flat: bool = False
+    """Whether it is one page of links to files, as for pip's `--find-links`."""
+    is_default: bool = False
+    """Whether it takes the place of PyPI, so that a search ends with it."""
+    is_merged: bool = False
+    """Whether the project's tool pools its releases with those of the other indexes, as pip does."""
+    needs_login: bool = False
+    excluded: tuple[str, ...] = ()
+    """Patterns for the packages that are not looked for on it."""
+    ignored_codes: tuple[int, ...] = ()
+    """The HTTP statuses, besides 404, by which it says that it lacks a package."""
+    problem: str = ""
+    """Why it cannot be used. That is an error only once a package is looked for on it."""
+
+
+PYPI = Index("pypi", "")
+"""PyPI, wherever a project or a lock names it. The machine's mirror serves it."""
+
+
+class Rank(IntEnum):
+    """How directly a source is given for a package. Of several sources, those of the highest rank count."""
+
+    LOCKED = 0
+    DECLARED = 1
+    """In the project's tables, for whatever may need the package."""
+    ORDINARY = 2
+    """The project requires the package where none of its sources applies."""
+    REQUIRED = 3
+    CHOSEN = 4
+    """For an extra or a group that the matrix asks for."""
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where a project or its lock takes a package from: an index, an address or a path."""
+
+    package: str
+    """Its normalised name, or a pattern with `*`."""
+    marker: str = ""
+    rank: Rank = Rank.DECLARED
+    index: Index | None = None
+    address: str = ""
+    path: str = ""
+    is_editable: bool = False
+    is_virtual: bool = False
+    """Whether the path only lists requirements, and is not installed itself."""
+    version: str = ""
+    """The version that a lock takes from here."""
+    problem: str = ""
+    """Why it cannot be used. That is an error only once the package is needed."""
+
+
+def said(value: Index | Source) -> dict[str, Any]:
+    """Returns the fields that are set, for a digest that a new field leaves as it is."""
+    fields = {name: item for name, item in vars(value).items() if item}
+    return {name: said(item) if isinstance(item, Index) else item for name, item in fields.items()}
 
 
 @dataclass(frozen=True)
@@ -47,6 +107,16 @@ class Changes:
     args: tuple[tuple[str, ...], ...] = ()
     """pytest's arguments, with those of each part together."""
     allow_failure: bool | None = None
+    sources: tuple[Source, ...] = ()
+    """Where the project takes particular packages from."""
+    searched: tuple[Index, ...] = ()
+    """The indexes on which the project looks for any other package, in order."""
+    overrides: tuple[str, ...] = ()
+    """The project's replacements for what any package asks of another."""
+    limits: tuple[str, ...] = ()
+    """The project's bounds on packages, which install nothing by themselves."""
+    local: tuple[Source, ...] = ()
+    """The paths that `pip` needs, dependencies first. `pip` has their requirements too."""
 
     @classmethod
     def combine(cls, parts: Iterable["Changes"]) -> Self:

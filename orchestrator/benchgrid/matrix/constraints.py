@@ -1,32 +1,46 @@
 """Reads the files that `constraints` names: a uv.lock, a pylock.toml, or a file of pip's constraints."""
 
+import contextlib
 import os
 import re
 import tomllib
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from benchgrid.files import digest
-from benchgrid.matrix.changes import ConstraintsFile
+from benchgrid.matrix.changes import PYPI, ConstraintsFile, Index, Rank, Source, said
 from benchgrid.matrix.limits import MAX_DEPTH, MAX_REQUIREMENTS
-from benchgrid.matrix.requirements import RequirementsFileError, check_pip, logical_lines, pip_name
+from benchgrid.matrix.project import path_in, read_metadata
+from benchgrid.matrix.requirements import (
+    ALWAYS,
+    NEVER,
+    RequirementsFileError,
+    check_pip,
+    logical_lines,
+    pip_name,
+)
+from benchgrid.matrix.sources import NO_INDEX, files_in, index_at, is_remote, pooled
 from benchgrid.matrix.text import UnreadableError, read_text
 
 _MAX_LOCK_BYTES = 64 * 2**20
 _KINDS = "Name a uv.lock, a pylock.toml or a file of pip's constraints."
 _OTHER_LOCKS = {
-    "poetry.lock": "poetry export --output constraints.txt",
+    "poetry.lock": "poetry self add poetry-plugin-export && poetry export --output constraints.txt",
     "pdm.lock": "pdm export --output constraints.txt",
-    "Pipfile.lock": "pipenv requirements > constraints.txt",
+    "Pipfile.lock": "pipenv requirements --hash > constraints.txt",
 }
-# Most of a uv.lock is its lists of wheels, which take seconds to parse and say nothing about versions.
-_WHEEL_LINE = re.compile(r'(?m)^    \{ url = "[^"\n]*\.whl".*\},$')
+# Most of a uv.lock is its lists of wheels, which take seconds to parse. Only their hashes are needed.
+_WHEELS = re.compile(r"(?m)^wheels = \[\n((?:    \{ url = .*\},\n)+)\]$")
+_SHA256 = re.compile(r"sha256:([0-9a-fA-F]+)")
+_INDEX_OPTION = re.compile(r"(-[if]|--(?:index-url|extra-index-url|find-links)[= ])\s*(.+)")
 _INCLUDE = re.compile(r"(?:-[rc]|--(?:requirement|constraint)[= ])\s*(.+)")
 _OPTION = re.compile(
     r"-[ief]|--(editable|(extra-)?index-url|no-index|find-links|trusted-host|pre|prefer-binary|(no|only)-binary"
@@ -48,6 +62,18 @@ class Constraints(ConstraintsFile):
     """The Pythons that a lock was made for."""
     is_lock: bool = field(default=False, compare=False, repr=False)
     """In a lock, two entries for one package are alternatives. In pip's constraints both hold."""
+    sources: tuple[Source, ...] = field(default=(), compare=False, repr=False)
+    """The index or the path of each entry that has one."""
+    searched: tuple[Index, ...] = field(default=(), compare=False, repr=False)
+    overrides: tuple[str, ...] = field(default=(), compare=False, repr=False)
+    """The overrides with which a lock was made."""
+    hashes: Mapping[tuple[str, str], Mapping[str | None, Collection[str]]] = field(
+        default_factory=dict, compare=False, repr=False
+    )
+    """The SHA-256 of the files, by a package's name and its version or address, and then by its index's address.
+
+    That is None where the file names no index for the entry.
+    """
 
     def without(self, names: Collection[str], loosened: Collection[str]) -> "Constraints":
         """Returns these constraints, less those on `names` and the versions of the `loosened` packages."""
@@ -56,7 +82,61 @@ class Constraints(ConstraintsFile):
             for text in self.requirements
             if pip_name(text) not in names and (pip_name(text) not in loosened or Requirement(text).url)
         ]
-        return _constraints(self.path, kept, self.python, is_lock=self.is_lock)
+        return _sealed(replace(self, requirements=tuple(kept)))
+
+
+@dataclass
+class _Entries:
+    """What has been read of a file so far."""
+
+    path: Path
+    requirements: list[str] = field(default_factory=list)
+    sources: list[Source] = field(default_factory=list)
+    searched: list[Index] = field(default_factory=list)
+    overrides: list[str] = field(default_factory=list)
+    hashes: dict[tuple[str, str], dict[str | None, set[str]]] = field(default_factory=dict)
+
+    def add(self, text: str, hashes: Iterable[str] = (), index: Index | None = None) -> None:
+        """Adds a constraint, with the hashes of its files and the index that they are on."""
+        self.requirements.append(text)
+        entry = Requirement(text)
+        pinned = [c.version for c in entry.specifier if c.operator == "==" and "*" not in c.version]
+        release = str(Version(pinned[0])) if pinned else entry.url or ""
+        if index:
+            marker = str(entry.marker or "")
+            self.sources.append(Source(entry.name, marker, Rank.LOCKED, index, version=release))
+        if release and (given := set(map(str.lower, hashes))):
+            by_index = self.hashes.setdefault((entry.name, release), {})
+            by_index.setdefault(index.url if index else None, set()).update(given)
+
+    def add_path(self, name: str, path: str, markers: Iterable[str] = ()) -> None:
+        """Adds a package that the file takes from a path. Only `project` can install one."""
+        entry = Requirement(_entry(name, "", markers))
+        problem = (
+            f"{self.path.name} takes it from the path {path!r}. Set `project` to it, or to the project that has "
+            "this path among its sources. To test a release in its place, name its index under `indexes`."
+        )
+        self.sources.append(Source(entry.name, str(entry.marker or ""), Rank.LOCKED, problem=problem))
+
+    def constraints(self, python: str = "", *, is_lock: bool = False) -> Constraints:
+        entries = tuple(sorted(set(self.requirements)))
+        if len(entries) > MAX_REQUIREMENTS:
+            limit = f"the limit of {MAX_REQUIREMENTS:,} entries"
+            raise RequirementsFileError(f"{self.path.name} has more than {limit}.")
+        origins = tuple(self.sources), pooled(self.searched), tuple(self.overrides)
+        return _sealed(Constraints(self.path, "", entries, python, is_lock, *origins, self.hashes))
+
+
+def _sealed(file: Constraints) -> Constraints:
+    """Returns constraints with their digest.
+
+    Hashes and paths are left out, since a stored lock is compared with them directly. So a file that takes
+    everything from PyPI keeps the digest that the first release gave it.
+    """
+    elsewhere = [said(source) for source in file.sources if source.index and source.index != PYPI]
+    searched = [said(index) for index in file.searched if index != PYPI]
+    origins = [elsewhere, searched, file.overrides]
+    return replace(file, digest=digest([file.requirements, file.python, *(origins if any(origins) else ())]))
 
 
 def contents(file: ConstraintsFile) -> Constraints:
@@ -76,20 +156,12 @@ def read_constraints(path: Path) -> Constraints:
         if path.suffix == ".toml" or path.name == "uv.lock" or re.search(r"(?m)^\[\[package", text):
             return _from_lock(path, text)
     errors: list[str] = []
-    requirements = list(_from_pip_file(path, set(), errors, depth=0))
+    entries = _Entries(path)
+    _read_pip_file(path, entries, set(), errors, depth=0)
     if errors:
         more = [f"{path.name} has {len(errors) - 5} more bad lines. {_KINDS}"] if len(errors) > 5 else []
         raise RequirementsFileError(*errors[:5], *more)
-    return _constraints(path, requirements)
-
-
-def _constraints(
-    path: Path, requirements: Iterable[str], python: str = "", *, is_lock: bool = False
-) -> Constraints:
-    entries = tuple(sorted(set(requirements)))
-    if len(entries) > MAX_REQUIREMENTS:
-        raise RequirementsFileError(f"{path.name} has more than the limit of {MAX_REQUIREMENTS:,} entries.")
-    return Constraints(path, digest([entries, python]), entries, python, is_lock)
+    return entries.constraints()
 
 
 def _read_lock(path: Path) -> str:
@@ -105,7 +177,7 @@ def _read_lock(path: Path) -> str:
 
 def _from_lock(path: Path, text: str) -> Constraints:
     try:
-        lock = tomllib.loads(_WHEEL_LINE.sub("", text))
+        lock = tomllib.loads(_WHEELS.sub(_only_hashes, text))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise RequirementsFileError(f"{path.name} is not valid TOML ({error}). Write it anew.") from error
     is_pylock = "lock-version" in lock
@@ -115,42 +187,74 @@ def _from_lock(path: Path, text: str) -> Constraints:
         raise RequirementsFileError(
             f"{path.name} is in format {version}, and benchgrid reads format 1. Export it as pip's constraints."
         )
-    key, read_entry = ("packages", _from_pylock_entry) if is_pylock else ("package", _from_uv_entry)
+    key, add_entry = ("packages", _add_pylock_entry) if is_pylock else ("package", _add_uv_entry)
+    entries = _Entries(path)
     try:
-        requirements = list(filter(None, map(read_entry, lock.get(key, []))))
+        for entry in lock.get(key, []):
+            add_entry(entry, entries)
+        entries.overrides += _uv_overrides(lock.get("manifest", {}))
         python = str(SpecifierSet(lock.get("requires-python", "")))
     except ValueError as error:
         raise RequirementsFileError(f"{path.name}: {error}") from error
     except (KeyError, TypeError, AttributeError) as error:
         raise RequirementsFileError(f"{path.name} has an incomplete entry. Write it anew.") from error
-    return _constraints(path, requirements, python, is_lock=True)
+    return entries.constraints(python, is_lock=True)
 
 
-def _from_uv_entry(entry: Mapping[str, Any]) -> str | None:
-    """Returns the constraint for a package in a uv.lock, or None for a member of the workspace or a path."""
-    source, markers = entry["source"], entry.get("resolution-markers", [])
+def _only_hashes(wheels: re.Match[str]) -> str:
+    """Returns a uv.lock's list of wheels as a single wheel that has all of their hashes."""
+    hashes = " ".join(found[0] for found in _SHA256.finditer(wheels[1]))
+    return f'wheels = [{{ hash = "{hashes}" }}]'
+
+
+def _add_uv_entry(entry: Mapping[str, Any], entries: _Entries) -> None:
+    name, source, markers = entry["name"], entry["source"], entry.get("resolution-markers", [])
+    hashes = []
+    for file in (entry.get("sdist", {}), *entry.get("wheels", [])):
+        hashes += _SHA256.findall(file.get("hash", ""))
     if "git" in source:
         address = urlsplit(source["git"])
         repository = address._replace(query="", fragment="").geturl()
         within = parse_qs(address.query).get("subdirectory", [""])[0]
-        return _entry(entry["name"], _at(f"git+{repository}@{address.fragment}", within), markers)
-    if "url" in source:
-        return _entry(entry["name"], _at(source["url"], source.get("subdirectory")), markers)
-    return _entry(entry["name"], f"=={entry['version']}", markers) if "registry" in source else None
+        entries.add(_entry(name, _at(f"git+{repository}@{address.fragment}", within), markers))
+    elif "url" in source:
+        entries.add(_entry(name, _at(source["url"], source.get("subdirectory")), markers), hashes)
+    elif "registry" in source:
+        entries.add(_entry(name, f"=={entry['version']}", markers), hashes, index_at(source["registry"]))
+    else:
+        entries.add_path(name, next(iter(source.values()), ""), markers)
 
 
-def _from_pylock_entry(entry: Mapping[str, Any]) -> str | None:
-    """Returns the constraint for a package in a pylock.toml, or None for one that comes from a path."""
-    markers = [entry["marker"]] if "marker" in entry else []
+def _uv_overrides(manifest: Mapping[str, Any]) -> Iterator[str]:
+    """Yields the overrides with which a uv.lock was made. To exclude a package is to override it with nothing."""
+    for entry in manifest.get("overrides", []):
+        # An override for one package's requirements is widened to all. The lock holds the versions anyway.
+        for each in entry.get("dependencies", [entry]):
+            extras = f"[{','.join(each['extras'])}]" if each.get("extras") else ""
+            marker = f" ; {each['marker']}" if "marker" in each else ""
+            yield check_pip(f"{each['name']}{extras}{each.get('specifier', '')}{marker}")
+    for name in manifest.get("excludes", []):
+        if isinstance(name, str):
+            yield check_pip(f"{name} ; {NEVER}")
+
+
+def _add_pylock_entry(entry: Mapping[str, Any], entries: _Entries) -> None:
+    name, markers = entry["name"], [entry["marker"]] if "marker" in entry else []
     vcs, archive = entry.get("vcs", {}), entry.get("archive", {})
+    hashes = []
+    for file in (archive, entry.get("sdist", {}), *entry.get("wheels", [])):
+        if "sha256" in file.get("hashes", {}):
+            hashes.append(file["hashes"]["sha256"])
     if "url" in vcs:
         address = f"{vcs['type']}+{vcs['url']}@{vcs['commit-id']}"
-        return _entry(entry["name"], _at(address, vcs.get("subdirectory")), markers)
-    if archive.get("url", "").startswith("http"):
-        return _entry(entry["name"], _at(archive["url"], archive.get("subdirectory")), markers)
-    if vcs or archive or "directory" in entry or "version" not in entry:
-        return None
-    return _entry(entry["name"], f"=={entry['version']}", markers)
+        entries.add(_entry(name, _at(address, vcs.get("subdirectory")), markers))
+    elif archive.get("url", "").startswith("http"):
+        entries.add(_entry(name, _at(archive["url"], archive.get("subdirectory")), markers), hashes)
+    elif place := vcs or archive or entry.get("directory"):
+        entries.add_path(name, place.get("path") or place.get("url", ""), markers)
+    elif "version" in entry:
+        index = index_at(entry["index"]) if "index" in entry else None
+        entries.add(_entry(name, f"=={entry['version']}", markers), hashes, index)
 
 
 def _at(address: str, subdirectory: str | None) -> str:
@@ -159,7 +263,7 @@ def _at(address: str, subdirectory: str | None) -> str:
 
 def _entry(name: str, version: str, markers: Iterable[str]) -> str:
     """Returns a requirement that holds wherever one of the markers does, with any of the project's extras."""
-    marker = _CHOICE_OF_EXTRAS.sub('python_version >= "0"', " or ".join(f"({each})" for each in markers))
+    marker = _CHOICE_OF_EXTRAS.sub(ALWAYS, " or ".join(f"({each})" for each in markers))
     try:
         return _checked(f"{name}{version} ; {marker}" if marker else f"{name}{version}")
     except ValueError as error:
@@ -175,8 +279,8 @@ def _checked(text: str) -> str:
     return str(requirement)
 
 
-def _from_pip_file(path: Path, seen: set[str], errors: list[str], depth: int) -> Iterator[str]:
-    """Yields the constraints in a file and in those that it includes. pip's options and paths hold no version."""
+def _read_pip_file(path: Path, entries: _Entries, seen: set[str], errors: list[str], depth: int) -> None:
+    """Adds what a file says, and what those that it includes do."""
     if depth > MAX_DEPTH:
         raise RequirementsFileError(f"{path.name} is included deeper than the limit of {MAX_DEPTH}.")
     if (real := os.path.realpath(path)) in seen:
@@ -187,7 +291,7 @@ def _from_pip_file(path: Path, seen: set[str], errors: list[str], depth: int) ->
     except UnreadableError as error:
         errors.append(f"{path.name} {error}")
         return
-    for number, line in logical_lines(text):
+    for number, line in logical_lines(text, with_hashes=True):
         if included := _INCLUDE.fullmatch(line):
             name = included[1].strip("\"'").replace("\\", "/")
             if "://" in name:
@@ -195,11 +299,54 @@ def _from_pip_file(path: Path, seen: set[str], errors: list[str], depth: int) ->
                     f"{path.name}:{number}: an address cannot be included. Commit a copy of the file."
                 )
             else:
-                yield from _from_pip_file(path.parent / name, seen, errors, depth + 1)
-        elif not (_OPTION.match(line) or _LOCAL_PATH.match(line)):
-            named = re.sub(r"^(git\+[^#\s]+)#egg=([\w.-]+)$", r"\2 @ \1", line)
-            try:
-                if not named.startswith("git+"):
-                    yield _checked(re.sub(r" +--[a-z].*", "", named))
-            except ValueError as error:
-                errors.append(f"{path.name}:{number}: {error}")
+                _read_pip_file(path.parent / name, entries, seen, errors, depth + 1)
+            continue
+        try:
+            _add_pip_line(line, path.parent, entries)
+        except ValueError as error:
+            errors.append(f"{path.name}:{number}: {error}")
+
+
+def _add_pip_line(line: str, folder: Path, entries: _Entries) -> None:
+    if option := _INDEX_OPTION.fullmatch(line):
+        _add_pip_index(option[1].rstrip("= "), option[2].split(" --")[0].strip("\"'"), folder, entries)
+        return
+    if line == "--no-index":
+        entries.searched.append(NO_INDEX)
+        return
+    text = re.sub(r" +--[a-z].*", "", re.sub(r"^(-e|--editable[= ])\s*", "", line))
+    is_editable = line.startswith(("-e", "--editable"))
+    if _LOCAL_PATH.match(text) or (is_editable and "://" not in text):
+        _add_pip_path(text, folder, entries)
+    elif not _OPTION.match(text):
+        named = re.sub(r"^(git\+[^#\s]+)#egg=([\w.-]+)(?:&(\S+))?$", r"\2 @ \1#\3", text).removesuffix("#")
+        if not named.startswith("git+"):
+            entries.add(_checked(named), _SHA256.findall(line))
+
+
+def _add_pip_index(option: str, url: str, folder: Path, entries: _Entries) -> None:
+    if not is_remote(url):
+        for name in files_in(folder / path_in(url)):
+            entries.add_path(name, url)
+        return
+    is_flat, is_default = option in ("-f", "--find-links"), option in ("-i", "--index-url")
+    index = index_at(url, is_flat=is_flat, is_default=is_default, is_merged=True)
+    if index != PYPI:
+        entries.searched.append(index)
+    elif not is_default:
+        entries.searched.append(PYPI)
+
+
+def _add_pip_path(text: str, folder: Path, entries: _Entries) -> None:
+    """Adds a line that names a path, if the package's name can be told."""
+    text, _, marker = text.partition(";")
+    named = re.fullmatch(r"([\w.-]+)(?:\[.*\])? *@ *(.+)", text)
+    path = re.sub(r"\[.*\]$", "", path_in((named[2] if named else text).strip()))
+    with contextlib.suppress(ValueError):
+        if named:
+            name = named[1]
+        elif path.endswith((".whl", ".tar.gz", ".zip")):
+            name = re.split(r"-\d", os.path.basename(path))[0]
+        else:
+            name = read_metadata(folder / path).name
+        entries.add_path(canonicalize_name(name), path, [marker] if marker else [])

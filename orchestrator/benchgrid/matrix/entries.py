@@ -11,6 +11,7 @@ from packaging.utils import canonicalize_name
 from benchgrid.matrix.cell import Driver, Project, Suite
 from benchgrid.matrix.changes import Changes, ConstraintsFile, Index
 from benchgrid.matrix.constraints import read_constraints
+from benchgrid.matrix.dependencies import Dependencies
 from benchgrid.matrix.limits import MAX_REQUIREMENTS
 from benchgrid.matrix.model import (
     AdditionsEntry,
@@ -22,8 +23,7 @@ from benchgrid.matrix.model import (
 )
 from benchgrid.matrix.paths import nearest_path
 from benchgrid.matrix.problems import Place, Problems
-from benchgrid.matrix.project import Metadata, read_metadata
-from benchgrid.matrix.requirements import RequirementsFileError, check_pip, file_named_by, read_requirements
+from benchgrid.matrix.requirements import RequirementsFileError, file_named_by, read_requirements
 
 _SOURCES_OF_TESTS = ("path", "pyargs", "scripts", "command")
 
@@ -36,7 +36,7 @@ class EntryReader:
         self._folder = problems.file.parent
         self._requirements_by_file: dict[str, list[str]] = {}
         self._requirement_count = 0
-        self._metadata: Metadata | None = None
+        self._dependencies: Dependencies | None = None
         self.project: Project | None = None
         self.project_changes = Changes()
         """What an image needs in order to build and import the project."""
@@ -58,13 +58,19 @@ class EntryReader:
         )
 
     def packages(self, entry: AdditionsEntry, place: Place) -> Changes:
-        pip = self._of_project(entry, place)
+        pip = []
         for requirement in entry.pip:
             file = file_named_by(requirement)
             added = self._requirements(file, (*place, "pip", requirement)) if file else [requirement]
             self._count(added, (*place, "pip"))
             pip += added
-        return Changes(tuple(pip), tuple(entry.conda), tuple(entry.apt), as_of=entry.as_of)
+        own = Changes(tuple(pip), tuple(entry.conda), tuple(entry.apt), as_of=entry.as_of)
+        of_project = self._of_project(entry, pip, place)
+        return own if of_project == Changes() else Changes.combine([of_project, own])
+
+    def local_packages(self, changes: Changes, values: Mapping[str, str]) -> tuple[Project, ...]:
+        """Returns the packages that a cell takes from paths, dependencies first."""
+        return self._dependencies.local_packages(changes, values) if self._dependencies else ()
 
     def suite(self, name: str, entry: SuiteEntry) -> Suite:
         place = ("suites", name)
@@ -117,21 +123,22 @@ class EntryReader:
             self._problems.error(place, f"{pattern!r} matches no Python file. Paths start at the matrix.")
         return [os.path.relpath(self._folder / path, self._folder) for path in files]
 
-    def _of_project(self, entry: AdditionsEntry, place: Place) -> list[str]:
-        """Returns the requirements of an entry's extras and groups, less those that every cell has."""
-        added: list[str] = []
-        for key, extras, groups in (("extras", entry.extras, []), ("groups", [], entry.groups)):
-            if not (extras or groups):
+    def _of_project(self, entry: AdditionsEntry, pip: Sequence[str], place: Place) -> Changes:
+        """Returns what the project adds for an entry's extras, groups and `pip`, less what every cell has."""
+        parts = []
+        for key, names in (("extras", entry.extras), ("groups", entry.groups), ("pip", pip)):
+            if not names:
                 continue
-            if self._metadata:
+            if self._dependencies:
                 try:
-                    added += self._metadata.requirements(extras, groups)
+                    parts.append(self._dependencies.changes(**{key: names}))
                 except (ValueError, LookupError) as error:
                     self._problems.error((*place, key), f"{key}: {error}")
-            elif not self._problems.has_error(("project",)):
+            elif key != "pip" and not self._problems.has_error(("project",)):
                 self._problems.error((*place, key), f"`{key}` are those of the project. Add `project: .`.")
-        self._count(added, place)
-        return [requirement for requirement in added if requirement not in self.project_changes.pip]
+        added = Changes.combine(parts).without(self.project_changes)
+        self._count(added.pip, place)
+        return added
 
     def _count(self, requirements: Sequence[str], place: Place) -> None:
         self._requirement_count += len(requirements)
@@ -189,27 +196,13 @@ class EntryReader:
         if not self._check_exists(entry.path, ("project",)):
             return
         try:
-            metadata = read_metadata(self._folder / entry.path)
-            requirements = metadata.requirements(entry.extras, entry.groups)
-            build = tuple(map(check_pip, metadata.build))
-        except (ValueError, LookupError, RequirementsFileError) as error:
+            dependencies = Dependencies(self._folder, entry.path, is_editable=entry.install == "editable")
+            self.project_changes = dependencies.changes(extras=entry.extras, groups=entry.groups)
+        except (ValueError, LookupError) as error:
             self._problems.error(("project",), f"project: {error}")
             return
-        if metadata.dependencies is None and not self._file.pip:
-            message = (
-                "the project computes its dependencies, so they cannot be locked. List them under `pip`."
-            )
+        self._dependencies, self.project = dependencies, dependencies.project
+        for name in dependencies.computed if not self._file.pip else ():
+            who = "the project" if name == self.project.name else name
+            message = f"{who} computes its dependencies, so they cannot be locked. List them under `pip`."
             self._problems.warn(("project",), message)
-        system = metadata.pyproject.get("build-system", {})
-        self._metadata = metadata
-        self.project = Project(
-            name=metadata.name,
-            path=os.path.relpath(self._folder / entry.path, self._folder),
-            backend=system.get("build-backend", "setuptools.build_meta:__legacy__"),
-            backend_paths=tuple(system.get("backend-path", ())),
-            build_requirements=build,
-            is_compiled=metadata.is_compiled,
-            is_editable=entry.install == "editable",
-        )
-        apt = ("build-essential",) if metadata.is_compiled else ()
-        self.project_changes = Changes(pip=(*requirements, *build), apt=apt)

@@ -160,17 +160,19 @@ class _MatrixReader:
             *(self._include_changes[position] for position in combination.includes),
             *(conditional.packages for conditional in suites),
         ]
+        combined = Changes.combine(changes)
         return Cell(
             axes=combination.values,
             values=values,
             stated=frozenset([*combination.values, *(a for a in builtin.AXES if getattr(self._file, a))]),
-            changes=Changes.combine(changes),
+            changes=combined,
             suites=tuple(conditional.suite for conditional in suites),
             base=self._file.base,
             memory=self._file.memory,
             network=self._file.network,
             pass_env=tuple(self._file.pass_env),
             project=self._entries.project,
+            local_packages=self._entries.local_packages(combined, values),
             compile_cache=self._file.compile_cache,
             expectations=tuple(
                 expectation

@@ -3,14 +3,18 @@
 import ast
 import configparser
 import contextlib
+import email
 import logging
 import os
+import re
 import tomllib
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+import zipfile
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import dependency_groups
 from packaging.requirements import Requirement
@@ -18,7 +22,7 @@ from packaging.utils import canonicalize_name
 
 from benchgrid.errors import suggest
 from benchgrid.matrix.limits import MAX_REQUIREMENTS
-from benchgrid.matrix.requirements import check_pip, pip_name, read_requirements
+from benchgrid.matrix.requirements import ALWAYS, NEVER, check_pip, pip_name, read_requirements
 from benchgrid.matrix.text import read_text
 
 # The requirements that each build backend asks for only once it runs, which is too late for a lock.
@@ -31,7 +35,12 @@ _EXTRA_BUILD_REQUIREMENTS = {
     "setuptools": ["setuptools>=64", "wheel"],
 }
 _COMPILING_BACKENDS = {"maturin", "mesonpy", "scikit_build_core"}
-_BAD_METADATA = (
+EXTRA_CLAUSE = re.compile(r"""\bextra *([=!]=) *["']([^"']*)["']""")
+_ON_A_PATH = re.compile(
+    r"(?:-e +)?(?P<name>[\w.-]+) *(?P<extras>\[[^\]]*\])? *@ *"
+    r"(?P<address>(?:file:|\{root:|\.)[^;]*?) *(?P<marker>;.*)?"
+)
+BAD_METADATA = (
     *(tomllib.TOMLDecodeError, configparser.Error, SyntaxError),
     *(AttributeError, TypeError, KeyError, RecursionError),
 )
@@ -52,12 +61,18 @@ class Metadata:
     is_package: bool = False
     """Whether the files describe a package, and do not just hold the settings of tools."""
     pyproject: dict[str, Any] = field(default_factory=dict)
+    paths: dict[str, str] = field(default_factory=dict)
+    """The path of each package that `requirements` has found with a `file:` address."""
 
     def requirements(self, extras: Sequence[str], groups: Sequence[str]) -> list[str]:
         """Returns the project's dependencies, with those of the named extras and groups.
 
         Raises ValueError with advice for an unknown name or a bad requirement.
         """
+        return self.selection(extras, groups)[0]
+
+    def selection(self, extras: Sequence[str], groups: Sequence[str]) -> tuple[list[str], set[str]]:
+        """Returns what `requirements` does, and the extras that it covers, with those that others ask for."""
         for kind, names, known in (("extra", extras, self.extras), ("group", groups, self.groups)):
             for name in names:
                 if canonicalize_name(name) not in map(canonicalize_name, known):
@@ -65,9 +80,17 @@ class Metadata:
         own = [f"{self.name}[{','.join(extras)}]"] if extras else []
         try:
             asked = [*(self.dependencies or []), *own, *dependency_groups.resolve(self.groups, *groups)]
-            return list(dict.fromkeys(self._expand_self_references(asked, set())))
+            covered: set[str] = set()
+            return list(dict.fromkeys(self._expand_self_references(asked, covered))), covered
         except (AttributeError, TypeError) as error:
             raise ValueError("its dependencies, extras and groups must be lists of requirements.") from error
+
+    def checked(self, text: str) -> str:
+        """Returns a requirement in its normal form. One on a path loses its address, which `paths` gains."""
+        if found := _ON_A_PATH.fullmatch(text.strip()):
+            self.paths[canonicalize_name(found["name"])] = path_in(found["address"])
+            text = f"{found['name']}{found['extras'] or ''}{found['marker'] or ''}"
+        return check_pip(text)
 
     def _expand_self_references(self, requirements: Sequence[str], seen: set[str]) -> Iterator[str]:
         """Yields the requirements, replacing each one on the project itself with its extras' requirements.
@@ -75,7 +98,7 @@ class Metadata:
         An extra or a group may ask for the project's other extras.
         """
         extras = {canonicalize_name(name): listed for name, listed in self.extras.items()}
-        for text in map(check_pip, requirements):
+        for text in map(self.checked, requirements):
             if pip_name(text) != canonicalize_name(self.name):
                 yield text
                 continue
@@ -99,11 +122,56 @@ def read_metadata(folder: Path) -> Metadata:
             _add_setup_cfg(metadata, _read_if_present(folder / "setup.cfg"))
             _add_setup_py(metadata, folder)
         _check_types(metadata)
-    except _BAD_METADATA as error:
+    except BAD_METADATA as error:
         raise ValueError(f"the project's metadata in {folder} cannot be read: {error}") from error
     metadata.is_package = bool(metadata.name) or (folder / "setup.py").exists()
     metadata.name = metadata.name or folder.resolve().name
     return metadata
+
+
+def path_in(address: str) -> str:
+    """Returns the path in a `file:` address. PDM's and Hatch's words for the project's folder become `.`."""
+    address, _, fragment = address.partition("#")
+    if hatch := re.match(r"\{root((?::parent)*):uri\}", address):
+        address = "." + "/.." * hatch[1].count("parent") + address[hatch.end() :]
+    address = re.sub(r"^file:/*\$\{PROJECT_ROOT\}", ".", address)
+    within = re.search(r"subdirectory=([^&]+)", fragment)
+    return os.path.join(unquote(re.sub("^file:(//)?", "", address)), within[1] if within else "").rstrip("/")
+
+
+def read_wheel(file: Path) -> Metadata:
+    """Reads the name and the requirements of a wheel. Raises ValueError with advice if it is not one."""
+    try:
+        with zipfile.ZipFile(file) as wheel:
+            (name,) = (name for name in wheel.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", name))
+            headers = email.message_from_bytes(wheel.read(name))
+    except (OSError, ValueError, zipfile.BadZipFile) as error:
+        raise ValueError(f"{file} is not a wheel that can be read. Build it anew.") from error
+    listed = headers.get_all("Requires-Dist", [])
+    metadata = Metadata(name=headers.get("Name", ""), is_package=True)
+    metadata.dependencies = _for_extras(listed, set())
+    for extra in headers.get_all("Provides-Extra", []):
+        metadata.extras[extra] = _for_extras(listed, {canonicalize_name(extra)})
+    return metadata
+
+
+def _for_extras(requirements: Sequence[str], extras: set[str]) -> list[str]:
+    """Returns a wheel's requirements, less those of any extras but these."""
+    kept = []
+    for text in requirements:
+        named = {canonicalize_name(clause[2]) for clause in EXTRA_CLAUSE.finditer(text)}
+        if not named or named & extras:
+            kept.append(with_extras_decided(text, extras))
+    return kept
+
+
+def with_extras_decided(marker: str, extras: Collection[str]) -> str:
+    """Replaces each comparison of `extra` in a marker by one that always holds, or never does."""
+
+    def decide(clause: re.Match[str]) -> str:
+        return ALWAYS if (canonicalize_name(clause[2]) in extras) == (clause[1] == "==") else NEVER
+
+    return EXTRA_CLAUSE.sub(decide, marker)
 
 
 def _check_types(metadata: Metadata) -> None:
@@ -150,7 +218,7 @@ def _add_poetry(metadata: Metadata, folder: Path) -> None:
     # Its advice about the project's own settings would be printed by every command.
     logging.getLogger("poetry.core").setLevel(logging.ERROR)
     try:
-        package = Factory().create_poetry(folder).package
+        package = Factory().create_poetry(folder.absolute()).package
     except RuntimeError as error:
         raise ValueError(f"Poetry cannot read the project in {folder}: {error}") from error
 

@@ -4,18 +4,36 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
-from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
+from packaging.markers import Marker, UndefinedComparison, UndefinedEnvironmentName
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from benchgrid.matrix.limits import MAX_DEPTH, MAX_REQUIREMENTS
 from benchgrid.matrix.text import UnreadableError, read_text
+from benchgrid.settings import redact
 
 _FILE = re.compile(r"(?:-r|--requirement[= ])\s*(.+)")
 _NAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]*"
 _BOUND = r"(?:[<>=]=?|[!~]=)?v?[\d*][\w.*+!]*"
+
+# A token can hide under any name, so only these, which choose a file or a revision, may be in a query.
+_PLAIN_PARAMETERS = {
+    "at",
+    "dl",
+    "download",
+    "format",
+    "inline",
+    "job",
+    "path",
+    "raw",
+    "ref",
+    "ref_type",
+    "sha",
+}
+NEVER = 'python_version < "0"'
+ALWAYS = 'python_version >= "0"'
 
 
 class RequirementsFileError(ValueError):
@@ -32,7 +50,7 @@ def check_pip(text: str) -> str:
     """Returns a PyPI requirement in its normal form. Raises ValueError with advice if it is not valid."""
     text = text.strip()
     if not text.isprintable():
-        raise ValueError(f"{text!r} is not one line. Give each requirement its own list item.")
+        raise ValueError(f"{redact(text)!r} is not one line. Give each requirement its own list item.")
     if file_named_by(text):
         return text
     if text.startswith("-"):
@@ -51,7 +69,7 @@ def check_pip(text: str) -> str:
             requirement.marker.evaluate()
     except (UndefinedComparison, UndefinedEnvironmentName, KeyError) as error:
         raise ValueError(
-            f"{text!r} has a marker that cannot be evaluated. Correct what follows `;`."
+            f"{redact(text)!r} has a marker that cannot be evaluated. Correct what follows `;`."
         ) from error
     except (InvalidRequirement, RecursionError) as error:
         loose_pin = re.fullmatch(rf"({_NAME})(?:\s*=\s*|\s+)(\d[\w.*]*)", text)
@@ -60,7 +78,7 @@ def check_pip(text: str) -> str:
             if loose_pin
             else "Write it as in 'numpy>=2,<3'."
         )
-        raise ValueError(f"{text!r} is not a requirement. {advice}") from error
+        raise ValueError(f"{redact(text)!r} is not a requirement. {advice}") from error
     if requirement.url:
         check_url(requirement.url)
     return str(requirement)
@@ -71,6 +89,11 @@ def check_url(url: str) -> str:
     parts = urlsplit(url)
     if parts.password or (parts.username and "http" in parts.scheme):
         raise ValueError("this address holds credentials, which would be committed. Remove them.")
+    if {name for name, _ in parse_qsl(parts.query, keep_blank_values=True)} - _PLAIN_PARAMETERS:
+        raise ValueError(
+            "this address has a query that may hold a token, which would be committed. "
+            "Remove it, and put any credentials in ~/.netrc."
+        )
     has_host = re.match(r"\w", parts.hostname or "") or parts.scheme == "git+file"
     if not has_host or not re.fullmatch(r"https?|git\+(https?|ssh|file)", parts.scheme):
         raise ValueError(f"{url!r} cannot be locked. Use an https:// or git+https:// address.")
@@ -85,6 +108,11 @@ def check_index(url: str) -> str:
         raise ValueError(
             "this address holds credentials, which would be committed. "
             "Put them in UV_INDEX_<NAME>_USERNAME and UV_INDEX_<NAME>_PASSWORD."
+        )
+    if "?" in url:
+        raise ValueError(
+            "this address has a query that may hold a token, which would be committed. "
+            "Remove it, and put any credentials in UV_INDEX_<NAME>_USERNAME and UV_INDEX_<NAME>_PASSWORD."
         )
     if not url.startswith(("https://", "http://")):
         raise ValueError(f"{url!r} is not an index. Use an https:// address.")
@@ -117,6 +145,38 @@ def check_conda(text: str) -> str:
 def pip_name(requirement: str) -> str | None:
     """Returns the normalised name of a requirement's package, or None for a bare git address."""
     return None if requirement.startswith("git+") else canonicalize_name(Requirement(requirement).name)
+
+
+def joined_markers(*markers: object) -> str:
+    """Returns a marker that holds where all of these do. Those that are empty or None always hold."""
+    given = list(dict.fromkeys(str(marker) for marker in markers if marker))
+    return given[0] if len(given) == 1 else " and ".join(f"({marker})" for marker in given)
+
+
+def with_marker(text: str, marker: object) -> str:
+    """Returns a requirement that applies only where a further marker holds too."""
+    if not marker or not pip_name(text):
+        return text
+    requirement = Requirement(text)
+    requirement.marker = Marker(joined_markers(requirement.marker, marker))
+    return str(requirement)
+
+
+def marker_holds(marker: object, python: str, machine: str) -> bool:
+    """Checks a marker for Linux, a value of the axis `python`, and a machine such as `x86_64`."""
+    version = python.removesuffix("t")
+    return not marker or Marker(str(marker)).evaluate(
+        {
+            "python_version": ".".join(version.split(".")[:2]),
+            "python_full_version": version if version.count(".") > 1 else f"{version}.99",
+            "implementation_name": "cpython",
+            "platform_python_implementation": "CPython",
+            "os_name": "posix",
+            "sys_platform": "linux",
+            "platform_system": "Linux",
+            "platform_machine": machine,
+        }
+    )
 
 
 def conda_name(spec: str) -> str:
@@ -158,16 +218,17 @@ def _read(path: Path, seen: set[Path], errors: list[str], depth: int) -> Iterato
         yield from _read(path.parent / included, seen, errors, depth + 1) if included else [text]
 
 
-def logical_lines(text: str) -> Iterator[tuple[int, str]]:
+def logical_lines(text: str, *, with_hashes: bool = False) -> Iterator[tuple[int, str]]:
     """Yields each logical line of a requirements file, with the number of its first physical line.
 
-    Comments are dropped, and so are hashes, since the lock gets its own.
+    Comments are dropped. By default so are hashes, since the lock gets its own.
     """
     parts: list[str] = []
     for number, line in enumerate([*text.split("\n"), ""], 1):
         content = re.sub(r"(^|\s)#.*", "", line).rstrip().replace("\t", " ")
         parts.append(content.removesuffix("\\"))
         if not content.endswith("\\"):
-            if joined := re.sub(r" --hash[= ]\S+", "", "".join(parts)).strip():
+            whole = "".join(parts)
+            if joined := (whole if with_hashes else re.sub(r" --hash[= ]\S+", "", whole)).strip():
                 yield number - len(parts) + 1, joined
             parts = []

@@ -41,6 +41,7 @@ def update(layers: str, prefix: str, cache: str, *outgoing: str) -> None:
     # uv takes the bytecode of a whole folder away with any module in it.
     folders = {Path(module).parent for module in modules}
     install.compile_bytecode(prefix, cache, (str(file) for folder in folders for file in folder.glob("*.py")))
+    install.hand_over(prefix)
 
 
 def installed_archives(prefix: str) -> set[str]:

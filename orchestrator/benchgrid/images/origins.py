@@ -1,0 +1,279 @@
+"""Decides where each package of an image comes from. The solver, the lock and `bisect` all ask here.
+
+The matrix comes first, then the project's sources, then a lock under `constraints`, then the indexes that
+the project or such a file searches, and PyPI last.
+"""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from packaging.requirements import Requirement
+from packaging.version import Version
+
+from benchgrid.errors import LockError
+from benchgrid.files import digest
+from benchgrid.images.lock import Lock, PypiPackage
+from benchgrid.images.names import NUMERICS, name_on_pypi
+from benchgrid.images.recipe import Recipe
+from benchgrid.matrix.builtin import CPU_BUILDS
+from benchgrid.matrix.changes import PYPI, Index, Rank, Source
+from benchgrid.matrix.constraints import contents
+from benchgrid.matrix.requirements import pip_name
+from benchgrid.matrix.sources import build_of, index_at
+
+if TYPE_CHECKING:
+    from benchgrid.images.listing import Listings
+
+_BUILT_FOR_HARDWARE = [name for name, build in CPU_BUILDS.items() if build.conda]
+
+
+class Origins:
+    """The origins of one recipe's packages. Only `index_for` and `is_private` use the network."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        self._recipe = recipe
+        self._files = [contents(file) for file in recipe.constraints]
+        self._locked: dict[str, list[Source]] = {}
+        for file in self._files:
+            for source in file.sources:
+                # Every lock has the project itself on a path.
+                if source.index or source.package != recipe.project:
+                    self._locked.setdefault(source.package, []).append(source)
+
+    @cached_property
+    def listings(self) -> "Listings":
+        from benchgrid.images.listing import Listings  # Slow to load, and a current lock needs none.
+
+        return Listings()
+
+    @property
+    def are_all_pypi(self) -> bool:
+        """Whether nothing says of any package that it comes from elsewhere."""
+        is_locked_elsewhere = any(s.index != PYPI for sources in self._locked.values() for s in sources)
+        return not (self._recipe.indexes or self._recipe.sources or self.searched or is_locked_elsewhere)
+
+    @cached_property
+    def searched(self) -> list[Index]:
+        """The indexes on which a package with no source of its own is looked for, in order."""
+        listed = [*self._recipe.searched, *(index for file in self._files for index in file.searched)]
+        return [self._named(index) for index in sorted(listed, key=lambda index: index.is_default)]
+
+    @cached_property
+    def indexes(self) -> dict[str, Index]:
+        """Every index but PyPI, by the name that it has in a lock."""
+        named = {index.name: index for index in self._recipe.indexes}
+        for index in self._given_indexes():
+            own = self._named(index)
+            if own != PYPI:
+                packages = named[own.name].packages if own.name in named else ()
+                named[own.name] = replace(own, packages=packages)
+        return named
+
+    def source_of(self, package: str) -> Source | None:
+        """Returns the one place that is given for a package, or None if it is to be searched for."""
+        recipe = self._recipe
+        for index in recipe.indexes:
+            if package in index.packages:
+                return Source(package, rank=Rank.CHOSEN, index=self.indexes[index.name])
+        if address := self._addresses_in_pip.get(package):
+            return Source(package, rank=Rank.CHOSEN, address=address)
+        of_project = [source for source in recipe.sources if source.package == package]
+        by_pattern = [source for source in recipe.sources if fnmatchcase(package, source.package)]
+        source = self._choose(package, of_project or by_pattern[:1])
+        if not source or not (source.index or source.address or source.path or source.problem):
+            source = self._choose(
+                package, [s for s in self._locked.get(package, []) if recipe.holds(s.marker)]
+            )
+        return replace(source, index=self._named(source.index)) if source and source.index else source
+
+    def index_for(self, package: str) -> Index | None:
+        """Returns the index that a package comes from, or None for PyPI.
+
+        Raises LockError with the remedy if it comes from no index, or from one that cannot be asked.
+        """
+        if not (source := self.source_of(package)):
+            return self._search(package)
+        if source.index:
+            # The matrix may name PyPI too, and the machine's mirror then serves it.
+            return None if source.index == PYPI or index_at(source.index.url) == PYPI else source.index
+        reason = source.problem or f"it comes from {source.address}, and not from an index."
+        if source.path:
+            reason = f"the project takes it from the path {source.path!r}. Add `{package}` to `pip` to install that."
+        raise LockError(f"{package} is not taken from PyPI: {reason}")
+
+    def is_private(self, package: str) -> bool:
+        """Checks whether a package is another than the public one of its name, which conda-forge builds."""
+        recipe, source = self._recipe, self.source_of(package)
+        if package in map(name_on_pypi, recipe.conda):
+            return False
+        if source and source.rank > Rank.LOCKED:
+            return source.index != PYPI
+        if package in NUMERICS and recipe.blas != "bundled":
+            return False
+        try:
+            if index := self.index_for(package):
+                return not self._has_only_copies(index, package)
+            return self._has_hashes_of_other_files(package)
+        except LockError:
+            return True  # The solver reports it, if the package is needed.
+
+    def locked_hashes(
+        self, package: PypiPackage, index: Index | None
+    ) -> Iterator[tuple[str, Collection[str]]]:
+        """Yields the name of each file of constraints that has hashes for a package from an index, with those."""
+        if package.name in self._recipe.on_indexes:
+            return
+        key = package.name, package.url or str(Version(package.version))
+        for file in self._files:
+            for url, hashes in file.hashes.get(key, {}).items():
+                if url in (None, index.url if index else PYPI.url):
+                    yield file.path.name, hashes
+
+    def stale_reason(self, lock: Lock) -> str | None:
+        """Returns how a stored lock departs from the hashes and the paths in `constraints`, if it does."""
+        index_names = {package: name for name, taken in lock.file.indexes.items() for package in taken}
+        for package in lock.pypi if self._files else ():
+            for file, hashes in self.locked_hashes(
+                package, self.indexes.get(index_names.get(package.name, ""))
+            ):
+                if not set(package.hashes) <= set(hashes):
+                    return f"{file} has other hashes for {package.name}"
+            is_on_path = any(source.problem for source in self._locked.get(package.name, []))
+            if is_on_path and not package.url and (source := self.source_of(package.name)) and source.problem:
+                return f"`constraints` take {package.name} from a path"
+        return None
+
+    def indexes_in(self, lock: Lock) -> tuple[Index, ...]:
+        """Returns the matrix's indexes, and the others that a lock uses, each with the packages that it serves."""
+        if not lock.file.indexes and not lock.file.searched:
+            return self._recipe.indexes
+        used = []
+        for name, index in self.indexes.items():
+            taken = lock.file.indexes.get(name, [])
+            if index.packages or taken or name in (lock.file.searched or ()):
+                used.append(replace(index, packages=tuple(sorted({*index.packages, *taken}))))
+        return tuple(used)
+
+    def passed_over(self, package: str) -> Index | None:
+        """Returns an index that is given for a package, but has its builds for other hardware than `cuda` says."""
+        given = [*self._recipe.sources, *self._locked.get(package, [])]
+        indexes = [
+            s.index for s in given if s.package == package and s.index and self._recipe.holds(s.marker)
+        ]
+        if PYPI in indexes:
+            return None
+        return next((i for i in [*indexes, *self.searched] if not self._may_serve(i, package)), None)
+
+    @cached_property
+    def _addresses_in_pip(self) -> dict[str, str]:
+        named = [Requirement(text) for text in self._recipe.own_requirements if pip_name(text)]
+        return {pip_name(each.name) or "": each.url for each in named if each.url}
+
+    def _given_indexes(self) -> Iterator[Index]:
+        """Yields the indexes of the project and of `constraints`, first those that are likely to have names."""
+        yield from (source.index for source in self._recipe.sources if source.index)
+        yield from self._recipe.searched
+        for file in self._files:
+            yield from file.searched
+            yield from dict.fromkeys(source.index for source in file.sources if source.index)
+
+    def _named(self, index: Index) -> Index:
+        """Returns an index under the one name that its address has, which decides its credentials.
+
+        An index of the matrix replaces the address of one that has its name.
+        """
+        if index == PYPI:
+            return index
+        for own in self._recipe.indexes:
+            if own.name == index.name or own.url.rstrip("/") == index.url.rstrip("/"):
+                return replace(index, name=own.name, url=own.url, problem="")
+        first = next(
+            other for other in self._distinct if (other.url, other.problem) == (index.url, index.problem)
+        )
+        if next(other for other in self._distinct if other.name == first.name).url != first.url:
+            return replace(index, name=f"{first.name}-{digest(first.url)[:6]}")
+        if not index.url:
+            return index
+        return replace(index, name=first.name, is_flat=first.is_flat, needs_login=first.needs_login)
+
+    @cached_property
+    def _distinct(self) -> list[Index]:
+        return [index for index in dict.fromkeys(self._given_indexes()) if index != PYPI]
+
+    def _choose(self, package: str, sources: Sequence[Source]) -> Source | None:
+        """Returns the one of several sources that counts. It has a problem if they disagree."""
+        usable = [source for source in sources if not source.index or self._may_serve(source.index, package)]
+        if not usable:
+            return None
+        rank = max(source.rank for source in usable)
+        places = {_place(source): source for source in usable if source.rank == rank}
+        candidates = list(places.values())
+        # A lock has an entry for each of some extras that conflict, and the one from PyPI is for none of them.
+        if rank == Rank.LOCKED and (on_pypi := [source for source in candidates if source.index == PYPI]):
+            return on_pypi[0]
+        if len(candidates) > 1 and all(source.index and build_of(source.index) for source in candidates):
+            return max(candidates, key=lambda s: (s.index and self._suits_cuda(s.index), _place(s)))
+        if len(candidates) == 1:
+            return candidates[0]
+        names = " and ".join(
+            sorted(s.index.name if s.index else s.address or s.path or "a path" for s in candidates)
+        )
+        problem = f"it has several sources, {names}. Choose one by `extras` or `groups`, or under `indexes`."
+        return Source(package, rank=rank, problem=problem)
+
+    def _may_serve(self, index: Index, package: str) -> bool:
+        """Checks that an index's build of a package is not for other hardware than the cell's."""
+        return package not in _BUILT_FOR_HARDWARE or self._suits_cuda(index)
+
+    def _suits_cuda(self, index: Index) -> bool:
+        build, cuda = build_of(index), self._recipe.cuda
+        if not build or not re.fullmatch(r"cpu|cu\d+", build):
+            return True
+        return build.startswith("cpu" if cuda == "none" else f"cu{cuda.replace('.', '')}")
+
+    def _search(self, package: str) -> Index | None:
+        """Returns the first index that has a package, whatever versions the later ones have."""
+        allows_pypi = PYPI in self.searched or not any(index.is_default for index in self.searched)
+        for index in self.searched:
+            is_excluded = any(fnmatchcase(package, pattern) for pattern in index.excluded)
+            if is_excluded or not self._may_serve(index, package):
+                continue
+            if index == PYPI:
+                if self.listings.files(package, None):
+                    return None
+                continue
+            if not index.is_default and not self.listings.files(package, index):
+                continue
+            # An index may hold a few old copies of a public package, which a tool that pools would pass over.
+            if not (index.is_merged and allows_pypi and self._has_only_copies(index, package)):
+                return index
+        if not allows_pypi and not any(package in _BUILT_FOR_HARDWARE and build_of(i) for i in self.searched):
+            raise LockError(f"none of the project's indexes is for {package}. Name one under `indexes`.")
+        return None
+
+    def _has_only_copies(self, index: Index, package: str) -> bool:
+        """Checks whether each of a package's files on an index is on PyPI too, as on a mirror."""
+        own = self._hashes_on(index, package)
+        try:
+            return bool(own) and "" not in own and own <= self._hashes_on(None, package)
+        except LockError:
+            return False  # A network that has its own index may bar PyPI.
+
+    def _has_hashes_of_other_files(self, package: str) -> bool:
+        """Checks whether a file that names no index for a package has hashes of it that PyPI does not."""
+        for file in self._files:
+            for (name, release), by_index in file.hashes.items():
+                if name == package and None in by_index and "+" not in release:
+                    return self._hashes_on(None, package).isdisjoint(by_index[None])
+        return False
+
+    def _hashes_on(self, index: Index | None, package: str) -> set[str]:
+        return {file.digests.get("sha256", "") for file in self.listings.files(package, index)}
+
+
+def _place(source: Source) -> tuple[str, ...]:
+    return source.index.url if source.index else "-", source.address, source.path, source.problem
