@@ -244,3 +244,67 @@ def test_a_mirror_that_stays_down_is_an_error_without_its_password(project, tmp_
     report = project.run(env=env, exit=3)
     assert "a download kept failing" in report.cell["reason"]
     assert not any(b"hunter2" in path.read_bytes() for path in report.folder.rglob("*") if path.is_file())
+
+
+def test_a_conda_package_whose_name_pypi_could_not_have_is_locked(project):
+    project.matrix("conda: [_python_abi3_support]\npip: [six]")
+    project.benchgrid("lock", exit=0)
+    assert versions(project).keys() >= {"_python_abi3_support", "six"}
+
+
+@pytest.mark.slow
+def test_sphinx_from_conda_forge_is_locked_and_runs(project, engine):
+    project.matrix("blas: openblas\nconda: [sphinx]\npip: [six]")
+    project.tests("def test_it():\n    import sphinx, six")
+    assert project.run(engine=engine, exit=0).outcomes() == {"test_it": "passed"}
+
+
+@pytest.mark.parametrize(
+    "matrix", ["python: 3.14t", pytest.param("python: 3.14t\nresolution: lowest", marks=pytest.mark.slow)]
+)
+def test_a_free_threaded_python_is_locked_with_its_own_wheels(project, index, matrix):
+    index.add("native", "1.0", tag="cp314-cp314-manylinux_2_28_x86_64")
+    index.add("native", "2.0", tag="cp314-cp314t-manylinux_2_28_x86_64")
+    index.add("native", "3.0", tag="cp39-abi3-manylinux_2_28_x86_64")
+    indexes = f'indexes: {{own: {{url: "{index.url}", packages: native}}}}'
+    project.matrix(f"{matrix}\nplatforms: linux-64\npip: native>=1\n{indexes}")
+    project.benchgrid("lock", exit=0)
+    assert versions(project)["native"] == "2.0"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("python", ["3.13t", "3.14t"])
+def test_a_free_threaded_python_runs_with_wheels_and_condas_pure_packages(project, engine, python):
+    project.matrix(f"python: {python}\nconda: toolz\npip: markupsafe")
+    project.tests("""
+        def test_it():
+            import markupsafe._speedups, toolz
+            assert not sys._is_gil_enabled()
+    """)
+    assert project.run(engine=engine, exit=0).outcomes() == {"test_it": "passed"}
+
+
+@pytest.mark.slow
+def test_a_containers_environment_belongs_to_its_tests_in_a_derived_image_too(project, docker, index):
+    project.tests("""
+        def test_it():
+            for parent, folders, files in os.walk(sys.prefix):
+                for name in (".", *folders, *files):
+                    stat = os.lstat(os.path.join(parent, name))
+                    assert (stat.st_uid, stat.st_gid) == (10001, 10001), (parent, name)
+    """)
+    for version in ("1.0", "2.0"):
+        index.add("small", version, body=f"PORT = {index.server_port}")
+        project.matrix(f'indexes: {{own: {{url: "{index.url}", packages: small}}}}\npip: small=={version}')
+        tag = project.run(engine="docker", exit=0).cell["origin"]["environment"]
+    last = next(step for step in docker.history(tag) if step["Size"])
+    assert "update.py" in last["CreatedBy"]
+    assert last["Size"] < 1e6
+
+
+@pytest.mark.slow
+def test_as_of_behind_a_mirror_without_dates_blames_the_mirror(project, index):
+    index.add("pytest", "9.0")
+    project.matrix("as_of: 2025-01-01")
+    text = project.benchgrid("lock", env={"PYPI_MIRROR": index.url}, exit=3).text
+    assert "mirror of PyPI does not say when its files were uploaded" in text

@@ -259,6 +259,7 @@ REFUSED = [
         id="path-of-a-third-party",
     ),
     slow(in_project('[tool.uv.sources]\nsix = {index = "absent"}'), "does not define", id="undefined"),
+    slow(in_project('[tool.uv.sources]\nsix = {path = "six"}', needs="six"), "does not exist", id="no-path"),
     slow(in_project("[tool.uv]\nno-index = true"), "`indexes`", id="no-index"),
     slow(in_project(PLAIN + "default = true"), "only from the index 'own'", id="default-lacks-others"),
     slow(in_project(PINNED.replace("<url>", "<url>?t=hunter2")), "may hold a token", id="token"),
@@ -451,3 +452,20 @@ def test_bisect_and_why_stay_on_the_projects_index(project, write, index):
     assert answer["cause"]["changes"] == [{"name": "six", "passing": "1.14.0", "failing": "1.15.0"}]
     words = ["test_private", "--package", "six", "--good", "1.12.0", "--bad", "1.17.0"]
     assert "no release '1.17.0'" in project.benchgrid("bisect", *words, exit=2).text
+
+
+@pytest.mark.slow
+def test_an_override_for_one_packages_requirements_reaches_no_other(project, lock, index):
+    index.add("strict", "1.0", ["idna==3.7", "absent"])
+    index.add("other", "1.0", ["idna==3.7"])
+    tables = """
+[tool.uv]
+override-dependencies = [{package = {name = "strict"}, dependencies = ["idna==3.6"]}]
+exclude-dependencies = [{package = {name = "strict"}, dependencies = ["absent"]}]
+"""
+    assert wheels(lock(in_project(tables + PLAIN, needs="strict")))["idna"].version == "3.6"
+    assert wheels(lock(in_project(tables + PLAIN, needs="other")))["idna"].version == "3.7"
+    write_lock = [find_uv_bin(), "lock", "--quiet"]
+    lock(in_project(tables + PLAIN, needs="strict"))
+    subprocess.run(write_lock, cwd=project.folder, check=True)
+    assert wheels(lock({"matrix.yaml": "pip: strict\nconstraints: uv.lock"}))["idna"].version == "3.6"

@@ -14,7 +14,7 @@ from benchgrid.images.names import name_on_pypi
 from benchgrid.images.recipe import Recipe
 from benchgrid.images.router import Router
 from benchgrid.matrix.builtin import CPU_BUILDS
-from benchgrid.matrix.changes import Index
+from benchgrid.matrix.changes import Index, Scoped
 from benchgrid.matrix.constraints import contents
 from benchgrid.matrix.requirements import pip_name
 
@@ -100,6 +100,11 @@ class SolverInputs:
                 override.specifier = SpecifierSet()
             overrides.append(self._adapted(str(override)))
         return overrides
+
+    @property
+    def scoped(self) -> list[Scoped]:
+        of_locks = [rule for file in self.recipe.constraints for rule in contents(file).scoped]
+        return list(self.recipe.scoped or of_locks)
 
     @functools.cached_property
     def _given_overrides(self) -> list[str]:

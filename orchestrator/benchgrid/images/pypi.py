@@ -26,7 +26,7 @@ from benchgrid.images.names import is_pypi_name
 from benchgrid.images.names import is_version as is_version
 from benchgrid.images.recipe import MACHINES, Recipe
 from benchgrid.images.router import Router
-from benchgrid.matrix.changes import Index
+from benchgrid.matrix.changes import Index, Scoped
 from benchgrid.matrix.requirements import pip_name
 
 # uv reads a source release with our Python. Its setuptools would lack `pkg_resources`, which the cell's still has.
@@ -86,7 +86,7 @@ def _compile(
         (folder / "overrides.txt").write_text("\n".join(inputs.overrides))
         (folder / "to-build.txt").write_text(_BUILD_LIMITS.get(version.rpartition(".")[0], ""))
         (folder / "excluded.txt").write_text("\n".join(inputs.excluded))
-        (folder / "uv.toml").write_text(_indexes(router))
+        (folder / "uv.toml").write_text(_scoped_rules(inputs.scoped) + _indexes(router))
         # uv prefers the versions that it finds in its output file.
         output = folder / "pylock.toml"
         output.write_text(_preferences(versions))
@@ -172,6 +172,17 @@ def _stub_wheel(folder: Path, name: str, version: str) -> Path:
 
 def _pyproject(requirements: Sequence[str]) -> str:
     return f'[project]\nname = "the-image"\nversion = "0"\ndependencies = {json.dumps(requirements)}'
+
+
+def _scoped_rules(rules: Sequence[Scoped]) -> str:
+    """Returns the lines of a `uv.toml` with the overrides and the exclusions that no file of requirements can hold."""
+    tables: dict[str, list[str]] = {}
+    for rule in rules:
+        version = f", version = {json.dumps(rule.version)}" if rule.version else ""
+        package = f"{{name = {json.dumps(rule.package)}{version}}}"
+        table = f"{{package = {package}, dependencies = {json.dumps(rule.requirements)}}}"
+        tables.setdefault(rule.setting, []).append(table)
+    return "".join(f"{setting} = [{', '.join(listed)}]\n" for setting, listed in tables.items())
 
 
 def _indexes(router: Router | None) -> str:

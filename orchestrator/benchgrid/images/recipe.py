@@ -11,7 +11,7 @@ from packaging.utils import canonicalize_name
 from benchgrid.files import digest
 from benchgrid.matrix import builtin
 from benchgrid.matrix.cell import Cell
-from benchgrid.matrix.changes import Changes, ConstraintsFile, Index, Source, said
+from benchgrid.matrix.changes import Changes, ConstraintsFile, Index, Scoped, Source, said
 from benchgrid.matrix.requirements import conda_name, marker_holds, pip_name
 
 MACHINES = {"linux-64": "x86_64", "linux-aarch64": "aarch64"}
@@ -44,6 +44,7 @@ class Recipe:
     """Those of the project's sources whose markers hold in this image."""
     searched: tuple[Index, ...] = ()
     overrides: tuple[str, ...] = ()
+    scoped: tuple[Scoped, ...] = ()
     project_limits: tuple[str, ...] = ()
     local: tuple[str, ...] = ()
     """The packages that each cell installs from a path, and that the image must not hold."""
@@ -84,6 +85,7 @@ class Recipe:
             sources=tuple(sources),
             searched=changes.searched,
             overrides=changes.overrides,
+            scoped=changes.scoped,
             project_limits=changes.limits,
             local=tuple(sorted(local)),
             project=project,

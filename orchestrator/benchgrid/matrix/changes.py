@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 from datetime import date
 from enum import IntEnum
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 _SETS = (
     *("pip", "conda", "apt", "constraints", "from_pypi"),
-    *("sources", "searched", "overrides", "limits", "local"),
+    *("sources", "searched", "overrides", "scoped", "limits", "local"),
 )
 _SETTINGS = ("resolution", "prerelease", "relock", "allow_failure")
 
@@ -73,9 +73,19 @@ class Source:
     """Why it cannot be used. That is an error only once the package is needed."""
 
 
+class Scoped(NamedTuple):
+    """One of uv's overrides or exclusions that holds only for what one package requires."""
+
+    setting: str
+    """`override-dependencies` or `exclude-dependencies`."""
+    package: str
+    version: str
+    requirements: tuple[str, ...]
+
+
 def said(value: Index | Source) -> dict[str, Any]:
-    """Returns the fields that are set, for a digest that a new field leaves as it is."""
-    fields = {name: item for name, item in vars(value).items() if item}
+    """Returns the fields that are set, for a digest that neither a new field nor a new wording changes."""
+    fields = {name: name == "problem" or item for name, item in vars(value).items() if item}
     return {name: said(item) if isinstance(item, Index) else item for name, item in fields.items()}
 
 
@@ -113,6 +123,7 @@ class Changes:
     """The indexes on which the project looks for any other package, in order."""
     overrides: tuple[str, ...] = ()
     """The project's replacements for what any package asks of another."""
+    scoped: tuple[Scoped, ...] = ()
     limits: tuple[str, ...] = ()
     """The project's bounds on packages, which install nothing by themselves."""
     local: tuple[Source, ...] = ()

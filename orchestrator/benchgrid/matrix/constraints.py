@@ -4,7 +4,7 @@ import contextlib
 import os
 import re
 import tomllib
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -16,18 +16,17 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from benchgrid.files import digest
-from benchgrid.matrix.changes import PYPI, ConstraintsFile, Index, Rank, Source, said
+from benchgrid.matrix.changes import PYPI, ConstraintsFile, Index, Rank, Scoped, Source, said
 from benchgrid.matrix.limits import MAX_DEPTH, MAX_REQUIREMENTS
 from benchgrid.matrix.project import path_in, read_metadata
 from benchgrid.matrix.requirements import (
     ALWAYS,
-    NEVER,
     RequirementsFileError,
     check_pip,
     logical_lines,
     pip_name,
 )
-from benchgrid.matrix.sources import NO_INDEX, files_in, index_at, is_remote, pooled
+from benchgrid.matrix.sources import NO_INDEX, as_override, as_scoped, files_in, index_at, is_remote, pooled
 from benchgrid.matrix.text import UnreadableError, read_text
 
 _MAX_LOCK_BYTES = 64 * 2**20
@@ -67,6 +66,7 @@ class Constraints(ConstraintsFile):
     searched: tuple[Index, ...] = field(default=(), compare=False, repr=False)
     overrides: tuple[str, ...] = field(default=(), compare=False, repr=False)
     """The overrides with which a lock was made."""
+    scoped: tuple[Scoped, ...] = field(default=(), compare=False, repr=False)
     hashes: Mapping[tuple[str, str], Mapping[str | None, Collection[str]]] = field(
         default_factory=dict, compare=False, repr=False
     )
@@ -94,6 +94,7 @@ class _Entries:
     sources: list[Source] = field(default_factory=list)
     searched: list[Index] = field(default_factory=list)
     overrides: list[str] = field(default_factory=list)
+    scoped: list[Scoped] = field(default_factory=list)
     hashes: dict[tuple[str, str], dict[str | None, set[str]]] = field(default_factory=dict)
 
     def add(self, text: str, hashes: Iterable[str] = (), index: Index | None = None) -> None:
@@ -123,7 +124,7 @@ class _Entries:
         if len(entries) > MAX_REQUIREMENTS:
             limit = f"the limit of {MAX_REQUIREMENTS:,} entries"
             raise RequirementsFileError(f"{self.path.name} has more than {limit}.")
-        origins = tuple(self.sources), pooled(self.searched), tuple(self.overrides)
+        origins = tuple(self.sources), pooled(self.searched), tuple(self.overrides), tuple(self.scoped)
         return _sealed(Constraints(self.path, "", entries, python, is_lock, *origins, self.hashes))
 
 
@@ -135,7 +136,7 @@ def _sealed(file: Constraints) -> Constraints:
     """
     elsewhere = [said(source) for source in file.sources if source.index and source.index != PYPI]
     searched = [said(index) for index in file.searched if index != PYPI]
-    origins = [elsewhere, searched, file.overrides]
+    origins = [elsewhere, searched, file.overrides, file.scoped]
     return replace(file, digest=digest([file.requirements, file.python, *(origins if any(origins) else ())]))
 
 
@@ -192,7 +193,7 @@ def _from_lock(path: Path, text: str) -> Constraints:
     try:
         for entry in lock.get(key, []):
             add_entry(entry, entries)
-        entries.overrides += _uv_overrides(lock.get("manifest", {}))
+        _add_uv_overrides(lock.get("manifest", {}), entries)
         python = str(SpecifierSet(lock.get("requires-python", "")))
     except ValueError as error:
         raise RequirementsFileError(f"{path.name}: {error}") from error
@@ -225,17 +226,23 @@ def _add_uv_entry(entry: Mapping[str, Any], entries: _Entries) -> None:
         entries.add_path(name, next(iter(source.values()), ""), markers)
 
 
-def _uv_overrides(manifest: Mapping[str, Any]) -> Iterator[str]:
-    """Yields the overrides with which a uv.lock was made. To exclude a package is to override it with nothing."""
-    for entry in manifest.get("overrides", []):
-        # An override for one package's requirements is widened to all. The lock holds the versions anyway.
-        for each in entry.get("dependencies", [entry]):
-            extras = f"[{','.join(each['extras'])}]" if each.get("extras") else ""
-            marker = f" ; {each['marker']}" if "marker" in each else ""
-            yield check_pip(f"{each['name']}{extras}{each.get('specifier', '')}{marker}")
-    for name in manifest.get("excludes", []):
-        if isinstance(name, str):
-            yield check_pip(f"{name} ; {NEVER}")
+def _add_uv_overrides(manifest: Mapping[str, Any], entries: _Entries) -> None:
+    """Adds the overrides and the exclusions with which a uv.lock was made."""
+    for key, setting in (("overrides", "override-dependencies"), ("excludes", "exclude-dependencies")):
+        for rule in manifest.get(key, []):
+            if isinstance(rule, dict) and "package" in rule:
+                requirements = map(_uv_requirement, rule["dependencies"])
+                entries.scoped.append(as_scoped(setting, rule["package"], requirements))
+            else:
+                entries.overrides.append(check_pip(as_override(setting, _uv_requirement(rule))))
+
+
+def _uv_requirement(entry: str | Mapping[str, Any]) -> str:
+    if isinstance(entry, str):
+        return entry
+    extras = f"[{','.join(entry['extras'])}]" if entry.get("extras") else ""
+    marker = f" ; {entry['marker']}" if "marker" in entry else ""
+    return f"{entry['name']}{extras}{entry.get('specifier', '')}{marker}"
 
 
 def _add_pylock_entry(entry: Mapping[str, Any], entries: _Entries) -> None:
@@ -325,9 +332,11 @@ def _add_pip_line(line: str, folder: Path, entries: _Entries) -> None:
 
 
 def _add_pip_index(option: str, url: str, folder: Path, entries: _Entries) -> None:
-    if not is_remote(url):
+    if not is_remote(url) and os.path.isdir(folder / path_in(url)):
         for name in files_in(folder / path_in(url)):
             entries.add_path(name, url)
+        if option in ("-i", "--index-url"):
+            entries.searched.append(NO_INDEX)
         return
     is_flat, is_default = option in ("-f", "--find-links"), option in ("-i", "--index-url")
     index = index_at(url, is_flat=is_flat, is_default=is_default, is_merged=True)

@@ -72,7 +72,8 @@ class Dependencies:
         for text in pip:
             if pip_name(text) and not (requirement := Requirement(text)).url:
                 for source in self._sources_of(requirement, self._root, (), ()):
-                    self._follow_path(source, requirement, needs, ())
+                    if source.path:
+                        self._follow_source(source, requirement, needs, ())
         declared, searched = [], []
         for package in needs.packages:
             declared += self._declared(package)
@@ -86,6 +87,7 @@ class Dependencies:
             sources=tuple(dict.fromkeys(map(self._portable, [*needs.sources, *declared]))),
             searched=tuple(dict.fromkeys(searched)),
             overrides=self._overrides,
+            scoped=tuple(self._root.declared.scoped),
             limits=self._limits,
             local=tuple(dict.fromkeys(map(self._portable, needs.local))),
         )
@@ -121,6 +123,9 @@ class Dependencies:
         dependants: tuple[str, ...],
     ) -> None:
         """Adds a package's requirements, which apply where the marker holds, and those of the paths among them."""
+        if len(needs.pip) > MAX_REQUIREMENTS or len(dependants) > MAX_DEPTH:
+            limits = f"{MAX_REQUIREMENTS:,} requirements, or that of {MAX_DEPTH} levels"
+            raise ValueError(f"the packages that it takes from paths pass the limit of {limits}.")
         needs.packages.append(package)
         requirements, covered = package.metadata.selection(extras, groups)
         covered_groups = _with_included(groups, package.metadata)
@@ -136,28 +141,32 @@ class Dependencies:
                 requirement.url = None
             needs.pip.append(str(requirement))
             for source in sources:
-                self._follow_path(source, requirement, needs, (*dependants, package.name))
-                needs.sources.append(source)
-        if len(needs.pip) > MAX_REQUIREMENTS or len(dependants) > MAX_DEPTH:
-            raise ValueError(f"the packages on paths pass the limit of {MAX_REQUIREMENTS:,} requirements.")
+                self._follow_source(source, requirement, needs, (*dependants, package.name))
 
-    def _follow_path(
+    def _follow_source(
         self, source: Source, requirement: Requirement, needs: _Needs, dependants: tuple[str, ...]
     ) -> None:
-        """Adds the package at a source, after all that it needs, if that source is a path."""
+        """Adds a source. If it is a path, it also adds the package there, after all that the package needs."""
         marker = joined_markers(requirement.marker, source.marker)
-        extras = frozenset(map(canonicalize_name, requirement.extras))
         if not source.path or not any(marker_holds(marker, *image) for image in _IMAGES):
+            needs.sources.append(source)
             return
+        try:
+            package = self._package(source.path)
+        except ValueError as error:
+            # That is no error yet, since the matrix may take the package from elsewhere.
+            problem = (
+                f"the project takes it from a path, but {error} Or name an index for it under `indexes`."
+            )
+            needs.sources.append(replace(source, path="", problem=problem))
+            return
+        needs.sources.append(source)
+        extras = frozenset(map(canonicalize_name, requirement.extras))
         # In a cycle, the marker only narrows one that has been followed already.
         key = (source.path, extras, "" if source.package in dependants else marker)
         if key in needs.followed:
             return
         needs.followed.add(key)
-        try:
-            package = self._package(source.path)
-        except ValueError as error:
-            raise ValueError(f"{source.package} is taken from a path, but {error}") from error
         known = [extra for extra in package.metadata.extras if canonicalize_name(extra) in extras]
         self._follow(package, known, (), marker, needs, dependants)
         if package is not self._root and source.package not in dependants:
@@ -239,7 +248,7 @@ class Dependencies:
     def _package(self, path: str) -> _Package:
         if path not in self._packages:
             if not os.path.exists(path):
-                raise ValueError(f"{path} does not exist. Check it out, or correct the project's source.")
+                raise ValueError(f"{path} does not exist. Check it out.")
             if path.endswith(".whl"):
                 self._packages[path] = _Package(Path(path), read_wheel(Path(path)), Declared())
             elif path.endswith((".tar.gz", ".zip")):

@@ -37,7 +37,7 @@ class IndexEntry(_Model):
     """A further package index."""
 
     url: fields.Url
-    """Its address, without credentials."""
+    """Its address, without credentials or a query."""
     packages: OneOrMore[fields.PackageName]
     """The packages to take from it."""
 
@@ -67,7 +67,7 @@ class ChangesEntry(AdditionsEntry):
     resolution: Maybe[Literal["highest", "lowest"]] = None
     """With `lowest`, each direct requirement takes the lowest version that it allows."""
     constraints: OneOrMore[fields.RelativePath] = []
-    """A uv.lock, a pylock.toml or a file of pip's constraints, to which versions are held."""
+    """A uv.lock, a pylock.toml or a file of pip's constraints, whose versions, indexes and hashes are kept."""
     prerelease: Maybe[fields.Switch] = None
     """Whether to allow pre-releases."""
     indexes: Annotated[

@@ -92,7 +92,7 @@ def check_url(url: str) -> str:
     if {name for name, _ in parse_qsl(parts.query, keep_blank_values=True)} - _PLAIN_PARAMETERS:
         raise ValueError(
             "this address has a query that may hold a token, which would be committed. "
-            "Remove it, and put any credentials in ~/.netrc."
+            "Remove it, or take the package from an index, whose credentials can be variables."
         )
     has_host = re.match(r"\w", parts.hostname or "") or parts.scheme == "git+file"
     if not has_host or not re.fullmatch(r"https?|git\+(https?|ssh|file)", parts.scheme):

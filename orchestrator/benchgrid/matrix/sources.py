@@ -1,6 +1,7 @@
 """Reads where a project takes its dependencies from, in the tables of uv, Poetry, PDM, Rye, pixi and Hatch."""
 
 import contextlib
+import functools
 import glob
 import os
 import re
@@ -13,10 +14,10 @@ from typing import Any
 import tomli
 from packaging.utils import canonicalize_name
 
-from benchgrid.matrix.changes import PYPI, Index, Source
+from benchgrid.matrix.changes import PYPI, Index, Scoped, Source
 from benchgrid.matrix.project import BAD_METADATA, Metadata, path_in
 from benchgrid.matrix.requirements import NEVER, check_index, check_pip, check_url
-from benchgrid.matrix.text import read_text
+from benchgrid.matrix.text import UnreadableError, read_text
 
 Table = Mapping[str, Any]
 
@@ -41,6 +42,7 @@ class Declared:
     entries: dict[str, list[Entry]] = field(default_factory=dict)
     searched: list[Index] = field(default_factory=list)
     overrides: list[str] = field(default_factory=list)
+    scoped: list[Scoped] = field(default_factory=list)
     limits: list[str] = field(default_factory=list)
 
     def add(self, *entries: Entry) -> None:
@@ -89,7 +91,7 @@ def index_at(url: str, name: str = "", **traits: Any) -> Index:
     name = name if name[:1].isalpha() else f"index-{name}"
     index = Index(name[:40].rstrip("-"), "", **traits)
     if not is_remote(bare):
-        return replace(index, problem="it is a folder, which no image can be built from")
+        return replace(index, problem="it is a path, which no image can be built from")
     try:
         check_index(bare)
     except ValueError:
@@ -115,6 +117,16 @@ def pooled(indexes: Iterable[Index]) -> tuple[Index, ...]:
     return tuple(replace(index, is_default=False) if PYPI in listed else index for index in ordered)
 
 
+def as_override(setting: str, rule: str) -> str:
+    """Returns one of uv's rules as an override. To exclude a package is to override it with nothing."""
+    return rule if setting == "override-dependencies" else f"{rule} ; {NEVER}"
+
+
+def as_scoped(setting: str, package: Table, requirements: Iterable[str]) -> Scoped:
+    version = str(package.get("version", ""))
+    return Scoped(setting, check_pip(package["name"]), version, tuple(map(check_pip, requirements)))
+
+
 def files_in(folder: Path) -> dict[str, list[Path]]:
     """Returns the files of a folder that serves as an index, flat or not, by their package's name."""
     files: dict[str, list[Path]] = {}
@@ -127,9 +139,15 @@ def files_in(folder: Path) -> dict[str, list[Path]]:
 
 def _read_toml(file: Path) -> Table:
     try:
-        return tomli.loads(read_text(file)) if os.path.isfile(file) else {}
+        return _parse_toml(read_text(file)) if os.path.isfile(file) else {}
     except ValueError as error:
         raise ValueError(f"{file} cannot be read: {error}") from error
+
+
+@functools.lru_cache(maxsize=1024)
+def _parse_toml(text: str) -> Table:
+    """Parses each text once, since every member of a workspace reads the names of all the others."""
+    return tomli.loads(text)
 
 
 def _add_searched(declared: Declared, folder: Path, url: str, name: str = "", **traits: Any) -> None:
@@ -225,14 +243,22 @@ def _add_members(declared: Declared, folders: Iterable[Path]) -> None:
 def _uv_workspace(folder: Path, uv: Table) -> tuple[Path, Table, list[Path]]:
     """Returns the root of a project's workspace, its `tool.uv` and the members. A project alone is its own root."""
     for root in (folder, *folder.parents):
-        # A file above the project that cannot be read is no root, and need not be the project's concern.
-        with contextlib.suppress(ValueError):
-            table = _read_toml(root / "pyproject.toml").get("tool", {}).get("uv", {})
-            if "workspace" in table:
-                listed = table["workspace"]
-                members = [root, *_members(root, listed.get("members", []), listed.get("exclude", []))]
-                return (root, table, members) if folder in members else (folder, uv, [])
+        if "workspace" not in _text_if_readable(root / "pyproject.toml"):
+            continue
+        table = _read_toml(root / "pyproject.toml").get("tool", {}).get("uv", {})
+        if "workspace" in table:
+            listed = table["workspace"]
+            members = [root, *_members(root, listed.get("members", []), listed.get("exclude", []))]
+            return (root, table, members) if folder in members else (folder, uv, [])
     return folder, uv, []
+
+
+def _text_if_readable(file: Path) -> str:
+    """Returns the text of a file above the project, which may be someone else's."""
+    try:
+        return read_text(file)
+    except UnreadableError:
+        return ""
 
 
 def _add_uv(declared: Declared, folder: Path, uv: Table) -> None:
@@ -262,11 +288,12 @@ def _add_uv(declared: Declared, folder: Path, uv: Table) -> None:
     _add_uv_indexes(declared, tables)
     # Like uv, this heeds only the root's.
     settings = {**of_root, **_read_toml(root / "uv.toml")}
-    for override in settings.get("override-dependencies", []):
-        # One for a single package's requirements is widened to all, since uv's `pip` commands take no other.
-        declared.overrides += [override] if isinstance(override, str) else override["dependencies"]
-    excluded = settings.get("exclude-dependencies", [])
-    declared.overrides += [f"{name} ; {NEVER}" for name in excluded if isinstance(name, str)]
+    for setting in ("override-dependencies", "exclude-dependencies"):
+        for rule in settings.get(setting, []):
+            if isinstance(rule, str):
+                declared.overrides.append(as_override(setting, rule))
+            else:
+                declared.scoped.append(as_scoped(setting, rule["package"], rule["dependencies"]))
     declared.limits += settings.get("constraint-dependencies", [])
 
 

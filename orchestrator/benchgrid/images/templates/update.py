@@ -41,7 +41,9 @@ def update(layers: str, prefix: str, cache: str, *outgoing: str) -> None:
     # uv takes the bytecode of a whole folder away with any module in it.
     folders = {Path(module).parent for module in modules}
     install.compile_bytecode(prefix, cache, (str(file) for folder in folders for file in folder.glob("*.py")))
-    install.hand_over(prefix)
+    # The environment of an older lock is root's, and to hand that over would copy all of it into this layer.
+    if os.stat(prefix).st_uid == install.TESTER:
+        install.hand_over(prefix)
 
 
 def installed_archives(prefix: str) -> set[str]:
