@@ -6,10 +6,12 @@ import json
 import os
 import platform
 import re
+import shlex
 import shutil
 import struct
 import subprocess
 import sys
+import tempfile
 import uuid
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -20,6 +22,7 @@ Json = dict[str, Any]
 
 HERE = Path(__file__).parent
 SECRETS = Path("/run/secrets")
+TESTER = 10001
 
 
 def bootstrap(*tools: str) -> None:
@@ -45,12 +48,30 @@ def split(locks: str, layers: str) -> None:
     for line in Path(locks, "requirements.txt").read_text().replace("\\\n", " ").splitlines():
         if package := re.match(r"([\w.-]+)(==| @ git\+| @)", line):
             # A commit is its own hash, and uv takes no other for it.
-            source = "git" if "git" in package[2] else "pypi"
-            if package[1] in index_of and package[2] == "==":
-                index = index_of[package[1]]
-                source = f"{index}={os.environ['INDEX_' + index.upper().replace('-', '_')]}"
+            source = {"==": "pypi", " @": "url", " @ git+": "git"}[package[2]]
+            if package[1] in index_of and source == "pypi":
+                source = f"index {index_of[package[1]]}"
             wanted.setdefault(source, []).append(line)
-    write(Path(layers, "pypi", "pypi.json"), json.dumps({"platform": lock["platform"], "sources": wanted}))
+    configs = {source: uv_config(source, lock) for source in wanted}
+    layer = {"platform": lock["platform"], "sources": wanted, "configs": configs}
+    if "default" in lock:
+        layer["default"] = address_of(lock["default"])
+    write(Path(layers, "pypi", "pypi.json"), json.dumps(layer))
+
+
+def uv_config(source: str, lock: Json) -> str:
+    """Returns a uv.toml with the index of some packages, and those that have what they need to build."""
+    own = [source.removeprefix("index ")] if source.startswith("index ") else []
+    lines = []
+    for name in dict.fromkeys([*own, *lock.get("searched", [])]) if source != "pypi" else ():
+        lines += ["[[index]]", f'name = "{name}"', f"url = {json.dumps(address_of(name))}"]
+        if name in lock.get("flat", []):
+            lines.append('format = "flat"')
+    return "\n".join(lines)
+
+
+def address_of(index: str) -> str:
+    return os.environ["INDEX_" + index.upper().replace("-", "_")]
 
 
 def conda(layer: str, prefix: str, cache: str) -> None:
@@ -58,6 +79,7 @@ def conda(layer: str, prefix: str, cache: str) -> None:
     install_conda(wanted, prefix, cache)
     if is_native(wanted["platform"]) and Path(prefix, "bin/python").exists():
         compile_bytecode(prefix, cache, files_under(standard_library(prefix)))
+    hand_over(prefix)
 
 
 def pypi(layer: str, prefix: str, cache: str) -> None:
@@ -65,6 +87,7 @@ def pypi(layer: str, prefix: str, cache: str) -> None:
     install_pypi(wanted, prefix, cache)
     if is_native(wanted["platform"]):
         compile_bytecode(prefix, cache, files_under(standard_library(prefix)))
+    hand_over(prefix)
 
 
 def everything(layers: str, prefix: str, cache: str) -> None:
@@ -85,6 +108,9 @@ def install_conda(wanted: Json, prefix: str, cache: str) -> None:
         subdir, file = package["file"].split("/")
         build, sha256 = rattler.BuildString.new_unchecked(package["build"]), bytes.fromhex(package["sha256"])
         record = rattler.PackageRecord(package["name"], package["version"], build, 0, subdir, sha256=sha256)
+        # This is where the packages in pure Python go.
+        if package["name"] == "python" and (free_threaded := re.search(r"cp3(\d+t)$", package["build"])):
+            record.python_site_packages_path = f"lib/python3.{free_threaded[1]}/site-packages"
         records.append(rattler.RepoDataRecord(record, file, f"{channel}/{subdir}/{file}", channel))
     asyncio.run(
         rattler.install(
@@ -112,20 +138,52 @@ def install_pypi(wanted: Json, prefix: str, cache: str) -> None:
     configure()
     from uv import find_uv_bin
 
-    command = [find_uv_bin(), "pip", "install", "--no-config", "--no-deps", "--cache-dir", f"{cache}/uv"]
+    scratch = tempfile.TemporaryDirectory()
+    config = Path(scratch.name, "uv.toml")
+    command = [find_uv_bin(), "pip", "install", "--config-file", str(config), "--no-deps"]
+    command += ["--cache-dir", f"{cache}/uv"]
     if is_native(wanted["platform"]):
         command += ["--python", f"{prefix}/bin/python"]
     else:
         library = standard_library(prefix)
-        command += ["--python", sys.executable, "--python-version", library.name.removeprefix("python")]
+        version = library.name.removeprefix("python")
+        python = free_threaded_stand_in(Path(scratch.name)) if version.endswith("t") else sys.executable
+        command += ["--python", python, "--python-version", version.removesuffix("t")]
         command += ["--python-platform", f"{machine(wanted['platform'])}-manylinux_2_36"]
         command += ["--target", str(library / "site-packages"), "--only-binary", ":all:"]
     if os.stat(prefix).st_dev != os.stat(cache).st_dev:
         command += ["--link-mode", "copy"]
-    for source, lines in wanted["sources"].items():
-        options = ["--index", source] if "=" in source else []
-        options += [] if source == "git" else ["--require-hashes"]
-        run(*command, *options, "--requirements", "-", stdin="\n".join(lines))
+    with scratch:
+        for source, lines in wanted["sources"].items():
+            config.write_text(wanted["configs"][source])
+            options = [] if source == "git" else ["--require-hashes"]
+            if "default" in wanted and source != "pypi":
+                options += ["--default-index", wanted["default"]]
+            run(*command, *options, "--requirements", "-", stdin="\n".join(lines))
+
+
+def free_threaded_stand_in(folder: Path) -> str:
+    """Writes a script that runs this Python and calls it free-threaded. uv has no option for the ABI."""
+    edit = """'s/"gil_disabled": false/"gil_disabled": true/'"""
+    write(folder / "python", f'#!/bin/sh\n{shlex.quote(sys.executable)} "$@" | sed {edit}\n')
+    (folder / "python").chmod(0o755)
+    return str(folder / "python")
+
+
+def hand_over(prefix: str) -> None:
+    """In a Docker build, gives what a step has installed to the user who runs the tests, who may write there.
+
+    What is theirs already is left alone, since to touch a file of a lower layer is to copy it into this one.
+    """
+    if not (HERE / "mirrors").exists():
+        return
+    paths = [prefix]
+    for parent, folders, files in os.walk(prefix):
+        paths += [f"{parent}/{name}" for name in (*folders, *files)]
+    for path in paths:
+        stat = os.lstat(path)
+        if (stat.st_uid, stat.st_gid) != (TESTER, TESTER):
+            os.lchown(path, TESTER, TESTER)
 
 
 def configure() -> None:
@@ -231,7 +289,8 @@ def files_under(folder: Path) -> list[str]:
 
 
 def standard_library(prefix: str) -> Path:
-    return next(path for path in Path(prefix, "lib").glob("python3.*") if not path.is_symlink())
+    modules = Path(prefix, "lib").glob("python3.*/os.py")
+    return next(module.parent for module in modules if not module.parent.is_symlink())
 
 
 def machine(subdir: str) -> str:
