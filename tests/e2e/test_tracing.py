@@ -228,7 +228,7 @@ def test_a_jitted_function_with_a_checkpoint_runs_in_float64(project):
         def test_it():
             def layer(x):
                 for _ in range(1001):  # It is too long to open, and so is measured as a whole.
-                    x = -x
+                    x = x * 1.0
                 return jnp.cos(x)
             np.testing.assert_allclose(jax.jit(jax.checkpoint(layer))(np.float32([1])), np.cos(1), rtol=1e-4)
     """)

@@ -31,7 +31,10 @@ VALUES = [
     f"Authorization: Bearer {SECRET}",
     f"X-Api-Key:{SECRET}",
     json.dumps({"db": {"apiKey": SECRET}}),
+    f"{{user: me, token: {SECRET}}}",
+    f"https://db.invalid/api/webhooks/1/a-{SECRET}",
     f"serve --token {SECRET}",
+    f"fetch --user me:{SECRET}",
 ]
 
 
@@ -74,7 +77,8 @@ def test_ordinary_arguments_and_variables_survive(draft):
     arguments = (
         "-k test_token -m 'not auth' --max-tokens 5 --token-limit=512 --tokenizer gpt2 --sort-key name --no-auth "
         "--key-file ci/key.pem --pad-token PAD -W 'ignore:bad key: x' -p no:secrets --use-auth=false "
-        "--url 'https://db.invalid:8080/a@b?page=2' --deselect='tests/test_a.py::test_token[key=a]' -k 'key==3'"
+        "--url 'https://db.invalid:8080/a@b?page=2' --deselect='tests/test_a.py::test_token[key=a]' -k 'key==3' "
+        "--image python:3@sha256:0a --model sk-learn-model-v2-large-one --prng-key fixed --multi-pass 3"
     )
     env = {"TOKENIZERS_PARALLELISM": "false", "MAX_TOKENS": "64", "REPO": "git+ssh://git@db.invalid/a.git"}
     found = draft(workflow(f"pytest tests {arguments}", env=env))
