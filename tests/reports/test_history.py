@@ -233,3 +233,11 @@ def test_two_copies_of_openblas_are_compared_in_any_order(stored):
     assert "openblas" not in stored.text("compare", exit=1)
     stored.run(result(TEST, "failed"), facts=loading("0.3.31", "0.3.27"), sources="same")
     assert "0.3.27 and 0.3.30 -> 0.3.27 and 0.3.31" in stored.text("compare")
+
+
+def test_a_failure_under_another_passed_value_is_new_and_not_flaky(stored):
+    stored.run(result(TEST), origin={"passed": "BACKEND=0a0a0a LEVEL=1c1c1c"}, sources="same")
+    stored.run(result(TEST, "failed"), origin={"passed": "BACKEND=0b0b0b LEVEL=1c1c1c"}, sources="same")
+    assert (stored.state(), stored.cells()["default"]["changed"]["settings"]) == (("new", "r1"), True)
+    assert "values of `pass_env` changed: BACKEND." in stored.text("history")
+    assert "values of `pass_env` changed." in stored.text("compare", exit=1)

@@ -166,6 +166,8 @@ def version_changes(
 def _remarks(old: CellResult, new: CellResult) -> Iterator[str]:
     if old.origin.get("sources") != new.origin.get("sources"):
         yield "The sources changed."
+    if old.origin.get("passed") != new.origin.get("passed"):
+        yield "The recorded values of `pass_env` changed."
     if old.hardware != new.hardware:
         yield f"The hardware changed, so times are not compared: {old.hardware} -> {new.hardware}."
     if old.stand_ins != new.stand_ins:

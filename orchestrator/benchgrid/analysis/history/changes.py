@@ -36,6 +36,8 @@ class Changes:
     engine: tuple[str | None, str | None] | None
     settings: bool
     arguments: tuple[str, str] | None
+    passed: Sequence[str]
+    """The variables of `pass_env` whose values differ."""
 
     @classmethod
     def between(cls, old: SuiteRecord, new: SuiteRecord) -> Self:
@@ -52,6 +54,7 @@ class Changes:
             engine=(before.engine, after.engine) if before.engine != after.engine else None,
             settings=before.settings != after.settings,
             arguments=(before.arguments, after.arguments) if before.arguments != after.arguments else None,
+            passed=_passed_changes(before.passed, after.passed),
         )
 
     def sentences(self, log: CommitLog) -> Iterator[str]:
@@ -73,12 +76,19 @@ class Changes:
             yield f"The engine changed: {_move(self.engine, 'unknown')}."
         if self.settings:
             yield "The cell's settings changed."
+        if self.passed:
+            yield f"The recorded values of `pass_env` changed: {', '.join(self.passed)}."
         if self.arguments:
             yield f"The arguments for pytest changed: {_move(self.arguments, 'none')}."
 
 
 def short(commit: str) -> str:
     return commit[:10]
+
+
+def _passed_changes(before: str, after: str) -> list[str]:
+    differing = set(before.split()) ^ set(after.split())
+    return sorted({mark.partition("=")[0] for mark in differing})
 
 
 def _commits(old: str, new: str, log: CommitLog) -> str:

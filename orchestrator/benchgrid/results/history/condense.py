@@ -143,4 +143,5 @@ def _conditions(cell: CellResult) -> Conditions:
         versions=urlencode(sorted(versions_of(cell).items())),
         machine=cell.hardware,
         engine=cell.engine,
+        passed=str(cell.origin.get("passed") or ""),
     )

@@ -50,6 +50,8 @@ class Conditions(NamedTuple):
     """The version of each package and native library, as a query string, which is quick to load and compare."""
     machine: str
     engine: str | None
+    passed: str = ""
+    """`NAME=MARK` for each value of `pass_env` that is no credential. The first release did not record them."""
 
     def versions_by_name(self) -> dict[str, str]:
         return dict(parse_qsl(self.versions))
