@@ -19,7 +19,7 @@ from benchgrid.execution.secrets import masked, redactor_for, secrets_of
 from benchgrid.execution.sources.snapshot import FOLDER, Snapshot
 from benchgrid.execution.trial import Trial
 from benchgrid.export.reproduction import Reproduction, find_reproduction
-from benchgrid.files import remove_tree
+from benchgrid.files import remove_tree, write_atomically
 from benchgrid.hardware.fit import NO_GPU
 from benchgrid.images.lock import Image
 from benchgrid.investigate.history import ids_before_last
@@ -137,7 +137,7 @@ def _write(folder: Path, snapshot: Snapshot, texts: Mapping[str, str], redactor:
             withheld = secret_files.move_cleaned(Path(sources), folder, redactor)
         for name, text in texts.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_text(text, "utf-8", errors="backslashreplace")
+            write_atomically(folder / name, text)
     except BaseException:
         remove_tree(folder)
         raise

@@ -13,6 +13,7 @@ from benchgrid.errors import BenchgridError, CancelledError, EngineError
 from benchgrid.execution.executor import Executor, TrialResult
 from benchgrid.execution.sources.snapshot import Snapshot
 from benchgrid.execution.trial import Trial
+from benchgrid.files import write_atomically
 from benchgrid.hardware.fit import EMULATED, TF32_SIMULATED, Fit
 from benchgrid.hardware.switches import NoCapError
 from benchgrid.images.lock import Image, Pins
@@ -44,7 +45,7 @@ class TrialRunner:
         self.runs = self.processes = 0
         self._stand_ins = frozenset({EMULATED, TF32_SIMULATED, *stand_ins})
         folder.mkdir(parents=True, exist_ok=True)
-        (folder / ".gitignore").write_text("*\n")
+        write_atomically(folder / ".gitignore", "*\n")
         self._images = TrialImages(matrix, executor.engine.host().platform, folder / "images")
         self._cache = TrialCache(folder)
         self.side_by_side = SideBySide(executor, self.execute)

@@ -31,8 +31,12 @@ class Journal:
         if self._is_torn:
             line = b"\n" + line
         self._is_torn = True
-        while line:
-            line = line[self._file.write(line) :]
+        try:
+            while line:
+                line = line[self._file.write(line) :]
+        except OSError as error:
+            error.filename = self._file.name  # The error of a full disk names no file.
+            raise
         self._is_torn = False
 
     def close(self) -> None:

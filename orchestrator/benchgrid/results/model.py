@@ -271,14 +271,6 @@ class CellResult:
         """The models of its CPU and its GPU."""
         return ", ".join(filter(None, [self.observed.get("cpu_model"), self.observed.get("gpu")]))
 
-    @property
-    def versions(self) -> dict[str, str]:
-        """The version of each package and native library that was observed in it."""
-        facts = self.observed
-        pools = {pool["library"]: pool["version"] for pool in facts.get("pools", []) if pool["version"]}
-        native = {name: str(value) for name, value in facts.items() if name in ("python", "driver", "cudnn")}
-        return {**pools, **native, **facts.get("packages", {})}
-
     def add_summary(self, suite: str, text: str) -> None:
         self.summaries[suite] = f"{self.summaries[suite]}\n{text}" if suite in self.summaries else text
 

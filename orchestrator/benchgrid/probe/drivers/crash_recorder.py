@@ -47,4 +47,5 @@ class CrashRecorder:
                     faulthandler.dump_traceback(self._stacks, all_threads=False)
             real_exit(status)
 
+        traced_exit.__module__ = "os"  # Where pickle will look for it, as for the target of a process.
         os._exit = traced_exit
