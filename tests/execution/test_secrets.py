@@ -15,6 +15,7 @@ from benchgrid.errors import UsageError
 from benchgrid.execution import secret_files, secrets
 from benchgrid.matrix.cell import Cell
 from benchgrid.probe.redaction import Redactor
+from benchgrid.results.store import RunRequest
 
 SECRET = "tok_8f3k2j9dQz7Lm4Xw1Bv6"
 REDACTOR = Redactor({"TOKEN": SECRET})
@@ -35,7 +36,17 @@ def test_base64_is_hidden_wherever_the_secret_starts(before, after, encode):
 
 
 @pytest.mark.parametrize(
-    "word", ["--token={}", "{}", "Bearer {}:{}", "https://u:{}@example.org", "-k", "<OTHER>"]
+    "word",
+    [
+        "--token={}",
+        "{}",
+        "Bearer {}:{}",
+        "https://u:{}@example.org",
+        "-k",
+        "<OTHER>",
+        "--at={}::1",
+        "run {} a.py::test",
+    ],
 )
 def test_an_argument_is_stored_without_its_secret_and_given_with_it(word):
     for value in (SECRET, base64.b64encode(SECRET.encode()).decode(), SECRET[4:]):
@@ -43,6 +54,14 @@ def test_an_argument_is_stored_without_its_secret_and_given_with_it(word):
         assert not REDACTOR.variable_in(stored)
         assert secrets.masked(stored, CELL) == stored
         assert secrets.unmasked(stored, CELL) == word.format(value, value)
+
+
+def test_a_test_is_still_found_beneath_a_passed_folder(monkeypatch, tmp_path):
+    monkeypatch.setenv("DATABASE", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    request = RunRequest(pytest_args=[f"{tmp_path}/test_a.py::test[{SECRET}]", f"--data={tmp_path}/x"])
+    secrets.mask_request(request, CELL)
+    assert request.pytest_args == ["test_a.py::test[<TOKEN>]", "--data=<DATABASE>/x"]
 
 
 def test_what_was_made_from_a_secret_has_to_be_given_again():

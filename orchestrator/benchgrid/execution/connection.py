@@ -81,7 +81,7 @@ class Connection:
         self._sources = f"{sandbox.root}/{FOLDER}"
         self._secrets = secrets.secrets_of(self._cell)
         self._redactor = secrets.redactor_for(self._cell)
-        self._installed: dict[Project, Installation] = {}
+        self.packages = projects.InstalledPackages(sandbox.root)
         self._trials = 0
         self._isa_caps: Mapping[str, str] | None = None
         self._facts: Facts = {}
@@ -103,11 +103,7 @@ class Connection:
             with self._cancel.calling(lambda: self._sandbox.send(b"\n")):
                 for project in self._cell.from_sources:
                     key = projects.key_of(project, self._placement, self._snapshot, private_variables)
-                    with contextlib.ExitStack() as stack:
-                        if key:
-                            stack.enter_context(
-                                projects.built_once(key, project, self._sandbox, self._cancel)
-                            )
+                    with projects.built_once(key, project, self._sandbox, self._cancel):
                         self._install(project)
                 yield
 
@@ -115,7 +111,7 @@ class Connection:
         """Undoes all that a trial has done to the environment. The sources stay as it has left them."""
         self._cancel.check()
         self._sandbox.restart()
-        self._installed = {}
+        self.packages.installations.clear()
         for project in self._cell.from_sources:
             self._install(project)
 
@@ -164,10 +160,10 @@ class Connection:
             instruments=list(trial.instruments),
             instrument_settings=dict(trial.instrument_settings or {}),
             unavailable_instruments=sorted(self.unavailable_instruments),
-            project_modules=[name for each in self._installed.values() for name in each.modules],
-            counterparts=self._counterparts,
+            project_modules=self.packages.modules,
+            counterparts=self.packages.counterparts,
             prefix=posixpath.normpath(f"{self._sandbox.python}/../..") if self._placement.image else None,
-            project_paths=[path for each in self._installed.values() for path in each.paths],
+            project_paths=self.packages.paths,
             claims=claims.to_watch(self._cell, self._placement.fit, variables, self._isa_caps or {}),
             exchange_folder=f"{self._sandbox.root}/{_EXCHANGE}",
         )
@@ -235,21 +231,12 @@ class Connection:
             copy = Path(folder, posixpath.basename(path))
             if path.startswith("../") or not self._sandbox.get(path, Path(folder)):
                 return False
-            if not self._move_coverage(copy, coverage_data.STORED_ROOT) or secret_files.clean(
-                copy, self._redactor
-            ):
+            is_data = self._move_coverage(copy, coverage_data.STORED_ROOT)
+            if not is_data or secret_files.clean(copy, self._redactor):
                 return False
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.move(copy, target)
         return True
-
-    def search_paths(self, root: str) -> dict[str, str]:
-        """Returns what goes first on PYTHONPATH and PATH for the packages from the sources, in a sandbox at a root."""
-        paths, programs = [], []
-        for project, installation in reversed(self._installed.items()):
-            paths += [path.replace(self._sandbox.root, root, 1) for path in installation.paths]
-            programs.append(f"{root}/{projects.folder_of(project)}/bin")
-        return {"PYTHONPATH": ":".join(paths), "PATH": ":".join(programs)} if paths else {}
 
     def source_of(self, file: str) -> str | None:
         """Returns the path of a file in the sandbox from the sources' root, or None if it is the image's."""
@@ -257,25 +244,9 @@ class Connection:
             return None
         return file.removeprefix(f"{self._sources}/").removeprefix(f"{self._sandbox.root}/")
 
-    def wrong_import(self, module: str, file: str) -> str | None:
-        """Returns a sentence if the tests imported one of the project's modules from the wrong place."""
-        for project, installation in self._installed.items():
-            if module in installation.modules:
-                own = "" if project.is_editable else f"{projects.folder_of(project)}/"
-                if not file.startswith(f"{self._sandbox.root}/{own}"):
-                    wanted = "the working tree" if project.is_editable else "its wheel"
-                    return (
-                        f"the tests imported {module} from {self.source_of(file) or file}, not from {wanted}"
-                    )
-        return None
-
-    @property
-    def _counterparts(self) -> dict[str, str]:
-        return {path: own for each in self._installed.values() for path, own in each.counterparts.items()}
-
     def _move_coverage(self, file: Path, root: str) -> bool:
         """Makes the paths in a data file start at another root of the sources. Returns False if it is no data file."""
-        for installed, own in self._counterparts.items():
+        for installed, own in self.packages.counterparts.items():
             coverage_data.move_root(file, installed, own)
         return coverage_data.move_root(file, self._sources, root)
 
@@ -312,7 +283,7 @@ class Connection:
             if empty := empty_submodules(self._snapshot.root):
                 reason += f" If it needs the empty submodule {empty[0]}, run `git submodule update --init`."
             raise EngineError(f"{reason}\n{first_error(answer.output)}")
-        self._installed[project] = answer
+        self.packages.installations[project] = answer
 
     def _find_isa_caps(self, trial: Trial) -> Mapping[str, str]:
         """Looks at the cell without any cap, to learn in which spelling its libraries take one."""
@@ -347,7 +318,7 @@ class Connection:
         env |= {name: self._unmasked(value) for name, value in variables.items()}
         env |= {name: value for name, value in passed.items() if name not in trial.not_passed}
         python, slowdown = self._sandbox.python, 1
-        for name, folders in self.search_paths(self._sandbox.root).items():
+        for name, folders in self.packages.search_paths(self._sandbox.root).items():
             env[name] = ":".join(filter(None, [folders, env.get(name)]))
         if self._placement.fit.emulator:
             python, slowdown = f"{self._sandbox.root}/{_EMULATOR}/bin/python", qemu.SLOWDOWN

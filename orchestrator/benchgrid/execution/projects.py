@@ -5,7 +5,7 @@ import posixpath
 import re
 import tempfile
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -20,6 +20,7 @@ from benchgrid.execution.trial import Placement
 from benchgrid.files import digest, locked
 from benchgrid.matrix.cell import Project
 from benchgrid.matrix.requirements import pip_name
+from benchgrid.probe.protocol.events import Installation
 from benchgrid.probe.protocol.requests import ProjectArguments
 
 _COMPILING_TOOLS = {
@@ -37,6 +38,41 @@ _OF_TOOLCHAINS = re.compile(
     r"|BLAS|LAPACK|VERSION|(PATH|DIR|ROOT|HOME|PREFIX)S?$|(^|_)(USE|WITH|WITHOUT|ENABLE|DISABLE|FORCE|NO)_"
 )
 """The variables that a compiler or a build backend may read, though the project's own files never name them."""
+
+
+@dataclass
+class InstalledPackages:
+    """The packages that have been installed from the sources in one sandbox."""
+
+    root: str
+    installations: dict[Project, Installation] = field(default_factory=dict)
+
+    @property
+    def modules(self) -> list[str]:
+        return [name for each in self.installations.values() for name in each.modules]
+
+    @property
+    def paths(self) -> list[str]:
+        """The folders from which they are imported, with the project's own first."""
+        return [path for each in reversed(self.installations.values()) for path in each.paths]
+
+    @property
+    def counterparts(self) -> dict[str, str]:
+        return {path: own for each in self.installations.values() for path, own in each.counterparts.items()}
+
+    def search_paths(self, root: str) -> dict[str, str]:
+        """Returns what goes first on PYTHONPATH and on PATH, in a sandbox at some root."""
+        paths = [path.replace(self.root, root, 1) for path in self.paths]
+        programs = [f"{root}/{folder_of(project)}/bin" for project in reversed(self.installations)]
+        return {"PYTHONPATH": ":".join(paths), "PATH": ":".join(programs)} if paths else {}
+
+    def wanted_in_place_of(self, module: str, file: str) -> str | None:
+        """Returns where the tests should have imported a module from, if a file is not there."""
+        for project, installation in self.installations.items():
+            folder = "" if project.is_editable else f"{folder_of(project)}/"
+            if module in installation.modules and not file.startswith(f"{self.root}/{folder}"):
+                return "the working tree" if project.is_editable else "its wheel"
+        return None
 
 
 def folder_of(project: Project) -> str:
@@ -77,11 +113,14 @@ def key_of(
 
 
 @contextlib.contextmanager
-def built_once(key: str, project: Project, sandbox: Sandbox, cancel: Cancel) -> Iterator[None]:
+def built_once(key: str | None, project: Project, sandbox: Sandbox, cancel: Cancel) -> Iterator[None]:
     """Hands a sandbox the wheel that is kept under a name, or else keeps the one that the block builds.
 
     Other sandboxes that want it wait meanwhile. No test has run yet, so none can have changed it.
     """
+    if key is None:
+        yield
+        return
     lease, in_sandbox = lease_file(f"projects-{key}"), f"{folder_of(project)}/wheel"
     kept = settings.cache("projects") / key
     with locked(lease, shared=True, wait=cancel.sleep):

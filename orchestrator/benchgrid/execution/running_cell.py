@@ -132,8 +132,10 @@ class RunningCell:
             yield Imported({name: sources[name] or file for name, file in facts.imported_from.items()})
         yield from map(ClaimBroken, claims.broken_by_tests(trial.placement.cell, trial.placement.fit, facts))
         for name, file in facts.imported_from.items():
-            if reason := self.connection.wrong_import(name, file):
-                yield ClaimBroken(reason)
+            if wanted := self.connection.packages.wanted_in_place_of(name, file):
+                yield ClaimBroken(
+                    f"the tests imported {name} from {sources[name] or file}, not from {wanted}"
+                )
 
 
 def _locked(image: Image) -> tuple[dict[str, str | None], dict[str, str]]:

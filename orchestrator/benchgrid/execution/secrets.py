@@ -37,6 +37,7 @@ _NAME_OF_CREDENTIAL = re.compile(
     r"|[A-Z]*(TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|APIKEY)|TOK|KEY(_ID)?|PASS|(?<=_)PWD|PAT|PIN|AUTH|CREDS|COOKIE|JWT)\d*"
 )
 """Narrower than the pattern above, since to take a setting such as MAX_TOKENS for one would mix results."""
+_TEST_ID = re.compile(r"(?s)[\w./][\w./-]*::[\w:]+(\[.*\])?")
 _MENTION = re.compile(r"<(\w+)(:[0-9a-f]{8})?>")
 _derived_values: dict[str, str] = {}
 """The arguments of this command that were made from a secret, such as its base64, by what stands for them."""
@@ -74,12 +75,12 @@ def masked(text: str, cell: Cell) -> str:
     if not (secrets := secrets_of(cell)):
         return text
     redactor = redactor_for(cell)
-    if "::" in text and "://" not in text:
-        return redactor.test_id(text)
     # A few characters may be part of any word, so those count only where the redactor finds them.
     for name, value in sorted(secrets.items(), key=lambda pair: -len(pair[1])):
         if len(value) >= SHORTEST_SECRET or redactor.variable_in(text):
             text = text.replace(value, f"<{name}>")
+    if _TEST_ID.fullmatch(text):
+        return redactor.test_id(text)  # As the results have it.
     option, equals, value = text.partition("=") if text.startswith("-") else ("", "", text)
     if (made_from := redactor.variable_in(_MENTION.sub("", value))) and not os.path.exists(value):
         mention = f"<{made_from}:{salted_hash({made_from: value})[:8]}>"
@@ -113,7 +114,11 @@ def mask_request(request: RunRequest, cell: Cell) -> None:
         if name in cell.pass_env and is_credential(name):
             os.environ[name] = unmasked(value, cell)  # This value is now the secret.
     request.overrides = {name: masked(value, cell) for name, value in request.overrides.items()}
-    request.pytest_args = [masked(word, cell) for word in request.pytest_args]
+    words, here = [], f"{os.getcwd()}/"
+    for word in request.pytest_args:
+        # A test must still be found if its path starts with a passed one, such as the home.
+        words.append(word if masked(word, cell) == word else masked(word.removeprefix(here), cell))
+    request.pytest_args = words
 
 
 def redactor_for(cell: Cell) -> Redactor:

@@ -57,7 +57,7 @@ def _files(investigation: Investigation, image: Image, reproduction: Reproductio
     """Returns the text of each file beside the sources."""
     failure, executor, trial = investigation.failure, investigation.runner.executor, reproduction.trial
     with executor.open(trial.placement, investigation.runner.build) as cell:
-        env, search_paths = cell.connection.variables(trial), cell.connection.search_paths(_WORK)
+        env, search_paths = cell.connection.variables(trial), cell.connection.packages.search_paths(_WORK)
     first = ids_before_last(trial, failure.test)
     packages = [projects.arguments_for(each, _WORK, executor.snapshot) for each in failure.cell.from_sources]
     secrets = list(secrets_of(failure.cell))

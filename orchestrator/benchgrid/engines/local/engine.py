@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import getpass
+import os
 import subprocess
 import sys
 import tempfile
@@ -74,7 +75,11 @@ class LocalEngine:
             env["USER"] = getpass.getuser()
         prefix = Path(environment.id)
         with contextlib.ExitStack() as stack:
-            copy = None if allows_overlays() else stack.enter_context(copies.borrow(prefix))
+            # CUDA has a setuid program make its device on first use, and that cannot work in a user's namespace.
+            needs_setuid = limits.gpus and os.geteuid() and not os.path.exists("/dev/nvidia-uvm")
+            copy = (
+                None if allows_overlays() and not needs_setuid else stack.enter_context(copies.borrow(prefix))
+            )
             yield stack.enter_context(open_sandbox(_PrivateInterpreter(prefix, copy), env, limits))
 
 
