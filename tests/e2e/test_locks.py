@@ -275,7 +275,7 @@ def test_a_free_threaded_python_is_locked_with_its_own_wheels(project, index, ma
 @pytest.mark.slow
 @pytest.mark.parametrize("python", ["3.13t", "3.14t"])
 def test_a_free_threaded_python_runs_with_wheels_and_condas_pure_packages(project, engine, python):
-    project.matrix(f"python: {python}\nconda: toolz\npip: markupsafe")
+    project.matrix(f"python: {python}\nconda: toolz\npip: markupsafe==3.0.3")
     project.tests("""
         def test_it():
             import markupsafe._speedups, toolz

@@ -247,6 +247,11 @@ REFUSED = [
         "hashes",
         id="conda",
     ),
+    slow(
+        {"matrix.yaml": "pip: -r r.txt", "r.txt": "six==1.16.0 --hash=sha256:<hash>"},
+        "r.txt has hashes for six",
+        id="requirements-hash",
+    ),
     slow(in_constraints("c.txt", "six==1.16.0+ours"), "under `indexes`", id="pip-label"),
     slow(in_constraints("c.txt", "six @ file:///nowhere/six"), "Set `project`", id="pip-path"),
     slow(in_constraints("pylock.toml", PYLOCK % ""), "has hashes for six", id="pylock-no-index"),
@@ -289,6 +294,22 @@ def test_an_index_that_does_not_answer_never_gives_way_to_pypi(lock, index, pypi
     else:
         assert ("_PASSWORD" if status in (401, 403) else "`indexes`") in locked
         assert "six" not in pypi.asked
+
+
+@pytest.mark.slow
+def test_a_strangers_source_is_not_built_to_find_that_its_hash_is_wrong(lock, pypi):
+    pypi.add_source("ours", "1.0")
+    files = {"matrix.yaml": "pip: ours\nconstraints: c.txt", "c.txt": "ours==1.0 --hash=sha256:<hash>"}
+    assert "no file on PyPI has one of them" in lock(files)
+
+
+@pytest.mark.slow
+def test_only_the_files_with_the_given_hashes_are_locked(lock, pypi):
+    pypi.add("public", "1.0")
+    (known,) = pypi.hashes("public")
+    pypi.add("public", "1.0", body="added_later = True", tag="cp312-abi3-manylinux_2_28_x86_64")
+    locked = lock({"matrix.yaml": "pip: -r r.txt", "r.txt": f"public==1.0 --hash=sha256:{known}"})
+    assert wheels(locked)["public"].hashes == (known,)
 
 
 @pytest.mark.slow

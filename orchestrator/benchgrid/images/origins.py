@@ -17,7 +17,7 @@ from packaging.version import Version
 from benchgrid.errors import LockError
 from benchgrid.files import digest
 from benchgrid.images.lock import Lock, PypiPackage
-from benchgrid.images.names import NUMERICS, name_on_pypi
+from benchgrid.images.names import NUMERICS, is_version, name_on_pypi
 from benchgrid.images.recipe import Recipe
 from benchgrid.matrix.builtin import CPU_BUILDS
 from benchgrid.matrix.changes import PYPI, Index, Rank, Source
@@ -54,7 +54,8 @@ class Origins:
     def are_all_pypi(self) -> bool:
         """Whether nothing says of any package that it comes from elsewhere."""
         is_locked_elsewhere = any(s.index != PYPI for sources in self._locked.values() for s in sources)
-        return not (self._recipe.indexes or self._recipe.sources or self.searched or is_locked_elsewhere)
+        given = self._recipe.indexes, self._recipe.sources, self.searched, self._unplaced_hashes
+        return not (any(given) or is_locked_elsewhere)
 
     @cached_property
     def searched(self) -> list[Index]:
@@ -96,7 +97,9 @@ class Origins:
         Raises LockError with the remedy if it comes from no index, or from one that cannot be asked.
         """
         if not (source := self.source_of(package)):
-            return self._search(package)
+            if not (index := self._search(package)):
+                self._check_hashes_on_pypi(package)
+            return index
         if source.index:
             # The matrix may name PyPI too, and the machine's mirror then serves it.
             return None if source.index == PYPI or index_at(source.index.url) == PYPI else source.index
@@ -115,9 +118,8 @@ class Origins:
         if package in NUMERICS and recipe.blas != "bundled":
             return False
         try:
-            if index := self.index_for(package):
-                return not self._has_only_copies(index, package)
-            return self._has_hashes_of_other_files(package)
+            index = self.index_for(package)
+            return index is not None and not self._has_only_copies(index, package)
         except LockError:
             return True  # The solver reports it, if the package is needed.
 
@@ -263,13 +265,29 @@ class Origins:
         except LockError:
             return False  # A network that has its own index may bar PyPI.
 
-    def _has_hashes_of_other_files(self, package: str) -> bool:
-        """Checks whether a file that names no index for a package has hashes of it that PyPI does not."""
+    def _check_hashes_on_pypi(self, package: str) -> None:
+        """Raises LockError if a file that names no index has hashes of a package, and PyPI has none of them.
+
+        That cannot wait for the solution. To find one, uv may run the setup.py of a stranger's release.
+        """
+        for file, hashes in self._unplaced_hashes.get(package, {}).items():
+            on_pypi = self._hashes_on(None, package)
+            if "" not in on_pypi and on_pypi.isdisjoint(hashes):
+                raise LockError(
+                    f"{file} has hashes for {package}, and no file on PyPI has one of them. "
+                    f"Name the package's index under `indexes`, or write {file} anew."
+                )
+
+    @cached_property
+    def _unplaced_hashes(self) -> dict[str, dict[str, set[str]]]:
+        """The hashes of releases for which no index is named, by package and then by the name of the file."""
+        found: dict[str, dict[str, set[str]]] = {}
         for file in self._files:
-            for (name, release), by_index in file.hashes.items():
-                if name == package and None in by_index and "+" not in release:
-                    return self._hashes_on(None, package).isdisjoint(by_index[None])
-        return False
+            for (package, release), by_index in file.hashes.items():
+                # A build with a label, such as `+cpu`, gives way to the one for the cell's hardware.
+                if None in by_index and is_version(release) and "+" not in release:
+                    found.setdefault(package, {}).setdefault(file.path.name, set()).update(by_index[None])
+        return found
 
     def _hashes_on(self, index: Index | None, package: str) -> set[str]:
         return {file.digests.get("sha256", "") for file in self.listings.files(package, index)}

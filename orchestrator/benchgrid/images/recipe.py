@@ -101,7 +101,7 @@ class Recipe:
         inputs = {
             **vars(self),
             "indexes": [[i.name, i.url, i.packages] for i in self.indexes],
-            "constraints": [file.digest for file in self.constraints],
+            "constraints": [file.digest for file in self.constraints if file.digest],
             "sources": [said(source) for source in _beyond_pip(self.sources, self.pip)],
             "searched": [said(index) for index in self.searched],
             "project": "",
@@ -111,7 +111,7 @@ class Recipe:
     @property
     def policy(self) -> tuple[object, ...]:
         """How its versions are chosen. Images that differ in this are meant to differ in any package."""
-        held = [file.digest for file in self.constraints]
+        held = [file.digest for file in self.constraints if file.digest]
         return self.as_of, self.resolution, held, self.prerelease, self.indexes, self.relock
 
     @property

@@ -165,6 +165,16 @@ def read_constraints(path: Path) -> Constraints:
     return entries.constraints()
 
 
+def hashes_in(path: Path) -> tuple[Constraints, ...]:
+    """Returns the hashes in a valid requirements file, if it has any, as constraints that hold no version.
+
+    They have no digest, since a stored lock is compared with the hashes directly.
+    """
+    entries = _Entries(path)
+    _read_pip_file(path, entries, set(), [], depth=0)
+    return (Constraints(path, "", hashes=entries.hashes),) if entries.hashes else ()
+
+
 def _read_lock(path: Path) -> str:
     try:
         with path.open("rb") as file:

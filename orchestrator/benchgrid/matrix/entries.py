@@ -10,7 +10,7 @@ from packaging.utils import canonicalize_name
 
 from benchgrid.matrix.cell import Driver, Project, Suite
 from benchgrid.matrix.changes import Changes, ConstraintsFile, Index
-from benchgrid.matrix.constraints import read_constraints
+from benchgrid.matrix.constraints import hashes_in, read_constraints
 from benchgrid.matrix.dependencies import Dependencies
 from benchgrid.matrix.limits import MAX_REQUIREMENTS
 from benchgrid.matrix.model import (
@@ -35,6 +35,7 @@ class EntryReader:
         self._file, self._problems = file, problems
         self._folder = problems.file.parent
         self._requirements_by_file: dict[str, list[str]] = {}
+        self._hashes_by_file: dict[str, tuple[ConstraintsFile, ...]] = {}
         self._requirement_count = 0
         self._dependencies: Dependencies | None = None
         self.project: Project | None = None
@@ -44,11 +45,15 @@ class EntryReader:
             self._read_project(file.project)
 
     def changes(self, entry: ChangesEntry, place: Place) -> Changes:
+        packages = self.packages(entry, place)
         return replace(
-            self.packages(entry, place),
+            packages,
             env={name: str(value) for name, value in entry.env.items()},
             resolution=entry.resolution,
-            constraints=self._constraints(entry.constraints, (*place, "constraints")),
+            constraints=(
+                *packages.constraints,
+                *self._constraints(entry.constraints, (*place, "constraints")),
+            ),
             prerelease=entry.prerelease,
             indexes=self._indexes(entry.indexes, (*place, "indexes")),
             from_pypi=tuple(map(canonicalize_name, entry.from_pypi)),
@@ -58,13 +63,16 @@ class EntryReader:
         )
 
     def packages(self, entry: AdditionsEntry, place: Place) -> Changes:
-        pip = []
+        pip: list[str] = []
+        hashes: list[ConstraintsFile] = []
         for requirement in entry.pip:
             file = file_named_by(requirement)
             added = self._requirements(file, (*place, "pip", requirement)) if file else [requirement]
             self._count(added, (*place, "pip"))
             pip += added
+            hashes += self._hashes_by_file.get(file or "", ())
         own = Changes(tuple(pip), tuple(entry.conda), tuple(entry.apt), as_of=entry.as_of)
+        own = replace(own, constraints=tuple(hashes))
         of_project = self._of_project(entry, pip, place)
         return own if of_project == Changes() else Changes.combine([of_project, own])
 
@@ -173,6 +181,7 @@ class EntryReader:
             try:
                 if self._check_exists(file, place):
                     self._requirements_by_file[file] = list(read_requirements(self._folder / file))
+                    self._hashes_by_file[file] = hashes_in(Path(os.path.abspath(self._folder / file)))
             except RequirementsFileError as error:
                 for message in error.args:
                     self._problems.error(place, message)
