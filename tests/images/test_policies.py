@@ -187,6 +187,14 @@ def test_a_pin_in_an_experiment_overrides_the_resolution_and_the_constraints(rea
     assert held_versions(recipe).requirements == ["c==1", "tensorflow==2.18.0"]
 
 
+def test_an_experiment_never_trades_an_address_for_the_index_unasked(read):
+    address = "private @ git+https://example.org/private"
+    start = setup_of(read(f"pip: ['{address}', a]"))
+    assert address in start.with_versions({"a": "1"}, frozenset(["private"])).cell.changes.pip
+    assert address in start.with_versions({"private": "1"}).cell.changes.pip
+    assert start.with_address("private", None).cell.changes.pip == ("private", "a")
+
+
 def test_an_experiment_moves_packages_between_indexes(read):
     start = setup_of(read(INDEX))
     (own,) = start.cell.changes.indexes

@@ -120,8 +120,8 @@ class Question:
 
 
 def by_release(question: Question, package: str, good: str, bad: str) -> Bisection:
-    runner, start = question.runner, question.start
-    image = runner.image(start)
+    runner, start = question.runner, question.start.with_address(package, None)
+    image = runner.image(question.start)
     assert image
     releases = between(package, (good, bad), image, runner.matrix.cells)
     if Version(good) == Version(bad):

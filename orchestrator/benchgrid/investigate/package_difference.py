@@ -48,6 +48,8 @@ def narrow_to_package(
     indexes = image.indexes if image else ()
     on_indexes = [name for index in indexes for name in index.packages]
 
+    addresses = addresses_in(image)
+
     def sources(names: Iterable[str]) -> dict[str, Index | None]:
         return {name: index_of(name, indexes) for name in names}
 
@@ -56,6 +58,9 @@ def narrow_to_package(
         if not chosen:
             return passing
         pinned = passing.with_versions({each.name: each.failing for each in chosen}, free)
+        for each in chosen:
+            if each.failing:
+                pinned = pinned.with_address(each.name, addresses.get(each.name))
         choices = sources(each.name for each in chosen), sources([*free, *on_indexes])
         return bisection.first_solvable(investigation.runner, *map(pinned.with_sources, choices))
 
@@ -69,7 +74,8 @@ def narrow_to_package(
     found = yield from _among_those_that_moved(investigation, found, packages, setup_with)
     evidence = investigation.evidence(setup_with(found)), investigation.evidence(passing)
     yield investigation.blame(Verdict.PACKAGE, found, *evidence)
-    if len(found) == 1:
+    # An index has no releases of a package that comes from an address, unless they are a stranger's.
+    if len(found) == 1 and found[0].name not in addresses_in(investigation.runner.image(passing)):
         yield from _to_the_release(investigation, passing.with_versions({}, free), found[0])
 
 
@@ -78,6 +84,11 @@ def python_packages(image: Image | None) -> dict[str, str]:
         return {}
     from_conda = {package.pypi: package.version for package in image.lock.conda if package.pypi}
     return from_conda | {package.name: package.version for package in image.lock.pypi}
+
+
+def addresses_in(image: Image | None) -> dict[str, str]:
+    """Returns the address of each package that an image takes from a commit or an archive."""
+    return {package.name: package.url for package in image.lock.pypi if package.url} if image else {}
 
 
 def _among_those_that_moved(

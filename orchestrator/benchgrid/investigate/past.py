@@ -9,7 +9,12 @@ from benchgrid.investigate.commit_search import by_commit
 from benchgrid.investigate.conclusions import Cause, Conclusion, RuledOut, Untested, Verdict
 from benchgrid.investigate.evidence import Evidence
 from benchgrid.investigate.investigation import Investigation
-from benchgrid.investigate.package_difference import narrow_to_package, packages_apart, python_packages
+from benchgrid.investigate.package_difference import (
+    addresses_in,
+    narrow_to_package,
+    packages_apart,
+    python_packages,
+)
 from benchgrid.investigate.search.sampling import CannotRunError
 from benchgrid.investigate.setups import Setup
 
@@ -18,12 +23,16 @@ Search = Generator[Conclusion, None, bool]
 
 
 def other_versions(investigation: Investigation, versions: Mapping[str, str]) -> dict[str, str]:
-    """Returns those of some versions that differ from the failing set-up's. pip is only conda's companion."""
-    own = python_packages(investigation.runner.image(investigation.failing))
+    """Returns those of some versions that differ from the failing set-up's.
+
+    pip is only conda's companion, and a package from an address has no other releases to try.
+    """
+    image = investigation.runner.image(investigation.failing)
+    own, fixed = python_packages(image), {"pip", *addresses_in(image)}
     return {
         name: version
         for name, version in versions.items()
-        if own.get(name, version) != version and name != "pip"
+        if own.get(name, version) != version and name not in fixed
     }
 
 

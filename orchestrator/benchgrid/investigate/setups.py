@@ -116,7 +116,10 @@ class Setup:
     def with_versions(
         self, versions: Mapping[str, str | None], free: frozenset[str] = frozenset()
     ) -> "Setup":
-        """Pins packages, or with None stops asking for them. Those that are `free` move if they must."""
+        """Pins packages, or with None stops asking for them. Those that are `free` move if they must.
+
+        A package keeps any address that it has, since a stranger may have published its name.
+        """
         changes, loosened = self.cell.changes, free.union(versions)
         pip = [_unpinned(text) if pip_name(text) in loosened else text for text in changes.pip]
         pip = [text for text in pip if versions.get(pip_name(text) or "", "") is not None]
@@ -139,6 +142,16 @@ class Setup:
             ),
         )
         return self._derived(title, replace(self.cell, changes=changes))
+
+    def with_address(self, package: str, address: str | None) -> "Setup":
+        """Takes a package from a commit or an archive, or with None from its index. Its title stays."""
+        pip = [f"{package} @ {address}"] if address else []
+        for text in self.cell.changes.pip:
+            if pip_name(text) == package and (requirement := Requirement(text)).url:
+                requirement.url = None
+                text = str(requirement)
+            pip.append(text)
+        return replace(self, cell=replace(self.cell, changes=replace(self.cell.changes, pip=tuple(pip))))
 
     def with_sources(self, sources: Mapping[str, Index | None]) -> "Setup":
         """Takes packages from other indexes, or with None from PyPI or conda-forge. Its title stays."""
@@ -165,5 +178,5 @@ class Setup:
 
 def _unpinned(text: str) -> str:
     requirement = Requirement(text)
-    requirement.specifier, requirement.url = SpecifierSet(), None
+    requirement.specifier = SpecifierSet()
     return str(requirement)

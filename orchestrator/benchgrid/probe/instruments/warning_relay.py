@@ -32,7 +32,11 @@ class WarningRelay(Instrument):
 
 def _relay_warnings(send: Callable[[str], None]) -> None:
     """Relays warnings for as long as they are being caught, which under pytest is until the test ends."""
-    record: Any = getattr(warnings, "_showwarnmsg_impl", None)
+    # A free-threaded Python catches them in a context of their own, and not by replacing the function.
+    context = getattr(warnings, "_get_context", lambda: None)()
+    in_context = getattr(context, "log", None) is not None
+    owner, name = (context, "_record_warning") if in_context else (warnings, "_showwarnmsg_impl")
+    record: Any = getattr(owner, name, None)
     sent: set[str] = set()
 
     def relay(warning: warnings.WarningMessage) -> None:
@@ -44,8 +48,8 @@ def _relay_warnings(send: Callable[[str], None]) -> None:
         record(warning)
 
     # Unless it is a list's `append`, nothing is catching them, and they are printed.
-    if getattr(record, "__name__", None) == "append":
-        warnings._showwarnmsg_impl = relay  # type: ignore[attr-defined]
+    if in_context or getattr(record, "__name__", None) == "append":
+        setattr(owner, name, relay)
 
 
 INSTRUMENT = WarningRelay

@@ -53,7 +53,7 @@ def _extend_search_path(request: PytestRequest | ProgramsRequest) -> None:
     if isinstance(request, ProgramsRequest):
         paths = [os.path.dirname(startup.__file__), *paths, processes.AROUND_PROBE]
     if paths and request.prefix:
-        for site in glob.glob(f"{glob.escape(request.prefix)}/lib/python3.*/site-packages")[:1]:
+        for site in glob.glob(f"{glob.escape(request.prefix)}/lib/python3.*/site-packages"):
             # The environment in an image of an earlier release belongs to root.
             with contextlib.suppress(PermissionError), open(f"{site}/benchgrid.pth", "wb") as file:
                 file.write(os.fsencode("\n".join(paths)))
