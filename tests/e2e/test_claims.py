@@ -236,6 +236,8 @@ def test_a_claim_is_undone_by_what_all_tests_get_and_not_by_what_one_asks_for(pr
     project.tests("def test_asks(many): pass\ndef test_plain(): pass")
     project.write("conftest.py", SETS_THREADS.format(False, ""))
     assert "OMP_NUM_THREADS" not in project.run("--", "-k", "asks", exit=0).text
+    project.tests(SETS_THREADS.format(True, "") + "    def test_in_its_file(): pass")
+    assert "OMP_NUM_THREADS" not in project.run(exit=0).text
     project.write("conftest.py", SETS_THREADS.format(True, "test_plain"))
     project.tests("def test_other(): pass\ndef test_plain(): pass")
     assert "some tests ran with OMP_NUM_THREADS=4, and so without threads=1" in project.run(exit=0).text

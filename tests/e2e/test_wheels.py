@@ -107,3 +107,38 @@ def test_a_compiled_project_is_built_once_for_its_sources(project, engine, compi
     assert second != first
     project.matrix(f"project: {{install: {install}}}\nenv: {{LEVEL: 2}}")
     assert [level for _, level in builds()] == [2]
+
+
+@pytest.mark.slow
+def test_a_package_that_the_wheel_lacks_altogether_cannot_be_imported(project):
+    project.write("setup.py", "from setuptools import *\nsetup(name='acme-foo', py_modules=['other'])")
+    for file in ("acme/foo/__init__.py", "second/__init__.py", "examples/__init__.py", "other.py"):
+        project.write(file, "")
+    project.tests(
+        "@pytest.mark.parametrize('name', ['acme.foo', 'second', 'examples'])\ndef test(name): __import__(name)"
+    )
+    project.matrix("project: {install: wheel}")
+    outcomes = project.run(exit=1).outcomes()
+    assert outcomes == {"test[acme.foo]": "failed", "test[second]": "failed", "test[examples]": "passed"}
+
+
+@pytest.mark.slow
+def test_the_wheel_has_the_data_that_git_would_list_and_coverage_omits_as_told(project):
+    settings = """
+        [build-system]
+        requires = ["setuptools", "setuptools-scm"]
+        build-backend = "setuptools.build_meta"
+        [project]
+        name = "mylib"
+        dynamic = ["version"]
+        [tool.setuptools_scm]
+        [tool.coverage.run]
+        omit = ["src/mylib/vendored.py", "*/src/*/unused.py"]
+    """
+    project.write("pyproject.toml", settings)
+    for file in ("__init__.py", "vendored.py", "unused.py", "data.json"):
+        project.write(f"src/mylib/{file}", "1\n")
+    project.tests("import mylib\ndef test(): open(mylib.__path__[0] + '/data.json').close()")
+    suites = "{unit: {path: tests, args: --cov=mylib --cov-fail-under=100}}"
+    project.matrix("project: {install: wheel}\npip: [pytest-cov]", suites)
+    project.run(exit=0)

@@ -57,11 +57,29 @@ def test_an_argument_is_stored_without_its_secret_and_given_with_it(word):
 
 
 def test_a_test_is_still_found_beneath_a_passed_folder(monkeypatch, tmp_path):
+    (tmp_path := tmp_path / "x7k2q9z4").mkdir()
     monkeypatch.setenv("DATABASE", str(tmp_path))
     monkeypatch.chdir(tmp_path)
     request = RunRequest(pytest_args=[f"{tmp_path}/test_a.py::test[{SECRET}]", f"--data={tmp_path}/x"])
     secrets.mask_request(request, CELL)
     assert request.pytest_args == ["test_a.py::test[<TOKEN>]", "--data=<DATABASE>/x"]
+
+
+def test_the_name_of_a_setting_stays_in_arguments_and_files(monkeypatch):
+    monkeypatch.setenv("DATABASE", "numba_cuda")
+    assert secrets.masked("tests/test_numba_cuda.py", CELL) == "tests/test_numba_cuda.py"
+    assert secrets.redactor_for_files(CELL).text("def numba_cuda()") == "def numba_cuda()"
+
+
+def test_a_secret_given_with_a_declared_name_is_hidden_and_cannot_be_swapped_unnoticed(monkeypatch):
+    monkeypatch.setenv("DATABASE", "")
+    request = RunRequest(overrides={"DATABASE": (address := "db://bob:Zq8xT4mVw2Lp@host/x")})
+    secrets.mask_request(request, CELL)
+    assert "Zq8x" not in request.model_dump_json() + secrets.redactor_for(CELL).text(address)
+    assert secrets.unmasked(request.overrides["DATABASE"], CELL) == address
+    monkeypatch.setenv("DATABASE", "another")
+    with pytest.raises(UsageError, match="Give it again"):
+        secrets.unmasked(request.overrides["DATABASE"], CELL)
 
 
 def test_what_was_made_from_a_secret_has_to_be_given_again():

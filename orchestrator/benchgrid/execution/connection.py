@@ -222,7 +222,9 @@ class Connection:
             self._sandbox.get(posixpath.normpath(f"{FOLDER}/{self._snapshot.cwd}/{path}"), Path(folder))
             for file in [*Path(folder).glob("**/.coverage"), *Path(folder).glob("**/.coverage.*")]:
                 self._move_coverage(file, str(self._snapshot.root))
-            return secret_files.move_cleaned(Path(folder), destination, self._redactor)
+            return secret_files.move_cleaned(
+                Path(folder), destination, secrets.redactor_for_files(self._cell)
+            )
 
     def fetch_coverage(self, file: str, target: Path) -> bool:
         """Copies a data file of coverage.py out of the sandbox, and returns whether it was one that can be kept."""
@@ -232,7 +234,7 @@ class Connection:
             if path.startswith("../") or not self._sandbox.get(path, Path(folder)):
                 return False
             is_data = self._move_coverage(copy, coverage_data.STORED_ROOT)
-            if not is_data or secret_files.clean(copy, self._redactor):
+            if not is_data or secret_files.clean(copy, secrets.redactor_for_files(self._cell)):
                 return False
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.move(copy, target)

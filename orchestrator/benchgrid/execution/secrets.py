@@ -29,6 +29,7 @@ _SETTING = re.compile(
 )
 """Values that are no secret, whatever their variable is called."""
 _WORD_OR_NUMBER = re.compile(r"[A-Z]?[a-z]{1,12}|[A-Z]{1,12}|[\d.,]{1,9}")
+_NAME_OR_NUMBER = re.compile(r"([A-Z]?[a-z]{1,12}|[A-Z]{1,12})\d{0,4}|\d{1,4}[a-zA-Z]?")
 _NAME_OF_SECRET = re.compile(r"(?i)TOK|KEY|SECRET|PASS|PWD|PIN|CRED|AUTH|PRIVATE")
 _SHORTEST_CREDENTIAL = 4
 _NAME_OF_CREDENTIAL = re.compile(
@@ -72,9 +73,9 @@ def _mark(name: str, value: str) -> str:
 
 def masked(text: str, cell: Cell) -> str:
     """Returns an argument or a variable's value as it may be stored and shown, with `<NAME>` for each secret."""
-    if not (secrets := secrets_of(cell)):
+    if not (secrets := _without_names(secrets_of(cell))):
         return text
-    redactor = redactor_for(cell)
+    redactor = redactor_for_files(cell)
     # A few characters may be part of any word, so those count only where the redactor finds them.
     for name, value in sorted(secrets.items(), key=lambda pair: -len(pair[1])):
         if len(value) >= SHORTEST_SECRET or redactor.variable_in(text):
@@ -83,7 +84,7 @@ def masked(text: str, cell: Cell) -> str:
         return redactor.test_id(text)  # As the results have it.
     option, equals, value = text.partition("=") if text.startswith("-") else ("", "", text)
     if (made_from := redactor.variable_in(_MENTION.sub("", value))) and not os.path.exists(value):
-        mention = f"<{made_from}:{salted_hash({made_from: value})[:8]}>"
+        mention = _mention_of(made_from, value)
         _derived_values[mention] = unmasked(value, cell)
         return option + equals + mention
     return text
@@ -96,10 +97,10 @@ def unmasked(text: str, cell: Cell) -> str:
         name = mention[1]
         if name not in cell.pass_env:
             return mention[0]
-        if mention[2] and mention[0] not in _derived_values:
+        if mention[2] and mention[0] not in (*_derived_values, _mention_of(name, os.environ.get(name, ""))):
             raise UsageError(
-                f"an argument or a variable of this run was made from {name}, and so was not stored. "
-                "Give it again, or have the tests read it from a variable of `pass_env`."
+                f"an argument or a variable of this run was made from {name}, or was another value for it, and so "
+                "was not stored. Give it again, or have the tests read it from a variable of `pass_env`."
             )
         if name not in os.environ:
             raise UsageError(f"an argument or a variable of this run holds {name}, which is not set. Set it.")
@@ -110,10 +111,12 @@ def unmasked(text: str, cell: Cell) -> str:
 
 def mask_request(request: RunRequest, cell: Cell) -> None:
     """Takes the secrets out of what the user has typed, before any of that is stored or printed."""
-    for name, value in request.overrides.items():
-        if name in cell.pass_env and is_credential(name):
-            os.environ[name] = unmasked(value, cell)  # This value is now the secret.
     request.overrides = {name: masked(value, cell) for name, value in request.overrides.items()}
+    for name, value in request.overrides.items():
+        is_typed_in = name in cell.pass_env and not _MENTION.fullmatch(value)
+        if is_typed_in and not (_is_plain(name, value) or _is_name_of_something(name, value)):
+            os.environ[name] = unmasked(value, cell)  # This value is now the secret.
+            request.overrides[name] = _mention_of(name, os.environ[name])
     words, here = [], f"{os.getcwd()}/"
     for word in request.pytest_args:
         # A test must still be found if its path starts with a passed one, such as the home.
@@ -123,6 +126,19 @@ def mask_request(request: RunRequest, cell: Cell) -> None:
 
 def redactor_for(cell: Cell) -> Redactor:
     return _redactor(tuple(secrets_of(cell).items()))
+
+
+def redactor_for_files(cell: Cell) -> Redactor:
+    return _redactor(tuple(_without_names(secrets_of(cell)).items()))
+
+
+def _without_names(secrets: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in secrets.items() if not _is_name_of_something(name, value)}
+
+
+def _mention_of(name: str, value: str) -> str:
+    """Returns what stands for a value that is not simply the variable's own."""
+    return f"<{name}:{salted_hash({name: value})[:8]}>"
 
 
 @functools.cache
@@ -142,16 +158,30 @@ def salted_hash(variables: Mapping[str, str]) -> str:
 
 def secrets_of(cell: Cell) -> dict[str, str]:
     """Returns the passed variables whose values are to be hidden. Hiding a plain one would mangle the output."""
-
-    def is_plain(name: str, value: str) -> bool:
-        shortest = _SHORTEST_CREDENTIAL if is_credential(name) else SHORTEST_SECRET
-        if len(value) < shortest or _SETTING.fullmatch(value):
-            return True
-        return bool(_WORD_OR_NUMBER.fullmatch(value)) and not _NAME_OF_SECRET.search(name)
-
     return {
-        name: value for name, value in passed_variables(cell).items() if not is_plain(name, value.strip())
+        name: value for name, value in passed_variables(cell).items() if not _is_plain(name, value.strip())
     }
+
+
+def _is_plain(name: str, value: str) -> bool:
+    shortest = _SHORTEST_CREDENTIAL if is_credential(name) else SHORTEST_SECRET
+    if len(value) < shortest or _SETTING.fullmatch(value):
+        return True
+    return bool(_WORD_OR_NUMBER.fullmatch(value)) and not _NAME_OF_SECRET.search(name)
+
+
+def _is_name_of_something(name: str, value: str) -> bool:
+    """Checks whether a value is a few ordinary words, as `numba_cuda` is, with nothing to suggest a secret.
+
+    Such a value is also in the names of files and in the code, which would break if it were replaced there.
+    """
+    if (
+        is_credential(name)
+        or _NAME_OF_SECRET.search(name)
+        or re.search(r"(?i)secret|token|pass|key|@", value)
+    ):
+        return False
+    return all(map(_NAME_OR_NUMBER.fullmatch, re.findall(r"[^\W_]+", value)))
 
 
 def without_secrets(events: Iterable[Json], redactor: Redactor) -> Iterator[Json]:

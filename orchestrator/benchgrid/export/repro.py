@@ -15,7 +15,7 @@ import jinja2
 from benchgrid.errors import UsageError
 from benchgrid.execution import projects, secret_files
 from benchgrid.execution.programs import programs_of
-from benchgrid.execution.secrets import masked, redactor_for, secrets_of
+from benchgrid.execution.secrets import masked, redactor_for_files, secrets_of
 from benchgrid.execution.sources.snapshot import FOLDER, Snapshot
 from benchgrid.execution.trial import Trial
 from benchgrid.export.reproduction import Reproduction, find_reproduction
@@ -47,7 +47,10 @@ def write_reproducer(query: FailureQuery, folder: Path, observer: Observer) -> R
                 "a reproducer needs a lock, and the current engine has none. Start with `benchgrid capture`."
             )
         reproduction = find_reproduction(investigation)
-        texts, redactor = _files(investigation, image, reproduction), redactor_for(investigation.failure.cell)
+        texts, redactor = (
+            _files(investigation, image, reproduction),
+            redactor_for_files(investigation.failure.cell),
+        )
         for name, reason in _write(folder, investigation.runner.executor.snapshot, texts, redactor).items():
             observer.notify(f"Warning: {name} was withheld: {reason}.")
     return reproduction

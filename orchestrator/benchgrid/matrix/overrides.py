@@ -45,8 +45,10 @@ def with_overrides(matrix: Matrix, overrides: Mapping[str, str]) -> Matrix:
             values={**cell.values, **values},
             stated=cell.stated.union(values),
             suites=suites,
-            # `<NAME>` stands for a secret's own value.
-            pass_env=tuple(name for name in cell.pass_env if env.get(name) in (None, f"<{name}>")),
+            # A value that starts with `<NAME` stands for a secret, which is still passed and still hidden.
+            pass_env=tuple(
+                name for name in cell.pass_env if name not in env or env[name].startswith(f"<{name}")
+            ),
         )
 
     return replace(matrix, cells=tuple(map(changed, matrix.cells)))

@@ -1,7 +1,7 @@
 """The hooks that notice when a suite undoes one of its cell's claims, as a conftest.py can.
 
-A test is free to choose its own precision or threads, in its body or by a fixture that it names. So the claims are
-checked once pytest has collected the tests, and then before each test's own doing begins.
+A test is free to choose its own precision or threads, in its body, or by a fixture that it names or that its file
+defines. So the claims are checked once pytest has collected the tests, and then before the body of each other test.
 """
 
 from __future__ import annotations
@@ -46,7 +46,9 @@ class SettingHooks:
     def __init__(self, request: SuiteRequest, send: Callable[[PluginEvent], None]) -> None:
         self._claims, self._send = dict(request.claims), send
         self._framework = FRAMEWORKS.get(request.framework)
-        self._unchecked_test: Any = None
+        self._named_fixtures: set[str] = set()
+        self._choosing_fixtures: set[str] = set()
+        """The fixtures by which tests have chosen another setting for themselves."""
         self._has_held: set[str] = set()
         self._undone: dict[str, str] = {}
 
@@ -58,32 +60,36 @@ class SettingHooks:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: Any) -> None:
-        self._unchecked_test = item
+        self._named_fixtures = internals.named_fixtures(item)
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_fixture_setup(self, fixturedef: Any) -> Iterator[None]:
+        is_in_test_file = ".py" in fixturedef.baseid
+        is_own = is_in_test_file or fixturedef.argname in self._named_fixtures
+        before = self._undone_now() if is_own else {}
+        yield
+        if is_own and self._undone_now() != before:
+            self._choosing_fixtures.add(fixturedef.argname)
 
     @pytest.hookimpl(tryfirst=True)
-    def pytest_fixture_setup(self, fixturedef: Any) -> None:
-        item = self._unchecked_test
-        if item and fixturedef.scope == "function" and fixturedef.argname in internals.named_fixtures(item):
-            self._check_test()
-
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_runtest_call(self) -> None:
-        if self._unchecked_test:
-            self._check_test()
+    def pytest_runtest_call(self, item: Any) -> None:
+        if self._choosing_fixtures.isdisjoint(getattr(item, "fixturenames", ())):
+            undone = self._undone_now()
+            self._undone = {**undone, **self._undone}
+            self._has_held |= self._claims.keys() - undone.keys()
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self) -> None:
         for axis, setting in self._undone.items():
             self._send(ClaimUndone(f"{axis}={self._claims[axis]['value']}", setting, axis in self._has_held))
 
-    def _check_test(self) -> None:
-        self._unchecked_test = None
+    def _undone_now(self) -> dict[str, str]:
+        """Returns a contrary setting for each axis that has one."""
+        undone: dict[str, str] = {}
         for axis in self._claims:
-            setting = next(self._contrary_settings(axis, with_pools=False), None)
-            if setting:
-                self._undone.setdefault(axis, setting)
-            else:
-                self._has_held.add(axis)
+            for setting in self._contrary_settings(axis, with_pools=False):
+                undone.setdefault(axis, setting)
+        return undone
 
     def _contrary_settings(self, axis: str, with_pools: bool) -> Iterator[str]:
         """Yields each setting that goes against a claim. Asking the thread pools is too slow for every test."""

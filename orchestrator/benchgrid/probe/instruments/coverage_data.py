@@ -40,7 +40,7 @@ class CoverageData(Instrument):
 
 def _count_as_sources(measurement: Any, installed: str, own: str) -> None:
     """Has coverage.py measure an installed package wherever it was asked for its sources, and report it as those."""
-    for option in ("run:source", "run:include"):
+    for option in ("run:source", "run:include", "run:omit"):
         named = list(measurement.get_option(option) or [])
         for path in map(os.path.abspath, list(named)):
             if f"{path}/".startswith(f"{own}/"):
@@ -51,6 +51,10 @@ def _count_as_sources(measurement: Any, installed: str, own: str) -> None:
                 )
         if named:
             measurement.set_option(option, named)
+    # A pattern such as `*/src/mylib/_version.py` matches only once the paths are the checkout's again.
+    omitted = [*(measurement.get_option("report:omit") or []), *(measurement.get_option("run:omit") or [])]
+    if omitted:
+        measurement.set_option("report:omit", list(dict.fromkeys(omitted)))
     folders = [own, installed] if os.path.isdir(own) else [os.path.dirname(own), os.path.dirname(installed)]
     measurement.set_option("paths", {installed: folders, **measurement.get_option("paths")})
 

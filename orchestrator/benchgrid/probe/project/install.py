@@ -28,6 +28,11 @@ _SCRIPT = "#!/usr/bin/env python\nimport sys\nimport {module}\nsys.exit({module}
 _OF_TESTS = ("test", "tests", "conftest.py")
 """A wheel may ship these by mistake. They are always taken from the checkout."""
 _THIS_FILE = os.path.abspath(__file__)
+_HELPERS = re.compile(
+    r"(?i)test|example|bench|doc|script|tool|util|helper|fixture|support|common|mock|demo|sample|tutorial|experiment"
+)
+"""Part of the name of a package that tests may import, and that no wheel is expected to have."""
+_FILE_FINDER = "def find(folder=''):\n    return {files!r}\n"
 _TEST_FILE = re.compile(r"(test_.*|.*_test|conftest)\.py")
 
 
@@ -62,6 +67,7 @@ def install(
 
     _unpack(_in(wheels, "*.whl")[0] if os.path.isdir(source) else source, site, f"{folder}/bin")
     _write_scripts(site, f"{folder}/bin")
+    _leave_tests_to_checkout(site, source)
     paths = [line for line in _lines(site, "*.pth") if os.path.isdir(line)]
     modules = _modules(name, site, paths if is_linked else [site])
     counterparts = {} if is_linked else _find_counterparts(site, source)
@@ -91,11 +97,36 @@ def _build(backend: Any, wheels: str, is_linked: bool) -> None:
         return
     checkout = os.getcwd()
     before = set(_beneath(checkout))
+    _stand_in_for_git(sorted(filter(os.path.isfile, before)), os.path.join(os.path.dirname(wheels), "finder"))
     backend.build_wheel(wheels)
     # A sandbox that is handed this wheel has nothing of what the build left, and its tests must fare the same.
     for path in sorted(set(_beneath(checkout)) - before, reverse=True):
         with contextlib.suppress(OSError):
             (os.rmdir if os.path.isdir(path) and not os.path.islink(path) else os.unlink)(path)
+
+
+def _stand_in_for_git(files: list[str], folder: str) -> None:
+    """Lists the files to setuptools, as setuptools-scm would from git. Without that the wheel would lack its data."""
+    settings = _lines(".", "pyproject.toml") + _lines(".", "setup.py") + _lines(".", "setup.cfg")
+    if any(re.search(r"setuptools[-_]scm", line.partition("#")[0]) for line in settings):
+        os.makedirs(f"{folder}/benchgrid_files-0.dist-info", exist_ok=True)
+        for name, text in {
+            "benchgrid_files.py": _FILE_FINDER.format(files=list(map(os.path.relpath, files))),
+            "benchgrid_files-0.dist-info/METADATA": "Metadata-Version: 2.1\nName: benchgrid-files\nVersion: 0\n",
+            "benchgrid_files-0.dist-info/entry_points.txt": "[setuptools.file_finders]\ncopy = benchgrid_files:find\n",
+        }.items():
+            with open(f"{folder}/{name}", "w", encoding="utf-8") as file:
+                file.write(text)
+        sys.path.append(folder)
+
+
+def _leave_tests_to_checkout(site: str, checkout: str) -> None:
+    """Takes out a folder of tests that a wheel ships, and that may be stale. What was built for it is kept."""
+    for name in ("test", "tests"):
+        if os.path.isdir(f"{site}/{name}") and os.path.isdir(f"{checkout}/{name}"):
+            for path in filter(lambda path: path.endswith(".so"), _beneath(f"{site}/{name}")):
+                os.renames(path, checkout + path[len(site) :])
+            shutil.rmtree(f"{site}/{name}", ignore_errors=True)
 
 
 def _unpack(wheel: str, site: str, scripts: str) -> None:
@@ -157,18 +188,35 @@ def _move_into_checkout(site: str, counterparts: dict[str, str]) -> list[str]:
 
 
 def _hide_checkout(name: str, site: str, checkout: str, counterparts: dict[str, str]) -> None:
-    """Writes down what `at_startup.py` is to hide. The project's own name is hidden even if the wheel lacks it."""
+    """Writes down what `at_startup.py` is to hide. That includes packages which the wheel lacks altogether."""
     folders = {checkout, f"{checkout}/src", *map(os.path.dirname, counterparts.values())}
-    names = {_module_name(name), *(each.partition(".")[0] for each in _top_level(site))}
+    own = [*_top_level(site), *_meant_for_wheel(name, checkout)]
+    names = {_module_name(name), *(each.partition(".")[0] for each in own)}
     with open(os.path.join(os.path.dirname(site), "hidden.json"), "w") as file:
         json.dump([sorted(map(os.path.realpath, folders)), sorted(names)], file)
     # pytest imports a package's own tests from the wheel, and refuses them unless they are the files that it found.
-    for installed, own in counterparts.items():
+    for installed, sources in counterparts.items():
         for path in _beneath(installed):
-            original = own + path[len(installed) :]
-            if _TEST_FILE.fullmatch(os.path.basename(path)) and _is_same(path, original):
+            original = sources + path[len(installed) :]
+            if _is_test_file(path) and _is_same(path, original):
                 os.unlink(path)
                 os.link(original, path)
+
+
+def _meant_for_wheel(name: str, checkout: str) -> Iterator[str]:
+    """Yields what, at the top of a checkout or of its `src`, looks like the project's code and not the tests'."""
+    words = [word for word in _module_name(name).split("_") if len(word) > 2]
+    for path in [*_in(checkout, "*"), *_in(checkout, "src/*")]:
+        entry = os.path.basename(path)
+        if _HELPERS.search(entry) or entry == "src" or not (os.path.isdir(path) or entry.endswith(".py")):
+            continue
+        is_named_alike = any(word in entry.lower() for word in words) and not _in(path, "test*.py")
+        if is_named_alike or (_in(path, "__init__.py") and not any(map(_is_test_file, _beneath(path)))):
+            yield entry
+
+
+def _is_test_file(path: str) -> bool:
+    return bool(_TEST_FILE.fullmatch(os.path.basename(path)))
 
 
 def _module_name(name: str) -> str:
@@ -199,7 +247,7 @@ def _write_scripts(site: str, scripts: str) -> None:
 def _lines(site: str, pattern: str) -> list[str]:
     lines: list[str] = []
     for path in _in(site, pattern):
-        with open(path) as file:
+        with open(path, errors="replace") as file:
             lines += filter(None, map(str.strip, file))
     return lines
 
