@@ -47,6 +47,7 @@ def test_seed(project):
     project.run("--with", f"seed={cause['passing']}", "--", "-k", "peak", exit=0)
 
 
+@pytest.mark.slow
 def test_needs_in_a_run_that_left_the_other_test_out(project):
     case(project, "segment-labels")
     project.run("--", "-k", "test_long_series", exit=1)
@@ -56,6 +57,7 @@ def test_needs_in_a_run_that_left_the_other_test_out(project):
     assert not any("order" in line for line in answer["ruled_out"])
 
 
+@pytest.mark.slow
 def test_concurrency(project):
     case(project, "mesh-export")
     report = project.run(exit=1)
@@ -84,6 +86,7 @@ def test_concurrency_between_shards(project, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_uninitialised(project):
     case(project, "batch-det")
     project.run(exit=1)
@@ -91,6 +94,7 @@ def test_uninitialised(project):
     assert (answer["verdict"], answer["cause"]) == ("uninitialised", {"site": "tests/test_det.py:19"})
 
 
+@pytest.mark.slow
 def test_a_hunt_finds_the_time_zone(project):
     case(project, "stamp-roundtrip")
     project.run(exit=0)

@@ -58,6 +58,7 @@ def test_an_awkward_suite_with_a_plugin_gets_its_known_answer(project, engine, n
     check_known_answer(project, engine, name, ANSWERS_WITH_PLUGINS)
 
 
+@pytest.mark.slow
 def test_a_shared_id_keeps_its_number_when_tests_are_chosen_or_reordered(project):
     project.copy_suite("parity/duplicate-id")
     with (project.folder / "tests/conftest.py").open("a") as conftest:

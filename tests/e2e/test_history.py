@@ -13,15 +13,15 @@ from benchgrid.results.bench_file import BenchResult, TimedBenchmark, Timing, wr
 
 
 def test_real_runs_show_a_flake_and_the_commit_of_a_new_failure(project):
-    project.matrix("pass_env: [OUTAGE]")
+    project.matrix("pass_env: [OUTAGE_TOKEN]")  # A credential's change is no change of conditions.
     project.tests("""
         LIMIT = 2
         def test_limit(): assert LIMIT == 2
-        def test_download(): assert not os.environ.get("OUTAGE")
+        def test_download(): assert not os.environ.get("OUTAGE_TOKEN")
     """)
     commit_all(project.folder)
     project.run(exit=0)
-    assert "Failures: 1 flaky." in project.run(env={"OUTAGE": "1"}, exit=1).text
+    assert "Failures: 1 flaky." in project.run(env={"OUTAGE_TOKEN": "1"}, exit=1).text
     file = project.folder / "tests/test_it.py"
     file.write_text(file.read_text().replace("LIMIT = 2", "LIMIT = 3"))
     git(project.folder, "commit", "-qam", "Raise the limit")

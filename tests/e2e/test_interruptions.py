@@ -21,12 +21,12 @@ def containers_of(docker, process):
 )
 def test_a_signal_keeps_what_finished_and_leaves_nothing(project, engine, number, request):
     marker = uuid.uuid4().hex
-    project.matrix("pass_env: [HURRY]")
+    project.matrix("pass_env: [HURRY_TOKEN]")  # Only a credential may differ in the second attempt.
     project.tests(f"""
         def test_before():
             print(time.time())
         def test_during():
-            if not os.environ.get("HURRY"):
+            if not os.environ.get("HURRY_TOKEN"):
                 subprocess.run(["setsid", "sh", "-c", "trap '' INT TERM; sleep 999; : {marker}"])
         def test_after(): pass
     """)
@@ -48,7 +48,7 @@ def test_a_signal_keeps_what_finished_and_leaves_nothing(project, engine, number
     stopped = project.report("out")
     assert stopped.outcomes() == {"test_before": "passed", "test_during": "not-run", "test_after": "not-run"}
     assert (stopped.exit, stopped.cell["status"]) == (3, "error")
-    resumed = project.run("--resume", "--out", "out", engine=engine, env={"HURRY": "1"}, exit=0)
+    resumed = project.run("--resume", "--out", "out", engine=engine, env={"HURRY_TOKEN": "1"}, exit=0)
     assert set(resumed.outcomes().values()) == {"passed"}
     assert resumed.result("test_before") == stopped.result("test_before")
 

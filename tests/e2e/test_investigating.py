@@ -91,6 +91,7 @@ def test_a_pair_of_polluters_and_a_polluting_import_are_found(project):
 
 
 @pytest.mark.skipif(this_machine().isa not in ("avx2", "avx512"), reason="needs an x86-64 CPU with AVX2")
+@pytest.mark.slow
 def test_the_blas_is_named_for_the_numerics(project):
     project.copy_suite("numerics")
     with (project.folder / "matrix.yaml").open("a") as matrix:
@@ -163,6 +164,7 @@ def test_a_hash_seed_is_found(project):
     ]
 
 
+@pytest.mark.slow
 def test_why_keeps_to_its_budget_and_goes_on_without_repeating(project, tmp_path):
     log = tmp_path / "log"
     project.write("conftest.py", f"open({str(log)!r}, 'a').write('.')")

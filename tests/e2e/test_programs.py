@@ -85,6 +85,7 @@ def test_a_script_that_needs_too_much_memory_is_oom(project):
     assert project.run(exit=1).outcomes() == {"a.py": "oom"}
 
 
+@pytest.mark.slow
 def test_why_names_the_variable_that_fails_a_command(project):
     axes = "axes: {mode: {old: {env: {STRICT: 0}}, new: {env: {STRICT: 1}}}}"
     project.matrix(axes, """{check: {command: 'test "$STRICT" = 0'}}""")

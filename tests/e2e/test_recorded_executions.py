@@ -18,6 +18,7 @@ def why(project, test, exit=0, env=()):
     return json.loads(project.benchgrid("why", test, "--json", exit=exit, env=env).stdout)
 
 
+@pytest.mark.slow
 def test_why_finds_an_order_that_only_some_shuffled_repeats_had(project):
     # The victim comes first in the first of these orders.
     project.tests("""

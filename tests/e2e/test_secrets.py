@@ -5,6 +5,7 @@ import json
 import os
 import random
 
+import pytest
 from support.marks import slow_in_docker
 
 CHANCE = random.Random(0)
@@ -50,6 +51,7 @@ def test_no_part_of_a_secret_is_stored_or_shown(project, engine):
         assert not leaks(secrets, report.folder, report.text)
 
 
+@pytest.mark.slow
 def test_an_id_without_its_secret_serves_expect_resume_and_why(project):
     project.matrix("pass_env: [TOK, COPY, BACKEND, CI]\nexpect: [{test: 'test_known[<TOK>]'}]")
     project.tests("""

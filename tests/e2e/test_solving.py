@@ -242,6 +242,7 @@ def nightly(project, index):
 
 
 @slow_in_docker
+@pytest.mark.slow
 def test_a_nightly_cell_is_locked_by_each_run_and_why_finds_the_build(project, engine, index, nightly):
     project.env["BENCHGRID_ENGINE"] = engine
     assert "Skipped nightly-" in project.benchgrid("lock", exit=0).text

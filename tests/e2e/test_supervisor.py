@@ -204,6 +204,7 @@ def test_trouble_outside_any_test_is_named_as_such(project, conftest, expected):
     assert project.run(exit=1).outcomes() == expected
 
 
+@pytest.mark.slow
 def test_a_suite_that_collects_nothing_is_an_error_unless_deselected(project):
     project.matrix(suites="{unit: tests, empty: empty}")
     project.write("empty/notes.txt", "")

@@ -120,6 +120,7 @@ AWKWARD_TEST = """
 """
 
 
+@pytest.mark.slow
 def test_the_terminal_and_the_page_mark_the_line_and_keep_it_as_text(project, page_at):
     with_faults(project, "numpy").tests(AWKWARD_TEST)
     project.run(exit=1)

@@ -310,9 +310,13 @@ class _Generator:
         if scope == "class" and teardown == SHARED_FAILURE:
             # Outside a class, such a fixture is the test's own.
             teardown = f"if request.cls: {teardown}"
+        setup = self.statement()
+        if self.is_divided and scope != "function" and "warn" in setup:
+            # One test's filter can make it an error, which pytest then keeps for the rest of that session alone.
+            setup = "pass"
         return _block(
             f"@pytest.fixture(scope={scope!r}{options})\ndef {name}(request):",
-            self.statement(),
+            setup,
             "yield",
             teardown,
         )
