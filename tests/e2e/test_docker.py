@@ -159,11 +159,11 @@ def test_a_daemon_without_the_toolkit_says_so_and_keeps_no_container(project, do
 
 def test_a_daemon_that_dies_is_an_error_and_the_run_can_be_resumed(project, private_daemon):
     marker = uuid.uuid4().hex
-    project.matrix("pass_env: [HURRY]")
+    project.matrix("pass_env: [HURRY_TOKEN]")
     project.tests(f"""
         def test_before(): pass
         def test_during():
-            if not os.environ.get("HURRY"):
+            if not os.environ.get("HURRY_TOKEN"):
                 subprocess.run(["sh", "-c", "sleep 999; : {marker}"])
     """)
     run = project.start("run", "--engine", "docker", "--out", "out")
@@ -177,7 +177,7 @@ def test_a_daemon_that_dies_is_an_error_and_the_run_can_be_resumed(project, priv
     assert "the Docker daemon went away" in report.cell["reason"]
     assert report.outcomes() == {"test_before": "passed", "test_during": "not-run"}
     assert set(
-        project.run("--resume", "--out", "out", engine="docker", env={"HURRY": "1"}, exit=0)
+        project.run("--resume", "--out", "out", engine="docker", env={"HURRY_TOKEN": "1"}, exit=0)
         .outcomes()
         .values()
     ) == {"passed"}

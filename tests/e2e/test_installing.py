@@ -34,7 +34,6 @@ def environment_with(folder, requirement):
 
 
 @pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.slow)])
-@pytest.mark.slow
 def test_an_installed_copy_runs_a_matrix_elsewhere(clone, project, tmp_path, source):
     requirement = f"git+{clone.as_uri()}"
     if source == "wheel":
