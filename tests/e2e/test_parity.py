@@ -79,7 +79,11 @@ def test_a_generated_project_ends_as_under_bare_pytest(
     assert of_tests >= wanted if oracle.INTERNAL_ERROR in predicted.differences else of_tests == wanted
     assert (report.exit == 0) == predicted.is_green
     if predicted.bare.status == 1 and not predicted.is_green and "not-run" not in dict(map(reversed, found)):
-        assert report.exit == 1 or not predicted.bare.has_collected
+        # Bare pytest misses a threshold that benchgrid, whose process has really died, leaves not judged.
+        is_not_judged = oracle.CRASH in predicted.differences and "not judged" in (
+            report.cell["reason"] or ""
+        )
+        assert report.exit == 1 or is_not_judged or not predicted.bare.has_collected
 
 
 def test_the_docs_list_the_differences_that_the_oracle_allows():

@@ -247,7 +247,11 @@ class _Generator:
             case.files["tests/test_file0_pause.py"] = HEADER + PAUSE
         elif case.shards > 1 and self.trouble is None:
             case.files["tests/test_steps.py"] = HEADER + STEPS
-        if self.is_divided and chance.random() < 0.5:
+        # Under bare pytest, a worker that ends itself loses the coverage that benchgrid keeps.
+        ends_workers = (
+            self.trouble == "two workers" and "os._exit(exitstatus)" in case.files["tests/conftest.py"]
+        )
+        if self.is_divided and chance.random() < 0.5 and not ends_workers:
             # Only the tests of the first file and the last together cover all of it.
             case.files["halves.py"] = "def first():\n    return 1\n\ndef last():\n    return 2\n"
             for name, half in (("test_a_half", "first"), ("test_z_half", "last")):

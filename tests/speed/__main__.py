@@ -16,7 +16,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from cold import cold_builds
 from experiments import bisect_numpy, one_package_changed, why_on_haiku
 from race import Race
-from warm import compile_cache, listing, repeats, shipped_cells, six_environments, trivial_tests
+from warm import compile_cache, isolation, listing, repeats, shipped_cells, six_environments, trivial_tests
 
 ROWS = {
     "change": one_package_changed,
@@ -29,6 +29,7 @@ ROWS = {
     "cache": compile_cache,
     "repeats": repeats,
     "list": listing,
+    "isolation": isolation,
 }
 
 

@@ -1,6 +1,7 @@
 """The rows in which every environment is already built."""
 
 import os
+import tempfile
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -18,6 +19,7 @@ from race import (
     variables_of,
 )
 
+from benchgrid.engines.local import copies, engine, installing
 from benchgrid.hardware.host import this_machine
 from benchgrid.matrix.load import load
 from benchgrid.matrix.select import select
@@ -122,3 +124,25 @@ def repeats(folder: Path, engines: Sequence[str]) -> Iterator[Race]:
 def listing(folder: Path, engines: Sequence[str]) -> Iterator[Race]:
     ours = {"list": timed(benchgrid, REPOSITORY, "list")}
     yield Race("2", ours, {"nox -l": timed(call, REPOSITORY, [PROGRAMS / "nox", "-l"])})
+
+
+def isolation(folder: Path, engines: Sequence[str]) -> Iterator[Race]:
+    """All that the local engine does, for one trial, to keep a torch environment as it was locked."""
+    (folder / "matrix.yaml").write_text("framework: torch\nblas: openblas\nsuites: {it: .}")
+    prefix = Path(benchgrid(folder, "build", "--engine", "local").split()[-1])
+
+    def trial(has_overlay: bool) -> None:
+        assert installing.is_intact(prefix)
+        engine.allows_overlays.cache_clear()
+        assert engine.allows_overlays()
+        with copies.borrow(prefix) as copy, tempfile.TemporaryDirectory() as layer:
+            interpreter = engine._PrivateInterpreter(prefix, None if has_overlay else copy)
+            call(folder, interpreter.fresh_command(["true"], Path(layer)))
+            assert not interpreter.damage()
+
+    for has_overlay in (False, False, True):  # The first makes the copy, whose new links the second takes in.
+        trial(has_overlay)
+    ours = {"overlay": timed(trial, True), "copy": timed(trial, False)}
+    yield Race(
+        "0.3 s", ours, {"import torch": timed(call, folder, [prefix / "bin/python", "-Bc", "import torch"])}
+    )
