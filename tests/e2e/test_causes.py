@@ -57,7 +57,6 @@ def test_needs_in_a_run_that_left_the_other_test_out(project):
     assert not any("order" in line for line in answer["ruled_out"])
 
 
-@pytest.mark.slow
 def test_concurrency(project):
     case(project, "mesh-export")
     report = project.run(exit=1)
@@ -86,7 +85,6 @@ def test_concurrency_between_shards(project, tmp_path):
     )
 
 
-@pytest.mark.slow
 def test_uninitialised(project):
     case(project, "batch-det")
     project.run(exit=1)

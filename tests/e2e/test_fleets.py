@@ -250,7 +250,6 @@ def registry(tmp_path):
         server.terminate()
 
 
-@pytest.mark.slow
 def test_an_empty_remote_daemon_runs_a_cell_from_the_registry_without_building(
     project, private_daemon, registry, tmp_path
 ):
