@@ -11,7 +11,7 @@ from packaging.utils import canonicalize_name
 from benchgrid.matrix.cell import Project
 from benchgrid.matrix.changes import Changes, Rank, Source
 from benchgrid.matrix.limits import MAX_DEPTH, MAX_REQUIREMENTS
-from benchgrid.matrix.project import EXTRA_CLAUSE, Metadata, read_metadata, read_wheel, with_extras_decided
+from benchgrid.matrix.project import Metadata, extras_in, read_metadata, read_wheel, with_extras_decided
 from benchgrid.matrix.requirements import joined_markers, marker_holds, pip_name, with_marker
 from benchgrid.matrix.sources import Declared, Entry, at_address, build_of, read_sources
 
@@ -185,9 +185,7 @@ class Dependencies:
         sources = []
         for entry in entries:
             if entry.extra in ("", *extras) and entry.group in ("", *groups):
-                named = {
-                    canonicalize_name(clause[2]) for clause in EXTRA_CLAUSE.finditer(entry.source.marker)
-                }
+                named = set(extras_in(entry.source.marker))
                 is_chosen = entry.extra or entry.group or named.intersection(extras)
                 marker = with_extras_decided(entry.source.marker, extras)
                 sources.append(
@@ -209,9 +207,7 @@ class Dependencies:
         for entries in package.declared.entries.values():
             for entry in entries:
                 if entry.source.package != self._root.name and not _only_chooses_a_build(entry):
-                    named = [
-                        canonicalize_name(clause[2]) for clause in EXTRA_CLAUSE.finditer(entry.source.marker)
-                    ]
+                    named = extras_in(entry.source.marker)
                     marker = with_extras_decided(entry.source.marker, named[:1])
                     sources.append(replace(entry.source, marker=marker))
         return sources
@@ -278,7 +274,7 @@ class Dependencies:
 
 def _only_chooses_a_build(entry: Entry) -> bool:
     """Checks for a source by which an extra or a group chooses one of a public package's builds for hardware."""
-    is_conditional = entry.extra or entry.group or EXTRA_CLAUSE.search(entry.source.marker)
+    is_conditional = entry.extra or entry.group or extras_in(entry.source.marker)
     return bool(is_conditional and entry.source.index and build_of(entry.source.index))
 
 

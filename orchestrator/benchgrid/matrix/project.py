@@ -159,10 +159,15 @@ def _for_extras(requirements: Sequence[str], extras: set[str]) -> list[str]:
     """Returns a wheel's requirements, less those of any extras but these."""
     kept = []
     for text in requirements:
-        named = {canonicalize_name(clause[2]) for clause in EXTRA_CLAUSE.finditer(text)}
-        if not named or named & extras:
+        named = extras_in(text)
+        if not named or extras.intersection(named):
             kept.append(with_extras_decided(text, extras))
     return kept
+
+
+def extras_in(marker: str) -> list[str]:
+    """Returns the normalised names with which a marker compares `extra`, in their order."""
+    return [canonicalize_name(clause[2]) for clause in EXTRA_CLAUSE.finditer(marker)]
 
 
 def with_extras_decided(marker: str, extras: Collection[str]) -> str:

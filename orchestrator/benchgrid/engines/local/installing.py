@@ -83,7 +83,10 @@ def _files_of_latest(prefix: Path) -> dict[str, seal.Sealed]:
         with contextlib.suppress(OSError):
             if other != prefix:
                 others.append((building.lease_file(other.name).stat().st_mtime, other))
-    return seal.read(max(others)[1]) if others and is_intact(max(others)[1]) else {}
+    if not others:
+        return {}
+    _, latest = max(others)
+    return seal.read(latest) if is_intact(latest) else {}
 
 
 def _unlike_their_packages(prefix: Path, files: Mapping[str, seal.Sealed]) -> Iterator[str]:

@@ -20,7 +20,6 @@ class SourceRoots:
     code: frozenset[Path]
     """The suites and the packages."""
     data: frozenset[Path]
-    project: Path | None
     packages: frozenset[Path] = frozenset()
     """The project, and the dependencies that it takes from a folder or a wheel."""
 
@@ -28,11 +27,10 @@ class SourceRoots:
     def of(cls, matrix: Matrix) -> Self:
         suites = {suite.name: suite for cell in matrix.cells for suite in cell.suites}.values()
         code = {located(matrix, path) for suite in suites for path in suite.paths}
-        project = located(matrix, matrix.cells[0].project.path) if matrix.cells[0].project else None
         packages = {located(matrix, each.path) for cell in matrix.cells for each in cell.from_sources}
         code |= packages
         data = {located(matrix, path) for suite in suites for path in suite.data}
-        return cls(_home(matrix.folder, code), frozenset(code), frozenset(data), project, frozenset(packages))
+        return cls(_home(matrix.folder, code), frozenset(code), frozenset(data), frozenset(packages))
 
     @property
     def root(self) -> Path:

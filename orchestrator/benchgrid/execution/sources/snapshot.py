@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import IO, Any
 
-from benchgrid import settings
+from benchgrid import files, settings
 from benchgrid.engines.protocol import USER_ID
 from benchgrid.errors import UsageError
 from benchgrid.execution.sources import notices, pytest_settings
@@ -80,9 +80,7 @@ class Snapshot:
     def digest_without_tests(self, project: str) -> str:
         """Returns a digest of all that can go into the build of a project, given by its path from the matrix."""
         is_test = self._tests_of(project).fullmatch
-        return hashlib.sha256(
-            repr([pair for pair in self._contents.items() if not is_test(pair[0])]).encode()
-        ).hexdigest()
+        return files.digest([pair for pair in self._contents.items() if not is_test(pair[0])])
 
     def close(self) -> None:
         self._file.close()

@@ -51,7 +51,7 @@ def _changed(changes: Changes) -> dict[str, Any]:
         "packages": {name: _pair(versions) for name, versions in changes.packages.items()},
         "lock": changes.lock,
         "machine": _pair(changes.machine),
-        "settings": bool(changes.settings or bool(changes.passed) or changes.arguments or changes.engine),
+        "settings": bool(changes.settings or changes.passed or changes.arguments or changes.engine),
     }
 
 
