@@ -6,7 +6,7 @@ import re
 from support.fakes import fails_if
 from support.project import REPOSITORY
 
-from benchgrid.investigate import why
+from benchgrid.causes import why
 from benchgrid.probe.protocol.execution import Execution, Outcome
 
 PAGE = (REPOSITORY / "docs/architecture.md").read_text()

@@ -8,9 +8,9 @@ import typer
 import yaml
 from support.project import REPOSITORY
 
+from benchgrid.adopt.init.draft import draft_for
+from benchgrid.adopt.init.render import render
 from benchgrid.cli.app import COMMANDS, app, invoke
-from benchgrid.init.draft import draft_for
-from benchgrid.init.render import render
 from benchgrid.matrix.load import load
 
 PAGES = [REPOSITORY / "README.md", REPOSITORY / "bench/README.md", *sorted(REPOSITORY.glob("docs/*.md"))]

@@ -14,7 +14,7 @@ from support.project import REPOSITORY, Project
 from benchgrid.images import folder
 from benchgrid.images.recipe import Recipe
 from benchgrid.matrix.load import load
-from benchgrid.runner.locking import update_locks
+from benchgrid.run.locking import update_locks
 
 OFFLINE = dict.fromkeys(["https_proxy", "HTTPS_PROXY", "http_proxy", "HTTP_PROXY"], "http://127.0.0.1:9")
 

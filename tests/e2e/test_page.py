@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 from support.grids import AWKWARD, Cell, grid, margin, mixed, raised, result
 
-from benchgrid.analysis.findings import Analysis
+from benchgrid.findings.findings import Analysis
 from benchgrid.reports import formats, page_data
 from benchgrid.results.merge import load
 

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchgrid.causes.setups import Setup
 from benchgrid.images import align
 from benchgrid.images.conflicts import UnsolvableError, explain
 from benchgrid.images.held import held_versions
@@ -16,7 +17,6 @@ from benchgrid.images.lowest import lowest_caps, names_to_lower
 from benchgrid.images.recipe import Recipe
 from benchgrid.images.surprises import surprises
 from benchgrid.images.targets import image_targets
-from benchgrid.investigate.setups import Setup
 from benchgrid.matrix.changes import Index
 from benchgrid.matrix.load import load
 

@@ -13,10 +13,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchgrid.execution.secrets import secrets_of, without_secrets
 from benchgrid.matrix.cell import Cell
 from benchgrid.probe.output import shorten
 from benchgrid.probe.redaction import Redactor
+from benchgrid.run.secrets import secrets_of, without_secrets
 
 ALPHABET = string.ascii_letters + string.digits + "+/=-_\"'\\\né€"
 FORMS = [

@@ -6,8 +6,8 @@ from xml.etree import ElementTree
 import pytest
 from support.grids import Cell, grid, result, summarise_json
 
-from benchgrid.analysis.compare import compare
-from benchgrid.analysis.findings import Analysis
+from benchgrid.findings.compare import compare
+from benchgrid.findings.findings import Analysis
 from benchgrid.fleet.github import annotations
 from benchgrid.reports import formats, terminal, wording
 from benchgrid.results.model import Grid

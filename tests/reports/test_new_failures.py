@@ -9,7 +9,7 @@ from support.grids import Cell, raised, result
 from support.histories import TEST
 
 from benchgrid.errors import Exit
-from benchgrid.runner import stored_runs
+from benchgrid.history import stored_runs
 
 
 def failure(name):

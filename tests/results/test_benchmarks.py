@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.grids import Cell, grid, result
 
-from benchgrid.analysis.findings import Analysis
+from benchgrid.findings.findings import Analysis
 from benchgrid.reports import json_report
 from benchgrid.results.benchmarks import pool_benchmarks
 

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from support import grids
 from support.grids import SUITE, Cell, repeats, result, write_run
 
-from benchgrid.analysis.findings import Analysis
 from benchgrid.errors import Exit, UsageError
+from benchgrid.findings.findings import Analysis
 from benchgrid.reports import json_report
 from benchgrid.results.merge import load, merge
 from benchgrid.results.read import StoredRun

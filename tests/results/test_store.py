@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 from support.grids import SUITE, Cell, margin, result, summarise_json, write_events, write_run
 
-from benchgrid.analysis.findings import Analysis
 from benchgrid.errors import Exit, UsageError
+from benchgrid.findings.findings import Analysis
 from benchgrid.probe.protocol.patterns import names_test
 from benchgrid.reports import formats
 from benchgrid.results import journal as journals

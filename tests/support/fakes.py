@@ -11,15 +11,12 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 from types import SimpleNamespace
 
+from benchgrid.causes.why import FailureQuery, Observer, open_investigation, why
 from benchgrid.engines import choose
 from benchgrid.engines.choose import EngineChoice
 from benchgrid.engines.protocol import Environment
-from benchgrid.execution import caches
-from benchgrid.execution.connection import Connection
-from benchgrid.execution.executor import Executor
 from benchgrid.hardware.gpus import visible_devices
 from benchgrid.hardware.host import Host
-from benchgrid.investigate.why import FailureQuery, Observer, open_investigation, why
 from benchgrid.matrix.load import load
 from benchgrid.probe.drivers import selection
 from benchgrid.probe.protocol.events import Collected, Observation, SuiteEnded
@@ -28,8 +25,11 @@ from benchgrid.probe.protocol.ids import file_of
 from benchgrid.probe.protocol.requests import ObserveRequest
 from benchgrid.results import store
 from benchgrid.results.store import RunRequest
-from benchgrid.runner.request import RunOptions
-from benchgrid.runner.run import run_matrix
+from benchgrid.run import caches
+from benchgrid.run.connection import Connection
+from benchgrid.run.executor import Executor
+from benchgrid.run.request import RunOptions
+from benchgrid.run.run import run_matrix
 
 FILE = "tests/test_it.py"
 

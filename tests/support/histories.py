@@ -6,7 +6,7 @@ import pytest
 from support.grids import Cell, result, write_run
 
 from benchgrid.cli.app import invoke
-from benchgrid.results.history.records import OUTCOMES
+from benchgrid.history.records import OUTCOMES
 from benchgrid.results.store import RunRequest
 
 TEST = "t.py::test_a"

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 def seed_the_order(monkeypatch):
     """Makes the cells take their turns in the same order each time."""
-    monkeypatch.setattr("benchgrid.timing.rounds.random", SimpleNamespace(Random=lambda: random.Random(0)))
+    monkeypatch.setattr("benchgrid.bench.rounds.random", SimpleNamespace(Random=lambda: random.Random(0)))
 
 
 def takes(seconds):

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 
+from benchgrid.causes.answer import Answer
+from benchgrid.causes.bisection import Bisection
+from benchgrid.causes.search.sampling import Count
 from benchgrid.cli import console
-from benchgrid.investigate.answer import Answer
-from benchgrid.investigate.bisection import Bisection
-from benchgrid.investigate.search.sampling import Count
 from benchgrid.reports.text_page import Page
 
 

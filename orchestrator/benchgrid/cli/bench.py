@@ -41,9 +41,9 @@ def bench(
     """
     from rich.live import Live
 
+    from benchgrid.bench import terminal
+    from benchgrid.bench.bench import PAGE, BenchOptions, bench
     from benchgrid.engines.choose import EngineChoice
-    from benchgrid.timing import terminal
-    from benchgrid.timing.bench import PAGE, BenchOptions, bench
 
     given = BenchOptions(
         selectors or [],

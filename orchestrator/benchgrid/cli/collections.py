@@ -8,7 +8,7 @@ from benchgrid.errors import BenchgridError, Exit
 from benchgrid.reports.safe_text import inert
 from benchgrid.reports.wording import abridged, plural
 from benchgrid.results.model import headline
-from benchgrid.runner.collecting import Collection
+from benchgrid.run.collecting import Collection
 
 
 def show_collections(collections: Sequence[Collection]) -> Exit:

@@ -10,7 +10,7 @@ from benchgrid.cli import console, options
 from benchgrid.errors import UsageError
 
 if TYPE_CHECKING:
-    from benchgrid.runner.stored_runs import StoredRuns
+    from benchgrid.history.stored_runs import StoredRuns
 
 
 def history(
@@ -29,7 +29,7 @@ def history(
     Example:
       benchgrid history test_attention --out history.html
     """
-    from benchgrid.reports.history import json_report, terminal
+    from benchgrid.history import json_report, terminal
 
     if out and out.is_dir():
         raise UsageError(f"--out: {out} is a folder. Name a file.")
@@ -37,8 +37,8 @@ def history(
         raise UsageError("--out writes a page, so end its name in .html. For JSON, use `--json > FILE`.")
     review = stored_runs(file).review(test)
     if out:
+        from benchgrid.history import page
         from benchgrid.reports import formats
-        from benchgrid.reports.history import page
 
         formats.write_text([page.render(review)], out)
     if json:
@@ -51,6 +51,6 @@ def history(
 
 
 def stored_runs(file: Path) -> "StoredRuns":
-    from benchgrid.runner.stored_runs import StoredRuns
+    from benchgrid.history.stored_runs import StoredRuns
 
     return StoredRuns(options.results_folder(file), options.matrix_file(file), console.notice)

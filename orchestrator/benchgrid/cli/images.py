@@ -13,7 +13,7 @@ from benchgrid.cli import console, options
 from benchgrid.errors import Exit, UsageError
 
 if TYPE_CHECKING:
-    from benchgrid.runner.locking import LockCheck, LockUpdate
+    from benchgrid.run.locking import LockCheck, LockUpdate
 
 
 def list_cells(
@@ -30,7 +30,7 @@ def list_cells(
       benchgrid list jax cuda12
     """
     from benchgrid.hardware.fit import ptx_warnings
-    from benchgrid.runner import listing
+    from benchgrid.run import listing
 
     found = listing.list_cells(options.load(file), selectors or [], only_pairs=pairwise, emulate=emulate)
     if json:
@@ -66,7 +66,7 @@ def lock(
     Example:
       benchgrid lock torch --upgrade
     """
-    from benchgrid.runner.locking import check_locks, update_locks
+    from benchgrid.run.locking import check_locks, update_locks
 
     if upgrade and check:
         raise UsageError("--check changes nothing, so it cannot go with --upgrade. Drop one.")
@@ -97,7 +97,7 @@ def build(
       benchgrid build jax-cuda12 openblas
     """
     from benchgrid.engines.choose import EngineChoice
-    from benchgrid.runner.build import build_selected
+    from benchgrid.run.build import build_selected
 
     matrix = options.load(file)
     built = build_selected(

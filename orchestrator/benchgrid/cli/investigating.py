@@ -13,9 +13,9 @@ from benchgrid.cli import console, options
 from benchgrid.errors import Exit, UsageError
 
 if TYPE_CHECKING:
-    from benchgrid.investigate.investigation import Investigation
-    from benchgrid.investigate.why import FailureQuery, Observer
-    from benchgrid.runner.tasks import Task
+    from benchgrid.causes.investigation import Investigation
+    from benchgrid.causes.why import FailureQuery, Observer
+    from benchgrid.run.tasks import Task
 
 Test = Annotated[
     str, Argument(help="A test's id, or enough of it to tell it from the others.", show_default=False)
@@ -50,8 +50,8 @@ def why(
     Example:
       benchgrid why test_attention --cell mkl --budget 10m
     """
+    from benchgrid.causes.why import why
     from benchgrid.cli.answers import show_why
-    from benchgrid.investigate.why import why
 
     seconds = _seconds(budget)
     query = replace(_query(test, run, cell, file, engine, python), hunts=hunt)
@@ -97,7 +97,7 @@ def trace(
       benchgrid trace test_attention --cell mkl --against openblas
     """
     from benchgrid.cli.trace_answer import show_trace
-    from benchgrid.investigate.trace.trace import trace
+    from benchgrid.trace.trace import trace
 
     seconds, query = _seconds(budget), _query(test, run, cell, file, engine, python)
     answer = trace(
@@ -139,9 +139,9 @@ def bisect(
       benchgrid bisect tests/test_io.py::test_rows --package numpy --good 1.26.4 --bad 2.2.6
       benchgrid bisect test_matmul --good v1.4 --bad main --slower 1.5
     """
+    from benchgrid.causes.bisect import BisectOptions, bisect_test
     from benchgrid.cli.answers import show_bisect
     from benchgrid.engines.choose import EngineChoice
-    from benchgrid.investigate.bisect import BisectOptions, bisect_test
 
     results = options.results_folder(file)
     given = BisectOptions(
@@ -169,7 +169,7 @@ def repro(
     Example:
       benchgrid repro test_attention --out attention-bug
     """
-    from benchgrid.export.repro import write_reproducer
+    from benchgrid.causes.repro import write_reproducer
 
     query = _query(test, run, cell, file, engine, None)
     if not write_reproducer(query, out, _observer(query)).has_failed:
@@ -192,7 +192,7 @@ def shell(
     """
     from benchgrid.cli.progress import announce_stand_ins
     from benchgrid.engines.choose import EngineChoice
-    from benchgrid.runner.shell import run_in_cell
+    from benchgrid.run.shell import run_in_cell
 
     def on_ready(task: "Task") -> None:
         announce_stand_ins([task])
@@ -230,7 +230,7 @@ def capture(
     """
     from datetime import date
 
-    from benchgrid.export.capture import capture
+    from benchgrid.adopt.capture import capture
     from benchgrid.files import write_atomically
 
     if out and out.exists():
@@ -253,8 +253,8 @@ def _query(
     test: str, run: Path | None, cell: list[str] | None, file: Path, engine: str | None, python: str | None
 ) -> "FailureQuery":
     """Reads the options that name a failure. With no matrix here, it takes that of the run."""
+    from benchgrid.causes.why import FailureQuery
     from benchgrid.engines.choose import EngineChoice
-    from benchgrid.investigate.why import FailureQuery
     from benchgrid.results import store
 
     results = options.results_folder(file)
@@ -268,7 +268,7 @@ def _query(
 
 
 def _observer(query: "FailureQuery", question: str = "") -> "Observer":
-    from benchgrid.investigate.why import Observer
+    from benchgrid.causes.why import Observer
 
     def on_start(investigation: "Investigation") -> None:
         failure = investigation.failure

@@ -23,7 +23,7 @@ def init(
     Example:
       benchgrid init --github
     """
-    from benchgrid.init.files import NOXFILE, init_project
+    from benchgrid.adopt.init.files import NOXFILE, init_project
 
     file = options.matrix_file(file)
     notes: list[str] = []
@@ -61,7 +61,7 @@ def doctor(file: options.File = options.MATRIX) -> None:
       benchgrid doctor
     """
     from benchgrid.reports.text_page import Page
-    from benchgrid.runner.doctor import check_machine
+    from benchgrid.run.doctor import check_machine
 
     matrix = options.load(file) if file != options.MATRIX or file.exists() else None
     page = Page(console.out.width)

@@ -9,16 +9,16 @@ from dataclasses import dataclass, field
 
 from rich.progress import BarColumn, Progress, SpinnerColumn, TaskID, TextColumn, TimeElapsedColumn
 
-from benchgrid.analysis.findings import tally
 from benchgrid.cli import console
+from benchgrid.findings.findings import tally
 from benchgrid.probe.protocol.events import Collected, LiveText
 from benchgrid.probe.protocol.execution import FAILING, Execution, Outcome
 from benchgrid.reports.safe_text import inert
 from benchgrid.reports.wording import STAND_INS
 from benchgrid.results.events import CellError, CellUnavailable, ClaimBroken
 from benchgrid.results.store import RunRequest
-from benchgrid.runner.listener import CellEvent, CellFinished, Listener, StatusChanged, WriteFailed
-from benchgrid.runner.tasks import Task
+from benchgrid.run.listener import CellEvent, CellFinished, Listener, StatusChanged, WriteFailed
+from benchgrid.run.tasks import Task
 
 _WORTH_A_LINE = ("building", "pulled", "retrying", "starting over")
 

@@ -13,7 +13,7 @@ from benchgrid.cli.history import stored_runs
 from benchgrid.errors import Exit, UsageError, suggest
 
 if TYPE_CHECKING:
-    from benchgrid.analysis.findings import Analysis
+    from benchgrid.findings.findings import Analysis
 
 _SUFFIXES = {".html": "html", ".md": "markdown", ".xml": "junit", ".json": "json"}
 
@@ -75,8 +75,8 @@ def report(
 
 
 def _export_coverage(analysis: "Analysis", file: Path, folder: Path) -> None:
-    from benchgrid.execution.sources.roots import SourceRoots
     from benchgrid.results import coverage_data
+    from benchgrid.run.sources.roots import SourceRoots
 
     if coverage_data.export(analysis.grid.cells, SourceRoots.of(options.load(file)).root, folder):
         console.notice(f"Wrote the coverage data to {folder}.")
@@ -105,7 +105,7 @@ def compare(
     Example:
       benchgrid compare results/before results/after
     """
-    from benchgrid.analysis import compare
+    from benchgrid.findings import compare
     from benchgrid.reports import terminal
     from benchgrid.results.merge import load
 
@@ -145,7 +145,7 @@ def explain(
     Example:
       benchgrid explain crash.log
     """
-    from benchgrid.analysis import signatures
+    from benchgrid.findings import signatures
     from benchgrid.reports.text_page import Page
     from benchgrid.reports.wording import plural
 

@@ -11,7 +11,7 @@ from benchgrid.cli import console, options
 from benchgrid.errors import Exit
 
 if TYPE_CHECKING:
-    from benchgrid.runner.reporting import RunReport
+    from benchgrid.run.reporting import RunReport
 
 ANY_SEED = -1
 
@@ -66,12 +66,12 @@ def run(
     from benchgrid.cli.collections import show_collections
     from benchgrid.cli.progress import TerminalDisplay
     from benchgrid.engines.choose import EngineChoice
-    from benchgrid.execution.habits import Habits
     from benchgrid.matrix.overrides import parse_overrides
     from benchgrid.results.store import RunRequest
-    from benchgrid.runner.collecting import collect_tests
-    from benchgrid.runner.request import RunOptions
-    from benchgrid.runner.run import run_matrix
+    from benchgrid.run.collecting import collect_tests
+    from benchgrid.run.habits import Habits
+    from benchgrid.run.request import RunOptions
+    from benchgrid.run.run import run_matrix
 
     said = {
         "selectors": selectors,

@@ -1,10 +1,10 @@
 """Prints what `trace` found."""
 
-from benchgrid.analysis.words import plural
 from benchgrid.cli import console
-from benchgrid.investigate.trace import wording
-from benchgrid.investigate.trace.answer import TraceAnswer
+from benchgrid.findings.words import plural
 from benchgrid.reports.text_page import Page, clip_end
+from benchgrid.trace import wording
+from benchgrid.trace.answer import TraceAnswer
 
 _MOST_HARMLESS = 8
 

@@ -10,11 +10,11 @@ from itertools import islice
 from pathlib import Path
 
 from benchgrid import __version__
-from benchgrid.analysis.causes import Failure
-from benchgrid.analysis.findings import Analysis
-from benchgrid.analysis.history.ages import Age
 from benchgrid.errors import UsageError
 from benchgrid.files import append_whole
+from benchgrid.findings.ages import Age
+from benchgrid.findings.causes import Failure
+from benchgrid.findings.findings import Analysis
 from benchgrid.matrix.cell import Runner
 from benchgrid.probe.protocol.ids import file_of
 from benchgrid.reports import markdown, wording

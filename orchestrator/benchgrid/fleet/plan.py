@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from benchgrid.errors import UsageError
-from benchgrid.execution.secrets import mask_request
 from benchgrid.files import append_whole
 from benchgrid.fleet import github
 from benchgrid.fleet.sbatch_options import SbatchOptions
@@ -21,11 +20,12 @@ from benchgrid.results import store
 from benchgrid.results.earlier import EarlierResults
 from benchgrid.results.plan_file import Plan, PlannedJob, write_plan
 from benchgrid.results.store import RunRequest
-from benchgrid.runner.locking import lock_images
-from benchgrid.runner.recall import narrow_to_failures, recall
-from benchgrid.runner.request import next_manifest
-from benchgrid.runner.selection import select_work
-from benchgrid.runner.stored_versions import StoredVersions
+from benchgrid.run.locking import lock_images
+from benchgrid.run.recall import narrow_to_failures, recall
+from benchgrid.run.request import next_manifest
+from benchgrid.run.secrets import mask_request
+from benchgrid.run.selection import select_work
+from benchgrid.run.stored_versions import StoredVersions
 
 MOST_JOBS = 256
 """GitHub's limit for one matrix."""

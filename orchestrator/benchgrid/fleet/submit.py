@@ -7,11 +7,11 @@ from pathlib import Path
 
 from benchgrid.engines.choose import WITHOUT_DAEMON
 from benchgrid.errors import Exit, UsageError
-from benchgrid.execution.sources.roots import SourceRoots
 from benchgrid.fleet import slurm
 from benchgrid.fleet.plan import plan_request, under_slurm
 from benchgrid.fleet.slurm_commands import require_slurm
 from benchgrid.hardware.host import this_machine
+from benchgrid.history.stored_runs import StoredRuns
 from benchgrid.matrix.cell import Cell, Matrix, Runner
 from benchgrid.probe.protocol.execution import Outcome
 from benchgrid.results import plan_file, store
@@ -19,10 +19,10 @@ from benchgrid.results.merge import load
 from benchgrid.results.model import Status
 from benchgrid.results.plan_file import Plan, PlannedJob
 from benchgrid.results.store import RunRequest
-from benchgrid.runner.build import build_images
-from benchgrid.runner.reporting import RunReport, report_run
-from benchgrid.runner.selection import select_work
-from benchgrid.runner.stored_runs import StoredRuns
+from benchgrid.run.build import build_images
+from benchgrid.run.reporting import RunReport, report_run
+from benchgrid.run.selection import select_work
+from benchgrid.run.sources.roots import SourceRoots
 
 _BUILDS_AT_ONCE = 2
 """A login node has many cores, but allows each user few threads."""

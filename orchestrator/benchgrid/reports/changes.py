@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from rich.text import Text
 
-from benchgrid.analysis.compare import KINDS, NEW_FAILURES, CellChange
+from benchgrid.findings.compare import KINDS, NEW_FAILURES, CellChange
 from benchgrid.reports.text_page import Page, clip
 
 _STYLES = dict(zip(KINDS, ("bold red", "bold red", "green", "yellow", "yellow", "dim"), strict=True))

@@ -4,8 +4,8 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from benchgrid.analysis.findings import Analysis
 from benchgrid.files import naming, write_atomically
+from benchgrid.findings.findings import Analysis
 from benchgrid.reports import html, json_report, junit, markdown, terminal
 
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from importlib.resources import files
 
-from benchgrid.analysis.findings import Analysis
+from benchgrid.findings.findings import Analysis
 from benchgrid.reports.page_data import PageData
 
 _SCRIPTS = ("view.js", "parts.js", "overview.js", "table.js", "panel.js", "start.js")

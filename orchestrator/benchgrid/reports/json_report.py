@@ -4,10 +4,10 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from benchgrid.analysis import rates
-from benchgrid.analysis.findings import Analysis
-from benchgrid.analysis.margins import Site
-from benchgrid.analysis.signatures import Match
+from benchgrid.findings import rates
+from benchgrid.findings.findings import Analysis
+from benchgrid.findings.margins import Site
+from benchgrid.findings.signatures import Match
 from benchgrid.probe.protocol.execution import PASSING, Outcome
 from benchgrid.reports import wording
 from benchgrid.results.model import CellResult, Result, TestKey

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from benchgrid.analysis.findings import Analysis, Finding
-from benchgrid.analysis.margins import Site
-from benchgrid.analysis.messages import for_display
-from benchgrid.analysis.outline import outline
-from benchgrid.analysis.signatures import fold
+from benchgrid.findings.findings import Analysis, Finding
+from benchgrid.findings.margins import Site
+from benchgrid.findings.messages import for_display
+from benchgrid.findings.outline import outline
+from benchgrid.findings.signatures import fold
 from benchgrid.reports import wording
 from benchgrid.reports.safe_text import inert
 from benchgrid.results.model import CellResult, Status

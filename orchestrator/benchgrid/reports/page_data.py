@@ -4,12 +4,12 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from benchgrid.analysis import attribution, compare, margins, rates
-from benchgrid.analysis.findings import Analysis, Finding, tally
-from benchgrid.analysis.messages import for_display
-from benchgrid.analysis.outline import outline
-from benchgrid.analysis.rerun import rerun_command, rerun_start
-from benchgrid.analysis.signatures import Match, fold
+from benchgrid.findings import attribution, compare, margins, rates
+from benchgrid.findings.findings import Analysis, Finding, tally
+from benchgrid.findings.messages import for_display
+from benchgrid.findings.outline import outline
+from benchgrid.findings.rerun import rerun_command, rerun_start
+from benchgrid.findings.signatures import Match, fold
 from benchgrid.probe.protocol.execution import DEATHS, FAILING, PASSING, Outcome
 from benchgrid.reports import claims, wording
 from benchgrid.reports.safe_text import printable, without_colours

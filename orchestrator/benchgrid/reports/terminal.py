@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from rich.text import Text
 
-from benchgrid.analysis import compare, rates
-from benchgrid.analysis.findings import Analysis, tally
+from benchgrid.findings import compare, rates
+from benchgrid.findings.findings import Analysis, tally
 from benchgrid.probe.protocol.execution import PASSING
 from benchgrid.reports import wording
 from benchgrid.reports.changes import render_changes

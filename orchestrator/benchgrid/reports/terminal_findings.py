@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from rich.cells import cell_len
 
-from benchgrid.analysis.finding import VERSIONS_DIFFER
-from benchgrid.analysis.findings import Analysis, Finding
-from benchgrid.analysis.history.ages import Age
-from benchgrid.analysis.messages import for_display
-from benchgrid.analysis.outline import outline
+from benchgrid.findings.ages import Age
+from benchgrid.findings.finding import VERSIONS_DIFFER
+from benchgrid.findings.findings import Analysis, Finding
+from benchgrid.findings.messages import for_display
+from benchgrid.findings.outline import outline
 from benchgrid.probe.protocol.execution import DEATHS, FAILING, Outcome
 from benchgrid.reports import wording
 from benchgrid.reports.text_page import Page, clip, clip_end

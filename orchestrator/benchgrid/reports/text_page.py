@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from rich.cells import cell_len, chop_cells, set_cell_size
 from rich.text import Text
 
-from benchgrid.analysis.signatures import Match
+from benchgrid.findings.signatures import Match
 from benchgrid.reports.safe_text import inert
 
 

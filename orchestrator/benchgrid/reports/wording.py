@@ -4,11 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from benchgrid.analysis.findings import Analysis, Finding, tally
-from benchgrid.analysis.history.ages import Age
-from benchgrid.analysis.words import abridged as abridged
-from benchgrid.analysis.words import plural as plural
 from benchgrid.errors import Exit
+from benchgrid.findings.ages import Age
+from benchgrid.findings.findings import Analysis, Finding, tally
+from benchgrid.findings.words import abridged as abridged
+from benchgrid.findings.words import plural as plural
 from benchgrid.matrix import builtin
 from benchgrid.probe.protocol.execution import FAILING, IDLE, Outcome
 from benchgrid.results.model import LETTERS as LETTERS

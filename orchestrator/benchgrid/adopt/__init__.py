@@ -1,0 +1,1 @@
+"""Drafts a matrix: `init` from a repository, and `capture` from a bug report."""

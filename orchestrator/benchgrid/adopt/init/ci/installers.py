@@ -1,0 +1,243 @@
+"""Reads what a command of pip, uv, Poetry, PDM, conda or apt would install."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+
+from packaging.utils import canonicalize_name
+
+from benchgrid.adopt.init.ci.credentials import is_credential, shown
+from benchgrid.adopt.init.ci.model import ALL, UNKNOWN, Install, Kind
+from benchgrid.adopt.init.ci.shell import ROOT, Shell
+from benchgrid.adopt.init.repository import Repository, as_items, as_mapping, as_texts
+from benchgrid.matrix.requirements import check_conda, check_pip, pip_name
+
+_INDEXES = ("-i", "--index-url", "--default-index", "--extra-index-url", "--index", "-f", "--find-links")
+_PIP_VALUES = {
+    *_INDEXES,
+    *("-r", "--requirement", "--requirements", "-c", "--constraint", "--constraints", "-e", "--editable"),
+    *("--group", "--extra", "--resolution", "--prerelease", "-p", "--python", "-t", "--target", "--prefix"),
+    *("--progress-bar", "--only-binary", "--no-binary", "--upgrade-strategy", "--timeout", "--retries", "-C"),
+    *("--config-settings", "--trusted-host", "--cache-dir", "--index-strategy", "--torch-backend", "-P"),
+    *("--exclude-newer", "--override", "--overrides", "--use-deprecated", "--use-feature", "--platform"),
+    *("--upgrade-package", "--reinstall-package", "--link-mode", "--default-timeout", "--root-user-action"),
+    *("--proxy", "--cert", "--client-cert", "--keyring-provider"),
+}
+UV_VALUES = _PIP_VALUES | {
+    *("--with", "--with-requirements", "--with-editable", "--only-group", "--no-group", "--no-extra"),
+    *("--package", "--directory", "--project", "--env-file", "--no-install-package", "--from"),
+}
+CONDA_VALUES = ("-n", "--name", "-p", "--prefix", "-c", "--channel", "-f", "--file")
+_FRAMEWORK_PACKAGES = re.compile(r"jax(lib)?|torch(vision|audio|codec)?|tensorflow(-cpu)?")
+
+
+class Options:
+    """A command line, split into its options and its other words."""
+
+    def __init__(self, words: Sequence[str], with_values: Collection[str], *, stop: bool = False) -> None:
+        """With `stop`, the options end at the first other word, as in `uv run pytest -x`."""
+        self._options: list[tuple[str, str]] = []
+        self.others: list[str] = []
+        rest = iter(words)
+        for word in rest:
+            name, equals, value = word.partition("=")
+            if word == "--" or not word.startswith("-"):
+                self.others += [] if word == "--" else [word]
+                if stop or word == "--":
+                    self.others += rest
+            elif word in with_values or (not equals and is_credential(word, UNKNOWN)):
+                self._options.append((word, next(rest, "")))
+            elif re.fullmatch(r"-[vqU]+[a-z]", word) and f"-{word[-1]}" in with_values:  # As in `-ve .`.
+                self._options += [(f"-{letter}", "") for letter in word[1:-1]]
+                self._options.append((f"-{word[-1]}", next(rest, "")))
+            elif word[:2] in with_values:
+                self._options.append((word[:2], word[2:]))
+            else:
+                self._options.append((name, value if equals else ""))
+
+    def values(self, *names: str) -> list[str]:
+        return [value for name, value in self._options if name in names]
+
+    def lists(self, *names: str) -> list[str]:
+        """Returns the values of options that take several, with commas or spaces between them."""
+        return [item for value in self.values(*names) for item in value.replace(",", " ").split()]
+
+    def has(self, *names: str) -> bool:
+        return bool(self.values(*names))
+
+
+def from_pip(shell: Shell, words: Sequence[str]) -> Iterator[Install]:
+    """Reads the arguments of `pip install` or `uv pip install`."""
+    options = Options(words, _PIP_VALUES)
+    yield from _solver_settings(options)
+    for kind, names in (
+        (Kind.FILE, ("-r", "--requirement", "--requirements")),
+        (Kind.CONSTRAINTS, ("-c", "--constraint", "--constraints")),
+    ):
+        for name in options.values(*names):
+            path = shell.find(name)
+            if path is None:
+                yield Install(
+                    Kind.UNCARRIED, f"CI installs from {shown(name)}, which is not in the repository."
+                )
+            elif not path.endswith("pyproject.toml"):
+                yield Install(kind, path)
+    yield from (Install(Kind.GROUP, name.rpartition(":")[2]) for name in options.values("--group"))
+    yield from _extras(options)
+    for word in options.values("-e", "--editable"):
+        yield from _local(shell, word, is_built=False) or _package(word, options)
+    for word in options.others:
+        word = _as_own_folder(shell, word, options)
+        yield from _local(shell, word, is_built=True) or _package(word, options)
+
+
+def _solver_settings(options: Options) -> Iterator[Install]:
+    if any(value.startswith("lowest") for value in options.values("--resolution")):
+        yield Install(Kind.LOWEST)
+    if options.has("--pre") or "allow" in options.values("--prerelease") or _is_nightly(options):
+        yield Install(Kind.PRERELEASE)
+
+
+def _is_nightly(options: Options) -> bool:
+    return any("nightly" in address for address in options.values(*_INDEXES))
+
+
+def _extras(options: Options) -> Iterator[Install]:
+    names = [ALL] if options.has("--all-extras") else options.lists("--extra", "-E", "--extras")
+    return (Install(Kind.EXTRA, name) for name in names)
+
+
+def _as_own_folder(shell: Shell, word: str, options: Options) -> str:
+    """Returns the repository's folder for the project's own name, if pip looks for that among local files."""
+    name, bracket, extras = word.partition("[")
+    has_files = any("://" not in place for place in options.values("-f", "--find-links"))
+    return f"{ROOT}{bracket}{extras}" if has_files and canonicalize_name(name) == _own_name(shell) else word
+
+
+def _own_name(shell: Shell) -> str:
+    metadata = shell.repository.metadata()
+    return canonicalize_name(metadata.name) if metadata else ""
+
+
+def _local(shell: Shell, word: str, *, is_built: bool) -> list[Install]:
+    """Reads a folder of the repository, or a distribution that the CI has built from it, with its extras."""
+    path, _, extras = word.removesuffix("]").partition("[")
+    if "://" in path:
+        return []
+    folder = None
+    if path.endswith((".whl", ".tar.gz")) or path.startswith(("dist/", "./dist/")):
+        named = re.match(r"([\w.-]+?)-[\d*]", path.rpartition("/")[2])
+        if named and _own_name(shell) not in ("", canonicalize_name(named[1])):
+            return [Install(Kind.UNCARRIED, f"CI installs the file {shown(path)}, which is not the project.")]
+        folder = "."
+    elif "/" in path or path.startswith("."):
+        folder = shell.find(path)
+    if folder is None:
+        return []
+    names = filter(None, map(str.strip, extras.split(",")))
+    return [Install(Kind.PROJECT, folder, is_built), *(Install(Kind.EXTRA, name) for name in names)]
+
+
+def left_out_for_its_address(requirement: str) -> str:
+    return f"CI installs {shown(requirement)}, which is left out, since its address holds a credential."
+
+
+def _package(word: str, options: Options) -> Iterator[Install]:
+    if is_credential("", word):
+        yield Install(Kind.UNCARRIED, left_out_for_its_address(word))
+        return
+    try:
+        requirement = check_pip(word)
+        name = pip_name(requirement)
+    except ValueError:
+        if word.strip(UNKNOWN):
+            yield Install(
+                Kind.UNCARRIED, f"CI installs {shown(word)}, which cannot be locked as it is written."
+            )
+        return
+    indexes = options.values("-i", "--index-url", "--default-index", "--index", "-f", "--find-links")
+    # The frameworks' own indexes only choose a build, which is the matrix's job.
+    if indexes and not _FRAMEWORK_PACKAGES.fullmatch(name or "") and not _is_nightly(options):
+        yield Install(
+            Kind.UNCARRIED, f"CI takes {shown(word)} from another index. Name that under `indexes`."
+        )
+    elif options.has("--no-deps"):
+        yield Install(Kind.UNCARRIED, f"CI installs {shown(word)} without its dependencies.")
+    else:
+        yield Install(Kind.PACKAGE, requirement)
+        if name and options.has("-U", "--upgrade"):
+            yield Install(Kind.UPGRADE, name)
+
+
+def from_uv(shell: Shell, options: Options) -> Iterator[Install]:
+    """Reads the options of `uv sync` or `uv run`."""
+    yield from from_pip(shell, options.values("--with"))
+    yield from from_pip(shell, [f"-r{name}" for name in options.values("--with-requirements")])
+    if options.has("--no-sync", "--no-project") or "UV_NO_SYNC" in shell.env:
+        return
+    is_built = options.has("--no-editable") or shell.env.get("UV_NO_EDITABLE", "").lower() in ("1", "true")
+    yield Install(Kind.PROJECT, shell.cwd or ".", is_built)
+    yield from _solver_settings(options)
+    yield from _extras(options)
+    defaults = shell.repository.tool("uv").get("default-groups", ["dev"])
+    groups = options.values("--group", "--only-group")
+    if options.has("--all-groups") or defaults == "all":
+        groups.append(ALL)
+    elif not options.has("--no-dev", "--no-default-groups", "--only-group"):
+        defined = as_mapping(shell.repository.pyproject.get("dependency-groups"))
+        groups += [name for name in as_texts(defaults) if name in defined]
+        yield from from_pip(shell, as_texts(shell.repository.tool("uv").get("dev-dependencies")))
+    yield from (Install(Kind.GROUP, name) for name in groups if name not in options.values("--no-group"))
+    if options.has("-U", "--upgrade"):
+        yield Install(Kind.UPGRADE, ALL)
+    elif lock := shell.find("uv.lock"):
+        yield Install(Kind.CONSTRAINTS, lock)
+
+
+def from_poetry(shell: Shell, words: Sequence[str]) -> Iterator[Install]:
+    """Reads the arguments of `poetry install`."""
+    options = Options(words, ("--with", "--without", "--only", "-E", "--extras"))
+    yield Install(Kind.PROJECT, shell.cwd or ".")
+    yield from _extras(options)
+    tables = shell.repository.tool("poetry", "group")
+    groups = [name for name, table in tables.items() if not as_mapping(table).get("optional")]
+    if shell.repository.tool("poetry", "dev-dependencies"):
+        groups.append("dev")
+    for name in options.lists("--only") or [*groups, *options.lists("--with")]:
+        if name not in ("main", *options.lists("--without")):
+            yield Install(Kind.GROUP, name)
+    if shell.find("poetry.lock"):
+        yield Install(
+            Kind.UNCARRIED, "CI uses poetry.lock. Export it as pip's constraints for `constraints`."
+        )
+
+
+def from_conda(shell: Shell, words: Sequence[str]) -> Iterator[Install]:
+    """Reads the arguments of conda's `install`, `create` or `update`."""
+    options = Options(words, CONDA_VALUES)
+    for path in filter(None, map(shell.find, options.values("-f", "--file"))):
+        specs = _conda_file(shell.repository, path)
+        yield from _conda_specs(as_texts(specs))
+        for line in (line for spec in specs for line in as_texts(as_mapping(spec).get("pip"))):
+            yield from from_pip(shell, line.split() if line.startswith("-") else [line])
+    yield from _conda_specs(options.others)
+
+
+def _conda_file(repository: Repository, path: str) -> list[object]:
+    if path.endswith((".yml", ".yaml")):
+        return as_items(repository.read_yaml(path).get("dependencies"))
+    return [line.partition("#")[0] for line in repository.read(path).splitlines()]
+
+
+def _conda_specs(specs: Sequence[str]) -> Iterator[Install]:
+    for spec in filter(str.strip, specs):
+        try:
+            yield Install(Kind.CONDA, check_conda(spec))
+        except ValueError:
+            yield Install(
+                Kind.UNCARRIED, f"CI installs {shown(spec)} with conda, which is no conda-forge spec."
+            )
+
+
+def from_apt(words: Sequence[str]) -> Iterator[Install]:
+    names = Options(words, ("-o", "-t")).others
+    return (Install(Kind.APT, name) for name in names if re.fullmatch(r"[a-z0-9][a-z0-9+.-]+", name))

@@ -1,0 +1,48 @@
+"""Recognises frameworks: by projects' names for them, by their packages, and by the variables that choose them."""
+
+import re
+from collections.abc import Iterable
+
+from benchgrid.adopt.init.repository import Repository
+from benchgrid.matrix import builtin
+
+FRAMEWORKS = [name for name in builtin.AXES["framework"].values if name != "none"]
+SWITCH = re.compile(r"(?:[A-Z0-9]+_)*(?:BACKEND|FRAMEWORK)S?")
+"""The name of a variable that chooses a library's back end."""
+_SPELLINGS = {name: name for name in FRAMEWORKS} | builtin.AXES["framework"].aliases | {"numpy": "none"}
+_PACKAGES = {"jax": "jax|jaxlib", "torch": "(py)?torch(-cpu)?", "tensorflow": "tensorflow(-cpu)?"}
+
+
+def framework_named(word: str) -> str | None:
+    """Returns the value of the `framework` axis that a project's name for a back end means. NumPy is `none`."""
+    return _SPELLINGS.get(word.lower())
+
+
+def framework_of_package(name: str | None) -> str | None:
+    """Returns the framework that a package is, or is a build of."""
+    return next((each for each, pattern in _PACKAGES.items() if re.fullmatch(pattern, name or "")), None)
+
+
+def without_framework(requirements: Iterable[str], framework: str) -> list[str]:
+    """Returns some requirements, less those that ask for a framework in any version."""
+    return [text for text in requirements if framework_of_package(text.removesuffix("[cpu]")) != framework]
+
+
+def built_in_env(framework: str) -> dict[str, str]:
+    """Returns the variables that benchgrid sets by itself for a framework."""
+    rules = builtin.rules_for(builtin.DEFAULTS | {"framework": framework})
+    return {name: value for rule in rules for name, value in rule.env.items()}
+
+
+def switches_in(repository: Repository, files: Iterable[str]) -> list[str]:
+    """Returns the variables that some files read, whose names say that they choose a back end."""
+    texts = [text for file in files if re.search(r"environ|getenv", text := repository.read(file))]
+    names = (name for text in texts for name in re.findall(r"""["']([A-Z][A-Z0-9_]+)["']""", text))
+    return [name for name in dict.fromkeys(names) if "_" in name and SWITCH.fullmatch(name)]
+
+
+def spelling_in(repository: Repository, word: str) -> str:
+    """Returns the name for a back end that the library's own code quotes most often."""
+    texts = [repository.read(file) for file in repository.library_files]
+    spellings = [word, *(name for name, meant in _SPELLINGS.items() if meant == framework_named(word))]
+    return max(spellings, key=lambda name: sum(t.count(f'"{name}"') + t.count(f"'{name}'") for t in texts))

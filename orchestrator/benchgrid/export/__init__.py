@@ -1,1 +1,0 @@
-"""Hands a failure or an environment to someone else: `repro` and `capture`."""

@@ -1,0 +1,112 @@
+"""Reads a matrix's stored runs, for `history`, for `compare`, and to tell a run's new failures from known ones."""
+
+import functools
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePath
+
+from benchgrid.errors import UsageError
+from benchgrid.findings.findings import Analysis
+from benchgrid.git import git
+from benchgrid.history.ages import FailureAges
+from benchgrid.history.catalog import Catalog, ListedRun, list_runs
+from benchgrid.history.changes import Commit, CommitLog
+from benchgrid.history.load import load_history
+from benchgrid.history.review import Review
+from benchgrid.results import journal
+from benchgrid.results.bench_file import BenchResult, find_benches, read_bench
+from benchgrid.results.model import Grid
+
+_BYTES_FOR_ANY_REPORT = 2**23
+"""How much of the journals that are not indexed yet a report may read, besides twice the size of its own."""
+
+
+@dataclass(frozen=True)
+class StoredRuns:
+    results: Path
+    matrix_file: Path
+    notify: Callable[[str], None]
+
+    def review(self, typed: str | None) -> Review:
+        """Returns the history of all tests, or of those that some text names."""
+        catalog = list_runs(self.results, self.matrix_file.name)
+        history = load_history(catalog, notify=self.notify)
+        self._name_damage(history.damage)
+        benches = self._benches()
+        if not (history.runs or benches):
+            raise UsageError(f"there is no run in {self.results}. {_remedy(catalog)}")
+        return Review(history, benches, self._commit_log(), typed)
+
+    def last_two(self) -> Sequence[ListedRun]:
+        catalog = list_runs(self.results, self.matrix_file.name)
+        self._name_damage(catalog.damage)
+        if len(catalog.runs) < 2:
+            found = "only one run" if catalog.runs else "no run"
+            raise UsageError(
+                f"there is {found} in {self.results}, and `compare` needs two. {_remedy(catalog)}"
+            )
+        return catalog.runs[-2:]
+
+    def analyse(self, grid: Grid) -> Analysis:
+        """Analyses a grid, and tells its new failures from its known ones if there are runs before it."""
+        try:
+            if ages := self._ages(grid):
+                return Analysis(grid, ages)
+        except Exception as error:  # Whatever is wrong with other runs, this one's report must be written.
+            self.notify(f"Warning: the earlier runs cannot be read, so no failure is marked as new: {error}")
+        return Analysis(grid)
+
+    def _ages(self, grid: Grid) -> FailureAges | None:
+        if not any(cell.failing for cell in grid.cells):
+            return None
+        matrix = next(filter(None, (each.matrix for each in grid.manifests)), self.matrix_file)
+        catalog = list_runs(self.results, PurePath(matrix).name)
+        own = {manifest.plan_id for manifest in grid.manifests}
+        start = min([grid.manifests[0].created, *(run.created for run in catalog.runs if run.id in own)])
+        if not (earlier := [run for run in catalog.runs if run.created < start]):
+            return None
+        most_bytes = _BYTES_FOR_ANY_REPORT + 2 * _size_of_journals(grid)
+        history = load_history(replace(catalog, runs=earlier), most_bytes=most_bytes)
+        self._name_damage(history.damage)
+        if history.unread and not history.runs:
+            self.notify("To tell new failures from known ones, index the earlier runs: benchgrid history")
+        return FailureAges(grid, history, self._commit_log()) if history.runs else None
+
+    def _benches(self) -> list[BenchResult]:
+        benches = []
+        for folder in find_benches(self.results):
+            try:
+                benches.append(read_bench(folder))
+            except UsageError as error:
+                self._name_damage([str(error)])
+        return benches
+
+    def _name_damage(self, sentences: Sequence[str]) -> None:
+        for sentence in sentences:
+            self.notify(f"Left out of the history: {sentence}")
+
+    def _commit_log(self) -> CommitLog:
+        return functools.cache(functools.partial(_commits_between, self.matrix_file.parent))
+
+
+def _size_of_journals(grid: Grid) -> int:
+    files = [folder / journal.FILE for cell in grid.cells for folder in cell.folders]
+    return sum(file.stat().st_size for file in files if file.exists())
+
+
+def _commits_between(folder: Path, old: str, new: str) -> list[Commit]:
+    # A downloaded run may hold any text, which git must not take for an option.
+    if not all(re.fullmatch(r"[0-9a-f]{7,64}", commit) for commit in (old, new)):
+        return []
+    try:
+        log = git(folder, "log", "--no-show-signature", "-z", "--format=%H %s", f"{old}..{new}", "--") or ""
+    except UsageError:
+        return []
+    return [Commit(*entry.split(" ", 1)) for entry in log.split("\0") if entry]
+
+
+def _remedy(catalog: Catalog) -> str:
+    if catalog.other_matrices:
+        return f"It has runs of {' and '.join(catalog.other_matrices)}: name that matrix with -f."
+    return "Run the matrix, or download runs into that folder."

@@ -1,1 +1,0 @@
-"""The formats of `history`: the terminal, JSON and a page."""

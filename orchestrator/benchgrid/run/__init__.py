@@ -1,0 +1,1 @@
+"""Runs tests: the request, the trial, the executor, the copy of the sources, and resuming."""

@@ -1,0 +1,72 @@
+"""Folders that outlive a cell: what its frameworks and the driver compiled, and the test files that pytest rewrote.
+
+They travel in and out as files do, so they work with a daemon on another machine.
+"""
+
+import contextlib
+import tarfile
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchgrid import settings
+from benchgrid.engines.building import lease_file
+from benchgrid.engines.protocol import Sandbox
+from benchgrid.files import digest, locked
+from benchgrid.probe.protocol.facts import Facts
+from benchgrid.run.folders import add_folder, put_folder
+from benchgrid.run.sources.snapshot import Snapshot
+from benchgrid.run.trial import Cache, Placement
+
+
+def key_of(cache: Cache, placement: Placement, snapshot: Snapshot, facts: Facts) -> str:
+    """Returns the name under which a cache is kept. It changes with all that the contents depend on."""
+    if cache is Cache.BYTECODE:
+        return digest([placement.environment.id, str(snapshot.root)])[:20]
+    if cache is Cache.DRIVER:
+        return digest([placement.environment.id, sorted({gpu.driver for gpu in placement.fit.gpus})])[:20]
+    hardware = [facts.get(name) for name in ("cpu_model", "gpu", "driver")]
+    cell_settings = [placement.cell.values, placement.cell.changes.env, placement.fit.stand_ins]
+    return digest([placement.environment.id, hardware, cell_settings])[:20]
+
+
+def compile_variables(folder: str) -> dict[str, str]:
+    """Returns the variables that make the frameworks keep what they compile in a folder."""
+    return {
+        "JAX_COMPILATION_CACHE_DIR": f"{folder}/jax",
+        # By default JAX keeps only what took a second to compile, and tests compile many small things.
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+        "JAX_PERSISTENT_CACHE_MIN_ENTRY_SIZE_BYTES": "-1",
+        # These would put the sandbox's path, which changes, into each entry's key.
+        "JAX_PERSISTENT_CACHE_ENABLE_XLA_CACHES": "none",
+        "TORCHINDUCTOR_CACHE_DIR": f"{folder}/torch",
+    }
+
+
+def driver_variables(folder: str) -> dict[str, str]:
+    """Returns the variables that make NVIDIA's driver keep what it compiles in a folder, up to its limit of 4 GiB."""
+    return {"CUDA_CACHE_PATH": folder, "CUDA_CACHE_MAXSIZE": str(2**32)}
+
+
+@contextlib.contextmanager
+def lent(kind: Cache, key: str, sandbox: Sandbox, upload: tarfile.TarFile | None = None) -> Iterator[str]:
+    """Copies a cache into a sandbox and gives its path there. Takes back what the tests add to it.
+
+    If an `upload` is on its way to the sandbox, the cache goes with that.
+    """
+    lease, kept = lease_file(f"{kind}-{key}"), settings.cache(kind, key)
+    with locked(lease, shared=True, wait=lambda: time.sleep(0.1)):
+        lease.touch()
+        if upload:
+            add_folder(kept, kind, upload)
+        else:
+            put_folder(kept, kind, sandbox)
+        yield f"{sandbox.root}/{kind}"
+        # Each file arrives whole or not at all, as another run may be reading these.
+        with tempfile.TemporaryDirectory(dir=kept.parent) as arrivals:
+            sandbox.get(kind, Path(arrivals))
+            for file in (path for path in Path(arrivals, kind).rglob("*") if path.is_file()):
+                target = kept / file.relative_to(Path(arrivals, kind))
+                target.parent.mkdir(parents=True, exist_ok=True)
+                file.replace(target)

@@ -1,0 +1,172 @@
+"""The executor, through which every command runs anything in a cell."""
+
+import contextlib
+import copy
+import functools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from benchgrid.cancel import Cancel
+from benchgrid.engines.protocol import Build, Engine, Limits
+from benchgrid.files import digest
+from benchgrid.hardware import gpu_locks, switches
+from benchgrid.hardware.fit import Fit
+from benchgrid.hardware.gpus import Gpu
+from benchgrid.images.lock import Image
+from benchgrid.matrix.cell import Cell, Driver, Suite
+from benchgrid.probe.protocol.events import Collected, SuiteEnded
+from benchgrid.probe.protocol.execution import Execution
+from benchgrid.probe.protocol.ids import TestId
+from benchgrid.results.events import ClaimBroken
+from benchgrid.run import secrets
+from benchgrid.run.arguments import Arguments
+from benchgrid.run.budget import Budget, Need
+from benchgrid.run.connection import Connection
+from benchgrid.run.running_cell import RunningCell
+from benchgrid.run.sources.snapshot import Snapshot
+from benchgrid.run.trial import Cache, Placement, Trial
+
+
+@dataclass
+class TrialResult:
+    """All that came of running a trial once."""
+
+    executions: list[Execution] = field(default_factory=list)
+    collected: list[TestId] | None = None
+    """The tests that pytest collected, or None if it did not get so far."""
+    error: str | None = None
+    """Why pytest could not run the suite."""
+    broken_claim: str | None = None
+    """How the cell differed from its claims. Its executions are then no evidence."""
+    benchmarks: list[TestId] = field(default_factory=list)
+    """The collected tests that the trial has left for a later one."""
+
+
+class Executor:
+    """Prepares an environment, takes the cores and the GPU, checks the claims, and runs a trial."""
+
+    def __init__(self, engine: Engine, snapshot: Snapshot, jobs: int | None = None) -> None:
+        self.engine, self.snapshot = engine, snapshot
+        self.cancel = Cancel()
+        self.budget = Budget(engine.host(), jobs, self.cancel)
+        self._checked: dict[str, frozenset[str]] = {}
+        """For each check of claims that has held, the instruments that it found to be unavailable."""
+
+    def for_sources(self, snapshot: Snapshot) -> "Executor":
+        """Returns an executor for other sources, which shares this one's cores, and stops when it does."""
+        other = copy.copy(self)
+        other.snapshot = snapshot
+        return other
+
+    def place(self, cell: Cell, fit: Fit, image: Image | None) -> Placement:
+        environment = self.engine.environment(image, self.cancel)
+        return Placement(cell, fit, image, environment, self.engine.name, self.engine.host().model)
+
+    def trial(self, placement: Placement, suite: Suite, arguments: Arguments | None = None) -> Trial:
+        """Returns the trial that runs a suite once, narrowed by any arguments that the user gave to pytest."""
+        arguments, private = arguments or Arguments(), self.private_variables(placement.cell)
+        options = arguments.options if suite.driver is Driver.PYTEST else ()
+        if self.engine.python:
+            private["the interpreter"] = self.engine.python  # Two may have the same versions, and other code.
+        masked = functools.partial(secrets.masked, cell=placement.cell)
+        variables = switches.variables(placement.cell, placement.fit, suite.env)
+        own_names = {**placement.cell.changes.env, **suite.env}
+        return Trial(
+            placement,
+            sources=self.snapshot.digest,
+            variables=variables | {name: masked(variables[name]) for name in own_names},
+            timeout=suite.timeout,
+            gpu_count=suite.gpu_count if placement.fit.gpus else 1,
+            private_variables=secrets.salted_hash(private),
+            instruments=(*placement.needed_instruments, *suite.instruments),
+            instrument_settings=suite.instruments or None,
+            targets=tuple(arguments.targets(suite, self.snapshot.cwd)),
+            arguments=(*map(masked, placement.cell.arguments_of(suite)), *options),
+            driver=suite.driver,
+            command=masked(suite.command),
+            select=arguments.tests,
+            in_one_process="beside" in suite.instruments,
+        )
+
+    def private_variables(self, cell: Cell) -> dict[str, str]:
+        """Returns the variables that reach a cell's tests from this machine's environment."""
+        return {**self.engine.inherited_variables(), **secrets.passed_variables(cell)}
+
+    @contextlib.contextmanager
+    def open(
+        self,
+        placement: Placement,
+        build: Build,
+        *,
+        caches: tuple[Cache, ...] = (),
+        on_built: Callable[[], None] = lambda: None,
+        set_status: Callable[[str], None] = lambda _: None,
+    ) -> Iterator[RunningCell]:
+        """Starts a cell in a new sandbox, once its image is built and its GPUs and its cores are free.
+
+        `caches` go in with the sources. A trial's other caches follow when it needs them.
+        """
+        with contextlib.ExitStack() as stack, contextlib.ExitStack() as cores:
+            with self.budget.hold(Need(1)):
+                stack.enter_context(self.engine.prepare(placement.image, build))
+            on_built()
+            set_status("waiting for a GPU" if placement.fit.gpus else "waiting")
+            gpus = stack.enter_context(
+                gpu_locks.borrow(placement.fit.gpus, placement.cell.gpu_count, self.cancel)
+            )
+            cores.enter_context(self.budget.hold(Need.of(placement.cell)))
+            set_status("starting")
+            connection = stack.enter_context(self._connect(placement, gpus, caches))
+
+            def repair() -> None:
+                stack.enter_context(self.engine.prepare(placement.image, build))
+
+            yield RunningCell(connection, self.budget, cores, repair)
+
+    def execute(self, trial: Trial, build: Build, exchange: Path | None = None) -> TrialResult:
+        """Runs a trial in a sandbox of its own, since one test can pollute another through files too.
+
+        `exchange` is a folder with files for an instrument, which also gets those that the instrument leaves.
+        """
+        result = TrialResult()
+        with self.open(trial.placement, build) as cell, contextlib.ExitStack() as stack:
+            if reason := self._check_once(cell, trial):
+                return replace(result, broken_claim=reason)
+            if exchange:
+                stack.enter_context(cell.connection.exchanging(exchange))
+            for event in cell.run(trial):
+                match event:
+                    case Execution():
+                        result.executions.append(event)
+                    case Collected(ids, deferred):
+                        result.collected, result.benchmarks = ids, deferred
+                    case SuiteEnded(error):
+                        result.error = error
+                    case ClaimBroken(reason):
+                        result.broken_claim = reason
+        return result
+
+    def _check_once(self, cell: RunningCell, trial: Trial) -> str | None:
+        """Checks a cell's claims, unless they have held with the same variables and GPUs. Returns why they do not."""
+        gpus = cell.connection.gpus_of(trial)
+        key = digest([trial.placement.describe(), trial.variables, trial.not_passed, trial.instruments, gpus])
+        if key in self._checked:
+            cell.connection.unavailable_instruments = self._checked[key]
+            return None
+        reason = cell.check(trial).reason
+        if not reason:
+            self._checked[key] = cell.connection.unavailable_instruments
+        return reason
+
+    @contextlib.contextmanager
+    def _connect(
+        self, placement: Placement, gpus: tuple[Gpu, ...], caches: tuple[Cache, ...]
+    ) -> Iterator[Connection]:
+        limits = Limits(placement.cell.memory, placement.cell.network, gpus)
+        with self.engine.open(placement.environment, limits) as sandbox:
+            connection = Connection(placement, sandbox, gpus, self.snapshot, self.cancel)
+            # The project is built with the cell's variables, and no suite's.
+            trial = replace(self.trial(placement, Suite("project")), caches=caches)
+            with connection.started(trial, self.private_variables(placement.cell)):
+                yield connection

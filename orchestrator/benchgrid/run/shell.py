@@ -1,0 +1,47 @@
+"""Opens a shell, or runs a command, in a cell."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from benchgrid import settings
+from benchgrid.engines.choose import EngineChoice
+from benchgrid.engines.protocol import Build
+from benchgrid.errors import BenchgridError
+from benchgrid.matrix.cell import Cell, Matrix, Suite
+from benchgrid.matrix.select import select
+from benchgrid.run.executor import Executor
+from benchgrid.run.sources.snapshot import Snapshot
+from benchgrid.run.tasks import RunPolicy, Task, best_single, make_tasks
+
+
+def run_in_cell(
+    matrix: Matrix,
+    selectors: Sequence[str],
+    choice: EngineChoice,
+    command: Sequence[str],
+    notify: Callable[[str], None],
+    on_ready: Callable[[Task], None],
+) -> int:
+    """Runs a command on the user's terminal in the cell that `single` would pick, and returns its status."""
+    policy, cells = RunPolicy(single=True), select(matrix.cells, selectors)
+    engine = choice.open(cells[0].base, notify)
+    cells = [_within(len(engine.host().gpus) or 1, cell) for cell in cells]
+    (task,) = make_tasks(matrix, [best_single(cells, engine, policy)], engine, policy, notify)
+    if task.failure:
+        raise BenchgridError(f"{task.cell.name} cannot run here: {task.failure.reason}")
+    with contextlib.closing(Snapshot(matrix, hides_outer_settings=False)) as snapshot:
+        executor = Executor(engine, snapshot)
+        placement = executor.place(task.cell, task.fit, task.image)
+        with executor.open(
+            placement, Build(settings.cache("logs") / "shell.log", executor.cancel, notify)
+        ) as cell:
+            on_ready(task)
+            return cell.connection.interact(
+                executor.trial(placement, Suite("shell", gpu_count=task.cell.gpu_count)), command
+            )
+
+
+def _within(gpus: int, cell: Cell) -> Cell:
+    """Returns a cell that asks for at most so many GPUs, since a shell is of use with fewer than its suites need."""
+    return replace(cell, suites=tuple(replace(s, gpu_count=min(s.gpu_count, gpus)) for s in cell.suites))

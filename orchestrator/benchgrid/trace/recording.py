@@ -1,0 +1,132 @@
+"""Records the test on both sides, and checks that the traces can be trusted."""
+
+from dataclasses import dataclass, replace
+
+from benchgrid.probe.protocol.tracing import CALLS, OPERATIONS, Instruction
+from benchgrid.trace.array_store import spread_that_fits
+from benchgrid.trace.records import Trace, project_frame
+from benchgrid.trace.sides import Side
+from benchgrid.trace.tracer import Method, TracedRun, Tracer
+
+_MOST_SEEDS = 12
+_HOOKS = ((CALLS, OPERATIONS), (CALLS,), (OPERATIONS,))
+"""If tracing changes an outcome, it is tried again with fewer hooks."""
+
+
+class NoAnswerError(Exception):
+    """Says, in whole sentences, why nothing can be named."""
+
+
+class DoesNotPassError(NoAnswerError):
+    """The side on which the test was to pass is of no use, though another may be."""
+
+
+@dataclass(frozen=True)
+class Recording:
+    """The two sides with their traces, each of which a second run has matched."""
+
+    tracer: Tracer
+    method: Method
+    failing_side: Side
+    passing_side: Side
+    failing: Trace
+    """Its steps hold their distance from the passing side's, where that was measured."""
+    passing: Trace
+
+
+class _WrongOutcomeError(Exception):
+    def __init__(self, side: Side, run: TracedRun) -> None:
+        self.side, self.run = side, run
+
+
+def record(tracer: Tracer, failing: Side, passing: Side) -> Recording:
+    """Records both sides with as many hooks as keep their outcomes. Raises NoAnswerError."""
+    changed = ""
+    for hooks in _HOOKS:
+        try:
+            return _with_seeds(tracer, failing, passing, Method(hooks))
+        except _WrongOutcomeError as wrong:
+            _check_untraced(tracer, wrong.side, must_fail=wrong.side is failing)
+            changed = (
+                changed
+                or f"In {wrong.side.name} it {wrong.run.outcome} when it was traced, and not otherwise."
+            )
+    raise NoAnswerError(f"Tracing changes the outcome. {changed}")
+
+
+def record_opened(closed: Recording, regions: frozenset[str]) -> Recording:
+    """Records both sides again inside some regions. Raises NoAnswerError if that changes an outcome."""
+    method = replace(closed.method, opened=closed.method.opened | regions)
+    try:
+        return _twice(closed.tracer, closed.failing_side, closed.passing_side, method)
+    except _WrongOutcomeError as wrong:
+        raise NoAnswerError(f"With that opened, the test {wrong.run.outcome} in {wrong.side.name}.") from None
+
+
+def keeps_results(closed: Recording, opened: Recording) -> bool:
+    """Checks whether the regions, and the calls around them, give the same bits now that they are open."""
+    for before, after in ((closed.failing, opened.failing), (closed.passing, opened.passing)):
+        made = {digest for step in after.steps.values() for digest in step.outputs}
+        calls = (step for step in before.steps.values() if before.place_of(step).is_call)
+        if not all(made.issuperset(step.outputs) for step in calls):
+            return False
+        if any(before.place_of(step).region for step in before.steps_unlike(after)):
+            return False
+    return True
+
+
+def _with_seeds(tracer: Tracer, failing: Side, passing: Side, method: Method) -> Recording:
+    """Records without seeds, and if the runs differ, with the first seed that keeps both outcomes."""
+    if "seed" in failing.setup.suite.instruments:
+        return _twice(tracer, failing, passing, method)
+    seeds, earlier = [None, *range(_MOST_SEEDS)], None
+    for seed in seeds:
+        try:
+            return _twice(tracer, failing, passing, replace(method, seed=seed))
+        except NoAnswerError:
+            if seed is not None:
+                raise
+        except _WrongOutcomeError as wrong:
+            trace = wrong.run.read()
+            # Where a seed has changed nothing, the next will not either.
+            if seed == seeds[-1] or (earlier and not earlier.first_departure(trace)):
+                raise
+            earlier = trace
+    raise AssertionError("the last seed returns or raises")
+
+
+def _twice(tracer: Tracer, failing: Side, passing: Side, method: Method) -> Recording:
+    """Traces each side twice. The second runs also fetch and measure the arrays that differed in the first."""
+
+    def run(side: Side, purpose: str, plan: dict[str, Instruction] | None = None) -> Trace:
+        seeded = "" if method.seed is None else f", with seed {method.seed}"
+        made = tracer.run(side, method, purpose + seeded, plan)
+        if not (made.has_failed if side is failing else made.has_passed):
+            raise _WrongOutcomeError(side, made)
+        return made.read()
+
+    def again(side: Side, first: Trace, plan: dict[str, Instruction]) -> Trace:
+        second = run(side, "traced again", plan)
+        if place := first.first_departure(second):
+            raise NoAnswerError(
+                f"Two runs in {side.name} do not agree with each other, even with the seeds fixed. They first differ "
+                f"in {place.operation} at {project_frame(place).site}."
+            )
+        return second
+
+    purpose = f"traced inside {', '.join(sorted(method.opened))}" if method.opened else "traced"
+    failed, passed = run(failing, purpose), run(passing, purpose)
+    chosen = spread_that_fits(passed.steps_unlike(failed))
+    again(passing, passed, {step.key: Instruction(saves_inputs=True, saves_outputs=True) for step in chosen})
+    measuring = {step.key: Instruction(saves_outputs=True, compare_outputs=step.outputs) for step in chosen}
+    return Recording(tracer, method, failing, passing, again(failing, failed, measuring), passed)
+
+
+def _check_untraced(tracer: Tracer, side: Side, *, must_fail: bool) -> None:
+    run = tracer.run(side, Method(hooks=()), "not traced")
+    if must_fail and not run.has_failed:
+        raise NoAnswerError(
+            f"Run alone in {side.name}, the test {run.outcome}. `benchgrid why` may find what it takes to fail."
+        )
+    if not must_fail and not run.has_passed:
+        raise DoesNotPassError(f"Run alone in {side.name}, the test {run.outcome} too.")

@@ -1,0 +1,198 @@
+"""The steps of `trace`: record both sides, find the sources, swap them, and measure the causes."""
+
+import contextlib
+import itertools
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from benchgrid.causes.answer import experiments_folder, file_about
+from benchgrid.causes.failure import RecordedFailure
+from benchgrid.causes.search.sampling import CannotRunError, OutOfTimeError
+from benchgrid.causes.why import FailureQuery, Observer, open_investigation
+from benchgrid.errors import UsageError
+from benchgrid.files import write_atomically
+from benchgrid.probe.protocol.execution import DEATHS
+from benchgrid.probe.protocol.tracing import CALLS, OPERATIONS
+from benchgrid.trace import page
+from benchgrid.trace.accuracy import measure_accuracy
+from benchgrid.trace.amplifier import find_amplifier, follow_error
+from benchgrid.trace.answer import Findings, TraceAnswer
+from benchgrid.trace.causes import MOST_CAUSES, sort_sources
+from benchgrid.trace.recording import (
+    DoesNotPassError,
+    NoAnswerError,
+    Recording,
+    keeps_results,
+    record,
+    record_opened,
+)
+from benchgrid.trace.records import project_frame, where_paths_part
+from benchgrid.trace.sides import Sides
+from benchgrid.trace.sources import Sources, find_sources
+from benchgrid.trace.swaps import Swaps
+from benchgrid.trace.tracer import Tracer
+
+_MOST_SIDES = 3
+_MOST_OPENINGS = 2
+_LEFT_OUT = {
+    OPERATIONS: "the operations inside the frameworks: tracing them changes the outcome",
+    CALLS: "the calls and operators in the project's code: tracing them changes the outcome",
+}
+
+
+def trace(query: FailureQuery, against: Sequence[str], seconds: float, observer: Observer) -> TraceAnswer:
+    """Traces a failure within a time budget, and writes the page."""
+    deadline = time.monotonic() + seconds
+    with contextlib.ExitStack() as stack:
+        investigation = stack.enter_context(open_investigation(query, observer))
+        failure = investigation.failure
+        _check_traceable(failure)
+        stack.enter_context(investigation.runner.within(seconds))
+        # Not among the temporary files, which may be held in memory.
+        folder = stack.enter_context(
+            tempfile.TemporaryDirectory(prefix="arrays-", dir=experiments_folder(failure))
+        )
+        tracer = Tracer(failure, Path(folder))
+        stack.callback(tracer.arrays.close)
+        answer = TraceAnswer(failure, failure.cell.name, runs=tracer.log)
+        try:
+            sides = Sides(investigation, query, stack, lambda: deadline - time.monotonic())
+            _investigate(answer, _record_a_pair(answer, tracer, sides, against))
+        except NoAnswerError as error:
+            answer.reason = str(error)
+        except CannotRunError as error:
+            answer.reason = f"The experiments could not go on: {error}."
+            answer.untested.append(f"the remaining experiments: {error}")
+        except OutOfTimeError:
+            answer.reason = "The time ran out before a cause was confirmed."
+            answer.untested.append("the remaining experiments: the time ran out. Give it a larger --budget")
+    if answer.findings:
+        answer.page = file_about(failure, "trace", ".html")
+        write_atomically(answer.page, page.render(answer))
+    return answer
+
+
+def _check_traceable(failure: RecordedFailure) -> None:
+    if not failure.is_pytest_test:
+        raise UsageError(
+            f"trace needs a test that pytest runs, which {failure.test} is not. Ask `benchgrid why`."
+        )
+    if failure.result.outcome in DEATHS:
+        raise UsageError(
+            f"trace needs a test that ends, and the outcome of {failure.test} is `{failure.result.outcome}`. "
+            "Ask `benchgrid why`."
+        )
+
+
+def _record_a_pair(answer: TraceAnswer, tracer: Tracer, sides: Sides, against: Sequence[str]) -> Recording:
+    """Records the failing side with the first other one on which the test passes."""
+    for side in itertools.islice(sides.passing(against), _MOST_SIDES):
+        try:
+            answer.passing, answer.stand_ins = side.name, sorted({*sides.failing.stand_ins, *side.stand_ins})
+            return record(tracer, sides.failing, side)
+        except DoesNotPassError as error:
+            sides.reasons.append(str(error))
+    if sides.reasons:
+        answer.passing = None
+        raise NoAnswerError(
+            " ".join(["It passed nowhere here.", *(f"{each.rstrip('.')}." for each in sides.reasons)])
+        )
+    if against:
+        raise UsageError("--against selects only cells in which the test failed. Name one where it passes.")
+    raise UsageError(
+        f"{answer.failure.test} has passed in no other cell of the stored runs. Name one with --against, "
+        "or ask `benchgrid why` first: trace then uses the change that it finds."
+    )
+
+
+def _investigate(answer: TraceAnswer, recording: Recording) -> None:
+    """Searches the recording, and then inside any compiled function or library that it leads to."""
+    answer.untested += [text for hook, text in _LEFT_OUT.items() if hook not in recording.method.hooks]
+
+    def publish(findings: Findings) -> None:
+        if findings.causes or not answer.causes:
+            answer.findings = findings
+
+    swaps = _search(answer, recording, publish)
+    for _ in range(_MOST_OPENINGS):
+        assert answer.findings
+        best = answer.findings
+        places = [source.place for source in best.causes or best.sources]
+        regions = {place.region for place in places if place.region} - recording.method.opened
+        if not regions:
+            break
+        inside = f"the inside of {', '.join(sorted(regions))}"
+        try:
+            recording = record_opened(best.recording, frozenset(regions))
+        except NoAnswerError as error:
+            answer.untested.append(f"{inside}: {str(error)[0].lower()}{str(error)[1:-1]}")
+            break
+        if not keeps_results(best.recording, recording):
+            answer.untested.append(f"{inside} as it really runs: opening it changes its result")
+            _search(answer, recording, lambda findings: setattr(answer, "leads", findings.causes))
+            break
+        inner_swaps = _search(answer, recording, publish)
+        if answer.findings is best:
+            answer.untested.append(f"{inside}: no operation there was confirmed")
+            break
+        swaps = inner_swaps
+    if answer.findings and swaps:
+        _measure(answer, answer.findings, swaps)
+
+
+def _search(answer: TraceAnswer, recording: Recording, publish: Callable[[Findings], None]) -> Swaps | None:
+    """Looks for the causes, and publishes what it has at each step. Returns its experiments if it found any."""
+    findings = Findings(recording, where_paths_part(recording.failing, recording.passing))
+    publish(findings)
+    sources = find_sources(recording)
+    findings.sources = sources.found
+    answer.untested += [*recording.passing.end.notes, *recording.failing.end.notes, *sources.trace.end.notes]
+    if not sources.is_complete:
+        answer.untested.append("the later part of the test: its sources have more arrays than can be swapped")
+    if not sources.then_passes:
+        findings.reason = _why_swapping_fails(recording, sources, findings.paths_part)
+        return None
+    swaps = Swaps(recording, sources.found)
+    for findings.sorting in sort_sources(sources.found, swaps):
+        publish(findings)
+    if findings.causes:
+        return swaps
+    findings.reason = f"With every source swapped, it passes in {answer.failing}. " + (
+        f"But no {MOST_CAUSES} or fewer were found that flip the outcome both ways. The error may build up from many."
+        if swaps.harm(sources.found)
+        else f"But swapped the other way they do not make it fail in {answer.passing}, so none is confirmed."
+    )
+    return None
+
+
+def _measure(answer: TraceAnswer, findings: Findings, swaps: Swaps) -> None:
+    causes = findings.sorting.causes
+    findings.accuracy = measure_accuracy(causes, findings.recording)
+    findings.spread = follow_error(causes, swaps)
+    if findings.spread.is_sampled:
+        answer.untested.append(
+            "some operations as amplifiers: the error reaches too many arrays to measure them all"
+        )
+    findings.amplifier = find_amplifier(causes, swaps, findings.spread.trace)
+
+
+def _why_swapping_fails(recording: Recording, sources: Sources, paths_part: str | None) -> str:
+    """Says why the test still fails when every source has the passing side's output."""
+    passing, swapped = recording.passing, sources.trace
+    if not (passing.steps or recording.failing.steps):
+        return "No array operation was seen in the test."
+    if not sources.is_complete:
+        return "The test is too large to swap all its sources, and it still fails with those of its first part swapped."
+    start = "It still fails with every source swapped." if sources.found else "No operation is a source."
+    pairs = ((step, passing.steps.get(key, step)) for key, step in swapped.steps.items())
+    if step := next((step for step, other in pairs if step.inputs != other.inputs), None):
+        place = swapped.place_of(step)
+        return (
+            f"{start} The inputs of {place.operation} at {project_frame(place).site} differ already, "
+            "and what made them so was not seen."
+        )
+    if paths_part:
+        return f"{start} The two runs take different paths at {paths_part}."
+    return f"{start} What decides is no array operation that can be seen."
