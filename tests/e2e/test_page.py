@@ -4,8 +4,8 @@ import pytest
 from playwright.sync_api import expect
 from support.grids import AWKWARD, Cell, grid, margin, mixed, raised, result
 
-from benchgrid.findings.findings import Analysis
-from benchgrid.reports import formats, page_data
+from benchgrid.findings.analysis import Analysis
+from benchgrid.reports import formats, html
 from benchgrid.results.merge import load
 
 CRASHES = Path(__file__).parents[1] / "results/format1"
@@ -246,7 +246,7 @@ def test_a_script_and_a_command_can_be_run_again_from_the_page(show):
 
 
 def test_a_large_grid_rounds_only_what_does_not_matter(show, monkeypatch):
-    monkeypatch.setattr(page_data, "EXACT_RESULTS", 0)
+    monkeypatch.setattr(html, "EXACT_RESULTS", 0)
     results = [result(str(value), margins=[margin(value)]) for value in (0.995, 0.5, 0.1, 0.0)]
     page = show(grid([Cell({}, [*results, result("s", "skipped", message="no float16")])]), "#as=margin")
     shown = page.locator("#table tbody a").all_inner_texts()
@@ -261,10 +261,10 @@ def test_a_large_grid_rounds_only_what_does_not_matter(show, monkeypatch):
 
 
 def test_failures_get_the_room_for_text_first(monkeypatch):
-    monkeypatch.setattr(page_data, "TEXT_BUDGET", 150)
+    monkeypatch.setattr(html, "TEXT_BUDGET", 150)
     cells = [
         Cell({"n": "1"}, [result("t", output="p" * 100)]),
         Cell({"n": "2"}, [result("t", "failed", output="f" * 100)]),
     ]
-    texts = page_data.PageData(Analysis(grid(cells))).build()["texts"]
+    texts = html.PageData(Analysis(grid(cells))).build()["texts"]
     assert ("f" * 100 in texts, "p" * 100 in texts) == (True, False)

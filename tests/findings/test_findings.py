@@ -3,7 +3,7 @@ import shlex
 import pytest
 from support.grids import Cell, analyse, grid, product, repeats, result
 
-from benchgrid.findings.findings import Analysis
+from benchgrid.findings.analysis import Analysis
 
 CELLS = product(blas=["openblas", "mkl"], cpu=["amd", "intel"])
 NOISE = "Not equal to tolerance rtol=1e-07, atol=0"

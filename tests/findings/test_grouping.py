@@ -9,10 +9,10 @@ from xml.etree import ElementTree
 import pytest
 from support.grids import Cell, grid, product, raised, result
 
-from benchgrid.findings.findings import Analysis
+from benchgrid.findings.analysis import Analysis
 from benchgrid.findings.messages import for_display
-from benchgrid.findings.outline import outline
 from benchgrid.probe.protocol.execution import FAILING
+from benchgrid.reports.layout import outline
 from benchgrid.results.model import TestKey as Key
 
 NUMPY = "/env/lib/python3.12/site-packages/numpy"

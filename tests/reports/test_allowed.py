@@ -6,10 +6,11 @@ from xml.etree import ElementTree
 import pytest
 from support.grids import Cell, grid, result, summarise_json
 
+from benchgrid.findings.analysis import Analysis
 from benchgrid.findings.compare import compare
-from benchgrid.findings.findings import Analysis
 from benchgrid.fleet.github import annotations
 from benchgrid.reports import formats, terminal, wording
+from benchgrid.reports.changes import render_changes
 from benchgrid.results.model import Grid
 
 GREEN = Cell({"deps": "stable"}, [result("t.py::a"), result("t.py::b")])
@@ -107,6 +108,6 @@ def test_many_allowed_findings_crowd_out_no_error():
 
 def test_compare_marks_a_new_failure_that_is_allowed():
     before = grid([GREEN, Cell({"deps": "nightly"}, GREEN.results)])
-    lines = [line.plain for line in terminal.render_changes(compare(before, grid([NIGHTLY, RED])), 80)]
+    lines = [line.plain for line in render_changes(compare(before, grid([NIGHTLY, RED])), 80)]
     assert lines.index("stable") < lines.index("nightly (allowed to fail)")
     assert lines[-1] == "1 newly failing, 1 newly failing (allowed)."

@@ -12,7 +12,7 @@ from markdown_it import MarkdownIt
 from rich.cells import cell_len
 from support.grids import AWKWARD, Cell, grid, margin, mixed, product, raised, repeats, result
 
-from benchgrid.findings.findings import Analysis
+from benchgrid.findings.analysis import Analysis
 from benchgrid.fleet.github import annotations
 from benchgrid.reports import formats, markdown, terminal, wording
 from benchgrid.results.merge import load

@@ -4,7 +4,7 @@ import json
 
 from support.grids import Cell, grid, result
 
-from benchgrid.findings.findings import Analysis
+from benchgrid.findings.analysis import Analysis
 from benchgrid.reports import json_report, terminal
 
 TABLE = f"{'=' * 50} coverage {'=' * 50}\nName      Cover\nlib.py      \x1b[32m90%\x1b[0m\n"

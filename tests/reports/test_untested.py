@@ -9,7 +9,7 @@ from benchgrid.errors import Exit
 from benchgrid.probe.protocol.events import FrameworkImport
 from benchgrid.probe.protocol.execution import Outcome
 from benchgrid.reports import formats
-from benchgrid.reports.page_data import PageData
+from benchgrid.reports.html import PageData
 
 
 def reports_of(finished):

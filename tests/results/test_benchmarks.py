@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.grids import Cell, grid, result
 
-from benchgrid.findings.findings import Analysis
+from benchgrid.findings.analysis import Analysis
 from benchgrid.reports import json_report
-from benchgrid.results.benchmarks import pool_benchmarks
+from benchgrid.results.model import pool_benchmarks
 
 
 def statistics_of(times):

@@ -10,7 +10,7 @@ from support import grids
 from support.grids import SUITE, Cell, repeats, result, write_run
 
 from benchgrid.errors import Exit, UsageError
-from benchgrid.findings.findings import Analysis
+from benchgrid.findings.analysis import Analysis
 from benchgrid.reports import json_report
 from benchgrid.results.merge import load, merge
 from benchgrid.results.read import StoredRun

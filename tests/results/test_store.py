@@ -6,7 +6,7 @@ import pytest
 from support.grids import SUITE, Cell, margin, result, summarise_json, write_events, write_run
 
 from benchgrid.errors import Exit, UsageError
-from benchgrid.findings.findings import Analysis
+from benchgrid.findings.analysis import Analysis
 from benchgrid.probe.protocol.patterns import names_test
 from benchgrid.reports import formats
 from benchgrid.results import journal as journals

@@ -19,7 +19,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from support import grids
 
-from benchgrid.findings.findings import Analysis
+from benchgrid.findings.analysis import Analysis
 from benchgrid.reports import formats
 from benchgrid.results.merge import load
 

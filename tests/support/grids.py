@@ -5,7 +5,7 @@ import json
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
-from benchgrid.findings.findings import Analysis
+from benchgrid.findings.analysis import Analysis
 from benchgrid.matrix import builtin
 from benchgrid.results import store
 from benchgrid.results.events import parse_journal_event

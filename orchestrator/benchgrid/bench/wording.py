@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 
 from benchgrid.findings.ratios import ratio_text
-from benchgrid.reports.wording import abridged, plural
+from benchgrid.findings.words import abridged, plural
 from benchgrid.results.bench_file import BenchResult, Speed, Timing
 
 _USELESS = 9

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from benchgrid.cli import console
 from benchgrid.errors import BenchgridError, Exit
+from benchgrid.findings.words import abridged, plural
 from benchgrid.reports.safe_text import inert
-from benchgrid.reports.wording import abridged, plural
 from benchgrid.results.model import headline
 from benchgrid.run.collecting import Collection
 

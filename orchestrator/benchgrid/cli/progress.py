@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from rich.progress import BarColumn, Progress, SpinnerColumn, TaskID, TextColumn, TimeElapsedColumn
 
 from benchgrid.cli import console
-from benchgrid.findings.findings import tally
+from benchgrid.findings.words import tally
 from benchgrid.probe.protocol.events import Collected, LiveText
 from benchgrid.probe.protocol.execution import FAILING, Execution, Outcome
 from benchgrid.reports.safe_text import inert

@@ -13,7 +13,7 @@ from benchgrid.cli.history import stored_runs
 from benchgrid.errors import Exit, UsageError, suggest
 
 if TYPE_CHECKING:
-    from benchgrid.findings.findings import Analysis
+    from benchgrid.findings.analysis import Analysis
 
 _SUFFIXES = {".html": "html", ".md": "markdown", ".xml": "junit", ".json": "json"}
 
@@ -106,7 +106,7 @@ def compare(
       benchgrid compare results/before results/after
     """
     from benchgrid.findings import compare
-    from benchgrid.reports import terminal
+    from benchgrid.reports.changes import render_changes
     from benchgrid.results.merge import load
 
     if old and not new:
@@ -130,7 +130,7 @@ def compare(
         ]
         console.show_json({"cells": entries})
     else:
-        console.show(terminal.render_changes(cells, console.out.width))
+        console.show(render_changes(cells, console.out.width))
     raise typer.Exit(Exit.FAILED if compare.has_new_failure(cells) else Exit.OK)
 
 
@@ -146,8 +146,8 @@ def explain(
       benchgrid explain crash.log
     """
     from benchgrid.findings import signatures
+    from benchgrid.findings.words import plural
     from benchgrid.reports.text_page import Page
-    from benchgrid.reports.wording import plural
 
     own = options.load(file).signatures if file != options.MATRIX or file.exists() else ()
     matches = signatures.find(options.read_pasted(log), signatures.known(own))

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 from benchgrid.findings import rates
 from benchgrid.probe.protocol.execution import FAILING, IDLE, PASSING, Outcome
-from benchgrid.results.model import CellResult, Grid, Result, Status, TestKey
-from benchgrid.results.versions import versions_of
+from benchgrid.results.model import CellResult, Grid, Result, Status, TestKey, versions_of
 
 KINDS = ("newly failing", "newly flaky", "fixed", "margin grown", "slower", "no longer run")
 NEW_FAILURES = KINDS[:2]

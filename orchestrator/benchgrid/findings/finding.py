@@ -2,21 +2,52 @@
 
 import functools
 import math
+import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from enum import StrEnum
+from typing import NamedTuple, Protocol
 
 from benchgrid.findings import attribution, rates
-from benchgrid.findings.ages import Age
 from benchgrid.findings.attribution import CellResults, Condition
-from benchgrid.findings.causes import Failure
-from benchgrid.findings.rerun import rerun_command
+from benchgrid.findings.failures import Failure
 from benchgrid.findings.signatures import Match
 from benchgrid.findings.words import abridged, plural
 from benchgrid.probe.protocol.execution import DEATHS, FAILING, PASSING, Outcome
 from benchgrid.probe.protocol.ids import file_of, is_phase, is_test
-from benchgrid.results.model import Result, Symptom, TestKey
+from benchgrid.results.model import CellResult, Result, Symptom, TestKey
+
+
+class Age(StrEnum):
+    """How a failure relates to the earlier runs. Reports list them in this order."""
+
+    NEW = "new"
+    FIRST = "with no earlier result"
+    FLAKY = "flaky"
+    KNOWN = "known"
+
+    @property
+    def heading(self) -> str:
+        return f"Failures {self}" if self is Age.FIRST else f"{self.capitalize()} failures"
+
+    @property
+    def rank(self) -> int:
+        return list(Age).index(self)
+
+
+class Ages(Protocol):
+    """What the earlier runs say of the failures in a grid."""
+
+    unread: int
+    """How many earlier runs there was no time to read."""
+
+    def of(self, cell: CellResult, test: TestKey) -> Age: ...
+
+    def counts(self, cells: Sequence[CellResult]) -> dict[Age, int]: ...
+
+    def remarks(self, failures: Sequence[tuple[CellResult, TestKey]]) -> list[str]: ...
+
 
 _VERBS = {
     Outcome.CRASHED: ("crashes", "crash"),
@@ -275,3 +306,28 @@ class Finding:
         result = self.example.result
         repeat = math.ceil(3 * result.runs / result.failures) if result.outcome is Outcome.FLAKY else 1
         return rerun_command(self.example.cell, self.tests[0], repeat)
+
+
+def rerun_command(cell: CellResult, test: TestKey | None = None, repeat: int = 1) -> str:
+    """Returns the command that runs a cell again, or one test in it."""
+    start = rerun_start(cell, test.suite if test else None, repeat)
+    # A failure of start-up or shutdown belongs to no test.
+    if test and not is_phase(test.id):
+        return f"{start} {shlex.quote(test.id)}"
+    return start.removesuffix(" --")
+
+
+def rerun_start(cell: CellResult, suite: str | None, repeat: int = 1) -> str:
+    """Returns the command that runs a cell again, up to where a test's id would go.
+
+    It ends with `--`, and any options that the run gave to pytest.
+    """
+    words = list(cell.rerun or ["benchgrid", "single", cell.name, "--"])
+    # Under nox there is an earlier `--` too.
+    end = max((place for place, word in enumerate(words) if word == "--"), default=len(words))
+    benchgrid_words, pytest_options = words[:end], words[end + 1 :]
+    if suite and len(cell.results) > 1 and "--suite" not in benchgrid_words:
+        benchgrid_words += ["--suite", suite]
+    if repeat > 1 and "--repeat" not in benchgrid_words:
+        benchgrid_words += ["--repeat", str(repeat)]
+    return shlex.join([*benchgrid_words, "--", *pytest_options])

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from benchgrid.findings.causes import Failure, by_cause
+from benchgrid.findings.failures import Failure, by_cause
 from benchgrid.probe.protocol.execution import DEATHS, Outcome
 from benchgrid.results.model import TestKey
 
@@ -13,7 +13,7 @@ _MOST_PATTERNS = 3
 
 
 @dataclass
-class Group:
+class FailureGroup:
     """Failures that are shown together. Cells are given by their labels."""
 
     failures: list[Failure] = field(default_factory=list)
@@ -27,14 +27,14 @@ class Group:
     def tests(self) -> frozenset[TestKey]:
         return frozenset(failure.test for failure in self.failures)
 
-    def absorb(self, other: "Group") -> None:
+    def absorb(self, other: "FailureGroup") -> None:
         self.failures += other.failures
         self.failing |= other.failing
         self.passing |= other.passing
         self.is_loose |= other.is_loose
 
 
-def group(failures: Sequence[Failure], passing: Mapping[TestKey, frozenset[str]]) -> list[Group]:
+def group(failures: Sequence[Failure], passing: Mapping[TestKey, frozenset[str]]) -> list[FailureGroup]:
     """Puts each failure in one group. `passing` has the cells where each test passes."""
     flaky = {failure.test for failure in failures if failure.result.outcome is Outcome.FLAKY}
     causes = by_cause(failure for failure in failures if failure.test not in flaky)
@@ -50,21 +50,21 @@ def group(failures: Sequence[Failure], passing: Mapping[TestKey, frozenset[str]]
     return groups + _by_test((failure for failure in failures if failure.test in flaky), passing)
 
 
-def _by_test(failures: Iterable[Failure], passing: Mapping[TestKey, frozenset[str]]) -> list[Group]:
+def _by_test(failures: Iterable[Failure], passing: Mapping[TestKey, frozenset[str]]) -> list[FailureGroup]:
     by_test = defaultdict(list)
     for failure in failures:
         by_test[failure.test].append(failure)
     return [
-        Group(found, frozenset(failure.cell.label for failure in found), passing[test])
+        FailureGroup(found, frozenset(failure.cell.label for failure in found), passing[test])
         for test, found in by_test.items()
     ]
 
 
-def _by_cells(tests: Sequence[Group]) -> list[Group]:
+def _by_cells(tests: Sequence[FailureGroup]) -> list[FailureGroup]:
     """Joins the tests of one cause, except where one passes in a cell in which another fails."""
     patterns = _joined(tests, lambda test: (test.failing, test.passing))
-    groups: list[Group] = []
-    rest = Group()
+    groups: list[FailureGroup] = []
+    rest = FailureGroup()
     for pattern in sorted(patterns, key=lambda each: -len(each.failures)):
         if fitting := next((each for each in groups if _agree(each, pattern)), None):
             fitting.absorb(pattern)
@@ -84,11 +84,11 @@ def _by_cells(tests: Sequence[Group]) -> list[Group]:
     return [*common, rest]
 
 
-def _agree(one: Group, other: Group) -> bool:
+def _agree(one: FailureGroup, other: FailureGroup) -> bool:
     return one.failing.isdisjoint(other.passing) and other.failing.isdisjoint(one.passing)
 
 
-def _symptom_and_cells(each: Group) -> Hashable:
+def _symptom_and_cells(each: FailureGroup) -> Hashable:
     """Returns a key that is equal for groups that fail in the same words in the same cells, and pass elsewhere.
 
     That pattern is evidence of one cause, even where the message is commonplace and the lines differ.
@@ -99,8 +99,8 @@ def _symptom_and_cells(each: Group) -> Hashable:
     return each.failing, frozenset((f.result.outcome in DEATHS, f.reading.shape) for f in each.failures)
 
 
-def _joined(groups: Iterable[Group], key: Callable[[Group], Hashable]) -> list[Group]:
-    joined: dict[Hashable, Group] = defaultdict(Group)
+def _joined(groups: Iterable[FailureGroup], key: Callable[[FailureGroup], Hashable]) -> list[FailureGroup]:
+    joined: dict[Hashable, FailureGroup] = defaultdict(FailureGroup)
     for each in groups:
         joined[key(each)].absorb(each)
     return list(joined.values())

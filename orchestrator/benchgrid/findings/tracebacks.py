@@ -22,7 +22,7 @@ _INSTALLED = re.compile(r"^.*/(?:site|dist)-packages/")
 _MACHINERY = re.compile(r"<|_pytest/|pluggy/|.*/lib(?:64)?/python\d")
 
 
-class Frame(NamedTuple):
+class SourceLine(NamedTuple):
     file: str
     """From the root of the sources or of the installed packages, so that it is the same in every cell."""
     line: int
@@ -41,7 +41,7 @@ class Earlier(NamedTuple):
 
 
 class Traceback(NamedTuple):
-    frames: tuple[Frame, ...]
+    frames: tuple[SourceLine, ...]
     """The last exception's frames, the innermost last, without those of Python itself and of pytest."""
     earlier: tuple[Earlier, ...]
     """The exceptions that are chained to it, the latest first."""
@@ -71,10 +71,10 @@ def _ends_in_raise(text: str) -> bool:
     return bool(lines and re.search(r"\braise\b", "".join(lines[-1])))
 
 
-def _frames(text: str) -> tuple[Frame, ...]:
+def _frames(text: str) -> tuple[SourceLine, ...]:
     frames = []
     for pytests_path, pytests_line, path, line in _FRAME.findall(text):
         file, is_installed = _INSTALLED.subn("", pytests_path or path, 1)
         if not _MACHINERY.match(file):
-            frames.append(Frame(file, int(pytests_line or line), bool(is_installed)))
+            frames.append(SourceLine(file, int(pytests_line or line), bool(is_installed)))
     return tuple(frames)

@@ -1,6 +1,9 @@
 """Puts counts and lists into words."""
 
+from collections import Counter
 from collections.abc import Sequence
+
+from benchgrid.probe.protocol.execution import Outcome
 
 
 def plural(count: int, noun: str) -> str:
@@ -11,3 +14,8 @@ def abridged(names: Sequence[str], most: int = 3) -> str:
     """Lists the first few names, and says how many more there are."""
     listed = ", ".join(names[:most])
     return f"{listed} and {len(names) - most:,} more" if len(names) > most else listed
+
+
+def tally(counts: Counter[Outcome]) -> str:
+    """Formats counts of outcomes, such as `2 failed, 10 passed`."""
+    return ", ".join(f"{counts[outcome]:,} {outcome}" for outcome in Outcome if counts[outcome])

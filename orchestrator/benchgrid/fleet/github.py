@@ -12,9 +12,10 @@ from pathlib import Path
 from benchgrid import __version__
 from benchgrid.errors import UsageError
 from benchgrid.files import append_whole
-from benchgrid.findings.ages import Age
-from benchgrid.findings.causes import Failure
-from benchgrid.findings.findings import Analysis
+from benchgrid.findings.analysis import Analysis
+from benchgrid.findings.failures import Failure
+from benchgrid.findings.finding import Age
+from benchgrid.findings.words import plural
 from benchgrid.matrix.cell import Runner
 from benchgrid.probe.protocol.ids import file_of
 from benchgrid.reports import markdown, wording
@@ -80,7 +81,7 @@ def _annotations(analysis: Analysis, is_allowed: bool) -> Iterator[str]:
     ):
         if problem.is_allowed == is_allowed:
             names = ", ".join(cell.label for cell in problem.cells[:10])
-            title = f"{wording.plural(len(problem.cells), 'cell')} {problem.kind}"
+            title = f"{plural(len(problem.cells), 'cell')} {problem.kind}"
             yield _command(level, f"{names}: {problem.reason}", title=title)
     for finding in analysis.findings:
         if finding.is_allowed == is_allowed:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from benchgrid.findings.ages import Age
+from benchgrid.findings.finding import Age
 from benchgrid.findings.words import abridged, plural
 from benchgrid.history.changes import CommitLog
 from benchgrid.history.condense import condense_cell

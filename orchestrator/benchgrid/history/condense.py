@@ -21,10 +21,9 @@ from benchgrid.matrix.overrides import as_options
 from benchgrid.probe.protocol.execution import FAILING
 from benchgrid.results import journal, plan_file
 from benchgrid.results.merge import collector_paused, merge
-from benchgrid.results.model import LETTERS, CellResult, Grid, Status, headline
+from benchgrid.results.model import LETTERS, CellResult, Grid, Status, headline, versions_of
 from benchgrid.results.read import StoredRun, read_run
 from benchgrid.results.store import RunRequest
-from benchgrid.results.versions import versions_of
 
 NumberTests = Callable[[Mapping[str, Sequence[str]]], TestNumbers]
 """Returns numbers for all the given ids of each suite."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
 
 from benchgrid.errors import UsageError
-from benchgrid.findings.findings import Analysis
+from benchgrid.findings.analysis import Analysis
 from benchgrid.git import git
 from benchgrid.history.ages import FailureAges
 from benchgrid.history.catalog import Catalog, ListedRun, list_runs

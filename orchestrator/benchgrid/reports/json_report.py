@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from benchgrid.findings import rates
-from benchgrid.findings.findings import Analysis
+from benchgrid.findings.analysis import Analysis
 from benchgrid.findings.margins import Site
 from benchgrid.findings.signatures import Match
 from benchgrid.probe.protocol.execution import PASSING, Outcome

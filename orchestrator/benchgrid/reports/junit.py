@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from xml.sax.saxutils import escape
 
-from benchgrid.findings.findings import Analysis
+from benchgrid.findings.analysis import Analysis
 from benchgrid.probe.protocol.execution import FAILING, Outcome
 from benchgrid.reports import wording
 from benchgrid.reports.safe_text import printable

@@ -3,12 +3,14 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from benchgrid.findings.findings import Analysis, Finding
+from benchgrid.findings.analysis import Analysis
+from benchgrid.findings.finding import Finding
 from benchgrid.findings.margins import Site
 from benchgrid.findings.messages import for_display
-from benchgrid.findings.outline import outline
 from benchgrid.findings.signatures import fold
+from benchgrid.findings.words import plural
 from benchgrid.reports import wording
+from benchgrid.reports.layout import outline
 from benchgrid.reports.safe_text import inert
 from benchgrid.results.model import CellResult, Status
 
@@ -69,7 +71,7 @@ def _blocks(analysis: Analysis) -> Iterator[str]:
     if analysis.tight_sites:
         yield f"### Nearest to failing\n\n{_margins(analysis.tight_sites)}"
     for reason, cells in wording.by_reason(grid.cells, Status.UNAVAILABLE).items():
-        yield f"Unavailable, {wording.plural(len(cells), 'cell')}: {_escape(reason)}."
+        yield f"Unavailable, {plural(len(cells), 'cell')}: {_escape(reason)}."
 
 
 def _grid(cells: Sequence[CellResult]) -> str:

@@ -4,16 +4,15 @@ from collections.abc import Sequence
 
 from rich.cells import cell_len
 
-from benchgrid.findings.ages import Age
-from benchgrid.findings.finding import VERSIONS_DIFFER
-from benchgrid.findings.findings import Analysis, Finding
+from benchgrid.findings.analysis import Analysis
+from benchgrid.findings.finding import VERSIONS_DIFFER, Age, Finding
 from benchgrid.findings.messages import for_display
-from benchgrid.findings.outline import outline
+from benchgrid.findings.words import abridged, plural
 from benchgrid.probe.protocol.execution import DEATHS, FAILING, Outcome
 from benchgrid.reports import wording
+from benchgrid.reports.layout import outline
 from benchgrid.reports.text_page import Page, clip, clip_end
-from benchgrid.reports.wording import abridged, plural
-from benchgrid.results.model import CellResult, TestKey
+from benchgrid.results.model import LETTERS, CellResult, TestKey
 
 _MOST_ROWS = 20
 _MOST_IN_FULL = 10
@@ -60,13 +59,13 @@ def _table(page: Page, findings: Sequence[Finding], ran: Sequence[CellResult]) -
         outcomes = [result.outcome if (result := cell.get(test)) else None for cell in ran]
         seen |= set(outcomes)
         marks = [
-            (wording.LETTERS[outcome] + gap, _letter_style(cell, outcome)) if outcome else f" {gap}"
+            (LETTERS[outcome] + gap, _letter_style(cell, outcome)) if outcome else f" {gap}"
             for cell, outcome in zip(ran, outcomes, strict=True)
         ]
         page.row("  ", *marks, " ", clip(test.id, page.width - 3 - len(ran) * (1 + len(gap))))
     if total > len(tests):
         page.paragraph(f"and {total - len(tests):,} more", "dim")
-    legend = ", ".join(f"{wording.LETTERS[outcome]} {outcome}" for outcome in Outcome if outcome in seen)
+    legend = ", ".join(f"{LETTERS[outcome]} {outcome}" for outcome in Outcome if outcome in seen)
     page.paragraph(f"({legend})", "dim")
 
 

@@ -5,13 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from benchgrid.errors import Exit
-from benchgrid.findings.ages import Age
-from benchgrid.findings.findings import Analysis, Finding, tally
-from benchgrid.findings.words import abridged as abridged
-from benchgrid.findings.words import plural as plural
+from benchgrid.findings.analysis import Analysis
+from benchgrid.findings.finding import Age, Finding
+from benchgrid.findings.words import abridged, plural, tally
 from benchgrid.matrix import builtin
 from benchgrid.probe.protocol.execution import FAILING, IDLE, Outcome
-from benchgrid.results.model import LETTERS as LETTERS
 from benchgrid.results.model import CellResult, Grid, Status, Symptom
 
 STAND_INS = {

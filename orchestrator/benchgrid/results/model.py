@@ -1,7 +1,9 @@
 """Results, cells and the grid, as the analysis and the reports see them."""
 
 import functools
+import math
 import re
+import statistics
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -21,7 +23,6 @@ from benchgrid.probe.protocol.execution import (
     Outcome,
 )
 from benchgrid.probe.protocol.facts import Facts
-from benchgrid.results.benchmarks import pool_benchmarks
 from benchgrid.results.events import Origin
 from benchgrid.results.store import Manifest, RunRequest
 
@@ -359,3 +360,47 @@ def badness(result: Result) -> tuple[object, ...]:
     """Returns a sort key that puts the worst result first."""
     worst = min((_RANK[symptom.outcome] for symptom in result.symptoms), default=_RANK[result.outcome])
     return result.outcome not in FAILING, worst, result.message, result.details, result.output, result.process
+
+
+def pool_benchmarks(repeats: Sequence[Benchmark]) -> Benchmark:
+    """Returns the statistics of all the repeats together.
+
+    The minimum, mean and standard deviation are those of all their rounds. Single rounds are not stored, so
+    the median is that of the repeats' medians, and the interquartile range is the usual one within a repeat
+    or that of the medians, whichever is larger.
+    """
+    if len(repeats) == 1:
+        return repeats[0]
+    rounds = sum(repeat["rounds"] for repeat in repeats)
+    mean = math.fsum(repeat["mean"] * repeat["rounds"] for repeat in repeats) / rounds
+    squares = math.fsum(
+        (repeat["rounds"] - 1) * repeat["stddev"] ** 2 + repeat["rounds"] * (repeat["mean"] - mean) ** 2
+        for repeat in repeats
+    )
+    lower, median, upper = statistics.quantiles([repeat["median"] for repeat in repeats], method="inclusive")
+    return Benchmark(
+        min=min(repeat["min"] for repeat in repeats),
+        median=median,
+        mean=mean,
+        stddev=math.sqrt(squares / (rounds - 1)),
+        iqr=max(upper - lower, statistics.median(repeat["iqr"] for repeat in repeats)),
+        rounds=rounds,
+    )
+
+
+def versions_of(cell: CellResult) -> dict[str, str]:
+    """Returns the version of each package and native library that was observed in a cell.
+
+    NumPy's and SciPy's wheels each bring an OpenBLAS, and stored results list those in no fixed order. So a
+    library has all its versions, sorted.
+    """
+    facts = cell.observed
+    loaded: dict[str, set[str]] = {}
+    for pool in facts.get("pools", []):
+        if pool["version"]:
+            loaded.setdefault(pool["library"], set()).add(pool["version"])
+    versions = {library: " and ".join(sorted(found)) for library, found in loaded.items()}
+    for name, value in facts.items():
+        if name in ("python", "driver", "cudnn"):
+            versions[name] = str(value)
+    return versions | facts.get("packages", {})

@@ -2,7 +2,7 @@
 
 import sys
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from pathlib import Path
 
 from benchgrid.probe.protocol.events import (
@@ -20,8 +20,7 @@ from benchgrid.probe.protocol.execution import DEATHS, FAILING, Execution, Outco
 from benchgrid.probe.protocol.ids import is_test
 from benchgrid.probe.protocol.messages import Json
 from benchgrid.probe.protocol.patterns import is_expected
-from benchgrid.results import thresholds
-from benchgrid.results.collections import CollectionComparison
+from benchgrid.results import coverage_data
 from benchgrid.results.events import (
     AttemptBegan,
     AttemptEnded,
@@ -181,7 +180,7 @@ class _CellSummary:
         if cell.shard:
             cell.shard.coverage = dict(self._coverage)
         elif self._has_ended:
-            self._errors += thresholds.judge(cell, [self._coverage])
+            self._errors += coverage_data.judge_thresholds(cell, [self._coverage])
         cell.status, cell.reason = self._status()
         if cell.status is Status.PASSED:
             cell.notes += tuple(map(_CUT_SHORT.format, self._cut_short))
@@ -231,3 +230,39 @@ def _apply_expectation(result: Result, reason: str) -> None:
         result.outcome = Outcome.XFAILED if result.outcome in FAILING else Outcome.XPASSED
         result.notes = (*result.notes, note)
         result.message = result.message or note
+
+
+class CollectionComparison:
+    """Finds the suites of one cell whose tests changed from one process to the next."""
+
+    def __init__(self) -> None:
+        self.errors: dict[str, str] = {}
+        """For each suite in which a process went on with other tests than were begun, a sentence that says so."""
+        self.notes: dict[str, str] = {}
+        """The same, where the process made a repeat of its own."""
+        self._first_of_suite: dict[str, Collected] = {}
+        self._first_of_trial: dict[Hashable, Collected] = {}
+
+    def add(self, suite: str, trial: Json, collected: Collected) -> None:
+        key = suite, trial.get("hash_seed"), trial.get("shuffle"), trial.get("defers_benchmarks")
+        first = self._first_of_trial.setdefault(key, collected)
+        if collected.differs_from(first):
+            self.errors.setdefault(
+                suite,
+                f"suite {suite}: a new process collected other tests than the first: {_how(first, collected)}. "
+                "Give the tests ids that are the same in every process.",
+            )
+        elif collected.differs_from(first := self._first_of_suite.setdefault(suite, collected)):
+            self.notes.setdefault(
+                suite, f"the processes of the suite {suite} collected other tests: {_how(first, collected)}"
+            )
+
+
+def _how(first: Collected, later: Collected) -> str:
+    if only_once := sorted(set(first.ids) - set(later.ids)) or sorted(set(later.ids) - set(first.ids)):
+        return f"only one of them has {only_once[0]}"
+    return (
+        "the same ids have other parameters"
+        if first.digests[0] == later.digests[0]
+        else "one of them has more"
+    )

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from benchgrid.errors import Exit
 from benchgrid.files import remove_tree
-from benchgrid.findings.findings import Analysis
+from benchgrid.findings.analysis import Analysis
 from benchgrid.history.stored_runs import StoredRuns
 from benchgrid.probe.protocol.ids import overlaps
 from benchgrid.reports import formats

@@ -10,7 +10,7 @@ from benchgrid.probe.protocol.ids import file_of, is_test
 from benchgrid.results.model import TestKey
 
 
-class Entry(NamedTuple):
+class OutlineEntry(NamedTuple):
     """One line of an outline: a test, a function with several cases, or a class or a file with several tests."""
 
     name: str
@@ -20,7 +20,7 @@ class Entry(NamedTuple):
 
 
 class Outline(NamedTuple):
-    entries: Sequence[Entry]
+    entries: Sequence[OutlineEntry]
     rest: str
     """What the entries leave out, such as `and 40 more in 7 files`."""
 
@@ -43,7 +43,7 @@ def outline(tests: Sequence[TestKey], most: int) -> Outline:
         extent = [f"{len(found):,} {noun}"] if len(found) > 1 else []
         if has_suites and found[0].suite != name:
             extent.append(f"suite {found[0].suite}")
-        entries.append(Entry(name if len(found) > 1 else found[0].id, ", ".join(extent), found[0]))
+        entries.append(OutlineEntry(name if len(found) > 1 else found[0].id, ", ".join(extent), found[0]))
     left = [test for _, found in parts[most:] for test in found]
     rest = f"and {len(left):,} more" if left else ""
     if left and is_one_file:

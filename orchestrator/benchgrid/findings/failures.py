@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 
 from benchgrid.findings import messages, tracebacks
-from benchgrid.findings.tracebacks import Frame, Traceback
+from benchgrid.findings.tracebacks import SourceLine, Traceback
 from benchgrid.probe.protocol.execution import DEATHS
 from benchgrid.probe.protocol.ids import file_of
 from benchgrid.results.model import CellResult, Result, TestKey, shape_of
@@ -20,7 +20,7 @@ _MOST_TEMPLATES = 20
 
 
 @dataclass(frozen=True)
-class Reading:
+class FailureText:
     """What a failure's text says."""
 
     headline: str
@@ -31,12 +31,12 @@ class Reading:
     """Its headline and those of the exceptions before it, without their numbers."""
 
     @property
-    def place(self) -> Frame | None:
+    def place(self) -> SourceLine | None:
         """Where it was raised."""
         return self.traceback.frames[-1] if self.traceback.frames else None
 
     @property
-    def caller(self) -> Frame | None:
+    def caller(self) -> SourceLine | None:
         """The innermost line of the project."""
         return next((frame for frame in reversed(self.traceback.frames) if not frame.is_installed), None)
 
@@ -48,10 +48,10 @@ class Failure:
     test: TestKey
     cell: CellResult
     result: Result
-    reading: Reading
+    reading: FailureText
 
 
-def read(message: str, details: str) -> Reading:
+def read_text(message: str, details: str) -> FailureText:
     headline, traceback = messages.gist(message), tracebacks.parse(details)
     missing = messages.missing_name(headline)
     for earlier in traceback.earlier:
@@ -59,7 +59,7 @@ def read(message: str, details: str) -> Reading:
             break
         missing = messages.missing_name(earlier.headline)
     shape = tuple(map(messages.shape, [headline, *(earlier.headline for earlier in traceback.earlier)]))
-    return Reading(headline, traceback, missing, shape)
+    return FailureText(headline, traceback, missing, shape)
 
 
 def by_cause(failures: Iterable[Failure]) -> list[list[Failure]]:
@@ -85,7 +85,7 @@ def by_cause(failures: Iterable[Failure]) -> list[list[Failure]]:
 
 class _Keys:
     def __init__(self) -> None:
-        self._templates: dict[Frame, list[tuple[str, ...]]] = defaultdict(list)
+        self._templates: dict[SourceLine, list[tuple[str, ...]]] = defaultdict(list)
 
     def of(self, failure: Failure) -> Iterator[Hashable]:
         reading, message = failure.reading, failure.result.message
@@ -117,7 +117,7 @@ class _Keys:
             if not is_commonplace and not is_own:
                 yield by_message
 
-    def _first_alike(self, place: Frame, template: tuple[str, ...]) -> tuple[str, ...]:
+    def _first_alike(self, place: SourceLine, template: tuple[str, ...]) -> tuple[str, ...]:
         known = self._templates[place]
         for other in known:
             if messages.are_alike(template, other):
@@ -131,11 +131,11 @@ def _says_nothing(message: str) -> bool:
     return message.startswith("The process exited with status")
 
 
-def _is_test_code(frame: Frame, failure: Failure) -> bool:
+def _is_test_code(frame: SourceLine, failure: Failure) -> bool:
     return frame.file == file_of(failure.test.id) or bool(_TEST_CODE.search(frame.file))
 
 
-def _lines_of_check(failure: Failure) -> tuple[Frame, ...]:
+def _lines_of_check(failure: Failure) -> tuple[SourceLine, ...]:
     """Returns the lines that say which of the tests' own checks failed.
 
     The line that raises is not enough, since a helper such as `assert_close` serves every test.

@@ -4,18 +4,14 @@ import functools
 from collections import Counter
 from collections.abc import Hashable, Sequence
 
-from benchgrid.findings import attribution, causes, grouping, margins
-from benchgrid.findings.ages import Age, Ages
+from benchgrid.findings import attribution, grouping, margins
 from benchgrid.findings.attribution import CellResults, Condition
-from benchgrid.findings.causes import Failure
-from benchgrid.findings.finding import Finding, is_import
-from benchgrid.findings.hints import Hints
-from benchgrid.findings.signatures import Match
+from benchgrid.findings.failures import Failure, read_text
+from benchgrid.findings.finding import Age, Ages, Finding, is_import
+from benchgrid.findings.signatures import Hints, Match
 from benchgrid.probe.protocol.execution import FAILING, PASSING, Outcome
 from benchgrid.probe.protocol.ids import file_of, is_test
 from benchgrid.results.model import CellResult, Grid, Result, TestKey
-
-__all__ = ["Analysis", "Finding", "tally"]
 
 
 class Analysis:
@@ -25,7 +21,7 @@ class Analysis:
         """With `ages`, new failures are told from known ones."""
         self.grid, self.ages = grid, ages
         self._hints = Hints(grid)
-        self._read = functools.cache(causes.read)
+        self._read = functools.cache(read_text)
         self._collected: dict[tuple[str, str], Counter[str]] = {}
         self._passes: dict[TestKey, CellResults] = {}
         self._failing: dict[TestKey, list[str]] = {}
@@ -86,7 +82,7 @@ class Analysis:
             self._collected[key] = counts
         return self._collected[key][file.id]
 
-    def _finding(self, group: grouping.Group) -> Finding:
+    def _finding(self, group: grouping.FailureGroup) -> Finding:
         # A new failure that counts comes first, so that it is the one that is shown and run again.
         failures = sorted(
             group.failures, key=lambda each: (each.cell.allow_failure, _rank(self._age(each)), each.test)
@@ -127,11 +123,6 @@ class Analysis:
         if key not in self._explanations:
             self._explanations[key] = attribution.explain(evidence)
         return self._explanations[key]
-
-
-def tally(counts: Counter[Outcome]) -> str:
-    """Formats counts of outcomes, such as `2 failed, 10 passed`."""
-    return ", ".join(f"{counts[outcome]:,} {outcome}" for outcome in Outcome if counts[outcome])
 
 
 def _rank(age: Age | None) -> int:
