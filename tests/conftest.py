@@ -20,6 +20,7 @@ from support.project import Project
 
 from benchgrid.engines.docker import bases
 from benchgrid.files import locked
+from benchgrid.notices import sent_to
 
 __all__ = ["browser", "compiler", "docker", "docker_command", "page_at", "slurm_programs", "stored"]
 
@@ -91,6 +92,14 @@ def private_daemon(docker, machine_env):
 def fake(tmp_path, monkeypatch):
     """A project that runs on the fake executor."""
     return FakeProject(tmp_path / "project", monkeypatch)
+
+
+@pytest.fixture
+def notices():
+    """What benchgrid tells the user during the test, in this process."""
+    told = []
+    with sent_to(told.append):
+        yield told
 
 
 @pytest.fixture

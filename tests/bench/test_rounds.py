@@ -34,7 +34,7 @@ def compare(cells, benchmarks, time_of, seed=0, stages=STAGES):
         }
 
     comparison = Comparison(Rounds(dict.fromkeys(cells, tests), take_turn, random.Random(seed)), stages)
-    comparison.run(lambda _: None, lambda _: None)
+    comparison.run(lambda _: None)
     return comparison.benchmarks(), turns
 
 

@@ -73,17 +73,16 @@ def test_a_folder_builds_without_benchgrid(project, private_daemon, docker_comma
 
 
 def test_the_own_base_serves_when_the_default_cannot_be_pulled(
-    private_daemon, machine_env, monkeypatch, tmp_path
+    private_daemon, machine_env, monkeypatch, tmp_path, notices
 ):
     private_daemon.client.tag(machine_env["BENCHGRID_BASE"], *bases.OWN_BASE.split(":"))
     monkeypatch.delenv("BENCHGRID_BASE", raising=False)
     monkeypatch.setenv("BENCHGRID_CACHE", str(tmp_path))
     monkeypatch.setattr(bases, "DEFAULT_BASE", unreachable := "127.0.0.1:9/default:1")
-    notices = []
-    assert bases.replacement(private_daemon.client, unreachable, notices.append, False) == bases.OWN_BASE
+    assert bases.replacement(private_daemon.client, unreachable, False) == bases.OWN_BASE
     assert notices == [f"{unreachable} cannot be pulled, so images are built on {bases.OWN_BASE}."]
     with pytest.raises(bases.EngineError, match="cannot be pulled"):
-        bases.replacement(private_daemon.client, "127.0.0.1:9/their-own:1", notices.append, False)
+        bases.replacement(private_daemon.client, "127.0.0.1:9/their-own:1", False)
 
 
 def test_gpus_are_requested_by_id_and_a_cell_that_finds_none_is_an_error(project, private_daemon, tmp_path):

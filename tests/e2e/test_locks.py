@@ -14,6 +14,7 @@ from support.project import REPOSITORY, Project
 from benchgrid.images import folder
 from benchgrid.images.recipe import Recipe
 from benchgrid.matrix.load import load
+from benchgrid.notices import sent_to
 from benchgrid.run.locking import update_locks
 
 OFFLINE = dict.fromkeys(["https_proxy", "HTTPS_PROXY", "http_proxy", "HTTP_PROXY"], "http://127.0.0.1:9")
@@ -122,7 +123,8 @@ def lock_with_compilers(project, monkeypatch, compilers):
     for name in ("BENCHGRID_CACHE", "BENCHGRID_BASE"):
         monkeypatch.setenv(name, project.env[name])
     notices = []
-    update = update_locks(load(project.folder / "matrix.yaml"), [], notices.append, upgrade=False)
+    with sent_to(notices.append):
+        update = update_locks(load(project.folder / "matrix.yaml"), [], upgrade=False)
     assert not update.locks.errors
     return notices
 

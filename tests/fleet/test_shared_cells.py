@@ -16,7 +16,7 @@ def folders(fake, tmp_path):
     """A plan, and the runs of its two jobs, each of which has one suite of the only cell."""
     fake.matrix("runners: {any: {labels: [self-hosted]}}", "{one: tests, two: tests}")
     fake.fillers(1)
-    plan_matrix(fake.load(), RunRequest(), tmp_path / "plan", print, for_github=False)
+    plan_matrix(fake.load(), RunRequest(), tmp_path / "plan", for_github=False)
     jobs = [{"name": name, "runner": "any", "cells": ["default"]} for name in ("one", "two")]
     (tmp_path / "plan/plan.json").write_text(json.dumps({"jobs": jobs, "unprovided": {}}))
     for name in ("one", "two"):

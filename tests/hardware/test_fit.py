@@ -56,13 +56,11 @@ def test_a_model_is_matched_by_whole_words_in_order(model, fitting, others):
     assert [value for value in [*fitting, *others] if gpus.is_model(model, value)] == fitting
 
 
-def test_run_and_plan_name_the_card_that_a_value_nearly_fits(fake, monkeypatch):
-    notices = []
-    monkeypatch.setattr(fake, "notify", notices.append)
+def test_run_and_plan_name_the_card_that_a_value_nearly_fits(fake, notices):
     fake.engine.hardware = replace(HOST, gpus=(replace(A100, model="NVIDIA L40S"),))
     fake.matrix("cuda: 12\naxes: {gpu: [l40, l4, h100]}\nrunners: {big: {gpu: l40s, labels: [big]}}")
     assert {cell.status for cell in fake.run().report.analysis.grid.cells} == {"unavailable"}
-    plan_matrix(fake.load(), RunRequest(), None, notices.append, for_github=False)
+    plan_matrix(fake.load(), RunRequest(), None, for_github=False)
     assert notices == [
         f"Warning: `gpu: l40` does not fit the {model}. To mean that card, write `gpu: l40s`."
         for model in ("NVIDIA L40S", "l40s")

@@ -207,7 +207,7 @@ CELLS = st.dictionaries(st.sampled_from("ab"), st.tuples(RESULTS, st.sampled_fro
 @given(st.lists(st.tuples(st.integers(1, 4), st.none() | CELLS), max_size=8))
 def test_the_index_equals_a_fresh_read_as_runs_come_change_and_go(steps):
     def history(results):
-        return "".join(json_report.render(StoredRuns(results, Path("matrix.yaml"), print).review(None)))
+        return "".join(json_report.render(StoredRuns(results, Path("matrix.yaml")).review(None)))
 
     with tempfile.TemporaryDirectory() as folder:
         results = write_run(Path(folder, "results/first"), [Cell({}, [result(TEST)])]).parent

@@ -123,11 +123,9 @@ def test_a_run_without_failures_reads_no_history(fake):
     assert not (fake.results / ".history").exists()
 
 
-def test_a_history_that_cannot_be_read_never_breaks_a_run(fake, monkeypatch):
+def test_a_history_that_cannot_be_read_never_breaks_a_run(fake, monkeypatch, notices):
     fake.test(fails_if(lambda process: True), "test_old")
     fake.run()
-    notices = []
-    monkeypatch.setattr(fake, "notify", notices.append)
     monkeypatch.setattr(stored_runs, "load_history", lambda *_, **__: 1 / 0)
     finished = fake.run()
     assert (finished.exit_code, (finished.report.folder / "report.html").exists()) == (Exit.FAILED, True)

@@ -203,9 +203,6 @@ class FakeProject:
     def load(self):
         return load(self.folder / "matrix.yaml")
 
-    def notify(self, text):
-        pass
-
     def watch(self, tasks, request):
         return contextlib.nullcontext(lambda cell, event: self.events.append(event))
 

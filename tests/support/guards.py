@@ -53,7 +53,7 @@ def docker(machine_env):
             require(
                 daemon.image_id(client, base), f"container tests need the image {base}: run `nox -s base`"
             )
-            choose("docker", DEFAULT_BASE, None, print)
+            choose("docker", DEFAULT_BASE, None)
         except EngineError as error:
             require(False, f"container tests need Docker: {error}")
     return client

@@ -16,6 +16,7 @@ from benchgrid.errors import BenchgridError, CancelledError, Exit, UsageError
 from benchgrid.files import write_atomically
 from benchgrid.matrix.cell import Matrix
 from benchgrid.matrix.select import select
+from benchgrid.notices import notify
 from benchgrid.results import bench_file, store
 from benchgrid.results.bench_file import BenchResult
 from benchgrid.results.store import RunRequest
@@ -49,23 +50,21 @@ class FinishedBench:
     exit_code: Exit
 
 
-def bench(
-    matrix: Matrix, options: BenchOptions, notify: Callable[[str], None], on_round: Callable[[str], None]
-) -> FinishedBench:
+def bench(matrix: Matrix, options: BenchOptions, on_round: Callable[[str], None]) -> FinishedBench:
     """Times the selected cells' benchmarks. After an interruption, it returns what the rounds so far have found."""
     selection, candidates = _select(matrix, options)
-    engine = options.engine.open(matrix.cells[0].base, notify)
+    engine = options.engine.open(matrix.cells[0].base)
     parent = options.results / bench_file.FOLDER
     with contextlib.ExitStack() as stack:
         folder = stack.enter_context(_new_folder(parent))
-        tasks = make_tasks(matrix, selection.cells, engine, RunPolicy(), notify, folder)
+        tasks = make_tasks(matrix, selection.cells, engine, RunPolicy(), folder)
         snapshot = stack.enter_context(
             contextlib.closing(Snapshot(matrix, [parent], selection.arguments.options))
         )
         for notice in snapshot.notices:
             notify(notice)
         executor = Executor(engine, snapshot)
-        cells = BenchCells(tasks, executor, Build(folder / "build.log", executor.cancel, notify))
+        cells = BenchCells(tasks, executor, Build(folder / "build.log", executor.cancel))
         notify("Preparing the cells, and finding their benchmarks.")
         cells.prepare(selection.arguments)
         timed = _with_baseline_first(cells, candidates)
@@ -73,8 +72,8 @@ def bench(
         comparison = Comparison(rounds, [options.rounds] if options.rounds else STAGES)
         is_interrupted = False
         try:
-            with sole_timer(executor.cancel, notify):
-                comparison.run(notify, on_round)
+            with sole_timer(executor.cancel):
+                comparison.run(on_round)
         except (KeyboardInterrupt, CancelledError):
             is_interrupted = True
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from benchgrid.bench.rounds import ERROR, STAGES, Rounds
 from benchgrid.findings.ratios import Ratio
 from benchgrid.findings.words import plural
+from benchgrid.notices import notify
 from benchgrid.results.bench_file import Speed, TimedBenchmark, Timing
 from benchgrid.results.model import TestKey
 
@@ -21,7 +22,7 @@ class Comparison:
         self._error = ERROR / (len(stages) * max(1, len(rounds.pairs)))
         """Bonferroni's share for one look at one comparison."""
 
-    def run(self, notify: Callable[[str], None], on_round: Callable[[str], None]) -> None:
+    def run(self, on_round: Callable[[str], None]) -> None:
         """Runs the first stage for all benchmarks, and each further one for those that are still undecided."""
         rounds, undecided = self.rounds, None
         for stage in self._stages:

@@ -46,7 +46,7 @@ def bisect_test(
 ) -> Bisection:
     if options.slower is not None and not 1 < options.slower < math.inf:
         raise UsageError("--slower takes a ratio above 1. For half as long again, write --slower 1.5.")
-    engine = options.engine.open(matrix.cells[0].base, notify)
+    engine = options.engine.open(matrix.cells[0].base)
     days = [] if options.package else [day for end in (options.good, options.bad) if (day := _as_date(end))]
     if len(days) == 1:
         raise UsageError("one of --good and --bad is a date. Give two dates as YYYY-MM-DD, or two commits.")

@@ -30,7 +30,7 @@ class SlowdownQuestion(Question):
         answer: Bisection,
         narrow: Narrowing | None = None,
     ) -> Bisection:
-        with sole_timer(self.runner.executor.cancel, self.runner.notify):
+        with sole_timer(self.runner.executor.cancel):
             return SlowdownSearch(self, releases, setup_for, answer, narrow).run()
 
 

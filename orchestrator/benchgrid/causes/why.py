@@ -84,7 +84,7 @@ def open_investigation(query: FailureQuery, observer: Observer) -> Iterator[Inve
     failure = find_failure(query.matrix, query.runs, query.test, query.selectors, hunts=query.hunts)
     matrix = failure.matrix
     recorded = EngineChoice(failure.record.engine, failure.request.python)
-    engine = query.engine.or_as_recorded(recorded).open(matrix.cells[0].base, observer.notify)
+    engine = query.engine.or_as_recorded(recorded).open(matrix.cells[0].base)
     folder, stand_ins = experiments_folder(failure), failure.record.stand_ins
     with open_trial_runner(matrix, engine, folder, observer.on_trial, stand_ins) as runner:
         investigation = Investigation(runner, failure)

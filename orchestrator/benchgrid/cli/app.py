@@ -7,8 +7,8 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from benchgrid import __version__
-from benchgrid.cli import bench, fleets, history, images, investigating, maintenance, reports, running
+from benchgrid import __version__, notices
+from benchgrid.cli import bench, console, fleets, history, images, investigating, maintenance, reports, running
 from benchgrid.errors import Exit, UsageError
 
 _BY_PURPOSE: dict[str, dict[str, Callable[..., None]]] = {
@@ -101,7 +101,8 @@ def invoke(words: list[str]) -> int:
     if ours[:1] in (["run"], ["single"], ["bench"]) and (misplaced := _PYTESTS_OWN.intersection(ours)):
         raise UsageError(f"{min(misplaced)} is one of pytest's options. Put it after `--`.")
     try:
-        app(_with_seed(ours), prog_name="benchgrid", obj=pytests)
+        with notices.sent_to(console.notice):
+            app(_with_seed(ours), prog_name="benchgrid", obj=pytests)
     except SystemExit as ending:
         return int(ending.code or 0)
     return Exit.OK

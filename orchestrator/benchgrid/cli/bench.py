@@ -56,7 +56,7 @@ def bench(
     matrix = options.load(file)
     # It is drawn only between rounds, since a spinner would take time from them.
     with Live(console=console.err, auto_refresh=False, transient=True) as line:
-        finished = bench(matrix, given, console.notice, lambda text: line.update(text, refresh=True))
+        finished = bench(matrix, given, lambda text: line.update(text, refresh=True))
     if json:
         print(finished.result.to_json())
     else:

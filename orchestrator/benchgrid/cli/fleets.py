@@ -47,7 +47,7 @@ def plan(
         repeat=repeat or 1,
         pytest_args=context.obj,
     )
-    made = plan_matrix(matrix, request, out, console.notice, for_github=github)
+    made = plan_matrix(matrix, request, out, for_github=github)
     if json:
         labels = {runner.name: runner.labels for runner in matrix.runners}
         jobs = [{**job.model_dump(), "labels": labels[job.runner]} for job in made.jobs]
@@ -95,7 +95,7 @@ def submit(
             "--resume goes on with the plan as it was. Drop the selectors and the other options."
         )
     matrix, results = options.load(file), options.results_folder(file)
-    finished = submit(matrix, request, results, out, console.notice, console.error, resume=resume)
+    finished = submit(matrix, request, results, out, console.error, resume=resume)
 
     show_report(finished.report)
     if finished.exit_code in (Exit.INCOMPLETE, Exit.INTERRUPTED):

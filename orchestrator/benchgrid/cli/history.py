@@ -53,4 +53,4 @@ def history(
 def stored_runs(file: Path) -> "StoredRuns":
     from benchgrid.history.stored_runs import StoredRuns
 
-    return StoredRuns(options.results_folder(file), options.matrix_file(file), console.notice)
+    return StoredRuns(options.results_folder(file), options.matrix_file(file))

@@ -75,7 +75,7 @@ def lock(
         checked = check_locks(matrix, selectors or [])
         _show_check(checked, console.command_line("lock", *options.same_options(file)))
         raise typer.Exit(Exit.FAILED if checked.stale else Exit.OK)
-    update = update_locks(matrix, selectors or [], console.notice, upgrade=upgrade)
+    update = update_locks(matrix, selectors or [], upgrade=upgrade)
     _show_update(update, matrix.images)
     raise typer.Exit(Exit.INCOMPLETE if update.locks.errors else Exit.OK)
 
@@ -100,9 +100,7 @@ def build(
     from benchgrid.run.build import build_selected
 
     matrix = options.load(file)
-    built = build_selected(
-        matrix, selectors or [], EngineChoice(engine), console.notice, jobs=jobs, locked=locked
-    )
+    built = build_selected(matrix, selectors or [], EngineChoice(engine), jobs=jobs, locked=locked)
     for name, environment in built.environments.items():
         console.line(f"{name}: {environment}")
     for reason in built.errors.values():

@@ -199,9 +199,7 @@ def shell(
         console.notice(f"In {task.cell.name}. Changes to files here are lost when you leave.")
 
     matrix, command = options.load(file), context.obj or ["bash", "--norc"]
-    raise typer.Exit(
-        run_in_cell(matrix, selectors or [], EngineChoice(engine), command, console.notice, on_ready)
-    )
+    raise typer.Exit(run_in_cell(matrix, selectors or [], EngineChoice(engine), command, on_ready))
 
 
 def capture(

@@ -82,7 +82,7 @@ def base() -> None:
     """
     from benchgrid.engines.maintenance import build_base
 
-    console.line(f"Built {build_base(console.notice)}. It serves whenever the default base cannot be pulled.")
+    console.line(f"Built {build_base()}. It serves whenever the default base cannot be pulled.")
 
 
 def clean(

@@ -24,9 +24,6 @@ _WORTH_A_LINE = ("building", "pulled", "retrying", "starting over")
 
 
 class TerminalDisplay:
-    def notify(self, text: str) -> None:
-        console.notice(text)
-
     @contextlib.contextmanager
     def watch(self, tasks: Sequence[Task], request: RunRequest) -> Iterator[Listener]:
         working = [task for task in tasks if not task.failure]

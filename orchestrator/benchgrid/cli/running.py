@@ -98,7 +98,7 @@ def run(
         job=job,
     )
     if Habits.take(context.obj)[0].collects_only:
-        raise typer.Exit(show_collections(collect_tests(options.load(file), run_options, console.notice)))
+        raise typer.Exit(show_collections(collect_tests(options.load(file), run_options)))
     again = options.single_command(file, engine, python)
     finished = run_matrix(options.load(file), run_options, TerminalDisplay(), again)
 

@@ -1,12 +1,12 @@
 """Picks the engine. Each is imported only when chosen, as the Docker SDK takes a while to load."""
 
 import os
-from collections.abc import Callable
 from typing import NamedTuple
 
 from benchgrid.engines.protocol import Engine
 from benchgrid.errors import EngineError, UsageError, suggest
 from benchgrid.hardware.host import Host, this_machine
+from benchgrid.notices import notify, sent_to
 from benchgrid.probe.protocol.facts import Facts
 
 NAMES = ("auto", "docker", "local", "current")
@@ -26,8 +26,8 @@ class EngineChoice(NamedTuple):
         """Does the same for a run that may be from another machine, whose Docker this one may lack."""
         return self.or_as_before(EngineChoice() if recorded.name == "docker" else recorded)
 
-    def open(self, base: str, notify: Callable[[str], None]) -> Engine:
-        return choose(engine_name(self.name, self.python), base, self.python, notify)
+    def open(self, base: str) -> Engine:
+        return choose(engine_name(self.name, self.python), base, self.python)
 
 
 WITHOUT_DAEMON = EngineChoice("local")
@@ -45,7 +45,7 @@ def engine_name(given: str | None, python: str | None = None) -> str:
     return name
 
 
-def choose(name: str, base: str, python: str | None, notify: Callable[[str], None]) -> Engine:
+def choose(name: str, base: str, python: str | None) -> Engine:
     if name == "current":
         from benchgrid.engines.current import CurrentEngine
 
@@ -54,7 +54,7 @@ def choose(name: str, base: str, python: str | None, notify: Callable[[str], Non
         from benchgrid.engines.docker.engine import DockerEngine
 
         try:
-            return DockerEngine(base, notify, is_required=name == "docker")
+            return DockerEngine(base, is_required=name == "docker")
         except EngineError as error:
             if name == "docker":
                 raise
@@ -67,7 +67,8 @@ def choose(name: str, base: str, python: str | None, notify: Callable[[str], Non
 def detect_host(name: str, base: str) -> Host:
     """Returns the hardware that a run would use, without starting an engine where that is this machine."""
     if name in ("auto", "docker") and not os.environ.get("DOCKER_HOST", "unix:").startswith("unix:"):
-        return choose(name, base, None, lambda _: None).host()
+        with sent_to(lambda _: None):
+            return choose(name, base, None).host()
     return this_machine()
 
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from benchgrid.engines.choose import engine_name
 from benchgrid.engines.protocol import Build
 from benchgrid.errors import EngineError
 from benchgrid.hardware.host import Host, this_machine
+from benchgrid.notices import notify, sent_to
 
 
 class Check(NamedTuple):
@@ -31,7 +32,8 @@ def check_engines(base: str) -> tuple[list[Check], Host]:
     local = Check("local", is_linux, "Runs without Docker or root." if is_linux else "Needs Linux.")
     notices: list[str] = []
     try:
-        engine = DockerEngine(base, notices.append, is_required=True)
+        with sent_to(notices.append):
+            engine = DockerEngine(base, is_required=True)
         host = engine.host()
         faults = {gpu: engine.gpu_fault(gpu) for gpu in host.gpus}
     except EngineError as error:
@@ -54,12 +56,12 @@ def check_engines(base: str) -> tuple[list[Check], Host]:
     return [*checks, local], host
 
 
-def build_base(notify: Callable[[str], None]) -> str:
+def build_base() -> str:
     """Builds a base image from Debian's packages, and returns its name."""
     from benchgrid.engines.docker import bases
 
     notify(f"Building {bases.OWN_BASE} from Debian's packages. This takes a minute or two.")
-    bases.make_own(Build(settings.cache("logs") / "base.log", Cancel(), notify))
+    bases.make_own(Build(settings.cache("logs") / "base.log", Cancel()))
     return bases.OWN_BASE
 
 

@@ -12,6 +12,7 @@ from benchgrid.hardware.gpus import Gpu
 from benchgrid.hardware.host import Host
 from benchgrid.images.lock import Image
 from benchgrid.matrix.cell import Cell
+from benchgrid.notices import notify
 
 USER_ID = 10001
 """The user and the group that run the tests in benchgrid's images."""
@@ -28,7 +29,7 @@ class Build:
 
     log: Path
     cancel: Cancel
-    announce: Callable[[str], None]
+    announce: Callable[[str], None] = notify
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from benchgrid.hardware.gpus import is_model
 from benchgrid.hardware.host import ISA_LEVELS, this_machine
 from benchgrid.images.targets import ImageTargets, image_targets
 from benchgrid.matrix.cell import Cell, Matrix, Runner
+from benchgrid.notices import notify
 from benchgrid.results import store
 from benchgrid.results.earlier import EarlierResults
 from benchgrid.results.plan_file import Plan, PlannedJob, write_plan
@@ -46,30 +47,28 @@ class DraftPlan:
         self.earlier.write(folder)
 
 
-def plan_matrix(
-    matrix: Matrix, request: RunRequest, out: Path | None, notify: Callable[[str], None], *, for_github: bool
-) -> Plan:
+def plan_matrix(matrix: Matrix, request: RunRequest, out: Path | None, *, for_github: bool) -> Plan:
     """Makes a plan for the matrix's runners, and stores it in `out` if that is given."""
     outputs = github.step_file("GITHUB_OUTPUT", "a step of a workflow, with --out") if for_github else None
     if for_github:
         runners = [runner for runner in matrix.runners if runner.labels]
     else:
-        runners = [under_slurm(runner, notify) for runner in matrix.runners]
-    draft = plan_request(matrix, request, runners, "labels", notify)
+        runners = [under_slurm(runner) for runner in matrix.runners]
+    draft = plan_request(matrix, request, runners, "labels")
     plan, manifest = draft.plan, draft.manifest
     if out:
         if for_github:
             # The same id when a workflow is run again, so that the later attempt replaces the earlier.
             manifest.plan = f"github-{os.environ.get('GITHUB_RUN_ID')}"
         with store.claim(out, resume=False):
-            _lock_anew(matrix, plan, out, notify)
+            _lock_anew(matrix, plan, out)
             draft.write(out)
     if outputs and plan.jobs:
         append_whole(outputs, f"matrix={github.job_matrix(plan, runners)}\n")
     return plan
 
 
-def _lock_anew(matrix: Matrix, plan: Plan, folder: Path, notify: Callable[[str], None]) -> None:
+def _lock_anew(matrix: Matrix, plan: Plan, folder: Path) -> None:
     """Solves the images with `relock` into a plan, so that all its jobs install the same."""
     images, runners = (
         image_targets(matrix, this_machine().platform),
@@ -79,13 +78,11 @@ def _lock_anew(matrix: Matrix, plan: Plan, folder: Path, notify: Callable[[str],
         images.by_cell[cell][_platform(runners[job.runner])] for job in plan.jobs for cell in job.cells
     ]
     relocked = [target for target in targets if target.recipe.relock]
-    for reason in lock_images(
-        matrix, images, relocked, notify, locked=True, run_folder=folder
-    ).errors.values():
+    for reason in lock_images(matrix, images, relocked, locked=True, run_folder=folder).errors.values():
         notify(f"Warning: {reason}\nIts jobs will try again.")
 
 
-def under_slurm(runner: Runner, notify: Callable[[str], None]) -> Runner:
+def under_slurm(runner: Runner) -> Runner:
     """Returns a runner with no more GPUs than its own options for sbatch give a job."""
     if not (count := SbatchOptions(runner.slurm or ()).gpu_count):
         return runner
@@ -101,7 +98,6 @@ def plan_request(
     request: RunRequest,
     runners: Sequence[Runner],
     needed_key: str,
-    notify: Callable[[str], None],
 ) -> DraftPlan:
     """Plans the cells that a request selects, for the runners that have `labels` or `slurm`."""
     if not runners:

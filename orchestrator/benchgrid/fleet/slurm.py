@@ -8,7 +8,7 @@ import shlex
 import signal
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from benchgrid.engines.choose import WITHOUT_DAEMON
@@ -17,6 +17,7 @@ from benchgrid.fleet import slurm_commands
 from benchgrid.fleet.sbatch_options import SbatchOptions
 from benchgrid.fleet.slurm_commands import JobId, QueuedJob, SlurmError
 from benchgrid.matrix.cell import Cell, Matrix
+from benchgrid.notices import notify
 from benchgrid.results.plan_file import PlannedJob
 
 _IDS_FILE = "slurm.json"
@@ -29,10 +30,8 @@ _NEEDED_VARIABLES = re.compile(r"BENCHGRID_\w+|HOME|XDG_CACHE_HOME|PATH|PYTHONPA
 class Submission:
     """The Slurm jobs of one plan. Their ids are kept in its folder, so a later `submit` can follow them."""
 
-    def __init__(
-        self, matrix: Matrix, folder: Path, jobs: Sequence[PlannedJob], notify: Callable[[str], None]
-    ) -> None:
-        self._matrix, self._folder, self._jobs, self._notify = matrix, folder.absolute(), jobs, notify
+    def __init__(self, matrix: Matrix, folder: Path, jobs: Sequence[PlannedJob]) -> None:
+        self._matrix, self._folder, self._jobs = matrix, folder.absolute(), jobs
         file = folder / _IDS_FILE
         stored = json.loads(file.read_text()) if file.exists() else {}
         self._ids: dict[str, JobId] = {name: JobId.parse(text) for name, text in stored.items()}
@@ -71,12 +70,12 @@ class Submission:
             # With exec, Slurm's SIGTERM reaches benchgrid, which then records what was not run.
             self._ids[job.name] = slurm_commands.submit(options, f"#!/bin/sh\nexec {shlex.join(command)}\n")
         except SlurmError as error:
-            self._notify(f"{job.name} was not submitted: {error}")
+            notify(f"{job.name} was not submitted: {error}")
             return
         write_atomically(
             self._folder / _IDS_FILE, json.dumps({name: id.text() for name, id in self._ids.items()})
         )
-        self._notify(f"{job.name}: submitted as job {self._ids[job.name]}")
+        notify(f"{job.name}: submitted as job {self._ids[job.name]}")
 
     def _resources(self, job: PlannedJob) -> list[str]:
         runner = next(runner for runner in self._matrix.runners if runner.name == job.runner)
@@ -96,11 +95,11 @@ class Submission:
                 states = {name: job.state for name, job in self._queued().items()}
             except SlurmError as error:
                 # A busy controller times out now and then. The jobs go on.
-                self._notify(f"{error}. Asking again.")
+                notify(f"{error}. Asking again.")
             else:
                 for name in {**known, **states}:
                     if states.get(name) != known.get(name):
-                        self._notify(f"{name}: {states.get(name, 'ended')}")
+                        notify(f"{name}: {states.get(name, 'ended')}")
                 if not (known := states):
                     return
             time.sleep(interval)
@@ -127,11 +126,11 @@ class Submission:
             ids = [self._ids[job.name] for job in self._jobs if job.name in self._ids]
         if not ids:
             return
-        self._notify(f"Cancelling jobs {', '.join(map(str, ids))}.")
+        notify(f"Cancelling jobs {', '.join(map(str, ids))}.")
         try:
             slurm_commands.cancel(ids)
         except SlurmError as error:
-            self._notify(f"They may still be running: {error}")
+            notify(f"They may still be running: {error}")
             return
         deadline = time.monotonic() + _CANCEL_TIMEOUT
         with contextlib.suppress(KeyboardInterrupt, SlurmError):

@@ -13,6 +13,7 @@ from benchgrid.fleet.slurm_commands import require_slurm
 from benchgrid.hardware.host import this_machine
 from benchgrid.history.stored_runs import StoredRuns
 from benchgrid.matrix.cell import Cell, Matrix, Runner
+from benchgrid.notices import notify
 from benchgrid.probe.protocol.execution import Outcome
 from benchgrid.results import plan_file, store
 from benchgrid.results.merge import load
@@ -43,19 +44,18 @@ def submit(
     request: RunRequest,
     results: Path,
     out: Path | None,
-    notify: Callable[[str], None],
     on_error: Callable[[str], None],
     *,
     resume: bool,
 ) -> FinishedSubmission:
     """Submits a new plan, or with `resume` the unfinished jobs of the plan in `out` or the latest."""
-    runners = [under_slurm(runner, notify) for runner in matrix.runners if runner.slurm is not None]
+    runners = [under_slurm(runner) for runner in matrix.runners if runner.slurm is not None]
     draft = None
     if resume:
         out = store.folder_to_resume(results, out)
         plan = plan_file.read_plan(out)
     else:
-        draft = plan_request(matrix, request, _of_this_architecture(runners, notify), "slurm", notify)
+        draft = plan_request(matrix, request, _of_this_architecture(runners), "slurm")
         plan = draft.plan
     if gone := {job.runner for job in plan.jobs} - {runner.name for runner in runners}:
         raise UsageError(
@@ -71,17 +71,17 @@ def submit(
         jobs = _unfinished_jobs(plan, folder)
         cells = _cells_of(jobs, matrix, store.read_manifest(folder).request)
         # A job whose environment failed is still sent: its cells then report the reason.
-        engine = WITHOUT_DAEMON.open(matrix.cells[0].base, notify)
+        engine = WITHOUT_DAEMON.open(matrix.cells[0].base)
         for reason in build_images(
-            matrix, cells, engine, notify, jobs=_BUILDS_AT_ONCE, run_folder=folder
+            matrix, cells, engine, jobs=_BUILDS_AT_ONCE, run_folder=folder
         ).errors.values():
             on_error(reason)
-        has_finished = slurm.Submission(replace(matrix, cells=cells), folder, jobs, notify).run()
-        report = report_run(folder, SourceRoots.of(matrix).root, StoredRuns(results, matrix.file, notify))
+        has_finished = slurm.Submission(replace(matrix, cells=cells), folder, jobs).run()
+        report = report_run(folder, SourceRoots.of(matrix).root, StoredRuns(results, matrix.file))
         return FinishedSubmission(report, not has_finished)
 
 
-def _of_this_architecture(runners: list[Runner], notify: Callable[[str], None]) -> list[Runner]:
+def _of_this_architecture(runners: list[Runner]) -> list[Runner]:
     """Leaves out the runners that could not start this machine's Python, which is what a job runs."""
     is_arm = this_machine().cpu == "arm64"
     others = [runner for runner in runners if runner.cpu != "any" and (runner.cpu == "arm64") != is_arm]

@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from benchgrid.files import write_atomically
 from benchgrid.history.records import RunRecord, TestNumbers
+from benchgrid.notices import notify
 
 FOLDER = ".history"
 FILE = "index.sqlite3"
@@ -96,7 +97,7 @@ class Index:
             yield
 
 
-def with_index(results: Path, work: Callable[[Index], T], notify: Callable[[str], None]) -> T:
+def with_index(results: Path, work: Callable[[Index], T]) -> T:
     """Does some work with the index of a results folder.
 
     If the index turns out to be corrupt, the work starts again with a new one. If it cannot be written, or

@@ -1,7 +1,7 @@
 """Loads the records of a matrix's runs, from the index where it has them and else from the journals."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -9,6 +9,7 @@ from benchgrid.history.catalog import Catalog, stamp_of
 from benchgrid.history.condense import condense_run
 from benchgrid.history.index import Index, with_index
 from benchgrid.history.records import RunRecord, TestNumbers
+from benchgrid.notices import notify
 from benchgrid.results.merge import collector_paused
 
 _NOTABLE_BYTES = 2**26
@@ -38,7 +39,6 @@ def load_history(
     catalog: Catalog,
     *,
     most_bytes: float = math.inf,
-    notify: Callable[[str], None] = lambda _: None,
 ) -> History:
     """Loads the runs, from the newest back. It stops before it has read more than `most_bytes` of journals."""
 
@@ -66,4 +66,4 @@ def load_history(
     if not catalog.runs:
         return History([], TestNumbers(), catalog.damage)
     with collector_paused():
-        return with_index(catalog.results, load, notify)
+        return with_index(catalog.results, load)

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
 
@@ -14,6 +14,7 @@ from benchgrid.history.catalog import Catalog, ListedRun, list_runs
 from benchgrid.history.changes import Commit, CommitLog
 from benchgrid.history.load import load_history
 from benchgrid.history.review import Review
+from benchgrid.notices import notify, sent_to
 from benchgrid.results import journal
 from benchgrid.results.bench_file import BenchResult, find_benches, read_bench
 from benchgrid.results.model import Grid
@@ -26,12 +27,11 @@ _BYTES_FOR_ANY_REPORT = 2**23
 class StoredRuns:
     results: Path
     matrix_file: Path
-    notify: Callable[[str], None]
 
     def review(self, typed: str | None) -> Review:
         """Returns the history of all tests, or of those that some text names."""
         catalog = list_runs(self.results, self.matrix_file.name)
-        history = load_history(catalog, notify=self.notify)
+        history = load_history(catalog)
         self._name_damage(history.damage)
         benches = self._benches()
         if not (history.runs or benches):
@@ -54,7 +54,7 @@ class StoredRuns:
             if ages := self._ages(grid):
                 return Analysis(grid, ages)
         except Exception as error:  # Whatever is wrong with other runs, this one's report must be written.
-            self.notify(f"Warning: the earlier runs cannot be read, so no failure is marked as new: {error}")
+            notify(f"Warning: the earlier runs cannot be read, so no failure is marked as new: {error}")
         return Analysis(grid)
 
     def _ages(self, grid: Grid) -> FailureAges | None:
@@ -67,10 +67,11 @@ class StoredRuns:
         if not (earlier := [run for run in catalog.runs if run.created < start]):
             return None
         most_bytes = _BYTES_FOR_ANY_REPORT + 2 * _size_of_journals(grid)
-        history = load_history(replace(catalog, runs=earlier), most_bytes=most_bytes)
+        with sent_to(lambda _: None):  # The state of the index is no news in a run's report.
+            history = load_history(replace(catalog, runs=earlier), most_bytes=most_bytes)
         self._name_damage(history.damage)
         if history.unread and not history.runs:
-            self.notify("To tell new failures from known ones, index the earlier runs: benchgrid history")
+            notify("To tell new failures from known ones, index the earlier runs: benchgrid history")
         return FailureAges(grid, history, self._commit_log()) if history.runs else None
 
     def _benches(self) -> list[BenchResult]:
@@ -84,7 +85,7 @@ class StoredRuns:
 
     def _name_damage(self, sentences: Sequence[str]) -> None:
         for sentence in sentences:
-            self.notify(f"Left out of the history: {sentence}")
+            notify(f"Left out of the history: {sentence}")
 
     def _commit_log(self) -> CommitLog:
         return functools.cache(functools.partial(_commits_between, self.matrix_file.parent))

@@ -1,7 +1,7 @@
 """Builds images without running them."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,14 +31,13 @@ def build_selected(
     matrix: Matrix,
     selectors: Sequence[str],
     choice: EngineChoice,
-    notify: Callable[[str], None],
     *,
     jobs: int | None,
     locked: bool,
 ) -> BuiltImages:
     """Builds the images of the selected cells, or with no selector, of those that this machine can run."""
     cells = select(matrix.cells, selectors)
-    engine = choice.open(cells[0].base, notify)
+    engine = choice.open(cells[0].base)
     if not engine.needs_locks:
         raise UsageError(f"the {engine.name} engine builds nothing. Choose another with --engine.")
     if not selectors:
@@ -46,14 +45,13 @@ def build_selected(
         cells = [cell for cell in cells if not stored.fit(cell, engine.host(), stand_ins).reason]
     if not cells:
         raise UsageError("this machine can run none of the cells. Select those whose images you want.")
-    return build_images(matrix, cells, engine, notify, jobs=jobs, locked=locked)
+    return build_images(matrix, cells, engine, jobs=jobs, locked=locked)
 
 
 def build_images(
     matrix: Matrix,
     cells: Sequence[Cell],
     engine: Engine,
-    notify: Callable[[str], None],
     *,
     jobs: int | None = None,
     locked: bool = False,
@@ -64,14 +62,14 @@ def build_images(
     images = image_targets(matrix, platform)
     choices = [images.by_cell[cell.name] for cell in cells]
     targets = [choice.get(platform) or next(iter(choice.values())) for choice in choices]
-    locks = lock_images(matrix, images, targets, notify, locked=locked, run_folder=run_folder)
+    locks = lock_images(matrix, images, targets, locked=locked, run_folder=run_folder)
     built, errors, cancel = {}, dict(locks.errors), Cancel()
 
     def build(image: Image) -> None:
         log = settings.cache("logs") / f"{image.name}.log"
         log.write_text("")
         try:
-            with engine.prepare(image, Build(log, cancel, notify)) as environment:
+            with engine.prepare(image, Build(log, cancel)) as environment:
                 built[image.name] = environment.id
         except EngineError as error:
             errors[image.name] = f"{error}\nThe whole log: {log}"

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from benchgrid import settings
@@ -38,14 +37,14 @@ class Collection:
         return Exit.INCOMPLETE if self.errors else Exit.FAILED if self.failures else Exit.OK
 
 
-def collect_tests(matrix: Matrix, options: RunOptions, notify: Callable[[str], None]) -> list[Collection]:
+def collect_tests(matrix: Matrix, options: RunOptions) -> list[Collection]:
     """Returns the collection of each selected cell that this machine can run."""
-    work = prepare_work(matrix, options, None, notify)
-    tasks = work.tasks(None, notify)
+    work = prepare_work(matrix, options, None)
+    tasks = work.tasks(None)
     collections = [Collection(task) for task in tasks if not isinstance(task.failure, CellUnavailable)]
     with contextlib.closing(Snapshot(matrix, (), work.selection.arguments.options)) as snapshot:
         executor = Executor(work.engine, snapshot, options.jobs)
-        build = Build(settings.cache("logs") / "collect.log", executor.cancel, notify)
+        build = Build(settings.cache("logs") / "collect.log", executor.cancel)
         steps = [functools.partial(_collect, each, work, executor, build) for each in collections]
         run_all([(steps, executor.budget.jobs)], executor.cancel)
         executor.cancel.check()

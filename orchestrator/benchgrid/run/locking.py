@@ -16,6 +16,7 @@ from benchgrid.images.surprises import surprises
 from benchgrid.images.targets import ImageTargets, Target, image_targets
 from benchgrid.matrix.cell import Matrix
 from benchgrid.matrix.select import select
+from benchgrid.notices import notify
 
 _Finder = Callable[[Recipe, Lock], Iterator[str]]
 
@@ -53,12 +54,10 @@ def check_locks(matrix: Matrix, selectors: Sequence[str]) -> LockCheck:
     return LockCheck(len(targets), locker.stale(targets) | dict.fromkeys(orphans, "no cell uses it"), skipped)
 
 
-def update_locks(
-    matrix: Matrix, selectors: Sequence[str], notify: Callable[[str], None], *, upgrade: bool
-) -> LockUpdate:
+def update_locks(matrix: Matrix, selectors: Sequence[str], *, upgrade: bool) -> LockUpdate:
     locker, targets, skipped = _selected(matrix, selectors)
-    locks = locker.update(targets, pin_base, _announcer(notify), upgrade=upgrade)
-    _warn(targets, locks, _shortcomings, notify)
+    locks = locker.update(targets, pin_base, _announce, upgrade=upgrade)
+    _warn(targets, locks, _shortcomings)
     # An old folder may hold the only record of the versions that an unsolved image had.
     removed = [] if selectors or locks.errors else locker.prune()
     return LockUpdate(locks, removed, locker.differences(targets), skipped)
@@ -68,7 +67,6 @@ def lock_images(
     matrix: Matrix,
     images: ImageTargets,
     wanted: Sequence[Target],
-    notify: Callable[[str], None],
     *,
     locked: bool,
     run_folder: Path | None = None,
@@ -82,16 +80,16 @@ def lock_images(
     targets = [target for target in images.targets if target.name in names]
     stored = [target for target in targets if not target.recipe.relock]
     locker = Locker(matrix, images)
-    locks = locker.current(stored) if locked else locker.update(stored, pin_base, _announcer(notify))
+    locks = locker.current(stored) if locked else locker.update(stored, pin_base, _announce)
     if relocked := [target for target in targets if target.recipe.relock]:
         with tempfile.TemporaryDirectory(prefix="benchgrid-") as scratch:
             locker = Locker(matrix, images, run_folder or Path(scratch))
             locks |= locker.update(relocked, pin_base, lambda name, _: notify(f"Locking {name} (relock)."))
-    _warn(targets, locks, surprises, notify)
+    _warn(targets, locks, surprises)
     return locks
 
 
-def _warn(targets: Sequence[Target], locks: Locks, find: _Finder, notify: Callable[[str], None]) -> None:
+def _warn(targets: Sequence[Target], locks: Locks, find: _Finder) -> None:
     for target in targets:
         if image := locks.images.get(target.name):
             for shortcoming in find(target.recipe, image.lock):
@@ -120,5 +118,5 @@ def _selected(matrix: Matrix, selectors: Sequence[str]) -> tuple[Locker, list[Ta
     return Locker(matrix, images), [target for target in targets if not target.recipe.relock], relocked
 
 
-def _announcer(notify: Callable[[str], None]) -> Callable[[str, str], None]:
-    return lambda name, reason: notify(f"Locking {name} ({reason}).")
+def _announce(name: str, reason: str) -> None:
+    notify(f"Locking {name} ({reason}).")

@@ -13,6 +13,7 @@ from benchgrid.errors import Exit
 from benchgrid.history.stored_runs import StoredRuns
 from benchgrid.matrix.cell import Matrix
 from benchgrid.matrix.overrides import as_options
+from benchgrid.notices import notify
 from benchgrid.results import store
 from benchgrid.results.store import Manifest, RunRequest
 from benchgrid.run.cell_run import CellRun, RunContext
@@ -28,8 +29,6 @@ from benchgrid.run.work import Work, prepare_work
 
 class RunDisplay(Protocol):
     """Shows a run to the user."""
-
-    def notify(self, text: str) -> None: ...
 
     def watch(self, tasks: Sequence[Task], request: RunRequest) -> AbstractContextManager[Listener]:
         """Gives the listener for the time that the tasks run."""
@@ -55,21 +54,21 @@ def run_matrix(
 ) -> FinishedRun:
     """Runs the selected cells. `single_command` gives the start of the command that runs one again."""
     folder = store.folder_to_resume(options.results, options.out) if options.resume else options.out
-    work = prepare_work(matrix, options, folder, display.notify)
+    work = prepare_work(matrix, options, folder)
     request, selection = work.request, work.selection
 
     folder = folder or store.new_folder(options.results)
     with store.claim(folder, resume=options.resume):
         if options.plan and (options.plan / store.IMAGES).is_dir():
             shutil.copytree(options.plan / store.IMAGES, folder / store.IMAGES, dirs_exist_ok=True)
-        tasks = _with_rerun_commands(work.tasks(folder, display.notify), work, single_command)
+        tasks = _with_rerun_commands(work.tasks(folder), work, single_command)
         manifest = next_manifest(matrix, [task.cell for task in tasks], request, work.continues)
         manifest.matrix = os.path.relpath(matrix.file, folder)
         store.write_manifest(folder, manifest)
         work.earlier.write(folder)
         snapshot = Snapshot(matrix, [folder], selection.arguments.options)
         for notice in snapshot.notices:
-            display.notify(notice)
+            notify(notice)
         tasks = _in_shards(tasks, manifest)
         with contextlib.closing(snapshot), display.watch(tasks, request) as listener:
             executor = Executor(work.engine, snapshot, options.jobs)
@@ -81,7 +80,7 @@ def run_matrix(
         if manifest.job:
             report = report_job(folder, selection.root, [task.cell.name for task in tasks])
         else:
-            runs = StoredRuns(options.results, matrix.file, display.notify)
+            runs = StoredRuns(options.results, matrix.file)
             report = report_run(
                 folder, selection.root, runs, () if is_interrupted else selection.arguments.tests
             )

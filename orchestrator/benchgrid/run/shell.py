@@ -20,22 +20,19 @@ def run_in_cell(
     selectors: Sequence[str],
     choice: EngineChoice,
     command: Sequence[str],
-    notify: Callable[[str], None],
     on_ready: Callable[[Task], None],
 ) -> int:
     """Runs a command on the user's terminal in the cell that `single` would pick, and returns its status."""
     policy, cells = RunPolicy(single=True), select(matrix.cells, selectors)
-    engine = choice.open(cells[0].base, notify)
+    engine = choice.open(cells[0].base)
     cells = [_within(len(engine.host().gpus) or 1, cell) for cell in cells]
-    (task,) = make_tasks(matrix, [best_single(cells, engine, policy)], engine, policy, notify)
+    (task,) = make_tasks(matrix, [best_single(cells, engine, policy)], engine, policy)
     if task.failure:
         raise BenchgridError(f"{task.cell.name} cannot run here: {task.failure.reason}")
     with contextlib.closing(Snapshot(matrix, hides_outer_settings=False)) as snapshot:
         executor = Executor(engine, snapshot)
         placement = executor.place(task.cell, task.fit, task.image)
-        with executor.open(
-            placement, Build(settings.cache("logs") / "shell.log", executor.cancel, notify)
-        ) as cell:
+        with executor.open(placement, Build(settings.cache("logs") / "shell.log", executor.cancel)) as cell:
             on_ready(task)
             return cell.connection.interact(
                 executor.trial(placement, Suite("shell", gpu_count=task.cell.gpu_count)), command

@@ -1,6 +1,6 @@
 """Decides, before anything is built, what becomes of each selected cell on this host."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from benchgrid.hardware.fit import EMULATED, NO_GPU, TF32_SIMULATED, Fit, fit, n
 from benchgrid.images.lock import Image
 from benchgrid.images.targets import image_targets
 from benchgrid.matrix.cell import Cell, Matrix, Suite
+from benchgrid.notices import notify
 from benchgrid.results.events import CellError, CellUnavailable
 from benchgrid.run.locking import lock_images
 
@@ -81,7 +82,6 @@ def make_tasks(
     cells: Sequence[Cell],
     engine: Engine,
     policy: RunPolicy,
-    notify: Callable[[str], None],
     run_folder: Path | None = None,
 ) -> list[Task]:
     """Returns a task for each cell. Locks what is missing or stale on the way, unless the policy forbids it.
@@ -92,7 +92,7 @@ def make_tasks(
         notify(warning)
     tasks = [_task(cell, engine, policy) for cell in cells]
     if engine.needs_locks and not all(task.failure for task in tasks):
-        tasks = _with_images(matrix, tasks, engine, policy, notify, run_folder)
+        tasks = _with_images(matrix, tasks, engine, policy, run_folder)
     for warning in ptx_warnings(task.fit for task in tasks):
         notify(f"Warning: {warning}")
     return tasks
@@ -103,7 +103,6 @@ def _with_images(
     tasks: Sequence[Task],
     engine: Engine,
     policy: RunPolicy,
-    notify: Callable[[str], None],
     run_folder: Path | None,
 ) -> list[Task]:
     images = image_targets(matrix, engine.host().platform)
@@ -113,9 +112,7 @@ def _with_images(
         if not task.failure
     }
     wanted = [target for target in targets.values() if target]
-    locks = lock_images(
-        matrix, images, wanted, notify, locked=policy.locked or policy.strict, run_folder=run_folder
-    )
+    locks = lock_images(matrix, images, wanted, locked=policy.locked or policy.strict, run_folder=run_folder)
 
     def with_image(task: Task) -> Task:
         if not (target := targets[task.cell.name]):

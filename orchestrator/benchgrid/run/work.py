@@ -1,6 +1,5 @@
 """Settles what a run is to do: the request, its cells and suites, the engine, and what earlier runs add."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +8,7 @@ from benchgrid.engines.protocol import Engine
 from benchgrid.errors import UsageError
 from benchgrid.matrix.cell import Matrix
 from benchgrid.matrix.overrides import with_overrides
+from benchgrid.notices import notify
 from benchgrid.results import store
 from benchgrid.results.earlier import EarlierResults
 from benchgrid.results.store import Manifest, RunRequest
@@ -32,18 +32,16 @@ class Work:
     continues: Manifest | None
     """The manifest of the attempt before this one, or that which a plan gives its job."""
 
-    def tasks(self, folder: Path | None, notify: Callable[[str], None]) -> list[Task]:
+    def tasks(self, folder: Path | None) -> list[Task]:
         """Returns a task for each cell, and locks their images. `folder` is the run's, if it is stored."""
         request, cells = self.request, self.selection.cells
         policy = RunPolicy(request.strict, request.locked, request.emulate, request.single)
         if policy.single:
             cells = [best_single(cells, self.engine, policy)]
-        return make_tasks(self.matrix, cells, self.engine, policy, notify, folder)
+        return make_tasks(self.matrix, cells, self.engine, policy, folder)
 
 
-def prepare_work(
-    matrix: Matrix, options: RunOptions, folder: Path | None, notify: Callable[[str], None]
-) -> Work:
+def prepare_work(matrix: Matrix, options: RunOptions, folder: Path | None) -> Work:
     """Returns the work that the options ask for. `folder` is the run's, if the user has named one."""
     continues = earlier_manifest(options, folder)
     request = full_request(options, continues)
@@ -72,7 +70,7 @@ def prepare_work(
             notify(
                 f"Warning: {option} writes inside each cell. To keep that, list it under the suite's `artifacts`."
             )
-    engine = choice.open(matrix.cells[0].base, notify)
+    engine = choice.open(matrix.cells[0].base)
     request.engine, request.python = engine.name, engine.python
     return Work(matrix, request, selection, engine, earlier, continues)
 

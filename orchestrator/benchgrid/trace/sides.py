@@ -132,7 +132,7 @@ class Sides:
     def _in_engine(self, choice: EngineChoice) -> Investigation:
         if choice not in self._by_engine:
             failure, notify = self._failure, self.failing.runner.notify
-            engine = choice.open(failure.cell.base, notify)
+            engine = choice.open(failure.cell.base)
             runner = self._stack.enter_context(
                 open_trial_runner(failure.matrix, engine, experiments_folder(failure), notify)
             )

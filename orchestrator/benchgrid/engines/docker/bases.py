@@ -5,7 +5,6 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 import docker
@@ -18,6 +17,7 @@ from benchgrid.engines.protocol import Build
 from benchgrid.errors import EngineError
 from benchgrid.files import digest
 from benchgrid.matrix.cell import DEFAULT_BASE
+from benchgrid.notices import notify
 
 OWN_BASE = "benchgrid-base:bookworm"
 BASE_LABEL = f"{daemon.LABEL}.base"
@@ -25,9 +25,7 @@ _PACKAGES = "ca-certificates,python3-pip"
 _RETRY_AFTER = 24 * 3600
 
 
-def replacement(
-    client: docker.APIClient, base: str, notify: Callable[[str], None], is_required: bool
-) -> str | None:
+def replacement(client: docker.APIClient, base: str, is_required: bool) -> str | None:
     """Returns the image to build on in place of the matrix's base, or None if that base will do.
 
     Raises EngineError if no base is available. With `is_required`, a registry that failed recently is asked again,

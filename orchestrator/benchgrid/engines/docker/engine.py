@@ -18,6 +18,7 @@ from benchgrid.hardware import gpus
 from benchgrid.hardware.host import Host, this_machine
 from benchgrid.images.lock import Image
 from benchgrid.matrix.cell import Cell
+from benchgrid.notices import notify
 
 
 class DockerEngine:
@@ -26,12 +27,11 @@ class DockerEngine:
     isolates = True
     python: str | None = None
 
-    def __init__(self, base: str, notify: Callable[[str], None], *, is_required: bool) -> None:
+    def __init__(self, base: str, *, is_required: bool) -> None:
         self._client = daemon.connect()
-        self._notify = notify
         self._registry = os.environ.get("BENCHGRID_REGISTRY", "").rstrip("/")
         daemon.refuse_podman(self._client)
-        self._replacement = bases.replacement(self._client, base, notify, is_required)
+        self._replacement = bases.replacement(self._client, base, is_required)
         self._base = self._replacement or base
         with daemon.attempting("describe itself"):
             self._info = self._client.info()
@@ -144,7 +144,7 @@ class DockerEngine:
         try:
             return bool(move(self._client, self._registry, tag, build.cancel))
         except EngineError as error:
-            self._notify(f"BENCHGRID_REGISTRY was passed over: {error}")
+            notify(f"BENCHGRID_REGISTRY was passed over: {error}")
             return False
 
     def _identity_of(self, base: str, cancel: Cancel) -> str | None:
