@@ -8,7 +8,17 @@ import typer
 from typer.core import TyperGroup
 
 from benchgrid import __version__, notices
-from benchgrid.cli import bench, console, fleets, history, images, investigating, maintenance, reports, running
+from benchgrid.cli import (
+    bench,
+    console,
+    fleets,
+    history,
+    images,
+    investigating,
+    maintenance,
+    reports,
+    running,
+)
 from benchgrid.errors import Exit, UsageError
 
 _BY_PURPOSE: dict[str, dict[str, Callable[..., None]]] = {
