@@ -8,8 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchgrid.bench.comparison import Comparison
-from benchgrid.bench.rounds import STAGES, NoSample, Rounds, Sample
+from benchgrid.bench.rounds import STAGES, Comparison, NoSample, Rounds, Sample
 from benchgrid.results.model import TestKey as Key
 
 # Each gives the logarithm of a factor on a time.

@@ -2,7 +2,7 @@ import shlex
 
 import pytest
 
-from benchgrid.fleet.sbatch_options import SbatchOptions
+from benchgrid.fleet.slurm import SbatchOptions
 
 
 def effective(own, gpus=2):

@@ -17,7 +17,7 @@ from support.histories import TEST
 from support.project import COMMAND
 from support.release import copy_project
 
-from benchgrid.history import arguments, index, json_report, load
+from benchgrid.history import index, json_report, records
 from benchgrid.history.stored_runs import StoredRuns
 from benchgrid.results import journal, plan_file, store
 from benchgrid.results.events import parse_journal_event
@@ -85,9 +85,9 @@ def test_the_runs_of_the_first_release_have_a_history(stored, monkeypatch):
 def test_an_indexed_run_is_read_again_only_once_it_has_changed(stored, monkeypatch):
     stored.runs("..")
     stored.json()
-    read, condense_run = [], load.condense_run
+    read, condense_run = [], index.condense_run
     monkeypatch.setattr(
-        load, "condense_run", lambda run, *rest: read.append(run.id) or condense_run(run, *rest)
+        index, "condense_run", lambda run, *rest: read.append(run.id) or condense_run(run, *rest)
     )
     assert (stored.state(), read) == (("passing", "r0"), [])
     file = stored.results / "r1/cells/default/events.jsonl"
@@ -241,7 +241,7 @@ def test_the_index_equals_a_fresh_read_as_runs_come_change_and_go(steps):
     ],
 )
 def test_pytests_arguments_are_sorted_by_what_they_can_do(words, changing, is_all):
-    assert (arguments.changing_outcomes(words.split()), arguments.selects_all(words.split())) == (
+    assert (records.changing_outcomes(words.split()), records.selects_all(words.split())) == (
         changing,
         is_all,
     )

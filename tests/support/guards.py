@@ -12,7 +12,7 @@ import pytest
 from benchgrid.engines.choose import choose
 from benchgrid.engines.docker import daemon
 from benchgrid.errors import EngineError
-from benchgrid.fleet.slurm_commands import SlurmError, require_slurm
+from benchgrid.fleet.slurm import SlurmError, require_slurm
 from benchgrid.hardware.fit import EMULATED, fit
 from benchgrid.hardware.host import this_machine
 from benchgrid.matrix.builtin import DEFAULTS

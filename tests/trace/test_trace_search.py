@@ -10,9 +10,9 @@ from benchgrid.causes.search.smallest import smallest
 from benchgrid.causes.symptoms import is_numeric
 from benchgrid.probe.protocol.execution import Execution, Outcome
 from benchgrid.probe.protocol.tracing import Difference, End, Frame, Place, Step
-from benchgrid.trace.causes import MOST_CAUSES, sort_sources
 from benchgrid.trace.records import Trace, where_paths_part
 from benchgrid.trace.sources import Call, Source
+from benchgrid.trace.swaps import MOST_CAUSES, sort_sources
 
 
 @given(

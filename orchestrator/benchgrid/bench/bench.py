@@ -7,9 +7,8 @@ from pathlib import Path
 
 from benchgrid.bench import page
 from benchgrid.bench.cells import NO_BENCHMARK, BenchCell, BenchCells
-from benchgrid.bench.comparison import Comparison
-from benchgrid.bench.exclusive import sole_timer
-from benchgrid.bench.rounds import CONFIDENCE, STAGES, Rounds
+from benchgrid.bench.rounds import CONFIDENCE, STAGES, Comparison, Rounds
+from benchgrid.bench.trials import sole_timer
 from benchgrid.engines.choose import EngineChoice
 from benchgrid.engines.protocol import Build
 from benchgrid.errors import BenchgridError, CancelledError, Exit, UsageError

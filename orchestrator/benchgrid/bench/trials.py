@@ -1,9 +1,14 @@
-"""Makes the trial that times some benchmarks in one process, and reads their times from its result."""
+"""Times benchmarks in one process, with the machine's cores to itself, and reads their times."""
 
-from collections.abc import Iterable, Sequence
+import contextlib
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from benchgrid import settings
 from benchgrid.bench.rounds import NoSample, Sample
+from benchgrid.cancel import Cancel
+from benchgrid.files import BusyError, locked
+from benchgrid.notices import notify
 from benchgrid.probe.protocol.execution import FAILING, Execution, Outcome
 from benchgrid.probe.protocol.ids import START_UP, TestId, file_of, is_beneath
 from benchgrid.results.model import headline
@@ -58,3 +63,16 @@ def sample_of(test: TestId, result: TrialResult) -> Sample | NoSample:
 
 def _describe(execution: Execution) -> str:
     return ": ".join(filter(None, [execution.outcome.value, headline(execution.message)]))
+
+
+@contextlib.contextmanager
+def sole_timer(cancel: Cancel) -> Iterator[None]:
+    """Waits until no other command with this cache is timing benchmarks. They would all pick the same cores."""
+    file = settings.cache("logs") / "timing.lock"
+    with contextlib.ExitStack() as stack:
+        try:
+            stack.enter_context(locked(file))
+        except BusyError:
+            notify("Waiting for another command that is timing benchmarks on this machine.")
+            stack.enter_context(locked(file, wait=cancel.sleep))
+        yield

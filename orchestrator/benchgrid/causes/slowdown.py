@@ -4,9 +4,8 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from benchgrid.bench.exclusive import sole_timer
 from benchgrid.bench.rounds import ERROR, STAGES, NoSample, Rounds, Sample
-from benchgrid.bench.trials import cores_for, sample_of, timed
+from benchgrid.bench.trials import cores_for, sample_of, sole_timer, timed
 from benchgrid.causes.bisection import Bisection, Question, ReleaseSearch
 from benchgrid.causes.releases import Release
 from benchgrid.causes.search.boundary import Boundary, Narrowing, halve

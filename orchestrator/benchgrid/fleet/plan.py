@@ -9,7 +9,7 @@ from pathlib import Path
 from benchgrid.errors import UsageError
 from benchgrid.files import append_whole
 from benchgrid.fleet import github
-from benchgrid.fleet.sbatch_options import SbatchOptions
+from benchgrid.fleet.slurm import SbatchOptions
 from benchgrid.hardware.compatibility import Compatibility, capability_of
 from benchgrid.hardware.fit import near_misses, reason_against_card
 from benchgrid.hardware.gpus import is_model

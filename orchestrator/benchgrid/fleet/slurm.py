@@ -1,142 +1,148 @@
-"""Submits a plan's jobs with sbatch, follows them, and cancels them if we are interrupted."""
+"""Talks to Slurm: runs sbatch, squeue and scancel, and writes the options for a job."""
 
-import contextlib
-import json
+import argparse
 import os
 import re
-import shlex
-import signal
-import sys
-import time
-from collections.abc import Sequence
-from pathlib import Path
+import shutil
+import subprocess
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
-from benchgrid.engines.choose import WITHOUT_DAEMON
-from benchgrid.files import digest, write_atomically
-from benchgrid.fleet import slurm_commands
-from benchgrid.fleet.sbatch_options import SbatchOptions
-from benchgrid.fleet.slurm_commands import JobId, QueuedJob, SlurmError
-from benchgrid.matrix.cell import Cell, Matrix
-from benchgrid.notices import notify
-from benchgrid.results.plan_file import PlannedJob
+from benchgrid.errors import BenchgridError, tail_in_one_line
 
-_IDS_FILE = "slurm.json"
-_LONGEST_POLL_INTERVAL = 30
-_CANCEL_TIMEOUT = 30
-_NEEDED_VARIABLES = re.compile(r"BENCHGRID_\w+|HOME|XDG_CACHE_HOME|PATH|PYTHONPATH|LD_LIBRARY_PATH")
-"""What a job needs in order to start benchgrid, and to find the environments that were built for it."""
+# These would filter the queue, ask before cancelling, make sbatch wait, make an array, move a job's errors out of
+# its log, or ask for GPUs where benchgrid does that itself. Accounts, partitions and limits stay the user's.
+_IGNORED_VARIABLES = re.compile(
+    r"(SQUEUE|SCANCEL)_\w+|SBATCH_(WAIT|ARRAY_INX|ERROR|GRES|GPUS\w*|TRES_PER_TASK|CPUS_PER_GPU)"
+)
 
 
-class Submission:
-    """The Slurm jobs of one plan. Their ids are kept in its folder, so a later `submit` can follow them."""
+class SlurmError(BenchgridError):
+    """One of Slurm's commands is missing, or failed."""
 
-    def __init__(self, matrix: Matrix, folder: Path, jobs: Sequence[PlannedJob]) -> None:
-        self._matrix, self._folder, self._jobs = matrix, folder.absolute(), jobs
-        file = folder / _IDS_FILE
-        stored = json.loads(file.read_text()) if file.exists() else {}
-        self._ids: dict[str, JobId] = {name: JobId.parse(text) for name, text in stored.items()}
-        self._prefix = f"benchgrid-{self._folder.name}"
-        # Each name is unique, so that a job is found even if sbatch was cut off before it gave the id.
-        self._slurm_names = {
-            job.name: f"{self._prefix}-{job.name}-{digest(folder.resolve())[:6]}" for job in jobs
-        }
 
-    def run(self) -> bool:
-        """Submits the jobs and waits for them to end. Returns False if it was interrupted.
+class JobId(NamedTuple):
+    number: str
+    cluster: str = ""
+    """Set only for a job that was sent to a cluster by name."""
 
-        Jobs that an earlier `submit` left in the queue are followed, and not submitted again.
-        """
-        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
-            signal.signal(signal.SIGHUP, signal.SIG_DFL)  # A lost connection ends this process, and no job.
-        try:
-            queued = self._queued()
-            for job in (job for job in self._jobs if job.name not in queued):
-                self._submit(job)
-            self._follow()
-        except KeyboardInterrupt:
-            self._cancel()
-            return False
-        return True
+    @classmethod
+    def parse(cls, text: str) -> "JobId":
+        """Reads what `sbatch --parsable` prints."""
+        number, _, cluster = text.partition(";")
+        return cls(number, cluster)
 
-    def _submit(self, job: PlannedJob) -> None:
-        command = [sys.executable, "-m", "benchgrid", "run", "-f", str(self._matrix.file)]
-        command += ["--engine", str(WITHOUT_DAEMON.name)]
-        command += ["--strict", "--plan", str(self._folder), "--job", job.name]
-        command += ["--resume", "--out", str(self._folder / "jobs" / job.name)]
-        (self._folder / "logs").mkdir(exist_ok=True)
-        log = str(self._folder / "logs" / job.name).replace("%", "%%") + "-%j.log"
-        options = [*self._resources(job), f"--job-name={self._slurm_names[job.name]}", f"--output={log}"]
-        try:
-            # With exec, Slurm's SIGTERM reaches benchgrid, which then records what was not run.
-            self._ids[job.name] = slurm_commands.submit(options, f"#!/bin/sh\nexec {shlex.join(command)}\n")
-        except SlurmError as error:
-            notify(f"{job.name} was not submitted: {error}")
-            return
-        write_atomically(
-            self._folder / _IDS_FILE, json.dumps({name: id.text() for name, id in self._ids.items()})
-        )
-        notify(f"{job.name}: submitted as job {self._ids[job.name]}")
+    def text(self) -> str:
+        return ";".join(filter(None, self))
 
-    def _resources(self, job: PlannedJob) -> list[str]:
-        runner = next(runner for runner in self._matrix.runners if runner.name == job.runner)
-        cells = [cell for cell in self._matrix.cells if cell.name in job.cells]
-        return SbatchOptions(runner.slurm or ()).for_job(
-            cpus=max(cell.threads for cell in cells),
-            gpus=max(cell.gpu_count for cell in cells),
-            memory=cells[0].memory,
-            variables=_variables_for(cells[0]),
+    def __str__(self) -> str:
+        return " on ".join(filter(None, self))
+
+
+class QueuedJob(NamedTuple):
+    id: JobId
+    name: str
+    state: str
+
+
+def require_slurm() -> None:
+    if not all(map(shutil.which, ("sbatch", "squeue", "scancel"))):
+        raise SlurmError("Slurm's commands are not on the PATH. Run `submit` on the cluster's login node.")
+
+
+def submit(options: Sequence[str], script: str) -> JobId:
+    output = _run(["sbatch", *options, "--parsable"], script)
+    # A site's wrapper around sbatch may print lines of its own.
+    if not (ids := re.findall(r"(?m)^\d+(?:;\S+)?$", output)):
+        raise SlurmError(f"sbatch named no job: {tail_in_one_line(output)}")
+    return JobId.parse(ids[-1])
+
+
+def queue(cluster: str) -> Iterator[QueuedJob]:
+    """Yields this user's jobs on a cluster. Without `--all`, squeue leaves out those in hidden partitions."""
+    place = f"--clusters={cluster}" if cluster else "--federation"
+    listing = _run(["squeue", "--noheader", "--all", place, f"--user={os.getuid()}", "--format=%i|%T|%r|%j"])
+    for number, state, reason, name in re.findall(r"(?m)^ *(\d+)\|(\w+)\|([^|\n]*)\|(.*?) *$", listing):
+        yield QueuedJob(
+            JobId(number, cluster), name, state.lower() + ("" if reason == "None" else f" ({reason})")
         )
 
-    def _follow(self) -> None:
-        known: dict[str, str] = {}
-        interval = 0.5
-        while True:
-            try:
-                states = {name: job.state for name, job in self._queued().items()}
-            except SlurmError as error:
-                # A busy controller times out now and then. The jobs go on.
-                notify(f"{error}. Asking again.")
-            else:
-                for name in {**known, **states}:
-                    if states.get(name) != known.get(name):
-                        notify(f"{name}: {states.get(name, 'ended')}")
-                if not (known := states):
-                    return
-            time.sleep(interval)
-            interval = min(interval * 1.2, _LONGEST_POLL_INTERVAL)
 
-    def _queued(self) -> dict[str, QueuedJob]:
-        """Returns each of our jobs that is still in the queue, by its name in the plan.
+def cancel(ids: Iterable[JobId]) -> None:
+    by_cluster: dict[str, list[str]] = {}
+    for id in ids:
+        by_cluster.setdefault(id.cluster, []).append(id.number)
+    for cluster, numbers in by_cluster.items():
+        _run(["scancel", *([f"--clusters={cluster}"] if cluster else []), *numbers])
 
-        An id alone is not enough, since it could have passed to another job.
-        """
-        by_name = {slurm_name: name for name, slurm_name in self._slurm_names.items()}
-        by_id = {id: name for name, id in self._ids.items()}
-        return {
-            name: job
-            for cluster in sorted({"", *(id.cluster for id in by_id)})
-            for job in slurm_commands.queue(cluster)
-            if job.name.startswith(self._prefix) and (name := by_name.get(job.name) or by_id.get(job.id))
+
+def _run(command: Sequence[str], script: str = "") -> str:
+    env = {name: value for name, value in os.environ.items() if not _IGNORED_VARIABLES.fullmatch(name)}
+    if command[0] != "sbatch":
+        env.pop("SLURM_CLUSTERS", None)  # A job's id says where it is.
+    done = subprocess.run(
+        command, input=script, capture_output=True, text=True, env=env, start_new_session=True
+    )
+    if done.returncode:
+        raise SlurmError(tail_in_one_line(done.stderr) or f"{command[0]} failed")
+    return done.stdout
+
+
+_GPU_OPTIONS = ("--gpus", "--gpus-per-node", "--gpus-per-socket", "--gpus-per-task")
+_MEMORY_OPTIONS = ("--mem", "--mem-per-cpu", "--mem-per-gpu")
+_READ_OPTIONS = (*_GPU_OPTIONS, *_MEMORY_OPTIONS, "--cpus-per-gpu", "--export", "--gres", "--tres-per-task")
+# As in `gpu`, `gpu:2`, `gpu:a100`, `gres/gpu:a100=2`, and the parts of a GPU that `shard` and `mps` are.
+_GPU_RESOURCE = re.compile(r"(?:gres[:/])?(?P<kind>gpu|shard|mps)(?::[^:=]+?)??(?:[:=](?P<count>\d+))?")
+
+
+class SbatchOptions:
+    """A runner's own options. They win over what a job would ask for, and sbatch takes the last of each."""
+
+    def __init__(self, words: Sequence[str]) -> None:
+        self._words = list(words)
+        parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+        for option in _READ_OPTIONS:
+            parser.add_argument(option, *(["-G"] if option == "--gpus" else []), dest=option, nargs="?")
+        self._given = {
+            name: value for name, value in vars(parser.parse_known_args(words)[0]).items() if value
         }
 
-    def _cancel(self) -> None:
-        try:
-            ids = [job.id for job in self._queued().values()]
-        except SlurmError:
-            ids = [self._ids[job.name] for job in self._jobs if job.name in self._ids]
-        if not ids:
-            return
-        notify(f"Cancelling jobs {', '.join(map(str, ids))}.")
-        try:
-            slurm_commands.cancel(ids)
-        except SlurmError as error:
-            notify(f"They may still be running: {error}")
-            return
-        deadline = time.monotonic() + _CANCEL_TIMEOUT
-        with contextlib.suppress(KeyboardInterrupt, SlurmError):
-            while self._queued() and time.monotonic() < deadline:
-                time.sleep(0.5)
+    @property
+    def gpu_count(self) -> int | None:
+        """How many GPUs the options ask for, or None if they leave that to the job."""
+        for option in _GPU_OPTIONS:
+            if counts := re.findall(r"(?:^|[:,])(\d+)(?=,|$)", self._given.get(option, "")):
+                return sum(map(int, counts))
+        counts = [int(each["count"] or 1) if each["kind"] == "gpu" else 1 for each in self._counted_gpus()]
+        return sum(counts) or None
 
+    def for_job(self, *, cpus: int, gpus: int, memory: int | None, variables: Sequence[str]) -> list[str]:
+        """Returns all the options for a job, which needs these variables from the environment."""
+        options = ["--nodes=1", "--ntasks=1", "--export=ALL"]
+        if "--cpus-per-gpu" not in self._given:
+            options.append(f"--cpus-per-task={cpus}")
+        if memory and not self._given.keys() & _MEMORY_OPTIONS:
+            options.append(f"--mem={memory // 2**20 + 512}M")  # With room for benchgrid itself.
+        options += self._words
+        if gpus and not self.gpu_count:
+            resources = [each for each in self._list("--gres") if each != "none"]
+            # A GPU without a count gives the type, as in `gpu:a100`.
+            gpu = next(filter(_GPU_RESOURCE.fullmatch, resources), "gpu")
+            others = [each for each in resources if each != gpu]
+            options.append("--gres=" + ",".join([*others, f"{gpu.removesuffix(':0')}:{gpus}"]))
+        if (exported := self._list("--export")) and "ALL" not in map(str.upper, exported):
+            kept = [each for each in exported if each.upper() not in ("NONE", "NIL")]
+            named = {each.partition("=")[0] for each in kept}
+            options.append(
+                f"--export={','.join([*kept, *(name for name in variables if name not in named)])}"
+            )
+        return options
 
-def _variables_for(cell: Cell) -> list[str]:
-    return sorted(name for name in os.environ if _NEEDED_VARIABLES.fullmatch(name) or name in cell.pass_env)
+    def _counted_gpus(self) -> list[re.Match[str]]:
+        """Returns the generic resources that fix the number of GPUs. In `--gres`, a GPU needs a count to do so."""
+        in_gres = filter(None, map(_GPU_RESOURCE.fullmatch, self._list("--gres")))
+        per_task = filter(None, map(_GPU_RESOURCE.fullmatch, self._list("--tres-per-task")))
+        return [*(each for each in in_gres if each["count"] or each["kind"] != "gpu"), *per_task]
+
+    def _list(self, option: str) -> list[str]:
+        return [each for each in self._given.get(option, "").split(",") if each]

@@ -1,15 +1,23 @@
 """Runs a matrix on a Slurm cluster: plans its jobs, builds their environments, submits them and merges."""
 
+import contextlib
+import json
 import os
-from collections.abc import Callable
+import re
+import shlex
+import signal
+import sys
+import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from benchgrid.engines.choose import WITHOUT_DAEMON
 from benchgrid.errors import Exit, UsageError
+from benchgrid.files import digest, write_atomically
 from benchgrid.fleet import slurm
 from benchgrid.fleet.plan import plan_request, under_slurm
-from benchgrid.fleet.slurm_commands import require_slurm
+from benchgrid.fleet.slurm import JobId, QueuedJob, SbatchOptions, SlurmError, require_slurm
 from benchgrid.hardware.host import this_machine
 from benchgrid.history.stored_runs import StoredRuns
 from benchgrid.matrix.cell import Cell, Matrix, Runner
@@ -76,7 +84,7 @@ def submit(
             matrix, cells, engine, jobs=_BUILDS_AT_ONCE, run_folder=folder
         ).errors.values():
             on_error(reason)
-        has_finished = slurm.Submission(replace(matrix, cells=cells), folder, jobs).run()
+        has_finished = Submission(replace(matrix, cells=cells), folder, jobs).run()
         report = report_run(folder, SourceRoots.of(matrix).root, StoredRuns(results, matrix.file))
         return FinishedSubmission(report, not has_finished)
 
@@ -112,3 +120,125 @@ def _unfinished_jobs(plan: Plan, folder: Path) -> list[PlannedJob]:
         if cell.status in (Status.MISSING, Status.ERROR) or cell.counts[Outcome.NOT_RUN]
     }
     return [job for job in plan.jobs if unfinished.intersection(job.cells)]
+
+
+_IDS_FILE = "slurm.json"
+_LONGEST_POLL_INTERVAL = 30
+_CANCEL_TIMEOUT = 30
+_NEEDED_VARIABLES = re.compile(r"BENCHGRID_\w+|HOME|XDG_CACHE_HOME|PATH|PYTHONPATH|LD_LIBRARY_PATH")
+"""What a job needs in order to start benchgrid, and to find the environments that were built for it."""
+
+
+class Submission:
+    """The Slurm jobs of one plan. Their ids are kept in its folder, so a later `submit` can follow them."""
+
+    def __init__(self, matrix: Matrix, folder: Path, jobs: Sequence[PlannedJob]) -> None:
+        self._matrix, self._folder, self._jobs = matrix, folder.absolute(), jobs
+        file = folder / _IDS_FILE
+        stored = json.loads(file.read_text()) if file.exists() else {}
+        self._ids: dict[str, JobId] = {name: JobId.parse(text) for name, text in stored.items()}
+        self._prefix = f"benchgrid-{self._folder.name}"
+        # Each name is unique, so that a job is found even if sbatch was cut off before it gave the id.
+        self._slurm_names = {
+            job.name: f"{self._prefix}-{job.name}-{digest(folder.resolve())[:6]}" for job in jobs
+        }
+
+    def run(self) -> bool:
+        """Submits the jobs and waits for them to end. Returns False if it was interrupted.
+
+        Jobs that an earlier `submit` left in the queue are followed, and not submitted again.
+        """
+        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+            signal.signal(signal.SIGHUP, signal.SIG_DFL)  # A lost connection ends this process, and no job.
+        try:
+            queued = self._queued()
+            for job in (job for job in self._jobs if job.name not in queued):
+                self._submit(job)
+            self._follow()
+        except KeyboardInterrupt:
+            self._cancel()
+            return False
+        return True
+
+    def _submit(self, job: PlannedJob) -> None:
+        command = [sys.executable, "-m", "benchgrid", "run", "-f", str(self._matrix.file)]
+        command += ["--engine", str(WITHOUT_DAEMON.name)]
+        command += ["--strict", "--plan", str(self._folder), "--job", job.name]
+        command += ["--resume", "--out", str(self._folder / "jobs" / job.name)]
+        (self._folder / "logs").mkdir(exist_ok=True)
+        log = str(self._folder / "logs" / job.name).replace("%", "%%") + "-%j.log"
+        options = [*self._resources(job), f"--job-name={self._slurm_names[job.name]}", f"--output={log}"]
+        try:
+            # With exec, Slurm's SIGTERM reaches benchgrid, which then records what was not run.
+            self._ids[job.name] = slurm.submit(options, f"#!/bin/sh\nexec {shlex.join(command)}\n")
+        except SlurmError as error:
+            notify(f"{job.name} was not submitted: {error}")
+            return
+        write_atomically(
+            self._folder / _IDS_FILE, json.dumps({name: id.text() for name, id in self._ids.items()})
+        )
+        notify(f"{job.name}: submitted as job {self._ids[job.name]}")
+
+    def _resources(self, job: PlannedJob) -> list[str]:
+        runner = next(runner for runner in self._matrix.runners if runner.name == job.runner)
+        cells = [cell for cell in self._matrix.cells if cell.name in job.cells]
+        return SbatchOptions(runner.slurm or ()).for_job(
+            cpus=max(cell.threads for cell in cells),
+            gpus=max(cell.gpu_count for cell in cells),
+            memory=cells[0].memory,
+            variables=_variables_for(cells[0]),
+        )
+
+    def _follow(self) -> None:
+        known: dict[str, str] = {}
+        interval = 0.5
+        while True:
+            try:
+                states = {name: job.state for name, job in self._queued().items()}
+            except SlurmError as error:
+                # A busy controller times out now and then. The jobs go on.
+                notify(f"{error}. Asking again.")
+            else:
+                for name in {**known, **states}:
+                    if states.get(name) != known.get(name):
+                        notify(f"{name}: {states.get(name, 'ended')}")
+                if not (known := states):
+                    return
+            time.sleep(interval)
+            interval = min(interval * 1.2, _LONGEST_POLL_INTERVAL)
+
+    def _queued(self) -> dict[str, QueuedJob]:
+        """Returns each of our jobs that is still in the queue, by its name in the plan.
+
+        An id alone is not enough, since it could have passed to another job.
+        """
+        by_name = {slurm_name: name for name, slurm_name in self._slurm_names.items()}
+        by_id = {id: name for name, id in self._ids.items()}
+        return {
+            name: job
+            for cluster in sorted({"", *(id.cluster for id in by_id)})
+            for job in slurm.queue(cluster)
+            if job.name.startswith(self._prefix) and (name := by_name.get(job.name) or by_id.get(job.id))
+        }
+
+    def _cancel(self) -> None:
+        try:
+            ids = [job.id for job in self._queued().values()]
+        except SlurmError:
+            ids = [self._ids[job.name] for job in self._jobs if job.name in self._ids]
+        if not ids:
+            return
+        notify(f"Cancelling jobs {', '.join(map(str, ids))}.")
+        try:
+            slurm.cancel(ids)
+        except SlurmError as error:
+            notify(f"They may still be running: {error}")
+            return
+        deadline = time.monotonic() + _CANCEL_TIMEOUT
+        with contextlib.suppress(KeyboardInterrupt, SlurmError):
+            while self._queued() and time.monotonic() < deadline:
+                time.sleep(0.5)
+
+
+def _variables_for(cell: Cell) -> list[str]:
+    return sorted(name for name in os.environ if _NEEDED_VARIABLES.fullmatch(name) or name in cell.pass_env)

@@ -5,10 +5,9 @@ from collections.abc import Iterator, Sequence
 from benchgrid.findings.finding import Age
 from benchgrid.findings.words import abridged, plural
 from benchgrid.history.changes import CommitLog
-from benchgrid.history.condense import condense_cell
 from benchgrid.history.episodes import Episode, episodes_of, run_and_commit
-from benchgrid.history.load import History, PastRun
-from benchgrid.history.records import RunRecord
+from benchgrid.history.index import History, PastRun
+from benchgrid.history.records import RunRecord, condense_cell
 from benchgrid.history.states import State
 from benchgrid.history.timelines import Entry, TestHistory, Timeline, entries_by_timeline
 from benchgrid.probe.protocol.execution import FAILING

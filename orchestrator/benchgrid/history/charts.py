@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from benchgrid.history import wording
 from benchgrid.history.creep import comparable
-from benchgrid.history.load import PastRun
-from benchgrid.history.ratios import Ratio, RatioSeries
+from benchgrid.history.index import PastRun
+from benchgrid.history.review import PastRatio, RatioSeries
 from benchgrid.history.timelines import FAILING_LETTERS, TestHistory
 from benchgrid.reports.static_page import Scale
 from benchgrid.results.bench_file import Speed
@@ -83,7 +83,7 @@ def ratio_chart(series: RatioSeries) -> Chart:
     high = min(max(1.05, *ends), max(values) * _MOST_ROOM) * 1.03
     x, y = _x_scale(0, len(times) - 1), Scale(low, high, BOTTOM, TOP, is_logarithmic=True)
 
-    def point(cell: str, ratio: Ratio) -> Point:
+    def point(cell: str, ratio: PastRatio) -> Point:
         # The cells stand a little apart, so that their intervals do not hide each other.
         shift = ((list(series.cells).index(cell) + 0.5) / len(series.cells) - 0.5) * _INSET
         lower, upper = (y(min(high, max(low, end))) for end in ratio.interval or (1, 1))

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from benchgrid.findings.margins import NEAR
-from benchgrid.history.load import PastRun
+from benchgrid.history.index import PastRun
 from benchgrid.history.records import OUTCOMES, SuiteRecord
 from benchgrid.history.timelines import TestHistory, Timeline
 from benchgrid.probe.protocol.execution import PASSING

@@ -7,7 +7,7 @@ from benchgrid.findings.words import abridged
 from benchgrid.history import charts, wording
 from benchgrid.history.changes import short
 from benchgrid.history.episodes import Episode
-from benchgrid.history.load import PastRun
+from benchgrid.history.index import PastRun
 from benchgrid.history.records import ABSENT
 from benchgrid.history.review import Review
 from benchgrid.history.states import State
@@ -27,7 +27,7 @@ _STATE_STYLES = dict(zip(State, ("bad", "bad", "odd", "good", "idle"), strict=Tr
 _OUTCOME_STYLES = {**dict.fromkeys(FAILING, "bad"), **dict.fromkeys(PASSING, "good"), Outcome.FLAKY: "odd"}
 
 
-class Card(NamedTuple):
+class EpisodeCard(NamedTuple):
     style: str
     title: str
     tests: Sequence[tuple[str, str]]
@@ -90,14 +90,14 @@ def _verdict(review: Review) -> tuple[str, str] | None:
     )
 
 
-def _card(review: Review, episode: Episode) -> Card:
+def _card(review: Review, episode: Episode) -> EpisodeCard:
     cells: dict[str, list[str]] = {}
     for member in episode.members:
         cells.setdefault(wording.test_name(review, member.test), []).append(member.timeline.label)
     examples = list({member.test: member for member in episode.members}.values())[:_MOST_ON_CARD]
     is_well = episode.state in (State.FIXED, State.PASSING)
     style = "well" if is_well else "trouble" if episode.state is State.FLAKY else ""
-    return Card(
+    return EpisodeCard(
         "allowed" if episode.is_allowed or not episode.is_current else style,
         episode.title,
         [(name, wording.cells(review, labels)) for name, labels in list(cells.items())[:_MOST_ON_CARD]],

@@ -1,21 +1,52 @@
-"""All that `history` says about the stored runs."""
+"""Gathers all that `history` says about the stored runs."""
 
 import functools
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from benchgrid.errors import UsageError, nearest
 from benchgrid.findings.margins import NEAR
 from benchgrid.history.changes import CommitLog
 from benchgrid.history.creep import Creep, find_creep
 from benchgrid.history.episodes import Episode, episodes_of
-from benchgrid.history.load import History
-from benchgrid.history.ratios import RatioSeries, ratio_series
+from benchgrid.history.index import History
 from benchgrid.history.states import State
 from benchgrid.history.timelines import TestHistory, timelines_of
 from benchgrid.probe.protocol.ids import is_beneath, is_test
 from benchgrid.probe.protocol.patterns import names_test
-from benchgrid.results.bench_file import BenchResult
+from benchgrid.results.bench_file import BenchResult, Speed
+from benchgrid.results.model import TestKey
+
+
+class PastRatio(NamedTuple):
+    bench: BenchResult
+    value: float
+    interval: tuple[float, float] | None
+    verdict: Speed
+
+
+class RatioSeries(NamedTuple):
+    """One benchmark against one baseline on one machine. Ratios that differ in those cannot be compared."""
+
+    test: TestKey
+    machine: str
+    baseline: str
+    cells: Mapping[str, Sequence[PastRatio]]
+    """The oldest comes first."""
+
+
+def ratio_series(benches: Sequence[BenchResult]) -> list[RatioSeries]:
+    found: dict[tuple[TestKey, str, str], dict[str, list[PastRatio]]] = defaultdict(lambda: defaultdict(list))
+    for bench in sorted({bench.id: bench for bench in benches}.values(), key=lambda bench: bench.created):
+        machine = f"{bench.machine}, {bench.engine} engine"
+        for benchmark in bench.benchmarks:
+            key = TestKey(benchmark.suite, benchmark.id), machine, bench.baseline
+            for cell, timing in benchmark.cells.items():
+                if cell != bench.baseline and timing.ratio and 0 < timing.ratio < float("inf"):
+                    found[key][cell].append(PastRatio(bench, timing.ratio, timing.interval, timing.verdict))
+    return [RatioSeries(*key, found[key]) for key in sorted(found)]
+
 
 _MOST_TO_SEARCH = 2000
 """Looking for the nearest spelling among more ids would take seconds."""

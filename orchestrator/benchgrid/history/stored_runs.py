@@ -12,7 +12,7 @@ from benchgrid.git import git
 from benchgrid.history.ages import FailureAges
 from benchgrid.history.catalog import Catalog, ListedRun, list_runs
 from benchgrid.history.changes import Commit, CommitLog
-from benchgrid.history.load import load_history
+from benchgrid.history.index import load_history
 from benchgrid.history.review import Review
 from benchgrid.notices import notify, sent_to
 from benchgrid.results import journal

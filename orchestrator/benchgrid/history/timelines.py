@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from benchgrid.history.load import History, PastRun
+from benchgrid.history.index import History, PastRun
 from benchgrid.history.records import ABSENT, NO_MARGIN, OUTCOMES, SuiteRecord
 from benchgrid.history.states import Judgement, Occasion, judge
 from benchgrid.probe.protocol.execution import FAILING, Outcome

@@ -6,9 +6,8 @@ from datetime import datetime
 from typing import NamedTuple
 
 from benchgrid.findings.words import abridged, plural
-from benchgrid.history.load import PastRun
-from benchgrid.history.ratios import Ratio
-from benchgrid.history.review import Review
+from benchgrid.history.index import PastRun
+from benchgrid.history.review import PastRatio, Review
 from benchgrid.history.states import State
 from benchgrid.history.timelines import TestHistory
 from benchgrid.probe.protocol.execution import Outcome
@@ -17,7 +16,7 @@ from benchgrid.results.model import TestKey
 CREEP_TITLE = "Margins that creep towards 1"
 
 
-class Row(NamedTuple):
+class OutcomeRow(NamedTuple):
     """A test, with the cells in which it has the same outcomes."""
 
     first: TestHistory
@@ -25,13 +24,13 @@ class Row(NamedTuple):
     outcomes: Sequence[Outcome | None]
 
 
-def rows(histories: Iterable[TestHistory], runs: Sequence[PastRun]) -> list[Row]:
+def rows(histories: Iterable[TestHistory], runs: Sequence[PastRun]) -> list[OutcomeRow]:
     alike: dict[tuple[TestKey, str, tuple[Outcome | None, ...]], list[TestHistory]] = defaultdict(list)
     for history in histories:
         outcomes = tuple(map(history.outcomes().get, runs))
         alike[history.test, state(history), outcomes].append(history)
     return [
-        Row(histories[0], [each.timeline.label for each in histories], outcomes)
+        OutcomeRow(histories[0], [each.timeline.label for each in histories], outcomes)
         for (_, _, outcomes), histories in alike.items()
     ]
 
@@ -102,6 +101,6 @@ def creeping_tests(review: Review) -> dict[TestHistory, str]:
     return found
 
 
-def ratio(found: Ratio) -> str:
+def ratio(found: PastRatio) -> str:
     interval = f" ({found.interval[0]:.2f} to {found.interval[1]:.2f})" if found.interval else ""
     return f"{found.value:.2f}{interval}, {found.verdict}"

@@ -8,12 +8,11 @@ from pathlib import Path
 from benchgrid.causes.failure import RecordedFailure
 from benchgrid.probe.protocol.messages import Json
 from benchgrid.probe.protocol.tracing import Difference, Place
-from benchgrid.trace.accuracy import Accuracy
-from benchgrid.trace.amplifier import Amplifier, Spread
-from benchgrid.trace.causes import Sorting
+from benchgrid.trace.measures import Accuracy, Amplifier, Spread
 from benchgrid.trace.recording import Recording
 from benchgrid.trace.records import library_frame, project_frame
 from benchgrid.trace.sources import Source
+from benchgrid.trace.swaps import Sorting
 
 
 @dataclass

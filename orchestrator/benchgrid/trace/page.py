@@ -18,7 +18,7 @@ _MOST_POINTS = 900
 _MOST_MARKS = 200
 
 
-class Point(NamedTuple):
+class _Point(NamedTuple):
     x: float
     y: float
     title: str
@@ -26,11 +26,11 @@ class Point(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Chart:
-    whole: list[Point]
+class _Chart:
+    whole: list[_Point]
     """The failing run against the passing one."""
-    causes_alone: list[Point]
-    marks: list[Point]
+    causes_alone: list[_Point]
+    marks: list[_Point]
     x_ticks: list[tuple[float, str]]
     y_ticks: list[tuple[float, str]]
 
@@ -61,7 +61,7 @@ def render(answer: TraceAnswer) -> str:
     )
 
 
-def _chart(findings: Findings) -> Chart | None:
+def _chart(findings: Findings) -> _Chart | None:
     passing = findings.recording.passing
     sources = {call.passing.key: call for source in findings.sources for call in source.calls}
     # A call that only encloses other steps would draw them again.
@@ -113,15 +113,15 @@ def _marks(findings: Findings) -> Iterator[tuple[str, Difference, str]]:
         yield findings.amplifier.key, findings.amplifier.outputs, "amplifier"
 
 
-def _placed(whole: Sequence[_Value], alone: Sequence[_Value], marks: Sequence[_Value], count: int) -> Chart:
+def _placed(whole: Sequence[_Value], alone: Sequence[_Value], marks: Sequence[_Value], count: int) -> _Chart:
     errors = [each.error for each in (*whole, *alone, *marks) if 0 < each.error < math.inf] or [1e-7]
     x = Scale(0.5, count + 0.5, _LEFT, _RIGHT)
     y = Scale.of_decades(min(errors), max(errors), _BOTTOM, _TOP)
 
-    def points(values: Sequence[_Value]) -> list[Point]:
+    def points(values: Sequence[_Value]) -> list[_Point]:
         heights = ({0: _EQUAL, math.inf: _NOT_FINITE}.get(each.error) or y(each.error) for each in values)
         return [
-            Point(x(each.number), height, each.title, each.role)
+            _Point(x(each.number), height, each.title, each.role)
             for each, height in zip(values, heights, strict=True)
         ]
 
@@ -129,4 +129,4 @@ def _placed(whole: Sequence[_Value], alone: Sequence[_Value], marks: Sequence[_V
     if any(each.error == math.inf for each in (*whole, *alone, *marks)):
         y_ticks.append((_NOT_FINITE, "not finite"))
     x_ticks = [(x(tick), f"{tick:,.0f}") for tick in x.ticks() if tick.is_integer()]
-    return Chart(points(whole), points(alone), points(marks), x_ticks, y_ticks)
+    return _Chart(points(whole), points(alone), points(marks), x_ticks, y_ticks)

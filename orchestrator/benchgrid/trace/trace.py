@@ -16,10 +16,8 @@ from benchgrid.files import write_atomically
 from benchgrid.probe.protocol.execution import DEATHS
 from benchgrid.probe.protocol.tracing import CALLS, OPERATIONS
 from benchgrid.trace import page
-from benchgrid.trace.accuracy import measure_accuracy
-from benchgrid.trace.amplifier import find_amplifier, follow_error
 from benchgrid.trace.answer import Findings, TraceAnswer
-from benchgrid.trace.causes import MOST_CAUSES, sort_sources
+from benchgrid.trace.measures import find_amplifier, follow_error, measure_accuracy
 from benchgrid.trace.recording import (
     DoesNotPassError,
     NoAnswerError,
@@ -31,7 +29,7 @@ from benchgrid.trace.recording import (
 from benchgrid.trace.records import project_frame, where_paths_part
 from benchgrid.trace.sides import Sides
 from benchgrid.trace.sources import Sources, find_sources
-from benchgrid.trace.swaps import Swaps
+from benchgrid.trace.swaps import MOST_CAUSES, Swaps, sort_sources
 from benchgrid.trace.tracer import Tracer
 
 _MOST_SIDES = 3

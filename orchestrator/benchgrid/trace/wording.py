@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from benchgrid.probe.protocol.tracing import CONTEXT, Difference, Frame, Place
-from benchgrid.trace.accuracy import Accuracy
-from benchgrid.trace.amplifier import Amplifier
 from benchgrid.trace.answer import TraceAnswer
+from benchgrid.trace.measures import Accuracy, Amplifier
 from benchgrid.trace.records import library_frame, project_frame
 from benchgrid.trace.sources import Source
 

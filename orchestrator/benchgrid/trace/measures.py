@@ -1,15 +1,48 @@
-"""Follows the error of the causes through the test, and finds the operation that makes it large."""
+"""Measures the causes: how far each is from float64, and which operation makes their error large."""
 
 import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from benchgrid.probe.protocol.tracing import Difference, Instruction, Place, Step, Swap
 from benchgrid.trace.array_store import first_that_fit, spread_that_fits
+from benchgrid.trace.recording import Recording
 from benchgrid.trace.records import Trace
 from benchgrid.trace.sources import Source
 from benchgrid.trace.swaps import Swaps
+
+
+class Accuracy(NamedTuple):
+    """About the call of a cause with the largest difference."""
+
+    input_scale: float
+    """The largest magnitude among its inputs."""
+    failing: Difference | None = None
+    passing: Difference | None = None
+    """These two are None where the operation is in float64 already, or cannot be run so."""
+
+
+def measure_accuracy(causes: Sequence[Source], recording: Recording) -> dict[Source, Accuracy]:
+    """Computes in float64 on the passing side, in a run of its own, since doing so may use up random numbers."""
+    calls = {cause: cause.calls[0] for cause in causes}
+    plan = {
+        passing.key: Instruction(measures_scale=True, compare_float64=[failing.outputs, passing.outputs])
+        for failing, passing in calls.values()
+    }
+    steps = (
+        recording.tracer.run(recording.passing_side, recording.method, "to compute in float64", plan)
+        .read()
+        .steps
+    )
+    found = {}
+    for cause, call in calls.items():
+        step = steps.get(call.passing.key)
+        if step and step.measures and step.inputs == call.passing.inputs:
+            found[cause] = Accuracy(step.measures["input_scale"], *step.measures.get("float64", ()))
+    return found
+
 
 LEAST_GAIN = 50
 _MOST_TRIES = 3
