@@ -13,10 +13,10 @@ from typer.testing import CliRunner
 from benchgrid.adopt.capture.checking import MAX_GUESSES
 from benchgrid.adopt.capture.render import as_matrix
 from benchgrid.adopt.capture.report import from_report
+from benchgrid.axes import AXES
 from benchgrid.cli.app import app
 from benchgrid.errors import LockError, UsageError
 from benchgrid.hardware.gpus import is_model
-from benchgrid.matrix import builtin
 from benchgrid.matrix.load import load
 
 NVIDIA_SMI = """\
@@ -469,7 +469,7 @@ def test_any_paste_gives_a_matrix_that_loads_and_holds_nothing_personal(
     file.write_text(text)
     (cell,) = load(file).cells
     assert "six==1.16.0" in cell.changes.pip
-    assert yaml.safe_load(text).keys() <= {"version", "as_of", "pip", "env", "suites", *builtin.AXES}
+    assert yaml.safe_load(text).keys() <= {"version", "as_of", "pip", "env", "suites", *AXES}
     assert "someone" not in text
     assert "hunter2" not in text
 

@@ -4,12 +4,15 @@ import pytest
 from support import gpus as smi
 from support.fakes import fails_if
 
+from benchgrid.axes import DEFAULTS, claims
+from benchgrid.axes.base import NO_GPU, TF32_SIMULATED, Fit
+from benchgrid.axes.fit import fit
+from benchgrid.axes.isa import caps_for
 from benchgrid.fleet.plan import plan_matrix
-from benchgrid.hardware import claims, gpus, switches
-from benchgrid.hardware.fit import NO_GPU, TF32_SIMULATED, Fit, fit
+from benchgrid.frameworks.base import NoCapError
+from benchgrid.hardware import gpus
 from benchgrid.hardware.gpus import Gpu
 from benchgrid.hardware.host import Host
-from benchgrid.matrix.builtin import DEFAULTS
 from benchgrid.matrix.cell import Cell, Suite
 from benchgrid.results.store import RunRequest
 
@@ -149,13 +152,13 @@ def test_why_names_gpu_count_when_it_sets_two_suites_apart(fake):
     ],
 )
 def test_numpy_is_capped_in_its_own_spelling(features, disabled):
-    caps = switches.isa_caps("avx", {"cpu": "amd", "packages": {}, "numpy_isa": features})
+    caps = caps_for("avx", {"cpu": "amd", "packages": {}, "numpy_isa": features})
     assert caps["NPY_DISABLE_CPU_FEATURES"] == disabled
 
 
 def test_a_jaxlib_that_would_abort_on_the_cap_is_refused():
-    with pytest.raises(switches.NoCapError, match=r"0\.4\.34"):
-        switches.isa_caps("avx", {"cpu": "amd", "packages": {"jaxlib": "0.4.30"}})
+    with pytest.raises(NoCapError, match=r"0\.4\.34"):
+        caps_for("avx", {"cpu": "amd", "packages": {"jaxlib": "0.4.30"}})
 
 
 @pytest.mark.parametrize(
@@ -177,5 +180,5 @@ def test_a_jaxlib_that_would_abort_on_the_cap_is_refused():
 def test_what_is_seen_on_a_gpu_is_held_against_the_claim(seen, sentence):
     claimed, fitted = cell(cuda="12", gpu="a100", precision="highest"), Fit("linux-64", gpus=(A100,))
     facts = {"python": "3.12.1", "cpu": "amd", "device": "gpu", "gpu": A100.model, "cuda": "12.8", **seen}
-    env = switches.variables(claimed, fitted, {})
+    env = claims.variables(claimed, fitted, {})
     assert claims.broken(claimed, fitted, facts, env) == ([sentence] if sentence else [])

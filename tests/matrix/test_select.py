@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchgrid.axes import value_label
 from benchgrid.errors import UsageError
-from benchgrid.matrix.builtin import label
 from benchgrid.matrix.load import load
 from benchgrid.matrix.select import select
 
@@ -79,7 +79,10 @@ def test_a_value_with_dashes(folder, word):
 def test_terms_are_alternatives_on_an_axis_and_all_apply_across_axes(cells, data):
     pairs = sorted({pair for cell in cells for pair in cell.axes.items()})
     terms = data.draw(st.lists(st.sampled_from(pairs), min_size=1, max_size=5))
-    words = [data.draw(st.sampled_from([label(a, v), label(a, v).upper(), f"{a}={v}"])) for a, v in terms]
+    words = [
+        data.draw(st.sampled_from([value_label(a, v), value_label(a, v).upper(), f"{a}={v}"]))
+        for a, v in terms
+    ]
     expected = [cell for cell in cells if all((axis, cell.values[axis]) in terms for axis, _ in terms)]
     if expected:
         assert select(cells, words) == expected

@@ -4,8 +4,8 @@ from dataclasses import fields, replace
 
 import pytest
 
+from benchgrid.axes.base import Fit
 from benchgrid.engines.protocol import Environment
-from benchgrid.hardware.fit import Fit
 from benchgrid.matrix.cell import Cell, Driver
 from benchgrid.run import secrets
 from benchgrid.run.trial import Cache, Placement, Trial

@@ -5,8 +5,8 @@ import json
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
+from benchgrid.axes import value_label
 from benchgrid.findings.analysis import Analysis
-from benchgrid.matrix import builtin
 from benchgrid.results import store
 from benchgrid.results.events import parse_journal_event
 from benchgrid.results.merge import load
@@ -40,7 +40,7 @@ class Cell:
 
     @property
     def name(self):
-        return "-".join(builtin.label(axis, value) for axis, value in self.axes.items()) or "default"
+        return "-".join(value_label(axis, value) for axis, value in self.axes.items()) or "default"
 
     @property
     def planned(self):

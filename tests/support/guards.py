@@ -9,13 +9,14 @@ import subprocess
 
 import pytest
 
+from benchgrid.axes import DEFAULTS
+from benchgrid.axes.base import EMULATED
+from benchgrid.axes.fit import fit
 from benchgrid.engines.choose import choose
 from benchgrid.engines.docker import daemon
 from benchgrid.errors import EngineError
 from benchgrid.fleet.slurm import SlurmError, require_slurm
-from benchgrid.hardware.fit import EMULATED, fit
 from benchgrid.hardware.host import this_machine
-from benchgrid.matrix.builtin import DEFAULTS
 from benchgrid.matrix.cell import DEFAULT_BASE, Cell
 
 

@@ -8,7 +8,7 @@ from benchgrid.bench.rounds import NoSample, Sample
 from benchgrid.bench.trials import cores_for, sample_of, timed
 from benchgrid.engines.protocol import Build
 from benchgrid.errors import EngineError
-from benchgrid.hardware.switches import NoCapError
+from benchgrid.frameworks.base import NoCapError
 from benchgrid.matrix.cell import Driver
 from benchgrid.probe.protocol.execution import FAILING
 from benchgrid.probe.protocol.ids import TestId, is_phase

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 
+from benchgrid.axes import AXES
 from benchgrid.causes import bisection
 from benchgrid.causes.conclusions import Conclusion, Factor, Untested, Verdict, differing_factors
 from benchgrid.causes.investigation import Investigation
@@ -11,7 +12,6 @@ from benchgrid.causes.setups import Setup
 from benchgrid.errors import BenchgridError
 from benchgrid.images.listing import index_of
 from benchgrid.images.lock import Image
-from benchgrid.matrix import builtin
 from benchgrid.matrix.changes import Index
 from benchgrid.matrix.requirements import pip_name
 
@@ -26,7 +26,7 @@ def packages_apart(
     before, after = (python_packages(investigation.runner.image(setup)) for setup in (passing, failing))
     asked = set(map(pip_name, set(passing.cell.changes.pip) ^ set(failing.cell.changes.pip)))
     direct = set(map(pip_name, failing.cell.changes.pip))
-    built_in = [builtin.AXES[axis] for axis in axes if axis in builtin.AXES]
+    built_in = [AXES[axis] for axis in axes if axis in AXES]
     return [
         package
         for package in sorted(

@@ -12,13 +12,13 @@ from pathlib import Path
 
 import jinja2
 
+from benchgrid.axes.base import NO_GPU
 from benchgrid.causes.history import ids_before_last
 from benchgrid.causes.investigation import Investigation
 from benchgrid.causes.reproduction import Reproduction, find_reproduction
 from benchgrid.causes.why import FailureQuery, Observer, open_investigation
 from benchgrid.errors import UsageError
 from benchgrid.files import remove_tree, write_atomically
-from benchgrid.hardware.fit import NO_GPU
 from benchgrid.images.lock import Image
 from benchgrid.matrix.cell import Driver
 from benchgrid.probe.protocol.ids import file_of, is_phase

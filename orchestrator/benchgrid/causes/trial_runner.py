@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from benchgrid.axes.base import EMULATED, TF32_SIMULATED, Fit
 from benchgrid.causes.checkouts import Checkouts
 from benchgrid.causes.evidence import Evidence
 from benchgrid.causes.search.sampling import CannotRunError, OutOfTimeError
@@ -18,8 +19,7 @@ from benchgrid.causes.trial_images import TrialImages
 from benchgrid.engines.protocol import Build, Engine
 from benchgrid.errors import BenchgridError, CancelledError, EngineError
 from benchgrid.files import write_atomically
-from benchgrid.hardware.fit import EMULATED, TF32_SIMULATED, Fit
-from benchgrid.hardware.switches import NoCapError
+from benchgrid.frameworks.base import NoCapError
 from benchgrid.images.lock import Image, Pins
 from benchgrid.images.recipe import Recipe
 from benchgrid.matrix.cell import Cell, Driver, Matrix, Suite

@@ -29,7 +29,7 @@ def list_cells(
     Example:
       benchgrid list jax cuda12
     """
-    from benchgrid.hardware.fit import ptx_warnings
+    from benchgrid.axes.fit import ptx_warnings
     from benchgrid.run import listing
 
     found = listing.list_cells(options.load(file), selectors or [], only_pairs=pairwise, emulate=emulate)

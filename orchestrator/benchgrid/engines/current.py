@@ -13,13 +13,14 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
+from benchgrid.axes.python import is_python
 from benchgrid.cancel import Cancel
 from benchgrid.engines import probe_files
 from benchgrid.engines.protocol import Build, Environment, Limits, Sandbox
 from benchgrid.engines.subprocess_sandbox import Interpreter, open_sandbox, require_linux
 from benchgrid.errors import UsageError, tail
 from benchgrid.files import digest
-from benchgrid.hardware.claims import is_python
+from benchgrid.frameworks import FRAMEWORKS
 from benchgrid.hardware.host import Host, this_machine
 from benchgrid.images.lock import Image, cuda_majors
 from benchgrid.images.recipe import Recipe
@@ -42,7 +43,6 @@ _UNCHECKED = (
     "from_pypi",
     "relock",
 )
-_DISTRIBUTIONS = {"tensorflow": ("tensorflow", "tensorflow-cpu", "tf-nightly", "tf-nightly-cpu")}
 
 
 def find_python(given: str | None) -> str:
@@ -129,9 +129,9 @@ class CurrentEngine:
         values, installed = cell.values, self._facts["packages"]
         if "python" in cell.stated and not is_python(values["python"], self._facts):
             yield f"Python {values['python']}"
-        framework = values["framework"]
-        if framework != "none" and not installed.keys() & _DISTRIBUTIONS.get(framework, [framework]):
-            yield framework
+        framework = FRAMEWORKS.get(values["framework"])
+        if framework and installed.keys().isdisjoint([*framework.packages, *framework.nightlies]):
+            yield framework.name
         if "blas" in cell.stated and self._facts.get("blas") != values["blas"]:
             yield f"NumPy with {values['blas']}"
         # CUDA may be the system's own, which only the cell's observation will show.

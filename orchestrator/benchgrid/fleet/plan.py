@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from benchgrid.axes.fit import reason_against_card
+from benchgrid.axes.gpu import near_misses
 from benchgrid.errors import UsageError
 from benchgrid.files import append_whole
 from benchgrid.fleet import github
 from benchgrid.fleet.slurm import SbatchOptions
 from benchgrid.hardware.compatibility import Compatibility, capability_of
-from benchgrid.hardware.fit import near_misses, reason_against_card
 from benchgrid.hardware.gpus import is_model
 from benchgrid.hardware.host import ISA_LEVELS, this_machine
 from benchgrid.images.targets import ImageTargets, image_targets

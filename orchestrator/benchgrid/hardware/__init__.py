@@ -1,1 +1,1 @@
-"""What a machine has, whether it can run a cell, and whether the cell then was what it claimed."""
+"""What a machine has: its CPU, its GPUs and the emulators that can stand in for others."""

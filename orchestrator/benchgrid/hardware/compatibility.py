@@ -10,7 +10,6 @@ import yaml
 from packaging.specifiers import SpecifierSet
 
 from benchgrid.hardware.gpus import is_model
-from benchgrid.matrix.syntax import FAST_LOADER
 
 Versions = Mapping[str, str]
 """Versions by package name. An empty version stands for a package that is not locked yet."""
@@ -127,7 +126,8 @@ def capability_of(model: str) -> float | None:
 
 @functools.cache
 def _facts() -> dict[str, Any]:
-    return dict(yaml.load((files(__package__) / "compatibility.yaml").read_bytes(), FAST_LOADER))
+    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+    return dict(yaml.load((files(__package__) / "compatibility.yaml").read_bytes(), loader))
 
 
 @functools.cache

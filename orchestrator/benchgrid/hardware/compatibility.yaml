@@ -1,4 +1,4 @@
-# Which GPUs the makers' builds run on. The least driver for each CUDA major is in matrix/builtin.yaml.
+# Which GPUs the makers' builds run on. The least driver for each CUDA major is in axes/cuda.py.
 
 # The compute capability of a card, for `plan`, which knows a runner's card only by its name.
 # Source: NVIDIA, "CUDA GPU Compute Capability".

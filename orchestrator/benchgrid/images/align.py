@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
+from benchgrid.axes import AXES, value_label
 from benchgrid.images.lock import Lock, Pin, Pins
 from benchgrid.images.targets import Target
-from benchgrid.matrix import builtin
 from benchgrid.matrix.requirements import conda_name, pip_name
 
 Locked = tuple[Target, Pins]
@@ -104,7 +104,7 @@ def summarise(found: Sequence[Difference]) -> list[str]:
     labels: dict[tuple[str, str], dict[str, dict[str, None]]] = defaultdict(lambda: defaultdict(dict))
     for difference in found:
         for target, version in difference.sides:
-            label = builtin.label(difference.axis, target.values.get(difference.axis, "unset"))
+            label = value_label(difference.axis, target.values.get(difference.axis, "unset"))
             labels[difference.axis, difference.package][version][label] = None
     return [
         f"{package} along {axis}: " + ", ".join(f"{v} ({', '.join(where)})" for v, where in versions.items())
@@ -136,7 +136,7 @@ def _comparable(one: Target, other: Target, names: Sequence[str]) -> list[str]:
         *map(pip_name, set(one.recipe.pip) ^ set(other.recipe.pip)),
         *(canonicalize_name(conda_name(spec)) for spec in set(one.recipe.conda) ^ set(other.recipe.conda)),
     }
-    owners = [builtin.AXES[axis] for axis in _axes_apart(one, other) if axis in builtin.AXES]
+    owners = [AXES[axis] for axis in _axes_apart(one, other) if axis in AXES]
     return [
         name
         for name in names

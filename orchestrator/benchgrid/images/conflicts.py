@@ -115,7 +115,9 @@ def _asked(recipe: Recipe, matrix: Matrix) -> Iterator[_Asked]:
     for rule in recipe.rules:
         key = "cuda" if recipe.cuda != "none" else "framework"
         yield from (
-            _Asked(pip_name(t) or "", t, key, getattr(recipe, key)) for t in rule.pip if t != "jax[cpu]"
+            _Asked(pip_name(t) or "", t, key, getattr(recipe, key))
+            for t in rule.pip
+            if not t.endswith("[cpu]")
         )
     yield from (_Asked(pip_name(text) or "", text, "cuda", recipe.cuda) for text in recipe.limits)
 

@@ -7,13 +7,13 @@ from dataclasses import replace
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+from benchgrid.frameworks import CPU_BUILDS
 from benchgrid.images import conda, listing
-from benchgrid.images.conflicts import SourceBuildError, UnsolvableError
+from benchgrid.images.conflicts import SourceBuildError, UnsolvableError, UnusableError
 from benchgrid.images.from_conda import nearest_versions
 from benchgrid.images.inputs import SolverInputs
 from benchgrid.images.lock import Lock
 from benchgrid.images.names import is_version, name_on_pypi
-from benchgrid.matrix.builtin import CPU_BUILDS
 from benchgrid.matrix.requirements import conda_name, pip_name
 
 Solver = Callable[[SolverInputs], Lock]
@@ -37,6 +37,16 @@ def solve(inputs: SolverInputs, solve_as_given: Solver) -> Lock:
                     f"Allow a version that has one, or accept it with `from_pypi: [{name}]`"
                 )
     return replace(lock, file=lock.file.model_copy(update={"no_cpu_build": reason}))
+
+
+def check_twins(lock: Lock) -> None:
+    """Raises UnusableError if a lock has both a wheel and its twin for CPUs, which hold the same files."""
+    wheels = {package.name for package in lock.pypi}
+    for name, build in CPU_BUILDS.items():
+        if name in wheels and build.wheel in wheels:
+            raise UnusableError(
+                f"a package requires `{name}`, which would overwrite `{build.wheel}`. Add `{name}` to `pip`."
+            )
 
 
 def _with_cpu_torch(inputs: SolverInputs, solve: Solver) -> tuple[SolverInputs, Lock, str | None]:

@@ -8,12 +8,12 @@ from fnmatch import fnmatchcase
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
+from benchgrid.frameworks import CPU_BUILDS
 from benchgrid.images.held import Held
 from benchgrid.images.lock import Pins
 from benchgrid.images.names import name_on_pypi
 from benchgrid.images.recipe import Recipe
 from benchgrid.images.router import Router
-from benchgrid.matrix.builtin import CPU_BUILDS
 from benchgrid.matrix.changes import Index, Scoped
 from benchgrid.matrix.constraints import contents
 from benchgrid.matrix.requirements import pip_name

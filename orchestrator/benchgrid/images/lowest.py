@@ -14,13 +14,13 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+from benchgrid.frameworks import CPU_BUILDS
 from benchgrid.images import conda, from_conda, listing
 from benchgrid.images.conflicts import SourceBuildError, UnsolvableError, UnusableError
 from benchgrid.images.inputs import TWINS, SolverInputs
 from benchgrid.images.lock import Lock
 from benchgrid.images.names import NUMERICS, is_version, name_on_pypi
 from benchgrid.images.recipe import Recipe
-from benchgrid.matrix.builtin import CPU_BUILDS
 from benchgrid.matrix.requirements import conda_name, pip_name
 
 _BACKENDS = {

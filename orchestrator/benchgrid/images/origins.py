@@ -16,10 +16,10 @@ from packaging.version import Version
 
 from benchgrid.errors import LockError
 from benchgrid.files import digest
+from benchgrid.frameworks import CPU_BUILDS
 from benchgrid.images.lock import Lock, PypiPackage
 from benchgrid.images.names import NUMERICS, is_version, name_on_pypi
 from benchgrid.images.recipe import Recipe
-from benchgrid.matrix.builtin import CPU_BUILDS
 from benchgrid.matrix.changes import PYPI, Index, Rank, Source
 from benchgrid.matrix.constraints import contents
 from benchgrid.matrix.requirements import pip_name

@@ -8,8 +8,9 @@ from typing import Self
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from benchgrid.axes import DEFAULTS, rules_for
 from benchgrid.files import digest
-from benchgrid.matrix import builtin
+from benchgrid.frameworks.base import Rule
 from benchgrid.matrix.cell import Cell
 from benchgrid.matrix.changes import Changes, ConstraintsFile, Index, Scoped, Source, said
 from benchgrid.matrix.requirements import conda_name, marker_holds, pip_name
@@ -125,11 +126,11 @@ class Recipe:
         return datetime.combine(self.as_of, time(23, 59, 59), UTC) if self.as_of else None
 
     @property
-    def rules(self) -> list[builtin.Rule]:
+    def rules(self) -> list[Rule]:
         """The built-in rules that apply, less those that the matrix overrides by naming a package itself."""
         named = {*map(pip_name, self.pip), *map(conda_name, self.conda), *self.apt}
         values = {"framework": self.framework, "cuda": self.cuda, "blas": self.blas, "python": self.python}
-        rules = builtin.rules_for(builtin.DEFAULTS | values, self.platform)
+        rules = rules_for(DEFAULTS | values, self.platform)
         return [rule for rule in rules if not named.intersection(rule.unless)]
 
     @property

@@ -7,6 +7,7 @@ from importlib.resources import files
 
 import jinja2
 
+from benchgrid.frameworks import FRAMEWORK_PACKAGES
 from benchgrid.images.folder import seal
 from benchgrid.images.lock import Image, Lock, index_variable
 from benchgrid.images.origins import Origins
@@ -20,10 +21,7 @@ _NOTABLE_PACKAGES = (
     "libopenblas",
     "mkl",
     "blis",
-    "jax",
-    "torch",
-    "tensorflow",
-    "tensorflow-cpu",
+    *FRAMEWORK_PACKAGES,
     "keras",
     "pytest",
 )

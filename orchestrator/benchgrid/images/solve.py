@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from benchgrid.errors import LockError
+from benchgrid.frameworks import CPU_BUILDS
 from benchgrid.images import conda, cpu_builds, from_conda, lowest, pypi
 from benchgrid.images.conflicts import UnusableError
 from benchgrid.images.held import held_versions
@@ -14,14 +15,12 @@ from benchgrid.images.names import NUMERICS
 from benchgrid.images.origins import Origins
 from benchgrid.images.recipe import Recipe
 from benchgrid.images.router import routing
-from benchgrid.matrix.builtin import CPU_BUILDS
 from benchgrid.matrix.changes import Index
 from benchgrid.matrix.sources import build_of
 
 # The OpenMP runtime follows the BLAS. Python starts without it, so its layer can serve every BLAS.
 _OPENMP = {"_openmp_mutex", "libgomp", "llvm-openmp", "intel-openmp"}
 _REPLACED_BY_CPU_BUILDS = [name for name, build in CPU_BUILDS.items() if build.conda or build.wheel]
-_CONFLICTING_PACKAGES = {"tensorflow", "tensorflow-cpu"}
 
 
 def solve(
@@ -55,11 +54,7 @@ def solve(
     def solve_highest(attempt: SolverInputs) -> Lock:
         lock = cpu_builds.solve(attempt, functools.partial(_solve, origins=origins, base=base))
         _check_cuda(recipe, lock.pins)
-        if {package.name for package in lock.pypi} >= _CONFLICTING_PACKAGES:
-            raise UnusableError(
-                "a package requires `tensorflow`, which would overwrite `tensorflow-cpu`. "
-                "Add `tensorflow` to `pip`."
-            )
+        cpu_builds.check_twins(lock)
         return lock
 
     with routing(origins) as router:

@@ -6,7 +6,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
-from benchgrid.matrix import builtin
+from benchgrid.axes import value_label
 from benchgrid.matrix.changes import Changes
 from benchgrid.probe.protocol import ids
 
@@ -170,4 +170,4 @@ class Matrix:
 
 def name_of(axes: Mapping[str, str]) -> str:
     """Returns the name of the cell that has these values: their labels, joined by dashes."""
-    return "-".join(builtin.label(axis, value) for axis, value in axes.items()) or "default"
+    return "-".join(value_label(axis, value) for axis, value in axes.items()) or "default"

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from benchgrid.axes import AXES
 from benchgrid.errors import UsageError
-from benchgrid.matrix import builtin, document
+from benchgrid.matrix import document
 from benchgrid.matrix.cell import Cell, Expectation, Matrix, Suite
 from benchgrid.matrix.changes import Changes
 from benchgrid.matrix.entries import EntryReader
@@ -101,7 +102,7 @@ class _MatrixReader:
             cells=cells,
             images=Path(os.path.abspath(self._folder / self._file.images)),
             image_axes=frozenset(
-                [name for name, axis in builtin.AXES.items() if axis.owns is not None]
+                [name for name, axis in AXES.items() if axis.owns is not None]
                 + [axis for (axis, _), changes in self._value_changes.items() if changes.touches_image]
             ),
             platforms=tuple(dict.fromkeys(self._file.platforms)),
@@ -164,7 +165,7 @@ class _MatrixReader:
         return Cell(
             axes=combination.values,
             values=values,
-            stated=frozenset([*combination.values, *(a for a in builtin.AXES if getattr(self._file, a))]),
+            stated=frozenset([*combination.values, *(a for a in AXES if getattr(self._file, a))]),
             changes=combined,
             suites=tuple(conditional.suite for conditional in suites),
             base=self._file.base,

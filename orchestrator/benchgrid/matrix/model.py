@@ -3,7 +3,7 @@
 import ast
 import inspect
 import itertools
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -14,10 +14,12 @@ from pydantic import (
     TypeAdapter,
     ValidationInfo,
     WithJsonSchema,
+    create_model,
     model_validator,
 )
 
-from benchgrid.matrix import builtin, fields
+from benchgrid.axes import AXES
+from benchgrid.matrix import fields
 from benchgrid.matrix.cell import DEFAULT_BASE, DEFAULT_TIMEOUT
 from benchgrid.matrix.fields import Maybe, OneOrMore, Text
 
@@ -223,8 +225,8 @@ _Project = Annotated[
 ]
 
 
-class MatrixFile(ChangesEntry):
-    """A benchgrid matrix: the environments to build, and the suites to run in them."""
+class _Grid(ChangesEntry):
+    """The keys of a matrix that say which cells there are, and what runs in them."""
 
     version: Annotated[Literal["1"], WithJsonSchema({"enum": [1, "1"]})] = "1"
     """The version of this format."""
@@ -237,15 +239,18 @@ class MatrixFile(ChangesEntry):
     suites: Annotated[dict[fields.Word, _Suite], Field(min_length=1), _Mapping]
     """The suites, by name."""
 
-    framework: Maybe[Text] = None
-    cuda: Maybe[Text] = None
-    blas: Maybe[Text] = None
-    cpu: Maybe[Text] = None
-    python: Maybe[Text] = None
-    gpu: Maybe[Text] = None
-    isa: Maybe[Text] = None
-    threads: Maybe[Text] = None
-    precision: Maybe[Text] = None
+
+if TYPE_CHECKING:
+    _GridWithValues = _Grid
+else:
+    # Each built-in axis is also a key, which gives it one value in every cell.
+    _GridWithValues = create_model(
+        "_GridWithValues", __base__=_Grid, **dict.fromkeys(AXES, (Maybe[Text], None))
+    )
+
+
+class MatrixFile(_GridWithValues, _Model):
+    """A benchgrid matrix: the environments to build, and the suites to run in them."""
 
     base: fields.ImageReference = DEFAULT_BASE
     """The base image: Debian 12, Ubuntu 22.04 or later, or an image built on one."""
@@ -293,12 +298,12 @@ def json_schema() -> dict[str, Any]:
         for key, text in _docstrings_of_fields(globals()[name]).items():
             definition["properties"][key]["description"] = text
     properties = schema["properties"]
-    for name, axis in builtin.AXES.items():
+    for name, axis in AXES.items():
         properties[name] = {
             "anyOf": [fields.SCALAR, {"type": "null"}],
             "description": f"The value of this axis in every cell. {axis.advice('')}",
             "default": axis.default,
-            "examples": axis.values or [axis.default],
+            "examples": list(axis.values) or [axis.default],
         }
     for name in ENTRY_LISTS:
         several = {"type": ["array", "null"], "items": properties[name].pop("items")}
@@ -320,7 +325,9 @@ def json_schema() -> dict[str, Any]:
 def _docstrings_of_fields(model: type[_Model]) -> dict[str, str]:
     """Returns the docstring under each field. pydantic would read them at import, which slows every command."""
     found = {}
-    for base in (base for base in reversed(model.__mro__) if issubclass(base, _Model)):
+    for base in reversed(model.__mro__):
+        if not issubclass(base, _Model) or base is _GridWithValues:  # That one has no source.
+            continue
         (definition,) = ast.parse(inspect.getsource(base)).body
         for pair in itertools.pairwise(ast.iter_child_nodes(definition)):
             match pair:

@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from benchgrid import axes
+from benchgrid.axes import spell_value
 from benchgrid.errors import UsageError, suggest
-from benchgrid.matrix import builtin
 from benchgrid.matrix.cell import Cell, Matrix
 from benchgrid.probe.protocol.requests import FILL_VALUES
 
@@ -22,7 +23,7 @@ def parse_overrides(words: Sequence[str]) -> dict[str, str]:
         name, equals, value = word.partition("=")
         if not equals or not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
             raise UsageError(f"--with takes NAME=VALUE, as in `--with TZ=JST-9`, not {word!r}.")
-        if name in builtin.AXES and name not in AXES:
+        if name in axes.AXES and name not in AXES:
             raise UsageError(f"--with cannot change `{name}`, which needs another image. Edit the matrix.")
         overrides[name] = value
     return overrides
@@ -59,8 +60,8 @@ def as_options(overrides: Mapping[str, str]) -> list[str]:
 
 
 def _axis_value(axis: str, typed: str) -> str:
-    if not builtin.AXES[axis].allows(value := builtin.spell(axis, typed)):
-        raise UsageError(f"--with {axis} cannot take {typed!r}. {builtin.AXES[axis].advice(typed)}")
+    if not axes.AXES[axis].allows(value := spell_value(axis, typed)):
+        raise UsageError(f"--with {axis} cannot take {typed!r}. {axes.AXES[axis].advice(typed)}")
     if value == "arm64":
         raise UsageError("--with cannot choose arm64, which needs another image. Edit the matrix.")
     return value

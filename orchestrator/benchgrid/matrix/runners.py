@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from benchgrid.matrix import builtin
+from benchgrid.axes import AXES, spell_value
 from benchgrid.matrix.cell import Runner
 from benchgrid.matrix.model import RunnerEntry
 from benchgrid.matrix.problems import Problems
@@ -17,8 +17,8 @@ def read_runners(entries: Mapping[str, RunnerEntry], problems: Problems) -> Iter
         place = ("runners", name)
         typed = [("cpu", entry.cpu), ("isa", entry.isa), *(("cuda", major) for major in entry.cuda)]
         for axis, value in typed:
-            if builtin.spell(axis, value) not in set(builtin.AXES[axis].values) - {"native", "none"}:
-                message = f"a runner cannot have {axis}: {value}. {builtin.AXES[axis].advice(value)}"
+            if spell_value(axis, value) not in set(AXES[axis].values) - {"native", "none"}:
+                message = f"a runner cannot have {axis}: {value}. {AXES[axis].advice(value)}"
                 problems.error((*place, axis), message)
         if not entry.labels and entry.slurm is None and not problems.has_error(place):
             problems.error(
@@ -36,12 +36,12 @@ def read_runners(entries: Mapping[str, RunnerEntry], problems: Problems) -> Iter
             )
         yield Runner(
             name=name,
-            cpu=builtin.spell("cpu", entry.cpu),
-            isa=builtin.spell("isa", entry.isa),
+            cpu=spell_value("cpu", entry.cpu),
+            isa=spell_value("isa", entry.isa),
             cores=entry.cores,
             gpu=gpu,
             gpu_count=entry.gpu_count,
-            cuda=tuple(builtin.spell("cuda", major) for major in entry.cuda),
+            cuda=tuple(spell_value("cuda", major) for major in entry.cuda),
             labels=tuple(entry.labels),
             slurm=None if entry.slurm is None else tuple(entry.slurm),
         )

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
+from benchgrid.axes import AXES, spell_value, value_label
 from benchgrid.errors import UsageError, nearest
-from benchgrid.matrix import builtin
 from benchgrid.matrix.cell import Cell
 
 
@@ -70,15 +70,15 @@ def _match(term: str, cells: Sequence[Cell]) -> tuple[str, set[str]]:
 
 
 def _is_label(pattern: str, axis: str, value: str) -> bool:
-    return fnmatchcase(builtin.label(axis, value).casefold(), pattern)
+    return fnmatchcase(value_label(axis, value).casefold(), pattern)
 
 
 def _is_alias(word: str, axis: str, value: str) -> bool:
-    return axis in builtin.AXES and builtin.AXES[axis].aliases.get(word) == value
+    return axis in AXES and AXES[axis].aliases.get(word) == value
 
 
 def _is_value(pattern: str, axis: str, value: str) -> bool:
-    return _is_label(pattern, axis, value) or fnmatchcase(value.casefold(), builtin.spell(axis, pattern))
+    return _is_label(pattern, axis, value) or fnmatchcase(value.casefold(), spell_value(axis, pattern))
 
 
 def _nothing_matches(words: str, cells: Sequence[Cell]) -> UsageError:

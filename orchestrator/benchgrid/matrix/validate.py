@@ -3,8 +3,8 @@
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from benchgrid.axes import AXES, RESERVED_AXES
 from benchgrid.errors import nearest, suggest
-from benchgrid.matrix import builtin
 from benchgrid.matrix.document import Tree
 from benchgrid.matrix.model import (
     ChangesEntry,
@@ -89,7 +89,7 @@ def _describe(details: ErrorDetails) -> str:
         return f"{'.'.join(keys[:-1])} needs {keys[-1]!r}."
     if kind == "literal_error":
         return f"{where}: {details['input']!r} is not allowed. Use {details['ctx']['expected']}."
-    if len(place) == 1 and place[0] in builtin.AXES:
+    if len(place) == 1 and place[0] in AXES:
         return f"{where} takes one value here. For several, move it under `axes`."
     if (
         len(place) == 3
@@ -103,7 +103,7 @@ def _describe(details: ErrorDetails) -> str:
 
 def _unknown_key(place: Place) -> str:
     key = str(place[-1])
-    if len(place) == 1 and key in builtin.RESERVED:
+    if len(place) == 1 and key in RESERVED_AXES:
         return f"{key!r} is reserved for a later version. Remove it."
     is_of_cells = len(place) == 1 or (place[0] == "axes" and not _is_in_index(place))
     if is_of_cells and key in SuiteEntry.model_fields:
@@ -113,7 +113,7 @@ def _unknown_key(place: Place) -> str:
     if key in MatrixFile.model_fields and not _intended_key(place):
         advice = (
             "Put it under `when`."
-            if key in builtin.AXES and "when" in _valid_keys(place)
+            if key in AXES and "when" in _valid_keys(place)
             else "It is a top-level key."
         )
         return f"unknown key {key!r} here. {advice}"

@@ -4,8 +4,8 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
+from benchgrid.axes import AXES, DEFAULTS, RESERVED_AXES, spell_value
 from benchgrid.errors import nearest, suggest
-from benchgrid.matrix import builtin
 from benchgrid.matrix.cell import Cell
 from benchgrid.matrix.expand import Condition
 from benchgrid.matrix.fields import check_word
@@ -20,13 +20,13 @@ class Vocabulary:
         self._problems = problems
         self.axes: dict[str, dict[str, tuple[ChangesEntry, Place]]] = {}
         """Each axis's values in their normal spelling, each with its changes and their place in the file."""
-        self.defaults = dict(builtin.DEFAULTS)
+        self.defaults = dict(DEFAULTS)
         for typed, values in file.axes.items():
             self._add_axis(typed, values)
         self._known_values = defaultdict(
             dict, {axis: dict.fromkeys(values) for axis, values in self.axes.items()}
         )
-        for axis in builtin.AXES:
+        for axis in AXES:
             if (typed := getattr(file, axis)) is None:
                 continue
             if axis in self.axes:
@@ -42,16 +42,16 @@ class Vocabulary:
         condition = {}
         for key, values in typed.items():
             axis = self._known_axis(key, (*place, key)) or key
-            condition[axis] = [builtin.spell(axis, value) for value in values]
+            condition[axis] = [spell_value(axis, value) for value in values]
         return condition
 
     def misspelling_advice(self, condition: Condition) -> str:
         """Returns advice on the first value in a condition that its axis cannot have, or else ""."""
         for axis, values in condition.items():
             for value in values:
-                if axis in builtin.AXES and not builtin.AXES[axis].allows(value):
-                    return f"{value!r} is not a value of {axis}. {builtin.AXES[axis].advice(value)}"
-                if axis not in builtin.AXES and value not in (known := self._known_values[axis]):
+                if axis in AXES and not AXES[axis].allows(value):
+                    return f"{value!r} is not a value of {axis}. {AXES[axis].advice(value)}"
+                if axis not in AXES and value not in (known := self._known_values[axis]):
                     return f"{value!r} is not a value of {axis}. {suggest(value, known)}"
         return ""
 
@@ -65,7 +65,7 @@ class Vocabulary:
             values[axis] = value
             self._known_values[axis][value] = None
             declared = self.axes.get(axis, {})
-            if axis in builtin.AXES or value in declared or _changes_something(entry):
+            if axis in AXES or value in declared or _changes_something(entry):
                 continue
             if self._problems.has_error(place) or self._problems.has_error(("axes", axis, value)):
                 continue
@@ -80,7 +80,7 @@ class Vocabulary:
         `numpy: [1.26.4, 2.3.5]` looks as if it installs those, but such an axis is only a label.
         """
         for axis, values in self.axes.items():
-            if axis in builtin.AXES or not all(re.fullmatch(r"\d+(\.\d+)+\w*", value) for value in values):
+            if axis in AXES or not all(re.fullmatch(r"\d+(\.\d+)+\w*", value) for value in values):
                 continue
             effects = {
                 frozenset(repr(cell.changes) for cell in cells if cell.values.get(axis) == value)
@@ -104,8 +104,8 @@ class Vocabulary:
 
     def _add_axis(self, typed: str, values: Mapping[str, ChangesEntry]) -> None:
         place, axis = ("axes", typed), _spell_axis(typed)
-        meant = nearest(axis, builtin.AXES, cutoff=0.8) if axis not in builtin.AXES else []
-        if axis in (*builtin.RESERVED, *RESERVED_KEYS):
+        meant = nearest(axis, AXES, cutoff=0.8) if axis not in AXES else []
+        if axis in (*RESERVED_AXES, *RESERVED_KEYS):
             self._problems.error(place, f"{typed!r} is reserved. Give the axis another name.")
         elif axis in self.axes:
             self._problems.error(place, f"the axis {axis!r} is given twice. Keep one.")
@@ -126,7 +126,7 @@ class Vocabulary:
                     self.axes[axis][value] = (changes, (*place, text))
 
     def _known_axis(self, typed: str, place: Place, also: list[str] | None = None) -> str | None:
-        known = [*dict.fromkeys([*self.axes, *builtin.AXES])]
+        known = [*dict.fromkeys([*self.axes, *AXES])]
         if (axis := _spell_axis(typed)) in known:
             return axis
         # An axis that was refused has its own error.
@@ -137,21 +137,21 @@ class Vocabulary:
         return None
 
     def _value(self, axis: str, typed: str, place: Place) -> str | None:
-        if axis not in builtin.AXES:
+        if axis not in AXES:
             try:
                 return check_word(typed)
             except ValueError as error:
                 self._problems.error(place, f"{axis}: {error}")
                 return None
-        if builtin.AXES[axis].allows(value := builtin.spell(axis, typed)):
+        if AXES[axis].allows(value := spell_value(axis, typed)):
             return value
-        advice = "Write a list as [a, b]." if "," in typed else builtin.AXES[axis].advice(typed)
+        advice = "Write a list as [a, b]." if "," in typed else AXES[axis].advice(typed)
         self._problems.error(place, f"{typed!r} is not a value of {axis}. {advice}")
         return None
 
 
 def _spell_axis(typed: str) -> str:
-    return typed.lower() if typed.lower() in (*builtin.AXES, *builtin.RESERVED) else typed
+    return typed.lower() if typed.lower() in (*AXES, *RESERVED_AXES) else typed
 
 
 def _changes_something(entry: ChangesEntry) -> bool:

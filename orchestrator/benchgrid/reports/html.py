@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from importlib.resources import files
 from typing import Any
 
+from benchgrid.axes import claims
 from benchgrid.findings import attribution, compare, margins, rates
 from benchgrid.findings.analysis import Analysis
 from benchgrid.findings.finding import Finding, rerun_command, rerun_start
@@ -13,7 +14,7 @@ from benchgrid.findings.messages import for_display
 from benchgrid.findings.signatures import Match, fold
 from benchgrid.findings.words import plural, tally
 from benchgrid.probe.protocol.execution import DEATHS, FAILING, PASSING, Outcome
-from benchgrid.reports import claims, wording
+from benchgrid.reports import wording
 from benchgrid.reports.layout import outline
 from benchgrid.reports.safe_text import printable, without_colours
 from benchgrid.results.model import LETTERS, CellResult, Result, Status, TestKey
@@ -174,7 +175,7 @@ class PageData:
             "standIns": [f"{name}: {wording.stand_in(name)}" for name in cell.stand_ins],
             "notes": wording.notes(cell),
             "footnotes": wording.footnote_marks(cell),
-            "claims": claims.side_by_side(cell),
+            "claims": claims.beside_observations(cell.values, cell.axes, cell.observed),
             "about": _about(cell),
             "packages": cell.observed.get("packages", {}),
             "preambles": [[suite, self._text(fold(text))] for suite, text in cell.preambles.items()],

@@ -4,11 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from benchgrid.axes import value_label
 from benchgrid.errors import Exit
 from benchgrid.findings.analysis import Analysis
 from benchgrid.findings.finding import Age, Finding
 from benchgrid.findings.words import abridged, plural, tally
-from benchgrid.matrix import builtin
 from benchgrid.probe.protocol.execution import FAILING, IDLE, Outcome
 from benchgrid.results.model import CellResult, Grid, Status, Symptom
 
@@ -207,7 +207,7 @@ def pivot(cells: Sequence[CellResult], most_columns: int) -> Pivot:
     shared = [axis for axis in cells[0].axes if all(axis in cell.axes for cell in cells)]
 
     def column(cell: CellResult, axes: Sequence[str]) -> tuple[str, ...]:
-        return tuple(builtin.label(axis, cell.axes[axis]) for axis in axes)
+        return tuple(value_label(axis, cell.axes[axis]) for axis in axes)
 
     across: list[str] = []
     for count in range(1, (len(shared) + 1) // 2 + 1):

@@ -14,6 +14,7 @@ from benchgrid import settings
 from benchgrid.engines.building import lease_file
 from benchgrid.engines.protocol import Sandbox
 from benchgrid.files import digest, locked
+from benchgrid.frameworks import FRAMEWORKS
 from benchgrid.probe.protocol.facts import Facts
 from benchgrid.run.folders import add_folder, put_folder
 from benchgrid.run.sources.snapshot import Snapshot
@@ -33,15 +34,11 @@ def key_of(cache: Cache, placement: Placement, snapshot: Snapshot, facts: Facts)
 
 def compile_variables(folder: str) -> dict[str, str]:
     """Returns the variables that make the frameworks keep what they compile in a folder."""
-    return {
-        "JAX_COMPILATION_CACHE_DIR": f"{folder}/jax",
-        # By default JAX keeps only what took a second to compile, and tests compile many small things.
-        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
-        "JAX_PERSISTENT_CACHE_MIN_ENTRY_SIZE_BYTES": "-1",
-        # These would put the sandbox's path, which changes, into each entry's key.
-        "JAX_PERSISTENT_CACHE_ENABLE_XLA_CACHES": "none",
-        "TORCHINDUCTOR_CACHE_DIR": f"{folder}/torch",
-    }
+    env = {}
+    for framework in FRAMEWORKS.values():
+        for name, value in framework.cache_variables.items():
+            env[name] = value.format(folder=folder)
+    return env
 
 
 def driver_variables(folder: str) -> dict[str, str]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from benchgrid.engines.protocol import Build
 from benchgrid.errors import BenchgridError, CancelledError
 from benchgrid.files import digest
-from benchgrid.hardware.switches import NoCapError
+from benchgrid.frameworks.base import NoCapError
 from benchgrid.matrix.cell import Driver, Suite
 from benchgrid.probe.protocol.execution import Execution
 from benchgrid.probe.protocol.requests import HASH_SEED, Shard

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from benchgrid import settings
 from benchgrid.engines.protocol import Build
 from benchgrid.errors import EngineError, Exit
-from benchgrid.hardware.switches import NoCapError
+from benchgrid.frameworks.base import NoCapError
 from benchgrid.matrix.cell import Matrix
 from benchgrid.probe.protocol.execution import FAILING, Execution
 from benchgrid.results.events import CellUnavailable

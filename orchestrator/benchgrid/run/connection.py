@@ -13,12 +13,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from benchgrid.axes import claims
+from benchgrid.axes.isa import caps_for, with_caps
 from benchgrid.cancel import Cancel
 from benchgrid.engines import probe_files
 from benchgrid.engines.protocol import Sandbox
 from benchgrid.errors import CancelledError, EngineError, first_error
 from benchgrid.git import empty_submodules
-from benchgrid.hardware import claims, qemu, switches
+from benchgrid.hardware import qemu
 from benchgrid.hardware.gpus import Gpu, visible_devices
 from benchgrid.matrix.cell import Driver, Project
 from benchgrid.probe.protocol.events import (
@@ -123,7 +125,7 @@ class Connection:
         """Returns a trial's variables with the caps for `isa`. Raises NoCapError if a library takes no cap."""
         if self._isa_caps is None:
             self._isa_caps = self._find_isa_caps(trial)
-        return switches.with_caps(trial.variables, self._isa_caps)
+        return with_caps(trial.variables, self._isa_caps)
 
     def gpus_of(self, trial: Trial) -> Sequence[Gpu]:
         """Returns the GPUs that a trial is to see. Another suite of the cell may need more."""
@@ -293,7 +295,7 @@ class Connection:
         if isa == "native":
             return {}
         uncapped = self._observe(ObserveRequest(self._launch(trial, trial.variables), "none")).facts
-        return switches.isa_caps(isa, uncapped) if "packages" in uncapped else {}
+        return caps_for(isa, uncapped) if "packages" in uncapped else {}
 
     def _observe(self, request: ObserveRequest) -> Observation:
         (answer,) = self._ask(request)

@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from benchgrid import settings
+from benchgrid.axes import AXES, DEFAULTS
+from benchgrid.axes.base import TF32_SIMULATED
+from benchgrid.axes.fit import fit, ptx_warnings
 from benchgrid.engines.maintenance import Check, check_engines
 from benchgrid.hardware import qemu
-from benchgrid.hardware.fit import TF32_SIMULATED, fit, ptx_warnings
 from benchgrid.hardware.host import Host
-from benchgrid.matrix import builtin
 from benchgrid.matrix.cell import DEFAULT_BASE, Cell, Matrix
 from benchgrid.run.stored_versions import StoredVersions
 
@@ -26,7 +27,7 @@ def check_machine(matrix: Matrix | None) -> Iterator[Check]:
     yield Check(
         "cpu", True, f"{host.model} ({host.cpu}), {host.cores} cores, {host.memory / 2**30:.0f} GiB{limit}."
     )
-    for cpu in (cpu for cpu in builtin.AXES["cpu"].values if cpu not in ("any", host.cpu)):
+    for cpu in (cpu for cpu in AXES["cpu"].values if cpu not in ("any", host.cpu)):
         try:
             qemu.find(cpu, host)
             yield Check(f"cpu={cpu}", True, "Under QEMU, with --emulate.")
@@ -58,7 +59,7 @@ def _gpus(host: Host) -> Iterator[Check]:
             True,
             f"{gpu.model}, driver {gpu.driver}, compute capability {gpu.capability or 'unknown'}.",
         )
-    for cuda in (cuda for cuda in builtin.AXES["cuda"].values if cuda != "none" and host.gpus):
-        fitted = fit(Cell({}, builtin.DEFAULTS | {"cuda": cuda}), replace(host, gpu_fault=None), frozenset())
+    for cuda in (cuda for cuda in AXES["cuda"].values if cuda != "none" and host.gpus):
+        fitted = fit(Cell({}, DEFAULTS | {"cuda": cuda}), replace(host, gpu_fault=None), frozenset())
         able = f"The driver supports it on GPU {', '.join(gpu.index for gpu in fitted.gpus)}"
         yield Check(f"cuda={cuda}", not fitted.reason, f"{fitted.reason or able}.")

@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from benchgrid.axes import claims
+from benchgrid.axes.base import Fit
 from benchgrid.cancel import Cancel
 from benchgrid.engines.protocol import Build, Engine, Limits
 from benchgrid.files import digest
-from benchgrid.hardware import gpu_locks, switches
-from benchgrid.hardware.fit import Fit
+from benchgrid.hardware import gpu_locks
 from benchgrid.hardware.gpus import Gpu
 from benchgrid.images.lock import Image
 from benchgrid.matrix.cell import Cell, Driver, Suite
@@ -70,7 +71,7 @@ class Executor:
         if self.engine.python:
             private["the interpreter"] = self.engine.python  # Two may have the same versions, and other code.
         masked = functools.partial(secrets.masked, cell=placement.cell)
-        variables = switches.variables(placement.cell, placement.fit, suite.env)
+        variables = claims.variables(placement.cell, placement.fit, suite.env)
         own_names = {**placement.cell.changes.env, **suite.env}
         return Trial(
             placement,
@@ -79,7 +80,7 @@ class Executor:
             timeout=suite.timeout,
             gpu_count=suite.gpu_count if placement.fit.gpus else 1,
             private_variables=secrets.salted_hash(private),
-            instruments=(*placement.needed_instruments, *suite.instruments),
+            instruments=(*claims.instruments(placement.cell, placement.fit), *suite.instruments),
             instrument_settings=suite.instruments or None,
             targets=tuple(arguments.targets(suite, self.snapshot.cwd)),
             arguments=(*map(masked, placement.cell.arguments_of(suite)), *options),

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from benchgrid.axes.base import EMULATED, TF32_SIMULATED, Fit
 from benchgrid.engines.choose import detect_host, engine_name
-from benchgrid.hardware.fit import EMULATED, TF32_SIMULATED, Fit
 from benchgrid.hardware.host import Host
 from benchgrid.matrix.cell import Cell, Matrix
 from benchgrid.matrix.pairwise import pairwise

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchgrid.engines.choose import pin_base
+from benchgrid.frameworks import FRAMEWORKS
 from benchgrid.hardware.compatibility import Compatibility
 from benchgrid.hardware.host import this_machine
 from benchgrid.images.lock import Lock
@@ -105,8 +106,8 @@ def _shortcomings(recipe: Recipe, lock: Lock) -> Iterator[str]:
             yield f"can use no GPU, since {reason}"
     for compiler in set(recipe.compilers) - lock.versions.keys():
         yield (
-            f"lacks {compiler}, which torch.compile needs. `lock --upgrade` adds it if conda-forge has one "
-            "that fits. If not, add `apt: build-essential`"
+            f"lacks {compiler}, which {FRAMEWORKS[recipe.framework].compiler} needs. `lock --upgrade` adds it "
+            "if conda-forge has one that fits. If not, add `apt: build-essential`"
         )
 
 

@@ -4,9 +4,10 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+from benchgrid.axes import claims
+from benchgrid.axes.cuda import chooses_own_gpus
 from benchgrid.errors import tail
-from benchgrid.hardware import claims
-from benchgrid.hardware.switches import NoCapError
+from benchgrid.frameworks.base import NoCapError
 from benchgrid.images.lock import Image
 from benchgrid.probe.protocol.events import (
     ClaimUndone,
@@ -79,7 +80,7 @@ class RunningCell:
         broken = claims.broken(placement.cell, placement.fit, facts, variables)
         if placement.image:
             broken += claims.unlike_lock(placement.cell, *_locked(placement.image), observation)
-        if not claims.chooses_own_gpus(placement.cell, variables):
+        if not chooses_own_gpus(placement.cell, variables):
             broken += claims.other_gpus(self.connection.gpus_of(trial), facts)
         if broken:
             reason = "; ".join(broken)

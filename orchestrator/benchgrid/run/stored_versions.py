@@ -3,8 +3,10 @@
 import functools
 from collections.abc import Mapping
 
+from benchgrid.axes.base import Fit
+from benchgrid.axes.cpu import platform_of
+from benchgrid.axes.fit import fit
 from benchgrid.hardware.compatibility import Versions
-from benchgrid.hardware.fit import Fit, fit, platform_of
 from benchgrid.hardware.host import Host
 from benchgrid.matrix.cell import Cell, Matrix
 

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from benchgrid.axes import claims
+from benchgrid.axes.base import EMULATED, NO_GPU, TF32_SIMULATED, Fit
+from benchgrid.axes.fit import fit, ptx_warnings
+from benchgrid.axes.gpu import near_misses
 from benchgrid.engines.protocol import Engine
-from benchgrid.hardware import claims
-from benchgrid.hardware.fit import EMULATED, NO_GPU, TF32_SIMULATED, Fit, fit, near_misses, ptx_warnings
 from benchgrid.images.lock import Image
 from benchgrid.images.targets import image_targets
 from benchgrid.matrix.cell import Cell, Matrix, Suite

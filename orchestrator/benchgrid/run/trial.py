@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
 from enum import StrEnum
 
+from benchgrid.axes.base import Fit
 from benchgrid.engines.protocol import Environment
 from benchgrid.files import digest
-from benchgrid.hardware.fit import TF32_SIMULATED, Fit
 from benchgrid.images.lock import Image
 from benchgrid.matrix.cell import Cell, Driver, Project
 from benchgrid.probe.protocol.ids import TestId
@@ -54,13 +54,6 @@ class Placement:
             "local_packages": list(map(_describe, cell.local_packages)),
             "pass_env": sorted(cell.pass_env),
         }
-
-    @property
-    def needed_instruments(self) -> tuple[str, ...]:
-        """The optional instruments without which the cell would not be what it claims."""
-        if self.cell.values["precision"] == "highest":
-            return ("full_precision",)
-        return ("tf32",) if TF32_SIMULATED in self.fit.stand_ins else ()
 
 
 def _describe(project: Project) -> Json:

@@ -8,10 +8,10 @@ from packaging.version import Version
 
 from benchgrid.adopt.capture.model import Captured, Guess, Reason
 from benchgrid.adopt.capture.names import INSTALLERS, is_well_known
+from benchgrid.axes import DEFAULTS
 from benchgrid.errors import LockError
 from benchgrid.images import listing
 from benchgrid.images.pypi import is_version
-from benchgrid.matrix import builtin
 
 MAX_GUESSES = 200
 
@@ -21,7 +21,7 @@ ListVersions = Callable[[str], Collection[str]]
 
 def versions_on_index(package: str) -> list[str]:
     """Returns the versions of a package on PyPI, or on this machine's mirror of it."""
-    return [each.version for each in listing.releases(package, None, "linux-64", builtin.DEFAULTS["python"])]
+    return [each.version for each in listing.releases(package, None, "linux-64", DEFAULTS["python"])]
 
 
 def add_guesses(guesses: Sequence[Guess], captured: Captured, list_versions: ListVersions) -> None:

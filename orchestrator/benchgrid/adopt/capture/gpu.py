@@ -2,12 +2,10 @@
 
 import re
 
-from packaging.version import Version
-
 from benchgrid.adopt.capture.machine import first_match
 from benchgrid.adopt.capture.model import Captured, Reason
-from benchgrid.images.pypi import is_version
-from benchgrid.matrix import builtin
+from benchgrid.axes import AXES
+from benchgrid.frameworks import FRAMEWORKS
 
 _CLEAR_MODEL = (
     r"(?:RTX|GTX)[ -]?(?:PRO )?A?\d{3,4}(?: ?Ti)?(?: Super| Ada)?|TITAN (?:RTX|Xp|X|V)"
@@ -29,7 +27,6 @@ _STATED = (
     r"^Cuda compilation tools, release (\d{1,2})\.",
 )
 _DRIVER = r"Driver Version:.*CUDA Version: (\d{1,2})\."
-_FIRST_WITH_CUDA_13 = {"jax": Version("0.7.0"), "torch": Version("2.9.0")}
 
 
 def read_gpu(text: str, working: str, captured: Captured) -> None:
@@ -54,10 +51,11 @@ def read_gpu(text: str, working: str, captured: Captured) -> None:
     major = major or from_conda or first_match(_STATED, text)
     if not major and (model or driver):
         major = _likely_major(driver, captured)
-    if major == "13" and captured.values.get("framework") == "tensorflow":
-        captured.leave_out("CUDA 13 with TensorFlow", Reason.UNSUPPORTED)
+    framework = FRAMEWORKS.get(captured.values.get("framework", ""))
+    if major and framework and framework.lacks_cuda(major):
+        captured.leave_out(f"CUDA {major} with {framework.title}", Reason.UNSUPPORTED)
         major = "12"
-    if major and builtin.AXES["cuda"].allows(major):
+    if major and AXES["cuda"].allows(major):
         captured.values["cuda"] = major
     elif major:
         captured.leave_out(f"CUDA {major}", Reason.UNSUPPORTED)
@@ -84,9 +82,8 @@ def _likely_major(driver: str | None, captured: Captured) -> str:
     """
     if driver and int(driver) < 12:
         return driver
-    framework = captured.values.get("framework", "")
-    version, first = captured.packages.get(framework, ""), _FIRST_WITH_CUDA_13.get(framework)
-    is_too_old = framework == "tensorflow" or (first and is_version(version) and Version(version) < first)
+    framework = FRAMEWORKS.get(captured.values.get("framework", ""))
+    is_too_old = framework and not framework.may_have_cuda_13(captured.packages.get(framework.name, ""))
     major = "13" if driver and int(driver) >= 13 and not is_too_old else "12"
     source = "shows only what the driver can run" if driver else "names a GPU but no CUDA"
     captured.notes.append(f"The report {source}, so CUDA {major} is assumed.")

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from benchgrid.adopt.capture.model import Captured, Reason
 from benchgrid.adopt.capture.variables import numeric_settings
-from benchgrid.matrix import builtin
+from benchgrid.axes import AXES
 from benchgrid.probe.protocol.facts import Facts
 
 
@@ -23,5 +23,5 @@ def from_interpreter(facts: Facts, variables: Mapping[str, str]) -> Captured:
         "framework": framework,
         "cuda": captured.cuda_of_packages() if framework else None,
     }
-    captured.values = {axis: v for axis, v in values.items() if v and builtin.AXES[axis].allows(v)}
+    captured.values = {axis: v for axis, v in values.items() if v and AXES[axis].allows(v)}
     return captured

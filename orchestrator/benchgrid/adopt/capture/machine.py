@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from benchgrid.adopt.capture.model import Captured, Reason
-from benchgrid.matrix import builtin
+from benchgrid.axes import AXES
 
 # In each list, what a tool printed comes before what a person wrote. The first pattern that matches decides.
 _MINOR = r"([23]\.\d{1,2})(?!\d)"
@@ -74,7 +74,7 @@ def _blas(text: str) -> str | None:
 
 
 def _set(captured: Captured, axis: str, value: str | None, label: str) -> None:
-    if value and builtin.AXES[axis].allows(value):
+    if value and AXES[axis].allows(value):
         captured.values[axis] = value
     elif value:
         captured.leave_out(f"{label} {value}", Reason.UNSUPPORTED)

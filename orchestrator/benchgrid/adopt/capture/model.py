@@ -4,15 +4,10 @@ import re
 from dataclasses import dataclass, field
 from enum import Enum
 
+from benchgrid.frameworks import FRAMEWORK_PACKAGES, RUNTIMES
 from benchgrid.images.lock import cuda_majors
 
-_FRAMEWORKS = {
-    "jax": "jax",
-    "torch": "torch",
-    "tensorflow": "tensorflow",
-    "tensorflow-cpu": "tensorflow",
-    "jaxlib": "jax",
-}
+_FRAMEWORKS = FRAMEWORK_PACKAGES | RUNTIMES
 
 
 class Reason(Enum):
@@ -73,6 +68,6 @@ class Captured:
 
     def cuda_of_packages(self) -> str | None:
         """Returns the major version of CUDA that the packages were built for."""
-        builds = " ".join(self.packages.get(name, "") for name in ("torch", "jaxlib"))
+        builds = " ".join(self.packages.get(name, "") for name in _FRAMEWORKS)
         majors = [*cuda_majors(self.packages), *re.findall(r"\+cu(?:da)?(1\d)", builds)]
         return next((major for major in majors if re.fullmatch(r"\d{1,2}", major)), None)

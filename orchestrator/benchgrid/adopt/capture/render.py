@@ -8,7 +8,7 @@ from packaging.version import InvalidVersion, Version
 
 from benchgrid.adopt.capture.model import Captured, Reason
 from benchgrid.adopt.capture.names import INSTALLERS
-from benchgrid.matrix import builtin
+from benchgrid.axes import AXES, DEFAULTS
 
 
 def as_matrix(captured: Captured, as_of: date | None = None) -> str:
@@ -19,11 +19,11 @@ def as_matrix(captured: Captured, as_of: date | None = None) -> str:
         "version: 1",
     ]
     if "python" not in values:
-        default = builtin.DEFAULTS["python"]
+        default = DEFAULTS["python"]
         lines.append(
             f"# The report names no Python that a cell can have. Set `python` if it is not {default}."
         )
-    lines += [f"{axis}: {json.dumps(values[axis])}" for axis in builtin.AXES if axis in values]
+    lines += [f"{axis}: {json.dumps(values[axis])}" for axis in AXES if axis in values]
     if as_of:
         lines.append(f"as_of: {as_of.isoformat()}")
     lines += [

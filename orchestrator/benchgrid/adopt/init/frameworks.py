@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterable
 
+from benchgrid import frameworks
 from benchgrid.adopt.init.repository import Repository
-from benchgrid.matrix import builtin
+from benchgrid.axes import AXES, DEFAULTS, rules_for
 
-FRAMEWORKS = [name for name in builtin.AXES["framework"].values if name != "none"]
+FRAMEWORKS = [name for name in AXES["framework"].values if name != "none"]
 SWITCH = re.compile(r"(?:[A-Z0-9]+_)*(?:BACKEND|FRAMEWORK)S?")
 """The name of a variable that chooses a library's back end."""
-_SPELLINGS = {name: name for name in FRAMEWORKS} | builtin.AXES["framework"].aliases | {"numpy": "none"}
-_PACKAGES = {"jax": "jax|jaxlib", "torch": "(py)?torch(-cpu)?", "tensorflow": "tensorflow(-cpu)?"}
+_SPELLINGS = {name: name for name in FRAMEWORKS} | dict(AXES["framework"].aliases) | {"numpy": "none"}
 
 
 def framework_named(word: str) -> str | None:
@@ -20,7 +20,10 @@ def framework_named(word: str) -> str | None:
 
 def framework_of_package(name: str | None) -> str | None:
     """Returns the framework that a package is, or is a build of."""
-    return next((each for each, pattern in _PACKAGES.items() if re.fullmatch(pattern, name or "")), None)
+    for framework in frameworks.FRAMEWORKS.values():
+        if name and name in (*framework.packages, framework.runtime, *framework.other_names):
+            return framework.name
+    return None
 
 
 def without_framework(requirements: Iterable[str], framework: str) -> list[str]:
@@ -30,7 +33,7 @@ def without_framework(requirements: Iterable[str], framework: str) -> list[str]:
 
 def built_in_env(framework: str) -> dict[str, str]:
     """Returns the variables that benchgrid sets by itself for a framework."""
-    rules = builtin.rules_for(builtin.DEFAULTS | {"framework": framework})
+    rules = rules_for(DEFAULTS | {"framework": framework})
     return {name: value for rule in rules for name, value in rule.env.items()}
 
 

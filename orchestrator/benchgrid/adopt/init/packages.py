@@ -30,6 +30,7 @@ from benchgrid.adopt.init.requirements import (
     unpinned,
 )
 from benchgrid.adopt.init.suites import Suite
+from benchgrid.frameworks import COMPANIONS
 from benchgrid.matrix.constraints import read_constraints
 from benchgrid.matrix.project import Metadata
 from benchgrid.matrix.requirements import check_pip, conda_name, logical_lines, read_requirements
@@ -193,8 +194,8 @@ class _Chooser:
             self._chosen.names |= names_of([text])
 
     def _is_unused_companion(self, name: str | None) -> bool:
-        """Checks for a package that is there only because torch's install instructions name it."""
-        return name in ("torchvision", "torchaudio") and self._imports.is_unused(name)
+        """Checks for a package that is there only because a framework's instructions name it."""
+        return name in COMPANIONS and self._imports.is_unused(name)
 
     def _is_tool(self, text: str) -> bool:
         return is_tool(text) and name_of(text) not in self._imports.needed

@@ -9,6 +9,7 @@ from benchgrid.adopt.init.ci.credentials import is_credential, shown
 from benchgrid.adopt.init.ci.model import ALL, UNKNOWN, Install, Kind
 from benchgrid.adopt.init.ci.shell import ROOT, Shell
 from benchgrid.adopt.init.repository import Repository, as_items, as_mapping, as_texts
+from benchgrid.frameworks import BUILT_FOR_HARDWARE
 from benchgrid.matrix.requirements import check_conda, check_pip, pip_name
 
 _INDEXES = ("-i", "--index-url", "--default-index", "--extra-index-url", "--index", "-f", "--find-links")
@@ -27,7 +28,6 @@ UV_VALUES = _PIP_VALUES | {
     *("--package", "--directory", "--project", "--env-file", "--no-install-package", "--from"),
 }
 CONDA_VALUES = ("-n", "--name", "-p", "--prefix", "-c", "--channel", "-f", "--file")
-_FRAMEWORK_PACKAGES = re.compile(r"jax(lib)?|torch(vision|audio|codec)?|tensorflow(-cpu)?")
 
 
 class Options:
@@ -156,7 +156,7 @@ def _package(word: str, options: Options) -> Iterator[Install]:
         return
     indexes = options.values("-i", "--index-url", "--default-index", "--index", "-f", "--find-links")
     # The frameworks' own indexes only choose a build, which is the matrix's job.
-    if indexes and not _FRAMEWORK_PACKAGES.fullmatch(name or "") and not _is_nightly(options):
+    if indexes and name not in BUILT_FOR_HARDWARE and not _is_nightly(options):
         yield Install(
             Kind.UNCARRIED, f"CI takes {shown(word)} from another index. Name that under `indexes`."
         )
