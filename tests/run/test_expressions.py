@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchgrid.errors import UsageError
-from benchgrid.run.expressions import picks_unmarked
+from benchgrid.run.arguments import picks_unmarked
 
 NAMES = st.sampled_from(["slow", "MNIST", "examples", "mnist.py", "a-b", "x[1]", "notable", "True", "1"])
 EXPRESSIONS = st.recursive(

@@ -20,8 +20,7 @@ from benchgrid.results import bench_file, store
 from benchgrid.results.bench_file import BenchResult
 from benchgrid.results.store import RunRequest
 from benchgrid.run.executor import Executor
-from benchgrid.run.secrets import mask_request
-from benchgrid.run.selection import Selection, select_work
+from benchgrid.run.request import Work, select_work
 from benchgrid.run.sources.snapshot import Snapshot
 from benchgrid.run.tasks import RunPolicy, make_tasks
 
@@ -105,7 +104,7 @@ def _new_folder(parent: Path) -> Iterator[Path]:
         raise
 
 
-def _select(matrix: Matrix, options: BenchOptions) -> tuple[Selection, list[str]]:
+def _select(matrix: Matrix, options: BenchOptions) -> tuple[Work, list[str]]:
     """Returns the cells to time, and the names of those that may be the baseline.
 
     A baseline that the other selectors leave out is added to them.
@@ -118,9 +117,8 @@ def _select(matrix: Matrix, options: BenchOptions) -> tuple[Selection, list[str]
             f"--baseline matches none of the selected cells. Name one cell in full, such as {matching[0]}."
         )
     request = RunRequest(selectors=[*names, *(candidates or matching)], pytest_args=list(options.pytest_args))
-    mask_request(request, matrix.cells[0])
     selection = select_work(matrix, request)
-    habits = selection.arguments.habits
+    habits = selection.arguments
     if unusable := [*habits.collects_only, *habits.last_failed, *habits.failed_first]:
         raise UsageError(f"`bench` does not take pytest's {unusable[0]}. Use it with `run`.")
     return selection, candidates or matching

@@ -17,7 +17,7 @@ from benchgrid.reports.safe_text import inert
 from benchgrid.reports.wording import STAND_INS
 from benchgrid.results.events import CellError, CellUnavailable, ClaimBroken
 from benchgrid.results.store import RunRequest
-from benchgrid.run.listener import CellEvent, CellFinished, Listener, StatusChanged, WriteFailed
+from benchgrid.run.recorder import CellEvent, CellFinished, Listener, StatusChanged, WriteFailed
 from benchgrid.run.tasks import Task
 
 _WORTH_A_LINE = ("building", "pulled", "retrying", "starting over")

@@ -1,6 +1,8 @@
 """`run` and `single`."""
 
 import shlex
+from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,10 +10,11 @@ import typer
 from typer import Option
 
 from benchgrid.cli import console, options
-from benchgrid.errors import Exit
+from benchgrid.errors import BenchgridError, Exit
 
 if TYPE_CHECKING:
-    from benchgrid.run.reporting import RunReport
+    from benchgrid.run.collecting import CollectedCell
+    from benchgrid.run.run import FinishedRun, RunReport
 
 ANY_SEED = -1
 
@@ -63,13 +66,12 @@ def run(
     Example:
       benchgrid run jax torch mkl --repeat 20 -- -k attention
     """
-    from benchgrid.cli.collections import show_collections
     from benchgrid.cli.progress import TerminalDisplay
     from benchgrid.engines.choose import EngineChoice
     from benchgrid.matrix.overrides import parse_overrides
     from benchgrid.results.store import RunRequest
+    from benchgrid.run.arguments import COLLECT_ONLY
     from benchgrid.run.collecting import collect_tests
-    from benchgrid.run.habits import Habits
     from benchgrid.run.request import RunOptions
     from benchgrid.run.run import run_matrix
 
@@ -79,10 +81,15 @@ def run(
         "pytest_args": context.obj,
         "repeat": repeat,
         "fresh": fresh,
+        "pairwise": pairwise,
+        "emulate": emulate,
+        "locked": locked,
+        "strict": strict,
+        "single": context.info_name == "single",
+        "failed": failed,
+        "overrides": parse_overrides(overrides or []),
     }
-    said |= {"pairwise": pairwise, "emulate": emulate, "locked": locked, "strict": strict}
-    said |= {"single": context.info_name == "single", "failed": failed}
-    said |= {"overrides": parse_overrides(overrides or [])}
+    # What is not said stays unset, so that a resumed run keeps the value that it had.
     given = RunRequest.model_validate({name: value for name, value in said.items() if value})
     if shuffle not in (None, ANY_SEED):
         given.shuffle = shuffle
@@ -97,12 +104,22 @@ def run(
         plan=plan,
         job=job,
     )
-    if Habits.take(context.obj)[0].collects_only:
-        raise typer.Exit(show_collections(collect_tests(options.load(file), run_options)))
-    again = options.single_command(file, engine, python)
-    finished = run_matrix(options.load(file), run_options, TerminalDisplay(), again)
+    matrix = options.load(file)
+    if any(word in COLLECT_ONLY for word in context.obj):
+        raise typer.Exit(_show_collected(collect_tests(matrix, run_options)))
 
+    finished = run_matrix(
+        matrix, run_options, TerminalDisplay(), options.single_command(file, engine, python)
+    )
     show_report(finished.report, is_live=given.single)
+    _suggest_next_command(finished, file, engine, python)
+    raise typer.Exit(finished.exit_code)
+
+
+def _suggest_next_command(
+    finished: "FinishedRun", file: Path, engine: str | None, python: str | None
+) -> None:
+    """Says how to go on with an interrupted run, or how to find the cause of a failure."""
     if finished.is_interrupted:
         words = ["--resume", "--out", console.short(finished.report.folder)]
         resuming = console.command_line("run", *words, *options.same_options(file, engine, python))
@@ -112,7 +129,31 @@ def run(
         ran = [cell for cell in finished.report.analysis.grid.cells if cell.results]
         caution = "A pattern in the grid may be chance. " if len(ran) > 1 else ""
         console.notice(f"{caution}To find a cause by experiment: {asking}", "dim")
-    raise typer.Exit(finished.exit_code)
+
+
+def _show_collected(cells: Sequence["CollectedCell"]) -> Exit:
+    """Prints each list of tests once, with the cells that have it. Only the ids go to standard output."""
+    from benchgrid.findings.words import abridged, plural
+    from benchgrid.reports.safe_text import inert
+    from benchgrid.results.model import headline
+
+    if not cells:
+        raise BenchgridError("this machine can run none of the selected cells. `benchgrid list` says why.")
+    cells_by_ids: dict[tuple[str, ...], list[str]] = defaultdict(list)
+    cells_by_problem: dict[str, list[str]] = defaultdict(list)
+    for cell in cells:
+        title = cell.task.title
+        cells_by_ids[tuple(cell.ids)].append(title)
+        for failure in cell.failures:
+            cells_by_problem[f"{failure.id}: {headline(failure.message)}"].append(title)
+        for error in cell.errors:
+            cells_by_problem[error].append(title)
+    for ids, titles in cells_by_ids.items():
+        print("".join(f"{inert(id)}\n" for id in ids), end="", flush=True)
+        console.notice(f"{plural(len(ids), 'test')} in {abridged(titles)}.", "bold")
+    for problem, titles in cells_by_problem.items():
+        console.error(f"in {abridged(titles)}: {problem}")
+    return max(cell.exit_code for cell in cells)
 
 
 def show_report(report: "RunReport", *, is_live: bool = False) -> None:

@@ -23,10 +23,7 @@ from benchgrid.results.earlier import EarlierResults
 from benchgrid.results.plan_file import Plan, PlannedJob, write_plan
 from benchgrid.results.store import RunRequest
 from benchgrid.run.locking import lock_images
-from benchgrid.run.recall import narrow_to_failures, recall
-from benchgrid.run.request import next_manifest
-from benchgrid.run.secrets import mask_request
-from benchgrid.run.selection import select_work
+from benchgrid.run.request import select_work
 from benchgrid.run.stored_versions import StoredVersions
 
 MOST_JOBS = 256
@@ -104,18 +101,18 @@ def plan_request(
     if not runners:
         example = f"runners: {{big: {{gpu: a100, {_RUNNER_EXAMPLES[needed_key]}}}}}"
         raise UsageError(f"the matrix has no runner with `{needed_key}`. Add one: `{example}`.")
-    mask_request(request, matrix.cells[0])
-    selection, earlier = select_work(matrix, request), EarlierResults()
-    if options := selection.arguments.habits.collects_only:
+    work = select_work(matrix, request)
+    if options := work.arguments.collects_only:
         raise UsageError(
             f"pytest's {options[0]} leaves nothing to plan. Use `benchgrid run -- {options[0]}`."
         )
-    recall(earlier, matrix.folder / "results", selection, request)
-    cells = narrow_to_failures(selection, earlier, request).cells
+    work.recall(matrix.folder / "results")
+    work.narrow_to_failures()
+    cells = work.cells
     for warning in near_misses(cells, [runner.gpu for runner in runners if runner.gpu]):
         notify(warning)
     plan = make_plan(matrix, cells, runners, this_machine().platform)
-    return DraftPlan(plan, next_manifest(matrix, cells, request, None), earlier)
+    return DraftPlan(plan, work.manifest(cells), work.earlier)
 
 
 def make_plan(matrix: Matrix, cells: Sequence[Cell], runners: Sequence[Runner], host_platform: str) -> Plan:

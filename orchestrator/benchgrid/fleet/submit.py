@@ -29,8 +29,8 @@ from benchgrid.results.model import Status
 from benchgrid.results.plan_file import Plan, PlannedJob
 from benchgrid.results.store import RunRequest
 from benchgrid.run.build import build_images
-from benchgrid.run.reporting import RunReport, report_run
-from benchgrid.run.selection import select_work
+from benchgrid.run.request import select_work
+from benchgrid.run.run import RunReport, report_run
 from benchgrid.run.sources.roots import SourceRoots
 
 _BUILDS_AT_ONCE = 2

@@ -1,99 +1,94 @@
 """Takes a cell or a shard from its image to its last execution, less what an earlier attempt has done."""
 
+import contextlib
 import time
 import uuid
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from benchgrid.engines.protocol import Build
-from benchgrid.errors import BenchgridError, CancelledError
+from benchgrid.errors import BenchgridError, CancelledError, EngineError
 from benchgrid.files import digest
 from benchgrid.frameworks.base import NoCapError
 from benchgrid.matrix.cell import Driver, Suite
+from benchgrid.probe.protocol.events import (
+    Collected,
+    ConsoleText,
+    CoverageWritten,
+    DebuggerUsed,
+    LiveText,
+    SuiteEnded,
+)
 from benchgrid.probe.protocol.execution import Execution
-from benchgrid.probe.protocol.requests import HASH_SEED, Shard
-from benchgrid.results import journal
-from benchgrid.results.earlier import EarlierResults
+from benchgrid.results import coverage_data, journal
 from benchgrid.results.events import (
     AttemptBegan,
     AttemptEnded,
     CellError,
     CellUnavailable,
-    ExpectedFailure,
     JournalEvent,
     Noted,
     Origin,
+    TrialBegan,
 )
-from benchgrid.results.store import RunRequest
-from benchgrid.run import fingerprints
-from benchgrid.run.arguments import Arguments
+from benchgrid.run.connection import Checkpoint
 from benchgrid.run.executor import Executor
-from benchgrid.run.listener import CellFinished, Listener, WriteFailed
-from benchgrid.run.progress import CellProgress
-from benchgrid.run.recall import suites_to_run, with_failures
-from benchgrid.run.recorder import CellRecorder
+from benchgrid.run.recorder import CellFinished, CellRecorder, WriteFailed
+from benchgrid.run.request import Work
+from benchgrid.run.resuming import CellProgress, fingerprint, origin_of
 from benchgrid.run.running_cell import RunningCell
-from benchgrid.run.secrets import redactor_for
-from benchgrid.run.suite_run import SuiteRun
-from benchgrid.run.tasks import Task
+from benchgrid.run.tasks import Task, make_trial, suites_to_run
 from benchgrid.run.trial import Cache, Placement, Trial
 
-
-@dataclass(frozen=True)
-class RunContext:
-    """What the cells of one run share."""
-
-    folder: Path
-    executor: Executor
-    request: RunRequest
-    arguments: Arguments
-    hash_seed: int | None
-    listener: Listener
-    earlier: EarlierResults
+_NO_TESTS = "pytest collected no tests. Check its path, and that its files are named test_*.py."
 
 
 class CellRun:
-    """One attempt at one cell."""
+    """One attempt at one task."""
 
-    def __init__(self, task: Task, context: RunContext) -> None:
-        self._task, self._cell = task, task.cell
-        self._context, self._executor, self._request = context, context.executor, context.request
-        self._recorder = CellRecorder(context.folder, task, context.listener)
-        self._earlier: list[JournalEvent] = []
-        """The events of earlier attempts, since the cell's trials last changed."""
-        self._origin = fingerprints.origin_of(task.cell, task.image, None, self._executor.snapshot)
+    def __init__(self, task: Task, work: Work, executor: Executor, recorder: CellRecorder) -> None:
+        self._task, self._work, self._executor, self._recorder = task, work, executor, recorder
+        self._earlier_attempt: AttemptBegan | None = None
+        self._origin = origin_of(task.cell, task.image, None, executor.snapshot)
         self._fingerprint = digest(self._origin)
+        """Identifies the work. Until there are trials to identify it by, the origin stands for them."""
         self._has_begun = False
-        self._failures = context.earlier.failures.get(task.cell.name, {})
-        """What has failed in each suite, for `--failed`, `--lf` and `--ff`."""
         self.is_stored = True
         """Whether all its events could be written."""
 
     def run(self) -> None:
-        started = time.monotonic()
+        """Runs the task, and records all that comes of it, errors too."""
+        recorder, started = self._recorder, time.monotonic()
         try:
-            with self._recorder.opened():
+            with recorder.opened():
                 self._attempt()
                 if self._has_begun:
-                    self._recorder.record(AttemptEnded(round(time.monotonic() - started, 2)))
+                    recorder.record(AttemptEnded(round(time.monotonic() - started, 2)))
         except CancelledError:
             pass
         except OSError as error:
             self.is_stored = False
-            self._recorder.broadcast(
-                WriteFailed(f"cannot write to {self._recorder.folder}: {error.strerror}.")
-            )
+            recorder.broadcast(WriteFailed(f"cannot write to {recorder.folder}: {error.strerror}."))
         finally:
-            self._recorder.broadcast(CellFinished())
+            recorder.broadcast(CellFinished())
 
     def _attempt(self) -> None:
+        task = self._task
         try:
-            self._earlier = journal.current_events(self._recorder.folder)
-            if self._task.failure:
-                self._fail(self._task.failure)
-            else:
-                self._execute(self._executor.place(self._cell, self._task.fit, self._task.image))
+            earlier_events = journal.current_events(self._recorder.folder)
+            for event in earlier_events:
+                if isinstance(event, AttemptBegan):
+                    self._earlier_attempt = event
+            if task.failure:
+                self._fail(task.failure)
+                return
+            placement = self._executor.place(task.cell, task.fit, task.image)
+            self._fall_back_as_before(placement)
+            trials = self._first_trials(self._task, placement)
+            self._take_up(earlier_events, placement, trials)
+            if not self._is_finished():
+                self._execute(placement, trials)
         except CancelledError:
             raise
         except NoCapError as error:
@@ -101,13 +96,9 @@ class CellRun:
         except (BenchgridError, OSError) as error:
             self._fail(CellError(str(error)))
 
-    def _execute(self, placement: Placement) -> None:
+    def _execute(self, placement: Placement, trials: Mapping[str, Trial]) -> None:
+        """Starts the cell, checks its claims, and runs what is left of its suites, with the benchmarks last."""
         recorder = self._recorder
-        self._fall_back_as_before(placement)
-        trials = self._first_trials(placement)
-        self._take_up_earlier_work(placement, trials)
-        if recorder.progress.has_ended_well and not self._unfinished() and self._expects_the_same():
-            return
         build = Build(recorder.folder / "build.log", self._executor.cancel, recorder.set_status)
         has_pytest = any(suite.driver is Driver.PYTEST for suite in self._task.suites)
         caches = (Cache.BYTECODE,) if has_pytest else ()
@@ -116,80 +107,95 @@ class CellRun:
         ) as cell:
             if not self._check_claims(cell, trials):
                 return
-            runs = [self._run_suite(cell, suite, trials[suite.name]) for suite in self._unfinished()]
-            if self._may_fall_back and len(runs) == len(trials) and all(run.selects_none for run in runs):
-                self._failures = {}
-                trials = self._first_trials(placement)
-                self._fingerprint, recorder.progress = self._fingerprint_of(trials), CellProgress()
-                self._begin()
-                recorder.record(Noted("--lf found none of the tests that had failed, so all were run"))
+            empty_suites = self._run_suites(cell, trials)
+            if self._may_fall_back and empty_suites == len(trials):
+                trials = self._fall_back(placement)
                 if not self._check_claims(cell, trials):
                     return
-                for suite in self._suites:
-                    self._run_suite(cell, suite, trials[suite.name])
-            timed = [
-                suite for suite in self._unfinished() if recorder.progress.suites[suite.name].has_benchmarks
-            ]
-            if not timed:
-                return
-            recorder.set_status("waiting to have the machine to itself")
-            with cell.alone_on_machine():
-                for suite in timed:
-                    self._run_suite(
-                        cell, suite, replace(trials[suite.name], defers_benchmarks=False, caches=())
-                    )
+                self._run_suites(cell, trials)
+            self._run_benchmarks(cell, trials)
 
-    @property
-    def _suites(self) -> list[Suite]:
-        return suites_to_run(self._task.suites, self._failures, self._context.arguments.habits)
+    def _check_claims(self, cell: RunningCell, trials: Mapping[str, Trial]) -> bool:
+        """Checks the cell under each set of variables and GPUs that its suites use. Returns whether to run them."""
+        self._recorder.set_status("checking its claims")
+        distinct = {digest([trial.variables, trial.gpu_count]): trial for trial in trials.values()}
+        for trial in distinct.values():
+            check = cell.check(trial)
+            for event in check.events:
+                self._recorder.record(event)
+            if not check.is_confirmed:
+                return not check.reason
+        return True
 
-    @property
-    def _may_fall_back(self) -> bool:
-        """Whether `--lf` has narrowed the cell. As in pytest, it runs all if it finds none of those tests."""
-        has_failures = any(suite.name in self._failures for suite in self._task.suites)
-        return has_failures and bool(self._context.arguments.habits.last_failed) and not self._request.failed
+    def _run_suites(self, cell: RunningCell, trials: Mapping[str, Trial]) -> int:
+        """Runs the unfinished suites, and returns how many had none of the tests that their trials ask for."""
+        empty_suites = 0
+        for suite in self._unfinished_suites():
+            run = SuiteRun(suite, self._work, cell, self._recorder)
+            run.run(trials[suite.name])
+            if run.selects_none:
+                empty_suites += 1
+        return empty_suites
 
-    def _first_trials(self, placement: Placement) -> dict[str, Trial]:
-        return {suite.name: self._first_trial(placement, suite) for suite in self._suites}
+    def _run_benchmarks(self, cell: RunningCell, trials: Mapping[str, Trial]) -> None:
+        """Runs the benchmarks that the suites have left, once no other cell is running."""
+        progress = self._recorder.progress.suites
+        timed = [suite for suite in self._unfinished_suites() if progress[suite.name].has_benchmarks]
+        if not timed:
+            return
+        self._recorder.set_status("waiting to have the machine to itself")
+        with cell.alone_on_machine():
+            for suite in timed:
+                trial = replace(trials[suite.name], defers_benchmarks=False, caches=())
+                SuiteRun(suite, self._work, cell, self._recorder).run(trial)
 
-    def _fingerprint_of(self, trials: Mapping[str, Trial]) -> str:
-        return fingerprints.fingerprint(self._cell, trials, self._request)
+    def _first_trials(self, task: Task, placement: Placement) -> dict[str, Trial]:
+        trials = {}
+        for suite in suites_to_run(self._work, task):
+            trials[suite.name] = make_trial(self._work, task, suite, placement, self._executor)
+        return trials
 
-    def _first_trial(self, placement: Placement, suite: Suite) -> Trial:
-        """Returns a suite's trial. With `--fresh` it is the first repeat's, and there is one for each."""
-        request = self._request
-        # With repeats, the compile cache would hide a failure at compile time.
-        keeps_compiled = self._cell.compile_cache and request.repeat == 1
-        trial = self._executor.trial(placement, suite, self._context.arguments)
-        has_own_seed = {**self._executor.private_variables(self._cell), **trial.variables}.get(HASH_SEED)
-        habits, earlier = self._context.arguments.habits, self._context.earlier
-        trial = with_failures(trial, self._failures.get(suite.name, []), habits, request)
-        if habits.debugger and suite.driver is Driver.PYTEST:
-            trial = replace(trial, arguments=(*trial.arguments, *habits.debugger), in_one_process=True)
-        if self._task.shard and suite.shards > 1:
-            durations = earlier.milliseconds.get(self._cell.name, {}).get(suite.name, {})
-            trial = replace(
-                trial, shard=Shard(number=self._task.shard, count=suite.shards, milliseconds=durations)
+    def _begin(self) -> None:
+        """Records the start of this attempt."""
+        task = self._task
+        notes = list(task.notes)
+        to_run = suites_to_run(self._work, task)
+        for suite in task.suites:
+            if suite not in to_run:
+                notes.append(f"--lf left out the suite {suite.name}, in which nothing had failed")
+        self._has_begun = True
+        self._recorder.record(
+            AttemptBegan(
+                self._fingerprint,
+                self._executor.engine.name,
+                self._origin,
+                stand_ins=list(task.fit.stand_ins),
+                notes=notes,
+                expect=task.expected_failures,
+                rerun=list(task.rerun),
             )
-        return replace(
-            trial,
-            hash_seed=None if has_own_seed else self._context.hash_seed,
-            expected=tuple(each["test"] for each in self._expected_failures()),
-            repeat=1 if request.fresh else request.repeat,
-            shuffle=request.shuffle,
-            defers_benchmarks=True,
-            caches=(Cache.BYTECODE, Cache.COMPILED) if keeps_compiled else (Cache.BYTECODE,),
         )
 
-    def _take_up_earlier_work(self, placement: Placement, trials: Mapping[str, Trial]) -> None:
-        """Goes on from the earlier attempts' executions, if those are of the same trials."""
-        environment, snapshot = placement.environment.name, self._executor.snapshot
-        self._origin = fingerprints.origin_of(self._cell, placement.image, environment, snapshot)
+    def _fail(self, event: JournalEvent) -> None:
+        """Records why the cell cannot run, or cannot go on."""
+        if not self._has_begun:
+            earlier = self._earlier_attempt
+            # A cell that cannot start now takes nothing from the results that it has for these sources.
+            if earlier and earlier.fingerprint and _same_sources(earlier.origin, self._origin):
+                self._fingerprint = earlier.fingerprint
+            self._begin()
+        self._recorder.record(event)
+
+    # Going on from an earlier attempt.
+
+    def _take_up(self, events: list[JournalEvent], placement: Placement, trials: Mapping[str, Trial]) -> None:
+        """Goes on from the earlier attempts' events if those are of the same trials, and else starts over."""
+        cell, snapshot = self._task.cell, self._executor.snapshot
+        self._origin = origin_of(cell, placement.image, placement.environment.name, snapshot)
         self._fingerprint = self._fingerprint_of(trials)
-        released = fingerprints.fingerprint_of_first_release(placement, self._origin, self._request)
-        earlier, progress = self._earlier_attempt(), CellProgress(self._earlier)
-        if not earlier or _without_suffix(earlier.fingerprint) not in (self._fingerprint, released):
-            if any(isinstance(event, Execution) for event in self._earlier):
+        earlier, progress = self._earlier_attempt, CellProgress(events)
+        if not (earlier and _is_attempt_at(earlier, self._fingerprint)):
+            if any(isinstance(event, Execution) for event in events):
                 self._recorder.set_status(
                     "starting over: its image, sources, arguments or variables have changed"
                 )
@@ -200,81 +206,169 @@ class CellRun:
             self._fingerprint = earlier.fingerprint or self._fingerprint
             self._recorder.progress = progress
 
+    def _fingerprint_of(self, trials: Mapping[str, Trial]) -> str:
+        return fingerprint(self._task.cell, trials, self._work.request.repeat)
+
+    def _is_finished(self) -> bool:
+        """Checks whether the earlier attempts have left nothing to run, and nothing new to record."""
+        earlier = self._earlier_attempt
+        if not (earlier and self._recorder.progress.has_ended_well) or self._unfinished_suites():
+            return False
+        return earlier.expect == self._task.expected_failures
+
+    def _unfinished_suites(self) -> list[Suite]:
+        progress, repeat = self._recorder.progress.suites, self._work.request.repeat
+        suites = suites_to_run(self._work, self._task)
+        return [suite for suite in suites if not progress[suite.name].is_complete(repeat)]
+
+    # As in pytest, `--lf` falls back to all the tests if it finds none of those that had failed.
+
+    @property
+    def _may_fall_back(self) -> bool:
+        """Whether `--lf` has narrowed the cell to the tests that had failed."""
+        if self._work.request.failed or not self._work.arguments.last_failed:
+            return False
+        return any(suite.name in self._task.failed_before for suite in self._task.suites)
+
+    def _fall_back(self, placement: Placement) -> dict[str, Trial]:
+        """Begins the attempt again with all the tests, and returns their trials."""
+        self._task = replace(self._task, failed_before={})
+        trials = self._first_trials(self._task, placement)
+        self._fingerprint = self._fingerprint_of(trials)
+        self._recorder.progress = CellProgress()
+        self._begin()
+        self._recorder.record(Noted("--lf found none of the tests that had failed, so all were run"))
+        return trials
+
     def _fall_back_as_before(self, placement: Placement) -> None:
         """Goes on with all the tests, if that is what `--lf` came to in the attempt before."""
-        if self._may_fall_back and (earlier := self._earlier_attempt()):
-            failures, self._failures = self._failures, {}
-            if _without_suffix(earlier.fingerprint) != self._fingerprint_of(self._first_trials(placement)):
-                self._failures = failures
-
-    def _fail(self, event: JournalEvent) -> None:
-        if not self._has_begun:
-            earlier = self._earlier_attempt()
-            # A cell that cannot start now takes nothing from the results that it has for these sources.
-            if earlier and earlier.fingerprint and _same_sources(earlier.origin, self._origin):
-                self._fingerprint = earlier.fingerprint
-            self._begin()
-        self._recorder.record(event)
-
-    def _begin(self) -> None:
-        self._has_begun = True
-        self._recorder.record(
-            AttemptBegan(
-                self._fingerprint,
-                self._executor.engine.name,
-                self._origin,
-                stand_ins=list(self._task.fit.stand_ins),
-                notes=[*self._task.notes, *self._notes_on_left_out()],
-                expect=self._expected_failures(),
-                rerun=list(self._task.rerun),
-            )
-        )
-
-    def _notes_on_left_out(self) -> list[str]:
-        left_out = [suite.name for suite in self._task.suites if suite not in self._suites]
-        return [f"--lf left out the suite {name}, in which nothing had failed" for name in left_out]
-
-    def _check_claims(self, cell: RunningCell, trials: Mapping[str, Trial]) -> bool:
-        """Checks the cell under each set of variables and GPUs that its suites use, and returns whether to run them."""
-        self._recorder.set_status("checking its claims")
-        for trial in {
-            digest([trial.variables, trial.gpu_count]): trial for trial in trials.values()
-        }.values():
-            check = cell.check(trial)
-            for event in check.events:
-                self._recorder.record(event)
-            if not check.is_confirmed:
-                return not check.reason
-        return True
-
-    def _run_suite(self, cell: RunningCell, suite: Suite, trial: Trial) -> SuiteRun:
-        run = SuiteRun(suite, cell, self._recorder, self._request, self._context.arguments)
-        run.run(trial)
-        return run
-
-    def _unfinished(self) -> list[Suite]:
-        progress = self._recorder.progress.suites
-        return [suite for suite in self._suites if not progress[suite.name].is_complete(self._request.repeat)]
-
-    def _earlier_attempt(self) -> AttemptBegan | None:
-        return next((event for event in reversed(self._earlier) if isinstance(event, AttemptBegan)), None)
-
-    def _expects_the_same(self) -> bool:
-        earlier = self._earlier_attempt()
-        return earlier is not None and earlier.expect == self._expected_failures()
-
-    def _expected_failures(self) -> list[ExpectedFailure]:
-        """Returns the cell's `expect`, with any secret in a pattern written as it is in test ids."""
-        redactor = redactor_for(self._cell)
-        return [
-            ExpectedFailure(test=redactor.test_id(each.test), reason=each.reason)
-            for each in self._cell.expectations
-        ]
+        if self._may_fall_back and self._earlier_attempt:
+            whole = replace(self._task, failed_before={})
+            trials = self._first_trials(whole, placement)
+            if _is_attempt_at(self._earlier_attempt, self._fingerprint_of(trials)):
+                self._task = whole
 
 
-def _without_suffix(fingerprint: str | None) -> str:
-    return (fingerprint or "").partition(":")[0]
+def _is_attempt_at(attempt: AttemptBegan, work_fingerprint: str) -> bool:
+    """Checks whether an attempt had a fingerprint, leaving aside the suffix that one gets by starting over."""
+    return (attempt.fingerprint or "").partition(":")[0] == work_fingerprint
 
 
 def _same_sources(one: Origin, other: Origin) -> bool:
-    return (one.get("sources"), one.get("passed")) == (other.get("sources"), other.get("passed"))
+    return one.get("sources") == other.get("sources") and one.get("passed") == other.get("passed")
+
+
+class SuiteRun:
+    """Runs what is left of one suite in a cell, and records each event as it arrives."""
+
+    def __init__(self, suite: Suite, work: Work, cell: RunningCell, recorder: CellRecorder) -> None:
+        self._suite, self._work, self._cell, self._recorder = suite, work, cell, recorder
+        self._progress = recorder.progress.suites[suite.name]
+        self._coverage_folder = recorder.folder / coverage_data.FOLDER
+        self.selects_none = False
+        """Whether the suite turned out to have no test that its trial asks for, and nothing else to report."""
+
+    def run(self, first_trial: Trial) -> None:
+        self._recorder.set_status(f"running {self._suite.name}")
+        for trial, checkpoint in self._trials_left(first_trial):
+            ending = self._run_trial(trial, self._with_stored_coverage(checkpoint))
+            if ending.error or ending.stopped or not self._progress.collected:
+                break
+        self._fetch_artifacts()
+
+    def _trials_left(self, first: Trial) -> Iterator[tuple[Trial, Checkpoint]]:
+        """Yields the one trial, or with `--fresh` a trial for each repeat, each with the next seeds."""
+        request, progress = self._work.request, self._progress
+        if not request.fresh:
+            yield first, progress.checkpoint()
+            return
+        for earlier_repeats in range(request.repeat):
+            is_done = progress.collected and progress.has_run(earlier_repeats + 1)
+            # The last repeat is always started, so that the suite gets its end.
+            if is_done and earlier_repeats + 1 < request.repeat:
+                continue
+            trial = first
+            if first.shuffle is not None:
+                trial = replace(trial, shuffle=first.shuffle + earlier_repeats)
+            if first.hash_seed:
+                trial = replace(trial, hash_seed=first.hash_seed + earlier_repeats)
+            yield trial, progress.checkpoint_of_repeat(earlier_repeats)
+
+    def _run_trial(self, trial: Trial, checkpoint: Checkpoint) -> SuiteEnded:
+        recorder = self._recorder
+        recorder.record(TrialBegan(self._suite.name, trial.describe()))
+        earlier_processes = recorder.progress.processes
+        deselected, ending = 0, SuiteEnded()
+        with self._keeping_coverage() as coverage_files:
+            for event in self._cell.run(trial, checkpoint, live=self._work.request.single):
+                match event:
+                    case Execution():
+                        event.process += earlier_processes
+                        recorder.record(event)
+                    case LiveText():
+                        recorder.broadcast(event)
+                    case ConsoleText(text):
+                        recorder.log_console(text)
+                    case DebuggerUsed(wants_input):
+                        if wants_input:
+                            self._cell.connection.pass_on_typing()
+                    case CoverageWritten(file):
+                        coverage_files.add(file)
+                    case Collected():
+                        deselected += event.deselected
+                        self.selects_none = event.selects_none
+                        recorder.record(event)
+                    case SuiteEnded():
+                        ending = event
+                    case _:
+                        recorder.record(event)
+        is_narrowed = bool(deselected or trial.only or self._work.arguments.ignores_files)
+        self._record_ending(ending, is_narrowed)
+        return ending
+
+    def _record_ending(self, ending: SuiteEnded, is_narrowed: bool) -> None:
+        """Records the end of a trial. Having no tests is an error, unless the user has narrowed the suite."""
+        name, progress = self._suite.name, self._progress
+        if progress.done or ending.error:
+            self.selects_none = False
+        if self.selects_none and is_narrowed:
+            self._recorder.record(Noted(f"no test of the suite {name} was selected"))
+        if not (ending.error or progress.collected or progress.done or is_narrowed):
+            ending.error = _NO_TESTS
+        if ending.error:
+            self._recorder.record(CellError(f"suite {name}: {ending.error}"))
+        self._recorder.record(ending)
+
+    def _fetch_artifacts(self) -> None:
+        folder = self._recorder.folder / "artifacts" / self._suite.name
+        for path in self._suite.artifacts:
+            withheld = self._cell.connection.fetch(path, (folder / path).parent)
+            for name, reason in withheld.items():
+                self._recorder.record(
+                    Noted(f"the artifact {Path(path).parent / name} was withheld: {reason}")
+                )
+
+    def _with_stored_coverage(self, checkpoint: Checkpoint) -> Checkpoint:
+        """Gives a trial that is taken up in its middle the coverage of the tests that it has run already."""
+        if not checkpoint.done:
+            return checkpoint
+        stored = [self._coverage_folder / name for name in self._progress.coverage_files]
+        return replace(checkpoint, coverage_files=stored)
+
+    @contextlib.contextmanager
+    def _keeping_coverage(self) -> Iterator[set[str]]:
+        """Yields a set for the sandbox's data files, and stores those at the end, even of an interrupted trial."""
+        files: set[str] = set()
+        try:
+            yield files
+        except CancelledError:
+            with contextlib.suppress(EngineError):
+                self._keep_coverage(files)
+            raise
+        self._keep_coverage(files)
+
+    def _keep_coverage(self, files: Iterable[str]) -> None:
+        for file in sorted(files):
+            name = f"{self._suite.name}-{uuid.uuid4().hex[:8]}.sqlite"
+            if self._cell.connection.fetch_coverage(file, self._coverage_folder / name):
+                self._recorder.record(CoverageWritten(name))

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from benchgrid import settings
 from benchgrid.engines.protocol import Build
@@ -11,17 +11,15 @@ from benchgrid.frameworks.base import NoCapError
 from benchgrid.matrix.cell import Matrix
 from benchgrid.probe.protocol.execution import FAILING, Execution
 from benchgrid.results.events import CellUnavailable
-from benchgrid.run.executor import Executor
+from benchgrid.run.executor import Executor, TrialResult
 from benchgrid.run.pool import run_all
-from benchgrid.run.recall import suites_to_run, with_failures
-from benchgrid.run.request import RunOptions
+from benchgrid.run.request import RunOptions, Work, prepare_run
 from benchgrid.run.sources.snapshot import Snapshot
-from benchgrid.run.tasks import Task
-from benchgrid.run.work import Work, prepare_work
+from benchgrid.run.tasks import Task, make_trial, suites_to_run, tasks_of
 
 
 @dataclass
-class Collection:
+class CollectedCell:
     """The tests of one cell."""
 
     task: Task
@@ -30,41 +28,51 @@ class Collection:
     """The files that cannot be imported."""
     errors: list[str] = field(default_factory=list)
 
+    def add(self, result: TrialResult) -> None:
+        """Adds what one suite's collection has found."""
+        self.ids += result.collected or []
+        self.failures += [execution for execution in result.executions if execution.outcome in FAILING]
+        if result.broken_claim:
+            self.errors.append(result.broken_claim)
+        if result.error:
+            self.errors.append(result.error)
+
     @property
     def exit_code(self) -> Exit:
         if self.task.cell.changes.allow_failure:
             return Exit.OK
-        return Exit.INCOMPLETE if self.errors else Exit.FAILED if self.failures else Exit.OK
+        if self.errors:
+            return Exit.INCOMPLETE
+        if self.failures:
+            return Exit.FAILED
+        return Exit.OK
 
 
-def collect_tests(matrix: Matrix, options: RunOptions) -> list[Collection]:
-    """Returns the collection of each selected cell that this machine can run."""
-    work = prepare_work(matrix, options, None)
-    tasks = work.tasks(None)
-    collections = [Collection(task) for task in tasks if not isinstance(task.failure, CellUnavailable)]
-    with contextlib.closing(Snapshot(matrix, (), work.selection.arguments.options)) as snapshot:
-        executor = Executor(work.engine, snapshot, options.jobs)
+def collect_tests(matrix: Matrix, options: RunOptions) -> list[CollectedCell]:
+    """Returns the tests of each selected cell that this machine can run."""
+    work, engine = prepare_run(matrix, options, None)
+    cells = []
+    for task in tasks_of(work, engine, None):
+        if not isinstance(task.failure, CellUnavailable):
+            cells.append(CollectedCell(task))
+    with contextlib.closing(Snapshot(matrix, (), work.arguments.options)) as snapshot:
+        executor = Executor(engine, snapshot, options.jobs)
         build = Build(settings.cache("logs") / "collect.log", executor.cancel)
-        steps = [functools.partial(_collect, each, work, executor, build) for each in collections]
+        steps = [functools.partial(_collect, cell, work, executor, build) for cell in cells]
         run_all([(steps, executor.budget.jobs)], executor.cancel)
         executor.cancel.check()
-    return collections
+    return cells
 
 
-def _collect(collection: Collection, work: Work, executor: Executor, build: Build) -> None:
-    task, arguments = collection.task, work.selection.arguments
+def _collect(collected: CollectedCell, work: Work, executor: Executor, build: Build) -> None:
+    task = collected.task
     if task.failure:
-        collection.errors.append(task.failure.reason)
+        collected.errors.append(task.failure.reason)
         return
-    failed = work.earlier.failures.get(task.cell.name, {})
     try:
         placement = executor.place(task.cell, task.fit, task.image)
-        for suite in suites_to_run(task.suites, failed, arguments.habits):
-            trial = replace(executor.trial(placement, suite, arguments), collects_only=True)
-            trial = with_failures(trial, failed.get(suite.name, []), arguments.habits, work.request)
-            result = executor.execute(trial, build)
-            collection.ids += result.collected or []
-            collection.failures += [each for each in result.executions if each.outcome in FAILING]
-            collection.errors += filter(None, [result.broken_claim, result.error])
+        for suite in suites_to_run(work, task):
+            trial = make_trial(work, task, suite, placement, executor)
+            collected.add(executor.execute(trial, build))
     except (EngineError, NoCapError) as error:
-        collection.errors.append(str(error))
+        collected.errors.append(str(error))

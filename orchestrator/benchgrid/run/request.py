@@ -1,16 +1,26 @@
-"""Works out what a run is to do, from its options and from the attempt or the plan that it continues."""
+"""Turns what the user asks for into the work of a run: which cells, which suites and which tests."""
 
 import os
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from benchgrid.engines.choose import EngineChoice
-from benchgrid.errors import UsageError
-from benchgrid.matrix.cell import Cell, Matrix
+from benchgrid.engines.protocol import Engine
+from benchgrid.errors import Exit, NothingToDoError, UsageError, suggest
+from benchgrid.matrix.cell import Cell, Matrix, Suite
+from benchgrid.matrix.overrides import with_overrides
+from benchgrid.matrix.pairwise import pairwise
+from benchgrid.matrix.select import select
+from benchgrid.notices import notify
 from benchgrid.results import plan_file, store
+from benchgrid.results.earlier import EarlierResults, Results, failures_in, last_results, milliseconds_of
+from benchgrid.results.merge import load
 from benchgrid.results.store import Manifest, PlannedCell, RunRequest
+from benchgrid.run.arguments import Arguments
+from benchgrid.run.secrets import mask_request
+from benchgrid.run.sources.roots import SourceRoots
 
 _MOST_HASH_SEEDS = 2**31
 """Python takes seeds up to twice this, which leaves room for fresh repeats to count on."""
@@ -18,7 +28,7 @@ _MOST_HASH_SEEDS = 2**31
 
 @dataclass(frozen=True)
 class RunOptions:
-    """What the user said this time."""
+    """The command line of `run`. Its request is stored with the run, and the rest holds for this attempt only."""
 
     results: Path
     """The folder that holds the matrix's runs."""
@@ -33,62 +43,256 @@ class RunOptions:
     job: str | None = None
 
 
-def earlier_manifest(options: RunOptions, folder: Path | None) -> Manifest | None:
-    """Returns the manifest that a run continues: an earlier attempt's, or one for its job of a plan."""
-    earlier = store.earlier_run(folder, resume=options.resume) if folder else None
-    if folder and plan_file.is_plan(folder):
-        raise UsageError(
-            f"{folder} is a plan of several jobs. Use `submit --resume`, or name a job's own folder."
-        )
-    if earlier or not (options.plan or options.job):
-        return earlier
-    if not (options.plan and options.job):
-        raise UsageError("--plan and --job go together. `benchgrid plan --out DIR` lists the jobs.")
-    return _manifest_of_job(options.plan, options.job)
+@dataclass
+class Work:
+    """A request, with what it selects of a matrix."""
+
+    request: RunRequest
+    matrix: Matrix
+    """With `--with` applied."""
+    cells: Sequence[Cell]
+    """Each has only its selected suites. Its packages stay as they are, so that it keeps its image."""
+    arguments: Arguments
+    root: Path
+    """The folder at which test ids start."""
+    left_out: Sequence[str]
+    """The suites of those cells in which the arguments for pytest select nothing."""
+    earlier: EarlierResults = field(default_factory=EarlierResults)
+    continues: Manifest | None = None
+    """The manifest of the attempt before this one, or that which a plan gives its job."""
+
+    def recall(self, results: Path) -> None:
+        """Adds the failures and the durations that the cells need from earlier runs, unless it has them."""
+        wants_failures = (
+            self.arguments.last_failed or self.arguments.failed_first
+        ) and not self.request.failed
+        need_failures, need_durations = [], []
+        for cell in self.cells:
+            if wants_failures and cell.name not in self.earlier.failures:
+                need_failures.append(cell)
+            if cell.shards > 1 and cell.name not in self.earlier.milliseconds:
+                need_durations.append(cell)
+
+        wanted: set[tuple[str, str]] = set()
+        for cell in need_failures + need_durations:
+            wanted.update((cell.name, suite.name) for suite in cell.suites)
+        last = last_results(results, wanted)
+
+        for cell in need_failures:
+            self.earlier.failures[cell.name] = failures_in(last.get(cell.name, {}))
+        for cell in need_durations:
+            durations = self.earlier.milliseconds[cell.name] = {}
+            for suite in cell.suites:
+                if suite.shards > 1:
+                    durations[suite.name] = _durations(last, cell, suite)
+
+    def narrow_to_failures(self) -> None:
+        """Leaves out the cells that `--failed` or `--lf` has no test for, and for `--failed` such suites too."""
+        if not (self.request.failed or self.arguments.last_failed):
+            return
+        cells = []
+        for cell in self.cells:
+            failures = self.earlier.failures.get(cell.name, {})
+            failed_suites = tuple(suite for suite in cell.suites if suite.name in failures)
+            if self.request.failed:
+                if failed_suites:
+                    cells.append(replace(cell, suites=failed_suites))
+            elif failed_suites:
+                # It keeps all its suites, for the case that none of the failed tests is there any more.
+                cells.append(_in_one_shard(cell))
+            elif self.arguments.without_failures == "all":
+                cells.append(cell)
+        if not cells:
+            raise NothingToDoError("No test failed in the selected cells and suites.", Exit.OK)
+        self.cells = cells
+
+    def manifest(self, cells: Sequence[Cell]) -> Manifest:
+        """Returns the manifest of an attempt at some of the cells.
+
+        Resuming with fewer cells keeps the others, and what they found.
+        """
+        if self.continues:
+            manifest = self.continues.model_copy(update={"attempt": self.continues.attempt + 1})
+        else:
+            manifest = Manifest()
+        planned = {cell.name: cell for cell in manifest.cells}
+        for cell in cells:
+            planned[cell.name] = PlannedCell(
+                name=cell.name,
+                axes=dict(cell.axes),
+                values=dict(cell.values),
+                allow_failure=bool(cell.changes.allow_failure),
+                shards=cell.shards,
+            )
+        manifest.cells = list(planned.values())
+        manifest.request = self.request
+        manifest.signatures = [dict(signature) for signature in self.matrix.signatures]
+        manifest.plan = manifest.plan or manifest.id
+        # It follows from the plan, so that an id means the same test in all of its jobs.
+        manifest.hash_seed = manifest.hash_seed or random.Random(manifest.plan).randrange(1, _MOST_HASH_SEEDS)
+        return manifest
 
 
-def full_request(options: RunOptions, earlier: Manifest | None) -> RunRequest:
-    """Returns the request. What is not said again stays as the earlier attempt, or the plan, had it."""
-    given = options.given.model_dump(include=options.given.model_fields_set)
-    request = (earlier.request if earlier else RunRequest()).model_copy(update=given)
+def select_work(matrix: Matrix, request: RunRequest) -> Work:
+    """Returns what a request selects. Raises UsageError if it names what the matrix does not have.
+
+    It first takes the secrets out of the request, which is stored and printed.
+    """
+    mask_request(request, matrix.cells[0])
+    matrix = with_overrides(matrix, request.overrides)
+    suites = _chosen_suites(matrix, request.suites)
+
+    root = SourceRoots.of(matrix).root
+    cwd = matrix.folder.relative_to(root).as_posix()
+    arguments = Arguments.of(request.pytest_args, matrix, root)
+    arguments.check(is_live=request.single)
+    for test in arguments.tests:
+        if not any(Arguments(tests=(test,)).targets(suite, cwd) for suite in suites):
+            raise UsageError(f"{test!r} is in no selected suite. Give its path from {root}.")
+    wanted = {suite.name for suite in suites if arguments.targets(suite, cwd)}
+
+    selected = select(matrix.cells, request.selectors)
+    if request.pairwise:
+        selected = pairwise(selected)
+    cells = []
+    dropped: set[str] = set()
+    for cell in selected:
+        dropped |= {suite.name for suite in cell.suites} - wanted
+        narrowed = replace(cell, suites=tuple(suite for suite in cell.suites if suite.name in wanted))
+        if request.single:  # Its output is live, so it runs one process at a time.
+            narrowed = _in_one_shard(narrowed)
+        cells.append(narrowed)
+    left_out = [suite.name for suite in suites if suite.name in dropped]
+    return Work(request, matrix, cells, arguments, root, left_out)
+
+
+def prepare_run(matrix: Matrix, options: RunOptions, folder: Path | None) -> tuple[Work, Engine]:
+    """Returns the work that a command line asks for, and its engine. `folder` is the run's, if that is known.
+
+    What is not said again stays as the earlier attempt, or the plan, had it.
+    """
+    continues = _manifest_to_continue(options, folder)
+    before = continues.request if continues else RunRequest()
+    request = before.model_copy(update=options.given.model_dump(include=options.given.model_fields_set))
     if options.shuffle_with_any_seed and request.shuffle is None:
         request.shuffle = random.randrange(10**6)
-    return request
+    choice = options.engine.or_as_before(EngineChoice(request.engine, request.python))
+
+    earlier = EarlierResults()
+    if options.given.failed:
+        if continues:
+            raise UsageError("--failed starts a new run, so it cannot go with --resume or --plan. Drop one.")
+        earlier, before = _latest_failures(options.results)
+        choice = options.engine.or_as_recorded(EngineChoice(before.engine, before.python))
+        _carry_over(before, request, matrix)
+    elif options.plan:
+        earlier = EarlierResults.read(options.plan)
+    elif continues and folder:
+        earlier = EarlierResults.read(folder)
+
+    work = select_work(matrix, request)
+    work.earlier, work.continues = earlier, continues
+    # A job goes by its plan alone, so that its shard fits those of the other jobs.
+    if not (continues and continues.job):
+        work.recall(options.results)
+    for name in work.left_out:
+        notify(f"The suite {name} is left out, since the arguments select none of its tests.")
+    work.narrow_to_failures()
+    _warn_of_lost_files(work)
+
+    engine = choice.open(matrix.cells[0].base)
+    request.engine, request.python = engine.name, engine.python
+    return work, engine
 
 
-def next_manifest(
-    matrix: Matrix, cells: Sequence[Cell], request: RunRequest, earlier: Manifest | None
-) -> Manifest:
-    """Returns the manifest for an attempt. Resuming with fewer cells keeps the others, and what they found."""
-    manifest = earlier.model_copy(update={"attempt": earlier.attempt + 1}) if earlier else Manifest()
-    planned = {cell.name: cell for cell in manifest.cells}
-    for cell in cells:
-        planned[cell.name] = PlannedCell(
-            name=cell.name,
-            axes=dict(cell.axes),
-            values=dict(cell.values),
-            allow_failure=bool(cell.changes.allow_failure),
-            shards=cell.shards,
+def _chosen_suites(matrix: Matrix, names: Sequence[str]) -> list[Suite]:
+    """Returns the suites that `--suite` names, or else all."""
+    suites = {}
+    for cell in matrix.cells:
+        for suite in cell.suites:
+            suites[suite.name] = suite
+    for name in names:
+        if name not in suites:
+            raise UsageError(f"--suite: no cell has a suite {name!r}. {suggest(name, suites)}")
+    return [suites[name] for name in names or suites]
+
+
+def _in_one_shard(cell: Cell) -> Cell:
+    return replace(cell, suites=tuple(replace(suite, shards=1) for suite in cell.suites))
+
+
+def _durations(last: dict[str, dict[str, Results]], cell: Cell, suite: Suite) -> dict[str, int]:
+    """Returns how long a suite's tests last took in a cell, or if it has not run them, in another cell."""
+    for by_suite in (last.get(cell.name, {}), *last.values()):
+        if by_suite.get(suite.name):
+            return milliseconds_of(by_suite[suite.name])
+    return {}
+
+
+def _warn_of_lost_files(work: Work) -> None:
+    for cell in work.cells:
+        if any(suite.artifacts for suite in cell.suites):
+            return
+    for option in work.arguments.options_that_write:
+        notify(
+            f"Warning: {option} writes inside each cell. To keep that, list it under the suite's `artifacts`."
         )
-    manifest.plan = manifest.plan or manifest.id
-    # It follows from the plan, so that an id means the same test in all of its jobs.
-    manifest.hash_seed = manifest.hash_seed or random.Random(manifest.plan).randrange(1, _MOST_HASH_SEEDS)
-    manifest.request, manifest.cells = request, list(planned.values())
-    manifest.signatures = list(map(dict, matrix.signatures))
-    return manifest
 
 
-def _manifest_of_job(folder: Path, job: str) -> Manifest:
+def _manifest_to_continue(options: RunOptions, folder: Path | None) -> Manifest | None:
+    """Returns the manifest that a run continues: an earlier attempt's, or one for its job of a plan."""
+    if folder:
+        earlier = store.earlier_run(folder, resume=options.resume)
+        if plan_file.is_plan(folder):
+            raise UsageError(
+                f"{folder} is a plan of several jobs. Use `submit --resume`, or name a job's own folder."
+            )
+        if earlier:
+            return earlier
+    if options.plan and options.job:
+        return _manifest_of_job(options.plan, options.job)
+    if options.plan or options.job:
+        raise UsageError("--plan and --job go together. `benchgrid plan --out DIR` lists the jobs.")
+    return None
+
+
+def _manifest_of_job(folder: Path, name: str) -> Manifest:
     """Returns a manifest for a job of a plan, as if from an attempt before its first."""
     plan = plan_file.read_plan(folder)
     whole = store.read_manifest(folder)
+    job = plan.job(name)
     attempt = os.environ.get("GITHUB_RUN_ATTEMPT", "")
     return Manifest(
         plan=whole.plan,
-        job=job,
+        job=name,
         jobs=plan.cells_by_job,
-        shards=plan.job(job).shards,
+        shards=job.shards,
         attempt=int(attempt) - 1 if attempt.isdigit() else 0,
-        request=whole.request.model_copy(update={"selectors": plan.job(job).cells, "pairwise": False}),
+        request=whole.request.model_copy(update={"selectors": job.cells, "pairwise": False}),
         cells=[cell for cell in whole.cells if cell.name not in plan.left_out],
     )
+
+
+def _latest_failures(results: Path) -> tuple[EarlierResults, RunRequest]:
+    """Returns what failed in the latest run, and that run's request. Raises NothingToDoError if nothing failed."""
+    run = store.latest(results)
+    if not run:
+        raise UsageError(f"--failed: there is no run in {results}. Run the matrix first.")
+    grid = load([run])
+    failures = {cell.name: failures_in(cell.results) for cell in grid.cells if cell.failing}
+    if failures:
+        return EarlierResults(failures=failures), store.read_manifest(run).request
+    if grid.exit_code is Exit.INCOMPLETE:
+        raise NothingToDoError(
+            f"No test failed in {run}, but it is incomplete. Use --resume.", Exit.INCOMPLETE
+        )
+    raise NothingToDoError(f"No test failed in {run}.", Exit.OK)
+
+
+def _carry_over(before: RunRequest, request: RunRequest, matrix: Matrix) -> None:
+    """Gives a request for the failed tests what it takes to run them as before, unless it says otherwise."""
+    request.emulate |= before.emulate
+    request.overrides = request.overrides or before.overrides
+    if not request.pytest_args:
+        arguments = Arguments.of(before.pytest_args, matrix, SourceRoots.of(matrix).root)
+        request.pytest_args = list(arguments.options)

@@ -1,30 +1,34 @@
-"""A whole run: select the cells, make their tasks, record the plan, run them, and report."""
+"""A whole run: selects the cells, makes their tasks, records the plan, runs them, and writes the reports."""
 
 import contextlib
 import os
-import shlex
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Protocol
 
 from benchgrid.errors import Exit
+from benchgrid.files import remove_tree
+from benchgrid.findings.analysis import Analysis
 from benchgrid.history.stored_runs import StoredRuns
 from benchgrid.matrix.cell import Matrix
-from benchgrid.matrix.overrides import as_options
 from benchgrid.notices import notify
-from benchgrid.results import store
-from benchgrid.results.store import Manifest, RunRequest
-from benchgrid.run.cell_run import CellRun, RunContext
+from benchgrid.probe.protocol.ids import overlaps
+from benchgrid.reports import formats
+from benchgrid.results import coverage_data, store
+from benchgrid.results.merge import load, merge
+from benchgrid.results.model import Grid, Status
+from benchgrid.results.read import read_own_part
+from benchgrid.results.store import RunRequest
+from benchgrid.run.cell_run import CellRun
 from benchgrid.run.executor import Executor
-from benchgrid.run.listener import Listener
 from benchgrid.run.pool import run_all
-from benchgrid.run.reporting import RunReport, report_job, report_run
-from benchgrid.run.request import RunOptions, next_manifest
+from benchgrid.run.recorder import CellRecorder, Listener
+from benchgrid.run.request import RunOptions, Work, prepare_run
 from benchgrid.run.sources.snapshot import Snapshot
-from benchgrid.run.tasks import Task
-from benchgrid.run.work import Work, prepare_work
+from benchgrid.run.tasks import Task, tasks_of, tasks_to_record
 
 
 class RunDisplay(Protocol):
@@ -35,106 +39,136 @@ class RunDisplay(Protocol):
 
 
 @dataclass(frozen=True)
+class RunReport:
+    """The results in a run's folder, with what came of writing its reports."""
+
+    folder: Path
+    analysis: Analysis
+    unmatched: Sequence[str]
+    """The tests that the user named and no cell ran."""
+    write_error: OSError | None = None
+    """Why the reports could not be written. The terminal's can still be shown."""
+    has_coverage: bool = False
+
+    @property
+    def exit_code(self) -> Exit:
+        if self.unmatched or self.write_error:
+            return Exit.INCOMPLETE
+        return self.analysis.grid.exit_code
+
+
+@dataclass(frozen=True)
 class FinishedRun:
+    """How one attempt at a run has ended."""
+
     report: RunReport
     is_job: bool
     """Whether it is one job of a plan."""
     is_stored: bool
+    """Whether all its events could be written."""
     is_interrupted: bool
 
     @property
     def exit_code(self) -> Exit:
         if self.is_interrupted:
             return Exit.INTERRUPTED
-        return self.report.exit_code if self.is_stored else Exit.INCOMPLETE
+        if not self.is_stored:
+            return Exit.INCOMPLETE
+        return self.report.exit_code
 
 
 def run_matrix(
     matrix: Matrix, options: RunOptions, display: RunDisplay, single_command: Callable[[str], list[str]]
 ) -> FinishedRun:
     """Runs the selected cells. `single_command` gives the start of the command that runs one again."""
-    folder = store.folder_to_resume(options.results, options.out) if options.resume else options.out
-    work = prepare_work(matrix, options, folder)
-    request, selection = work.request, work.selection
+    folder = options.out
+    if options.resume:
+        folder = store.folder_to_resume(options.results, options.out)
+    work, engine = prepare_run(matrix, options, folder)
 
     folder = folder or store.new_folder(options.results)
     with store.claim(folder, resume=options.resume):
         if options.plan and (options.plan / store.IMAGES).is_dir():
             shutil.copytree(options.plan / store.IMAGES, folder / store.IMAGES, dirs_exist_ok=True)
-        tasks = _with_rerun_commands(work.tasks(folder), work, single_command)
-        manifest = next_manifest(matrix, [task.cell for task in tasks], request, work.continues)
+        tasks = tasks_of(work, engine, folder)
+        manifest = work.manifest([task.cell for task in tasks])
         manifest.matrix = os.path.relpath(matrix.file, folder)
         store.write_manifest(folder, manifest)
         work.earlier.write(folder)
-        snapshot = Snapshot(matrix, [folder], selection.arguments.options)
+        tasks = tasks_to_record(tasks, work, manifest, single_command)
+
+        snapshot = Snapshot(matrix, [folder], work.arguments.options)
         for notice in snapshot.notices:
             notify(notice)
-        tasks = _in_shards(tasks, manifest)
-        with contextlib.closing(snapshot), display.watch(tasks, request) as listener:
-            executor = Executor(work.engine, snapshot, options.jobs)
-            context = RunContext(
-                folder, executor, request, selection.arguments, manifest.hash_seed, listener, work.earlier
-            )
-            is_stored = run_tasks(tasks, context)
+        with contextlib.closing(snapshot), display.watch(tasks, work.request) as listener:
+            executor = Executor(engine, snapshot, options.jobs)
+            is_stored = _run_tasks(tasks, work, executor, folder, listener)
+
         is_interrupted = executor.cancel.requested
         if manifest.job:
-            report = report_job(folder, selection.root, [task.cell.name for task in tasks])
+            report = _report_job(folder, work.root, [task.cell.name for task in tasks])
         else:
-            runs = StoredRuns(options.results, matrix.file)
-            report = report_run(
-                folder, selection.root, runs, () if is_interrupted else selection.arguments.tests
-            )
+            named = () if is_interrupted else work.arguments.tests
+            report = report_run(folder, work.root, StoredRuns(options.results, matrix.file), named)
     return FinishedRun(report, bool(manifest.job), is_stored, is_interrupted)
 
 
-def run_tasks(tasks: Sequence[Task], context: RunContext) -> bool:
+def _run_tasks(
+    tasks: Sequence[Task], work: Work, executor: Executor, folder: Path, listener: Listener
+) -> bool:
     """Runs tasks side by side, and returns whether all their events could be stored.
 
     On an interruption it returns early, with the executor's `cancel` requested.
     """
-    executor = context.executor
-    runs = [(task, CellRun(task, context)) for task in tasks]
-    for task, run in runs:
+    runs, on_cpu, on_gpu = [], [], []
+    for task in tasks:
+        run = CellRun(task, work, executor, CellRecorder(folder, task, listener))
+        runs.append(run)
         if task.failure:
-            run.run()
+            run.run()  # It only records why the cell cannot run.
+        elif task.fit.gpus:
+            on_gpu.append(run.run)
+        else:
+            on_cpu.append(run.run)
     # Cells that wait for a GPU have threads of their own, so that they hold up no CPU cell.
-    on_cpu = [run.run for task, run in runs if not task.failure and not task.fit.gpus]
-    on_gpu = [run.run for task, run in runs if not task.failure and task.fit.gpus]
     threads, gpus = executor.budget.jobs, len(executor.engine.host().gpus)
     run_all([(on_cpu, threads), (on_gpu, min(threads, gpus))], executor.cancel)
-    return all(run.is_stored for _, run in runs)
+    return all(run.is_stored for run in runs)
 
 
-def _in_shards(tasks: Sequence[Task], manifest: Manifest) -> list[Task]:
-    """Returns a task for each shard of each cell, or in a job of a plan, for each of the job's own."""
-    numbers = {cell.name: cell.shard_numbers for cell in manifest.cells}
-    return [
-        replace(task, shard=shard)
-        for task in tasks
-        for shard in manifest.shards.get(task.cell.name) or numbers[task.cell.name]
-    ]
+def report_run(folder: Path, checkout: Path, runs: StoredRuns, named: Sequence[str] = ()) -> RunReport:
+    """Reports on a run, or on a plan with all its jobs. `named` holds the tests that the user asked for."""
+    grid = load([folder])
+    return _write_reports(folder, checkout, runs.analyse(grid), _unmatched(grid, named))
 
 
-def _with_rerun_commands(
-    tasks: Sequence[Task], work: Work, single_command: Callable[[str], list[str]]
-) -> list[Task]:
-    options = [*_options_to_run_again(work.request), "--", *work.selection.arguments.options]
-    given = shlex.join(as_options(work.request.overrides))
-    notes = [f"this run had {given}"] if given else []
-    if work.selection.left_out and not work.selection.arguments.tests:
-        notes.append(f"-k or -m left out these suites: {', '.join(work.selection.left_out)}")
-    return [
-        replace(task, rerun=[*single_command(task.cell.name), *options], notes=[*task.notes, *notes])
-        for task in tasks
-    ]
+def _report_job(folder: Path, checkout: Path, cells: Collection[str]) -> RunReport:
+    """Reports on one job of a plan. The other jobs answer for their own cells, and for their own tests."""
+    run = read_own_part(folder, cells)
+    grid = replace(merge([run]), may_be_empty=bool(run.manifest.shards))
+    return _write_reports(folder, checkout, Analysis(grid), ())
 
 
-def _options_to_run_again(request: RunRequest) -> list[str]:
-    options = as_options(request.overrides)
-    if request.repeat > 1:
-        options += ["--repeat", str(request.repeat)]
-    if request.fresh:
-        options.append("--fresh")
-    if request.shuffle is not None:
-        options += ["--shuffle", str(request.shuffle)]
-    return options
+def _write_reports(folder: Path, checkout: Path, analysis: Analysis, unmatched: Sequence[str]) -> RunReport:
+    try:
+        formats.write_all(analysis, folder)
+        remove_tree(folder / coverage_data.FOLDER)  # An earlier attempt may have run other sources.
+        files = coverage_data.export(analysis.grid.cells, checkout, folder / coverage_data.FOLDER)
+    except OSError as error:
+        return RunReport(folder, analysis, unmatched, write_error=error)
+    return RunReport(folder, analysis, unmatched, has_coverage=files > 0)
+
+
+def _unmatched(grid: Grid, named: Sequence[str]) -> list[str]:
+    """Returns the named tests that no cell ran. It returns none if no cell has run to its end."""
+    if not named or not any(cell.status in (Status.PASSED, Status.FAILED) for cell in grid.cells):
+        return []
+    ids: set[str] = set()
+    for cell in grid.cells:
+        ids.update(test.id for test, _ in cell.items())
+    unmatched = []
+    for test in named:
+        # A file that cannot be imported stands for its tests.
+        if not any(overlaps(id, test) for id in ids):
+            unmatched.append(test)
+    return unmatched
