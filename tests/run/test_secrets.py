@@ -123,10 +123,20 @@ def test_the_names_of_credentials(name):
         "KERAS_BACKEND",
         "PWD",
         "BYPASS",
+        "USE_HF_TOKEN",
+        "KEY_SIZE",
+        "TOKEN_TYPE",
+        "JAX_PRNG_KEY",
     ],
 )
 def test_the_names_of_settings(name):
     assert not secrets.is_credential(name)
+
+
+@pytest.mark.parametrize("name", ["SESSION_COOKIE", "GH_PAT", "JWT", "DBPASS"])
+def test_a_plain_word_is_hidden_if_its_variable_may_be_a_credential(monkeypatch, name):
+    monkeypatch.setenv(name, "swordfish")
+    assert secrets.redactor_for(Cell({}, {}, pass_env=(name,))).text("got swordfish") == "got ***"
 
 
 def test_only_a_credential_or_a_password_may_change(monkeypatch):

@@ -4,16 +4,9 @@ import re
 from collections.abc import Iterator
 
 from benchgrid.adopt.init.ci.model import UNKNOWN
+from benchgrid.credentials import Suspicion, suspicion_of, words_of
 
-# Each of these is matched against one word of a name. `PGPASSWORD` and `authtoken` are one word each.
-_SECRET_WORD = re.compile(
-    r"\w*(token|secret|passw(or)?d|passphrase|credentials?)|(api|access|secret|private|license|app)?key"
-    r"|pass|pwd?|pat|creds?|auth|authorization|bearer|cookie|jwt|sas|webhook"
-)
-_HARMLESS_BEFORE = re.compile(
-    r"no|skip|without|sort|cache|primary|group|pad|[eb]os|unk|mask|sep|cls|p?rng|multi|(for|back)ward"
-)
-_HARMLESS_AFTER = re.compile(r"file|path|dir|env|var|name|type|mode|method|backend|provider|format")
+_WHERE_ONE_IS = re.compile(r"file|path|dir|env|var|name")
 _SWITCH = re.compile(r"(?i)|true|false|yes|no|on|off|none|0|1")
 _SMALL_NUMBER = re.compile(r"\d{1,6}(\.\d+)?")
 
@@ -74,20 +67,14 @@ def shown(text: str) -> str:
 def _is_named_as_one(name: str, value: str) -> bool:
     if _SWITCH.fullmatch(value):
         return False
-    words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower())
-    if not words or name in ("PWD", "OLDPWD") or _HARMLESS_AFTER.fullmatch(words[-1]):
+    words = words_of(name)
+    if not words or _WHERE_ONE_IS.fullmatch(words[-1]):
         return False
     if words[-1] in ("user", "login") and re.fullmatch(r"[^\s:]+:\S+", value):  # A user with the password.
         return True
-    for place, word in enumerate(words):
-        if place and _HARMLESS_BEFORE.fullmatch(words[place - 1]):
-            continue
-        if _SECRET_WORD.fullmatch(word) and place == len(words) - 1:
-            return True
-        # `--max-tokens` and `--token-limit` are counts, but `API_TOKENS` and `TOKEN_PROD` are not.
-        if _SECRET_WORD.fullmatch(word.removesuffix("s")) and not _SMALL_NUMBER.fullmatch(value):
-            return True
-    return False
+    # `--max-tokens 5` and `--token-budget 5` are counts, but `API_TOKENS=abc` and `TOKEN_PROD=abc` are not.
+    is_count = _SMALL_NUMBER.fullmatch(value)
+    return suspicion_of(name) >= (Suspicion.CERTAIN if is_count else Suspicion.POSSIBLE)
 
 
 def _places_in(text: str) -> Iterator[tuple[int, int]]:
