@@ -1,7 +1,8 @@
 # torch-cuda13-openblas-linux-64
 # Written by `benchgrid lock`. To change it, edit the matrix.
 #
-#   docker build --platform linux/amd64 .        (with BuildKit)
+# In the folder that has install.py, with BuildKit:
+#   docker build --platform linux/amd64 --file torch-cuda13-openblas-linux-64/Dockerfile .
 #
 # Optional, and kept out of the image:
 #   --build-arg BASE=<image>  --build-arg PYPI_MIRROR=<url>  --build-arg CONDA_MIRROR=<url>
@@ -28,7 +29,7 @@ RUN --mount=type=secret,id=ca --mount=type=secret,id=mirrors \
 
 # The locks, cut into a list for each layer. Images whose lists agree share that layer.
 FROM installer AS layers
-COPY lock.json requirements.txt /locks/
+COPY torch-cuda13-openblas-linux-64/lock.json torch-cuda13-openblas-linux-64/requirements.txt /locks/
 RUN python3 /benchgrid/install.py split /locks /layers
 
 # What images with other frameworks have too.

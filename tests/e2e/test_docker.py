@@ -55,16 +55,16 @@ def test_a_folder_builds_without_benchgrid(project, private_daemon, docker_comma
     project.tests("def test_one(): pass")
     project.run(engine="docker", exit=0)
     fetched = list((Path(project.env["BENCHGRID_CACHE"]) / "tools").glob("buildx/bin/docker-buildx"))
-    (folder,) = (project.folder / "images").iterdir()
+    (dockerfile,) = project.folder.glob("images/*/Dockerfile")
     options = [
         "--network=host",
         f"--build-arg=BASE={project.env['BENCHGRID_BASE']}",
         f"--secret=id=ca,src={settings.ca_bundle()}",
     ]
     options += [f"--build-arg={name}={value}" for name, value in settings.mirrors().items()]
-    subprocess.run(
-        [*(fetched or ["docker"]), "build", *options, "--tag=by-hand", folder], env=project.env, check=True
-    )
+    options += ["--tag=by-hand", f"--file={dockerfile.parent.name}/Dockerfile"]
+    build = [*(fetched or ["docker"]), "build", *options, "."]
+    subprocess.run(build, cwd=project.folder / "images", env=project.env, check=True)
     command = ["docker", "run", "--rm", "--network=none", "by-hand", "python", "-m", "pytest", "--version"]
     assert (
         "pytest"

@@ -389,7 +389,7 @@ def test_a_real_uv_lock_with_an_override_and_a_private_registry_is_followed(proj
     project.matrix("pip: strict\nconstraints: uv.lock")
     project.tests(TEST)
     project.run(exit=0)
-    (stored,) = project.folder.glob("images/*")
+    (stored,) = project.folder.glob("images/*/")
     assert folder.read(stored).lock.pins["idna"].version == "3.6"
 
     text = (project.folder / "uv.lock").read_text()
@@ -457,7 +457,7 @@ idna = {path = "vendor/idna-1.0-py3-none-any.whl"}
     )
     project.tests(f"{TEST}\n    import idna, tomli\n    assert idna.PRIVATE")
     assert project.run(engine=engine, exit=0).outcomes() == {"test_private": "passed"}
-    (stored,) = project.folder.glob("images/*")
+    (stored,) = project.folder.glob("images/*/")
     assert not folder.read(stored).lock.pins.keys() & {"six", "idna"}
 
 

@@ -248,9 +248,9 @@ def test_a_nightly_cell_is_locked_by_each_run_and_why_finds_the_build(project, e
     assert "Skipped nightly-" in project.benchgrid("lock", exit=0).text
     assert "Up to date: 1 of 1" in project.benchgrid("lock", "--check", exit=0).text
     report = project.run("--locked", engine=engine, exit=1)
-    (stored,) = report.folder.glob("images/*")
+    (stored,) = report.folder.glob("images/*/")
     assert folder.read(stored).lock.pins["six"].version == "99.dev4"
-    assert [path.name.partition("-")[0] for path in project.folder.glob("images/*")] == ["stable"]
+    assert [path.name.partition("-")[0] for path in project.folder.glob("images/*/")] == ["stable"]
 
     index.add("six", "99.dev5")
     assert cause(project) == [{"name": "six", "passing": "99.dev2", "failing": "99.dev3"}]

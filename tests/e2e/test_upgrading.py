@@ -40,6 +40,17 @@ def test_an_interrupted_run_is_finished_and_keeps_its_results(released):
         assert after.result("test_clock", cell) == before.result("test_clock", cell)
 
 
+def test_its_folder_of_images_runs_in_docker_as_it_is(released, docker):
+    def files():
+        return {path: path.read_bytes() for path in released.folder.glob("images/**/*") if path.is_file()}
+
+    before = files()
+    report = released.run("plain", "--out", "runs/new", "--", "-k", "test_clock", engine="docker", exit=0)
+    assert report.cell["engine"] == "docker"
+    assert report.outcomes() == {"test_clock": "passed"}
+    assert files() == before
+
+
 def test_why_gives_the_stored_answer_again_and_keeps_the_stored_experiments(released):
     experiments = released.folder / "runs/finished/experiments"
     stored = (experiments / "events.jsonl").read_text()

@@ -1,5 +1,6 @@
 """The choice of the image from which another is derived."""
 
+import functools
 from dataclasses import replace
 
 import pytest
@@ -9,12 +10,19 @@ from support.project import REPOSITORY
 
 from benchgrid.engines.docker.relatives import Contents, nearest
 from benchgrid.images import folder
-from benchgrid.images.lock import Image
+from benchgrid.images.targets import image_targets
+from benchgrid.matrix.load import load
+
+
+@functools.cache
+def shipped_targets():
+    targets = image_targets(load(REPOSITORY / "matrix.yaml"), "linux-64").targets
+    return {target.name: target for target in targets}
 
 
 def shipped(name, base="base"):
-    stored = folder.read(REPOSITORY / "images" / f"{name}-linux-64")
-    return Contents.of(Image(name, stored.lock, stored.files), base)
+    target = shipped_targets()[f"{name}-linux-64"]
+    return Contents.of(folder.read(REPOSITORY / "images" / target.name).image(target), base)
 
 
 def listed(*images):

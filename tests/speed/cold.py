@@ -54,7 +54,8 @@ def cold_builds(folder: Path, engines: Sequence[str]) -> Iterator[Race]:
 
 def _sharing_only_the_base(image: Path, context: Path) -> Path:
     """The same steps, after a first one that is the image's own, and with a download cache of its own."""
-    shutil.copytree(image, context)
+    shutil.copytree(image, context / image.name)
+    shutil.copy(image.parent / "install.py", context)
     text = (image / "Dockerfile").read_text()
     text = text.replace(" AS base\n", f" AS base\nRUN echo {image.name} > /name\n")
     (context / "Dockerfile").write_text(text.replace("id=benchgrid", f"id={image.name}"))

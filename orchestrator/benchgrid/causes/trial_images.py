@@ -52,7 +52,6 @@ class TrialImages:
         return sorted(runs, key=lambda run: (run / store.MANIFEST).stat().st_mtime, reverse=True)
 
     def _solved(self, key: str, recipe: Recipe, preferred: Pins) -> Image:
-        from benchgrid.images.render import render
         from benchgrid.images.solve import solve
 
         target = Target(f"trial-{recipe.platform}", recipe, {})
@@ -70,6 +69,5 @@ class TrialImages:
                 with_compilers=not lacks_compiler,
                 with_gpu_builds=is_pinned or not has_cpu_torch,
             )
-            image = render(target, lock, "")
-            image_folder.write(self._folder / key, image)
+            image = image_folder.store(self._folder / key, target, lock)
         return image

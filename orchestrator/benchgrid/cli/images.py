@@ -62,6 +62,8 @@ def lock(
 ) -> None:
     """Write each image's Dockerfile and hashed locks.
 
+    A valid lock keeps its versions. Its Dockerfile and the installer are renewed, which needs no network.
+
     \b
     Example:
       benchgrid lock torch --upgrade
@@ -116,6 +118,11 @@ def _show_check(checked: "LockCheck", lock_command: str) -> None:
         console.line(f"To update them: {lock_command}")
     else:
         console.line(f"Up to date: {checked.images} of {checked.images} images.")
+    if checked.outdated:
+        console.line(
+            f"Another release wrote the Dockerfile or the installer of {len(checked.outdated)} of the images. "
+            f"They still work. To renew them without moving a version: {lock_command}"
+        )
 
 
 def _show_update(update: "LockUpdate", folder: Path) -> None:

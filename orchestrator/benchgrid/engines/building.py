@@ -67,8 +67,7 @@ def downloading(build: Build) -> Iterator[Path]:
 def context_of(image: Image) -> Iterator[Path]:
     """Yields a temporary folder with the image's files, which no other run can change during the build."""
     with tempfile.TemporaryDirectory(prefix="benchgrid-") as folder:
-        for name, text in image.files.items():
-            Path(folder, name).write_text(text, "utf-8")
+        image.write_context(Path(folder))
         yield Path(folder)
 
 

@@ -2,9 +2,10 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import date
+from pathlib import Path
 from typing import Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict
@@ -13,6 +14,11 @@ from benchgrid.files import digest
 from benchgrid.matrix.changes import Index
 
 FORMAT = 1
+INSTALLER = "install.py"
+"""The name of the script that installs a lock."""
+_REQUIREMENTS_HEADER = (
+    "# Written by `benchgrid lock`. Install with --no-deps, over the conda packages in lock.json."
+)
 
 
 class Pin(NamedTuple):
@@ -66,6 +72,8 @@ class LockFile(BaseModel):
     """The digest of the recipe."""
     files: str = ""
     """The digest of the folder's other files."""
+    installer: str | None = None
+    """The digest of the installer beside the folder. Without it, the folder has an installer of its own."""
     platform: str
     base: str
     as_of: date | None = None
@@ -89,12 +97,10 @@ class LockFile(BaseModel):
     def text(self) -> str:
         """Returns the file as JSON with a line for each package, so that a diff shows which ones changed."""
         fields = self.model_dump(mode="json", exclude_none=True)
-        layers = [
-            f"    {json.dumps(layer)}: [\n"
-            + ",\n".join(f"      {json.dumps(p)}" for p in packages)
-            + "\n    ]"
-            for layer, packages in fields.pop("conda").items()
-        ]
+        layers = []
+        for layer, packages in fields.pop("conda").items():
+            listed = ",\n".join(f"      {json.dumps(package)}" for package in packages)
+            layers.append(f"    {json.dumps(layer)}: [\n{listed}\n    ]")
         head = "".join(f"  {json.dumps(name)}: {json.dumps(value)},\n" for name, value in fields.items())
         return "{\n" + head + '  "conda": {\n' + ",\n".join(layers) + "\n  }\n}\n"
 
@@ -114,43 +120,50 @@ class Lock:
 
     @property
     def conda(self) -> list[CondaPackage]:
-        return [package for layer in self.file.conda.values() for package in layer]
+        packages = []
+        for layer in self.file.conda.values():
+            packages += layer
+        return packages
 
     @property
     def pins(self) -> Pins:
-        conda = {package.pypi or package.name: Pin(package.version, package.build) for package in self.conda}
-        return conda | {package.name: Pin(package.version) for package in self.pypi}
+        pins = {}
+        for package in self.conda:
+            pins[package.pypi or package.name] = Pin(package.version, package.build)
+        for wheel in self.pypi:
+            pins[wheel.name] = Pin(wheel.version)
+        return pins
 
     @property
     def versions(self) -> dict[str, str]:
         """The version of each package, by the name under which it was fetched."""
-        return {package.name: package.version for package in self.conda} | {
-            p.name: p.version for p in self.pypi
-        }
+        packages: list[CondaPackage | PypiPackage] = [*self.conda, *self.pypi]
+        return {package.name: package.version for package in packages}
 
     @property
     def python(self) -> str:
         """The major and minor version of Python, such as `3.12`, or `3.14t` for a free-threaded build."""
         version, build = self.pins["python"]
-        return ".".join(version.split(".")[:2]) + ("t" if is_free_threaded(build or "") else "")
+        minor = ".".join(version.split(".")[:2])
+        return f"{minor}t" if is_free_threaded(build or "") else minor
 
     @property
     def digest(self) -> str:
         """A digest of the installed packages alone, however they came to be locked."""
         conda = sorted(package.sha256 for package in self.conda)
-        return digest([conda, [[p.name, p.version, p.hashes, p.url] for p in self.pypi]])
+        pypi = [[package.name, package.version, package.hashes, package.url] for package in self.pypi]
+        return digest([conda, pypi])
 
     def requirements(self) -> str:
         """Returns the text of `requirements.txt`."""
-        entries = [
-            " \\\n    ".join([_requirement(package), *(f"--hash=sha256:{value}" for value in package.hashes)])
-            + (f"  # {package.version}" if package.url else "")
-            for package in self.pypi
-        ]
-        header = (
-            "# Written by `benchgrid lock`. Install with --no-deps, over the conda packages in lock.json."
-        )
-        return "\n".join([header, *entries, ""])
+        lines = [_REQUIREMENTS_HEADER]
+        for package in self.pypi:
+            hashes = "".join(f" \\\n    --hash=sha256:{value}" for value in package.hashes)
+            if package.url:
+                lines.append(f"{package.name} @ {package.url}{hashes}  # {package.version}")
+            else:
+                lines.append(f"{package.name}=={package.version}{hashes}")
+        return "\n".join(lines) + "\n"
 
 
 @dataclass(frozen=True)
@@ -160,13 +173,22 @@ class Image:
     name: str
     lock: Lock
     files: Mapping[str, str]
-    """The build context."""
+    """The build context: the text of the Dockerfile, the locks and the installer, by file name."""
     indexes: tuple[Index, ...] = ()
 
     @property
+    def build_steps(self) -> str:
+        """The Dockerfile without its comments."""
+        return re.sub(r"(?m)^#.*\n", "", self.files["Dockerfile"])
+
+    @property
     def digest(self) -> str:
-        recipe = re.sub(r"(?m)^#.*\n", "", self.files["Dockerfile"])
-        return digest([self.lock.digest, recipe, self.files["install.py"]])
+        return digest([self.lock.digest, self.build_steps, self.files[INSTALLER]])
+
+    def write_context(self, folder: Path) -> None:
+        """Copies the build context into a folder, where `docker build .` then builds the image."""
+        for name, text in self.files.items():
+            (folder / name).write_text(text, "utf-8")
 
 
 def is_free_threaded(build: str) -> bool:
@@ -183,21 +205,19 @@ def cuda_majors(versions: Mapping[str, str]) -> dict[str, list[str]]:
     """Returns the names of the packages that belong to each major version of CUDA."""
     by_major: dict[str, list[str]] = {}
     for name, version in versions.items():
-        if in_name := re.fullmatch(r"nvidia-.*-cu(\d\d)|jax-cuda(\d\d)-.*|cupy-cuda(\d\d)x", name):
-            by_major.setdefault(next(filter(None, in_name.groups())), []).append(name)
+        if match := re.fullmatch(r"nvidia-.*-cu(\d\d)|jax-cuda(\d\d)-.*|cupy-cuda(\d\d)x", name):
+            by_major.setdefault(match[1] or match[2] or match[3], []).append(name)
         elif name in ("nvidia-cuda-runtime", "cuda-toolkit", "cuda-version"):
             by_major.setdefault(version.partition(".")[0], []).append(name)
     return by_major
 
 
-def _requirement(package: PypiPackage) -> str:
-    return f"{package.name} @ {package.url}" if package.url else f"{package.name}=={package.version}"
-
-
-def _parse_requirements(text: str) -> Iterable[PypiPackage]:
+def _parse_requirements(text: str) -> Iterator[PypiPackage]:
     for line in text.replace("\\\n", " ").splitlines():
         hashes = tuple(re.findall(r"--hash=sha256:(\w+)", line))
-        if pinned := re.match(r"([\w.-]+)==(\S+)", line):
+        pinned = re.match(r"([\w.-]+)==(\S+)", line)
+        addressed = re.match(r"([\w.-]+) @ (\S+).* # (\S+)", line)
+        if pinned:
             yield PypiPackage(pinned[1], pinned[2], hashes)
-        elif direct := re.match(r"([\w.-]+) @ (\S+).* # (\S+)", line):
-            yield PypiPackage(direct[1], direct[3], hashes, direct[2])
+        elif addressed:
+            yield PypiPackage(addressed[1], addressed[3], hashes, url=addressed[2])

@@ -2,7 +2,6 @@
 
 import json
 import re
-import shlex
 import subprocess
 import sys
 import tempfile
@@ -26,6 +25,7 @@ from benchgrid.images.names import is_pypi_name
 from benchgrid.images.names import is_version as is_version
 from benchgrid.images.recipe import MACHINES, Recipe
 from benchgrid.images.router import Router
+from benchgrid.images.templates.install import free_threaded_stand_in
 from benchgrid.matrix.changes import Index, Scoped
 from benchgrid.matrix.requirements import pip_name
 
@@ -90,7 +90,7 @@ def _compile(
         # uv prefers the versions that it finds in its output file.
         output = folder / "pylock.toml"
         output.write_text(_preferences(versions))
-        interpreter = _free_threaded_stand_in(folder) if python.endswith("t") else sys.executable
+        interpreter = free_threaded_stand_in(folder) if python.endswith("t") else sys.executable
         command = [
             *(find_uv_bin(), "pip", "compile", "pyproject.toml", "unnamed.in", "--config-file", "uv.toml"),
             *("--constraints", "limits.txt", "--output-file", output.name, "--generate-hashes"),
@@ -121,18 +121,6 @@ def _env() -> dict[str, str]:
     direct = env.get("NO_PROXY") or env.get("no_proxy")
     env["NO_PROXY"] = env["no_proxy"] = f"{direct},127.0.0.1" if direct else "127.0.0.1"
     return env
-
-
-def _free_threaded_stand_in(folder: Path) -> str:
-    """Writes a script that runs our Python and calls it free-threaded, and returns its path.
-
-    uv has options for the version and the platform to solve for, but takes the ABI from the interpreter.
-    """
-    script = folder / "python"
-    edit = """'s/"gil_disabled": false/"gil_disabled": true/'"""
-    script.write_text(f'#!/bin/sh\n{shlex.quote(sys.executable)} "$@" | sed {edit}\n')
-    script.chmod(0o755)
-    return str(script)
 
 
 def _check_upload_times(router: Router | None, exempt: Collection[str], *, has_failed: bool) -> None:

@@ -1,4 +1,7 @@
-"""Installs the locks beside it, checking every hash. Written by `benchgrid lock`; the Dockerfile calls it."""
+"""Installs an image's locks, and checks every hash. Written by `benchgrid lock`; the Dockerfiles call it.
+
+python3 install.py STEP ARGUMENT...
+"""
 
 import contextlib
 import hashlib
@@ -13,7 +16,7 @@ import subprocess
 import sys
 import tempfile
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -23,58 +26,41 @@ Json = dict[str, Any]
 HERE = Path(__file__).parent
 SECRETS = Path("/run/secrets")
 TESTER = 10001
+"""The user and the group that run the tests in an image."""
+MIRRORS = ("PYPI_MIRROR", "CONDA_MIRROR")
+
+
+# The steps.
 
 
 def bootstrap(*tools: str) -> None:
-    """Installs the installers, and keeps any mirrors given as build arguments for the later steps."""
-    mirrors = [f"{name}={os.environ.get(name, '')}\n" for name in ("PYPI_MIRROR", "CONDA_MIRROR")]
-    (HERE / "mirrors").write_text("".join(mirrors))
+    """Installs uv and rattler, and keeps any mirrors given as build arguments for the later steps."""
+    with open(HERE / "mirrors", "w") as file:
+        for name in MIRRORS:
+            print(f"{name}={os.environ.get(name, '')}", file=file)
     configure()
     run(sys.executable, "-m", "pip", "install", "--quiet", "--no-cache-dir", "--target", str(HERE), *tools)
 
 
 def split(locks: str, layers: str) -> None:
+    """Cuts the locks into a list for each layer. A conda layer's list has the packages beneath it too."""
     lock = json.loads(Path(locks, "lock.json").read_text())
-    packages = []
-    for name, added in lock["conda"].items():
-        packages += added
-        write(
-            Path(layers, name, "conda.json"), json.dumps({"platform": lock["platform"], "packages": packages})
-        )
-    write(Path(layers, "conda.json"), json.dumps({"platform": lock["platform"], "packages": packages}))
+    conda_list = {"platform": lock["platform"], "packages": []}
+    for name, packages in lock["conda"].items():
+        conda_list["packages"] += packages
+        write(Path(layers, name, "conda.json"), json.dumps(conda_list))
+    write(Path(layers, "conda.json"), json.dumps(conda_list))
 
-    index_of = {package: index for index, taken in lock["indexes"].items() for package in taken}
-    wanted: dict[str, list[str]] = {}
-    for line in Path(locks, "requirements.txt").read_text().replace("\\\n", " ").splitlines():
-        if package := re.match(r"([\w.-]+)(==| @ git\+| @)", line):
-            # A commit is its own hash, and uv takes no other for it.
-            source = {"==": "pypi", " @": "url", " @ git+": "git"}[package[2]]
-            if package[1] in index_of and source == "pypi":
-                source = f"index {index_of[package[1]]}"
-            wanted.setdefault(source, []).append(line)
-    configs = {source: uv_config(source, lock) for source in wanted}
-    layer = {"platform": lock["platform"], "sources": wanted, "configs": configs}
+    sources = requirements_by_source(Path(locks, "requirements.txt").read_text(), lock)
+    configs = {source: uv_config(source, lock) for source in sources}
+    pypi_list = {"platform": lock["platform"], "sources": sources, "configs": configs}
     if "default" in lock:
-        layer["default"] = address_of(lock["default"])
-    write(Path(layers, "pypi", "pypi.json"), json.dumps(layer))
-
-
-def uv_config(source: str, lock: Json) -> str:
-    """Returns a uv.toml with the index of some packages, and those that have what they need to build."""
-    own = [source.removeprefix("index ")] if source.startswith("index ") else []
-    lines = []
-    for name in dict.fromkeys([*own, *lock.get("searched", [])]) if source != "pypi" else ():
-        lines += ["[[index]]", f'name = "{name}"', f"url = {json.dumps(address_of(name))}"]
-        if name in lock.get("flat", []):
-            lines.append('format = "flat"')
-    return "\n".join(lines)
-
-
-def address_of(index: str) -> str:
-    return os.environ["INDEX_" + index.upper().replace("-", "_")]
+        pypi_list["default"] = address_of(lock["default"])
+    write(Path(layers, "pypi", "pypi.json"), json.dumps(pypi_list))
 
 
 def conda(layer: str, prefix: str, cache: str) -> None:
+    """Installs a layer of conda packages."""
     wanted = json.loads(Path(layer, "conda.json").read_text())
     install_conda(wanted, prefix, cache)
     if is_native(wanted["platform"]) and Path(prefix, "bin/python").exists():
@@ -83,6 +69,7 @@ def conda(layer: str, prefix: str, cache: str) -> None:
 
 
 def pypi(layer: str, prefix: str, cache: str) -> None:
+    """Installs the layer of PyPI packages."""
     wanted = json.loads(Path(layer, "pypi.json").read_text())
     install_pypi(wanted, prefix, cache)
     if is_native(wanted["platform"]):
@@ -94,6 +81,9 @@ def everything(layers: str, prefix: str, cache: str) -> None:
     """Installs all the layers in one step, where nothing is gained by keeping them apart."""
     install_conda(json.loads(Path(layers, "conda.json").read_text()), prefix, cache)
     pypi(f"{layers}/pypi", prefix, cache)
+
+
+# conda packages.
 
 
 def install_conda(wanted: Json, prefix: str, cache: str) -> None:
@@ -108,8 +98,9 @@ def install_conda(wanted: Json, prefix: str, cache: str) -> None:
         subdir, file = package["file"].split("/")
         build, sha256 = rattler.BuildString.new_unchecked(package["build"]), bytes.fromhex(package["sha256"])
         record = rattler.PackageRecord(package["name"], package["version"], build, 0, subdir, sha256=sha256)
-        # This is where the packages in pure Python go.
-        if package["name"] == "python" and (free_threaded := re.search(r"cp3(\d+t)$", package["build"])):
+        free_threaded = re.search(r"cp3(\d+t)$", package["build"])
+        if package["name"] == "python" and free_threaded:
+            # This is where the packages in pure Python go.
             record.python_site_packages_path = f"lib/python3.{free_threaded[1]}/site-packages"
         records.append(rattler.RepoDataRecord(record, file, f"{channel}/{subdir}/{file}", channel))
     asyncio.run(
@@ -124,83 +115,110 @@ def install_conda(wanted: Json, prefix: str, cache: str) -> None:
     )
     # These records say where each file came from, and a mirror's address must not stay in an image.
     for meta in Path(prefix, "conda-meta").glob("*.json"):
-        if channel in (text := meta.read_text()):
+        text = meta.read_text()
+        if channel in text:
             meta.write_text(text.replace(channel, "file:///conda-forge"))
-    # A wheel that is imported first would load the system's libstdc++, which is too old for conda's packages.
     if Path(prefix, "bin/python").exists():
-        preload = standard_library(prefix) / "site-packages/conda-libstdcxx.pth"
-        preload.unlink(missing_ok=True)
-        if Path(prefix, "lib/libstdc++.so.6").exists():
-            write(preload, "import ctypes, sys; ctypes.CDLL(sys.base_prefix + '/lib/libstdc++.so.6')\n")
+        preload_libstdcxx(prefix)
+
+
+def preload_libstdcxx(prefix: str) -> None:
+    """Has Python load the environment's libstdc++ at its start.
+
+    A wheel that is imported first would otherwise load the system's, which is too old for conda's packages.
+    """
+    preload = standard_library(prefix) / "site-packages/conda-libstdcxx.pth"
+    preload.unlink(missing_ok=True)
+    if Path(prefix, "lib/libstdc++.so.6").exists():
+        write(preload, "import ctypes, sys; ctypes.CDLL(sys.base_prefix + '/lib/libstdc++.so.6')\n")
+
+
+# PyPI packages.
+
+
+def requirements_by_source(requirements: str, lock: Json) -> dict[str, list[str]]:
+    """Groups the requirements by where they come from: `pypi`, `index NAME`, `url` or `git`."""
+    index_of = {}
+    for index, packages in lock["indexes"].items():
+        index_of.update(dict.fromkeys(packages, index))
+    sources: dict[str, list[str]] = {}
+    for line in requirements.replace("\\\n", " ").splitlines():
+        requirement = re.match(r"([\w.-]+)(==| @ git\+| @)", line)
+        if not requirement:
+            continue
+        name, separator = requirement.groups()
+        source = {"==": "pypi", " @": "url", " @ git+": "git"}[separator]
+        if source == "pypi" and name in index_of:
+            source = f"index {index_of[name]}"
+        sources.setdefault(source, []).append(line)
+    return sources
+
+
+def uv_config(source: str, lock: Json) -> str:
+    """Returns a uv.toml with the index of some packages, and those that have what they need to build."""
+    if source == "pypi":
+        return ""
+    indexes = list(lock.get("searched", []))
+    if source.startswith("index "):
+        indexes.insert(0, source.removeprefix("index "))
+    lines = []
+    for name in dict.fromkeys(indexes):
+        lines += ["[[index]]", f'name = "{name}"', f"url = {json.dumps(address_of(name))}"]
+        if name in lock.get("flat", []):
+            lines.append('format = "flat"')
+    return "\n".join(lines)
+
+
+def address_of(index: str) -> str:
+    return os.environ["INDEX_" + index.upper().replace("-", "_")]
 
 
 def install_pypi(wanted: Json, prefix: str, cache: str) -> None:
     configure()
     from uv import find_uv_bin
 
-    scratch = tempfile.TemporaryDirectory()
-    config = Path(scratch.name, "uv.toml")
-    command = [find_uv_bin(), "pip", "install", "--config-file", str(config), "--no-deps"]
-    command += ["--cache-dir", f"{cache}/uv"]
-    if is_native(wanted["platform"]):
-        command += ["--python", f"{prefix}/bin/python"]
-    else:
-        library = standard_library(prefix)
-        version = library.name.removeprefix("python")
-        python = free_threaded_stand_in(Path(scratch.name)) if version.endswith("t") else sys.executable
-        command += ["--python", python, "--python-version", version.removesuffix("t")]
-        command += ["--python-platform", f"{machine(wanted['platform'])}-manylinux_2_36"]
-        command += ["--target", str(library / "site-packages"), "--only-binary", ":all:"]
-    if os.stat(prefix).st_dev != os.stat(cache).st_dev:
-        command += ["--link-mode", "copy"]
-    with scratch:
+    with tempfile.TemporaryDirectory() as scratch:
+        config = Path(scratch, "uv.toml")
+        command = [find_uv_bin(), "pip", "install", "--config-file", str(config), "--no-deps"]
+        command += ["--cache-dir", f"{cache}/uv"]
+        command += target_options(wanted["platform"], prefix, Path(scratch))
+        if os.stat(prefix).st_dev != os.stat(cache).st_dev:
+            command += ["--link-mode", "copy"]
         for source, lines in wanted["sources"].items():
             config.write_text(wanted["configs"][source])
-            options = [] if source == "git" else ["--require-hashes"]
-            if "default" in wanted and source != "pypi":
+            options = []
+            if source != "git":  # A commit is its own hash, and uv takes no other for it.
+                options.append("--require-hashes")
+            if source != "pypi" and "default" in wanted:
                 options += ["--default-index", wanted["default"]]
             run(*command, *options, "--requirements", "-", stdin="\n".join(lines))
 
 
+def target_options(subdir: str, prefix: str, scratch: Path) -> list[str]:
+    """Returns the options that point uv at an environment, whose Python may be for another architecture."""
+    if is_native(subdir):
+        return ["--python", f"{prefix}/bin/python"]
+    library = standard_library(prefix)
+    version = library.name.removeprefix("python")
+    python = free_threaded_stand_in(scratch) if version.endswith("t") else sys.executable
+    options = ["--python", python, "--python-version", version.removesuffix("t")]
+    options += ["--python-platform", f"{machine(subdir)}-manylinux_2_36"]
+    options += ["--target", str(library / "site-packages"), "--only-binary", ":all:"]
+    return options
+
+
 def free_threaded_stand_in(folder: Path) -> str:
-    """Writes a script that runs this Python and calls it free-threaded. uv has no option for the ABI."""
+    """Writes a script that runs this Python and calls it free-threaded, and returns its path.
+
+    uv has options for the version and the platform, but takes the ABI from the interpreter.
+    """
     edit = """'s/"gil_disabled": false/"gil_disabled": true/'"""
     write(folder / "python", f'#!/bin/sh\n{shlex.quote(sys.executable)} "$@" | sed {edit}\n')
     (folder / "python").chmod(0o755)
     return str(folder / "python")
 
 
-def hand_over(prefix: str) -> None:
-    """In a Docker build, gives what a step has installed to the user who runs the tests, who may write there.
-
-    What is theirs already is left alone, since to touch a file of a lower layer is to copy it into this one.
-    """
-    if not (HERE / "mirrors").exists():
-        return
-    paths = [prefix]
-    for parent, folders, files in os.walk(prefix):
-        paths += [f"{parent}/{name}" for name in (*folders, *files)]
-    for path in paths:
-        stat = os.lstat(path)
-        if (stat.st_uid, stat.st_gid) != (TESTER, TESTER):
-            os.lchown(path, TESTER, TESTER)
-
-
-def configure() -> None:
-    """Passes the mirrors and the CA bundle on to pip, uv, git and rattler."""
-    in_build = (HERE / "mirrors").exists()
-    for file in (HERE / "mirrors", SECRETS / "mirrors") if in_build else ():
-        for line in file.read_text().splitlines() if file.exists() else ():
-            name, _, value = line.partition("=")
-            if value:
-                os.environ[name] = value
-    if in_build and (SECRETS / "ca").exists():
-        os.environ.update(dict.fromkeys(["SSL_CERT_FILE", "PIP_CERT", "GIT_SSL_CAINFO"], str(SECRETS / "ca")))
-    if mirror := os.environ.get("PYPI_MIRROR"):
-        os.environ.update(PIP_INDEX_URL=mirror, UV_DEFAULT_INDEX=mirror)
-    for name in ("PYPI_MIRROR", "CONDA_MIRROR"):
-        if not os.environ.get(name):
-            os.environ.pop(name, None)
+# Bytecode.
 
 
 def compile_bytecode(prefix: str, cache: str, files: Iterable[str]) -> None:
@@ -212,31 +230,35 @@ def compile_bytecode(prefix: str, cache: str, files: Iterable[str]) -> None:
     python = next(Path(prefix, "conda-meta").glob("python-3.*.json")).stem
     os.makedirs(f"{cache}/bytecode/{python}", exist_ok=True)
     missing = {}
-    for module in (file for file in files if file.endswith(".py") and not re.search("/tests/[^/]*$", file)):
+    for module in files:
+        if not module.endswith(".py") or re.search("/tests/[^/]*$", module):
+            continue
         with contextlib.suppress(OSError):  # A link may lead nowhere.
             stat, bytecode = os.stat(module), bytecode_path(module, library)
             stamp = struct.pack("<3I", 0, int(stat.st_mtime) % 2**32, stat.st_size % 2**32)
-            if stamp_of(bytecode) != stamp:
-                with open(module, "rb") as source:
-                    key = hashlib.sha256(os.fsencode(module[len(prefix) :]) + b"\0" + source.read())
-                kept = f"{cache}/bytecode/{python}/{key.hexdigest()[:40]}"
-                if not restore_bytecode(kept, bytecode, stamp):
-                    missing[module] = kept
+            if stamp_of(bytecode) == stamp:
+                continue
+            with open(module, "rb") as source:
+                key = hashlib.sha256(os.fsencode(module[len(prefix) :]) + b"\0" + source.read())
+            kept = f"{cache}/bytecode/{python}/{key.hexdigest()[:40]}"
+            if not restore_bytecode(kept, bytecode, stamp):
+                missing[module] = kept
 
     def compile_and_keep(modules: list[str]) -> None:
-        # Some packages ship files that do not compile.
-        command = [f"{prefix}/bin/python", "-IS", "-Wignore", "-m", "compileall", "-fqq", "-i-"]
         for module in modules:
             Path(bytecode_path(module, library)).unlink(missing_ok=True)
-        mode = "--invalidation-mode=timestamp"
-        subprocess.run([*command, mode], input=os.fsencode("\n".join(modules)), check=False)
+        command = [f"{prefix}/bin/python", "-IS", "-Wignore", "-m", "compileall", "-fqq", "-i-"]
+        command.append("--invalidation-mode=timestamp")
+        # Some packages ship files that do not compile.
+        subprocess.run(command, input=os.fsencode("\n".join(modules)), check=False)
         for module in modules:
             with contextlib.suppress(OSError):
                 share(bytecode_path(module, library), missing[module])
 
     cores = len(os.sched_getaffinity(0))
+    batches = [list(missing)[start::cores] for start in range(min(cores, len(missing)))]
     with ThreadPoolExecutor(cores) as pool:
-        list(pool.map(compile_and_keep, filter(None, (list(missing)[n::cores] for n in range(cores)))))
+        list(pool.map(compile_and_keep, batches))
 
 
 def restore_bytecode(kept: str, bytecode: str, stamp: bytes) -> bool:
@@ -244,7 +266,8 @@ def restore_bytecode(kept: str, bytecode: str, stamp: bytes) -> bool:
     found = stamp_of(kept)
     if len(found) < len(stamp):
         return False
-    if not os.path.isdir(folder := os.path.dirname(bytecode)):
+    folder = os.path.dirname(bytecode)
+    if not os.path.isdir(folder):
         os.mkdir(folder)
     if found == stamp:
         share(kept, bytecode)
@@ -284,8 +307,59 @@ def share(source: str, target: str) -> None:
         os.replace(draft, target)
 
 
-def files_under(folder: Path) -> list[str]:
-    return [f"{parent}/{name}" for parent, _, names in os.walk(folder) for name in names]
+# The machine and the environment.
+
+
+def is_docker_build() -> bool:
+    """Checks whether `bootstrap` has run, which benchgrid's local engine does without."""
+    return (HERE / "mirrors").exists()
+
+
+def configure() -> None:
+    """Passes the mirrors and the CA bundle on to pip, uv, git and rattler."""
+    if is_docker_build():
+        load_variables(HERE / "mirrors")
+        load_variables(SECRETS / "mirrors")
+        if (SECRETS / "ca").exists():
+            for name in ("SSL_CERT_FILE", "PIP_CERT", "GIT_SSL_CAINFO"):
+                os.environ[name] = str(SECRETS / "ca")
+    for name in MIRRORS:
+        if not os.environ.get(name):
+            os.environ.pop(name, None)
+    if "PYPI_MIRROR" in os.environ:
+        os.environ["PIP_INDEX_URL"] = os.environ["UV_DEFAULT_INDEX"] = os.environ["PYPI_MIRROR"]
+
+
+def load_variables(file: Path) -> None:
+    """Sets the variables that have a value in a file of NAME=value lines, if there is such a file."""
+    if not file.exists():
+        return
+    for line in file.read_text().splitlines():
+        name, _, value = line.partition("=")
+        if value:
+            os.environ[name] = value
+
+
+def hand_over(prefix: str) -> None:
+    """In a Docker build, gives what a step has installed to the user who runs the tests, who may write there.
+
+    What is theirs already is left alone, since to touch a file of a lower layer is to copy it into this one.
+    """
+    if not is_docker_build():
+        return
+    paths = [prefix]
+    for parent, folders, files in os.walk(prefix):
+        paths += [f"{parent}/{name}" for name in folders + files]
+    for path in paths:
+        stat = os.lstat(path)
+        if (stat.st_uid, stat.st_gid) != (TESTER, TESTER):
+            os.lchown(path, TESTER, TESTER)
+
+
+def files_under(folder: Path) -> Iterator[str]:
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            yield f"{parent}/{name}"
 
 
 def standard_library(prefix: str) -> Path:
@@ -307,8 +381,9 @@ def write(path: Path, text: str) -> None:
 
 
 def run(*command: str, stdin: str = "") -> None:
-    if code := subprocess.run(command, input=stdin, text=True, check=False).returncode:
-        sys.exit(code)
+    done = subprocess.run(command, input=stdin, text=True, check=False)
+    if done.returncode:
+        sys.exit(done.returncode)
 
 
 if __name__ == "__main__":

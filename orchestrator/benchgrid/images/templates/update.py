@@ -30,20 +30,31 @@ def update(layers: str, prefix: str, cache: str, *outgoing: str) -> None:
     install.install_pypi(json.loads(Path(layers, "pypi/pypi.json").read_text()), prefix, cache)
     after = files_by_package(prefix)
 
-    changed = {file for package in before.keys() ^ after.keys() for file in (before | after)[package]}
+    changed: set[str] = set()
+    for package in before.keys() ^ after.keys():
+        changed |= before.get(package) or after.get(package, set())
     for package in before.keys() & after.keys():
-        if common := changed & after[package]:
+        common = changed & after[package]
+        if common:
             sys.exit(f"Two packages have the file {min(common)}, so one cannot be replaced alone.")
-    library = install.standard_library(prefix)
-    modules = [file for file in changed if file.endswith(".py") and file.startswith(f"{library}/")]
-    for module in modules:
-        remove_bytecode(Path(install.bytecode_path(module, library)))
-    # uv takes the bytecode of a whole folder away with any module in it.
-    folders = {Path(module).parent for module in modules}
-    install.compile_bytecode(prefix, cache, (str(file) for folder in folders for file in folder.glob("*.py")))
+    renew_bytecode(prefix, cache, changed)
     # The environment of an older lock is root's, and to hand that over would copy all of it into this layer.
     if os.stat(prefix).st_uid == install.TESTER:
         install.hand_over(prefix)
+
+
+def renew_bytecode(prefix: str, cache: str, changed: set[str]) -> None:
+    library = install.standard_library(prefix)
+    folders = set()
+    for file in changed:
+        if file.endswith(".py") and file.startswith(f"{library}/"):
+            remove_bytecode(Path(install.bytecode_path(file, library)))
+            folders.add(Path(file).parent)
+    # uv takes the bytecode of a whole folder away with any module in it.
+    modules: list[str] = []
+    for folder in folders:
+        modules += map(str, folder.glob("*.py"))
+    install.compile_bytecode(prefix, cache, modules)
 
 
 def installed_archives(prefix: str) -> set[str]:
@@ -56,10 +67,12 @@ def files_by_package(prefix: str) -> dict[tuple[Path, int], set[str]]:
     files = {}
     for meta in Path(prefix, "conda-meta").glob("*.json"):
         files[meta] = {f"{prefix}/{file}" for file in json.loads(meta.read_bytes())["files"]}
-    site, from_conda = install.standard_library(prefix) / "site-packages", set().union(*files.values())
-    for record in (path for path in site.glob("*.dist-info/RECORD") if str(path) not in from_conda):
-        rows = csv.reader(record.read_text("utf-8").splitlines())
-        files[record] = {os.path.normpath(f"{site}/{row[0]}") for row in rows if row}
+    from_conda = set().union(*files.values())
+    site = install.standard_library(prefix) / "site-packages"
+    for record in site.glob("*.dist-info/RECORD"):
+        if str(record) not in from_conda:
+            rows = csv.reader(record.read_text("utf-8").splitlines())
+            files[record] = {os.path.normpath(f"{site}/{row[0]}") for row in rows if row}
     return {(path, path.stat().st_mtime_ns): listed for path, listed in files.items()}
 
 

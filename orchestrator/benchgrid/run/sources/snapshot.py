@@ -15,6 +15,7 @@ from benchgrid import files, settings
 from benchgrid.engines.protocol import USER_ID
 from benchgrid.errors import UsageError
 from benchgrid.git import git
+from benchgrid.images.folder import generated_paths
 from benchgrid.matrix.cell import Matrix
 from benchgrid.run.sources import notices, pytest_settings
 from benchgrid.run.sources.needed import NeededFiles
@@ -44,7 +45,7 @@ class Snapshot:
         self.root = roots.root
         self.cwd = folder.relative_to(self.root).as_posix()
         # What benchgrid itself reads and writes stays out, so that relocking changes no cell's sources.
-        images = [path.parent for path in matrix.images.glob("*/lock.json")]
+        images = generated_paths(matrix.images)
         runs = [path.absolute() for path in results]
         tree = SourceTree(roots, {matrix.file, *images, *runs, settings.cache()})
         needed = NeededFiles(matrix, tree)
