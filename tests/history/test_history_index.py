@@ -241,7 +241,7 @@ def test_the_index_equals_a_fresh_read_as_runs_come_change_and_go(steps):
     ],
 )
 def test_pytests_arguments_are_sorted_by_what_they_can_do(words, changing, is_all):
-    assert (records.changing_outcomes(words.split()), records.selects_all(words.split())) == (
+    assert (records.arguments_that_matter(words.split()), records.selects_all_tests(words.split())) == (
         changing,
         is_all,
     )

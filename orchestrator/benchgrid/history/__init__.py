@@ -1,1 +1,6 @@
-"""The one reader of past runs: it indexes them, judges each test over time, and shows the result."""
+"""The one reader of past runs. Other packages start at `stored_runs`.
+
+`catalog` finds the runs, `records` condenses each, and `index` caches those records. `timelines` lines them up for
+each test, and `states`, `episodes`, `changes` and `creep` judge what they show. `review` gathers that for the
+`history` command, and `ages` for a run's own report.
+"""

@@ -1,6 +1,7 @@
 """Tells the new failures of a grid from the known ones, by the runs before it."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Sequence
 
 from benchgrid.findings.finding import Age
 from benchgrid.findings.words import abridged, plural
@@ -9,11 +10,10 @@ from benchgrid.history.episodes import Episode, episodes_of, run_and_commit
 from benchgrid.history.index import History, PastRun
 from benchgrid.history.records import RunRecord, condense_cell
 from benchgrid.history.states import State
-from benchgrid.history.timelines import Entry, TestHistory, Timeline, entries_by_timeline
+from benchgrid.history.timelines import TestHistory, Timeline, TimelineEntry, entries_by_timeline
 from benchgrid.probe.protocol.execution import FAILING
 from benchgrid.results.model import CellResult, Grid, TestKey, shape_of
 
-_THIS_RUN = "this run"
 _MOST_EPISODES = 3
 
 
@@ -22,23 +22,8 @@ class FailureAges:
 
     def __init__(self, grid: Grid, earlier: History, log: CommitLog) -> None:
         self.unread = earlier.unread
-        self._histories: dict[tuple[str, TestKey], TestHistory] = {}
+        self._histories = _histories_of_failures(grid, earlier)
         self._log = log
-        now = PastRun("", _THIS_RUN, grid.manifests[-1].created, RunRecord())
-        entries, numbers = entries_by_timeline(earlier), earlier.numbers
-        numbers.add(grid.ids)
-        for cell in (cell for cell in grid.cells if cell.failing):
-            timelines = {
-                record.suite: Timeline(
-                    [*entries.get((record.label, record.suite), ()), Entry(now, record)],
-                    numbers.of(record.suite),
-                    [now],
-                )
-                for record in condense_cell(cell, numbers)
-            }
-            for test in cell.where(FAILING):
-                if history := timelines[test.suite].history_of(test.id):
-                    self._histories[cell.label, test] = history
 
     def of(self, cell: CellResult, test: TestKey) -> Age:
         return _age(self._histories[cell.label, test])
@@ -46,49 +31,95 @@ class FailureAges:
     def counts(self, cells: Sequence[CellResult]) -> dict[Age, int]:
         """Returns how many of some cells' failures are of each age that occurs."""
         labels = {cell.label for cell in cells}
-        ages = [_age(history) for (label, _), history in self._histories.items() if label in labels]
-        return {age: ages.count(age) for age in Age if age in ages}
+        counts: Counter[Age] = Counter()
+        for (label, _), history in self._histories.items():
+            if label in labels:
+                counts[_age(history)] += 1
+        return {age: counts[age] for age in Age if counts[age]}
 
     def remarks(self, failures: Sequence[tuple[CellResult, TestKey]]) -> list[str]:
         """Returns sentences on when some failures began, and on what changed then."""
         episodes = episodes_of(self._histories[cell.label, test] for cell, test in failures)
         episodes.sort(key=lambda episode: (episode.is_allowed, _age(episode.members[0]).rank))
-        remarks: list[str] = []
+        remarks = []
         for episode in episodes[:_MOST_EPISODES]:
-            first, *changes = self._sentences(episode)
+            beginning = self._beginning(episode)
             if len(episodes) > 1:
-                cells = list(dict.fromkeys(member.timeline.label for member in episode.members))
-                tests = plural(len({member.test for member in episode.members}), "test")
-                first = f"{tests} in {abridged(cells)}: {first}"
-            # What changed is given once, for the most urgent.
-            remarks += [first, *changes] if not remarks else [first]
+                beginning = f"{_tests_and_cells(episode)}: {beginning}"
+            remarks.append(beginning)
+            if episode is episodes[0]:  # Details are given once, for the most urgent.
+                remarks += self._details(episode)
         return remarks
 
-    def _sentences(self, episode: Episode) -> Iterator[str]:
+    def _beginning(self, episode: Episode) -> str:
+        """Says since when an episode's tests have failed."""
         age = _age(episode.members[0])
         if age is Age.FIRST:
-            alike = f" like this one ({variant})" if (variant := episode.since.record.variant) else ""
-            yield f"No earlier run{alike}{' that was read' if self.unread else ''} has a result."
-        elif age is Age.KNOWN:
+            subject = "No earlier run"
+            if episode.since.record.variant:
+                subject += f" like this one ({episode.since.record.variant})"
+            if self.unread:
+                subject += " that was read"
+            return f"{subject} has a result."
+        if age is Age.KNOWN:
             since = "since at least" if self.unread and not episode.before else "since"
-            yield f"Failing {since} {run_and_commit(episode.since)}."
-            if other := next(filter(None, map(_other_message, episode.members)), None):
-                yield f"Its last failure had another message: {other}"
-        else:
-            yield f"{age.capitalize()}. {episode.evidence}"
+            return f"Failing {since} {run_and_commit(episode.since)}."
+        return f"{age.capitalize()}. {episode.evidence}"
+
+    def _details(self, episode: Episode) -> list[str]:
+        """Says what changed before a new failure, or that a known one had another message last time."""
+        age = _age(episode.members[0])
         if age is Age.NEW:
-            yield from episode.changes(self._log)
+            return episode.changes(self._log)
+        if age is Age.KNOWN:
+            for member in episode.members:
+                message = _other_message(member)
+                if message:
+                    return [f"Its last failure had another message: {message}"]
+        return []
+
+
+def _histories_of_failures(grid: Grid, earlier: History) -> dict[tuple[str, TestKey], TestHistory]:
+    """Returns the history of each failure in a grid, by the cell's label and the test."""
+    this_run = PastRun("", "this run", grid.manifests[-1].created, RunRecord())
+    earlier_entries = entries_by_timeline(earlier)
+    numbers = earlier.numbers
+    numbers.add(grid.ids)
+    histories = {}
+    for cell in grid.cells:
+        if not cell.failing:
+            continue
+        timelines = {}
+        for record in condense_cell(cell, numbers):
+            entries = list(earlier_entries.get((record.label, record.suite), ()))
+            entries.append(TimelineEntry(this_run, record))
+            timelines[record.suite] = Timeline(entries, numbers.of(record.suite), [this_run])
+        for test in cell.where(FAILING):
+            history = timelines[test.suite].history_of(test.id)
+            if history:
+                histories[cell.label, test] = history
+    return histories
+
+
+def _age(history: TestHistory) -> Age:
+    judgement = history.judgement
+    assert judgement
+    if judgement.state is State.FLAKY:
+        return Age.FLAKY
+    if judgement.state is not State.FAILING:
+        return Age.NEW
+    return Age.FIRST if judgement.since == judgement.latest else Age.KNOWN
+
+
+def _tests_and_cells(episode: Episode) -> str:
+    tests = {member.test for member in episode.members}
+    cells = list(dict.fromkeys(member.timeline.label for member in episode.members))
+    return f"{plural(len(tests), 'test')} in {abridged(cells)}"
 
 
 def _other_message(history: TestHistory) -> str | None:
     """Returns the first line of the failure before the latest, if the two differ in more than their numbers."""
-    *_, earlier, latest = ["", "", *history.headlines]
-    return earlier if shape_of(earlier) != shape_of(latest) else None
-
-
-def _age(history: TestHistory) -> Age:
-    assert history.judgement
-    state, since, _, latest, _ = history.judgement
-    if state is State.FAILING:
-        return Age.FIRST if since == latest else Age.KNOWN
-    return Age.FLAKY if state is State.FLAKY else Age.NEW
+    headlines = history.headlines
+    if len(headlines) < 2 or shape_of(headlines[-2]) == shape_of(headlines[-1]):
+        return None
+    return headlines[-2]

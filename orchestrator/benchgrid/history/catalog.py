@@ -9,17 +9,15 @@ from datetime import datetime
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
-from benchgrid import __version__
 from benchgrid.errors import UsageError
-from benchgrid.files import digest
 from benchgrid.results import bench_file, journal, plan_file, store
 
-_OF_OTHER_COMMANDS = (bench_file.FOLDER, "bisect")
-_DEEPEST = 6
+_FOLDERS_OF_OTHER_COMMANDS = (bench_file.FOLDER, "bisect")
+_MOST_DEPTH = 6
 
 
 class FileState(NamedTuple):
-    """What tells whether a file has changed."""
+    """A file's size and times, which show whether it has changed."""
 
     path: str
     size: int
@@ -33,23 +31,28 @@ class ListedRun:
 
     id: str
     name: str
-    """What people know it by: its folder within the results, or an id such as `github-123`."""
+    """The name that is shown: its folder within the results, or an id such as `github-123`."""
     created: datetime
     folders: Sequence[Path]
     has_shards: bool
 
     def files(self) -> list[FileState]:
         """Returns the state of each file that its results are read from."""
-        return [state for folder in self.folders for state in _files_of(folder, self.has_shards)]
+        states: list[FileState] = []
+        for folder in self.folders:
+            states += _files_of(folder, self.has_shards)
+        return states
 
 
 @dataclass(frozen=True)
 class Catalog:
+    """The runs of one matrix file in a results folder."""
+
     results: Path
     runs: Sequence[ListedRun]
     """The oldest comes first."""
     all_ids: Collection[str]
-    """Those of every run in the folder, of whichever matrix."""
+    """The ids of every run in the folder, of whichever matrix."""
     damage: Sequence[str]
     """A sentence on each folder whose manifest cannot be read."""
     other_matrices: Sequence[str]
@@ -57,6 +60,8 @@ class Catalog:
 
 
 class _Folder(NamedTuple):
+    """What is kept of one folder's manifest."""
+
     path: Path
     created: datetime
     matrix: str
@@ -66,46 +71,72 @@ class _Folder(NamedTuple):
 def list_runs(results: Path, matrix_name: str) -> Catalog:
     """Lists the runs of a matrix file. They are ordered by their manifests, since a download resets file times."""
     results = results.absolute()
-    by_plan: dict[str, list[_Folder]] = defaultdict(list)
-    damage = []
-    for folder in _run_folders(results, set()):
-        try:
-            manifest = store.read_manifest(folder)
-        except UsageError as error:
-            damage.append(str(error))
-        else:
-            matrix, has_shards = (
-                PurePath(manifest.matrix).name,
-                any(cell.shards > 1 for cell in manifest.cells),
-            )
-            by_plan[manifest.plan_id].append(_Folder(folder, manifest.created, matrix, has_shards))
-
+    by_run, damage = _read_manifests(results)
     runs, other_matrices = [], set()
-    for id, folders in by_plan.items():
-        paths, matrices = [each.path for each in folders], {each.matrix for each in folders} - {""}
+    for id, folders in by_run.items():
+        matrices = {folder.matrix for folder in folders if folder.matrix}
         if matrices and matrix_name not in matrices:
             other_matrices |= matrices
-        elif not all(map(plan_file.is_plan, paths)):  # A plan is no run until one of its jobs has begun.
-            created, has_shards = (
-                min(each.created for each in folders),
-                any(each.has_shards for each in folders),
-            )
-            runs.append(ListedRun(id, _name(id, paths, results), created, paths, has_shards))
+            continue
+        paths = [folder.path for folder in folders]
+        if all(plan_file.is_plan(path) for path in paths):
+            continue  # A plan is no run until one of its jobs has begun.
+        created = min(folder.created for folder in folders)
+        has_shards = any(folder.has_shards for folder in folders)
+        runs.append(ListedRun(id, _name(id, paths, results), created, paths, has_shards))
     runs.sort(key=lambda run: (run.created, run.id))
-    return Catalog(results, runs, set(by_plan), damage, sorted(other_matrices))
+    return Catalog(results, runs, set(by_run), damage, sorted(other_matrices))
 
 
-def stamp_of(files: Sequence[FileState]) -> str:
-    """Returns a digest that changes with any of a run's files, and with the release that reads them."""
-    return digest([__version__, files])
+def _read_manifests(results: Path) -> tuple[dict[str, list[_Folder]], list[str]]:
+    """Returns the folders of each run by the run's id, and a sentence on each folder that cannot be read."""
+    by_run = defaultdict(list)
+    damage = []
+    for path in _run_folders(results, seen=set()):
+        try:
+            manifest = store.read_manifest(path)
+        except UsageError as error:
+            damage.append(str(error))
+            continue
+        matrix = PurePath(manifest.matrix).name
+        has_shards = any(cell.shards > 1 for cell in manifest.cells)
+        by_run[manifest.plan_id].append(_Folder(path, manifest.created, matrix, has_shards))
+    return by_run, damage
+
+
+def _run_folders(folder: Path, seen: set[str], depth: int = 0) -> Iterator[Path]:
+    """Yields the folders that have a manifest. It follows links, and enters each folder once."""
+    real_path = os.path.realpath(folder)
+    if depth > _MOST_DEPTH or real_path in seen:
+        return
+    seen.add(real_path)
+    if depth and os.path.exists(folder / store.MANIFEST):
+        yield from store.find_runs(folder)
+    elif not (depth == 1 and folder.name in _FOLDERS_OF_OTHER_COMMANDS):
+        for child in _subfolders(str(folder)):
+            yield from _run_folders(Path(child), seen, depth + 1)
+
+
+def _name(id: str, folders: Sequence[Path], results: Path) -> str:
+    """Returns a run's id if a person can read it, and otherwise its folder."""
+    if not re.fullmatch(r"[0-9a-f]{32}", id):
+        return id
+    folder = Path(os.path.commonpath(folders))
+    if folder == results:
+        folder = folders[0]
+    return folder.relative_to(results).as_posix()
 
 
 def _files_of(folder: Path, has_shards: bool) -> Iterator[FileState]:
-    """Yields the state of a run's manifest, its plan and its journals. There may be so many that Path is too slow."""
+    """Yields the state of a folder's manifest, plan and journals. There may be so many that Path is too slow."""
     cells = _subfolders(f"{folder}/cells")
-    shards = [shard for cell in cells for shard in _subfolders(cell)] if has_shards else []
-    journals = [f"{each}/{journal.FILE}" for each in (*cells, *shards)]
-    for path in (f"{folder}/{store.MANIFEST}", f"{folder}/{plan_file.FILE}", *journals):
+    shards = []
+    if has_shards:
+        for cell in cells:
+            shards += _subfolders(cell)
+    paths = [f"{folder}/{store.MANIFEST}", f"{folder}/{plan_file.FILE}"]
+    paths += [f"{parent}/{journal.FILE}" for parent in cells + shards]
+    for path in paths:
         try:
             stat = os.stat(path)
         except OSError:
@@ -113,30 +144,14 @@ def _files_of(folder: Path, has_shards: bool) -> Iterator[FileState]:
         yield FileState(path, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
 
 
-def _run_folders(folder: Path, seen: set[str], depth: int = 0) -> Iterator[Path]:
-    """Yields the folders that have a manifest. It follows links, and enters each folder once."""
-    if depth > _DEEPEST or (real := os.path.realpath(folder)) in seen:
-        return
-    seen.add(real)
-    if depth and os.path.exists(folder / store.MANIFEST):
-        yield from store.find_runs(folder)
-    elif not (depth == 1 and folder.name in _OF_OTHER_COMMANDS):
-        for child in _subfolders(str(folder)):
-            yield from _run_folders(Path(child), seen, depth + 1)
-
-
 def _subfolders(folder: str) -> list[str]:
-    """Returns the folders and the links in a folder, less the hidden ones."""
+    """Returns the folders and the links in a folder, except the hidden ones."""
+    paths = []
     try:
         with os.scandir(folder) as entries:
-            found = [entry for entry in entries if entry.is_symlink() or entry.is_dir()]
+            for entry in entries:
+                if (entry.is_symlink() or entry.is_dir()) and not entry.name.startswith("."):
+                    paths.append(entry.path)
     except OSError:
         return []
-    return sorted(entry.path for entry in found if not entry.name.startswith("."))
-
-
-def _name(id: str, folders: Sequence[Path], results: Path) -> str:
-    if not re.fullmatch(r"[0-9a-f]{32}", id):
-        return id
-    shared = Path(os.path.commonpath(folders))
-    return (folders[0] if shared == results else shared).relative_to(results).as_posix()
+    return sorted(paths)

@@ -7,22 +7,24 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from benchgrid.history import wording
-from benchgrid.history.creep import comparable
+from benchgrid.history.changes import short
+from benchgrid.history.creep import margin_basis
 from benchgrid.history.index import PastRun
 from benchgrid.history.review import PastRatio, RatioSeries
-from benchgrid.history.timelines import FAILING_LETTERS, TestHistory
+from benchgrid.history.states import FAILING_LETTERS
+from benchgrid.history.timelines import TestHistory
 from benchgrid.reports.static_page import Scale
 from benchgrid.results.bench_file import Speed
 
 LEFT, RIGHT, TOP, BOTTOM = 44, 410, 12, 150
+_INSET = 14
 _HIGHEST_MARGIN = 1.25
 """A failure may have any margin, and is drawn here so that the passes can still be told apart."""
-_INSET = 14
 _MOST_ROOM = 3
 """An interval that reaches further than this factor beyond all the ratios runs to the chart's edge."""
 
 
-class Point(NamedTuple):
+class _Point(NamedTuple):
     x: float
     y: float
     title: str
@@ -31,92 +33,108 @@ class Point(NamedTuple):
     """The heights of its two ends."""
 
 
-class Line(NamedTuple):
-    name: str
-    points: Sequence[Point]
-
-
 @dataclass(frozen=True)
-class Chart:
+class HistoryChart:
     title: str
     caption: str
-    lines: Sequence[Line]
-    y_ticks: Sequence[tuple[float, str]]
-    height_of_one: float
+    lines: dict[str, list[_Point]]
+    """The points of each line, by the line's name."""
+    y: Scale
+    y_ticks: Sequence[float]
     x_labels: tuple[str, str]
+    """The labels of its left and its right end."""
     is_finding: bool = False
 
 
-def margin_chart(history: TestHistory, runs: Sequence[PastRun], title: str, creep: str) -> Chart:
+def margin_chart(history: TestHistory, runs: Sequence[PastRun], title: str, creep: str) -> HistoryChart:
     """Returns the chart of a test's margins in a cell, with a line for each machine."""
-    place = {run: number for number, run in enumerate(runs)}
     margins = history.margins()
-    first, last = (history.entry(at).run for at, _ in (margins[0], margins[-1]))
-    x, y = _x_scale(place[first], place[last]), Scale(0, _HIGHEST_MARGIN, BOTTOM, TOP)
+    (first_at, _), (last_at, last_margin) = margins[0], margins[-1]
+    first, last = history.entry(first_at).run, history.entry(last_at).run
+    positions = {run: number for number, run in enumerate(runs)}
+    x = _x_scale(positions[first], positions[last])
+    y = Scale(0, _HIGHEST_MARGIN, BOTTOM, TOP)
+
     lines = defaultdict(list)
     for at, margin in margins:
         run, record, _ = history.entry(at)
-        machine, repeat = comparable(record)
+        name, repeat = margin_basis(record)
+        if repeat > 1:
+            name += f", worst of {repeat}"
         role = "failed" if history.letters[at] in FAILING_LETTERS else ""
-        point = Point(
-            x(place[run]), y(min(margin, _HIGHEST_MARGIN)), f"{run.name}: {margin:.3g} {role}", role
-        )
-        lines[f"{machine}, worst of {repeat}" if repeat > 1 else machine].append(point)
-    return Chart(
-        title,
-        creep or f"In {history.timeline.label} it was last {margins[-1][1]:.3g}.",
-        [Line(*each) for each in lines.items()],
-        [(y(tick), f"{tick:g}") for tick in (0, 0.25, 0.5, 0.75, 1)],
-        y(1),
-        (first.name, last.name if last is not first else ""),
-        is_finding=bool(creep),
-    )
+        height = y(min(margin, _HIGHEST_MARGIN))
+        lines[name].append(_Point(x(positions[run]), height, f"{run.name}: {margin:.3g} {role}", role))
+
+    caption = creep or f"In {history.timeline.label} it was last {last_margin:.3g}."
+    x_labels = _end_labels(first.name, last.name, are_one=first is last)
+    return HistoryChart(title, caption, lines, y, (0, 0.25, 0.5, 0.75, 1), x_labels, is_finding=bool(creep))
 
 
-def ratio_chart(series: RatioSeries) -> Chart:
+def ratio_chart(series: RatioSeries) -> HistoryChart:
     """Returns the chart of a benchmark's ratios, with a line for each cell. Its scale is logarithmic."""
-    ratios = [ratio for each in series.cells.values() for ratio in each]
-    times = sorted({ratio.bench.created for ratio in ratios})
-    ends = [end for ratio in ratios for end in (ratio.value, *(ratio.interval or ())) if 0 < end < math.inf]
-    values = [1, *(ratio.value for ratio in ratios)]
-    low = max(min(0.95, *ends), min(values) / _MOST_ROOM) / 1.03
-    high = min(max(1.05, *ends), max(values) * _MOST_ROOM) * 1.03
-    x, y = _x_scale(0, len(times) - 1), Scale(low, high, BOTTOM, TOP, is_logarithmic=True)
+    all_ratios = []
+    for ratios in series.cells.values():
+        all_ratios += ratios
+    times = sorted({ratio.bench.created for ratio in all_ratios})
+    x = _x_scale(0, len(times) - 1)
+    y = _ratio_scale(all_ratios)
 
-    def point(cell: str, ratio: PastRatio) -> Point:
+    lines = defaultdict(list)
+    for number, (cell, ratios) in enumerate(series.cells.items()):
         # The cells stand a little apart, so that their intervals do not hide each other.
-        shift = ((list(series.cells).index(cell) + 0.5) / len(series.cells) - 0.5) * _INSET
-        lower, upper = (y(min(high, max(low, end))) for end in ratio.interval or (1, 1))
-        commit = f" at {ratio.bench.commit[:10]}" if ratio.bench.commit else ""
-        return Point(
-            round(x(times.index(ratio.bench.created)) + shift, 1),
-            y(ratio.value),
-            f"{cell}, {wording.moment(ratio.bench.created)}{commit}: {wording.ratio(ratio)}",
-            "undecided" if ratio.verdict is Speed.UNDECIDED else "",
-            (lower, upper) if ratio.interval else None,
-        )
+        shift = ((number + 0.5) / len(series.cells) - 0.5) * _INSET
+        for ratio in ratios:
+            position = round(x(times.index(ratio.bench.created)) + shift, 1)
+            lines[cell].append(_ratio_point(cell, ratio, position, y))
 
-    return Chart(
-        series.test.id,
-        f"Against {series.baseline}, on {series.machine}.",
-        [Line(cell, [point(cell, ratio) for ratio in each]) for cell, each in series.cells.items()],
-        [(y(tick), f"{tick:g}") for tick in _ratio_ticks(low, high)],
-        y(1),
-        (wording.moment(times[0]), wording.moment(times[-1]) if len(times) > 1 else ""),
-    )
+    caption = f"Against {series.baseline}, on {series.machine}."
+    x_labels = _end_labels(wording.moment(times[0]), wording.moment(times[-1]), are_one=len(times) == 1)
+    return HistoryChart(series.test.id, caption, lines, y, _ratio_ticks(y.low, y.high), x_labels)
+
+
+def _ratio_point(cell: str, ratio: PastRatio, x: float, y: Scale) -> _Point:
+    title = f"{cell}, {wording.moment(ratio.bench.created)}"
+    if ratio.bench.commit:
+        title += f" at {short(ratio.bench.commit)}"
+    role = "undecided" if ratio.verdict is Speed.UNDECIDED else ""
+    interval = None
+    if ratio.interval:
+        lower, upper = (y(min(y.high, max(y.low, end))) for end in ratio.interval)
+        interval = lower, upper
+    return _Point(x, y(ratio.value), f"{title}: {wording.ratio(ratio)}", role, interval)
+
+
+def _ratio_scale(ratios: Sequence[PastRatio]) -> Scale:
+    """Returns a scale that takes in 1 and every ratio, and the intervals too unless they are very wide."""
+    values, ends = [1.0], [0.95, 1.05]
+    for ratio in ratios:
+        values.append(ratio.value)
+        ends.append(ratio.value)
+        for end in ratio.interval or ():
+            if 0 < end < math.inf:
+                ends.append(end)
+    low = max(min(ends), min(values) / _MOST_ROOM)
+    high = min(max(ends), max(values) * _MOST_ROOM)
+    return Scale(low / 1.03, high * 1.03, BOTTOM, TOP, is_logarithmic=True)
+
+
+def _ratio_ticks(low: float, high: float) -> list[float]:
+    """Returns a few round values from `low` to `high`, among which is 1."""
+    ticks = {1.0}
+    if high / low < 4:
+        ticks.update(Scale(low, high, 0, 1).ticks())
+    else:
+        base = 2.0 if high / low < 200 else 10.0
+        for power in range(math.ceil(math.log(low, base)), int(math.log(high, base)) + 1):
+            ticks.add(base**power)
+    return sorted(ticks)
 
 
 def _x_scale(first: int, last: int) -> Scale:
     return Scale(first, max(last, first + 1), LEFT + _INSET, RIGHT - _INSET)
 
 
-def _ratio_ticks(low: float, high: float) -> list[float]:
-    """Returns a few round values from `low` to `high`, among which is 1."""
-    if high / low < 4:
-        ticks = Scale(low, high, 0, 1).ticks()
-    else:
-        base = 2.0 if high / low < 200 else 10.0
-        ticks = [
-            base**power for power in range(math.ceil(math.log(low, base)), int(math.log(high, base)) + 1)
-        ]
-    return sorted({1.0, *ticks})
+def _end_labels(first: str, last: str, *, are_one: bool) -> tuple[str, str]:
+    if are_one:
+        return first, ""
+    return first, last

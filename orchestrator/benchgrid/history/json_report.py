@@ -1,4 +1,4 @@
-"""The history for programs."""
+"""The history as JSON."""
 
 import itertools
 import json
@@ -8,43 +8,44 @@ from typing import Any
 from benchgrid.history.changes import Changes
 from benchgrid.history.creep import Creep
 from benchgrid.history.episodes import changes_of
+from benchgrid.history.index import PastRun
 from benchgrid.history.review import Review
 from benchgrid.history.timelines import TestHistory
 
 
 def render(review: Review) -> Iterator[str]:
     """Yields the JSON with a line for each run and each test, so that a long history is never held as text."""
-    runs = [
-        {"id": run.id, "created": run.created.isoformat(), "commit": run.record.commit} for run in review.runs
-    ]
-    yield '{"runs": [\n' + ",\n".join(map(json.dumps, runs)) + '\n],\n"tests": ['
+    runs = ",\n".join(json.dumps(_run(run)) for run in review.runs)
+    yield '{"runs": [\n' + runs + '\n],\n"tests": ['
     separator = "\n"
     judged = (history for history in review.tests if history.judgement)
     for test, histories in itertools.groupby(judged, key=lambda history: history.test):
         cells = {history.timeline.label: _cell(review, history) for history in histories}
-        yield separator + json.dumps({**test._asdict(), "cells": cells})
+        yield separator + json.dumps({"suite": test.suite, "id": test.id, "cells": cells})
         separator = ",\n"
     yield "\n]}\n"
 
 
+def _run(run: PastRun) -> dict[str, Any]:
+    return {"id": run.id, "created": run.created.isoformat(), "commit": run.record.commit}
+
+
 def _cell(review: Review, history: TestHistory) -> dict[str, Any]:
     assert history.judgement
-    fields: dict[str, Any] = {
+    return {
         "state": history.judgement.state,
         "since": history.entry(history.judgement.since).run.id,
-        "outcomes": list(map(history.outcomes().get, review.runs)),
-    }
-    changes, creep = changes_of(history), review.creeping.get(history)
-    optional = {
-        "changed": changes and _changed(changes),
-        "creep": creep and _creep(creep),
+        "outcomes": history.outcomes_in(review.runs),
+        "changed": _changed(changes_of(history)),
+        "creep": _creep(review.creeping.get(history)),
         "no_longer_run": not history.is_current,
         "allow_failure": history.timeline.last.allow_failure,
     }
-    return fields | optional
 
 
-def _changed(changes: Changes) -> dict[str, Any]:
+def _changed(changes: Changes | None) -> dict[str, Any] | None:
+    if not changes:
+        return None
     return {
         "commit": _pair(changes.commits),
         "sources": changes.sources,
@@ -56,10 +57,15 @@ def _changed(changes: Changes) -> dict[str, Any]:
 
 
 def _pair(values: tuple[str | None, str | None] | None) -> dict[str, str | None] | None:
-    return {"old": values[0], "new": values[1]} if values else None
+    if not values:
+        return None
+    old, new = values
+    return {"old": old, "new": new}
 
 
-def _creep(creep: Creep) -> dict[str, Any]:
+def _creep(creep: Creep | None) -> dict[str, Any] | None:
+    if not creep:
+        return None
     return {
         "since": creep.first.run.id,
         "old": round(creep.first.margin, 4),

@@ -1,5 +1,6 @@
 """The history as one page that works offline: tests against runs, and margins and ratios over time."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from benchgrid.history.states import State
 from benchgrid.history.timelines import TestHistory
 from benchgrid.probe.protocol.execution import FAILING, PASSING, Outcome
 from benchgrid.reports.static_page import render_page
-from benchgrid.results.model import LETTERS
+from benchgrid.results.model import LETTERS, TestKey
 
 _MOST_RUNS = 60
 _MOST_TESTS = 300
@@ -23,22 +24,30 @@ _MOST_CARDS = 30
 _MOST_ON_CARD = 6
 _MOST_MARGINS = 24
 _MOST_RATIOS = 60
-_STATE_STYLES = dict(zip(State, ("bad", "bad", "odd", "good", "idle"), strict=True))
+_STATE_STYLES = {
+    State.NEW: "bad",
+    State.FAILING: "bad",
+    State.FLAKY: "odd",
+    State.FIXED: "good",
+    State.PASSING: "idle",
+}
 _OUTCOME_STYLES = {**dict.fromkeys(FAILING, "bad"), **dict.fromkeys(PASSING, "good"), Outcome.FLAKY: "odd"}
 
 
-class EpisodeCard(NamedTuple):
+class _Card(NamedTuple):
+    """An episode, as the page shows it."""
+
     style: str
     title: str
     tests: Sequence[tuple[str, str]]
-    """The first few, each with its cells."""
+    """The first few tests, each with its cells."""
     more: int
     headlines: Sequence[str]
-    """The different messages of those."""
+    """The different messages of those tests."""
     sentences: Sequence[str]
 
 
-class RunRow(NamedTuple):
+class _RunRow(NamedTuple):
     number: int
     run: PastRun
     commit: str
@@ -48,10 +57,20 @@ class RunRow(NamedTuple):
 
 
 def render(review: Review) -> str:
-    runs = review.runs[-_MOST_RUNS:]
-    listed, all_tests = _listed(review)
-    rows = wording.rows(listed, runs)[:_MOST_ROWS]
-    margins = _with_margins(review)
+    columns = review.runs[-_MOST_RUNS:]
+    tests = _tests_by_urgency(review)
+    rows = _rows(tests, columns)
+    listed_tests, outcomes = set(), set[Outcome | None]()
+    for row in rows:
+        listed_tests.add(row.first.test)
+        outcomes.update(row.outcomes)
+
+    margins = _margins_to_draw(review)
+    margin_charts = []
+    for history, creep in list(margins.items())[:_MOST_MARGINS]:
+        title = wording.test_name(review, history.test)
+        margin_charts.append(charts.margin_chart(history, review.runs, title, creep))
+
     return render_page(
         __package__,
         "page.html.j2",
@@ -60,86 +79,114 @@ def render(review: Review) -> str:
         verdict=_verdict(review),
         cards=[_card(review, episode) for episode in review.episodes[:_MOST_CARDS]],
         runs=[_run_row(number, run) for number, run in enumerate(review.runs, 1)],
-        columns=len(runs),
+        columns=len(columns),
         rows=rows,
-        unlisted=all_tests - len({row.first.test for row in rows}),
-        outcomes=[outcome for outcome in Outcome if any(outcome in row.outcomes for row in rows)],
-        symbols={**LETTERS, Outcome.PASSED: "✓"},
+        unlisted=len(tests) - len(listed_tests),
+        outcomes=[outcome for outcome in Outcome if outcome in outcomes],
+        symbols=LETTERS | {Outcome.PASSED: "✓"},
         state_styles=_STATE_STYLES,
         outcome_styles=_OUTCOME_STYLES,
-        margin_charts=[
-            charts.margin_chart(history, review.runs, wording.test_name(review, history.test), creep)
-            for history, creep in list(margins.items())[:_MOST_MARGINS]
-        ],
+        margin_charts=margin_charts,
         all_margins=len(margins),
-        ratio_charts=list(map(charts.ratio_chart, review.ratios[:_MOST_RATIOS])),
+        ratio_charts=[charts.ratio_chart(series) for series in review.ratios[:_MOST_RATIOS]],
         frame=charts,
     )
 
 
 def _verdict(review: Review) -> tuple[str, str] | None:
     """Returns the style and the words for the most urgent state that any test is in."""
-    state = next((state for state in State if review.counts[state]), None)
-    if not state:
-        return None
-    is_well = state in (State.FIXED, State.PASSING)
-    return (
-        ("good", "no test is failing")
-        if is_well
-        else (_STATE_STYLES[state], f"{review.counts[state]:,} {state}")
-    )
+    for state in State:
+        if not review.counts[state]:
+            continue
+        if state.is_healthy:
+            return "good", "no test is failing"
+        return _STATE_STYLES[state], f"{review.counts[state]:,} {state}"
+    return None
 
 
-def _card(review: Review, episode: Episode) -> EpisodeCard:
-    cells: dict[str, list[str]] = {}
+def _card(review: Review, episode: Episode) -> _Card:
+    by_test = defaultdict(list)
     for member in episode.members:
-        cells.setdefault(wording.test_name(review, member.test), []).append(member.timeline.label)
-    examples = list({member.test: member for member in episode.members}.values())[:_MOST_ON_CARD]
-    is_well = episode.state in (State.FIXED, State.PASSING)
-    style = "well" if is_well else "trouble" if episode.state is State.FLAKY else ""
-    return EpisodeCard(
-        "allowed" if episode.is_allowed or not episode.is_current else style,
-        episode.title,
-        [(name, wording.cells(review, labels)) for name, labels in list(cells.items())[:_MOST_ON_CARD]],
-        max(0, len(cells) - _MOST_ON_CARD),
-        [] if is_well else list(dict.fromkeys(filter(None, (each.headline for each in examples)))),
-        [episode.evidence, *episode.changes(review.log)],
-    )
+        by_test[member.test].append(member)
+    tests, headlines = [], []
+    for test, histories in list(by_test.items())[:_MOST_ON_CARD]:
+        labels = [history.timeline.label for history in histories]
+        tests.append((wording.test_name(review, test), wording.cells(review, labels)))
+        headline = histories[-1].headline
+        if headline and headline not in headlines and not episode.state.is_healthy:
+            headlines.append(headline)
+    sentences = [episode.evidence, *episode.changes(review.log)]
+    return _Card(_card_style(episode), episode.title, tests, len(by_test) - len(tests), headlines, sentences)
 
 
-def _listed(review: Review) -> tuple[list[TestHistory], int]:
-    """Returns the histories for the table, and the number of all tests.
-
-    The tests that need attention come first, and then those that have failed at some time.
-    """
-    urgent = [member for episode in review.episodes for member in episode.members]
-    in_order = [*urgent, *(each for each in review.tests if each.has_failed), *review.creeping, *review.tests]
-    tests = list(dict.fromkeys(each.test for each in in_order))
-    place = {test: number for number, test in enumerate(tests[:_MOST_TESTS])}
-    chosen = dict.fromkeys(each for each in in_order if each.test in place)
-    return sorted(chosen, key=lambda each: place[each.test]), len(tests)
+def _card_style(episode: Episode) -> str:
+    if episode.is_allowed or not episode.is_current:
+        return "allowed"
+    if episode.state.is_healthy:
+        return "well"
+    if episode.state is State.FLAKY:
+        return "trouble"
+    return ""
 
 
-def _with_margins(review: Review) -> dict[TestHistory, str]:
+def _tests_by_urgency(review: Review) -> dict[TestKey, list[TestHistory]]:
+    """Returns the histories of each test. Those that need attention come first, then those that ever failed."""
+    in_order: list[TestHistory] = []
+    for episode in review.episodes:
+        in_order += episode.members
+    in_order += [history for history in review.tests if history.has_failed]
+    in_order += review.creeping
+    in_order += review.tests
+    by_test = defaultdict(list)
+    for history in dict.fromkeys(in_order):
+        by_test[history.test].append(history)
+    return by_test
+
+
+def _rows(tests: dict[TestKey, list[TestHistory]], runs: Sequence[PastRun]) -> list[wording.OutcomeRow]:
+    rows = []
+    for histories in list(tests.values())[:_MOST_TESTS]:
+        rows += wording.rows(histories, runs)
+    return rows[:_MOST_ROWS]
+
+
+def _margins_to_draw(review: Review) -> dict[TestHistory, str]:
     """Returns the histories to draw margins of, with any sentences on a creep. Those that creep come first.
 
     The others follow by how near they are to failing. Unless tests were named, each has only its worst cell.
     """
-    found = wording.creeping_tests(review)
-    latest = {each: margin for each in review.tests if (margin := each.latest_margin) is not None}
+    to_draw = wording.creeping_tests(review)
+    latest = {}
+    for history in review.tests:
+        margin = history.latest_margin
+        if margin is not None:
+            latest[history] = margin
+
+    candidates = list(latest)
     if review.typed is None:
-        worst = {each.test: each for each in sorted(latest, key=latest.__getitem__) if each.is_current}
-        worst |= {each.test: each for each in found}
-        latest = {each: latest[each] for each in worst.values()}
-    for each in sorted(latest, key=lambda each: (latest[each] > 1, -latest[each])):
-        found.setdefault(each, "")
-    return found
+        worst = {}
+        for history in sorted(latest, key=latest.__getitem__):
+            if history.is_current:
+                worst[history.test] = history
+        for history in to_draw:
+            worst[history.test] = history
+        candidates = list(worst.values())
+
+    # A margin above 1 has failed already, and comes last.
+    for history in sorted(candidates, key=lambda history: (latest[history] > 1, -latest[history])):
+        to_draw.setdefault(history, "")
+    return to_draw
 
 
-def _run_row(number: int, run: PastRun) -> RunRow:
-    records = run.record.suites
-    letters = "".join(record.letters for record in records)
-    commit = short(run.record.commit or "") + (" with changes" if any(r.is_dirty for r in records) else "")
-    machines = abridged(list(dict.fromkeys(record.conditions.machine for record in records)))
-    failures = sum(len(record.headlines) for record in records)
-    return RunRow(number, run, commit, machines, len(letters) - letters.count(ABSENT), failures)
+def _run_row(number: int, run: PastRun) -> _RunRow:
+    machines = []
+    results = failures = 0
+    for record in run.record.suites:
+        results += len(record.letters) - record.letters.count(ABSENT)
+        failures += len(record.headlines)
+        if record.conditions.machine not in machines:
+            machines.append(record.conditions.machine)
+    commit = short(run.record.commit or "")
+    if any(record.is_dirty for record in run.record.suites):
+        commit += " with changes"
+    return _RunRow(number, run, commit, abridged(machines), results, failures)

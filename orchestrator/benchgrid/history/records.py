@@ -8,7 +8,7 @@ from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 from urllib.parse import parse_qsl, urlencode
 
 from benchgrid.errors import UsageError
@@ -25,7 +25,15 @@ ABSENT = " "
 """The letter for a test of which a run has no result."""
 NO_MARGIN = -1.0
 OUTCOMES = {letter: outcome for outcome, letter in LETTERS.items()}
+
 _LISTS_OF_SUITES = ("suites", "replaced")
+"""The fields of a RunRecord that hold SuiteRecords."""
+
+# pytest's arguments that only change what is printed, and those that only choose tests.
+_DISPLAY_FLAGS = ("-q", "--quiet", "-v", "--verbose", "-s", "-l", "--showlocals", "--no-header")
+_DISPLAY_OPTIONS = ("-r", "--tb", "--color", "--durations", "--durations-min")
+_SELECTION_FLAGS = ("-x", "--exitfirst", "--lf", "--last-failed", "--ff", "--failed-first")
+_SELECTION_OPTIONS = ("-k", "-m", "--maxfail", "--deselect", "--ignore", "--ignore-glob")
 
 
 class TestNumbers:
@@ -34,19 +42,28 @@ class TestNumbers:
     def __init__(self) -> None:
         self.by_suite: dict[str, dict[str, int]] = {}
 
-    def unknown(self, ids: Mapping[str, Iterable[str]]) -> dict[str, list[str]]:
-        """Returns the ids of each suite that have no number yet."""
-        found = {suite: [id for id in ids[suite] if id not in self.of(suite)] for suite in ids}
-        return {suite: ids for suite, ids in found.items() if ids}
-
-    def add(self, ids: Mapping[str, Iterable[str]]) -> None:
-        for suite in ids:
-            numbers = self.of(suite)
-            for id in ids[suite]:
-                numbers.setdefault(id, len(numbers))
-
     def of(self, suite: str) -> dict[str, int]:
         return self.by_suite.setdefault(suite, {})
+
+    def add(self, ids_by_suite: Mapping[str, Iterable[str]]) -> None:
+        for suite, ids in ids_by_suite.items():
+            numbers = self.of(suite)
+            for id in ids:
+                numbers.setdefault(id, len(numbers))
+
+    def unknown(self, ids_by_suite: Mapping[str, Iterable[str]]) -> dict[str, list[str]]:
+        """Returns the ids of each suite that have no number yet."""
+        unknown = {}
+        for suite, ids in ids_by_suite.items():
+            numbers = self.of(suite)
+            new_ids = [id for id in ids if id not in numbers]
+            if new_ids:
+                unknown[suite] = new_ids
+        return unknown
+
+
+NumberTests = Callable[[Mapping[str, Sequence[str]]], TestNumbers]
+"""Gives a number to each of some suites' ids that has none, and returns all the numbers."""
 
 
 class Conditions(NamedTuple):
@@ -56,13 +73,13 @@ class Conditions(NamedTuple):
     lock: str | None
     settings: str | None
     arguments: str
-    """Those given to pytest that can change an outcome."""
+    """The arguments for pytest that can change an outcome."""
     versions: str
     """The version of each package and native library, as a query string, which is quick to load and compare."""
     machine: str
     engine: str | None
-    passed: str = ""
-    """`NAME=MARK` for each value of `pass_env` that is no credential. The first release did not record them."""
+    passed: str
+    """`NAME=MARK` for each value of `pass_env` that is no credential, as far as the run recorded them."""
 
     def versions_by_name(self) -> dict[str, str]:
         return dict(parse_qsl(self.versions))
@@ -100,9 +117,11 @@ class SuiteRecord:
 
 @dataclass
 class RunRecord:
+    """What the history keeps of one run. After changing it or its parts, raise `_LAYOUT` in `index.py`."""
+
     suites: Sequence[SuiteRecord] = ()
     replaced: Sequence[SuiteRecord] = ()
-    """Those of the attempts at a job that a later attempt has replaced."""
+    """The records of the attempts at a job that a later attempt has replaced."""
     all_suites: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """The suites of each cell that ran all that it has."""
     all_cells: Sequence[str] | None = None
@@ -115,41 +134,38 @@ class RunRecord:
 
     @property
     def commit(self) -> str | None:
-        return next(filter(None, (record.commit for record in self.suites)), None)
+        for record in self.suites:
+            if record.commit:
+                return record.commit
+        return None
 
     def to_json(self) -> str:
         """Returns it as JSON. The versions are most of its size, so those that cells share are stored once."""
-        places: dict[str, int] = {}
-
-        def fields_of(record: SuiteRecord) -> dict[str, Any]:
-            place = places.setdefault(record.conditions.versions, len(places))
-            return vars(record) | {"conditions": record.conditions._asdict() | {"versions": place}}
-
-        suites = {name: list(map(fields_of, vars(self)[name])) for name in _LISTS_OF_SUITES}
-        return json.dumps([vars(self) | suites, list(places)], separators=(",", ":"))
+        fields = dict(vars(self))
+        positions: dict[str, int] = {}
+        for name in _LISTS_OF_SUITES:
+            fields[name] = []
+            for record in getattr(self, name):
+                conditions = record.conditions._asdict()
+                conditions["versions"] = positions.setdefault(conditions["versions"], len(positions))
+                fields[name].append(vars(record) | {"conditions": conditions})
+        return json.dumps([fields, list(positions)], separators=(",", ":"))
 
     @classmethod
     def from_json(cls, text: bytes) -> Self:
         fields, versions = json.loads(text)
-
-        def record_of(own: dict[str, Any]) -> SuiteRecord:
-            conditions = own.pop("conditions")
-            conditions["versions"] = versions[conditions["versions"]]
-            return SuiteRecord(conditions=Conditions(**conditions), **own)
-
-        return cls(**fields | {name: list(map(record_of, fields[name])) for name in _LISTS_OF_SUITES})
-
-
-def pack_margins(margins: Iterable[float]) -> str:
-    return base64.b64encode(array("f", margins)).decode()
-
-
-NumberTests = Callable[[Mapping[str, Sequence[str]]], TestNumbers]
-"""Returns numbers for all the given ids of each suite."""
+        for name in _LISTS_OF_SUITES:
+            records = []
+            for stored in fields[name]:
+                conditions = stored.pop("conditions")
+                conditions["versions"] = versions[conditions["versions"]]
+                records.append(SuiteRecord(conditions=Conditions(**conditions), **stored))
+            fields[name] = records
+        return cls(**fields)
 
 
 def condense_run(run: ListedRun, number_tests: NumberTests) -> RunRecord:
-    """Returns a run's record. A folder that cannot be read is named in it, and left out."""
+    """Reads a run's journals, and returns its record. A folder that cannot be read is named in it, and left out."""
     parts, damage = [], []
     with collector_paused():
         for folder in run.folders:
@@ -165,40 +181,13 @@ def condense_run(run: ListedRun, number_tests: NumberTests) -> RunRecord:
     return RunRecord(damage=damage, is_readable=False)
 
 
-def condense_cell(cell: CellResult, numbers: TestNumbers) -> Iterator[SuiteRecord]:
-    """Yields a record for each of a cell's suites."""
-    conditions, origin = _conditions(cell), cell.origin
-    for suite, results in cell.results.items():
-        number_of = numbers.of(suite)
-        letters, margins = [ABSENT] * len(number_of), [NO_MARGIN] * len(number_of)
-        for id, result in results.items():
-            letters[number_of[id]] = LETTERS[result.outcome]
-            if result.margin is not None:
-                margins[number_of[id]] = result.margin
-        yield SuiteRecord(
-            cell=cell.name,
-            variant=_variant(cell),
-            suite=suite,
-            conditions=conditions,
-            commit=str(origin["commit"]) if origin.get("commit") else None,
-            is_dirty=bool(origin.get("dirty")),
-            repeat=cell.request.repeat,
-            allow_failure=cell.allow_failure,
-            is_whole=_is_whole(cell),
-            letters="".join(letters),
-            packed_margins=pack_margins(margins) if max(margins, default=NO_MARGIN) >= 0 else "",
-            headlines={id: headline(each.message) for id, each in results.items() if each.outcome in FAILING},
-        )
-
-
 def _read_undamaged(folder: Path) -> StoredRun:
     """Reads a run's folder. Raises UsageError if a line of a journal is lost, since it may have held a failure."""
     run = read_run(folder)
     for cell in run.cells:
         file = cell.folders[0] / journal.FILE
-        if journal.DAMAGED_LINE in (cell.reason or "") or (
-            cell.status is Status.MISSING and _is_garbage(file)
-        ):
+        has_lost_a_line = journal.DAMAGED_LINE in (cell.reason or "")
+        if has_lost_a_line or (cell.status is Status.MISSING and _is_garbage(file)):
             raise UsageError(f"{file} is damaged. Copy it again, or remove it.")
     return run
 
@@ -210,90 +199,147 @@ def _is_garbage(file: Path) -> bool:
 
 def _condense_parts(parts: Sequence[StoredRun], damage: list[str], number_tests: NumberTests) -> RunRecord:
     grid = merge(parts)
-    kept = {manifest.id for manifest in grid.manifests}
-    # A job that fails, and passes when it is run again, is how a flaky test mostly shows in CI.
-    replaced = {part.manifest.id: part for part in parts if part.manifest.id not in kept}
-    attempts = sorted(replaced.values(), key=lambda part: (part.manifest.attempt, part.manifest.created))
-    earlier = Grid([cell for attempt in attempts for cell in attempt.cells])
-    number_tests(earlier.ids)
+    replaced = _replaced_attempts(parts, grid)
+    number_tests(replaced.ids)
     numbers = number_tests(grid.ids)
-    is_of_all_cells = any(_selects_all_cells(manifest.request) for manifest in grid.manifests)
-    return RunRecord(
-        suites=[record for cell in grid.cells for record in condense_cell(cell, numbers)],
-        replaced=[record for cell in earlier.cells for record in condense_cell(cell, numbers)],
-        all_suites={
-            cell.name: list(cell.results)
-            for cell in grid.cells
-            if _is_whole(cell) and cell.label == cell.name and not (cell.request.suites or _variant(cell))
-        },
-        all_cells=[cell.name for cell in grid.cells] if is_of_all_cells else None,
-        unfinished=[cell.label for cell in grid.cells if cell.status in (Status.ERROR, Status.MISSING)],
-        damage=damage,
+    record = RunRecord(_condense_grid(grid, numbers), _condense_grid(replaced, numbers), damage=damage)
+    record.all_suites = {cell.name: list(cell.results) for cell in grid.cells if _ran_all_its_suites(cell)}
+    record.unfinished = [cell.label for cell in grid.cells if cell.status in (Status.ERROR, Status.MISSING)]
+    if any(_selects_all_cells(manifest.request) for manifest in grid.manifests):
+        record.all_cells = [cell.name for cell in grid.cells]
+    return record
+
+
+def _replaced_attempts(parts: Sequence[StoredRun], merged: Grid) -> Grid:
+    """Returns the cells of the attempts that a merge has dropped for later ones, oldest first.
+
+    They are kept because a job that fails, and passes when it is run again, is how a flaky test mostly shows in CI.
+    """
+    kept = {manifest.id for manifest in merged.manifests}
+    # They go by their ids, since an attempt may have been unpacked twice.
+    dropped = {part.manifest.id: part for part in parts if part.manifest.id not in kept}
+    cells: list[CellResult] = []
+    for attempt in sorted(dropped.values(), key=lambda part: (part.manifest.attempt, part.manifest.created)):
+        cells += attempt.cells
+    return Grid(cells)
+
+
+def _condense_grid(grid: Grid, numbers: TestNumbers) -> list[SuiteRecord]:
+    records: list[SuiteRecord] = []
+    for cell in grid.cells:
+        records += condense_cell(cell, numbers)
+    return records
+
+
+def condense_cell(cell: CellResult, numbers: TestNumbers) -> Iterator[SuiteRecord]:
+    """Yields a record for each of a cell's suites."""
+    conditions = _conditions(cell)
+    for suite, results in cell.results.items():
+        number_of = numbers.of(suite)
+        letters = [ABSENT] * len(number_of)
+        margins = [NO_MARGIN] * len(number_of)
+        headlines = {}
+        for id, result in results.items():
+            letters[number_of[id]] = LETTERS[result.outcome]
+            if result.margin is not None:
+                margins[number_of[id]] = result.margin
+            if result.outcome in FAILING:
+                headlines[id] = headline(result.message)
+        yield SuiteRecord(
+            cell=cell.name,
+            variant=_variant(cell),
+            suite=suite,
+            conditions=conditions,
+            commit=_origin(cell, "commit"),
+            is_dirty=bool(cell.origin.get("dirty")),
+            repeat=cell.request.repeat,
+            allow_failure=cell.allow_failure,
+            is_whole=_is_whole(cell),
+            letters="".join(letters),
+            packed_margins=_packed(margins),
+            headlines=headlines,
+        )
+
+
+def _conditions(cell: CellResult) -> Conditions:
+    return Conditions(
+        sources=_origin(cell, "sources"),
+        lock=_origin(cell, "lock"),
+        settings=_origin(cell, "settings"),
+        arguments=arguments_that_matter(cell.request.pytest_args),
+        versions=urlencode(sorted(versions_of(cell).items())),
+        machine=cell.hardware,
+        engine=cell.engine,
+        passed=_origin(cell, "passed") or "",
     )
+
+
+def _origin(cell: CellResult, name: str) -> str | None:
+    """Returns one part of a cell's origin as text, if the run recorded it."""
+    value = cell.origin.get(name)
+    return str(value) if value else None
+
+
+def _variant(cell: CellResult) -> str:
+    parts = []
+    if cell.stand_ins:
+        parts.append(f"stand-in: {', '.join(cell.stand_ins)}")
+    options = as_options(dict(sorted(cell.request.overrides.items())))
+    if options:
+        parts.append(shlex.join(options))
+    if not cell.is_true:
+        parts.append("not confirmed")
+    return "; ".join(parts)
+
+
+def _packed(margins: Sequence[float]) -> str:
+    if max(margins, default=NO_MARGIN) >= 0:
+        return base64.b64encode(array("f", margins)).decode()
+    return ""
 
 
 def _is_whole(cell: CellResult) -> bool:
     has_ended = cell.status in (Status.PASSED, Status.FAILED)
-    return has_ended and not cell.request.failed and selects_all(cell.request.pytest_args)
+    return has_ended and not cell.request.failed and selects_all_tests(cell.request.pytest_args)
+
+
+def _ran_all_its_suites(cell: CellResult) -> bool:
+    is_ordinary = cell.label == cell.name and not _variant(cell)
+    return is_ordinary and _is_whole(cell) and not cell.request.suites
 
 
 def _selects_all_cells(request: RunRequest) -> bool:
     is_narrowed = request.selectors or request.suites or request.single or request.pairwise or request.failed
-    return not is_narrowed and selects_all(request.pytest_args)
+    return not is_narrowed and selects_all_tests(request.pytest_args)
 
 
-def _variant(cell: CellResult) -> str:
-    words = [
-        f"stand-in: {', '.join(cell.stand_ins)}" if cell.stand_ins else "",
-        shlex.join(as_options(dict(sorted(cell.request.overrides.items())))),
-        "" if cell.is_true else "not confirmed",
-    ]
-    return "; ".join(filter(None, words))
-
-
-def _conditions(cell: CellResult) -> Conditions:
-    sources, lock, settings = (cell.origin.get(name) for name in ("sources", "lock", "settings"))
-    return Conditions(
-        sources=str(sources) if sources else None,
-        lock=str(lock) if lock else None,
-        settings=str(settings) if settings else None,
-        arguments=changing_outcomes(cell.request.pytest_args),
-        versions=urlencode(sorted(versions_of(cell).items())),
-        machine=cell.hardware,
-        engine=cell.engine,
-        passed=str(cell.origin.get("passed") or ""),
-    )
-
-
-_DISPLAY_FLAGS = ("-q", "--quiet", "-v", "--verbose", "-s", "-l", "--showlocals", "--no-header")
-_DISPLAY_OPTIONS = ("-r", "--tb", "--color", "--durations", "--durations-min")
-_SELECTION_FLAGS = ("-x", "--exitfirst", "--lf", "--last-failed", "--ff", "--failed-first")
-_SELECTION_OPTIONS = ("-k", "-m", "--maxfail", "--deselect", "--ignore", "--ignore-glob")
-
-
-def changing_outcomes(arguments: Sequence[str]) -> str:
-    """Returns the arguments that are not known only to choose tests or to change what is printed."""
-    rest = _without(arguments, _DISPLAY_FLAGS + _SELECTION_FLAGS, _DISPLAY_OPTIONS + _SELECTION_OPTIONS)
-    # A plain word names tests, unless it may be the value of the option before it.
-    return " ".join(
-        word
-        for before, word in zip(["", *rest], rest, strict=False)
-        if word.startswith("-") or (before.startswith("-") and "=" not in before)
-    )
-
-
-def selects_all(arguments: Sequence[str]) -> bool:
-    """Checks whether no argument can have left a test out. A plugin's option might."""
+def selects_all_tests(arguments: Sequence[str]) -> bool:
+    """Checks whether no argument for pytest can have left a test out. An option of a plugin might."""
     return not _without(arguments, _DISPLAY_FLAGS, _DISPLAY_OPTIONS)
 
 
+def arguments_that_matter(arguments: Sequence[str]) -> str:
+    """Returns the arguments for pytest, except those that only choose tests or change what is printed."""
+    kept = []
+    may_be_a_value = False
+    for word in _without(arguments, _DISPLAY_FLAGS + _SELECTION_FLAGS, _DISPLAY_OPTIONS + _SELECTION_OPTIONS):
+        is_option = word.startswith("-")
+        # A plain word names tests, unless it may be the value of the option before it.
+        if is_option or may_be_a_value:
+            kept.append(word)
+        may_be_a_value = is_option and "=" not in word
+    return " ".join(kept)
+
+
 def _without(arguments: Sequence[str], flags: Sequence[str], options: Sequence[str]) -> Sequence[str]:
+    """Returns the arguments without some flags, and without some options and their values."""
     if not arguments:
         return arguments
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
     parser.add_argument(*flags, action="count")
     parser.add_argument(*options)
     try:
-        return parser.parse_known_args(arguments)[1]
+        _, others = parser.parse_known_args(arguments)
     except argparse.ArgumentError:
         return arguments
+    return others

@@ -1,8 +1,9 @@
-"""Gathers all that `history` says about the stored runs."""
+"""Gathers all that `history` says about the stored runs: states, creeping margins and the ratios of benchmarks."""
 
 import functools
+import math
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from benchgrid.errors import UsageError, nearest
@@ -18,8 +19,15 @@ from benchgrid.probe.protocol.patterns import names_test
 from benchgrid.results.bench_file import BenchResult, Speed
 from benchgrid.results.model import TestKey
 
+_MOST_TO_SEARCH = 2000
+"""Looking for the nearest spelling among more ids would take seconds."""
+
+_IdsBySuite = dict[str, list[str]]
+
 
 class PastRatio(NamedTuple):
+    """A cell's time over the baseline's, as one use of `bench` measured it."""
+
     bench: BenchResult
     value: float
     interval: tuple[float, float] | None
@@ -32,108 +40,117 @@ class RatioSeries(NamedTuple):
     test: TestKey
     machine: str
     baseline: str
-    cells: Mapping[str, Sequence[PastRatio]]
-    """The oldest comes first."""
-
-
-def ratio_series(benches: Sequence[BenchResult]) -> list[RatioSeries]:
-    found: dict[tuple[TestKey, str, str], dict[str, list[PastRatio]]] = defaultdict(lambda: defaultdict(list))
-    for bench in sorted({bench.id: bench for bench in benches}.values(), key=lambda bench: bench.created):
-        machine = f"{bench.machine}, {bench.engine} engine"
-        for benchmark in bench.benchmarks:
-            key = TestKey(benchmark.suite, benchmark.id), machine, bench.baseline
-            for cell, timing in benchmark.cells.items():
-                if cell != bench.baseline and timing.ratio and 0 < timing.ratio < float("inf"):
-                    found[key][cell].append(PastRatio(bench, timing.ratio, timing.interval, timing.verdict))
-    return [RatioSeries(*key, found[key]) for key in sorted(found)]
-
-
-_MOST_TO_SEARCH = 2000
-"""Looking for the nearest spelling among more ids would take seconds."""
+    cells: dict[str, list[PastRatio]]
+    """The ratios of each cell, oldest first."""
 
 
 class Review:
-    """The history of every test, or of those that `typed` names."""
+    """The history of every test, or of those that the text `typed` names."""
 
     def __init__(
         self, history: History, benches: Sequence[BenchResult], log: CommitLog, typed: str | None = None
     ) -> None:
-        self.runs, self.log, self.typed = history.runs, log, typed
+        self.runs = history.runs
+        self.log = log
+        self.typed = typed
         self._timelines = timelines_of(history)
+        self._ids = {suite: list(numbers) for suite, numbers in sorted(history.numbers.by_suite.items())}
         self.labels = {timeline.label for timeline in self._timelines}
-        self.tests: list[TestHistory] = []
+        self.ratios = _ratio_series(benches)
+        self.tests: list[TestHistory]
         """The cells of each test are next to each other."""
-        self.ratios: Sequence[RatioSeries] = ratio_series(benches)
-        suites = {suite: list(numbers) for suite, numbers in sorted(history.numbers.by_suite.items())}
         if typed is None:
-            self.tests = self._histories(suites)
+            self.tests = self._histories(self._ids)
         else:
-            self._narrow(suites, typed)
+            self.tests, self.ratios = self._named_by(typed)
 
     @functools.cached_property
     def episodes(self) -> Sequence[Episode]:
-        """Of all tests, only those that need attention or were just fixed. Of named tests, every one."""
+        """Every episode of the named tests, or if none was named, those that need attention or were just fixed."""
         if self.typed is not None:
             return episodes_of(self.tests)
-        return episodes_of(
-            each for each in self.tests if each.is_current and _state(each) is not State.PASSING
-        )
+        notable = [each for each in self.tests if each.is_current and each.state is not State.PASSING]
+        return episodes_of(notable)
 
     @functools.cached_property
     def creeping(self) -> dict[TestHistory, Creep]:
-        """The nearest to failing comes first."""
-        if not any((each.latest_margin or 0) >= NEAR for each in self.tests):
+        """The tests whose margins creep. The nearest to failing comes first."""
+        if not any((history.latest_margin or 0) >= NEAR for history in self.tests):
             return {}
         # All tests are looked at, so that naming one does not change how much evidence it needs.
-        found = find_creep(self._timelines)
-        own = [(each, creep) for each in self.tests if (creep := found.get((each.timeline.label, each.test)))]
-        return dict(sorted(own, key=lambda pair: -pair[1].last.margin))
+        of_all_tests = find_creep(self._timelines)
+        creeping = []
+        for history in self.tests:
+            creep = of_all_tests.get((history.timeline.label, history.test))
+            if creep:
+                creeping.append((history, creep))
+        creeping.sort(key=lambda pair: -pair[1].last.margin)
+        return dict(creeping)
 
     @functools.cached_property
     def counts(self) -> Counter[State | None]:
         """How many tests in cells are in each state. Those that are no longer run count under None."""
-        return Counter(_state(each) if each.is_current else None for each in self.tests if each.judgement)
+        counts: Counter[State | None] = Counter()
+        for history in self.tests:
+            if history.is_current:
+                counts[history.state] += 1
+            elif history.judgement:
+                counts[None] += 1
+        return counts
 
     @functools.cached_property
     def shared_ids(self) -> set[str]:
         """The ids that several suites have."""
-        suites = Counter(test.id for test in {each.test for each in self.tests})
-        return {id for id, count in suites.items() if count > 1}
+        seen, shared = set(), set()
+        for test in {history.test for history in self.tests}:
+            if test.id in seen:
+                shared.add(test.id)
+            seen.add(test.id)
+        return shared
 
-    def _histories(self, suites: dict[str, list[str]]) -> list[TestHistory]:
-        found: list[TestHistory] = []
-        for suite, ids in suites.items():
+    def _histories(self, ids_by_suite: _IdsBySuite) -> list[TestHistory]:
+        """Returns the history of some tests in each cell that has a result of them."""
+        histories = []
+        for suite, ids in ids_by_suite.items():
             timelines = [timeline for timeline in self._timelines if timeline.suite == suite]
             for id in sorted(ids):
-                found += filter(None, (timeline.history_of(id) for timeline in timelines))
-        return found
+                for timeline in timelines:
+                    history = timeline.history_of(id)
+                    if history:
+                        histories.append(history)
+        return histories
 
-    def _narrow(self, suites: dict[str, list[str]], typed: str) -> None:
-        """Takes the tests with that id, or else those that it names a whole part of, or else any part."""
-        ratios = self.ratios
-        for fits in (_is_whole_id, names_test, _is_any_part):
-            named = {suite: [id for id in ids if fits(typed, id)] for suite, ids in suites.items()}
-            self.tests = self._histories(named)
-            self.ratios = [series for series in ratios if fits(typed, series.test.id)]
-            if self.tests or self.ratios:
-                self.tests += self._failed_imports(suites, named)
-                return
-        known = [id for ids in suites.values() for id in ids][-_MOST_TO_SEARCH:]
-        near = nearest(typed, [*known, *(series.test.id for series in ratios)], count=3, cutoff=0)
-        listing = " The nearest are:" + "".join(f"\n  {id}" for id in near) if near else ""
-        raise UsageError(f"no stored run has a test {typed!r}.{listing}")
+    def _named_by(self, typed: str) -> tuple[list[TestHistory], list[RatioSeries]]:
+        """Returns the tests and ratios with that id, or else with it as a whole part, or else as any part."""
+        matchers: list[Callable[[str, str], bool]] = [_is_whole_id, names_test, _is_any_part]
+        for matches in matchers:
+            named = {}
+            for suite, ids in self._ids.items():
+                named[suite] = [id for id in ids if matches(typed, id)]
+            tests = self._histories(named)
+            ratios = [series for series in self.ratios if matches(typed, series.test.id)]
+            if tests or ratios:
+                return tests + self._failed_imports(named), ratios
+        raise UsageError(f"no stored run has a test {typed!r}.{self._suggestions(typed)}")
 
-    def _failed_imports(self, suites: dict[str, list[str]], named: dict[str, list[str]]) -> list[TestHistory]:
+    def _failed_imports(self, named: _IdsBySuite) -> list[TestHistory]:
         """Returns the histories of the named tests' files and folders that could not be imported at some time."""
-        above = {
-            suite: [
-                id
-                for id in {id for id in ids if not is_test(id)}.difference(named[suite])
-                if any(is_beneath(test, id) for test in named[suite])
-            ]
-            for suite, ids in suites.items()
-        }
-        return [each for each in self._histories(above) if each.has_failed]
+        imports: _IdsBySuite = defaultdict(list)
+        for suite, ids in self._ids.items():
+            for id in set(ids).difference(named[suite]):
+                if not is_test(id) and any(is_beneath(test, id) for test in named[suite]):
+                    imports[suite].append(id)
+        return [history for history in self._histories(imports) if history.has_failed]
+
+    def _suggestions(self, typed: str) -> str:
+        known = []
+        for ids in self._ids.values():
+            known += ids
+        known = known[-_MOST_TO_SEARCH:] + [series.test.id for series in self.ratios]
+        near = nearest(typed, known, count=3, cutoff=0)
+        if not near:
+            return ""
+        return " The nearest are:\n  " + "\n  ".join(near)
 
 
 def _is_whole_id(typed: str, id: str) -> bool:
@@ -145,5 +162,16 @@ def _is_any_part(typed: str, id: str) -> bool:
     return typed in id
 
 
-def _state(history: TestHistory) -> State | None:
-    return history.judgement.state if history.judgement else None
+def _ratio_series(benches: Sequence[BenchResult]) -> list[RatioSeries]:
+    """Lines up the ratios that `bench` has measured, over time."""
+    without_copies = {bench.id: bench for bench in benches}.values()
+    cells_by_series: dict[tuple[TestKey, str, str], dict[str, list[PastRatio]]] = defaultdict(dict)
+    for bench in sorted(without_copies, key=lambda bench: bench.created):
+        machine = f"{bench.machine}, {bench.engine} engine"
+        for benchmark in bench.benchmarks:
+            key = TestKey(benchmark.suite, benchmark.id), machine, bench.baseline
+            for cell, timing in benchmark.cells.items():
+                if cell != bench.baseline and timing.ratio and 0 < timing.ratio < math.inf:
+                    ratio = PastRatio(bench, timing.ratio, timing.interval, timing.verdict)
+                    cells_by_series[key].setdefault(cell, []).append(ratio)
+    return [RatioSeries(*key, cells_by_series[key]) for key in sorted(cells_by_series)]

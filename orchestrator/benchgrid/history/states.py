@@ -7,15 +7,23 @@ from typing import NamedTuple
 from benchgrid.probe.protocol.execution import FAILING, PASSING, Outcome
 from benchgrid.results.model import LETTERS
 
+FAILURES_TO_END_FLAKY = 3
+PASSES_TO_END_FLAKY = 10
+"""After so many runs in a row in other conditions, an old flake no longer explains a test's outcomes."""
+
 
 class State(StrEnum):
-    """The most urgent comes first."""
+    """A test's state in a cell. The most urgent comes first."""
 
     NEW = "new"
     FAILING = "failing"
     FLAKY = "flaky"
     FIXED = "fixed"
     PASSING = "passing"
+
+    @property
+    def is_healthy(self) -> bool:
+        return self in (State.FIXED, State.PASSING)
 
 
 class _Kind(Enum):
@@ -24,17 +32,15 @@ class _Kind(Enum):
     EXPECTED_FAILURE = auto()
 
 
+FAILING_LETTERS = frozenset(LETTERS[outcome] for outcome in FAILING)
+PASSING_LETTERS = frozenset(LETTERS[outcome] for outcome in PASSING)
+_FLAKY_LETTER = LETTERS[Outcome.FLAKY]
 _KINDS = {
-    **{LETTERS[outcome]: _Kind.FAILURE for outcome in FAILING},
-    **{LETTERS[outcome]: _Kind.PASS for outcome in PASSING},
+    **dict.fromkeys(FAILING_LETTERS, _Kind.FAILURE),
+    **dict.fromkeys(PASSING_LETTERS, _Kind.PASS),
     LETTERS[Outcome.XFAILED]: _Kind.EXPECTED_FAILURE,
 }
-"""A skip, and a test that was not run, are of no kind: they say nothing."""
-_FLAKY = LETTERS[Outcome.FLAKY]
-
-FAILURES_TO_END_FLAKY = 3
-PASSES_TO_END_FLAKY = 10
-"""After so many runs in a row in other conditions, an old flake no longer explains a test's outcomes."""
+"""The kind of outcome that each letter stands for. A skip and a test that was not run say nothing, and have none."""
 
 
 class Occasion(NamedTuple):
@@ -48,7 +54,7 @@ class Occasion(NamedTuple):
 
 
 class Flake(NamedTuple):
-    """Two occasions with the same conditions. They are the same one if the test was repeated there."""
+    """A pass and a failure in the same conditions. They share their position if the test was repeated there."""
 
     passed: int
     failed: int
@@ -71,41 +77,57 @@ def judge(letters: str, occasions: Sequence[Occasion]) -> Judgement | None:
     ran = [at for at, letter in enumerate(letters) if letter in _KINDS and not occasions[at].is_replaced]
     if not ran:
         return None
-    latest, kind = ran[-1], _KINDS[letters[ran[-1]]]
-    if flake := _standing_flake(letters, occasions):
+    latest = ran[-1]
+    flake = _standing_flake(letters, occasions)
+    if flake:
         return Judgement(State.FLAKY, flake.failed, None, latest, flake)
 
-    since = latest
-    while ran and _KINDS[letters[ran[-1]]] is kind:
-        since = ran.pop()
-    before = ran[-1] if ran else None
-    kind_just_before = _KINDS[letters[before]] if before is not None and since == latest else None
+    # Go back for as long as its outcomes are of one kind.
+    kind = _KINDS[letters[latest]]
+    since, before = latest, None
+    for at in reversed(ran):
+        if _KINDS[letters[at]] is not kind:
+            before = at
+            break
+        since = at
+
     if kind is _Kind.FAILURE:
-        is_added = since == latest and any(
-            each.is_whole and not each.is_replaced for each in occasions[:since]
-        )
-        state = State.NEW if kind_just_before or is_added else State.FAILING
+        is_new = since == latest and (before is not None or _suite_ran_whole(occasions[:since]))
+        state = State.NEW if is_new else State.FAILING
     else:
-        state = State.FIXED if kind is _Kind.PASS and kind_just_before is _Kind.FAILURE else State.PASSING
+        has_just_failed = since == latest and before is not None and letters[before] in FAILING_LETTERS
+        state = State.FIXED if kind is _Kind.PASS and has_just_failed else State.PASSING
     return Judgement(state, since, before, latest)
+
+
+def _suite_ran_whole(occasions: Sequence[Occasion]) -> bool:
+    """Checks whether the whole suite ever ran. A test that had no result then has been added since."""
+    return any(occasion.is_whole and not occasion.is_replaced for occasion in occasions)
 
 
 def _standing_flake(letters: str, occasions: Sequence[Occasion]) -> Flake | None:
     """Returns the first evidence that a test is flaky, unless steady outcomes have since outdated it."""
-    passes: dict[Hashable, int] = {}
-    failures: dict[Hashable, int] = {}
-    flake, steady_kind, steady_runs = None, None, 0
-    for at, (letter, (conditions, is_replaced, _)) in enumerate(zip(letters, occasions, strict=True)):
-        if not (kind := _KINDS.get(letter)):
+    last_pass: dict[Hashable, int] = {}
+    first_failure: dict[Hashable, int] = {}
+    flake = None
+    streak_kind, streak = None, 0
+    for at, (conditions, is_replaced, _) in enumerate(occasions):
+        kind = _KINDS.get(letters[at])
+        if kind is None:
             continue
-        if kind is _Kind.PASS or letter == _FLAKY:
-            passes[conditions] = at
+        if kind is _Kind.PASS or letters[at] == _FLAKY_LETTER:
+            last_pass[conditions] = at
         if kind is _Kind.FAILURE:
-            failures.setdefault(conditions, at)
-        if conditions in passes and conditions in failures:
-            flake, steady_kind = flake or Flake(passes[conditions], failures[conditions]), None
+            first_failure.setdefault(conditions, at)
+
+        if conditions in last_pass and conditions in first_failure:
+            flake = flake or Flake(last_pass[conditions], first_failure[conditions])
+            streak_kind = None
         elif not is_replaced:
-            steady_kind, steady_runs = kind, steady_runs + 1 if kind is steady_kind else 1
-            if steady_runs >= (FAILURES_TO_END_FLAKY if kind is _Kind.FAILURE else PASSES_TO_END_FLAKY):
+            if kind is not streak_kind:
+                streak_kind, streak = kind, 0
+            streak += 1
+            enough = FAILURES_TO_END_FLAKY if kind is _Kind.FAILURE else PASSES_TO_END_FLAKY
+            if streak >= enough:
                 flake = None
     return flake

@@ -21,10 +21,13 @@ from benchgrid.results.model import Grid
 
 _BYTES_FOR_ANY_REPORT = 2**23
 """How much of the journals that are not indexed yet a report may read, besides twice the size of its own."""
+_COMMIT_HASH = re.compile(r"[0-9a-f]{7,64}")
 
 
 @dataclass(frozen=True)
 class StoredRuns:
+    """The runs of a matrix file in a results folder."""
+
     results: Path
     matrix_file: Path
 
@@ -32,15 +35,16 @@ class StoredRuns:
         """Returns the history of all tests, or of those that some text names."""
         catalog = list_runs(self.results, self.matrix_file.name)
         history = load_history(catalog)
-        self._name_damage(history.damage)
+        _report_damage(history.damage)
         benches = self._benches()
         if not (history.runs or benches):
             raise UsageError(f"there is no run in {self.results}. {_remedy(catalog)}")
         return Review(history, benches, self._commit_log(), typed)
 
     def last_two(self) -> Sequence[ListedRun]:
+        """Returns the two latest runs, the older first."""
         catalog = list_runs(self.results, self.matrix_file.name)
-        self._name_damage(catalog.damage)
+        _report_damage(catalog.damage)
         if len(catalog.runs) < 2:
             found = "only one run" if catalog.runs else "no run"
             raise UsageError(
@@ -51,7 +55,8 @@ class StoredRuns:
     def analyse(self, grid: Grid) -> Analysis:
         """Analyses a grid, and tells its new failures from its known ones if there are runs before it."""
         try:
-            if ages := self._ages(grid):
+            ages = self._ages(grid)
+            if ages:
                 return Analysis(grid, ages)
         except Exception as error:  # Whatever is wrong with other runs, this one's report must be written.
             notify(f"Warning: the earlier runs cannot be read, so no failure is marked as new: {error}")
@@ -60,19 +65,34 @@ class StoredRuns:
     def _ages(self, grid: Grid) -> FailureAges | None:
         if not any(cell.failing for cell in grid.cells):
             return None
-        matrix = next(filter(None, (each.matrix for each in grid.manifests)), self.matrix_file)
-        catalog = list_runs(self.results, PurePath(matrix).name)
-        own = {manifest.plan_id for manifest in grid.manifests}
-        start = min([grid.manifests[0].created, *(run.created for run in catalog.runs if run.id in own)])
-        if not (earlier := [run for run in catalog.runs if run.created < start]):
+        earlier = self._runs_before(grid)
+        if not earlier.runs:
             return None
         most_bytes = _BYTES_FOR_ANY_REPORT + 2 * _size_of_journals(grid)
         with sent_to(lambda _: None):  # The state of the index is no news in a run's report.
-            history = load_history(replace(catalog, runs=earlier), most_bytes=most_bytes)
-        self._name_damage(history.damage)
-        if history.unread and not history.runs:
+            history = load_history(earlier, most_bytes=most_bytes)
+        _report_damage(history.damage)
+        if history.runs:
+            return FailureAges(grid, history, self._commit_log())
+        if history.unread:
             notify("To tell new failures from known ones, index the earlier runs: benchgrid history")
-        return FailureAges(grid, history, self._commit_log()) if history.runs else None
+        return None
+
+    def _runs_before(self, grid: Grid) -> Catalog:
+        """Lists the runs of a grid's matrix that began before it did."""
+        catalog = list_runs(self.results, self._matrix_name_of(grid))
+        own_ids = {manifest.plan_id for manifest in grid.manifests}
+        start = grid.manifests[0].created
+        for run in catalog.runs:
+            if run.id in own_ids:  # The grid may be only a later part of its run.
+                start = min(start, run.created)
+        return replace(catalog, runs=[run for run in catalog.runs if run.created < start])
+
+    def _matrix_name_of(self, grid: Grid) -> str:
+        for manifest in grid.manifests:
+            if manifest.matrix:
+                return PurePath(manifest.matrix).name
+        return self.matrix_file.name
 
     def _benches(self) -> list[BenchResult]:
         benches = []
@@ -80,34 +100,41 @@ class StoredRuns:
             try:
                 benches.append(read_bench(folder))
             except UsageError as error:
-                self._name_damage([str(error)])
+                _report_damage([str(error)])
         return benches
-
-    def _name_damage(self, sentences: Sequence[str]) -> None:
-        for sentence in sentences:
-            notify(f"Left out of the history: {sentence}")
 
     def _commit_log(self) -> CommitLog:
         return functools.cache(functools.partial(_commits_between, self.matrix_file.parent))
 
 
+def _report_damage(sentences: Sequence[str]) -> None:
+    for sentence in sentences:
+        notify(f"Left out of the history: {sentence}")
+
+
+def _remedy(catalog: Catalog) -> str:
+    """Says what to do about a folder with too few runs."""
+    if catalog.other_matrices:
+        return f"It has runs of {' and '.join(catalog.other_matrices)}: name that matrix with -f."
+    return "Run the matrix, or download runs into that folder."
+
+
 def _size_of_journals(grid: Grid) -> int:
-    files = [folder / journal.FILE for cell in grid.cells for folder in cell.folders]
-    return sum(file.stat().st_size for file in files if file.exists())
+    size = 0
+    for cell in grid.cells:
+        for folder in cell.folders:
+            file = folder / journal.FILE
+            if file.exists():
+                size += file.stat().st_size
+    return size
 
 
 def _commits_between(folder: Path, old: str, new: str) -> list[Commit]:
     # A downloaded run may hold any text, which git must not take for an option.
-    if not all(re.fullmatch(r"[0-9a-f]{7,64}", commit) for commit in (old, new)):
+    if not (_COMMIT_HASH.fullmatch(old) and _COMMIT_HASH.fullmatch(new)):
         return []
     try:
         log = git(folder, "log", "--no-show-signature", "-z", "--format=%H %s", f"{old}..{new}", "--") or ""
     except UsageError:
         return []
     return [Commit(*entry.split(" ", 1)) for entry in log.split("\0") if entry]
-
-
-def _remedy(catalog: Catalog) -> str:
-    if catalog.other_matrices:
-        return f"It has runs of {' and '.join(catalog.other_matrices)}: name that matrix with -f."
-    return "Run the matrix, or download runs into that folder."

@@ -1,4 +1,4 @@
-"""The words that the terminal and the page of `history` share."""
+"""The words and the rows that the terminal and the page of `history` share."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -20,25 +20,28 @@ class OutcomeRow(NamedTuple):
     """A test, with the cells in which it has the same outcomes."""
 
     first: TestHistory
-    cells: Sequence[str]
+    cells: list[str]
     outcomes: Sequence[Outcome | None]
 
 
 def rows(histories: Iterable[TestHistory], runs: Sequence[PastRun]) -> list[OutcomeRow]:
-    alike: dict[tuple[TestKey, str, tuple[Outcome | None, ...]], list[TestHistory]] = defaultdict(list)
+    """Returns the rows of a table of tests against runs. Cells that agree in every run share a row."""
+    by_content = {}
     for history in histories:
-        outcomes = tuple(map(history.outcomes().get, runs))
-        alike[history.test, state(history), outcomes].append(history)
-    return [
-        OutcomeRow(histories[0], [each.timeline.label for each in histories], outcomes)
-        for (_, _, outcomes), histories in alike.items()
-    ]
+        outcomes = history.outcomes_in(runs)
+        content = history.test, state(history), outcomes
+        if content not in by_content:
+            by_content[content] = OutcomeRow(history, [], outcomes)
+        by_content[content].cells.append(history.timeline.label)
+    return list(by_content.values())
 
 
 def state(history: TestHistory) -> str:
     if not history.judgement:
         return "never ran"
-    return history.judgement.state if history.is_current else "no longer run"
+    if not history.is_current:
+        return "no longer run"
+    return history.judgement.state
 
 
 def test_name(review: Review, test: TestKey) -> str:
@@ -50,9 +53,9 @@ def cells(review: Review, labels: Sequence[str]) -> str:
     """Returns the words that say in which cells something is so. A matrix without axes needs none."""
     if review.labels == {"default"}:
         return ""
-    return (
-        f"in all {len(labels)} cells" if len(labels) == len(review.labels) > 2 else f"in {abridged(labels)}"
-    )
+    if len(labels) == len(review.labels) > 2:
+        return f"in all {len(labels)} cells"
+    return f"in {abridged(labels)}"
 
 
 def moment(time: datetime) -> str:
@@ -60,6 +63,7 @@ def moment(time: datetime) -> str:
 
 
 def extent(review: Review) -> str:
+    """Says how many runs there are, and what time they span."""
     if not review.runs:
         return "There is no stored run."
     first, last = review.runs[0], review.runs[-1]
@@ -70,37 +74,45 @@ def extent(review: Review) -> str:
 
 def summary(review: Review) -> str:
     """Returns a sentence that counts the tests by state. A test counts once for each of its cells."""
-    parts = [
-        f"{review.counts[each]:,} {each or 'no longer run'}" for each in (*State, None) if review.counts[each]
-    ]
-    creeping = f" Margins that creep: {len(review.creeping):,}." if review.creeping else ""
-    return f"Tests in cells: {', '.join(parts)}.{creeping}" if parts else "No test passed or failed."
+    counts = [f"{review.counts[each]:,} {each}" for each in State if review.counts[each]]
+    if review.counts[None]:
+        counts.append(f"{review.counts[None]:,} no longer run")
+    if not counts:
+        return "No test passed or failed."
+    text = f"Tests in cells: {', '.join(counts)}."
+    if review.creeping:
+        text += f" Margins that creep: {len(review.creeping):,}."
+    return text
 
 
 def caveats(review: Review) -> list[str]:
-    if review.runs and (unfinished := review.runs[-1].record.unfinished):
-        return [
-            f"The latest run has no complete result of {abridged(unfinished)}, so states there may be older."
-        ]
-    return []
+    if not review.runs or not review.runs[-1].record.unfinished:
+        return []
+    unfinished = abridged(review.runs[-1].record.unfinished)
+    return [f"The latest run has no complete result of {unfinished}, so states there may be older."]
 
 
 def creeping_tests(review: Review) -> dict[TestHistory, str]:
     """Returns the worst cell of each test whose margin creeps, with sentences on that."""
-    by_test: dict[TestKey, list[TestHistory]] = defaultdict(list)
+    by_test = defaultdict(list)
     for history in review.creeping:
         by_test[history.test].append(history)
-    found = {}
+    sentences = {}
     for worst, *others in by_test.values():
         first, last, values = review.creeping[worst]
-        also = f" It also creeps in {abridged([each.timeline.label for each in others])}." if others else ""
-        found[worst] = (
+        sentences[worst] = (
             f"In {worst.timeline.label} it rose from {first.margin:.2g} in {first.run.name} to "
-            f"{last.margin:.3g} in {last.run.name}, over {values} different values.{also}"
+            f"{last.margin:.3g} in {last.run.name}, over {values} different values."
         )
-    return found
+        if others:
+            other_cells = [history.timeline.label for history in others]
+            sentences[worst] += f" It also creeps in {abridged(other_cells)}."
+    return sentences
 
 
-def ratio(found: PastRatio) -> str:
-    interval = f" ({found.interval[0]:.2f} to {found.interval[1]:.2f})" if found.interval else ""
-    return f"{found.value:.2f}{interval}, {found.verdict}"
+def ratio(measured: PastRatio) -> str:
+    text = f"{measured.value:.2f}"
+    if measured.interval:
+        low, high = measured.interval
+        text += f" ({low:.2f} to {high:.2f})"
+    return f"{text}, {measured.verdict}"
