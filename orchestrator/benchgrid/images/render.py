@@ -8,7 +8,7 @@ from importlib import metadata, resources
 
 import jinja2
 
-from benchgrid.frameworks import FRAMEWORK_PACKAGES
+from benchgrid.frameworks import FRAMEWORK_PACKAGES, FRAMEWORKS
 from benchgrid.images.lock import INSTALLER, Image, Lock, index_variable
 from benchgrid.images.origins import Origins
 from benchgrid.images.recipe import Recipe
@@ -79,9 +79,6 @@ def _dockerfile(target: Target, lock: Lock, folder_name: str) -> str:
     apt = set(lock.file.apt)
     if any((package.url or "").startswith("git+") for package in lock.pypi):
         apt.add("git")
-    env: dict[str, str] = {}
-    for rule in recipe.rules:
-        env.update(rule.env)
 
     return _fill(
         "Dockerfile.j2",
@@ -95,8 +92,20 @@ def _dockerfile(target: Target, lock: Lock, folder_name: str) -> str:
         upper_layers=layers[pypi_position:],
         apt=sorted(apt),
         pypi=_describe({package.name: package.version for package in lock.pypi}),
-        env=env,
+        env=_variables(recipe),
     )
+
+
+def _variables(recipe: Recipe) -> dict[str, str]:
+    """Returns the variables that an image sets, for those who run it without benchgrid."""
+    env: dict[str, str] = {}
+    for rule in recipe.rules:
+        env.update(rule.env)
+    if recipe.cuda != "none":
+        for framework in FRAMEWORKS.values():
+            for name, (off, _) in framework.preallocation.items():
+                env[name] = off
+    return env
 
 
 def _index_arguments(recipe: Recipe, lock: Lock) -> dict[str, str]:
