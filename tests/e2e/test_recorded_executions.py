@@ -72,8 +72,7 @@ def test_the_reproducer_of_a_test_that_spoils_its_second_run_fails(project):
     assert "did not fail" not in project.benchgrid("repro", "test_it", exit=0).text
     # Another test builds a reproducer's image. Here its script runs in the same packages without one.
     folder, environment = project.folder / "repro", project.benchgrid("build", exit=0).stdout.split()[-1]
-    for file in [folder / "run.sh", *folder.glob("replay/*/trial.json")]:
-        file.write_text(file.read_text().replace("/work/", f"{folder}/"))
+    (folder / "run.sh").write_text((folder / "run.sh").read_text().replace("/work/", f"{folder}/"))
     env = {"PATH": f"{environment}/bin:{os.defpath}"}
     shown = subprocess.run(["sh", folder / "run.sh"], env=env, capture_output=True, text=True)
     assert (shown.returncode, "AssertionError: spoilt" in shown.stdout) == (1, True), shown.stdout

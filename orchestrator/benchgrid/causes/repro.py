@@ -12,15 +12,17 @@ from pathlib import Path
 
 import jinja2
 
-from benchgrid.axes.base import NO_GPU
+from benchgrid.axes.base import NO_GPU, TF32_SIMULATED
 from benchgrid.causes.history import ids_before_last
 from benchgrid.causes.investigation import Investigation
+from benchgrid.causes.replay import held_instruments, replay_files
 from benchgrid.causes.reproduction import Reproduction, find_reproduction
 from benchgrid.causes.why import FailureQuery, Observer, open_investigation
 from benchgrid.errors import UsageError
 from benchgrid.files import remove_tree, write_atomically
 from benchgrid.images.lock import Image
 from benchgrid.matrix.cell import Driver
+from benchgrid.probe import NAME_IN_CELL
 from benchgrid.probe.protocol.ids import file_of, is_phase
 from benchgrid.probe.redaction import Redactor
 from benchgrid.reports.markdown import code, fenced
@@ -28,13 +30,10 @@ from benchgrid.run import projects, secret_files
 from benchgrid.run.programs import programs_of
 from benchgrid.run.secrets import masked, redactor_for_files, secrets_of
 from benchgrid.run.sources.snapshot import FOLDER, Snapshot
-from benchgrid.run.trial import Trial
 
 _WORK = "/work"
 """The folder in the reproducer's image that holds the sources and the scripts."""
 _SOURCES = f"{_WORK}/{FOLDER}"
-_REPLAY_PACKAGE = "benchgrid_replay"
-_REPLAY_MODULES = ("__init__.py", "replay.py", "node_ids.py", "internals.py")
 
 
 def write_reproducer(query: FailureQuery, folder: Path, observer: Observer) -> Reproduction:
@@ -61,15 +60,17 @@ def _files(investigation: Investigation, image: Image, reproduction: Reproductio
     failure, executor, trial = investigation.failure, investigation.runner.executor, reproduction.trial
     with executor.open(trial.placement, investigation.runner.build) as cell:
         env, search_paths = cell.connection.variables(trial), cell.connection.packages.search_paths(_WORK)
+        project_modules = cell.connection.packages.modules
     first = ids_before_last(trial, failure.test)
     packages = [projects.arguments_for(each, _WORK, executor.snapshot) for each in failure.cell.from_sources]
     secrets = list(secrets_of(failure.cell))
     # pytest does not know the number of a shared id, nor the name that stands for a secret.
     is_renamed = any(mark in failure.test for mark in ("[#", *(f"<{name}>" for name in secrets)))
     is_pytest = trial.driver is Driver.PYTEST
-    needs_replay = is_pytest and (bool(first) or trial.repeat > 1 or is_phase(failure.test) or is_renamed)
+    needs_order = bool(first) or trial.repeat > 1 or is_phase(failure.test) or is_renamed
+    needs_replay = bool(trial.instruments) or (is_pytest and needs_order)
     if needs_replay:
-        arguments = ["-p", f"{_REPLAY_PACKAGE}.replay", "--continue-on-collection-errors", *trial.targets]
+        arguments = ["-p", f"{NAME_IN_CELL}.replay.plugin", "--continue-on-collection-errors", *trial.targets]
         arguments += trial.arguments
     else:
         arguments = [
@@ -93,7 +94,9 @@ def _files(investigation: Investigation, image: Image, reproduction: Reproductio
         "repeat": trial.repeat,
         "limit": round(trial.timeout * max(1, len(trial.tests or ())) * trial.repeat + 60),
         "needs_gpu": failure.cell.wants_gpu and NO_GPU not in failure.record.stand_ins,
-        "lacks_switch": "full_precision" in trial.instruments and "tensorflow" in image.lock.pins,
+        "instruments": held_instruments(trial),
+        # An instrument simulates TF32, so the folder holds that stand-in.
+        "missing_stand_ins": [name for name in failure.record.stand_ins if name != TF32_SIMULATED],
     }
     render = functools.partial(_render, fields=fields, variables=failure.cell.pass_env)
     texts = {**image.files, "run.sh": render("run.sh"), "README.md": render("README.md")}
@@ -101,22 +104,8 @@ def _files(investigation: Investigation, image: Image, reproduction: Reproductio
     for name in ("install.py", "at_startup.py") if packages else ():
         texts[f"project/{name}"] = (files("benchgrid.probe.project") / name).read_text()
     if needs_replay:
-        texts |= _replay_files(trial, secrets)
+        texts |= replay_files(trial, secrets, project_modules)
     return texts
-
-
-def _replay_files(trial: Trial, secrets: list[str]) -> dict[str, str]:
-    """Returns a pytest plugin that runs a trial's tests in their order, with the list of those tests."""
-    texts = {name: (files("benchgrid.probe.pytest_api") / name).read_text() for name in _REPLAY_MODULES}
-    listing = {
-        "root": _SOURCES,
-        "files": trial.files,
-        "tests": trial.tests,
-        "repeat": trial.repeat,
-        "secrets": secrets,
-    }
-    texts["trial.json"] = json.dumps(listing, indent=1) + "\n"
-    return {f"replay/{_REPLAY_PACKAGE}/{name}": text for name, text in texts.items()}
 
 
 def _path_in_image(id: str, snapshot: Snapshot, image: Image) -> str:

@@ -29,11 +29,13 @@ INSTRUMENTS = (
 
 
 def load(
-    requested: Collection[str], on_error: Callable[[str, Exception], None]
+    requested: Collection[str], on_error: Callable[[str, Exception], None], with_defaults: bool = True
 ) -> dict[str, type[Instrument]]:
     """Returns the default instruments and the requested ones, by name, less any that cannot be imported."""
     loaded = {}
     for name in dict.fromkeys([*INSTRUMENTS, *requested]):
+        if not with_defaults and name not in requested:
+            continue
         try:
             instrument = importlib.import_module(f".{name}", __name__).INSTRUMENT
         except Exception as error:

@@ -14,14 +14,18 @@ T = TypeVar("T")
 
 class InstalledInstruments:
     def __init__(
-        self, request: SuiteRequest, send: Callable[[PluginEvent], None], take_child_stack: Callable[[], str]
+        self,
+        request: SuiteRequest,
+        send: Callable[[PluginEvent], None],
+        take_child_stack: Callable[[], str],
+        with_defaults: bool = True,
     ) -> None:
         self._working: list[Instrument] = []
 
         def context_of(name: str) -> InstrumentContext:
             return InstrumentContext(name, request, send, take_child_stack)
 
-        loaded = load(request.instruments, on_error=lambda name, error: context_of(name).report(error))
+        loaded = load(request.instruments, lambda name, error: context_of(name).report(error), with_defaults)
         for name in (name for name in loaded if name not in request.unavailable_instruments):
             context, instrument_type = context_of(name), loaded[name]
             if instrument_type.needs_pytest and not isinstance(request, PytestRequest):

@@ -1,4 +1,4 @@
 """Works on pytest's own objects.
 
-`repro` copies this package into a reproducer, so it imports nothing else of the probe.
+`repro` copies this package into a reproducer, perhaps with nothing else of the probe.
 """

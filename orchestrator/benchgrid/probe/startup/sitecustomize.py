@@ -18,7 +18,10 @@ def _start() -> None:
         pass
     finally:
         sys.modules.setdefault(__name__, own)
-    importlib.import_module("benchgrid_probe.drivers.program").start()
+    if "BENCHGRID_REPLAY" in os.environ:  # This is a reproducer, which has no supervisor.
+        importlib.import_module("benchgrid_probe.replay.instruments").start()
+    else:
+        importlib.import_module("benchgrid_probe.drivers.program").start()
 
 
 _start()

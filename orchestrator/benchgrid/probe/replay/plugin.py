@@ -5,17 +5,26 @@ Reproducers use it, as pytest's own arguments cannot run a test twice, or import
 
 from __future__ import annotations
 
-import json
 import os
+import sys
 from typing import Any, Generator
 
 import pytest
 
-from . import internals
-from .node_ids import id_of, items_by_id
+from ..pytest_api import internals
+from ..pytest_api.node_ids import id_of, items_by_id
+from . import read_trial
 
-with open(os.path.join(os.path.dirname(__file__), "trial.json")) as _file:
-    _TRIAL = json.load(_file)
+_TRIAL = read_trial()
+
+
+def pytest_addoption(pluginmanager: Any) -> None:
+    """Installs the trial's instruments. This is the first hook, so no conftest.py has been imported yet."""
+    if _TRIAL["instruments"]:
+        from .instrument_hooks import InstrumentHooks  # A reproducer with no instruments lacks this file.
+
+        arguments = sys.argv[sys.argv.index(__name__) + 1 :]
+        pluginmanager.register(InstrumentHooks(_TRIAL, arguments))
 
 
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
@@ -39,13 +48,17 @@ def pytest_collection_modifyitems(items: list[Any]) -> Generator[None, Any, None
     collected = list(items)
     yield
     by_id = items_by_id(collected, items, _name)
-    runs = [id for id in _TRIAL["tests"] if id in by_id for _ in range(_TRIAL["repeat"])]
+    runs = []
+    for id in _TRIAL["tests"]:
+        if id in by_id:
+            runs += [id] * _TRIAL["repeat"]
     items[:] = internals.items_in_order(runs, by_id)
 
 
 def _name(item: Any) -> str:
     """Returns an item's id, with the name of each secret variable in place of its value."""
     id: str = id_of(item, _TRIAL["root"])
-    for name in filter(os.environ.get, _TRIAL["secrets"]):
-        id = id.replace(os.environ[name], f"<{name}>")
+    for name in _TRIAL["secrets"]:
+        if os.environ.get(name):
+            id = id.replace(os.environ[name], f"<{name}>")
     return id
