@@ -64,6 +64,7 @@ def matrix_file(file: Path) -> Path:
 
 
 def load(file: Path) -> "Matrix":
+    """Loads the matrix that `-f` names, and prints its warnings."""
     from benchgrid.matrix.load import load
 
     matrix = load(matrix_file(file))
@@ -74,7 +75,7 @@ def load(file: Path) -> "Matrix":
 
 def selector_words(selectors: list[str] | None) -> list[str]:
     """Returns the words of an option such as `--cell`, which may be repeated or hold several."""
-    return [word for selector in selectors or [] for word in selector.split()]
+    return " ".join(selectors or []).split()
 
 
 def read_pasted(path: Path) -> str:
@@ -91,8 +92,14 @@ def read_pasted(path: Path) -> str:
 
 def same_options(file: Path, engine: str | None = None, python: str | None = None) -> list[str]:
     """Returns the options that a command printed for the user needs, to run as this one does."""
-    given = {"-f": None if file == MATRIX else str(file), "--engine": engine, "--python": python}
-    return [word for option, value in given.items() if value for word in (option, value)]
+    words = []
+    if file != MATRIX:
+        words += ["-f", str(file)]
+    if engine:
+        words += ["--engine", engine]
+    if python:
+        words += ["--python", python]
+    return words
 
 
 def single_command(file: Path, engine: str | None, python: str | None) -> Callable[[str], list[str]]:
@@ -101,4 +108,5 @@ def single_command(file: Path, engine: str | None, python: str | None) -> Callab
 
 
 def results_folder(file: Path) -> Path:
+    """Returns the folder that holds the runs of the matrix that `-f` names."""
     return matrix_file(file).parent / "results"

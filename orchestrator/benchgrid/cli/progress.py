@@ -24,27 +24,43 @@ _WORTH_A_LINE = ("building", "pulled", "retrying", "starting over")
 
 
 class TerminalDisplay:
+    """Shows a run on standard error."""
+
     @contextlib.contextmanager
     def watch(self, tasks: Sequence[Task], request: RunRequest) -> Iterator[Listener]:
         working = [task for task in tasks if not task.failure]
         announce_stand_ins(working)
         if working:
-            cells, planned = ({task.cell.name for task in some} for some in (working, tasks))
-            what = working[0].cell.name if len(cells) == 1 else f"{len(cells)} of {len(planned)} cells"
             order = "" if request.shuffle is None else f", shuffled with seed {request.shuffle}"
-            console.notice(f"Running {what} with the {request.engine} engine{order}.")
+            console.notice(f"Running {_which_cells(working, tasks)} with the {request.engine} engine{order}.")
         bars = _progress_bars(disable=request.single or not console.err.is_terminal)
-        with contextlib.nullcontext() if bars.disable else bars:
+        with contextlib.ExitStack() as stack:
+            if not bars.disable:
+                stack.enter_context(bars)
             yield _CellLines([task.title for task in working], request.repeat, bars)
 
 
 def announce_stand_ins(tasks: Sequence[Task]) -> None:
-    for stand_in in dict.fromkeys(stand_in for task in tasks for stand_in in task.fit.stand_ins):
+    """Says once for each stand-in that the tasks use what it is."""
+    stand_ins: list[str] = []
+    for task in tasks:
+        stand_ins += task.fit.stand_ins
+    for stand_in in dict.fromkeys(stand_ins):
         console.notice(f"Stand-in ({stand_in}): {STAND_INS[stand_in]}.", "bold yellow")
+
+
+def _which_cells(working: Sequence[Task], planned: Sequence[Task]) -> str:
+    """Names the one cell that runs, or says how many do. A cell may have several tasks."""
+    names = {task.cell.name for task in working}
+    if len(names) == 1:
+        return working[0].cell.name
+    return f"{len(names)} of {len({task.cell.name for task in planned})} cells"
 
 
 @dataclass
 class _CellLine:
+    """What is known so far of a task that is being shown."""
+
     bar: TaskID
     counts: Counter[Outcome] = field(default_factory=Counter)
     reason: str = ""
@@ -101,10 +117,13 @@ class _CellLines:
         self._bars.remove_task(cell.bar)
         self._waiting.discard(name)
         is_bad = cell.reason or FAILING & cell.counts.keys()
+        parts = []
         counts = tally(cell.counts)
-        if counts and self._repeat > 1:
-            counts += ", counting each repeat"
-        outcome = "; ".join(filter(None, [counts, cell.reason])) or "nothing to run"
+        if counts:
+            parts.append(f"{counts}, counting each repeat" if self._repeat > 1 else counts)
+        if cell.reason:
+            parts.append(cell.reason)
+        outcome = "; ".join(parts) or "nothing to run"
         position = f"[{self._total - len(self._waiting)}/{self._total}]"
         console.notice(f"{position} {name}: {outcome}", "red" if is_bad else "")
 

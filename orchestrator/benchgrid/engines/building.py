@@ -9,7 +9,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from benchgrid import settings
-from benchgrid.cancel import run_logged
+from benchgrid.cancel import Cancel, run_logged
 from benchgrid.engines.protocol import Build
 from benchgrid.errors import EngineError, tail
 from benchgrid.files import locked
@@ -37,15 +37,15 @@ _CAUSES = {
 
 
 @contextlib.contextmanager
-def leased(key: str, exists: Callable[[], bool], make: Callable[[], None], build: Build) -> Iterator[None]:
+def leased(key: str, exists: Callable[[], bool], make: Callable[[], None], cancel: Cancel) -> Iterator[None]:
     """Calls `make` unless the thing exists, and marks the thing as in use during the block.
 
     It is made only once, however many runs want it.
     """
-    with locked(lease_file(key), shared=True, wait=build.cancel.sleep):
+    with locked(lease_file(key), shared=True, wait=cancel.sleep):
         lease_file(key).touch()  # `clean` removes the least recently used first.
         if not exists():
-            with locked(settings.cache("locks") / f"{key}.build", wait=build.cancel.sleep):
+            with locked(settings.cache("locks") / f"{key}.build", wait=cancel.sleep):
                 if not exists():
                     make()
         yield

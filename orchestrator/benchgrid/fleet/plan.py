@@ -22,9 +22,9 @@ from benchgrid.results import store
 from benchgrid.results.earlier import EarlierResults
 from benchgrid.results.plan_file import Plan, PlannedJob, write_plan
 from benchgrid.results.store import RunRequest
+from benchgrid.run.listing import StoredVersions
 from benchgrid.run.locking import lock_images
 from benchgrid.run.request import select_work
-from benchgrid.run.stored_versions import StoredVersions
 
 MOST_JOBS = 256
 """GitHub's limit for one matrix."""

@@ -24,6 +24,7 @@ class Need:
 
     @classmethod
     def of(cls, cell: Cell) -> "Need":
+        """Returns the share that a cell takes while it runs."""
         usual = _MEMORY_WITHOUT if cell.values["framework"] == "none" else _MEMORY_WITH_FRAMEWORK
         return cls(cell.threads, cell.memory or usual)
 
@@ -68,9 +69,11 @@ class Budget:
 
     def _has_room(self, need: Need) -> bool:
         """Checks whether a share fits beside those that are held. One larger than the host runs alone."""
-        held = [*self._held.values(), need]
-        return len(held) == 1 or (
-            len(held) <= self.jobs
-            and sum(part.cores for part in held) <= self.everything.cores
-            and sum(part.memory for part in held) <= self.everything.memory
+        if not self._held:
+            return True
+        shares = [*self._held.values(), need]
+        return (
+            len(shares) <= self.jobs
+            and sum(share.cores for share in shares) <= self.everything.cores
+            and sum(share.memory for share in shares) <= self.everything.memory
         )

@@ -14,9 +14,9 @@ from benchgrid.images.lock import Image
 from benchgrid.images.targets import image_targets
 from benchgrid.matrix.cell import Cell, Matrix
 from benchgrid.matrix.select import select
+from benchgrid.run.listing import StoredVersions
 from benchgrid.run.locking import lock_images
 from benchgrid.run.pool import run_all
-from benchgrid.run.stored_versions import StoredVersions
 from benchgrid.run.tasks import RunPolicy
 
 

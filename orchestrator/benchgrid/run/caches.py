@@ -16,7 +16,7 @@ from benchgrid.engines.protocol import Sandbox
 from benchgrid.files import digest, locked
 from benchgrid.frameworks import FRAMEWORKS
 from benchgrid.probe.protocol.facts import Facts
-from benchgrid.run.folders import add_folder, put_folder
+from benchgrid.run.archives import add_folder, put_folder
 from benchgrid.run.sources.snapshot import Snapshot
 from benchgrid.run.trial import Cache, Placement
 

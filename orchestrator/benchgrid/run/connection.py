@@ -1,6 +1,7 @@
 """The host's end of the protocol: turns trials into requests to a sandbox's supervisor, and reads its events."""
 
 import contextlib
+import functools
 import io
 import json
 import os
@@ -48,9 +49,9 @@ from benchgrid.probe.protocol.requests import (
 )
 from benchgrid.results import coverage_data
 from benchgrid.run import caches, projects, secret_files, secrets
-from benchgrid.run.folders import put_folder
+from benchgrid.run.archives import add_programs, put_folder
 from benchgrid.run.programs import programs_of
-from benchgrid.run.sources.snapshot import FOLDER, Snapshot, entry
+from benchgrid.run.sources.snapshot import FOLDER, Snapshot
 from benchgrid.run.trial import Cache, Placement, Trial
 
 _EMULATOR = "emulator"
@@ -85,6 +86,7 @@ class Connection:
         self._redactor = secrets.redactor_for(self._cell)
         self.packages = projects.InstalledPackages(sandbox.root)
         self._trials = 0
+        """How many it has begun."""
         self._isa_caps: Mapping[str, str] | None = None
         self._facts: Facts = {}
         self.unavailable_instruments: frozenset[str] = frozenset()
@@ -105,8 +107,11 @@ class Connection:
             with self._cancel.calling(lambda: self._sandbox.send(b"\n")):
                 for project in self._cell.from_sources:
                     key = projects.key_of(project, self._placement, self._snapshot, private_variables)
-                    with projects.built_once(key, project, self._sandbox, self._cancel):
-                        self._install(project)
+                    install = functools.partial(self._install, project)
+                    if key:
+                        projects.install_built_once(key, project, self._sandbox, install, self._cancel)
+                    else:
+                        install()
                 yield
 
     def restart(self) -> None:
@@ -132,6 +137,7 @@ class Connection:
         return self._gpus[: trial.gpu_count]
 
     def observe(self, trial: Trial) -> Observation:
+        """Returns what a process with a trial's variables and instruments finds in the cell."""
         launch = self._launch(trial, self.variables(trial))
         observation = self._observe(
             ObserveRequest(launch, self._cell.values["framework"], list(trial.instruments))
@@ -141,60 +147,17 @@ class Connection:
         return observation
 
     def run(self, trial: Trial, checkpoint: Checkpoint, *, live: bool) -> Iterator[SupervisorEvent]:
+        """Runs what is left of a trial, and gives its events as they come. `live` asks for its output too."""
         self._trials += 1
-        variables = self.variables(trial)
-        if Cache.COMPILED in trial.caches:
-            variables = caches.compile_variables(self._cache(Cache.COMPILED)) | variables
-        common = SuiteRequest(
-            self._launch(trial, variables),
-            root=self._sources,
-            select=list(map(self._redactor.test_id, trial.select)),
-            only=None if trial.only is None else list(trial.only),
-            first=list(trial.first),
-            shard=trial.shard,
-            order=None if trial.tests is None else list(trial.tests),
-            repeat=trial.repeat,
-            shuffle=trial.shuffle,
-            hash_seed=trial.hash_seed,
-            done=dict(checkpoint.done),
-            live=live,
-            framework=self._cell.values["framework"],
-            instruments=list(trial.instruments),
-            instrument_settings=dict(trial.instrument_settings or {}),
-            unavailable_instruments=sorted(self.unavailable_instruments),
-            project_modules=self.packages.modules,
-            counterparts=self.packages.counterparts,
-            prefix=posixpath.normpath(f"{self._sandbox.python}/../..") if self._placement.image else None,
-            project_paths=self.packages.paths,
-            claims=claims.to_watch(self._cell, self._placement.fit, variables, self._isa_caps or {}),
-            exchange_folder=f"{self._sandbox.root}/{_EXCHANGE}",
+        common = self._suite_request(trial, checkpoint, live=live)
+        arguments = tuple(self._unmasked(word) for word in trial.arguments)
+        trial = replace(trial, arguments=arguments, command=self._unmasked(trial.command))
+        if trial.driver is Driver.PYTEST:
+            return self._ask(self._pytest_request(common, trial, checkpoint))
+        programs = programs_of(trial, common.launch.python, self._snapshot.cwd)
+        return self._ask(
+            ProgramsRequest(**vars(common), programs=programs, collects_only=trial.collects_only)
         )
-        arguments = tuple(map(self._unmasked, trial.arguments))
-        if trial.driver is not Driver.PYTEST:
-            typed = replace(trial, command=self._unmasked(trial.command), arguments=arguments)
-            programs = programs_of(typed, common.launch.python, self._snapshot.cwd)
-            return self._ask(
-                ProgramsRequest(**vars(common), programs=programs, collects_only=trial.collects_only)
-            )
-        if Cache.BYTECODE in trial.caches:
-            common.bytecode_folder = self._cache(Cache.BYTECODE)
-        if self._placement.image:
-            common.claims["packages"] = Claim(value="locked", variables={})
-        options = ["--collect-only"] if trial.collects_only else ["-v"] if live else []
-        request = PytestRequest(
-            **vars(common),
-            args=[*options, *trial.targets, *arguments],
-            own_args=self._snapshot.options_to_force(trial.targets, arguments, self._sources),
-            files=None if trial.files is None else list(trial.files),
-            expected=list(trial.expected),
-            secrets=self._secrets,
-            in_one_process=trial.in_one_process,
-            benchmarks=not trial.defers_benchmarks,
-            coverage_folder=self._lend_coverage(checkpoint.coverage_files),
-            fatal_collectors=list(checkpoint.fatal_collectors),
-            fatal_fixtures=dict(checkpoint.fatal_fixtures),
-        )
-        return self._ask(request)
 
     @contextlib.contextmanager
     def exchanging(self, folder: Path) -> Iterator[None]:
@@ -248,6 +211,62 @@ class Connection:
             return None
         return file.removeprefix(f"{self._sources}/").removeprefix(f"{self._sandbox.root}/")
 
+    def _suite_request(self, trial: Trial, checkpoint: Checkpoint, *, live: bool) -> SuiteRequest:
+        """Returns what a request for pytest and one for programs have in common."""
+        variables = self.variables(trial)
+        if Cache.COMPILED in trial.caches:
+            variables = caches.compile_variables(self._cache(Cache.COMPILED)) | variables
+        request = SuiteRequest(
+            self._launch(trial, variables),
+            root=self._sources,
+            select=[self._redactor.test_id(id) for id in trial.select],
+            only=_as_list(trial.only),
+            first=list(trial.first),
+            shard=trial.shard,
+            order=_as_list(trial.tests),
+            repeat=trial.repeat,
+            shuffle=trial.shuffle,
+            hash_seed=trial.hash_seed,
+            done=dict(checkpoint.done),
+            live=live,
+            framework=self._cell.values["framework"],
+            instruments=list(trial.instruments),
+            instrument_settings=dict(trial.instrument_settings or {}),
+            unavailable_instruments=sorted(self.unavailable_instruments),
+            project_modules=self.packages.modules,
+            counterparts=self.packages.counterparts,
+            project_paths=self.packages.paths,
+            claims=claims.to_watch(self._cell, self._placement.fit, variables, self._isa_caps or {}),
+            exchange_folder=f"{self._sandbox.root}/{_EXCHANGE}",
+        )
+        if self._placement.image:
+            request.prefix = posixpath.normpath(f"{self._sandbox.python}/../..")
+        return request
+
+    def _pytest_request(self, common: SuiteRequest, trial: Trial, checkpoint: Checkpoint) -> PytestRequest:
+        if Cache.BYTECODE in trial.caches:
+            common.bytecode_folder = self._cache(Cache.BYTECODE)
+        if self._placement.image:
+            common.claims["packages"] = Claim(value="locked", variables={})
+        options = []
+        if trial.collects_only:
+            options.append("--collect-only")
+        elif common.live:
+            options.append("-v")
+        return PytestRequest(
+            **vars(common),
+            args=[*options, *trial.targets, *trial.arguments],
+            own_args=self._snapshot.options_to_force(trial.targets, trial.arguments, self._sources),
+            files=_as_list(trial.files),
+            expected=list(trial.expected),
+            secrets=self._secrets,
+            in_one_process=trial.in_one_process,
+            benchmarks=not trial.defers_benchmarks,
+            coverage_folder=self._lend_coverage(checkpoint.coverage_files),
+            fatal_collectors=list(checkpoint.fatal_collectors),
+            fatal_fixtures=dict(checkpoint.fatal_fixtures),
+        )
+
     def _move_coverage(self, file: Path, root: str) -> bool:
         """Makes the paths in a data file start at another root of the sources. Returns False if it is no data file."""
         for installed, own in self.packages.counterparts.items():
@@ -276,6 +295,7 @@ class Connection:
             self._sandbox.put(self._snapshot.open(after=head.getvalue()))
 
     def _install(self, project: Project) -> None:
+        """Installs a package from the sources. Raises EngineError if its build fails."""
         launch = self._launch(self._first_trial, self.variables(self._first_trial))
         arguments = projects.arguments_for(project, self._sandbox.root, self._snapshot)
         if not project.path.endswith(".whl"):
@@ -284,7 +304,8 @@ class Connection:
         assert isinstance(answer, Installation)
         if answer.failure:
             reason = f"building {project.name} {answer.failure}."
-            if empty := empty_submodules(self._snapshot.root):
+            empty = empty_submodules(self._snapshot.root)
+            if empty:
                 reason += f" If it needs the empty submodule {empty[0]}, run `git submodule update --init`."
             raise EngineError(f"{reason}\n{first_error(answer.output)}")
         self.packages.installations[project] = answer
@@ -295,7 +316,9 @@ class Connection:
         if isa == "native":
             return {}
         uncapped = self._observe(ObserveRequest(self._launch(trial, trial.variables), "none")).facts
-        return caps_for(isa, uncapped) if "packages" in uncapped else {}
+        if "packages" not in uncapped:
+            return {}
+        return caps_for(isa, uncapped)
 
     def _observe(self, request: ObserveRequest) -> Observation:
         (answer,) = self._ask(request)
@@ -312,29 +335,40 @@ class Connection:
         return self._lent_caches[cache]
 
     def _launch(self, trial: Trial, variables: Mapping[str, str]) -> Launch:
-        passed = secrets.passed_variables(self._cell)
-        env, startup_timeout = dict(self._sandbox.env), max(60, 3 * trial.timeout)
+        """Returns how to start a process of a trial: its interpreter, its whole environment and its limits."""
+        launch = Launch(
+            python=self._sandbox.python,
+            cwd=posixpath.normpath(f"{self._sources}/{self._snapshot.cwd}"),
+            env=self._environment(trial, variables),
+            timeout=trial.timeout,
+            startup_timeout=max(60, 3 * trial.timeout),
+            memory=self._cell.memory,
+        )
+        if self._placement.fit.ptx_warning:
+            launch.startup_timeout += _SECONDS_FOR_PTX
+        if self._placement.fit.emulator:
+            programs = f"{self._sandbox.root}/{_EMULATOR}/bin"
+            launch.python = f"{programs}/python"
+            launch.env["PATH"] = f"{programs}:{launch.env['PATH']}"
+            launch.timeout *= qemu.SLOWDOWN
+            launch.startup_timeout *= qemu.SLOWDOWN
+        return launch
+
+    def _environment(self, trial: Trial, variables: Mapping[str, str]) -> dict[str, str]:
+        """Returns the sandbox's variables, overridden by the trial's, and those by the ones that are passed."""
+        env = dict(self._sandbox.env)
         if trial.gpu_count < len(self._gpus):
             env |= visible_devices(self.gpus_of(trial))
         if self._placement.fit.ptx_warning:
             env |= caches.driver_variables(self._cache(Cache.DRIVER))
-            startup_timeout += _SECONDS_FOR_PTX
-        env |= {name: self._unmasked(value) for name, value in variables.items()}
-        env |= {name: value for name, value in passed.items() if name not in trial.not_passed}
-        python, slowdown = self._sandbox.python, 1
+        for name, value in variables.items():
+            env[name] = self._unmasked(value)
+        for name, value in secrets.passed_variables(self._cell).items():
+            if name not in trial.not_passed:
+                env[name] = value
         for name, folders in self.packages.search_paths(self._sandbox.root).items():
-            env[name] = ":".join(filter(None, [folders, env.get(name)]))
-        if self._placement.fit.emulator:
-            python, slowdown = f"{self._sandbox.root}/{_EMULATOR}/bin/python", qemu.SLOWDOWN
-            env["PATH"] = f"{posixpath.dirname(python)}:{env['PATH']}"
-        return Launch(
-            python=python,
-            cwd=posixpath.normpath(f"{self._sources}/{self._snapshot.cwd}"),
-            env=env,
-            timeout=trial.timeout * slowdown,
-            startup_timeout=startup_timeout * slowdown,
-            memory=self._cell.memory,
-        )
+            env[name] = f"{folders}:{env[name]}" if env.get(name) else folders
+        return env
 
     def _unmasked(self, text: str) -> str:
         return secrets.unmasked(text, self._cell)
@@ -344,7 +378,9 @@ class Connection:
         self._cancel.check()
         self._send(request)
         objects = self._read_objects()
-        for fields in secrets.without_secrets(objects, self._redactor) if self._secrets else objects:
+        if self._secrets:
+            objects = secrets.without_secrets(objects, self._redactor)
+        for fields in objects:
             event = parse_supervisor_event(fields)
             if isinstance(event, Stopped):
                 raise CancelledError("interrupted.")
@@ -357,12 +393,14 @@ class Connection:
             self._sandbox.send(json.dumps(message.to_json()).encode() + b"\n")
 
     def _send_typed_text(self) -> None:
+        """Passes on standard input, and then an empty text for its end."""
         with contextlib.suppress(OSError):
             while typed := os.read(0, 4096):
                 self._send(TypedText(typed.decode(errors="surrogateescape")))
         self._send(TypedText(""))
 
     def _read_objects(self) -> Iterator[Json]:
+        """Yields the lines of the supervisor's output, parsed."""
         try:
             for line in self._sandbox.lines():
                 try:
@@ -377,11 +415,14 @@ class Connection:
 def _add_probe(placement: Placement, sandbox: Sandbox, tar: tarfile.TarFile) -> None:
     """Adds the probe to an archive, and the emulator if the cell needs one."""
     files = {f"probe/{name}": path.read_bytes() for name, path in probe_files.files()}
-    if emulator := placement.fit.emulator:
-        files |= {f"{_EMULATOR}/{name}": path.read_bytes() for name, path in emulator.files()}
+    emulator = placement.fit.emulator
+    if emulator:
+        for name, path in emulator.files():
+            files[f"{_EMULATOR}/{name}"] = path.read_bytes()
         launcher = emulator.launcher(f"{sandbox.root}/{_EMULATOR}", sandbox.python).encode()
-        files |= {f"{_EMULATOR}/bin/{name}": launcher for name in ("python", "python3")}
-    for folder in sorted({str(parent) for name in files for parent in Path(name).parents[:-1]}):
-        tar.addfile(entry(folder, kind=tarfile.DIRTYPE, mode=0o755))
-    for name, data in files.items():
-        tar.addfile(entry(name, len(data), mode=0o755), io.BytesIO(data))
+        files[f"{_EMULATOR}/bin/python"] = files[f"{_EMULATOR}/bin/python3"] = launcher
+    add_programs(files, tar)
+
+
+def _as_list(ids: Sequence[TestId] | None) -> list[TestId] | None:
+    return None if ids is None else list(ids)

@@ -13,7 +13,7 @@ from benchgrid.engines.maintenance import Check, check_engines
 from benchgrid.hardware import qemu
 from benchgrid.hardware.host import Host
 from benchgrid.matrix.cell import DEFAULT_BASE, Cell, Matrix
-from benchgrid.run.stored_versions import StoredVersions
+from benchgrid.run.listing import StoredVersions
 
 
 def check_machine(matrix: Matrix | None) -> Iterator[Check]:

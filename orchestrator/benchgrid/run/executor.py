@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -61,31 +60,35 @@ class Executor:
         return other
 
     def place(self, cell: Cell, fit: Fit, image: Image | None) -> Placement:
+        """Returns a cell as this executor's engine runs it. It builds nothing."""
         environment = self.engine.environment(image, self.cancel)
         return Placement(cell, fit, image, environment, self.engine.name, self.engine.host().model)
 
     def trial(self, placement: Placement, suite: Suite, arguments: Arguments | None = None) -> Trial:
         """Returns the trial that runs a suite once, narrowed by any arguments that the user gave to pytest."""
-        arguments, private = arguments or Arguments(), self.private_variables(placement.cell)
-        options = arguments.options if suite.driver is Driver.PYTEST else ()
+        cell, arguments = placement.cell, arguments or Arguments()
+        variables = claims.variables(cell, placement.fit, suite.env)
+        for name in {**cell.changes.env, **suite.env}:
+            variables[name] = secrets.masked(variables[name], cell)
+        private = self.private_variables(cell)
         if self.engine.python:
             private["the interpreter"] = self.engine.python  # Two may have the same versions, and other code.
-        masked = functools.partial(secrets.masked, cell=placement.cell)
-        variables = claims.variables(placement.cell, placement.fit, suite.env)
-        own_names = {**placement.cell.changes.env, **suite.env}
+        words = [secrets.masked(word, cell) for word in cell.arguments_of(suite)]
+        if suite.driver is Driver.PYTEST:
+            words += arguments.options
         return Trial(
             placement,
             sources=self.snapshot.digest,
-            variables=variables | {name: masked(variables[name]) for name in own_names},
+            variables=variables,
             timeout=suite.timeout,
             gpu_count=suite.gpu_count if placement.fit.gpus else 1,
             private_variables=secrets.salted_hash(private),
-            instruments=(*claims.instruments(placement.cell, placement.fit), *suite.instruments),
+            instruments=(*claims.instruments(cell, placement.fit), *suite.instruments),
             instrument_settings=suite.instruments or None,
             targets=tuple(arguments.targets(suite, self.snapshot.cwd)),
-            arguments=(*map(masked, placement.cell.arguments_of(suite)), *options),
+            arguments=tuple(words),
             driver=suite.driver,
-            command=masked(suite.command),
+            command=secrets.masked(suite.command, cell),
             select=arguments.tests,
             in_one_process="beside" in suite.instruments,
         )
@@ -132,8 +135,9 @@ class Executor:
         """
         result = TrialResult()
         with self.open(trial.placement, build) as cell, contextlib.ExitStack() as stack:
-            if reason := self._check_once(cell, trial):
-                return replace(result, broken_claim=reason)
+            reason = self._check_once(cell, trial)
+            if reason:
+                return TrialResult(broken_claim=reason)
             if exchange:
                 stack.enter_context(cell.connection.exchanging(exchange))
             for event in cell.run(trial):
@@ -164,6 +168,7 @@ class Executor:
     def _connect(
         self, placement: Placement, gpus: tuple[Gpu, ...], caches: tuple[Cache, ...]
     ) -> Iterator[Connection]:
+        """Makes a sandbox, and starts its supervisor."""
         limits = Limits(placement.cell.memory, placement.cell.network, gpus)
         with self.engine.open(placement.environment, limits) as sandbox:
             connection = Connection(placement, sandbox, gpus, self.snapshot, self.cancel)

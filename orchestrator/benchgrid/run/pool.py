@@ -16,40 +16,45 @@ def run_all(lanes: Sequence[tuple[Sequence[Callable[[], None]], int]], cancel: C
 
     The first error in any of them is raised here.
     """
-    is_interrupted = False
     errors: list[BaseException] = []
-    threads = []
+    endings = []
     for functions, width in lanes:
         pending: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         for function in functions:
             pending.put(function)
-        # Daemons, so that one which is stuck on a frozen Docker cannot keep the process alive.
         for _ in range(min(width, len(functions))):
             done = threading.Event()
-            threads.append(done)
+            endings.append(done)
+            # A daemon, so that one which is stuck on a frozen Docker cannot keep the process alive.
             threading.Thread(target=_work, args=(pending, cancel, errors, done), daemon=True).start()
+    is_interrupted = False
     try:
-        for done in threads:
+        for done in endings:
             done.wait()
     except KeyboardInterrupt:
         is_interrupted = True
-        deadline = time.monotonic() + _SECONDS_TO_STOP
-        # A second signal may only be nox passing on the first, so it does not cut the clean-up short.
-        while time.monotonic() < deadline and not all(done.is_set() for done in threads):
-            with contextlib.suppress(KeyboardInterrupt):
-                if not cancel.requested:
-                    cancel.request()
-                time.sleep(0.02)
-        cancel.request()
+        _stop(endings, cancel)
     if errors:
         raise errors[0]
     return is_interrupted
 
 
 def run_each(functions: Sequence[Callable[[], None]], width: int, cancel: Cancel) -> None:
-    """Does the same for one list of functions, and raises KeyboardInterrupt once Ctrl-C has stopped them."""
+    """Runs one list of functions on so many threads, and raises KeyboardInterrupt once Ctrl-C has stopped them."""
     if run_all([(functions, width)], cancel):
         raise KeyboardInterrupt
+
+
+def _stop(endings: Sequence[threading.Event], cancel: Cancel) -> None:
+    """Tells the threads to stop, and gives them some seconds to clean up."""
+    deadline = time.monotonic() + _SECONDS_TO_STOP
+    while time.monotonic() < deadline and not all(done.is_set() for done in endings):
+        # A second signal may only be nox passing on the first, so it does not cut the clean-up short.
+        with contextlib.suppress(KeyboardInterrupt):
+            if not cancel.requested:
+                cancel.request()
+            time.sleep(0.02)
+    cancel.request()
 
 
 def _work(
@@ -58,6 +63,7 @@ def _work(
     errors: list[BaseException],
     done: threading.Event,
 ) -> None:
+    """Runs the pending functions until none is left. An error in one stops all the threads."""
     try:
         with contextlib.suppress(queue.Empty):
             while not cancel.requested:

@@ -14,10 +14,10 @@ def programs_of(trial: Trial, python: str, cwd: str) -> dict[TestId, list[str]]:
     """Returns each test's command line, by its id. `cwd` is the matrix's folder, from the root of the sources."""
     if trial.driver is Driver.COMMAND:
         return {TestId(id): shell_command(trial.command) for id in trial.targets}
-    return {
-        TestId(posixpath.normpath(f"{cwd}/{script}")): [python, script, *trial.arguments]
-        for script in trial.targets
-    }
+    programs = {}
+    for script in trial.targets:
+        programs[TestId(posixpath.normpath(f"{cwd}/{script}"))] = [python, script, *trial.arguments]
+    return programs
 
 
 def shell_command(command: str) -> list[str]:

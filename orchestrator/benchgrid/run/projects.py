@@ -1,10 +1,9 @@
 """Says how a package from the sources is installed in a sandbox, and keeps its wheel so that it is built once."""
 
-import contextlib
 import posixpath
 import re
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -12,14 +11,14 @@ from packaging.utils import canonicalize_name
 
 from benchgrid import settings
 from benchgrid.cancel import Cancel
-from benchgrid.engines.building import lease_file
+from benchgrid.engines.building import leased
 from benchgrid.engines.protocol import Sandbox
-from benchgrid.files import digest, locked
+from benchgrid.files import digest
 from benchgrid.matrix.cell import Project
 from benchgrid.matrix.requirements import pip_name
 from benchgrid.probe.protocol.events import Installation
 from benchgrid.probe.protocol.requests import ProjectArguments
-from benchgrid.run.folders import put_folder
+from benchgrid.run.archives import put_folder
 from benchgrid.run.sources.snapshot import FOLDER, Snapshot
 from benchgrid.run.trial import Placement
 
@@ -32,7 +31,7 @@ _COMPILING_TOOLS = {
     "scikit-build",
     "setuptools-rust",
 }
-_OF_TOOLCHAINS = re.compile(
+_TOOLCHAIN_VARIABLE = re.compile(
     r"^(AR|AS|CC|CXX|FC|F77|F90|LD|NM)$|^(LD|NPY|PIP|PYO3|CARGO|RUST|HATCH|PDM|POETRY|SETUPTOOLS|DISTUTILS|SOURCE)"
     r"|(?<!XLA_)FLAGS|MAKE|MESON|MATURIN|CYTHON|NINJA|BUILD|COMPIL|LINK|SHARED|DEBUG|ARCH|CUDA|NVCC|GCC|CLANG|OPENMP"
     r"|BLAS|LAPACK|VERSION|(PATH|DIR|ROOT|HOME|PREFIX)S?$|(^|_)(USE|WITH|WITHOUT|ENABLE|DISABLE|FORCE|NO)_"
@@ -49,29 +48,45 @@ class InstalledPackages:
 
     @property
     def modules(self) -> list[str]:
-        return [name for each in self.installations.values() for name in each.modules]
+        """The names by which they are imported."""
+        modules = []
+        for installation in self.installations.values():
+            modules += installation.modules
+        return modules
 
     @property
     def paths(self) -> list[str]:
         """The folders from which they are imported, with the project's own first."""
-        return [path for each in reversed(self.installations.values()) for path in each.paths]
+        paths = []
+        for installation in reversed(self.installations.values()):
+            paths += installation.paths
+        return paths
 
     @property
     def counterparts(self) -> dict[str, str]:
-        return {path: own for each in self.installations.values() for path, own in each.counterparts.items()}
+        """For each package that is tested as a wheel, where it is installed, and where its sources are."""
+        counterparts = {}
+        for installation in self.installations.values():
+            counterparts.update(installation.counterparts)
+        return counterparts
 
     def search_paths(self, root: str) -> dict[str, str]:
         """Returns what goes first on PYTHONPATH and on PATH, in a sandbox at some root."""
+        if not self.paths:
+            return {}
         paths = [path.replace(self.root, root, 1) for path in self.paths]
         programs = [f"{root}/{folder_of(project)}/bin" for project in reversed(self.installations)]
-        return {"PYTHONPATH": ":".join(paths), "PATH": ":".join(programs)} if paths else {}
+        return {"PYTHONPATH": ":".join(paths), "PATH": ":".join(programs)}
 
     def wanted_in_place_of(self, module: str, file: str) -> str | None:
         """Returns where the tests should have imported a module from, if a file is not there."""
         for project, installation in self.installations.items():
-            folder = "" if project.is_editable else f"{folder_of(project)}/"
-            if module in installation.modules and not file.startswith(f"{self.root}/{folder}"):
-                return "the working tree" if project.is_editable else "its wheel"
+            if module not in installation.modules:
+                continue
+            if project.is_editable and not file.startswith(f"{self.root}/"):
+                return "the working tree"
+            if not project.is_editable and not file.startswith(f"{self.root}/{folder_of(project)}/"):
+                return "its wheel"
         return None
 
 
@@ -104,7 +119,8 @@ def key_of(
         return None
     variables = {**placement.cell.changes.env, **private}
     own_prefix = re.sub(r"\W", "_", project.name).upper()
-    read = {name for name in variables if _OF_TOOLCHAINS.search(name) or name.startswith(own_prefix)}
+    # Only the variables that the build may read count, so that cells which differ in others share a wheel.
+    read = {name for name in variables if _TOOLCHAIN_VARIABLE.search(name) or name.startswith(own_prefix)}
     read |= snapshot.names_in_code(frozenset(variables.keys() - read), project.path)
     # A build may tune itself to the processor and the card that it finds.
     hardware = [placement.cpu_model, sorted({gpu.model for gpu in placement.fit.gpus})]
@@ -112,29 +128,30 @@ def key_of(
     return digest([placement.environment.id, hardware, asdict(project) | {"is_editable": None}, inputs])[:20]
 
 
-@contextlib.contextmanager
-def built_once(key: str | None, project: Project, sandbox: Sandbox, cancel: Cancel) -> Iterator[None]:
-    """Hands a sandbox the wheel that is kept under a name, or else keeps the one that the block builds.
+def install_built_once(
+    key: str, project: Project, sandbox: Sandbox, install: Callable[[], None], cancel: Cancel
+) -> None:
+    """Installs a package from the wheel that is kept under a name. If there is none, it keeps what `install` builds.
 
     Other sandboxes that want it wait meanwhile. No test has run yet, so none can have changed it.
     """
-    if key is None:
-        yield
-        return
-    lease, in_sandbox = lease_file(f"projects-{key}"), f"{folder_of(project)}/wheel"
-    kept = settings.cache("projects") / key
-    with locked(lease, shared=True, wait=cancel.sleep):
-        lease.touch()
-        with locked(lease.with_suffix(".build"), wait=cancel.sleep):
-            if not kept.exists():
-                yield
-                with tempfile.TemporaryDirectory(dir=kept.parent) as arrivals:
-                    if sandbox.get(in_sandbox, Path(arrivals)):
-                        Path(arrivals, "wheel").rename(kept)
-                return
-        put_folder(kept, in_sandbox, sandbox)
-    yield
+    kept, in_sandbox = settings.cache("projects") / key, f"{folder_of(project)}/wheel"
+    is_installed = False
+
+    def install_and_keep() -> None:
+        nonlocal is_installed
+        install()
+        is_installed = True
+        with tempfile.TemporaryDirectory(dir=kept.parent) as arrivals:
+            if sandbox.get(in_sandbox, Path(arrivals)):
+                Path(arrivals, "wheel").rename(kept)
+
+    with leased(f"projects-{key}", kept.exists, install_and_keep, cancel):
+        if not is_installed:
+            put_folder(kept, in_sandbox, sandbox)
+            install()
 
 
 def _is_compiled(project: Project) -> bool:
-    return project.is_compiled or not _COMPILING_TOOLS.isdisjoint(map(pip_name, project.build_requirements))
+    tools = {pip_name(requirement) for requirement in project.build_requirements}
+    return project.is_compiled or bool(tools & _COMPILING_TOOLS)

@@ -20,7 +20,7 @@ from benchgrid.results.merge import load
 from benchgrid.results.store import Manifest, PlannedCell, RunRequest
 from benchgrid.run.arguments import Arguments
 from benchgrid.run.secrets import mask_request
-from benchgrid.run.sources.roots import SourceRoots
+from benchgrid.run.sources.roots import SourceRoots, suites_of
 
 _MOST_HASH_SEEDS = 2**31
 """Python takes seeds up to twice this, which leaves room for fresh repeats to count on."""
@@ -207,10 +207,7 @@ def prepare_run(matrix: Matrix, options: RunOptions, folder: Path | None) -> tup
 
 def _chosen_suites(matrix: Matrix, names: Sequence[str]) -> list[Suite]:
     """Returns the suites that `--suite` names, or else all."""
-    suites = {}
-    for cell in matrix.cells:
-        for suite in cell.suites:
-            suites[suite.name] = suite
+    suites = {suite.name: suite for suite in suites_of(matrix)}
     for name in names:
         if name not in suites:
             raise UsageError(f"--suite: no cell has a suite {name!r}. {suggest(name, suites)}")

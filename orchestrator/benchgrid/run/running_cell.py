@@ -48,6 +48,8 @@ class ClaimCheck:
 
 
 class RunningCell:
+    """A started sandbox, with the share of the machine that it holds."""
+
     def __init__(
         self, connection: Connection, budget: Budget, cores: contextlib.ExitStack, repair: Callable[[], None]
     ) -> None:
@@ -67,26 +69,22 @@ class RunningCell:
             reason = f"the cell could not be confirmed: its first computation {observation.failure}."
             events: list[JournalEvent] = [
                 Observed(facts, False),
-                CellError(f"{reason}\n{_first_and_last(observation.output)}".strip()),
+                CellError(_with_output(reason, observation)),
             ]
             # If Python works at all, the tests still run, to show what the same fault does to them.
             return ClaimCheck(events, None if facts else reason)
-        notes = [InstrumentUnavailable(*entry) for entry in observation.unavailable.items()]
+
+        notes = [InstrumentUnavailable(name, reason) for name, reason in observation.unavailable.items()]
         for note in notes:
             if note.instrument in trial.instruments:
                 return _unavailable(_missing_instrument(note))
-        placement = trial.placement
-        variables = self.connection.variables(trial)
-        broken = claims.broken(placement.cell, placement.fit, facts, variables)
-        if placement.image:
-            broken += claims.unlike_lock(placement.cell, *_locked(placement.image), observation)
-        if not chooses_own_gpus(placement.cell, variables):
-            broken += claims.other_gpus(self.connection.gpus_of(trial), facts)
+
+        broken = self._broken_claims(trial, observation)
         if broken:
             reason = "; ".join(broken)
-            if placement.fit.gpus and facts["device"] == "cpu":
+            if trial.placement.fit.gpus and facts["device"] == "cpu":
                 # The framework's own warning is what says why it fell back.
-                reason = f"{reason}\n{_first_and_last(observation.output)}".strip()
+                reason = _with_output(reason, observation)
             return ClaimCheck([Observed(facts, False), ClaimBroken(reason)], reason)
         return ClaimCheck([Observed(facts, True), *notes], is_confirmed=True)
 
@@ -112,9 +110,13 @@ class RunningCell:
                         f"claimed {claim}, but the tests ran with {setting}. "
                         "Look for that in conftest.py, or leave the claim out of the matrix"
                     )
-                case SuiteEnded() if damage := self.connection.damage():
-                    self._is_damaged = True
-                    yield ClaimBroken(f"its environment changed while the tests ran: {damage}. Run it again")
+                case SuiteEnded():
+                    damage = self.connection.damage()
+                    if damage:
+                        self._is_damaged = True
+                        yield ClaimBroken(
+                            f"its environment changed while the tests ran: {damage}. Run it again"
+                        )
                     yield event
                 case _:
                     assert not isinstance(event, Installation | Observation | ClaimUndone | Stopped)
@@ -127,23 +129,40 @@ class RunningCell:
         with self._budget.hold(self._budget.everything):
             yield
 
+    def _broken_claims(self, trial: Trial, observation: Observation) -> list[str]:
+        """Returns a sentence for each way in which the cell differs from its axes, its lock or its GPUs."""
+        placement, variables = trial.placement, self.connection.variables(trial)
+        broken = claims.broken(placement.cell, placement.fit, observation.facts, variables)
+        if placement.image:
+            wheels, from_conda = _locked_versions(placement.image)
+            broken += claims.unlike_lock(placement.cell, wheels, from_conda, observation)
+        if not chooses_own_gpus(placement.cell, variables):
+            broken += claims.other_gpus(self.connection.gpus_of(trial), observation.facts)
+        return broken
+
     def _check_process(self, trial: Trial, facts: ProcessFacts) -> Iterator[JournalEvent]:
-        sources = {name: self.connection.source_of(file) for name, file in facts.imported_from.items()}
-        if sources:
-            yield Imported({name: sources[name] or file for name, file in facts.imported_from.items()})
-        yield from map(ClaimBroken, claims.broken_by_tests(trial.placement.cell, trial.placement.fit, facts))
-        for name, file in facts.imported_from.items():
-            if wanted := self.connection.packages.wanted_in_place_of(name, file):
-                yield ClaimBroken(
-                    f"the tests imported {name} from {sources[name] or file}, not from {wanted}"
-                )
+        """Yields where a test process imported the project from, and each claim that the process has broken."""
+        places = {}
+        for module, file in facts.imported_from.items():
+            places[module] = self.connection.source_of(file) or file
+        if places:
+            yield Imported(places)
+        for reason in claims.broken_by_tests(trial.placement.cell, trial.placement.fit, facts):
+            yield ClaimBroken(reason)
+        for module, file in facts.imported_from.items():
+            wanted = self.connection.packages.wanted_in_place_of(module, file)
+            if wanted:
+                yield ClaimBroken(f"the tests imported {module} from {places[module]}, not from {wanted}")
 
 
-def _locked(image: Image) -> tuple[dict[str, str | None], dict[str, str]]:
+def _locked_versions(image: Image) -> tuple[dict[str, str | None], dict[str, str]]:
     """Returns the versions of an image's wheels, and of its Python packages from conda-forge."""
-    # The version of a commit or an archive may be known only once it has been built.
-    wheels = {package.name: None if package.url else package.version for package in image.lock.pypi}
-    return wheels, {package.pypi or package.name: package.version for package in image.lock.conda}
+    wheels = {}
+    for wheel in image.lock.pypi:
+        # The version of a commit or an archive may be known only once it has been built.
+        wheels[wheel.name] = None if wheel.url else wheel.version
+    from_conda = {package.pypi or package.name: package.version for package in image.lock.conda}
+    return wheels, from_conda
 
 
 def _unavailable(reason: str) -> ClaimCheck:
@@ -154,7 +173,10 @@ def _missing_instrument(event: InstrumentUnavailable) -> str:
     return f"the instrument `{event.instrument}` is needed, but is unavailable: {event.reason}"
 
 
-def _first_and_last(output: str) -> str:
-    """Shortens a crash's output to its ends: a library's complaint comes first, and the Python stack last."""
-    lines = output.strip().splitlines()
-    return tail("\n".join(lines if len(lines) <= 24 else [*lines[:12], "...", *lines[-11:]]))
+def _with_output(reason: str, observation: Observation) -> str:
+    """Adds both ends of an observation's output to a reason: a library complains first, and Python's stack is last."""
+    lines = observation.output.strip().splitlines()
+    if len(lines) > 24:
+        lines[12:-11] = ["..."]
+    output = tail("\n".join(lines))
+    return f"{reason}\n{output}".strip()

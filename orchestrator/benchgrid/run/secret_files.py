@@ -16,8 +16,10 @@ from typing import IO, Any
 
 from benchgrid.probe.redaction import Redactor
 
-_CHUNK, _OVERLAP = 2**20, 2**15
+_CHUNK = 2**20
+_OVERLAP = 2**15
 _DEEPEST = 4
+"""How many archives within archives are searched."""
 _COMPRESSED: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh": bz2.open,
@@ -37,7 +39,9 @@ def move_cleaned(source: Path, target: Path, redactor: Redactor) -> dict[str, st
         name = redactor.file_name(path.relative_to(source).as_posix())
         if path.is_dir() and not path.is_symlink():
             (target / name).mkdir(parents=True, exist_ok=True)
-        elif not path.is_symlink() and (reason := clean(path, redactor)):
+            continue
+        reason = None if path.is_symlink() else clean(path, redactor)
+        if reason:
             withheld[name] = reason
         else:
             (target / name).parent.mkdir(parents=True, exist_ok=True)
@@ -62,11 +66,13 @@ def _clean_text(file: Path, redactor: Redactor) -> bool:
     with file.open("rb") as source, tempfile.TemporaryFile() as cleaned:
         before, has_changed = "", False
         while data := b"".join(source.readlines(_CHUNK)):
-            if (text := _as_text(data)) is None:
+            text = _as_text(data)
+            if text is None:
                 return False
             hidden = redactor.text(text, before)
             cleaned.write(hidden.encode())
-            before, has_changed = text[-200:], has_changed or hidden != text
+            has_changed |= hidden != text
+            before = text[-200:]
         if has_changed:
             file.chmod(file.stat().st_mode | 0o200)
             cleaned.seek(0)
@@ -76,9 +82,12 @@ def _clean_text(file: Path, redactor: Redactor) -> bool:
 
 
 def _as_text(data: bytes) -> str | None:
-    with contextlib.suppress(UnicodeError):
-        return None if b"\0" in data else data.decode()
-    return None
+    if b"\0" in data:
+        return None
+    try:
+        return data.decode()
+    except UnicodeError:
+        return None
 
 
 def _clean_coverage(file: Path, redactor: Redactor) -> None:
@@ -105,26 +114,31 @@ def _search(stream: IO[bytes], redactor: Redactor, depth: int) -> str | None:
     end = b""
     while data := stream.read(_CHUNK):
         text = _as_text(end + data)
-        if name := redactor.variable_in(text) if text else redactor.variable_in_bytes(end + data):
+        name = redactor.variable_in(text) if text else redactor.variable_in_bytes(end + data)
+        if name:
             return f"it holds the value of {name}, and cannot be cleaned"
-        end = data[-_OVERLAP:]
+        end = data[-_OVERLAP:]  # A secret may lie across two chunks.
     stream.seek(0)
     for inner in _packed_in(stream, head):
         with inner:
-            if reason := _search(inner, redactor, depth - 1):
-                return reason
+            reason = _search(inner, redactor, depth - 1)
+        if reason:
+            return reason
     return None
 
 
 def _packed_in(stream: IO[bytes], head: bytes) -> Iterator[IO[bytes]]:
+    """Yields the files in a compressed stream or an archive. `head` has its first bytes."""
     for magic, decompress in _COMPRESSED.items():
         if head.startswith(magic):
             yield decompress(stream)
     if head.startswith(b"PK\x03\x04"):
         with zipfile.ZipFile(stream) as archive:
-            yield from map(archive.open, archive.infolist())
+            for packed in archive.infolist():
+                yield archive.open(packed)
     elif head[257:262] == b"ustar":
         with tarfile.open(fileobj=stream, mode="r:") as tar:
             for member in tar:
-                if member.isfile() and (file := tar.extractfile(member)):
+                file = tar.extractfile(member) if member.isfile() else None
+                if file:
                     yield file

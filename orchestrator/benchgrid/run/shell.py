@@ -23,22 +23,26 @@ def run_in_cell(
     on_ready: Callable[[Task], None],
 ) -> int:
     """Runs a command on the user's terminal in the cell that `single` would pick, and returns its status."""
-    policy, cells = RunPolicy(single=True), select(matrix.cells, selectors)
-    engine = choice.open(cells[0].base)
-    cells = [_within(len(engine.host().gpus) or 1, cell) for cell in cells]
-    (task,) = make_tasks(matrix, [best_single(cells, engine, policy)], engine, policy)
+    selected = select(matrix.cells, selectors)
+    engine = choice.open(selected[0].base)
+    gpus = len(engine.host().gpus) or 1
+    policy = RunPolicy(single=True)
+    best = best_single([_with_at_most(gpus, cell) for cell in selected], engine, policy)
+    (task,) = make_tasks(matrix, [best], engine, policy)
     if task.failure:
         raise BenchgridError(f"{task.cell.name} cannot run here: {task.failure.reason}")
+
     with contextlib.closing(Snapshot(matrix, hides_outer_settings=False)) as snapshot:
         executor = Executor(engine, snapshot)
         placement = executor.place(task.cell, task.fit, task.image)
-        with executor.open(placement, Build(settings.cache("logs") / "shell.log", executor.cancel)) as cell:
+        trial = executor.trial(placement, Suite("shell", gpu_count=task.cell.gpu_count))
+        build = Build(settings.cache("logs") / "shell.log", executor.cancel)
+        with executor.open(placement, build) as cell:
             on_ready(task)
-            return cell.connection.interact(
-                executor.trial(placement, Suite("shell", gpu_count=task.cell.gpu_count)), command
-            )
+            return cell.connection.interact(trial, command)
 
 
-def _within(gpus: int, cell: Cell) -> Cell:
+def _with_at_most(gpus: int, cell: Cell) -> Cell:
     """Returns a cell that asks for at most so many GPUs, since a shell is of use with fewer than its suites need."""
-    return replace(cell, suites=tuple(replace(s, gpu_count=min(s.gpu_count, gpus)) for s in cell.suites))
+    suites = [replace(suite, gpu_count=min(suite.gpu_count, gpus)) for suite in cell.suites]
+    return replace(cell, suites=tuple(suites))

@@ -36,7 +36,10 @@ def make_strict(script: str) -> str:
     outline = _Outline(source)
     for node in outline.root.children:
         lines = source[source.rfind(b"\n", 0, node.start_byte) + 1 : node.end_byte]
-        if re.search(rb"&&|!\s", lines) and (error := _first_error(node)):
+        if not re.search(rb"&&|!\s", lines):
+            continue
+        error = _first_error(node)
+        if error:
             line = source.count(b"\n", 0, error.start_byte) + 1
             raise UsageError(
                 f"line {line} of the suite's `command` cannot be parsed, so a failure there could go unseen. "
@@ -64,7 +67,8 @@ class _Outline:
         """For the start of a command: where a `!` or a `time` before it starts, and whether it is a `!`."""
         parser = Parser(Language(tree_sitter_bash.language()))
         self.root = parser.parse(bytes(self.text)).root_node
-        while any(map(self._simplify, _walk(self.root))):
+        # One change at a time, since each may alter how the rest is read.
+        while any(self._simplify(node) for node in _walk(self.root)):
             self.root = parser.parse(bytes(self.text)).root_node
 
     def _simplify(self, node: Node) -> bool:
@@ -77,18 +81,25 @@ class _Outline:
             return True
         is_negation = node.type == "!" and parent is not None and parent.type == "negated_command"
         is_timing = node.type == "command_name" and node.text == b"time" and not node.prev_sibling
-        if (is_negation or is_timing) and (prefix := _PREFIX.match(self.text, start)):
-            self.prefixes[prefix.end()] = (start, is_negation)
-            self._blank(*prefix.span())
-            return True
-        if parent and parent.type in ("command", "file_redirect") and (before := node.prev_sibling):
-            gap = self.text[before.end_byte : start].replace(b"\\\n", b"  ")
-            if b"\n" in gap:
-                if before.type == "comment":
-                    self._blank(before.start_byte, before.end_byte)
-                self.text[before.end_byte + gap.index(b"\n")] = ord(";")
+        if is_negation or is_timing:
+            prefix = _PREFIX.match(self.text, start)
+            if prefix:
+                self.prefixes[prefix.end()] = (start, is_negation)
+                self._blank(*prefix.span())
                 return True
+        if parent and parent.type in ("command", "file_redirect") and node.prev_sibling:
+            return self._end_command_between(node.prev_sibling, node)
         return False
+
+    def _end_command_between(self, before: Node, after: Node) -> bool:
+        """Puts a `;` for an end of a line that the grammar has overlooked, and returns whether there was one."""
+        gap = self.text[before.end_byte : after.start_byte].replace(b"\\\n", b"  ")
+        if b"\n" not in gap:
+            return False
+        if before.type == "comment":
+            self._blank(before.start_byte, before.end_byte)
+        self.text[before.end_byte + gap.index(b"\n")] = ord(";")
+        return True
 
     def _hide_here_document(self, start: int) -> bool:
         """Turns a here-document into a plain redirection, followed by blank lines."""
@@ -114,6 +125,7 @@ class _Outline:
         return len(self.text)
 
     def _blank(self, start: int, end: int) -> None:
+        """Writes spaces over some bytes. An end of a line at their start stays."""
         kept = b"\n" if self.text[start : start + 1] == b"\n" else b""
         self.text[start:end] = kept.ljust(end - start)
 
@@ -131,6 +143,8 @@ class _Pipeline:
 
 
 class _Rewriter:
+    """Finds the edits that make a script strict."""
+
     def __init__(self, outline: _Outline) -> None:
         self._prefixes = dict(outline.prefixes)
         self.edits: list[tuple[int, int, str]] = []
@@ -150,33 +164,42 @@ class _Rewriter:
                 self.visit(child)
 
     def _statement(self, node: Node) -> None:
-        pipelines = self._pipelines_of(node)
-        # What fails before the last `||` is handled by it. All up to the next `&&` then counts as one part.
-        for place in reversed(range(len(pipelines))):
-            if (operator := pipelines[place].operator) and operator.type == "||":
-                handled, pipelines = pipelines[: place + 1], pipelines[place + 1 :]
-                for pipeline in handled:
-                    self._visit_commands(pipeline)
-                if pipelines[0].operator:
-                    pipelines[0].start = handled[0].start
-                break
+        """Rewrites one statement, and those within its commands."""
+        pipelines = self._after_last_or(self._pipelines_of(node))
         endings = []
         for pipeline in pipelines:
             start, operator = pipeline.start, pipeline.operator
-            if operator and (otherwise := _on_failure(pipeline)):
-                self.edits += [(start, start, "if "), (operator.start_byte, operator.end_byte, "; then ")]
-                endings.append(f"; else {otherwise}; fi")
-            elif not operator and pipeline.is_negated:
+            if operator:
+                otherwise = _on_failure(pipeline)
+                if otherwise:
+                    self.edits.append((start, start, "if "))
+                    self.edits.append((operator.start_byte, operator.end_byte, "; then "))
+                    endings.append(f"; else {otherwise}; fi")
+            elif pipeline.is_negated:
                 self.edits.append((start, start, "if "))
                 endings.append(f"; then :; else {_FAIL}; fi")
             self._visit_commands(pipeline)
         self.edits.append((pipelines[-1].end, pipelines[-1].end, "".join(reversed(endings))))
+
+    def _after_last_or(self, pipelines: list[_Pipeline]) -> list[_Pipeline]:
+        """Returns the pipelines after a statement's last `||`, which handles any failure before it."""
+        for place in reversed(range(len(pipelines))):
+            operator = pipelines[place].operator
+            if operator and operator.type == "||":
+                handled, rest = pipelines[: place + 1], pipelines[place + 1 :]
+                for pipeline in handled:
+                    self._visit_commands(pipeline)
+                if rest[0].operator:  # All up to the next `&&` counts as one part.
+                    rest[0].start = handled[0].start
+                return rest
+        return pipelines
 
     def _visit_commands(self, pipeline: _Pipeline) -> None:
         for command in pipeline.commands:
             self.visit(command)
 
     def _pipelines_of(self, statement: Node) -> list[_Pipeline]:
+        """Splits a statement at its `&&` and `||`."""
         pipelines: list[_Pipeline] = []
         for node in _flattened(statement):
             if not pipelines or pipelines[-1].operator:
@@ -196,7 +219,7 @@ class _Rewriter:
 
 def _on_failure(pipeline: _Pipeline) -> str | None:
     """Returns what to run when a pipeline before `&&` fails, or None if it only tests something."""
-    are_tests = list(map(_is_test, pipeline.commands))
+    are_tests = [_is_test(command) for command in pipeline.commands]
     if not are_tests or not are_tests[-1]:
         return _FAIL
     if all(are_tests):
@@ -211,8 +234,8 @@ def _is_test(node: Node) -> bool:
     if node.type == "test_command" or (node.children and node.children[0].type == "(("):
         return True
     if node.type in (*_JOINED, "compound_statement", "subshell"):
-        parts = [each for each in node.named_children if not each.type.endswith(("comment", "_redirect"))]
-        return bool(parts) and all(map(_is_test, parts))
+        parts = [child for child in node.named_children if not child.type.endswith(("comment", "_redirect"))]
+        return bool(parts) and all(_is_test(part) for part in parts)
     words = [*node.children_by_field_name("name"), *node.children_by_field_name("argument")]
     return node.type == "command" and bool(_TEST.fullmatch(b" ".join(word.text or b"" for word in words)))
 
@@ -240,5 +263,6 @@ def _walk(top: Node) -> Iterator[Node]:
     """Yields a node and all beneath it, in the order of the text."""
     pending = [top]
     while pending:
-        yield (node := pending.pop())
+        node = pending.pop()
+        yield node
         pending += reversed(node.children)

@@ -51,7 +51,7 @@ class Placement:
             "memory": cell.memory,
             "network": cell.network,
             "project": cell.project and _describe(cell.project),
-            "local_packages": list(map(_describe, cell.local_packages)),
+            "local_packages": [_describe(package) for package in cell.local_packages],
             "pass_env": sorted(cell.pass_env),
         }
 
@@ -92,7 +92,7 @@ class Trial:
     select: tuple[str, ...] = ()
     """If given, only these ids and the ids beneath them are run."""
     only: tuple[TestId, ...] | None = None
-    """The same, but it leaves the order as it is."""
+    """Like `select`, but it leaves the order as it is."""
     first: tuple[TestId, ...] = ()
     """These ids and the ids beneath them are run before the others."""
     shard: Shard | None = None
@@ -121,14 +121,14 @@ class Trial:
 
         What is empty or has its default is left out, so that a new field leaves old digests as they are.
         """
-        own = {
-            field.name: value
-            for field in fields(self)
-            if field.name != "placement" and (value := getattr(self, field.name)) != field.default
-        }
+        described = {name: value for name, value in self.placement.describe().items() if value}
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if field.name != "placement" and value != field.default:
+                described[field.name] = value
         if self.shard:
-            own["shard"] = {**self.shard, "milliseconds": digest(self.shard["milliseconds"])[:20]}
-        return {name: value for name, value in self.placement.describe().items() if value} | own
+            described["shard"] = {**self.shard, "milliseconds": digest(self.shard["milliseconds"])[:20]}
+        return described
 
     @functools.cached_property
     def digest(self) -> str:

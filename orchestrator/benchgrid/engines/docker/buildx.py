@@ -57,7 +57,7 @@ def command(build: Build) -> Iterator[list[str]]:
         yield ["docker", "buildx"]
         return
     folder = settings.cache("tools") / "buildx"
-    with building.leased("buildx", (folder / "complete").exists, lambda: _fetch(folder, build), build):
+    with building.leased("buildx", (folder / "complete").exists, lambda: _fetch(folder, build), build.cancel):
         yield [str(folder / "bin/docker-buildx")]
 
 

@@ -78,7 +78,7 @@ class DockerEngine:
             return bool(daemon.image_id(self._client, tag))
 
         with building.leased(
-            tag.rpartition(":")[2], exists, lambda: self._obtain(image, tag, base, build), build
+            tag.rpartition(":")[2], exists, lambda: self._obtain(image, tag, base, build), build.cancel
         ):
             yield environment
 

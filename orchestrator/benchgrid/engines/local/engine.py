@@ -64,7 +64,7 @@ class LocalEngine:
         prefix = Path(environment.id)
         is_intact = functools.partial(installing.is_intact, prefix)
         install = functools.partial(installing.install, image, prefix, build)
-        with building.leased(environment.name, is_intact, install, build):
+        with building.leased(environment.name, is_intact, install, build.cancel):
             yield environment
 
     @contextlib.contextmanager

@@ -13,8 +13,9 @@ _BY_NAME = [
     re.compile(rf"""{function}\(\s*["']([\w.]+)["']""")
     for function in ("import_module", "importorskip", "__import__", "patch", "setattr")
 ]
-_LIST = r"\b.*?=\s*(\[[^\]]*\]|\([^)]*\)|.*)"
-_PLUGINS, _EXPORTS = re.compile(f"pytest_plugins{_LIST}"), re.compile(f"__all__{_LIST}")
+_ASSIGNED_LIST = r"\b.*?=\s*(\[[^\]]*\]|\([^)]*\)|.*)"
+_PLUGINS = re.compile(f"pytest_plugins{_ASSIGNED_LIST}")
+_EXPORTS = re.compile(f"__all__{_ASSIGNED_LIST}")
 _STRING = re.compile(r"""["']([^"'\n]+)["']""")
 _NAME = re.compile(r"(?:^|[,(])\s*([\w.]+)")
 
@@ -22,10 +23,12 @@ _NAME = re.compile(r"(?:^|[,(])\s*([\w.]+)")
 def imported_modules(source: str) -> Iterator[str]:
     """Yields the dotted name of all that may be a module that the source imports. A relative one starts with dots."""
     source = source.replace("\\\n", " ")
-    for module, names in (match.groups() for match in _statements(_FROM, source)):
+    for match in _statements(_FROM, source):
+        module, names = match.groups()
         yield module
         dot = "" if module.endswith(".") else "."
-        yield from (module + dot + name for name in _NAME.findall(re.sub("#.*", "", names)))
+        for name in _NAME.findall(re.sub("#.*", "", names)):
+            yield module + dot + name
     for match in _statements(_IMPORT, source):
         yield from _NAME.findall(match[1])
     for pattern in _BY_NAME:
@@ -33,16 +36,19 @@ def imported_modules(source: str) -> Iterator[str]:
     for match in _statements(_PLUGINS, source):
         yield from strings(match[1])
     for match in _statements(_EXPORTS, source):
-        yield from (f".{name}" for name in strings(match[1]))
+        for name in strings(match[1]):
+            yield f".{name}"
 
 
 def _statements(pattern: re.Pattern[str], source: str) -> Iterator[re.Match[str]]:
     """Yields the matches that begin a statement, in code or in a doctest."""
     for match in pattern.finditer(source):
-        before = source[source.rfind("\n", 0, match.start()) + 1 : match.start()].strip()
+        start_of_line = source.rfind("\n", 0, match.start()) + 1
+        before = source[start_of_line : match.start()].strip()
         if not before or (before[-1] in ";:>" and "#" not in before):
             yield match
 
 
 def strings(source: str) -> list[str]:
+    """Returns the contents of the one-line strings in some code."""
     return _STRING.findall(source)

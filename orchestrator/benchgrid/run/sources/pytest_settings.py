@@ -12,8 +12,13 @@ from pathlib import Path
 from typing import Any, Self
 
 SETTINGS_FILES = (
-    *("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini"),
-    *("pyproject.toml", "tox.ini", "setup.cfg"),
+    "pytest.toml",
+    ".pytest.toml",
+    "pytest.ini",
+    ".pytest.ini",
+    "pyproject.toml",
+    "tox.ini",
+    "setup.cfg",
 )
 """In the order in which pytest prefers them."""
 _DEFAULTS = {
@@ -25,6 +30,8 @@ _DEFAULTS = {
 
 @dataclass(frozen=True)
 class PytestSettings:
+    """What a suite's settings and arguments say of the files that pytest reads."""
+
     file: Path | None
     test_files: Sequence[str]
     """The patterns of the files that are collected, doctests included."""
@@ -35,24 +42,26 @@ class PytestSettings:
     @classmethod
     def find(cls, start: Path, top: Path, cwd: Path, arguments: Sequence[str]) -> Self:
         """Reads the nearest settings from a path up to a folder, or those that the arguments name."""
-        folders = [folder for folder in (start, *start.parents) if folder.is_relative_to(top)]
-        files = [cwd / name for name in _values(arguments, "-c", "--config-file")]
-        files += [folder / name for folder in folders for name in SETTINGS_FILES]
-        file, found = next(((file, found) for file in files if (found := read(file)) is not None), (None, {}))
-        arguments = [*_words(found.get("addopts", "")), *arguments]
-        overrides = dict(text.partition("=")[::2] for text in _values(arguments, "-o", "--override-ini"))
-        settings = {
-            name: _words(value)
-            for name, value in (_DEFAULTS | found | overrides).items()
-            if name in _DEFAULTS
-        }
-        doctests = _values(arguments, "--doctest-glob") or ["test*.txt"]
+        file = _settings_file(start, top, cwd, arguments)
+        settings = dict(_DEFAULTS)
+        if file:
+            settings.update(read(file) or {})
+        arguments = [*_words(settings.get("addopts", "")), *arguments]
+        for override in _values(arguments, "-o", "--override-ini"):
+            name, _, value = override.partition("=")
+            settings[name] = value
+
+        test_files = _words(settings["python_files"])
+        test_files += _values(arguments, "--doctest-glob") or ["test*.txt"]
+        if "--doctest-modules" in arguments:
+            test_files.append("*.py")
+        rootdir = file.parent if file else top
         return cls(
             file,
-            [*settings["python_files"], *doctests, *(["*.py"] if "--doctest-modules" in arguments else [])],
-            settings["norecursedirs"],
-            [(file.parent if file else top) / entry for entry in settings["pythonpath"]],
-            _values(arguments, "-p"),
+            test_files,
+            skipped_folders=_words(settings["norecursedirs"]),
+            python_path=[rootdir / entry for entry in _words(settings["pythonpath"])],
+            plugins=_values(arguments, "-p"),
         )
 
 
@@ -65,24 +74,49 @@ def options_to_force(
     ones just outside the copy.
     """
     start = Path(os.path.commonpath(targets or [cwd]))
-    if PytestSettings.find(start, top, cwd, arguments).file:
+    if _settings_file(start, top, cwd, arguments):
         return {}
-    folders = [folder for folder in (start, *start.parents) if folder.is_relative_to(top)]
     for name in ("pyproject.toml", "setup.py"):
-        if project := next((folder for folder in folders if os.path.isfile(folder / name)), None):
-            return {"--rootdir": project}
+        for folder in folders_up_to(top, start):
+            if os.path.isfile(folder / name):
+                return {"--rootdir": folder}
     for target in targets:
-        if file := PytestSettings.find(target, top, cwd, arguments).file:
+        file = _settings_file(target, top, cwd, arguments)
+        if file:
             return {"-c": file, "--rootdir": file.parent}
     return {"--rootdir": Path(os.path.commonpath([start, cwd]))}
 
 
+def folders_up_to(top: Path, start: Path) -> list[Path]:
+    """Returns a path and the folders above it, the nearest first, as far as `top`."""
+    return [folder for folder in (start, *start.parents) if folder.is_relative_to(top)]
+
+
+def nearest_settings(folders: Iterable[Path]) -> Path | None:
+    """Returns the first file in some folders that pytest would take its settings from."""
+    for folder in folders:
+        for name in SETTINGS_FILES:
+            if read(folder / name) is not None:
+                return folder / name
+    return None
+
+
+def _settings_file(start: Path, top: Path, cwd: Path, arguments: Sequence[str]) -> Path | None:
+    for name in _values(arguments, "-c", "--config-file"):
+        if read(cwd / name) is not None:
+            return cwd / name
+    return nearest_settings(folders_up_to(top, start))
+
+
 def matches(path: Path, patterns: Iterable[str]) -> bool:
     """Checks whether any pattern fits a path's name, or its end if the pattern has a slash, as pytest does."""
-    return any(
-        fnmatchcase(str(path), f"*/{pattern}") if "/" in pattern else fnmatchcase(path.name, pattern)
-        for pattern in patterns
-    )
+    for pattern in patterns:
+        if "/" in pattern:
+            if fnmatchcase(str(path), f"*/{pattern}"):
+                return True
+        elif fnmatchcase(path.name, pattern):
+            return True
+    return False
 
 
 def read(file: Path) -> dict[str, Any] | None:
@@ -94,32 +128,46 @@ def read(file: Path) -> dict[str, Any] | None:
         text = file.read_text("utf-8-sig", errors="replace")
     except OSError:
         return None
+    # A file that is named after pytest counts as its settings even without a section.
     is_pytests_own = "pytest" in file.name
     try:
-        if file.suffix == ".toml":
-            document = tomllib.loads(text)
-            section = (document if is_pytests_own else document.get("tool", {})).get("pytest")
-            section = section and section.get("ini_options", section)
-        else:
-            parser = configparser.RawConfigParser(strict=False)
-            parser.read_string(text)
-            name = "tool:pytest" if file.suffix == ".cfg" else "pytest"
-            section = parser[name] if parser.has_section(name) else None
+        section = _section_of(file, text)
     except (tomllib.TOMLDecodeError, configparser.Error, AttributeError):
         return {} if is_pytests_own or "pytest" in text else None
-    return dict(section or {}) if is_pytests_own or section is not None else None
+    if section is None and not is_pytests_own:
+        return None
+    return dict(section or {})
+
+
+def _section_of(file: Path, text: str) -> Any:
+    if file.suffix == ".toml":
+        tables = tomllib.loads(text)
+        if "pytest" not in file.name:
+            tables = tables.get("tool", {})
+        section = tables.get("pytest")
+        return section and section.get("ini_options", section)
+    parser = configparser.RawConfigParser(strict=False)
+    parser.read_string(text)
+    name = "tool:pytest" if file.suffix == ".cfg" else "pytest"
+    return parser[name] if parser.has_section(name) else None
 
 
 def _words(value: object) -> list[str]:
+    """Returns the words of a setting, which is a list in TOML, and else text as a shell would split it."""
+    if isinstance(value, list):
+        return [str(word) for word in value]
     try:
-        return list(map(str, value)) if isinstance(value, list) else shlex.split(str(value))
+        return shlex.split(str(value))
     except ValueError:
         return []
 
 
 def _values(arguments: Sequence[str], *options: str) -> list[str]:
     """Returns the values of an option, in any of the forms `-o x`, `-ox` and `--option=x`."""
-    joined = [f"{option}=" if option.startswith("--") else option for option in options]
-    attached = [word[len(start) :] for word in arguments for start in joined if word.startswith(start)]
-    following = [word for before, word in itertools.pairwise(arguments) if before in options]
-    return [*following, *filter(None, attached)]
+    values = [word for before, word in itertools.pairwise(arguments) if before in options]
+    for word in arguments:
+        for option in options:
+            prefix = f"{option}=" if option.startswith("--") else option
+            if word.startswith(prefix) and word != prefix:
+                values.append(word.removeprefix(prefix))
+    return values

@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import Self
 
 from benchgrid.git import git
-from benchgrid.matrix.cell import Matrix
-from benchgrid.run.sources import pytest_settings
-from benchgrid.run.sources.pytest_settings import SETTINGS_FILES
+from benchgrid.matrix.cell import Matrix, Suite
+from benchgrid.run.sources.pytest_settings import SETTINGS_FILES, folders_up_to, nearest_settings
 
 
 @dataclass(frozen=True)
@@ -25,12 +24,17 @@ class SourceRoots:
 
     @classmethod
     def of(cls, matrix: Matrix) -> Self:
-        suites = {suite.name: suite for cell in matrix.cells for suite in cell.suites}.values()
-        code = {located(matrix, path) for suite in suites for path in suite.paths}
-        packages = {located(matrix, each.path) for cell in matrix.cells for each in cell.from_sources}
+        code: set[Path] = set()
+        data: set[Path] = set()
+        for suite in suites_of(matrix):
+            code.update(located(matrix, path) for path in suite.paths)
+            data.update(located(matrix, path) for path in suite.data)
+        package_paths: set[str] = set()
+        for cell in matrix.cells:
+            package_paths.update(package.path for package in cell.from_sources)
+        packages = frozenset(located(matrix, path) for path in package_paths)
         code |= packages
-        data = {located(matrix, path) for suite in suites for path in suite.data}
-        return cls(_home(matrix.folder, code), frozenset(code), frozenset(data), frozenset(packages))
+        return cls(_home(matrix.folder, code), frozenset(code), frozenset(data), packages)
 
     @property
     def root(self) -> Path:
@@ -39,21 +43,35 @@ class SourceRoots:
 
 
 def _home(folder: Path, code: set[Path]) -> Path:
+    """Returns the folder that is copied whole, given the matrix's folder and the paths of its code."""
     steps_up = git(folder, "rev-parse", "--show-cdup")
+    # A folder that the repository around it ignores is on its own.
     if steps_up is None or (steps_up and git(folder, "check-ignore", ".")):
         around = Path(os.path.commonpath([folder, *code]))
         is_project = any((around / name).is_file() for name in (*SETTINGS_FILES, "setup.py", "conftest.py"))
         return around if is_project else folder
+
     repository = Path(os.path.normpath(folder / steps_up))
-    home = Path(os.path.commonpath([folder, *(path for path in code if path.is_relative_to(repository))]))
+    own_code = [path for path in code if path.is_relative_to(repository)]
+    home = Path(os.path.commonpath([folder, *own_code]))
     # Bare pytest would look this far up for its settings and its conftest.py files.
-    above = [parent for parent in (home, *home.parents) if parent.is_relative_to(repository)]
-    with_conftest = [parent for parent in reversed(above) if (parent / "conftest.py").is_file()]
-    return next(iter([*filter(_has_settings, above), *with_conftest]), home)
+    above = folders_up_to(repository, home)
+    for parent in above:
+        if nearest_settings([parent]):
+            return parent
+    for parent in reversed(above):
+        if (parent / "conftest.py").is_file():
+            return parent
+    return home
 
 
-def _has_settings(folder: Path) -> bool:
-    return any(pytest_settings.read(folder / name) is not None for name in SETTINGS_FILES)
+def suites_of(matrix: Matrix) -> list[Suite]:
+    """Returns each of a matrix's suites once."""
+    by_name = {}
+    for cell in matrix.cells:
+        for suite in cell.suites:
+            by_name[suite.name] = suite
+    return list(by_name.values())
 
 
 def located(matrix: Matrix, path: str) -> Path:

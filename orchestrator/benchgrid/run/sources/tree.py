@@ -7,7 +7,7 @@ from pathlib import Path
 from benchgrid.errors import UsageError
 from benchgrid.git import Listing, git, list_files
 from benchgrid.results.store import MANIFEST
-from benchgrid.run.sources.pytest_settings import matches
+from benchgrid.run.sources.pytest_settings import folders_up_to, matches
 from benchgrid.run.sources.roots import SourceRoots
 
 _NEVER_SOURCES = {".git", ".hg", ".nox", ".tox", "__pycache__", "node_modules"}
@@ -20,24 +20,24 @@ class SourceTree:
     def __init__(self, roots: SourceRoots, left_out: Collection[Path]) -> None:
         self.roots, self._left_out = roots, left_out
         self._real_home = roots.home.resolve()
+        self._walked: set[Path] = set()
         self.files: set[Path] = set()
         self.empty_folders: set[Path] = set()
-        self._walked: set[Path] = set()
         self.links: dict[Path, Path] = {}
         """The links that stay links, with their targets. Any other is followed, or a test could write through it."""
         self.ignored: set[Path] = set()
         """The ignored files and folders that lie directly in a folder which is not."""
+        self.data: set[Path] = set()
+        """The files that the matrix asks for under `data`."""
+
         listing = _listing_of(roots.home)
         self._is_in_repository = listing is not None
         self._walk(roots.home, listing, [])
+        # A package or a repository is copied even where the home's repository ignores it.
         for code in sorted(roots.code - self._walked):
-            if (
-                not code.is_relative_to(roots.home)
-                or code in roots.packages
-                or os.path.lexists(code / ".git")
-            ):
+            is_outside = not code.is_relative_to(roots.home)
+            if is_outside or code in roots.packages or os.path.lexists(code / ".git"):
                 self._walk_top(code)
-        self.data: set[Path] = set()
         for data in sorted(roots.data):
             self.data.update(self.files_beneath(data))
         for file in self.data:
@@ -45,31 +45,40 @@ class SourceTree:
 
     def take(self, file: Path) -> None:
         """Adds a file, whether git ignores it or not, and the links that lead to it."""
-        link = next((path for path in (*reversed(file.parents), file) if self._link_target(path)), None)
-        if link and (target := self._link_target(link)):
-            self.links[link] = target
-            self.take(target / file.relative_to(link))
-        else:
-            self.files.add(file)
+        for path in (*reversed(file.parents), file):
+            target = self._link_target(path)
+            if target:
+                self.links[path] = target
+                self.take(target / file.relative_to(path))
+                return
+        self.files.add(file)
 
     def has(self, file: Path) -> bool:
         """Checks whether a cell will find a file under this path."""
         if file in self.files:
             return True
-        link = next((path for path in (file, *file.parents) if path in self.links), None)
-        return link is not None and self.has(self.links[link] / file.relative_to(link))
+        for path in (file, *file.parents):
+            if path in self.links:
+                return self.has(self.links[path] / file.relative_to(path))
+        return False
 
     def may_take(self, path: Path) -> bool:
         """Checks whether a path lies within the roots, and in no folder that is never copied."""
         roots = self.roots
         tops = [top for top in (roots.home, *roots.code, *roots.data) if path.is_relative_to(top)]
-        on_the_way = [each for each in (path, *path.parents) if tops and each.is_relative_to(max(tops))]
-        return bool(tops) and not any(map(self._is_never_copied, on_the_way[:-1]))
+        if not tops:
+            return False
+        # The nearest root itself was named by the user, so it is copied whatever it is.
+        beneath_top = folders_up_to(max(tops), path)[:-1]
+        return not any(self._is_never_copied(step) for step in beneath_top)
 
     def files_beneath(
         self, path: Path, skipped_folders: Collection[str] = (), above: Collection[Path] = ()
     ) -> Iterator[Path]:
-        """Yields the files in a folder, ignored or not, less those in folders that match any of some patterns."""
+        """Yields the files in a folder, ignored or not, less those in folders that match any of some patterns.
+
+        `above` has the real paths of the folders that the walk is in.
+        """
         if os.path.isfile(path) and path not in self._left_out:
             yield path
         elif self._may_enter(path, above) and os.access(path, os.R_OK | os.X_OK):
@@ -79,9 +88,10 @@ class SourceTree:
                     yield from self.files_beneath(child, skipped_folders, [*above, path.resolve()])
 
     def _walk_top(self, top: Path) -> None:
+        """Adds a file or a folder by its own repository's rules, unless it is reached through a link that stays."""
         if os.path.isfile(top):
             self.files.add(top)
-        elif os.path.isdir(top) and not any(map(self._link_target, (top, *top.parents))):
+        elif os.path.isdir(top) and not any(self._link_target(path) for path in (top, *top.parents)):
             self._walk(top, _listing_of(top), [])
 
     def _walk(self, folder: Path, listing: Listing | None, above: list[Path]) -> None:
@@ -100,7 +110,9 @@ class SourceTree:
                 continue
             if self._is_ignored(path, listing):
                 self.ignored.add(path)
-            elif target := self._link_target(path):
+                continue
+            target = self._link_target(path)
+            if target:
                 self.links[path] = target
             elif self._leads_to_ignored(path):
                 self.ignored.add(path)
@@ -113,8 +125,8 @@ class SourceTree:
     def _is_ignored(self, path: Path, listing: Listing | None) -> bool:
         if listing is not None:
             return path not in listing.not_ignored and not _holds_no_file(path)
-        if path.name.split(".")[:2] != ["", "env"]:
-            return _rules_in(path).strip() == b"*"
+        if path.name != ".env" and not path.name.startswith(".env."):
+            return _rules_in(path).strip() == b"*"  # Tools mark their own folders in this way.
         # Without a repository, git cannot say what is private. A `.env` is, unless it may be a test's input.
         is_at_top = path.parent in (self.roots.home, *self.roots.packages) or path.parent.is_symlink()
         return is_at_top or b".env" in _rules_in(self.roots.home)
@@ -126,6 +138,7 @@ class SourceTree:
         return bool(git(self.roots.home, "check-ignore", str(path.resolve())))
 
     def _is_never_copied(self, path: Path) -> bool:
+        """Checks whether a path is a tool's own folder, an environment or the results of a run."""
         if path.name in _NEVER_SOURCES or path.name in _TOOL_CACHES or path in self._left_out:
             return True
         if not os.path.isdir(path):
@@ -137,7 +150,7 @@ class SourceTree:
         """Checks whether a path is a folder, and no link that leads back up to where the walk has been."""
         if not os.path.isdir(path):
             return False
-        return not path.is_symlink() or not any(each.is_relative_to(path.resolve()) for each in above)
+        return not path.is_symlink() or not any(folder.is_relative_to(path.resolve()) for folder in above)
 
     def _link_target(self, path: Path) -> Path | None:
         """Returns where a link leads, if both lie within the home folder."""
@@ -145,27 +158,27 @@ class SourceTree:
         if path == home or not (path.is_relative_to(home) and path.is_symlink() and os.path.exists(path)):
             return None
         target = path.resolve()
-        return home / target.relative_to(self._real_home) if target.is_relative_to(self._real_home) else None
+        if not target.is_relative_to(self._real_home):
+            return None
+        return home / target.relative_to(self._real_home)
 
 
 def _listing_of(folder: Path) -> Listing | None:
     """Returns what git lists in a folder. One that a repository around it ignores whole is on its own."""
     listing = list_files(folder)
-    return (
-        None if listing and not listing.not_ignored and git(folder, "rev-parse", "--show-cdup") else listing
-    )
+    if listing and not listing.not_ignored and git(folder, "rev-parse", "--show-cdup"):
+        return None
+    return listing
 
 
 def _holds_no_file(path: Path) -> bool:
     """Checks whether a path is an empty folder, or holds only such. git lists none, though it ignores none."""
-    return (
-        os.path.isdir(path)
-        and not path.is_symlink()
-        and os.access(path, os.R_OK)
-        and all(map(_holds_no_file, path.iterdir()))
-    )
+    if not os.path.isdir(path) or path.is_symlink() or not os.access(path, os.R_OK):
+        return False
+    return all(_holds_no_file(child) for child in path.iterdir())
 
 
 def _rules_in(folder: Path) -> bytes:
+    """Returns a folder's `.gitignore`, or nothing."""
     file = folder / ".gitignore"
     return file.read_bytes() if os.path.isfile(file) else b""
