@@ -3,8 +3,7 @@
 It is stored with the run or the plan, so that every shard and every attempt goes by the same.
 """
 
-import contextlib
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Self
 
@@ -16,7 +15,7 @@ from benchgrid.probe.protocol.execution import FAILING, Outcome
 from benchgrid.probe.protocol.ids import file_of, is_beneath, is_phase, is_test
 from benchgrid.results import store
 from benchgrid.results.merge import load
-from benchgrid.results.model import CellResult, Result
+from benchgrid.results.model import Result
 
 _FILE = "earlier.json"
 _MOST_RUNS = 10
@@ -25,7 +24,7 @@ Results = dict[str, Result]
 
 
 class EarlierResults(BaseModel):
-    """Both fields go by cell, and then by suite."""
+    """The contents of `earlier.json`. Both fields are keyed by cell, and then by suite."""
 
     milliseconds: dict[str, dict[str, dict[str, int]]] = {}
     failures: dict[str, dict[str, list[str]]] = {}
@@ -44,13 +43,18 @@ class EarlierResults(BaseModel):
             write_atomically(run / _FILE, self.model_dump_json() + "\n")
 
 
-def failures_in(results: Mapping[str, Results]) -> dict[str, list[str]]:
+def failures_in(suites: Mapping[str, Results]) -> dict[str, list[str]]:
     """Returns the failing ids of each suite that has any."""
-    failing = {suite: [id for id in ids if ids[id].outcome in FAILING] for suite, ids in results.items()}
-    return {suite: ids for suite, ids in failing.items() if ids}
+    failures = {}
+    for suite, results in suites.items():
+        failing = [id for id, result in results.items() if result.outcome in FAILING]
+        if failing:
+            failures[suite] = failing
+    return failures
 
 
 def milliseconds_of(results: Results) -> dict[str, int]:
+    """Returns how long one run of each test took."""
     return {id: round(1000 * result.duration / (result.runs or 1)) for id, result in results.items()}
 
 
@@ -64,7 +68,14 @@ def last_results(folder: Path, wanted: Collection[tuple[str, str]]) -> dict[str,
     for run in store.newest_first(folder)[:_MOST_RUNS]:
         if settled.issuperset(wanted):
             break
-        for cell, is_whole in _cells_of(run):
+        try:
+            request = store.read_manifest(run).request
+            cells = load([run]).cells
+        except UsageError:
+            continue  # A damaged run must not keep a new one from starting.
+        is_selection = request.pytest_args or request.failed
+        for cell in cells:
+            is_whole = not (is_selection or cell.reason or cell.counts[Outcome.NOT_RUN])
             for suite, results in cell.results.items():
                 if (cell.name, suite) not in settled:
                     _add_older(found.setdefault(cell.name, {}).setdefault(suite, {}), results)
@@ -73,22 +84,18 @@ def last_results(folder: Path, wanted: Collection[tuple[str, str]]) -> dict[str,
     return found
 
 
-def _cells_of(run: Path) -> Iterator[tuple[CellResult, bool]]:
-    """Yields a run's cells, each with whether it ran all its tests. A damaged run has none."""
-    with contextlib.suppress(UsageError):
-        request = store.read_manifest(run).request
-        for cell in load([run]).cells:
-            yield (
-                cell,
-                not (request.pytest_args or request.failed or cell.reason or cell.counts[Outcome.NOT_RUN]),
-            )
-
-
 def _add_older(newer: Results, older: Results) -> None:
-    """Adds the results that no newer run has overtaken. An import or a phase that went well has no result."""
-    files, has_run = set(map(file_of, newer)), bool(newer)
+    """Adds to the results of newer runs those of an older run that they have not overtaken."""
+    files_run = {file_of(id) for id in newer}
     for id, result in older.items():
         if id in newer or result.outcome is Outcome.NOT_RUN:
             continue
-        if is_test(id) or not (has_run if is_phase(id) else any(is_beneath(file, id) for file in files)):
+        # A phase or an import that went well has no result. The tests that ran after it show that it did.
+        if is_test(id):
+            is_overtaken = False
+        elif is_phase(id):
+            is_overtaken = bool(files_run)
+        else:
+            is_overtaken = any(is_beneath(file, id) for file in files_run)
+        if not is_overtaken:
             newer[id] = result

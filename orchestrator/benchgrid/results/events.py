@@ -30,7 +30,7 @@ class Origin(TypedDict, total=False):
     sources: str
     settings: str
     passed: str
-    """A mark for each value of `pass_env` that is no credential, if there is one."""
+    """A word `NAME=mark` for each variable of `pass_env` that is no credential. Equal values have equal marks."""
     commit: str | None
     dirty: bool | None
     hash_seed: int
@@ -50,7 +50,7 @@ class AttemptBegan(Message):
     fingerprint: str | None = None
     """Identifies the cell's trials. A new fingerprint discards all earlier events."""
     engine: str | None = None
-    origin: Origin = field(default_factory=lambda: Origin())
+    origin: Origin = field(default_factory=Origin)
     stand_ins: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     expect: list[ExpectedFailure] = field(default_factory=list)
@@ -136,7 +136,7 @@ class TrialBegan(Message):
     name: str
     """The suite's name."""
     trial: Json | None = None
-    """What exactly was run. Results from before this field have None."""
+    """What exactly was run. Some stored results have None."""
 
 
 JournalEvent = (

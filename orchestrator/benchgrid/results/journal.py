@@ -30,7 +30,7 @@ class Journal:
         line = json.dumps(event.to_json(), separators=(",", ":")).encode() + b"\n"
         if self._is_torn:
             line = b"\n" + line
-        self._is_torn = True
+        self._is_torn = True  # It stays so if the write fails halfway.
         try:
             while line:
                 line = line[self._file.write(line) :]
@@ -51,7 +51,7 @@ def append(folder: Path, *events: Message) -> None:
 
 @contextlib.contextmanager
 def reporting_damage(folder: Path) -> Iterator[None]:
-    """Turns the errors that come of a journal which cannot be read, or has events of the wrong shape."""
+    """Raises UsageError in place of the errors of a journal that is unreadable, or has malformed events."""
     try:
         yield
     except OSError as error:
@@ -61,9 +61,10 @@ def reporting_damage(folder: Path) -> Iterator[None]:
 
 
 def all_events(folder: Path) -> Iterator[JournalEvent]:
-    """Yields a cell's events, less any of a kind that a later release has added."""
+    """Yields a cell's events. It skips those of an unknown kind, which a later release may have added."""
     for fields in read_objects(folder):
-        if event := parse_journal_event(fields):
+        event = parse_journal_event(fields)
+        if event:
             yield event
         elif not isinstance(fields["event"], str):
             raise TypeError("the kind of an event must be text")
@@ -86,8 +87,9 @@ def read_objects(folder: Path) -> Iterator[Json]:
 
     A kill tears only the last line of an attempt. A bad line elsewhere may have held a failure.
     """
+    lines = itertools.chain.from_iterable(_parse_in_batches(folder / FILE))
     bad_line = 0
-    for number, fields in enumerate(itertools.chain.from_iterable(_batches(folder / FILE)), 1):
+    for number, fields in enumerate(lines, 1):
         if fields is None:
             bad_line = bad_line or number
         elif fields:
@@ -98,7 +100,7 @@ def read_objects(folder: Path) -> Iterator[Json]:
             yield fields
 
 
-def _batches(path: Path) -> Iterator[list[Json | None]]:
+def _parse_in_batches(path: Path) -> Iterator[list[Json | None]]:
     """Parses many lines at once, which is faster as long as they fit the processor's cache."""
     with contextlib.suppress(FileNotFoundError), path.open("rb") as file:
         while lines := file.readlines(_BATCH_BYTES):
@@ -106,8 +108,10 @@ def _batches(path: Path) -> Iterator[list[Json | None]]:
                 events = json.loads(b"[%b]" % b",".join(lines))
             except ValueError:
                 events = []
-            is_sound = len(events) == len(lines) and all(map(_is_event, events))
-            yield events if is_sound else list(map(_parse_line, lines))
+            if len(events) == len(lines) and all(map(_is_event, events)):
+                yield events
+            else:
+                yield [_parse_line(line) for line in lines]
 
 
 def _parse_line(line: bytes) -> Json | None:
@@ -118,7 +122,9 @@ def _parse_line(line: bytes) -> Json | None:
         event: Json = json.loads(line)
     except ValueError:
         return None
-    return event if _is_event(event) else None
+    if not _is_event(event):
+        return None
+    return event
 
 
 def _is_event(value: object) -> bool:

@@ -1,4 +1,8 @@
-"""Results, cells and the grid, as the analysis and the reports see them."""
+"""Results, cells and the grid, as the findings and the reports see them.
+
+A `Result` sums up one test's executions in one cell, a `CellResult` holds a cell's results, and a `Grid` holds
+the cells.
+"""
 
 import functools
 import math
@@ -40,6 +44,7 @@ UNFINISHED = "the run ended before this cell did"
 LETTERS = dict(zip(Outcome, "CMTFE~xX.s?", strict=True))
 """The letter that stands for each outcome."""
 _MOST_NOTES = 5
+_LONGEST_HEADLINE = 300
 _NUMBER = re.compile(r"[-+]?(?:0x[0-9a-f]+|\d+(?:\.\d*)?(?:e[-+]?\d+)?)\s*")
 _NOT_RUN = Outcome.NOT_RUN  # Looking a member up on its class is slow.
 _RANK = {outcome: rank for rank, outcome in enumerate(Outcome)}
@@ -51,6 +56,8 @@ class TestKey(NamedTuple):
 
 
 class Symptom(NamedTuple):
+    """One way in which a test failed, and how often."""
+
     outcome: Outcome
     headline: str
     count: int  # type: ignore[assignment]
@@ -80,15 +87,21 @@ class Result:
     @classmethod
     def of(cls, execution: Execution) -> Self:
         """Returns the summary of a single execution."""
-        outcome = execution.outcome
+        outcome, runs, failures = execution.outcome, execution.runs, execution.failures
         is_failing = outcome in FAILING
+        # An execution has counts of its own only if a plugin ran the test again.
+        if runs is None:
+            runs = outcome is not _NOT_RUN
+        if failures is None:
+            failures = is_failing
+        margin = execution.margins[0]["margin"] if execution.margins else None
         result = cls(
             outcome,
-            int(outcome is not _NOT_RUN if execution.runs is None else execution.runs),
-            int(is_failing if execution.failures is None else execution.failures),
+            int(runs),
+            int(failures),
             float(execution.duration),
             execution.process,
-            execution.margins[0]["margin"] if execution.margins else None,
+            margin,
             # Many results have the same text, which is then held once.
             sys.intern(execution.message),
             sys.intern(execution.details),
@@ -105,8 +118,10 @@ class Result:
 
     @property
     def benchmark(self) -> Benchmark | None:
-        """The statistics of all those runs together."""
-        return pool_benchmarks(self.benchmarks) if self.benchmarks else None
+        """The statistics of all its benchmarks together."""
+        if not self.benchmarks:
+            return None
+        return pool_benchmarks(self.benchmarks)
 
     def __add__(self, other: "Result") -> "Result":
         """Pools two sets of runs, and keeps the worse one's text."""
@@ -114,13 +129,17 @@ class Result:
         if better.outcome in IDLE and worse.outcome not in IDLE:
             return replace(worse)  # A skip says nothing about a rate or a duration.
         runs, failures = self.runs + other.runs, self.failures + other.failures
+        outcome = worse.outcome
+        if outcome in FAILING and failures < runs:
+            outcome = Outcome.FLAKY
+        margins = [margin for margin in (self.margin, other.margin) if margin is not None]
         return replace(
             worse,
-            outcome=Outcome.FLAKY if worse.outcome in FAILING and failures < runs else worse.outcome,
+            outcome=outcome,
             runs=runs,
             failures=failures,
             duration=self.duration + other.duration,
-            margin=max((r.margin for r in (self, other) if r.margin is not None), default=None),
+            margin=max(margins, default=None),
             notes=tuple(sorted({*self.notes, *other.notes}))[:_MOST_NOTES],
             symptoms=pool_symptoms([*self.symptoms, *other.symptoms]),
             benchmarks=self.benchmarks + other.benchmarks,
@@ -153,7 +172,8 @@ class Comparison(NamedTuple):
 
     @property
     def severity(self) -> float:
-        return float("inf") if self.margin is None else self.margin
+        """Its margin, as a number that can be compared. None stands for a margin that is not finite."""
+        return math.inf if self.margin is None else self.margin
 
 
 @dataclass
@@ -192,10 +212,10 @@ class CellResult:
     engine: str | None = None
     stand_ins: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
-    observed: Facts = field(default_factory=lambda: Facts())
+    observed: Facts = field(default_factory=Facts)
     is_true: bool = False
     """Whether it was seen to be what it claims. Otherwise its results are no evidence."""
-    origin: Origin = field(default_factory=lambda: Origin())
+    origin: Origin = field(default_factory=Origin)
     request: RunRequest = field(default_factory=RunRequest, compare=False)
     """What its run was asked to do."""
     rerun: Sequence[str] = ()
@@ -208,6 +228,7 @@ class CellResult:
     summaries: dict[str, str] = field(default_factory=dict)
     """What plugins and options such as `--durations` added to each suite's closing summary."""
     comparisons: dict[str, Comparison] = field(default_factory=dict)
+    """The worst numeric comparison at each call site."""
     allow_failure: bool = False
     folders: tuple[Path, ...] = ()
     """Where its journals are, which hold the executions behind the results."""
@@ -218,24 +239,30 @@ class CellResult:
         return self.results.get(test.suite, {}).get(test.id)
 
     def items(self) -> Iterator[tuple[TestKey, Result]]:
-        return (
-            (TestKey(suite, id), r) for suite, results in self.results.items() for id, r in results.items()
-        )
+        for suite, results in self.results.items():
+            for id, result in results.items():
+                yield TestKey(suite, id), result
 
     def where(self, outcomes: frozenset[Outcome]) -> list[TestKey]:
-        return [
-            TestKey(suite, id)
-            for suite, results in self.results.items()
-            for id, result in results.items()
-            if result.outcome in outcomes
-        ]
+        """Returns the tests that have one of these outcomes."""
+        tests = []
+        for suite, results in self.results.items():
+            for id, result in results.items():
+                if result.outcome in outcomes:
+                    tests.append(TestKey(suite, id))
+        return tests
 
     @functools.cached_property
     def counts(self) -> Counter[Outcome]:
-        return Counter([result.outcome for results in self.results.values() for result in results.values()])
+        """How many tests have each outcome."""
+        counts = Counter[Outcome]()
+        for results in self.results.values():
+            counts.update([result.outcome for result in results.values()])
+        return counts
 
     @property
     def failing(self) -> int:
+        """How many tests fail."""
         return sum(self.counts[outcome] for outcome in FAILING)
 
     @property
@@ -252,7 +279,9 @@ class CellResult:
         """Why no test ran to its end, if none did and none was meant to."""
         if self.counts.keys() - {Outcome.SKIPPED}:
             return None
-        return "every test was skipped" if self.counts else "no test was selected"
+        if self.counts:
+            return "every test was skipped"
+        return "no test was selected"
 
     @property
     def is_idle(self) -> bool:
@@ -263,9 +292,9 @@ class CellResult:
     def unused_framework(self) -> str | None:
         """Its framework, if tests ran and never imported it."""
         has_run = self.counts.keys() - IDLE
-        return (
-            self.values["framework"] if has_run and self.observed.get("framework_imported") is False else None
-        )
+        if has_run and self.observed.get("framework_imported") is False:
+            return self.values["framework"]
+        return None
 
     @property
     def hardware(self) -> str:
@@ -273,22 +302,19 @@ class CellResult:
         return ", ".join(filter(None, [self.observed.get("cpu_model"), self.observed.get("gpu")]))
 
     def add_summary(self, suite: str, text: str) -> None:
-        self.summaries[suite] = f"{self.summaries[suite]}\n{text}" if suite in self.summaries else text
+        if suite in self.summaries:
+            text = f"{self.summaries[suite]}\n{text}"
+        self.summaries[suite] = text
 
-    def settle_status(self, errors: Sequence[str]) -> None:
-        """Sets the status of a cell that has been put together from several records."""
-        if errors:
-            self.status, self.reason = Status.ERROR, "\n".join(dict.fromkeys(errors))
-        else:
-            self.status, self.reason = Status.FAILED if self.failing else Status.PASSED, self.nothing_tested
-
-    def keep_worse(self, suite: str, id: str, result: Result) -> None:
-        """Adds a result, unless the id has a worse one."""
+    def add_result(self, suite: str, id: str, result: Result) -> None:
+        """Adds a result, unless the test has a worse one."""
         results = self.results.setdefault(suite, {})
-        results[id] = min(results[id], result, key=badness) if id in results else result
-        vars(self).pop("counts", None)
+        if id not in results or badness(result) < badness(results[id]):
+            results[id] = result
+        vars(self).pop("counts", None)  # They are cached.
 
-    def keep_worst(self, site: str, comparison: Comparison) -> None:
+    def add_comparison(self, site: str, comparison: Comparison) -> None:
+        """Adds a comparison, unless its call site has a worse one."""
         known = self.comparisons.get(site)
         if known is None or (comparison.severity, comparison.test) > (known.severity, known.test):
             self.comparisons[site] = comparison
@@ -296,6 +322,8 @@ class CellResult:
 
 @dataclass
 class Grid:
+    """The cells of one run, or of several that were merged."""
+
     cells: Sequence[CellResult]
     warnings: Sequence[str] = ()
     signatures: Sequence[Mapping[str, Any]] = ()
@@ -315,30 +343,45 @@ class Grid:
 
     @functools.cached_property
     def tests(self) -> list[TestKey]:
-        return [TestKey(suite, id) for suite, ids in self.ids.items() for id in ids]
+        tests = []
+        for suite, ids in self.ids.items():
+            for id in ids:
+                tests.append(TestKey(suite, id))
+        return tests
 
     @functools.cached_property
     def counts(self) -> Counter[Outcome]:
-        return sum((cell.counts for cell in self.cells), Counter[Outcome]())
+        counts = Counter[Outcome]()
+        for cell in self.cells:
+            counts += cell.counts
+        return counts
 
     @property
     def exit_code(self) -> Exit:
         counted = [cell for cell in self.cells if not cell.is_excused]
-        is_broken = any(
-            cell.status in (Status.ERROR, Status.MISSING) or cell.counts[Outcome.NOT_RUN] for cell in counted
-        )
-        # Where the only cell with something to run was allowed to fail, nothing more could be expected.
-        has_run = any(cell.status is not Status.UNAVAILABLE for cell in counted)
-        may_be_empty = self.may_be_empty if has_run else len(counted) < len(self.cells)
-        if is_broken or not (self.counts or may_be_empty):
+        for cell in counted:
+            if cell.status in (Status.ERROR, Status.MISSING) or cell.counts[Outcome.NOT_RUN]:
+                return Exit.INCOMPLETE
+        if any(cell.status is not Status.UNAVAILABLE for cell in counted):
+            may_be_empty = self.may_be_empty
+        else:
+            # Where the only cell with something to run was allowed to fail, nothing more could be expected.
+            may_be_empty = len(counted) < len(self.cells)
+        if not self.counts and not may_be_empty:
             return Exit.INCOMPLETE
-        return Exit.FAILED if any(cell.failing for cell in counted) else Exit.OK
+        if any(cell.failing for cell in counted):
+            return Exit.FAILED
+        return Exit.OK
 
 
 def headline(message: str) -> str:
-    """Returns a message's first line that says something. NumPy's start with a bare `AssertionError:`."""
+    """Returns a message's first line, and its second too if the first ends in a colon."""
     lines = [line.strip() for line in message.splitlines() if line.strip()]
-    return " ".join(lines[: 2 if lines and lines[0].endswith(":") else 1])[:300]
+    if not lines:
+        return ""
+    if lines[0].endswith(":"):  # NumPy's messages start with a bare `AssertionError:`.
+        return " ".join(lines[:2])[:_LONGEST_HEADLINE]
+    return lines[0][:_LONGEST_HEADLINE]
 
 
 def shape_of(line: str) -> str:
@@ -351,13 +394,15 @@ def pool_symptoms(symptoms: Iterable[Symptom]) -> tuple[Symptom, ...]:
     alike: dict[tuple[Outcome, str], Symptom] = {}
     for symptom in sorted(symptoms):
         kind = symptom.outcome, shape_of(symptom.headline)
-        known = alike.get(kind)
-        alike[kind] = known._replace(count=known.count + symptom.count) if known else symptom
+        if kind in alike:
+            alike[kind] = alike[kind]._replace(count=alike[kind].count + symptom.count)
+        else:
+            alike[kind] = symptom
     return tuple(sorted(alike.values(), key=lambda symptom: (-symptom.count, symptom)))
 
 
 def badness(result: Result) -> tuple[object, ...]:
-    """Returns a sort key that puts the worst result first."""
+    """Returns a sort key that puts the worst result first. The text breaks ties, so order never matters."""
     worst = min((_RANK[symptom.outcome] for symptom in result.symptoms), default=_RANK[result.outcome])
     return result.outcome not in FAILING, worst, result.message, result.details, result.output, result.process
 
@@ -373,16 +418,17 @@ def pool_benchmarks(repeats: Sequence[Benchmark]) -> Benchmark:
         return repeats[0]
     rounds = sum(repeat["rounds"] for repeat in repeats)
     mean = math.fsum(repeat["mean"] * repeat["rounds"] for repeat in repeats) / rounds
-    squares = math.fsum(
-        (repeat["rounds"] - 1) * repeat["stddev"] ** 2 + repeat["rounds"] * (repeat["mean"] - mean) ** 2
-        for repeat in repeats
-    )
+    squares = []
+    for repeat in repeats:
+        within = (repeat["rounds"] - 1) * repeat["stddev"] ** 2
+        between = repeat["rounds"] * (repeat["mean"] - mean) ** 2
+        squares.append(within + between)
     lower, median, upper = statistics.quantiles([repeat["median"] for repeat in repeats], method="inclusive")
     return Benchmark(
         min=min(repeat["min"] for repeat in repeats),
         median=median,
         mean=mean,
-        stddev=math.sqrt(squares / (rounds - 1)),
+        stddev=math.sqrt(math.fsum(squares) / (rounds - 1)),
         iqr=max(upper - lower, statistics.median(repeat["iqr"] for repeat in repeats)),
         rounds=rounds,
     )

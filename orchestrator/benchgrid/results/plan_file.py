@@ -17,12 +17,14 @@ class PlannedJob(BaseModel):
     runner: str
     cells: list[str]
     gpu_count: int = 0
-    """The most GPUs that any of its cells needs. Plans of the first release do not say."""
+    """The most GPUs that any of its cells needs. Some stored plans do not say."""
     shards: dict[str, list[int]] = {}
     """Its own shards of each cell that has several."""
 
 
 class Plan(BaseModel):
+    """The contents of `plan.json`."""
+
     model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
 
     jobs: list[PlannedJob]
@@ -34,14 +36,17 @@ class Plan(BaseModel):
         return {job.name: job.cells for job in self.jobs}
 
     def job(self, name: str) -> PlannedJob:
-        if name not in self.cells_by_job:
-            raise UsageError(f"--job: the plan has no job {name!r}. {suggest(name, self.cells_by_job)}")
-        return next(job for job in self.jobs if job.name == name)
+        for job in self.jobs:
+            if job.name == name:
+                return job
+        raise UsageError(f"--job: the plan has no job {name!r}. {suggest(name, self.cells_by_job)}")
 
 
 def write_plan(folder: Path, plan: Plan, manifest: store.Manifest) -> None:
     """Stores a plan. It is itself a run, so that a merge knows every cell even if no job reports."""
-    for cell in (cell for cell in manifest.cells if cell.name in plan.left_out):
+    for cell in manifest.cells:
+        if cell.name not in plan.left_out:
+            continue
         events = AttemptBegan(), CellUnavailable(plan.left_out[cell.name]), AttemptEnded()
         for shard in cell.shard_numbers:
             journal.append(store.cell_folder(folder, cell.name, shard), *events)

@@ -14,6 +14,8 @@ from benchgrid.results.summary import summarise
 
 @dataclass(frozen=True)
 class StoredRun:
+    """One run's folder as it was read, before any merge."""
+
     folder: Path
     manifest: Manifest
     cells: Sequence[CellResult]
@@ -24,25 +26,26 @@ class StoredRun:
 
 def read_run(folder: Path) -> StoredRun:
     manifest = store.read_manifest(folder)
-    cells = [
-        _read_cell(folder, manifest, cell, shard) for cell in manifest.cells for shard in cell.shard_numbers
-    ]
-    return StoredRun(folder, manifest, cells, _known_jobs(folder, manifest))
+    records = []
+    for cell in manifest.cells:
+        for shard in cell.shard_numbers:
+            records.append(_read_cell(folder, manifest, cell, shard))
+    return StoredRun(folder, manifest, records, _known_jobs(folder, manifest))
 
 
 def read_own_part(folder: Path, cells: Collection[str]) -> StoredRun:
     """Reads some cells of one job, as if its plan had no other cells and no other jobs."""
     manifest = store.read_manifest(folder)
-    records = [
-        _read_cell(folder, manifest, cell, shard)
-        for cell in manifest.cells
-        if cell.name in cells
-        for shard in manifest.shards.get(cell.name) or cell.shard_numbers
-    ]
-    for record in records:
-        if shard := record.shard:
-            record.notes += (f"this is shard {shard.number} of {shard.count}",)
-            record.shard = None
+    records = []
+    for cell in manifest.cells:
+        if cell.name not in cells:
+            continue
+        for shard in manifest.shards.get(cell.name) or cell.shard_numbers:
+            record = _read_cell(folder, manifest, cell, shard)
+            if record.shard:
+                record.notes += (f"this is shard {record.shard.number} of {record.shard.count}",)
+                record.shard = None  # Otherwise a merge would miss the other jobs' shards.
+            records.append(record)
     return StoredRun(folder, manifest, records)
 
 
@@ -75,6 +78,6 @@ def _known_jobs(folder: Path, manifest: Manifest) -> Mapping[str, Sequence[str]]
     if plan_file.is_plan(folder):
         return plan_file.read_plan(folder).cells_by_job
     if manifest.job and not manifest.jobs:
-        # A job from before that field knows only its own cells, which it was given as selectors.
+        # Some stored jobs do not list the others. Their own cells are their selectors.
         return {manifest.job: manifest.request.selectors}
     return manifest.jobs

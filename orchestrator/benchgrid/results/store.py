@@ -31,7 +31,9 @@ class PlannedCell(BaseModel):
     @property
     def shard_numbers(self) -> list[int | None]:
         """The shard of each of its journals. A cell that is not split has one, and no number."""
-        return [*range(1, self.shards + 1)] if self.shards > 1 else [None]
+        if self.shards == 1:
+            return [None]
+        return list(range(1, self.shards + 1))
 
 
 class RunRequest(BaseModel):
@@ -52,7 +54,7 @@ class RunRequest(BaseModel):
     overrides: dict[str, str] = {}
     """What `--with` gave."""
     engine: str | None = None
-    """The one that ran, which `auto` may not choose a second time."""
+    """The engine that ran. When the run is resumed, `auto` might choose another."""
     python: str | None = None
 
 
@@ -78,7 +80,7 @@ class Manifest(BaseModel):
     """All those of the plan, whichever job runs them."""
     signatures: list[dict[str, Any]] = []
     hash_seed: int | None = None
-    """Python's hash seed in every cell and every attempt. Runs from before this field have None."""
+    """Python's hash seed in every cell and every attempt. Some stored runs have None."""
 
     @property
     def plan_id(self) -> str:
@@ -88,7 +90,10 @@ class Manifest(BaseModel):
 
 def cell_folder(run: Path, cell: str, shard: int | None = None) -> Path:
     """Returns the folder that holds the journal of a cell, or of one of its shards."""
-    return run / "cells" / cell / (f"shard-{shard}" if shard else "")
+    folder = run / "cells" / cell
+    if shard:
+        return folder / f"shard-{shard}"
+    return folder
 
 
 def read_manifest(run: Path) -> Manifest:
@@ -113,12 +118,17 @@ def write_manifest(run: Path, manifest: Manifest) -> None:
 def find_runs(folder: Path) -> list[Path]:
     """Returns the folder with its jobs if it is a run, or else the runs within it, as CI unpacks them."""
     if (folder / MANIFEST).exists():
-        return [folder, *sorted(file.parent for file in folder.glob(f"jobs/*/{MANIFEST}"))]
-    return sorted(file.parent for depth in ("*", "*/*") for file in folder.glob(f"{depth}/{MANIFEST}"))
+        return [folder, *sorted(_runs_matching(folder, "jobs/*"))]
+    return sorted(_runs_matching(folder, "*") + _runs_matching(folder, "*/*"))
+
+
+def _runs_matching(folder: Path, pattern: str) -> list[Path]:
+    return [file.parent for file in folder.glob(f"{pattern}/{MANIFEST}")]
 
 
 def newest_first(results: Path) -> list[Path]:
-    runs = [file.parent for file in results.glob(f"*/{MANIFEST}")]
+    """Returns the runs in a results folder, by when their manifests were last written."""
+    runs = _runs_matching(results, "*")
     return sorted(runs, key=lambda run: ((run / MANIFEST).stat().st_mtime, run.name), reverse=True)
 
 
@@ -127,7 +137,8 @@ def latest(results: Path) -> Path | None:
 
 
 def folder_to_resume(results: Path, given: Path | None) -> Path:
-    if not (folder := given or latest(results)):
+    folder = given or latest(results)
+    if not folder:
         raise UsageError(f"there is no run in {results} to resume. Name one with --out.")
     return folder
 
@@ -135,18 +146,21 @@ def folder_to_resume(results: Path, given: Path | None) -> Path:
 def new_folder(results: Path) -> Path:
     """Makes a folder named for the time. Two runs that start in the same second get different folders."""
     results.mkdir(parents=True, exist_ok=True)
-    stamp, number = datetime.now().strftime("%Y-%m-%d_%H-%M-%S"), 1
+    stamp = datetime.now().strftime("%Y-%m-%d_%H-%M-%S")
+    folder, number = results / stamp, 1
     while True:
-        with contextlib.suppress(FileExistsError):
-            folder = results / (stamp if number == 1 else f"{stamp}_{number}")
+        try:
             folder.mkdir()
+        except FileExistsError:
+            number += 1
+            folder = results / f"{stamp}_{number}"
+        else:
             return folder
-        number += 1
 
 
 @contextlib.contextmanager
 def claim(run: Path, *, resume: bool) -> Iterator[Manifest | None]:
-    """Takes a folder for one run, and gives the manifest that is there to resume, if any."""
+    """Locks a folder for one run. Yields the manifest of the run to resume there, if any."""
     run.mkdir(parents=True, exist_ok=True)
     with contextlib.ExitStack() as stack:
         try:
