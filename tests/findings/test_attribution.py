@@ -95,7 +95,7 @@ def test_only_versions_that_separate_the_cells_are_named():
         cell(1, numpy="3", scipy="2"),
         cell(0, numpy="1", scipy="2"),
     ]
-    assert list(attribution.versions_alongside(results)) == [("numpy", ["2", "3"], ["1"])]
+    assert list(attribution.separating_versions(results)) == [("numpy", ["2", "3"], ["1"])]
 
 
 def blamed(cells, rate, runs, seed):
@@ -146,3 +146,8 @@ def test_rates_in_words():
     assert rates.describe(5, 100) == "5 of 100 runs failed: 5% (95%: 2.2% to 11%)"
     assert rates.describe(0, 100) == "0 of 100 runs failed, which rules out a rate above 3%"
     assert (1 - rates.ruled_out(30)) ** 30 == pytest.approx(0.05)
+
+
+def test_a_flake_is_explained_by_an_axis_that_the_other_cells_lack():
+    results = [entry({"mode": "fast"}, 30, runs=50), entry({}, 0, runs=50)]
+    assert attribution.explain(results) == [{"mode": ["fast"]}]

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchgrid.findings import signatures
+from benchgrid.findings.messages import fold
 from benchgrid.results.model import shape_of
 
 GROUPS = yaml.safe_load(Path(__file__).with_name("logs.yaml").read_bytes())
@@ -180,7 +181,7 @@ def test_five_megabytes_of_awkward_lines_are_scanned_in_seconds():
 
 def test_near_identical_lines_fold_to_a_few():
     log = "\n".join(["compiling", *map(difference, range(300)), MISMATCH])
-    assert signatures.fold(log).split("\n") == [
+    assert fold(log).split("\n") == [
         "compiling",
         difference(0),
         difference(1),
@@ -192,7 +193,7 @@ def test_near_identical_lines_fold_to_a_few():
 @pytest.mark.parametrize("size", [1, 3, 10])
 def test_alternating_groups_fold_and_keep_a_line_of_each_shape(size):
     lines = [line for group in range(30) for line in [*map(difference, range(group, group + size)), MISMATCH]]
-    *kept, note = signatures.fold("\n".join(lines)).split("\n")
+    *kept, note = fold("\n".join(lines)).split("\n")
     assert kept == lines[: size + 1]
     assert note == f"[... {29 * (size + 1)} more lines like these ...]"
 
@@ -203,7 +204,7 @@ def test_alternating_groups_fold_and_keep_a_line_of_each_shape(size):
     ids=["empty", "blank", "distinct", "short run"],
 )
 def test_other_lines_stay(log):
-    assert signatures.fold(log) == log
+    assert fold(log) == log
 
 
 LINE = st.sampled_from(["", " ", "a", "b", "step 1", "step 22", "loss -0.5", "at 0x7f"])
@@ -215,7 +216,7 @@ RUNS = st.lists(st.tuples(st.lists(LINE, min_size=1, max_size=14), st.integers(1
 def test_lines_kept_and_lines_counted_make_up_the_input(runs):
     lines = [line for group, times in runs for line in group * times]
     position, shown = 0, set()
-    for line in signatures.fold("\n".join(lines)).split("\n"):
+    for line in fold("\n".join(lines)).split("\n"):
         if note := FOLDED.fullmatch(line):
             count = int(note[1].replace(",", ""))
             assert set(map(shape_of, lines[position : position + count])) <= shown

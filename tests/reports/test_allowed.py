@@ -24,7 +24,7 @@ UNSOLVED = Cell({"deps": "next"}, failure={"event": "error", "reason": "no solut
 
 
 def render(format, shown):
-    return "".join(formats.FORMATS[format][1](Analysis(shown)))
+    return "".join(formats.render(Analysis(shown), format))
 
 
 def totals(suite):

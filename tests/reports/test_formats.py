@@ -14,7 +14,8 @@ from support.grids import AWKWARD, Cell, grid, margin, mixed, product, raised, r
 
 from benchgrid.findings.analysis import Analysis
 from benchgrid.fleet.github import annotations
-from benchgrid.reports import formats, markdown, terminal, wording
+from benchgrid.reports import formats, markdown, terminal
+from benchgrid.reports.layout import pivot
 from benchgrid.results.merge import load
 
 TESTS = Path(__file__).parents[1]
@@ -42,7 +43,7 @@ BENCHMARK = {"median": 2e-3, "min": 1e-3, "iqr": 1e-4, "rounds": 50}
 
 
 def render(format, cells):
-    return "".join(formats.FORMATS[format][1](Analysis(grid(cells))))
+    return "".join(formats.render(Analysis(grid(cells)), format))
 
 
 def saying(text):
@@ -245,7 +246,7 @@ def strict(schema):
     ids=["mixed", "awkward", "nothing-ran", "measures", "real"],
 )
 def test_json_follows_the_published_schema(make):
-    text = "".join(formats.FORMATS["json"][1](Analysis(make())))
+    text = "".join(formats.render(Analysis(make()), "json"))
     jsonschema.validate(json.loads(text, parse_constant=pytest.fail), strict(SCHEMA))
 
 
@@ -264,7 +265,7 @@ def test_json_holds_results_as_they_were_stored():
 )
 def test_the_pivot_places_every_cell_once(axes, most):
     cells = grid(map(Cell, axes)).cells
-    placed = [cell.label for row in wording.pivot(cells, most).rows.values() for cell in row.values()]
+    placed = [cell.label for row in pivot(cells, most).rows.values() for cell in row.values()]
     assert sorted(placed) == sorted(cell.label for cell in cells)
 
 

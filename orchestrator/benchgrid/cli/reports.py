@@ -45,20 +45,12 @@ def report(
       benchgrid report results/amd results/a100 --format html --out grid.html
     """
     from benchgrid.reports import formats, terminal
-    from benchgrid.results import store
     from benchgrid.results.merge import load
 
-    if out and not format and out.suffix.lower() not in (*_SUFFIXES, ".txt", ".log", ""):
-        raise UsageError(f"--out: end its name in one of {', '.join(_SUFFIXES)} or .txt, or give --format.")
-    format = (format or _SUFFIXES.get(out.suffix.lower() if out else "", "terminal")).lower()
-    if format not in formats.FORMATS:
-        raise UsageError(f"--format: there is no format {format!r}. {suggest(format, formats.FORMATS)}")
+    format = _choose_format(format, out)
     if out and out.is_dir():
         raise UsageError(f"--out: {out} is a folder. Name a file.")
-    if not runs:
-        if not (latest := store.latest(options.results_folder(file))):
-            raise UsageError(f"there is no run in {options.results_folder(file)}. Name the folder of one.")
-        runs = [latest]
+    runs = runs or [_latest_run(file)]
     analysis = stored_runs(file).analyse(load(runs))
     if coverage:
         _export_coverage(analysis, file, coverage)
@@ -70,8 +62,34 @@ def report(
     elif format == "terminal":
         console.show(terminal.render(analysis, console.out.width))
     else:
-        sys.stdout.buffer.writelines(part.encode() for part in formats.FORMATS[format][1](analysis))
+        for part in formats.render(analysis, format):
+            sys.stdout.buffer.write(part.encode())
     raise typer.Exit(analysis.grid.exit_code)
+
+
+def _choose_format(given: str | None, out: Path | None) -> str:
+    from benchgrid.reports.formats import FORMATS
+
+    if given:
+        format = given.lower()
+        if format not in FORMATS:
+            raise UsageError(f"--format: there is no format {format!r}. {suggest(format, FORMATS)}")
+        return format
+    if not out or out.suffix.lower() in (".txt", ".log", ""):
+        return "terminal"
+    if out.suffix.lower() not in _SUFFIXES:
+        raise UsageError(f"--out: end its name in one of {', '.join(_SUFFIXES)} or .txt, or give --format.")
+    return _SUFFIXES[out.suffix.lower()]
+
+
+def _latest_run(file: Path) -> Path:
+    from benchgrid.results import store
+
+    results = options.results_folder(file)
+    latest = store.latest(results)
+    if not latest:
+        raise UsageError(f"there is no run in {results}. Name the folder of one.")
+    return latest
 
 
 def _export_coverage(analysis: "Analysis", file: Path, folder: Path) -> None:
@@ -106,7 +124,7 @@ def compare(
       benchgrid compare results/before results/after
     """
     from benchgrid.findings import compare
-    from benchgrid.reports.changes import render_changes
+    from benchgrid.reports.changes import changes_as_json, render_changes
     from benchgrid.results.merge import load
 
     if old and not new:
@@ -118,17 +136,7 @@ def compare(
         console.notice(f"Comparing {earlier.name} with the later {later.name}.")
         cells = compare.compare(load(earlier.folders), load(later.folders))
     if json:
-        entries = [
-            {
-                "name": cell.cell,
-                "changes": [{"kind": c.kind, **c.test._asdict(), "detail": c.detail} for c in cell.changes],
-                "packages": {name: {"old": pair[0], "new": pair[1]} for name, pair in cell.packages.items()},
-                "remarks": cell.remarks,
-                "allow_failure": cell.allow_failure,
-            }
-            for cell in cells
-        ]
-        console.show_json({"cells": entries})
+        console.show_json(changes_as_json(cells))
     else:
         console.show(render_changes(cells, console.out.width))
     raise typer.Exit(Exit.FAILED if compare.has_new_failure(cells) else Exit.OK)
@@ -149,7 +157,8 @@ def explain(
     from benchgrid.findings.words import plural
     from benchgrid.reports.text_page import Page
 
-    own = options.load(file).signatures if file != options.MATRIX or file.exists() else ()
+    has_matrix = file != options.MATRIX or file.exists()  # A file that the user named must exist.
+    own = options.load(file).signatures if has_matrix else ()
     matches = signatures.find(options.read_pasted(log), signatures.known(own))
     if json:
         console.show_json({"signatures": list(map(asdict, matches))})
@@ -161,10 +170,8 @@ def explain(
         page.paragraph(f"Cause: {match.cause}")
         if match.remedy:
             page.paragraph(f"Remedy: {match.remedy}")
-    page.heading(
-        "A signature is a hint: some also appear in runs that are fine."
-        if matches
-        else "No known signature.",
-        "dim",
-    )
+    if matches:
+        page.heading("A signature is a hint: some also appear in runs that are fine.", "dim")
+    else:
+        page.heading("No known signature.", "dim")
     console.show(page.lines)

@@ -1,1 +1,1 @@
-"""Pure functions over a grid: flake rates, attribution, margins, signatures, comparison."""
+"""What a grid shows without running anything: groups of failures, their conditions, rates and margins."""

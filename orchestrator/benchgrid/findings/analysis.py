@@ -1,13 +1,13 @@
-"""Finds the groups of tests that fail alike, and all else that the reports say about a grid."""
+"""Analyses a grid for the reports: it turns the failures into findings, and lists the tightest comparisons."""
 
 import functools
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 
 from benchgrid.findings import attribution, grouping, margins
 from benchgrid.findings.attribution import CellResults, Condition
-from benchgrid.findings.failures import Failure, read_text
-from benchgrid.findings.finding import Age, Ages, Finding, is_import
+from benchgrid.findings.failures import Failure, FailureText
+from benchgrid.findings.finding import Age, Ages, Finding
 from benchgrid.findings.signatures import Hints, Match
 from benchgrid.probe.protocol.execution import FAILING, PASSING, Outcome
 from benchgrid.probe.protocol.ids import file_of, is_test
@@ -20,18 +20,19 @@ class Analysis:
     def __init__(self, grid: Grid, ages: Ages | None = None) -> None:
         """With `ages`, new failures are told from known ones."""
         self.grid, self.ages = grid, ages
-        self._hints = Hints(grid)
-        self._read = functools.cache(read_text)
-        self._collected: dict[tuple[str, str], Counter[str]] = {}
-        self._passes: dict[TestKey, CellResults] = {}
-        self._failing: dict[TestKey, list[str]] = {}
-        self._explanations: dict[Hashable, list[Condition]] = {}
         self.explained_by: dict[TestKey, list[Condition]] = {}
+        """The conditions that fit each failing test."""
         self.signatures: dict[tuple[str, TestKey], Sequence[Match]] = {}
         """The signatures that match each failure, by the cell's label and the test."""
-        self.findings = self._group(
-            sorted({test for cell in grid.cells if cell.failing for test in cell.where(FAILING)})
-        )
+        self._hints = Hints(grid)
+        self._passes: dict[TestKey, CellResults] = {}
+        self._failing_cells: dict[TestKey, list[str]] = {}
+        # Many failures share their text, their cells or their file, so these are each worked out once.
+        self._read_text = functools.cache(FailureText.of)
+        self._explanations: dict[Hashable, list[Condition]] = {}
+        self._tests_by_path: dict[tuple[str, str], Counter[str]] = {}
+
+        self.findings = self._find_all()
         """New ones come first, and those that are allowed last. Within those, the widest and the worst do."""
 
     @functools.cached_property
@@ -47,90 +48,147 @@ class Analysis:
         """Returns the signatures that match a cell's error, if its status is `error`."""
         return self._hints.for_cell(cell)
 
-    def _group(self, tests: Sequence[TestKey]) -> list[Finding]:
-        failures: list[Failure] = []
-        for test in tests:
-            results: CellResults = [(cell, result) for cell in self.grid.cells if (result := cell.get(test))]
-            self.explained_by[test] = self._explain(attribution.evidence(results))
-            for cell, matches in self._hints.for_test(test.suite, results):
-                self.signatures[cell.label, test] = matches
-            own = [
-                Failure(test, cell, result, self._read(result.message, result.details))
-                for cell, result in results
-                if result.outcome in FAILING
-            ]
-            failures += own
-            self._failing[test] = [failure.cell.label for failure in own]
-            self._passes[test] = [(cell, result) for cell, result in results if result.outcome in PASSING]
-            if all(map(is_import, own)):
-                self._passes[test] = self._imports_of(test)
-        passing = {test: frozenset(c.label for c, _ in passes) for test, passes in self._passes.items()}
-        return sorted(map(self._finding, grouping.group(failures, passing)), key=_sort_key)
+    def _find_all(self) -> list[Finding]:
+        tests: set[TestKey] = set()
+        for cell in self.grid.cells:
+            if cell.failing:
+                tests.update(cell.where(FAILING))
+        failures = []
+        passing_cells = {}
+        for test in sorted(tests):
+            failures += self._study(test)
+            passing_cells[test] = frozenset(cell.label for cell, _ in self._passes[test])
+        findings = [self._finding(group) for group in grouping.group_failures(failures, passing_cells)]
+        return sorted(findings, key=_finding_order)
 
-    def _imports_of(self, file: TestKey) -> CellResults:
+    def _study(self, test: TestKey) -> list[Failure]:
+        """Returns a test's failures, and notes its conditions, its signatures and the cells where it passes."""
+        results, failures, passes = [], [], []
+        for cell in self.grid.cells:
+            result = cell.get(test)
+            if not result:
+                continue
+            results.append((cell, result))
+            if result.outcome in FAILING:
+                failures.append(Failure(test, cell, result, self._read_text(result.message, result.details)))
+            elif result.outcome in PASSING:
+                passes.append((cell, result))
+        if all(failure.is_import for failure in failures):
+            passes = self._imports_of(test)
+
+        self._passes[test] = passes
+        self._failing_cells[test] = [failure.cell.label for failure in failures]
+        self.explained_by[test] = self._explain(results)
+        for cell, matches in self._hints.for_test(test.suite, results):
+            self.signatures[cell.label, test] = matches
+        return failures
+
+    def _imports_of(self, file: TestKey) -> list[tuple[CellResult, Result]]:
         """Returns a pass for each cell that imported a file. Only an import that fails has a result."""
-        cells = [cell for cell in self.grid.cells if not cell.get(file) and self._tests_in(file, cell)]
-        return [(cell, Result(Outcome.PASSED)) for cell in cells]
+        passes = []
+        for cell in self.grid.cells:
+            if not cell.get(file) and self._tests_in(file, cell):
+                passes.append((cell, Result(Outcome.PASSED)))
+        return passes
 
     def _tests_in(self, file: TestKey, cell: CellResult) -> int:
         """Returns how many tests a cell collected from a file or a folder."""
-        if (key := (cell.label, file.suite)) not in self._collected:
-            counts = Counter[str](file_of(id) for id in cell.results.get(file.suite, {}) if is_test(id))
-            for path, count in list(counts.items()):
-                while path := path.rpartition("/")[0]:
-                    counts[path] += count
-            self._collected[key] = counts
-        return self._collected[key][file.id]
+        key = cell.label, file.suite
+        if key not in self._tests_by_path:
+            self._tests_by_path[key] = _count_by_path(cell.results.get(file.suite, {}))
+        return self._tests_by_path[key][file.id]
 
     def _finding(self, group: grouping.FailureGroup) -> Finding:
-        # A new failure that counts comes first, so that it is the one that is shown and run again.
-        failures = sorted(
-            group.failures, key=lambda each: (each.cell.allow_failure, _rank(self._age(each)), each.test)
+        failures = sorted(group.failures, key=self._failure_order)
+        results = self._one_result_per_cell(failures)
+        explained_by = [] if group.is_scattered else self._explain(results)
+        past = []
+        if self.ages:
+            past = self.ages.remarks([(failure.cell, failure.test) for failure in failures])
+        return Finding(
+            failures=failures,
+            results=results,
+            explained_by=explained_by,
+            signatures=self._signatures_of_first_test(failures),
+            is_scattered=group.is_scattered,
+            is_loose=group.is_loose,
+            failing_otherwise=self._failing_otherwise(group),
+            uncollected=self._count_uncollected(failures),
+            age=self._age(failures[0]),
+            past=past,
         )
-        shown: dict[str, Result] = {}
+
+    def _failure_order(self, failure: Failure) -> tuple[object, ...]:
+        """Puts a new failure that counts first, so that it is the one that is shown and run again."""
+        return failure.cell.allow_failure, _rank(self._age(failure)), failure.test
+
+    def _one_result_per_cell(self, failures: Sequence[Failure]) -> CellResults:
+        """Returns each cell's first of these failures, or else its first pass of one of their tests."""
+        chosen: dict[str, Result] = {}
+        for failure in failures:
+            chosen.setdefault(failure.cell.label, failure.result)
+        for test in dict.fromkeys(failure.test for failure in failures):
+            for cell, result in self._passes[test]:
+                chosen.setdefault(cell.label, result)
+        return [(cell, chosen[cell.label]) for cell in self.grid.cells if cell.label in chosen]
+
+    def _signatures_of_first_test(self, failures: Sequence[Failure]) -> list[Match]:
         matches: dict[str, Match] = {}
         for failure in failures:
-            shown.setdefault(failure.cell.label, failure.result)
             if failure.test == failures[0].test:
                 for match in self.signatures[failure.cell.label, failure.test]:
                     matches.setdefault(match.id, match)
-        tests = dict.fromkeys(failure.test for failure in failures)
-        for test in tests:
-            for cell, result in self._passes[test]:
-                shown.setdefault(cell.label, result)
-        results = [(cell, shown[cell.label]) for cell in self.grid.cells if cell.label in shown]
-        is_scattered = not group.failing.isdisjoint(group.passing)
-        otherwise = {label for test in tests for label in self._failing[test]} - group.failing
-        files = {failure.test for failure in failures if is_import(failure)}
-        return Finding(
-            failures,
-            results,
-            [] if is_scattered else self._explain(attribution.evidence(results)),
-            list(matches.values()),
-            is_scattered,
-            group.is_loose,
-            [cell.label for cell in self.grid.cells if cell.label in otherwise],
-            sum(max((self._tests_in(file, c) for c, _ in self._passes[file]), default=0) for file in files),
-            self._age(failures[0]),
-            self.ages.remarks([(each.cell, each.test) for each in failures]) if self.ages else [],
-        )
+        return list(matches.values())
+
+    def _failing_otherwise(self, group: grouping.FailureGroup) -> list[str]:
+        """Returns the cells outside a group in which any of its tests fails."""
+        labels: set[str] = set()
+        for test in group.tests:
+            labels.update(self._failing_cells[test])
+        labels -= group.failing
+        return [cell.label for cell in self.grid.cells if cell.label in labels]
+
+    def _count_uncollected(self, failures: Sequence[Failure]) -> int:
+        """Returns how many tests other cells collected from the files that these failures could not import."""
+        count = 0
+        for file in {failure.test for failure in failures if failure.is_import}:
+            count += max((self._tests_in(file, cell) for cell, _ in self._passes[file]), default=0)
+        return count
 
     def _age(self, failure: Failure) -> Age | None:
-        return self.ages.of(failure.cell, failure.test) if self.ages else None
+        if not self.ages:
+            return None
+        return self.ages.of(failure.cell, failure.test)
 
-    def _explain(self, evidence: CellResults) -> list[Condition]:
-        key = tuple((cell.label, r.outcome is Outcome.FLAKY, r.failures, r.runs) for cell, r in evidence)
+    def _explain(self, results: CellResults) -> list[Condition]:
+        evidence = attribution.evidence(results)
+        pattern = []
+        for cell, result in evidence:
+            pattern.append((cell.label, result.outcome is Outcome.FLAKY, result.failures, result.runs))
+        key = tuple(pattern)
         if key not in self._explanations:
             self._explanations[key] = attribution.explain(evidence)
         return self._explanations[key]
+
+
+def _count_by_path(ids: Iterable[str]) -> Counter[str]:
+    """Counts the tests in each file, and beneath each folder."""
+    in_files = Counter(file_of(id) for id in ids if is_test(id))
+    counts = Counter[str]()
+    for file, count in in_files.items():
+        path: str = file
+        while path:
+            counts[path] += count
+            path = path.rpartition("/")[0]
+    return counts
 
 
 def _rank(age: Age | None) -> int:
     return age.rank if age else 0
 
 
-def _sort_key(finding: Finding) -> tuple[object, ...]:
+def _finding_order(finding: Finding) -> tuple[object, ...]:
     outcomes = {failure.result.outcome for failure in finding.failures}
     extent = len(finding.failures) + finding.uncollected * len(finding.failing)
-    worst = min(map(list(Outcome).index, outcomes))
+    worst = min(list(Outcome).index(outcome) for outcome in outcomes)
     return finding.is_allowed, _rank(finding.age), Outcome.FLAKY in outcomes, -extent, worst, finding.tests[0]

@@ -5,17 +5,29 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from benchgrid.findings import rates
 from benchgrid.probe.protocol.execution import FAILING, PASSING, Outcome
 from benchgrid.results.model import CellResult, Result
 
 Condition = Mapping[str, Sequence[str]]
+"""Some axes, each with the values that match. A cell must match on all of them."""
 CellResults = Sequence[tuple[CellResult, Result]]
+"""One test's result in each of some cells."""
 
 # The rate of false alarms to aim for. It is half of the 5% that is promised, to leave room to spare.
 _FALSE_ALARM_RATE = 0.025
-_MOST_CONDITIONS = 4
+_MOST_AXES = 4
+"""The most axes in one condition."""
+
+
+class Totals(NamedTuple):
+    failures: int
+    runs: int
+
+    def __str__(self) -> str:
+        return f"{self.failures:,} of {self.runs:,}"
 
 
 @dataclass(frozen=True)
@@ -24,12 +36,11 @@ class Excess:
 
     axis: str
     value: str
-    inside: tuple[int, int]
-    outside: tuple[int, int]
+    inside: Totals
+    outside: Totals
 
     def describe(self) -> str:
-        inside, outside = (f"{failures:,} of {runs:,}" for failures, runs in (self.inside, self.outside))
-        return f"More often with {self.axis}={self.value}: {inside} runs, against {outside}."
+        return f"More often with {self.axis}={self.value}: {self.inside} runs, against {self.outside}."
 
 
 def evidence(results: CellResults) -> CellResults:
@@ -37,73 +48,96 @@ def evidence(results: CellResults) -> CellResults:
 
     It leaves out cells that did not run the test, or were not confirmed to be what they claimed.
     """
-    return [(c, r) for c, r in results if c.is_true and (r.outcome in FAILING or r.outcome in PASSING)]
+    kept = []
+    for cell, result in results:
+        if cell.is_true and (result.outcome in FAILING or result.outcome in PASSING):
+            kept.append((cell, result))
+    return kept
 
 
 def explain(results: CellResults) -> list[Condition]:
     """Returns all the shortest conditions that match every failing cell and no passing one."""
-    is_flaky = any(result.outcome is Outcome.FLAKY for _, result in results)
+    found, tried = _shortest_conditions(results)
+    if not any(result.outcome is Outcome.FLAKY for _, result in results):
+        return found
+    # A flaky test may have failed there by chance. Each condition was picked to fit the failures, so the
+    # threshold is divided by the number of conditions that were tried (Bonferroni's correction).
+    return [condition for condition in found if _p_value(condition, results) < _FALSE_ALARM_RATE / tried]
+
+
+def _shortest_conditions(results: CellResults) -> tuple[list[Condition], int]:
+    """Returns the separating conditions with the fewest axes, and how many conditions are that short."""
     varied = _varying_axes(results)
-    searched = 0
-    for size in range(1, min(len(varied), _MOST_CONDITIONS) + 1):
-        found = []
+    found, tried = [], 0
+    for size in range(1, min(len(varied), _MOST_AXES) + 1):
         for axes in itertools.combinations(varied, size):
-            searched += math.prod(2 ** min(len(varied[axis]), 30) - 2 for axis in axes)
-            if condition := _separating_condition({axis: varied[axis] for axis in axes}, results):
+            choices = {axis: varied[axis] for axis in axes}
+            tried += math.prod(_count_choices(values) for values in choices.values())
+            condition = _separating_condition(choices, results)
+            if condition:
                 found.append(condition)
-        if found and is_flaky:
-            # Each condition was picked to fit the failures, so the threshold is divided by the number of
-            # conditions that were tried (Bonferroni's correction).
-            return [
-                condition
-                for condition in found
-                if _p_value(condition, results) < _FALSE_ALARM_RATE / searched
-            ]
         if found:
-            return found
-    return []
+            break
+    return found, tried
+
+
+def _count_choices(values: Sequence[str]) -> int:
+    """Returns how many sets of an axis's values a condition can name: any but none and all."""
+    if len(values) == 1:  # The other cells lack the axis, as when they are from another matrix.
+        return 1
+    return (1 << min(len(values), 30)) - 2
 
 
 def _separating_condition(choices: Condition, results: CellResults) -> Condition | None:
     """Returns the narrowest condition on these axes that matches every failure, unless it matches a pass."""
-    usable = _evidence_about(choices, results)
-    failing = [cell for cell, result in usable if result.outcome in FAILING]
-    passing = [cell for cell, result in usable if result.outcome in PASSING]
+    failing, passing = _failing_and_passing(_evidence_about(choices, results))
     condition = {}
     for axis, values in choices.items():
         seen = {cell.values.get(axis) for cell in failing}
         condition[axis] = [value for value in values if value in seen]
-    if not failing or any(_matches(condition, cell) for cell in passing):
+    if not failing or _matches_any(condition, passing):
         return None
-    if not all(_matches(condition, cell) for cell, result in results if result.outcome in FAILING):
-        return None
+    # A failure that is no evidence about these axes must still be covered.
+    for cell, result in results:
+        if result.outcome in FAILING and not _matches(condition, cell):
+            return None
     # Every axis must be needed. `cuda` must not get in only because naming it drops the no-gpu cells.
-    shorter = ({axis: condition[axis] for axis in condition if axis != dropped} for dropped in condition)
-    return condition if all(any(_matches(rest, cell) for cell in passing) for rest in shorter) else None
+    for axis in condition:
+        shorter = dict(condition)
+        del shorter[axis]
+        if not _matches_any(shorter, passing):
+            return None
+    return condition
 
 
 def excesses(results: CellResults) -> list[Excess]:
     """Returns the values on which a flaky test fails more often than chance allows."""
-    pairs = [(axis, value) for axis, values in _varying_axes(results).items() for value in values]
-    return [
-        Excess(axis, value, *_split_totals({axis: [value]}, results))
-        for axis, value in pairs
-        if _p_value({axis: [value]}, results) < _FALSE_ALARM_RATE / len(pairs)
-    ]
+    varied = _varying_axes(results)
+    tried = sum(len(values) for values in varied.values())
+    found = []
+    for axis, values in varied.items():
+        for value in values:
+            inside, outside = _split_totals({axis: [value]}, results)
+            if rates.chance_of_excess(*inside, *outside) < _FALSE_ALARM_RATE / tried:
+                found.append(Excess(axis, value, inside, outside))
+    return found
 
 
-def versions_alongside(results: CellResults) -> Iterator[tuple[str, list[str], list[str]]]:
+def separating_versions(results: CellResults) -> Iterator[tuple[str, list[str], list[str]]]:
     """Yields the packages whose versions also separate the failing cells from the passing ones.
 
     Each comes as its name, its versions where the test fails, and its versions where the test passes.
     """
-    bad = [cell.observed.get("packages", {}) for cell, result in results if result.outcome in FAILING]
-    good = [cell.observed.get("packages", {}) for cell, result in results if result.outcome in PASSING]
-    for name in bad[0] if bad else ():
-        failing = {packages.get(name, "") for packages in bad}
-        passing = {packages[name] for packages in good if name in packages}
-        if passing and "" not in failing and failing.isdisjoint(passing):
-            yield name, sorted(failing, key=_version_order), sorted(passing, key=_version_order)
+    failing, passing = _failing_and_passing(results)
+    if not failing:
+        return
+    in_failing = [cell.observed.get("packages", {}) for cell in failing]
+    in_passing = [cell.observed.get("packages", {}) for cell in passing]
+    for name in in_failing[0]:
+        bad = {packages.get(name, "") for packages in in_failing}
+        good = {packages[name] for packages in in_passing if name in packages}
+        if good and "" not in bad and bad.isdisjoint(good):
+            yield name, sorted(bad, key=_version_order), sorted(good, key=_version_order)
 
 
 def _version_order(version: str) -> tuple[list[int], str]:
@@ -111,15 +145,32 @@ def _version_order(version: str) -> tuple[list[int], str]:
 
 
 def describe(condition: Condition) -> str:
+    """Formats a condition, such as `blas=mkl|blis and cpu=amd`."""
     return " and ".join(f"{axis}={'|'.join(values)}" for axis, values in condition.items())
 
 
+def _failing_and_passing(results: CellResults) -> tuple[list[CellResult], list[CellResult]]:
+    failing, passing = [], []
+    for cell, result in results:
+        if result.outcome in FAILING:
+            failing.append(cell)
+        elif result.outcome in PASSING:
+            passing.append(cell)
+    return failing, passing
+
+
 def _varying_axes(results: CellResults) -> dict[str, list[str]]:
-    axes = dict.fromkeys(axis for cell, _ in results for axis in (*cell.axes, *cell.values))
-    values = {axis: list(dict.fromkeys(cell.values.get(axis) for cell, _ in results)) for axis in axes}
-    return {
-        axis: [value for value in seen if value is not None] for axis, seen in values.items() if len(seen) > 1
-    }
+    """Returns the axes on which the cells differ, with their values. A cell differs by lacking an axis too."""
+    axes: dict[str, str] = {}
+    for cell, _ in results:
+        axes.update(cell.axes)  # The matrix's own axes come first, in its order.
+        axes.update(cell.values)
+    varied = {}
+    for axis in axes:
+        seen = dict.fromkeys(cell.values.get(axis) for cell, _ in results)
+        if len(seen) > 1:
+            varied[axis] = [value for value in seen if value is not None]
+    return varied
 
 
 def _evidence_about(axes: Iterable[str], results: CellResults) -> CellResults:
@@ -136,16 +187,28 @@ def _matches(condition: Condition, cell: CellResult) -> bool:
     return all(cell.values.get(axis) in values for axis, values in condition.items())
 
 
-def _split_totals(condition: Condition, results: CellResults) -> tuple[tuple[int, int], tuple[int, int]]:
-    """Returns the counts of failures and runs, first inside the condition and then outside it."""
-    results = _evidence_about(condition, results)
-    inside = [result for cell, result in results if _matches(condition, cell)]
-    outside = [result for cell, result in results if not _matches(condition, cell)]
-    return _totals(inside), _totals(outside)
+def _matches_any(condition: Condition, cells: Sequence[CellResult]) -> bool:
+    return any(_matches(condition, cell) for cell in cells)
 
 
-def _totals(results: Sequence[Result]) -> tuple[int, int]:
-    return sum(result.failures for result in results), sum(result.runs for result in results)
+def _split_totals(condition: Condition, results: CellResults) -> tuple[Totals, Totals]:
+    """Returns the totals inside a condition, and those outside it."""
+    inside, outside = [], []
+    for cell, result in _evidence_about(condition, results):
+        if _matches(condition, cell):
+            inside.append((cell, result))
+        else:
+            outside.append((cell, result))
+    return totals(inside), totals(outside)
+
+
+def totals(results: CellResults) -> Totals:
+    """Adds up a test's failures and runs over some cells."""
+    failures = runs = 0
+    for _, result in results:
+        failures += result.failures
+        runs += result.runs
+    return Totals(failures, runs)
 
 
 def _p_value(condition: Condition, results: CellResults) -> float:

@@ -1,4 +1,4 @@
-"""One finding: tests that fail alike, and the sentences that describe them."""
+"""A finding: tests that fail alike, the sentences that describe them, and the command that runs one again."""
 
 import functools
 import math
@@ -15,39 +15,8 @@ from benchgrid.findings.failures import Failure
 from benchgrid.findings.signatures import Match
 from benchgrid.findings.words import abridged, plural
 from benchgrid.probe.protocol.execution import DEATHS, FAILING, PASSING, Outcome
-from benchgrid.probe.protocol.ids import file_of, is_phase, is_test
+from benchgrid.probe.protocol.ids import file_of, is_phase
 from benchgrid.results.model import CellResult, Result, Symptom, TestKey
-
-
-class Age(StrEnum):
-    """How a failure relates to the earlier runs. Reports list them in this order."""
-
-    NEW = "new"
-    FIRST = "with no earlier result"
-    FLAKY = "flaky"
-    KNOWN = "known"
-
-    @property
-    def heading(self) -> str:
-        return f"Failures {self}" if self is Age.FIRST else f"{self.capitalize()} failures"
-
-    @property
-    def rank(self) -> int:
-        return list(Age).index(self)
-
-
-class Ages(Protocol):
-    """What the earlier runs say of the failures in a grid."""
-
-    unread: int
-    """How many earlier runs there was no time to read."""
-
-    def of(self, cell: CellResult, test: TestKey) -> Age: ...
-
-    def counts(self, cells: Sequence[CellResult]) -> dict[Age, int]: ...
-
-    def remarks(self, failures: Sequence[tuple[CellResult, TestKey]]) -> list[str]: ...
-
 
 _VERBS = {
     Outcome.CRASHED: ("crashes", "crash"),
@@ -62,18 +31,44 @@ _MOST_IN_TITLE = 2
 _MOST_VERSIONS = 6
 
 
+class Age(StrEnum):
+    """How a failure relates to the earlier runs. Reports list them in this order."""
+
+    NEW = "new"
+    FIRST = "with no earlier result"
+    FLAKY = "flaky"
+    KNOWN = "known"
+
+    @property
+    def heading(self) -> str:
+        if self is Age.FIRST:
+            return f"Failures {self}"
+        return f"{self.capitalize()} failures"
+
+    @property
+    def rank(self) -> int:
+        return list(Age).index(self)
+
+
+class Ages(Protocol):
+    """What the earlier runs say of the failures in a grid. The package `history` works it out."""
+
+    unread: int
+    """How many earlier runs there was no time to read."""
+
+    def of(self, cell: CellResult, test: TestKey) -> Age: ...
+
+    def counts(self, cells: Sequence[CellResult]) -> dict[Age, int]: ...
+
+    def remarks(self, failures: Sequence[tuple[CellResult, TestKey]]) -> list[str]: ...
+
+
 class Variant(NamedTuple):
     """One of the messages in a finding, with those that differ from it only in their numbers."""
 
     headline: str
     tests: int
     cells: Sequence[str]
-
-
-def is_import(failure: Failure) -> bool:
-    """Checks whether a failure is that of collecting a file or a folder. A script never has an `error`."""
-    id = failure.test.id
-    return failure.result.outcome is Outcome.ERROR and not is_test(id) and not is_phase(id)
 
 
 @dataclass(frozen=True)
@@ -116,61 +111,111 @@ class Finding:
         return all(cell.allow_failure for cell, _ in self.failing)
 
     @functools.cached_property
-    def _first(self) -> Sequence[Failure]:
+    def _of_first_test(self) -> Sequence[Failure]:
         return [failure for failure in self.failures if failure.test == self.tests[0]]
 
     @functools.cached_property
     def pooled(self) -> Result:
         """The first test's failing results, added up into one."""
-        return functools.reduce(Result.__add__, (failure.result for failure in self._first))
+        pooled = self._of_first_test[0].result
+        for failure in self._of_first_test[1:]:
+            pooled += failure.result
+        return pooled
+
+    @property
+    def _is_flaky(self) -> bool:
+        return self.pooled.outcome is Outcome.FLAKY
 
     @functools.cached_property
     def example(self) -> Failure:
         """The best failure to show and reproduce: one that counts, has few stand-ins, and fails most often."""
-        return min(
-            self._first,
-            key=lambda f: (f.cell.allow_failure, len(f.cell.stand_ins), -f.result.failures / f.result.runs),
-        )
+
+        def unsuitability(failure: Failure) -> tuple[bool, int, float]:
+            rate = failure.result.failures / failure.result.runs
+            return failure.cell.allow_failure, len(failure.cell.stand_ins), -rate
+
+        return min(self._of_first_test, key=unsuitability)
+
+    @property
+    def last_output(self) -> list[str]:
+        """The last lines that the example printed, if its process died."""
+        if self.pooled.outcome not in DEATHS:
+            return []
+        return self.example.result.output.strip().splitlines()[-4:]
+
+    def command(self) -> str:
+        """Returns the command that runs the first test again."""
+        result, repeat = self.example.result, 1
+        if result.outcome is Outcome.FLAKY:
+            repeat = math.ceil(3 * result.runs / result.failures)  # It then fails 19 times in 20.
+        return rerun_command(self.example.cell, self.tests[0], repeat)
+
+    # Its title.
 
     @functools.cached_property
     def title(self) -> str:
-        return f"{self._what()}{self._where()}{' (allowed)' if self.is_allowed else ''}"
+        """What fails and where, such as `3 tests crash when blas=mkl`."""
+        title = self._what() + self._where()
+        if self.is_allowed:
+            title += " (allowed)"
+        return title
 
     def _what(self) -> str:
-        files = {failure.test for failure in self.failures if is_import(failure)}
-        others = [failure for failure in self.failures if failure.test not in files]
+        files = {failure.test for failure in self.failures if failure.is_import}
+        of_tests = [failure for failure in self.failures if failure.test not in files]
         clauses = []
-        if tests := {failure.test for failure in others}:
-            outcomes = {failure.result.outcome for failure in others}
-            mixed = self.pooled.outcome if len(self.tests) == 1 else Outcome.FAILED
-            outcome = outcomes.pop() if len(outcomes) == 1 else mixed
-            spread = len({file_of(test.id) for test in tests})
-            where = f" in {spread:,} files" if 1 < spread < len(tests) else ""
-            clauses.append(f"{plural(len(tests), 'test')}{where} {_VERBS[outcome][len(tests) > 1]}")
+        if of_tests:
+            clauses.append(self._what_the_tests_do(of_tests))
         if files:
-            noun = "file" if any("." in file.id.rpartition("/")[2].strip(".") for file in files) else "folder"
+            noun = "file" if any(_has_suffix(file.id) for file in files) else "folder"
             clauses.append(f"{plural(len(files), noun)} cannot be collected")
         return " and ".join(clauses)
 
+    def _what_the_tests_do(self, failures: Sequence[Failure]) -> str:
+        outcomes = {failure.result.outcome for failure in failures}
+        if len(outcomes) == 1:
+            outcome = outcomes.pop()
+        elif len(self.tests) == 1:
+            outcome = self.pooled.outcome
+        else:
+            outcome = Outcome.FAILED
+        verb_for_one, verb_for_several = _VERBS[outcome]
+
+        tests = {failure.test for failure in failures}
+        if len(tests) == 1:
+            return f"1 test {verb_for_one}"
+        files = {file_of(test.id) for test in tests}
+        if 1 < len(files) < len(tests):
+            return f"{len(tests):,} tests in {len(files):,} files {verb_for_several}"
+        return f"{len(tests):,} tests {verb_for_several}"
+
     def _where(self) -> str:
         failing = len(self.failing)
-        others = len({*(cell.label for cell, _ in self.passing), *self.failing_otherwise})
-        if self.is_scattered or (self.pooled.outcome is Outcome.FLAKY and others and not self.explained_by):
-            return f", seen in {failing} of {failing + others} cells"  # It may be chance which ones.
+        others = len({cell.label for cell, _ in self.passing}.union(self.failing_otherwise))
+        if self.is_scattered or (others and self._cells_may_be_chance):
+            return f", seen in {failing} of {failing + others} cells"
         if self._names_one_cell:
             label = self.failing[0][0].label
             if label == "default" and not others:  # The only cell of a matrix without axes.
                 return ""
-            return f" only in {label}" if self.passing and not self.failing_otherwise else f" in {label}"
+            if self.passing and not self.failing_otherwise:
+                return f" only in {label}"
+            return f" in {label}"
         if self.explained_by:
-            conditions = map(attribution.describe, self.explained_by[:_MOST_IN_TITLE])
+            conditions = [attribution.describe(condition) for condition in self.explained_by[:_MOST_IN_TITLE]]
             return f" when {', or equally when '.join(conditions)}"
         if others:
             return f" in {failing} of {failing + others} cells"
-        if any(map(is_import, self.failures)):
+        if any(failure.is_import for failure in self.failures):
             return f" in {failing} cells"
         cells = "both" if failing == 2 else f"all {failing}"
-        return f" in {cells} cells that ran {'it' if len(self.tests) == 1 else 'them'}"
+        tests = "it" if len(self.tests) == 1 else "them"
+        return f" in {cells} cells that ran {tests}"
+
+    @property
+    def _cells_may_be_chance(self) -> bool:
+        """Whether it may be chance in which cells it failed. With a flaky test it is, unless a condition fits."""
+        return self.is_scattered or (self._is_flaky and not self.explained_by)
 
     @property
     def _names_one_cell(self) -> bool:
@@ -181,140 +226,167 @@ class Finding:
     def needs_cell_list(self) -> bool:
         """Whether the title leaves it open which cells fail."""
         is_partial = bool(self.passing or self.failing_otherwise)
-        is_flaky = self.pooled.outcome is Outcome.FLAKY
-        return is_partial and not self.explained_by and (is_flaky or not self._names_one_cell)
+        return is_partial and not self.explained_by and (self._is_flaky or not self._names_one_cell)
+
+    # Its messages.
 
     @property
     def symptoms(self) -> Sequence[Symptom]:
         """The ways in which the runs of a single repeated test failed, if there were several."""
         is_repeated = len(self.tests) == 1 and any(failure.result.runs > 1 for failure in self.failures)
-        return self.pooled.symptoms if is_repeated and len(self.pooled.symptoms) > 1 else ()
+        if is_repeated and len(self.pooled.symptoms) > 1:
+            return self.pooled.symptoms
+        return ()
 
     @functools.cached_property
     def variants(self) -> Sequence[Variant]:
         """Its messages, if they differ in more than their numbers. The example's is first, then the commonest."""
         alike: dict[str, list[Failure]] = defaultdict(list)
-        alike[self.example.reading.shape[0]].append(self.example)
-        for failure in self.failures:
-            alike[failure.reading.shape[0]].append(failure)
-        first, *others = (
-            Variant(
-                found[0].reading.headline,
-                len({failure.test for failure in found}),
-                list(dict.fromkeys(failure.cell.label for failure in found)),
-            )
-            for found in alike.values()
-        )
-        return [first, *sorted(others, key=lambda each: -each.tests)] if others and not self.symptoms else []
+        for failure in (self.example, *self.failures):
+            alike[failure.text.shape[0]].append(failure)
+        if len(alike) == 1 or self.symptoms:
+            return []
+        variants = []
+        for failures in alike.values():
+            tests = {failure.test for failure in failures}
+            cells = list(dict.fromkeys(failure.cell.label for failure in failures))
+            variants.append(Variant(failures[0].text.headline, len(tests), cells))
+        return variants[:1] + sorted(variants[1:], key=lambda variant: -variant.tests)
+
+    # Its remarks.
 
     @property
     def remarks(self) -> list[str]:
-        """The sentences that follow the title: its past, other conditions, rates, versions, margins and caveats."""
+        """The sentences that follow the title."""
         evidence = attribution.evidence(self.results)
-        remarks = [*self.past, *self._cause_remarks(), *self._cell_remarks()]
-        if len(self.explained_by) > 1 and not self._names_one_cell:
-            others = self.explained_by[_MOST_IN_TITLE:]
-            remarks += [f"Or equally when {attribution.describe(condition)}." for condition in others]
-            remarks.append("This matrix cannot tell those apart.")
-        if self.pooled.outcome is Outcome.FLAKY:
-            remarks += self._rate_remarks(evidence)
-        versions = [
-            f"{name} {'|'.join(failing)} against {'|'.join(passing)}"
-            for name, failing, passing in attribution.versions_alongside(evidence)
+        return [
+            *self.past,
+            *self._remarks_on_cause(),
+            *self._remarks_on_cells(),
+            *self._remarks_on_rate(evidence),
+            *self._remarks_on_versions(evidence),
+            *self._remarks_on_margin(),
+            *self._caveats(evidence),
         ]
-        # Where a flaky test happened to fail is chance, unless a condition says otherwise.
-        is_by_chance = self.is_scattered or (self.pooled.outcome is Outcome.FLAKY and not self.explained_by)
-        if versions and not is_by_chance:
-            more = f", and {len(versions) - _MOST_VERSIONS} more" if len(versions) > _MOST_VERSIONS else ""
-            remarks.append(f"{VERSIONS_DIFFER}: {', '.join(versions[:_MOST_VERSIONS])}{more}.")
-        if self.pooled.margin is not None and self.pooled.margin > 1:
-            remarks.append(f"The error is {self.pooled.margin:.3g} times the tolerance.")
-            if used := max((result.margin or 0 for _, result in self.passing), default=0):
-                remarks[-1] += f" Where it passes, it is up to {used:.3g}."
-        if stand_ins := sorted({name for cell, _ in evidence or self.failing for name in cell.stand_ins}):
-            remarks.append(f"Some of this evidence is from stand-ins: {', '.join(stand_ins)}.")
-        if unconfirmed := [cell.label for cell, _ in self.failing if not cell.is_true]:
-            remarks.append(
-                f"Not confirmed to be as claimed, and so no evidence: {', '.join(unconfirmed[:3])}."
-            )
-        return remarks
 
-    def _cause_remarks(self) -> Iterator[str]:
+    def _remarks_on_cause(self) -> Iterator[str]:
         """Yields sentences on what the failures share, and on what they do not."""
-        readings = [failure.reading for failure in self.failures]
-        earlier = self.example.reading.traceback.earlier
-        if earlier and earlier[-1].headline.partition(": ")[2] not in self.example.result.message:
-            yield f"Before that: {earlier[-1].headline[:300].removesuffix('.')}."
-        if len(self.tests) > 1 and not self.variants and len({each.headline for each in readings}) > 1:
+        earlier = self.example.text.traceback.earlier
+        if earlier:
+            first_exception = earlier[-1].headline
+            if first_exception.partition(": ")[2] not in self.example.result.message:
+                yield f"Before that: {first_exception[:300].removesuffix('.')}."
+        headlines = {failure.text.headline for failure in self.failures}
+        if len(self.tests) > 1 and len(headlines) > 1 and not self.variants:
             yield "The numbers in the messages differ."
         if self.is_loose:
             yield "Only their message and their cells are alike, so they may have more than one cause."
-        elif sentence := self._lines():
-            yield sentence
+        else:
+            yield from self._remarks_on_lines()
         if self.uncollected:
             yield f"That leaves out {plural(self.uncollected, 'test')}, which other cells collected."
 
-    def _lines(self) -> str | None:
+    def _remarks_on_lines(self) -> Iterator[str]:
         """Says where the failures are raised, and from which of the project's lines."""
         # A library's lines are numbered differently in other cells.
-        here = [failure.reading for failure in self.failures if failure.cell is self.example.cell]
-        places = {reading.place for reading in here}
-        callers = [str(line) for line in dict.fromkeys(reading.caller for reading in here) if line]
-        if all(reading.missing for reading in here):
-            is_direct = callers and not any(reading.traceback.earlier for reading in here)
-            return f"It is used at {abridged(callers, 2)}." if is_direct else None
+        texts = [failure.text for failure in self.failures if failure.cell is self.example.cell]
+        callers = [str(line) for line in dict.fromkeys(text.caller for text in texts) if line]
+        if all(text.missing for text in texts):
+            if callers and not any(text.traceback.earlier for text in texts):
+                yield f"It is used at {abridged(callers, 2)}."
+            return
+        places = {text.place for text in texts}
+        place = texts[0].place
+        if not place or None in places:
+            return
         verb = "Stopped" if self.pooled.outcome in DEATHS else "Raised"
         if len(places) > 1:
-            return None if None in places else f"{verb} at {len(places):,} different lines."
-        if not (place := places.pop()):
-            return None
-        return (
-            f"{verb} at {place}{f', from {abridged(callers, 2)}' if place.is_installed and callers else ''}."
-        )
+            yield f"{verb} at {len(places):,} different lines."
+        elif place.is_installed and callers:
+            yield f"{verb} at {place}, from {abridged(callers, 2)}."
+        else:
+            yield f"{verb} at {place}."
 
-    def _cell_remarks(self) -> Iterator[str]:
+    def _remarks_on_cells(self) -> Iterator[str]:
         if self.is_scattered:
             yield "Which of these tests fail differs from cell to cell."
         if self.failing_otherwise:
             who = "It fails" if len(self.tests) == 1 else "Some of them fail"
             yield f"{who} in another way in {abridged(self.failing_otherwise)}."
-        if not self.is_allowed and (allowed := [c.label for c, _ in self.failing if c.allow_failure]):
+        allowed = [cell.label for cell, _ in self.failing if cell.allow_failure]
+        if allowed and not self.is_allowed:
             yield f"This counts, although {abridged(allowed)} may fail."
+        if len(self.explained_by) > 1 and not self._names_one_cell:
+            for condition in self.explained_by[_MOST_IN_TITLE:]:
+                yield f"Or equally when {attribution.describe(condition)}."
+            yield "This matrix cannot tell those apart."
 
-    def _rate_remarks(self, evidence: CellResults) -> list[str]:
-        """Returns sentences on how often a flaky test fails.
+    def _remarks_on_rate(self, evidence: CellResults) -> Iterator[str]:
+        """Yields sentences on how often a flaky test fails.
 
         It pools all the cells that the evidence cannot tell apart, since a rate over only those that happened
         to fail would be too high.
         """
+        if not self._is_flaky:
+            return
         if self.explained_by:
-            clean = sum(result.runs for _, result in evidence if result.outcome in PASSING)
-            there = rates.describe(self.pooled.failures, self.pooled.runs)
-            return [f"There, {there}.", f"Elsewhere, {rates.describe(0, clean)}."]
-        results = [result for _, result in evidence or self.failing]
-        overall = rates.describe(sum(r.failures for r in results), sum(r.runs for r in results))
-        excesses = [excess.describe() for excess in attribution.excesses(evidence)]
+            clean_runs = sum(result.runs for _, result in evidence if result.outcome in PASSING)
+            yield f"There, {rates.describe(self.pooled.failures, self.pooled.runs)}."
+            yield f"Elsewhere, {rates.describe(0, clean_runs)}."
+            return
+        failures, runs = attribution.totals(evidence or self.failing)
+        yield f"{rates.describe(failures, runs)}."
+        excesses = attribution.excesses(evidence)
+        for excess in excesses:
+            yield excess.describe()
         if len(evidence) > 1 and not excesses:
-            excesses = ["No axis differs beyond chance."]
-        return [f"{overall}.", *excesses]
+            yield "No axis differs beyond chance."
 
-    def command(self) -> str:
-        """Returns the command that runs the first test again.
+    def _remarks_on_versions(self, evidence: CellResults) -> Iterator[str]:
+        if self._cells_may_be_chance:
+            return
+        versions = []
+        for name, failing, passing in attribution.separating_versions(evidence):
+            versions.append(f"{name} {'|'.join(failing)} against {'|'.join(passing)}")
+        if len(versions) > _MOST_VERSIONS:
+            versions[_MOST_VERSIONS:] = [f"and {len(versions) - _MOST_VERSIONS} more"]
+        if versions:
+            yield f"{VERSIONS_DIFFER}: {', '.join(versions)}."
 
-        It repeats a flaky test often enough to see it fail 19 times in 20.
-        """
-        result = self.example.result
-        repeat = math.ceil(3 * result.runs / result.failures) if result.outcome is Outcome.FLAKY else 1
-        return rerun_command(self.example.cell, self.tests[0], repeat)
+    def _remarks_on_margin(self) -> Iterator[str]:
+        margin = self.pooled.margin
+        if margin is not None and margin > 1:
+            remark = f"The error is {margin:.3g} times the tolerance."
+            passing_margin = max((result.margin or 0 for _, result in self.passing), default=0)
+            if passing_margin:
+                remark += f" Where it passes, it is up to {passing_margin:.3g}."
+            yield remark
+
+    def _caveats(self, evidence: CellResults) -> Iterator[str]:
+        stand_ins: set[str] = set()
+        for cell, _ in evidence or self.failing:
+            stand_ins.update(cell.stand_ins)
+        if stand_ins:
+            yield f"Some of this evidence is from stand-ins: {', '.join(sorted(stand_ins))}."
+        unconfirmed = [cell.label for cell, _ in self.failing if not cell.is_true]
+        if unconfirmed:
+            yield f"Not confirmed to be as claimed, and so no evidence: {', '.join(unconfirmed[:3])}."
+
+
+def _has_suffix(path: str) -> bool:
+    """Checks whether a path looks like a file's. The dot of a hidden folder does not count."""
+    name = path.rpartition("/")[2]
+    return "." in name.strip(".")
 
 
 def rerun_command(cell: CellResult, test: TestKey | None = None, repeat: int = 1) -> str:
     """Returns the command that runs a cell again, or one test in it."""
-    start = rerun_start(cell, test.suite if test else None, repeat)
-    # A failure of start-up or shutdown belongs to no test.
-    if test and not is_phase(test.id):
-        return f"{start} {shlex.quote(test.id)}"
-    return start.removesuffix(" --")
+    if not test:
+        return rerun_start(cell, None, repeat).removesuffix(" --")
+    start = rerun_start(cell, test.suite, repeat)
+    if is_phase(test.id):  # A failure of start-up or shutdown belongs to no test.
+        return start.removesuffix(" --")
+    return f"{start} {shlex.quote(test.id)}"
 
 
 def rerun_start(cell: CellResult, suite: str | None, repeat: int = 1) -> str:
@@ -323,8 +395,10 @@ def rerun_start(cell: CellResult, suite: str | None, repeat: int = 1) -> str:
     It ends with `--`, and any options that the run gave to pytest.
     """
     words = list(cell.rerun or ["benchgrid", "single", cell.name, "--"])
-    # Under nox there is an earlier `--` too.
-    end = max((place for place, word in enumerate(words) if word == "--"), default=len(words))
+    end = len(words)
+    for position, word in enumerate(words):
+        if word == "--":  # The last one counts. Under nox there is an earlier one too.
+            end = position
     benchgrid_words, pytest_options = words[:end], words[end + 1 :]
     if suite and len(cell.results) > 1 and "--suite" not in benchgrid_words:
         benchgrid_words += ["--suite", suite]

@@ -1,6 +1,7 @@
 """Finds the comparisons that are nearest to failing, and a tolerance that would cover every cell."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from benchgrid.results.model import Comparison, Grid
@@ -8,6 +9,7 @@ from benchgrid.results.model import Comparison, Grid
 NEAR = 0.5
 """The share of its tolerance above which a comparison counts as near to failing."""
 HEADROOM = 2
+"""How many times the worst error a suggested tolerance allows."""
 
 # The largest relative error that rounding can account for. TF32 costs a float32 product about 1e-3.
 _ROUNDING = {"float16": 0.1, "bfloat16": 0.1, "float64": 1e-6, "complex128": 1e-6}
@@ -30,28 +32,48 @@ class Site:
         """The tolerance to use, or the reason why none is suggested for a failure. It may be empty."""
         worst = self.worst
         if self.suggestion:
-            named = zip(("rtol", "atol"), self.suggestion, strict=True)
-            return (
-                ", ".join(f"{name}={value:g}" for name, value in named if value) + " would cover every cell"
-            )
+            rtol, atol = self.suggestion
+            tolerances = []
+            if rtol:
+                tolerances.append(f"rtol={rtol:g}")
+            if atol:
+                tolerances.append(f"atol={atol:g}")
+            return f"{', '.join(tolerances)} would cover every cell"
         if worst.severity <= 1:
             return ""
         if worst.error is None:
             return "a value is not finite"
         if not _may_be_rounding(worst):
             return "too large to be rounding"
-        return "values near zero need a larger atol" if worst.rtol else "a tolerance of 0 allows no rounding"
+        if worst.rtol:
+            return "values near zero need a larger atol"
+        return "a tolerance of 0 allows no rounding"
 
 
 def sites(grid: Grid) -> list[Site]:
     """Returns every call site, the worst first."""
     worst: dict[str, tuple[str, Comparison]] = {}
     for cell in grid.cells:
-        for site, comparison in cell.comparisons.items() if cell.is_true else ():
+        if not cell.is_true:
+            continue
+        for site, comparison in cell.comparisons.items():
             if site not in worst or comparison.severity > worst[site][1].severity:
                 worst[site] = cell.label, comparison
-    found = [Site(site, cell, comparison, suggest(comparison)) for site, (cell, comparison) in worst.items()]
+    found = []
+    for site, (label, comparison) in worst.items():
+        found.append(Site(site, label, comparison, suggest(comparison)))
     return sorted(found, key=lambda site: (-site.worst.severity, site.site))
+
+
+def split_at_failing(sites: Sequence[Site]) -> tuple[list[Site], list[Site]]:
+    """Returns the sites whose worst comparison fails, and the others."""
+    failing, passing = [], []
+    for site in sites:
+        if site.worst.severity > 1:
+            failing.append(site)
+        else:
+            passing.append(site)
+    return failing, passing
 
 
 def suggest(worst: Comparison) -> tuple[float, float] | None:
@@ -70,13 +92,12 @@ def suggest(worst: Comparison) -> tuple[float, float] | None:
 
 
 def _may_be_rounding(worst: Comparison) -> bool:
+    if worst.error is None:
+        return False
+    if worst.severity > 1:
+        return worst.error <= _ROUNDING.get(worst.dtype, _ROUNDING_OTHERWISE)
     # A test that passes has stated what precision it expects, whatever its dtype.
-    limit = (
-        _ROUNDING.get(worst.dtype, _ROUNDING_OTHERWISE)
-        if worst.severity > 1
-        else _loosest_tolerance(worst.dtype)
-    )
-    return worst.error is not None and worst.error <= limit
+    return worst.error <= _loosest_tolerance(worst.dtype)
 
 
 def _loosest_tolerance(dtype: str) -> float:

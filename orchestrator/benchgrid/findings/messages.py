@@ -1,23 +1,21 @@
-"""Judges what a failure's message says about its cause."""
+"""Reads failures' messages: what one says of its cause, whether two are alike, and how to show them briefly."""
 
 import functools
 import re
+from collections.abc import Sequence
 
 from benchgrid.results.model import headline, shape_of
 
 _MISSING = [
-    re.compile(pattern)
-    for pattern in (
-        r"No module named '(?P<name>[\w.]+)'",
-        r"cannot import name '(?P<name>\w+)' from '(?P<owner>[\w.]+)'",
-        r"(?:module|type object) '(?P<owner>[\w.]+)' has no attribute '(?P<name>\w+)'",
-        # A built-in type in its place, such as None, is a symptom of almost anything.
-        r"'(?!NoneType')(?P<owner>(?:\w+\.)*_?[A-Z]\w*)' object has no attribute '(?P<name>\w+)'",
-        r"(?P<name>\b\w+(?:\.\w+)+)`? (?:was|is|has been) (?:removed|deprecated)",
-        r"(?P<owner>\b(?!__init__)[\w.]+\(\)) got an unexpected keyword argument '(?P<name>\w+)'",
-        r"(?P<name>fixture '\w+') not found",
-        r"(?P<name>\blib[\w.+-]+): cannot open shared object file",
-    )
+    re.compile(r"No module named '(?P<name>[\w.]+)'"),
+    re.compile(r"cannot import name '(?P<name>\w+)' from '(?P<owner>[\w.]+)'"),
+    re.compile(r"(?:module|type object) '(?P<owner>[\w.]+)' has no attribute '(?P<name>\w+)'"),
+    # A built-in type in its place, such as None, is a symptom of almost anything.
+    re.compile(r"'(?!NoneType')(?P<owner>(?:\w+\.)*_?[A-Z]\w*)' object has no attribute '(?P<name>\w+)'"),
+    re.compile(r"(?P<name>\b\w+(?:\.\w+)+)`? (?:was|is|has been) (?:removed|deprecated)"),
+    re.compile(r"(?P<owner>\b(?!__init__)[\w.]+\(\)) got an unexpected keyword argument '(?P<name>\w+)'"),
+    re.compile(r"(?P<name>fixture '\w+') not found"),
+    re.compile(r"(?P<name>\blib[\w.+-]+): cannot open shared object file"),
 ]
 _ASSERTION = re.compile(r"assert |(?:AssertionError|Failed)\b")
 _COMPARISON = re.compile(r"\b[Nn]ot (?:almost )?(?:equal|close)\b| != .* within ")
@@ -35,6 +33,8 @@ _BRACKETS = re.compile(r"\([^()]*\)|\[[^\[\]]*\]|\{[^{}]*\}")
 _ENVIRONMENT = re.compile(r"(?<![\w./-])/[^\s'\"()]*/(?=(?:site|dist)-packages/)")
 _JAX_NOTE = re.compile(r"\n-+\nFor simplicity, JAX has removed its internal frames.*")
 _OUTPUT_FOLLOWS = ". Its output ends:"
+_LONGEST_PERIOD = 12
+"""The most lines in a group that `fold` sees repeated."""
 _cached = functools.lru_cache(maxsize=4096)  # Thousands of failures share a few messages.
 
 
@@ -53,7 +53,9 @@ def for_display(message: str) -> str:
 
 def with_short_paths(text: str) -> str:
     """Cuts the environment's folder, which differs between cells, from the paths of installed files."""
-    return _ENVIRONMENT.sub(".../", text) if "-packages/" in text else text
+    if "-packages/" not in text:
+        return text
+    return _ENVIRONMENT.sub(".../", text)
 
 
 @_cached
@@ -76,8 +78,11 @@ def missing_name(line: str) -> str | None:
     if is_assertion(line) and is_commonplace(line):
         return None  # It may only quote a message that the test expected.
     for pattern in _MISSING:
-        if found := pattern.search(line):
-            name = ".".join(filter(None, [found.groupdict().get("owner"), found["name"]]))
+        found = pattern.search(line)
+        if found:
+            name = found["name"]
+            if "owner" in pattern.groupindex:
+                name = f"{found['owner']}.{name}"
             return re.sub(r"^np\.", "numpy.", name)
     return None
 
@@ -101,7 +106,7 @@ def is_commonplace(line: str) -> bool:
 def template(line: str) -> tuple[str, ...]:
     """Returns a message's words, with a mark in place of each quoted name, path, shape, dtype and number."""
     text, replaced = _VALUE.sub("#", line), 1
-    while replaced:
+    while replaced:  # Each pass takes the innermost brackets.
         text, replaced = _BRACKETS.subn("#", text)
     return tuple(shape_of(word) for word in text.split())
 
@@ -110,4 +115,41 @@ def are_alike(one: tuple[str, ...], other: tuple[str, ...]) -> bool:
     """Checks whether two templates of one exception differ only as a name without quotes would make them."""
     if len(one) != len(other) or one[:1] != other[:1]:
         return False
-    return sum(word != its for word, its in zip(one, other, strict=True)) <= len(one) // 4
+    differing = sum(word != counterpart for word, counterpart in zip(one, other, strict=True))
+    return differing <= len(one) // 4
+
+
+def fold(log: str) -> str:
+    """Shortens each run of similar lines in a log to its start and a count of the rest.
+
+    A run is made of lines, or short groups of lines, that differ only in their numbers.
+    """
+    lines = log.split("\n")
+    shapes = [shape_of(line) for line in lines]
+    if len(shapes) - len(set(shapes)) < 4:  # The shortest run that is folded has four repeats.
+        return log
+    kept, start = [], 0
+    while start < len(lines):
+        period, end = _longest_run(shapes, start)
+        sample = lines[start : start + max(2, period)]
+        is_long = end - start >= max(5, 3 * period)
+        if is_long and "".join(sample).strip():
+            kept += sample
+            kept.append(f"[... {end - start - len(sample):,} more lines like these ...]")
+            start = end
+        else:
+            kept.append(lines[start])
+            start += 1
+    return "\n".join(kept)
+
+
+def _longest_run(shapes: Sequence[str], start: int) -> tuple[int, int]:
+    """Returns the period and the end of the run that goes on longest after its first two periods."""
+    ends = {}
+    for period in range(1, _LONGEST_PERIOD + 1):
+        end = start + period
+        while end < len(shapes) and shapes[end] == shapes[end - period]:
+            end += 1
+        ends[period] = min(end, len(shapes))
+    best = max(ends, key=lambda period: ends[period] - 2 * period)
+    return best, ends[best]

@@ -3,6 +3,7 @@
 import math
 
 _Z = 1.96
+"""How many standard deviations a 95% interval reaches to either side."""
 
 
 def interval(failures: int, runs: int) -> tuple[float, float]:
@@ -24,10 +25,10 @@ def chance_of_excess(failures: int, runs: int, other_failures: int, other_runs: 
     """
     total = failures + other_failures
     ways = _log_choose(runs + other_runs, total)
-    shares = range(failures, min(total, runs) + 1)
-    return min(
-        1.0, sum(math.exp(_log_choose(runs, k) + _log_choose(other_runs, total - k) - ways) for k in shares)
-    )
+    chances = []
+    for share in range(failures, min(total, runs) + 1):
+        chances.append(math.exp(_log_choose(runs, share) + _log_choose(other_runs, total - share) - ways))
+    return min(1.0, sum(chances))
 
 
 def describe(failures: int, runs: int) -> str:
@@ -39,7 +40,10 @@ def describe(failures: int, runs: int) -> str:
 
 
 def percent(rate: float) -> str:
-    return f"{100 * rate:.0f}%" if rate >= 0.0995 else f"{100 * rate:.2g}%"
+    """Formats a rate as a whole percentage, or with two significant digits if it is below 10%."""
+    if rate >= 0.0995:
+        return f"{100 * rate:.0f}%"
+    return f"{100 * rate:.2g}%"
 
 
 def _log_choose(n: int, k: int) -> float:

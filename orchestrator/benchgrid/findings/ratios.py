@@ -38,7 +38,7 @@ class Ratio:
 def estimate(times: Mapping[int, float], baseline: Mapping[int, float], error: float) -> Ratio | None:
     """Returns the ratio of some times to the baseline's, or None if they share fewer than two rounds.
 
-    Both go by the round's number. `error` is the chance that the interval misses the true ratio.
+    Both are keyed by the round's number. `error` is the chance that the interval misses the true ratio.
 
     Two methods suit two kinds of noise. Where the rounds are enough for both, each is given half of the error,
     so that either interval may be taken.
@@ -46,11 +46,14 @@ def estimate(times: Mapping[int, float], baseline: Mapping[int, float], error: f
     shared = sorted(times.keys() & baseline.keys())
     if len(shared) < 2:
         return None
-    own, other = ([math.log(each[number]) for number in shared] for each in (times, baseline))
+    own = [math.log(times[number]) for number in shared]
+    other = [math.log(baseline[number]) for number in shared]
     fastest = _from_fastest(own, other, error / 2)
-    paired = _from_pairs(own, other, error / 2 if fastest else error)
+    if not fastest:
+        return _from_pairs(own, other, error)
+    paired = _from_pairs(own, other, error / 2)
     # Where they disagree, the cells differ in more than their best times, which only the pairs take in.
-    if fastest and fastest.resolution < paired.resolution and paired.holds(fastest.value):
+    if fastest.resolution < paired.resolution and paired.holds(fastest.value):
         return fastest
     return paired
 
@@ -79,10 +82,11 @@ def _from_fastest(own: Sequence[float], other: Sequence[float], error: float) ->
     The interval holds the ratios for which they are not. This assumes nothing about the shape of the noise.
     """
     count = len(own)
-    few = next(
-        (n for n in range(1, count + 1) if 2 * math.comb(count, n) / math.comb(2 * count, n) <= error), 0
-    )
-    if not few:
+    for few in range(1, count + 1):
+        chance_of_one_side = 2 * math.comb(count, few) / math.comb(2 * count, few)
+        if chance_of_one_side <= error:
+            break
+    else:
         return None
     own, other = sorted(own)[:few], sorted(other)[:few]
     middle = statistics.median(own) - statistics.median(other)
@@ -90,33 +94,43 @@ def _from_fastest(own: Sequence[float], other: Sequence[float], error: float) ->
 
 
 def _from_logarithms(middle: float, low: float, high: float, rounds: int) -> Ratio:
-    # The upper limit keeps the ends finite, which with two rounds they need not be.
-    below, above = (
-        min(max(side, math.log1p(_LEAST_DIFFERENCE)), 100) for side in (middle - low, high - middle)
-    )
+    least = math.log1p(_LEAST_DIFFERENCE)
+    most = 100  # This keeps the ends finite, which with two rounds they need not be.
+    below = min(max(middle - low, least), most)
+    above = min(max(high - middle, least), most)
     return Ratio(math.exp(middle), math.exp(middle - below), math.exp(middle + above), rounds)
 
 
 def ratio_text(value: float) -> str:
     """Formats a ratio, such as `1.05` or `0.031`."""
-    return f"{value:.2f}" if 0.1 <= value < 100 else f"{value:,.0f}" if 100 <= value < 1e6 else f"{value:.2g}"
+    if 0.1 <= value < 100:
+        return f"{value:.2f}"
+    if 100 <= value < 1e6:
+        return f"{value:,.0f}"
+    return f"{value:.2g}"
 
 
 @functools.cache
 def critical_t(error: float, degrees: int) -> float:
     """Returns the size that Student's t exceeds with the chance `error`, counting both tails."""
-    low, high = 0.0, math.pi / 2
+    low, high = 0.0, math.pi / 2  # It bisects the angle, whose range is finite, whereas that of t is not.
     for _ in range(60):
         middle = (low + high) / 2
-        low, high = (middle, high) if _chance_within(middle, degrees) < 1 - error else (low, middle)
+        if _chance_within(middle, degrees) < 1 - error:
+            low = middle
+        else:
+            high = middle
     return math.sqrt(degrees) * math.tan(high)
 
 
 def _chance_within(angle: float, degrees: int) -> float:
     """Returns the chance that the size of t is below `sqrt(degrees) * tan(angle)`, by its finite series."""
     is_odd, cosine = degrees % 2, math.cos(angle)
-    total, term = 0.0, cosine if is_odd else 1.0
+    total = 0.0
+    term = cosine if is_odd else 1.0
     for power in range(is_odd, degrees - 1, 2):
         total += term
         term *= cosine**2 * (power + 1) / (power + 2)
-    return (angle + math.sin(angle) * total) * 2 / math.pi if is_odd else math.sin(angle) * total
+    if is_odd:
+        return (angle + math.sin(angle) * total) * 2 / math.pi
+    return math.sin(angle) * total

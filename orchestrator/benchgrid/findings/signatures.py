@@ -67,7 +67,8 @@ class Signature:
         columns: dict[str, int] = {}
         for pattern in patterns:
             for line in lines:
-                if (match := search(pattern, line)) and shape_of(line) not in ignored_shapes:
+                match = search(pattern, line)
+                if match and shape_of(line) not in ignored_shapes:
                     columns.setdefault(line, match.start())
         return [_excerpt(line, columns[line]) for line in lines if line in columns]
 
@@ -85,14 +86,17 @@ class Match:
 
 
 def _has_source(pattern: str | Mapping[str, Any]) -> bool:
-    source = None if isinstance(pattern, str) else pattern.get("source")
-    if not source:
+    if isinstance(pattern, str) or not pattern.get("source"):
         return False
-    return all(map(_SOURCE.fullmatch, [source] if isinstance(source, str) else source))
+    sources = pattern["source"]
+    if isinstance(sources, str):
+        sources = [sources]
+    return all(_SOURCE.fullmatch(source) for source in sources)
 
 
 @functools.cache
 def built_in() -> tuple[Signature, ...]:
+    """Returns the signatures in signatures.yaml."""
     text = files(__package__).joinpath("signatures.yaml").read_bytes()
     entries = yaml.load(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
     return tuple(Signature.from_built_in(id, entry) for id, entry in entries.items())
@@ -109,7 +113,9 @@ def known(own: Iterable[Mapping[str, Any]] = ()) -> list[Signature]:
         raise UsageError(
             f"a signature stored in run.json is damaged ({error}). Copy the run again."
         ) from error
-    return [*signatures.values(), *(signature for signature in built_in() if signature.id not in signatures)]
+    for signature in built_in():
+        signatures.setdefault(signature.id, signature)
+    return list(signatures.values())
 
 
 def find(log: str, signatures: Iterable[Signature], ignored_shapes: Collection[str] = ()) -> list[Match]:
@@ -151,73 +157,46 @@ def lines_of(log: str) -> list[str]:
     return [line.strip() for line in _ESCAPES.sub("", log).splitlines()]
 
 
-def fold(log: str) -> str:
-    """Shortens each run of similar lines in a log to its start and a count of the rest.
-
-    A run is made of lines, or short groups of lines, that differ only in their numbers.
-    """
-    lines = log.split("\n")
-    shapes = list(map(shape_of, lines))
-    if len(shapes) - len(set(shapes)) < 4:
-        return log
-    kept, start = [], 0
-    while start < len(lines):
-        ends = {period: _end_of_run(shapes, start, period) for period in range(1, 13)}
-        period = max(ends, key=lambda period: ends[period] - start - 2 * period)
-        shown = start + (2 if period == 1 else period)
-        if ends[period] - start >= max(5, 3 * period) and any(map(str.strip, lines[start:shown])):
-            kept += [*lines[start:shown], f"[... {ends[period] - shown:,} more lines like these ...]"]
-            start = ends[period]
-        else:
-            kept.append(lines[start])
-            start += 1
-    return "\n".join(kept)
-
-
-def _end_of_run(shapes: Sequence[str], start: int, period: int) -> int:
-    end = start + period
-    while end < len(shapes) and shapes[end] == shapes[end - period]:
-        end += 1
-    return min(end, len(shapes))
-
-
 class Hints:
-    """The search for known signatures in the failures of one grid."""
+    """Finds the signatures of the failures in one grid. A line that passing runs also print is not blamed."""
 
     def __init__(self, grid: Grid) -> None:
         self._grid = grid
-        has_failures = any(cell.failing or cell.status is Status.ERROR for cell in grid.cells)
-        self._known = known(grid.signatures) if has_failures else []
-        self._patterns = [pattern for signature in self._known for pattern in signature.patterns]
-        self._patterns += [
-            part for signature in self._known for pair in signature.with_context for part in pair
-        ]
+        self._known: list[Signature] = []
+        # A green run does not pay for compiling the patterns.
+        if any(cell.failing or cell.status is Status.ERROR for cell in grid.cells):
+            self._known = known(grid.signatures)
+        self._patterns: list[re.Pattern[str]] = []
+        for signature in self._known:
+            self._patterns += signature.patterns
+            for pair in signature.with_context:
+                self._patterns += pair
         # These are cached, since thousands of failures share most of their lines.
         self._is_candidate = functools.cache(self._matches_a_pattern)
         self._find = functools.cache(self._find_in)
 
     def for_cell(self, cell: CellResult) -> Sequence[Match]:
         """Returns the signatures that match a cell's error, if its status is `error`."""
-        return self._find(cell.reason or "", frozenset()) if cell.status is Status.ERROR else ()
+        if cell.status is not Status.ERROR:
+            return ()
+        return self._find(cell.reason or "", frozenset())
 
     def for_test(self, suite: str, results: CellResults) -> Iterator[tuple[CellResult, Sequence[Match]]]:
         """Yields each cell where the test failed, with the signatures that match there."""
-        passes = [(cell, result) for cell, result in results if result.outcome in PASSING]
-        passing_output = {result.output for _, result in passes} | {
-            cell.preambles.get(suite, "") for cell, _ in passes
-        }
-        ignored_shapes = frozenset(map(shape_of, self._candidate_lines(passing_output)))
+        passing_output = set()
+        for cell, result in results:
+            if result.outcome in PASSING:
+                passing_output.add(result.output)
+                passing_output.add(cell.preambles.get(suite, ""))
+        ignored_shapes = frozenset(shape_of(line) for line in self._candidate_lines(passing_output))
+
         for cell, result in results:
             if result.outcome not in FAILING:
                 continue
-            # Skip the test's source, which pytest quotes and which may only expect a message. pytest's own
-            # lines start with E.
-            raised = [line for line in result.details.splitlines() if not line.startswith(("    ", ">   "))]
-            printed = self._candidate_lines([result.output, cell.preambles.get(suite, "")])
-            lines = [
-                *self._candidate_lines([result.message, "\n".join(raised), *result.notes]),
-                *(line for line in printed if shape_of(line) not in self._printed_by_passing_cells),
-            ]
+            lines = self._candidate_lines([result.message, _without_source(result.details), *result.notes])
+            for line in self._candidate_lines([result.output, cell.preambles.get(suite, "")]):
+                if shape_of(line) not in self._printed_by_passing_cells:
+                    lines.append(line)
             yield cell, self._find("\n".join(lines), ignored_shapes)
 
     @functools.cached_property
@@ -230,14 +209,30 @@ class Hints:
         for cell in self._grid.cells:
             if cell.status is Status.PASSED:
                 texts.update(cell.preambles.values())
-                texts.update(result.output for suite in cell.results.values() for result in suite.values())
-        return {shape_of(line) for text in texts for line in lines_of(text)}
+                for results in cell.results.values():
+                    texts.update(result.output for result in results.values())
+        shapes = set()
+        for text in texts:
+            for line in lines_of(text):
+                shapes.add(shape_of(line))
+        return shapes
 
     def _candidate_lines(self, texts: Iterable[str]) -> list[str]:
-        return [line for text in texts for line in lines_of(text) if self._is_candidate(line)]
+        """Returns the lines that match any pattern at all."""
+        candidates = []
+        for text in texts:
+            for line in lines_of(text):
+                if self._is_candidate(line):
+                    candidates.append(line)
+        return candidates
 
     def _matches_a_pattern(self, line: str) -> bool:
         return any(search(pattern, line) for pattern in self._patterns)
 
     def _find_in(self, log: str, ignored_shapes: frozenset[str]) -> Sequence[Match]:
         return find(log, self._known, ignored_shapes)
+
+
+def _without_source(details: str) -> str:
+    """Drops the test's source from a traceback, since a message there may be one that the test only expects."""
+    return "\n".join(line for line in details.splitlines() if not line.startswith(("    ", ">   ")))

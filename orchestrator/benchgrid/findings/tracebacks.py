@@ -1,6 +1,7 @@
 """Reads the stored text of a traceback, in any of pytest's styles, Python's own, or that of a crash."""
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 _FRAME = re.compile(
@@ -23,6 +24,8 @@ _MACHINERY = re.compile(r"<|_pytest/|pluggy/|.*/lib(?:64)?/python\d")
 
 
 class SourceLine(NamedTuple):
+    """The line at which a frame of a traceback stands."""
+
     file: str
     """From the root of the sources or of the installed packages, so that it is the same in every cell."""
     line: int
@@ -32,7 +35,7 @@ class SourceLine(NamedTuple):
         return f"{self.file}:{self.line}"
 
 
-class Earlier(NamedTuple):
+class EarlierException(NamedTuple):
     """An exception that came before the one that failed the test."""
 
     headline: str
@@ -43,7 +46,7 @@ class Earlier(NamedTuple):
 class Traceback(NamedTuple):
     frames: tuple[SourceLine, ...]
     """The last exception's frames, the innermost last, without those of Python itself and of pytest."""
-    earlier: tuple[Earlier, ...]
+    earlier: tuple[EarlierException, ...]
     """The exceptions that are chained to it, the latest first."""
     ends_in_raise: bool = False
     """Whether the innermost frame is at a `raise`, and not at a call into code whose frames are not shown."""
@@ -52,17 +55,21 @@ class Traceback(NamedTuple):
 def parse(details: str) -> Traceback:
     """Reads the first failure in a result's details. Text that it does not know gives no frames."""
     *chain, last = _CHAIN.split(_LATER_REPORT.split(details, 1)[0])
-    earlier = [
-        Earlier(found[1].strip(), bool(direct))
-        for text, direct in zip(chain[::2], chain[1::2], strict=True)
-        if (found := _PYTESTS_EXCEPTION.search(text) or _PYTHONS_EXCEPTION.search(text))
-        and not _ONLY_FRAMES.match(found[1])
-    ]
     if "(most recent call first)" in last:
         # A crash's dump has a block for each thread, and marks the one that was running.
         thread = (last.partition("Current thread ")[2] or last.partition(" first)")[2]).partition("\n\n")[0]
         return Traceback(_frames(thread)[::-1], ())
-    return Traceback(_frames(last), tuple(reversed(earlier)), _ends_in_raise(last))
+    return Traceback(_frames(last), _earlier_exceptions(chain), _ends_in_raise(last))
+
+
+def _earlier_exceptions(chain: Sequence[str]) -> tuple[EarlierException, ...]:
+    """Reads the parts that `_CHAIN` splits off: each exception's text, and then whether it is a direct cause."""
+    earlier = []
+    for text, direct in zip(chain[::2], chain[1::2], strict=True):
+        found = _PYTESTS_EXCEPTION.search(text) or _PYTHONS_EXCEPTION.search(text)
+        if found and not _ONLY_FRAMES.match(found[1]):
+            earlier.append(EarlierException(found[1].strip(), bool(direct)))
+    return tuple(reversed(earlier))
 
 
 def _ends_in_raise(text: str) -> bool:

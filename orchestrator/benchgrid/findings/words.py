@@ -7,13 +7,17 @@ from benchgrid.probe.protocol.execution import Outcome
 
 
 def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+    if count == 1:
+        return f"1 {noun}"
+    return f"{count:,} {noun}s"
 
 
 def abridged(names: Sequence[str], most: int = 3) -> str:
     """Lists the first few names, and says how many more there are."""
     listed = ", ".join(names[:most])
-    return f"{listed} and {len(names) - most:,} more" if len(names) > most else listed
+    if len(names) > most:
+        return f"{listed} and {len(names) - most:,} more"
+    return listed
 
 
 def tally(counts: Counter[Outcome]) -> str:

@@ -98,7 +98,7 @@ def _place(failure: Failure) -> dict[str, str]:
     file = file_of(failure.test.id)
     if not file.endswith(".py"):
         return {}
-    lines = [frame.line for frame in failure.reading.traceback.frames if frame.file == file]
+    lines = [frame.line for frame in failure.text.traceback.frames if frame.file == file]
     return {"file": file, "line": str(lines[0])} if lines else {"file": file}
 
 

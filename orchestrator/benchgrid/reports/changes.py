@@ -1,12 +1,12 @@
-"""Renders what `compare` found, for a terminal."""
+"""Renders what `compare` found, for a terminal and as JSON."""
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 
 from rich.text import Text
 
 from benchgrid.findings.compare import KINDS, NEW_FAILURES, CellChange
+from benchgrid.probe.protocol.messages import Json
 from benchgrid.reports.text_page import Page, clip
 
 _STYLES = dict(zip(KINDS, ("bold red", "bold red", "green", "yellow", "yellow", "dim"), strict=True))
@@ -16,36 +16,53 @@ _INDENT = 16
 
 def render_changes(cells: Sequence[CellChange], width: int) -> list[Text]:
     page = Page(width)
-    common = (
-        [each for each in cells[0].remarks if all(each in cell.remarks for cell in cells)]
-        if cells[1:]
-        else []
-    )
+    common = _common_remarks(cells)
     for cell in sorted(cells, key=lambda cell: cell.allow_failure):
-        own = replace(cell, remarks=[each for each in cell.remarks if each not in common])
-        if own.changes or own.packages or own.remarks:
-            _cell(page, own)
+        remarks = [remark for remark in cell.remarks if remark not in common]
+        if cell.changes or cell.packages or remarks:
+            _add_cell(page, cell, remarks)
     if common:
         page.heading(f"In {len(cells):,} cells")
         page.paragraph(" ".join(common))
-    counts = Counter(
-        (change.kind, _is_allowed(cell, change.kind)) for cell in cells for change in cell.changes
-    )
-    totals = ", ".join(
-        f"{counts[kind, is_allowed]:,} {kind}{' (allowed)' if is_allowed else ''}"
-        for kind in KINDS
-        for is_allowed in (False, True)
-        if counts[kind, is_allowed]
-    )
-    page.heading(f"{totals}." if totals else "No result changed.")
+    page.heading(_totals(cells))
     return page.lines
+
+
+def _common_remarks(cells: Sequence[CellChange]) -> list[str]:
+    """Returns the remarks that several cells all have, which are then made only once."""
+    if len(cells) < 2:
+        return []
+    common = []
+    for remark in cells[0].remarks:
+        if all(remark in cell.remarks for cell in cells):
+            common.append(remark)
+    return common
+
+
+def _totals(cells: Sequence[CellChange]) -> str:
+    counted, allowed = Counter[str](), Counter[str]()
+    for cell in cells:
+        for change in cell.changes:
+            if _is_allowed(cell, change.kind):
+                allowed[change.kind] += 1
+            else:
+                counted[change.kind] += 1
+    parts = []
+    for kind in KINDS:
+        if counted[kind]:
+            parts.append(f"{counted[kind]:,} {kind}")
+        if allowed[kind]:
+            parts.append(f"{allowed[kind]:,} {kind} (allowed)")
+    if not parts:
+        return "No result changed."
+    return f"{', '.join(parts)}."
 
 
 def _is_allowed(cell: CellChange, kind: str) -> bool:
     return cell.allow_failure and kind in NEW_FAILURES
 
 
-def _cell(page: Page, cell: CellChange) -> None:
+def _add_cell(page: Page, cell: CellChange, remarks: Sequence[str]) -> None:
     page.heading(f"{cell.cell} (allowed to fail)" if cell.allow_failure else cell.cell)
     for kind in KINDS:
         style = "yellow" if _is_allowed(cell, kind) else _STYLES[kind]
@@ -55,9 +72,28 @@ def _cell(page: Page, cell: CellChange) -> None:
             page.paragraph(change.detail, "dim", _INDENT)
         if len(changes) > _MOST_OF_A_KIND:
             page.paragraph(f"and {len(changes) - _MOST_OF_A_KIND:,} more", "dim", _INDENT)
-    if moves := [
-        f"{name} {old or 'absent'} -> {new or 'absent'}" for name, (old, new) in cell.packages.items()
-    ]:
+    moves = []
+    for name, (old, new) in cell.packages.items():
+        moves.append(f"{name} {old or 'absent'} -> {new or 'absent'}")
+    if moves:
         page.paragraph(f"Packages: {', '.join(moves)}.")
-    for remark in cell.remarks:
+    for remark in remarks:
         page.paragraph(remark)
+
+
+def changes_as_json(cells: Sequence[CellChange]) -> Json:
+    return {"cells": [_cell_as_json(cell) for cell in cells]}
+
+
+def _cell_as_json(cell: CellChange) -> Json:
+    changes = []
+    for change in cell.changes:
+        test = change.test
+        changes.append({"kind": change.kind, "suite": test.suite, "id": test.id, "detail": change.detail})
+    return {
+        "name": cell.cell,
+        "changes": changes,
+        "packages": {name: {"old": old, "new": new} for name, (old, new) in cell.packages.items()},
+        "remarks": cell.remarks,
+        "allow_failure": cell.allow_failure,
+    }

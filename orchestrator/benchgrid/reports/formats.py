@@ -10,7 +10,8 @@ from benchgrid.reports import html, json_report, junit, markdown, terminal
 
 
 def _plain(analysis: Analysis) -> Iterator[str]:
-    return (f"{line.plain}\n" for line in terminal.render(analysis, 80))
+    for line in terminal.render(analysis, 80):
+        yield f"{line.plain}\n"
 
 
 FORMATS: dict[str, tuple[str, Callable[[Analysis], Iterable[str]]]] = {
@@ -20,11 +21,18 @@ FORMATS: dict[str, tuple[str, Callable[[Analysis], Iterable[str]]]] = {
     "junit": ("junit.xml", junit.render),
     "json": ("report.json", json_report.render),
 }
+"""Each format's usual file name, and the function that renders it."""
+
+
+def render(analysis: Analysis, format: str) -> Iterable[str]:
+    """Returns a report's text in parts, since that of a large grid is long."""
+    _, renderer = FORMATS[format]
+    return renderer(analysis)
 
 
 def write(analysis: Analysis, format: str, path: Path) -> None:
     """Writes a report in one format to a path."""
-    write_text(FORMATS[format][1](analysis), path)
+    write_text(render(analysis, format), path)
 
 
 def write_text(parts: Iterable[str], path: Path) -> None:

@@ -2,23 +2,33 @@
 
 import json
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from importlib.resources import files
-from typing import Any
 
 from benchgrid.axes import claims
 from benchgrid.findings import attribution, compare, margins, rates
 from benchgrid.findings.analysis import Analysis
 from benchgrid.findings.finding import Finding, rerun_command, rerun_start
-from benchgrid.findings.messages import for_display
-from benchgrid.findings.signatures import Match, fold
+from benchgrid.findings.messages import fold, for_display
+from benchgrid.findings.signatures import Match
 from benchgrid.findings.words import plural, tally
-from benchgrid.probe.protocol.execution import DEATHS, FAILING, PASSING, Outcome
+from benchgrid.probe.protocol.execution import FAILING, PASSING, Outcome
+from benchgrid.probe.protocol.messages import Json
 from benchgrid.reports import wording
-from benchgrid.reports.layout import outline
+from benchgrid.reports.layout import OutlineEntry, outline, pivot
 from benchgrid.reports.safe_text import printable, without_colours
 from benchgrid.results.model import LETTERS, CellResult, Result, Status, TestKey
 
+TEXT_BUDGET = 24 * 2**20
+"""The most characters of messages and output. Failures come first, and the JSON report has the rest."""
+EXACT_RESULTS = 50_000
+"""The most results that a page shows in full.
+
+In a larger grid, a plain pass loses its output, and keeps its margin and duration only to about 10%.
+"""
+_MOST_FINDINGS = 200
+_MOST_SITES = 50
+_LEFT_OUT = "[Left out to keep this page small. The JSON report has it.]"
 _SCRIPTS = ("view.js", "parts.js", "overview.js", "table.js", "panel.js", "start.js")
 
 
@@ -34,22 +44,8 @@ def _read(name: str) -> str:
     return (files(__package__) / "page" / name).read_text("utf-8")
 
 
-Entry = dict[str, Any]
-
-TEXT_BUDGET = 24 * 2**20
-"""The most characters of messages and output. Failures come first, and the JSON report has the rest."""
-EXACT_RESULTS = 50_000
-"""The most results that a page shows in full.
-
-In a larger grid, a plain pass loses its output, and keeps its margin and duration only to about 10%.
-"""
-_MOST_FINDINGS = 200
-_MOST_SITES = 50
-_LEFT_OUT = "[Left out to keep this page small. The JSON report has it.]"
-
-
 class PageData:
-    """The builder of the data that the HTML report embeds."""
+    """Builds all that the page's script draws, as plain data. Cells, tests and texts are referred to by position."""
 
     def __init__(self, analysis: Analysis) -> None:
         self._analysis, self._grid = analysis, analysis.grid
@@ -59,23 +55,20 @@ class PageData:
         self._texts = {"": 0}
         self._text_budget_left = TEXT_BUDGET
 
-    def build(self) -> Entry:
+    def build(self) -> Json:
         grid, findings = self._grid, self._analysis.findings
+        # The failures of all the cells are taken first, so that they have the first claim on TEXT_BUDGET.
         failures = [self._failures(cell) for cell in grid.cells]
-        cells = list(map(self._cell, grid.cells, failures))
-        stand_ins = [
-            f"* Stand-in in {plural(len(labels), 'cell')}: {wording.stand_in(name)}."
-            for name, labels in wording.by_stand_in(grid.cells).items()
-        ]
+        cells = [self._cell(cell, details) for cell, details in zip(grid.cells, failures, strict=True)]
         return {
             "verdict": wording.overall_status(grid),
             "summary": f"{wording.summary(grid)} {wording.ages(self._analysis)}".rstrip(),
-            "warnings": [*grid.warnings, *stand_ins, *wording.untested(grid.cells)],
+            "warnings": self._warnings(),
             "outcomes": {letter: outcome for outcome, letter in LETTERS.items()},
             "failing": "".join(LETTERS[outcome] for outcome in Outcome if outcome in FAILING),
             "findings": list(map(self._finding, findings[:_MOST_FINDINGS])),
             "findingCount": len(findings),
-            "troubles": self._cell_problems(),
+            "troubles": self._problems(),
             "sites": self._sites(),
             "pivot": self._pivot(),
             "tests": [[suite, printable(id)] for suite, id in grid.tests],
@@ -83,26 +76,25 @@ class PageData:
             "texts": list(map(printable, self._texts)),
         }
 
-    def _finding(self, finding: Finding) -> Entry:
-        example, tests = finding.example, outline(finding.tests, 5)
-        has_died = finding.pooled.outcome in DEATHS
-        output_tail = example.result.output.strip().splitlines()[-4:] if has_died else []
+    def _warnings(self) -> list[str]:
+        warnings = list(self._grid.warnings)
+        for name, labels in wording.by_stand_in(self._grid.cells).items():
+            warnings.append(f"* Stand-in in {plural(len(labels), 'cell')}: {wording.stand_in(name)}.")
+        return warnings + wording.untested(self._grid.cells)
+
+    def _finding(self, finding: Finding) -> Json:
+        entries, rest = outline(finding.tests, 5)
         differing = wording.differing_messages(finding)
-        said = differing or for_display(example.result.message).splitlines()
-        lines = [line for line in [*said, *output_tail] if line.strip()]
-        cell_of = {failure.test: failure.cell for failure in (*reversed(finding.failures), example)}
+        message = differing or for_display(finding.example.result.message).splitlines()
+        lines = [line for line in message + finding.last_output if line.strip()]
         return {
             "title": finding.title,
             "allowed": finding.is_allowed,
-            "heading": finding.age
-            and (wording.ALLOWED_HEADING if finding.is_allowed else finding.age.heading),
+            "heading": _heading(finding),
             "conditions": list(map(attribution.describe, finding.explained_by)),
             "tests": [self._test_number[test] for test in finding.tests],
-            "outline": [
-                [printable(name), extent, self._cell_number[cell_of[test].label], self._test_number[test]]
-                for name, extent, test in tests.entries
-            ],
-            "rest": tests.rest,
+            "outline": self._outline(finding, entries),
+            "rest": rest,
             "failing": self._first_failures(finding),
             "passing": len(finding.passing),
             "headline": printable(wording.gist(finding)),
@@ -113,58 +105,70 @@ class PageData:
             "command": printable(finding.command()),
         }
 
+    def _outline(self, finding: Finding, entries: Sequence[OutlineEntry]) -> list[tuple[str, str, int, int]]:
+        """Returns each entry of an outline, with the cell and the test that its link opens."""
+        cell_of: dict[TestKey, int] = {}
+        for failure in (finding.example, *finding.failures):
+            cell_of.setdefault(failure.test, self._cell_number[failure.cell.label])
+        links = []
+        for name, extent, test in entries:
+            links.append((printable(name), extent, cell_of[test], self._test_number[test]))
+        return links
+
     def _first_failures(self, finding: Finding) -> list[tuple[int, int]]:
         """Returns each cell of a finding, with the first of its tests that fails there."""
-        first = {failure.cell.label: failure.test for failure in reversed(finding.failures)}
-        return sorted((self._cell_number[label], self._test_number[test]) for label, test in first.items())
+        first: dict[int, int] = {}
+        for failure in finding.failures:
+            first.setdefault(self._cell_number[failure.cell.label], self._test_number[failure.test])
+        return sorted(first.items())
 
-    def _cell_problems(self) -> list[Entry]:
-        unavailable = [
-            wording.Problem(Status.UNAVAILABLE, reason, cells, is_allowed=False)
-            for reason, cells in wording.by_reason(self._grid.cells, Status.UNAVAILABLE).items()
-        ]
-        return [
-            {
-                "status": problem.status,
-                "allowed": problem.is_allowed,
-                "reason": printable(problem.reason),
-                "cells": [self._cell_number[cell.label] for cell in problem.cells],
-                "hints": _hints(self._analysis.hints_for(problem.cells[0])),
-            }
-            for problem in [*wording.problems(self._grid.cells), *unavailable]
-        ]
+    def _problems(self) -> list[Json]:
+        problems = wording.problems(self._grid.cells)
+        for reason, cells in wording.by_reason(self._grid.cells, Status.UNAVAILABLE).items():
+            problems.append(wording.Problem(Status.UNAVAILABLE, reason, cells, is_allowed=False))
+        return [self._problem(problem) for problem in problems]
 
-    def _sites(self) -> list[Entry]:
+    def _problem(self, problem: wording.Problem) -> Json:
+        return {
+            "status": problem.status,
+            "allowed": problem.is_allowed,
+            "reason": printable(problem.reason),
+            "cells": [self._cell_number[cell.label] for cell in problem.cells],
+            "hints": _hints(self._analysis.hints_for(problem.cells[0])),
+        }
+
+    def _sites(self) -> list[Json]:
         """Returns the call sites to list: a few that fail, those nearest to failing, then more that fail.
 
         In this order, those that fail do not crowd out those that are about to.
         """
-        failing = [site for site in self._analysis.sites if site.worst.severity > 1]
-        passing = self._analysis.sites[len(failing) :]
+        failing, passing = margins.split_at_failing(self._analysis.sites)
         tight = sum(site.worst.severity > margins.NEAR for site in passing[:_MOST_SITES])
-        return [
-            {
-                "site": printable(site.site),
-                "margin": site.worst.margin,
-                "function": site.worst.function,
-                "dtype": site.worst.dtype,
-                "tolerance": f"rtol={site.worst.rtol or 0:.3g}, atol={site.worst.atol or 0:.3g}",
-                "advice": site.advice,
-                "cell": self._cell_number[site.cell],
-                "test": self._test_number[site.worst.test],
-            }
-            for site in [*failing[:3], *passing[: max(5, tight)], *failing[3:_MOST_SITES]]
-        ]
+        listed = failing[:3] + passing[: max(5, tight)] + failing[3:_MOST_SITES]
+        return [self._site(site) for site in listed]
 
-    def _pivot(self) -> Entry:
-        pivot = wording.pivot(self._grid.cells, 6)
-        rows = [
-            [name, [self._cell_number[row[key].label] if key in row else None for key in pivot.columns]]
-            for name, row in pivot.rows.items()
-        ]
-        return {"columns": pivot.columns, "rows": rows}
+    def _site(self, site: margins.Site) -> Json:
+        worst = site.worst
+        return {
+            "site": printable(site.site),
+            "margin": worst.margin,
+            "function": worst.function,
+            "dtype": worst.dtype,
+            "tolerance": f"rtol={worst.rtol or 0:.3g}, atol={worst.atol or 0:.3g}",
+            "advice": site.advice,
+            "cell": self._cell_number[site.cell],
+            "test": self._test_number[worst.test],
+        }
 
-    def _cell(self, cell: CellResult, failures: dict[int, Entry]) -> Entry:
+    def _pivot(self) -> Json:
+        table = pivot(self._grid.cells, 6)
+        rows = []
+        for name, row in table.rows.items():
+            numbers = {column: self._cell_number[cell.label] for column, cell in row.items()}
+            rows.append([name, [numbers.get(column) for column in table.columns]])
+        return {"columns": table.columns, "rows": rows}
+
+    def _cell(self, cell: CellResult, failures: dict[int, Json]) -> Json:
         return {
             "name": cell.label,
             "status": wording.status(cell),
@@ -178,48 +182,66 @@ class PageData:
             "claims": claims.beside_observations(cell.values, cell.axes, cell.observed),
             "about": _about(cell),
             "packages": cell.observed.get("packages", {}),
-            "preambles": [[suite, self._text(fold(text))] for suite, text in cell.preambles.items()],
-            "summaries": [
-                [suite, self._text(without_colours(text))] for suite, text in cell.summaries.items()
-            ],
+            "preambles": self._texts_by_suite(cell.preambles, fold),
+            "summaries": self._texts_by_suite(cell.summaries, without_colours),
             "command": rerun_command(cell),
             "commands": [[suite, rerun_start(cell, suite)] for suite in cell.results],
             **self._results(cell, failures),
         }
 
-    def _results(self, cell: CellResult, failures: dict[int, Entry]) -> Entry:
+    def _texts_by_suite(self, texts: Mapping[str, str], tidy: Callable[[str], str]) -> list[tuple[str, int]]:
+        return [(suite, self._text(tidy(text))) for suite, text in texts.items()]
+
+    def _results(self, cell: CellResult, failures: dict[int, Json]) -> Json:
         """Encodes a cell's results as three characters each: the outcome, the margin and the duration.
 
-        Only some results also have details.
+        A space stands for none. Only some results also have details.
         """
-        results: list[Result | None] = []
-        for suite, ids in self._grid.ids.items() if cell.counts else ():
-            results += map(cell.results.get(suite, {}).get, ids)
-        details = {
-            number: self._detail(result)
-            for number, result in enumerate(results)
-            if result and (self._is_exact or _is_notable(result)) and number not in failures
-        }
-        letters = LETTERS
+        results = self._in_order_of_tests(cell)
+        outcomes, used, durations = [" "] * len(results), [" "] * len(results), [" "] * len(results)
+        details = {}
+        for number, result in enumerate(results):
+            if not result:
+                continue
+            outcomes[number] = LETTERS[result.outcome]
+            if result.margin is not None:
+                used[number] = _scaled(result.margin)
+            if result.runs:
+                durations[number] = _scaled(result.duration / result.runs)
+            if (self._is_exact or _is_notable(result)) and number not in failures:
+                details[number] = self._detail(result)
         return {
-            "outcomes": "".join([letters[r.outcome] if r else " " for r in results]),
-            "margins": "".join([_scaled(r.margin) if r and r.margin is not None else " " for r in results]),
-            "durations": "".join([_scaled(r.duration / r.runs) if r and r.runs else " " for r in results]),
+            "outcomes": "".join(outcomes),
+            "margins": "".join(used),
+            "durations": "".join(durations),
             "details": details | failures,
         }
 
-    def _failures(self, cell: CellResult) -> dict[int, Entry]:
-        tests = cell.where(FAILING) if cell.failing else []
-        return {self._test_number[test]: self._failure(cell, test) for test in tests}
+    def _in_order_of_tests(self, cell: CellResult) -> list[Result | None]:
+        """Returns a cell's result for each test of the grid. The list is empty if it has no result at all."""
+        results: list[Result | None] = []
+        if cell.counts:
+            for suite, ids in self._grid.ids.items():
+                results += map(cell.results.get(suite, {}).get, ids)
+        return results
 
-    def _failure(self, cell: CellResult, test: TestKey) -> Entry:
-        hints = _hints(self._analysis.signatures.get((cell.label, test), ()))
-        return self._detail(cell.results[test.suite][test.id]) | {"hints": hints}
+    def _failures(self, cell: CellResult) -> dict[int, Json]:
+        """Returns the details of a cell's failures, by their tests' numbers."""
+        if not cell.failing:
+            return {}
+        details = {}
+        for test in cell.where(FAILING):
+            detail = self._detail(cell.results[test.suite][test.id])
+            detail["hints"] = _hints(self._analysis.signatures.get((cell.label, test), ()))
+            details[self._test_number[test]] = detail
+        return details
 
-    def _detail(self, result: Result) -> Entry:
-        detail: Entry = {"duration": result.duration / result.runs} if result.runs else {}
+    def _detail(self, result: Result) -> Json:
+        detail: Json = {}
         if result.benchmark:
             detail["duration"] = result.benchmark["median"]
+        elif result.runs:
+            detail["duration"] = result.duration / result.runs
         if result.margin is not None:
             detail["margin"] = result.margin
         texts = {
@@ -229,7 +251,10 @@ class PageData:
             "output": result.output and fold(result.output),
             "notes": "\n\n".join(result.notes),
         }
-        return detail | {name: self._text(text) for name, text in texts.items() if text}
+        for name, text in texts.items():
+            if text:
+                detail[name] = self._text(text)
+        return detail
 
     def _text(self, text: str) -> int:
         """Returns a text's position in the list of texts, which holds each text only once."""
@@ -241,6 +266,15 @@ class PageData:
         return self._texts.setdefault(text, len(self._texts))
 
 
+def _heading(finding: Finding) -> str | None:
+    """Returns the heading under which a finding is listed. There are none without earlier runs."""
+    if not finding.age:
+        return None
+    if finding.is_allowed:
+        return wording.ALLOWED_HEADING
+    return finding.age.heading
+
+
 def _is_notable(result: Result) -> bool:
     return bool(result.message or result.notes or result.benchmark or (result.margin or 0) > margins.NEAR)
 
@@ -248,15 +282,13 @@ def _is_notable(result: Result) -> bool:
 def _facts(result: Result) -> list[str]:
     facts = []
     if result.runs > 1 and (result.failures or result.outcome in PASSING):
-        facts += [
-            f"{rates.describe(result.failures, result.runs)}.",
-            *map(wording.symptom, result.symptoms[:10]),
-        ]
-    if result.benchmark:
-        times = ", ".join(
-            f"{name} {compare.seconds(result.benchmark[name])}" for name in ("median", "min", "iqr")
-        )
-        facts.append(f"Benchmark: {times}, over {result.benchmark['rounds']:,} rounds.")
+        facts.append(f"{rates.describe(result.failures, result.runs)}.")
+        for symptom in result.symptoms[:10]:
+            facts.append(wording.symptom(symptom))
+    benchmark = result.benchmark
+    if benchmark:
+        times = [f"{name} {compare.seconds(benchmark[name])}" for name in ("median", "min", "iqr")]
+        facts.append(f"Benchmark: {', '.join(times)}, over {benchmark['rounds']:,} rounds.")
     if result.process > 1:
         facts.append(f"It ran in the cell's process {result.process}.")
     return facts
@@ -267,7 +299,9 @@ def _scaled(value: float) -> str:
 
     A step ends at 1, so no pass reads as a failure. The script's `unscale` reverses this.
     """
-    return chr(min(126, 93 + math.ceil(5 * math.log(value)))) if value > 1e-5 else "#"
+    if value > 1e-5:
+        return chr(min(126, 93 + math.ceil(5 * math.log(value))))
+    return "#"
 
 
 def _hints(matches: Sequence[Match]) -> list[list[str]]:

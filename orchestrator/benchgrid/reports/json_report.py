@@ -26,7 +26,10 @@ def render(analysis: Analysis) -> Iterator[str]:
     yield '\n],\n"tests": ['
     separator = "\n"
     for suite, ids in grid.ids.items():
-        columns = [(json.dumps(c.label), c.label, c.results[suite]) for c in grid.cells if suite in c.results]
+        columns = []
+        for cell in grid.cells:
+            if suite in cell.results:
+                columns.append((cell.label, json.dumps(cell.label), cell.results[suite]))
         for id in ids:
             yield separator + _test(analysis, TestKey(suite, id), columns)
             separator = ",\n"
@@ -34,15 +37,14 @@ def render(analysis: Analysis) -> Iterator[str]:
 
 
 def _test(analysis: Analysis, test: TestKey, columns: Sequence[tuple[str, str, Mapping[str, Result]]]) -> str:
+    """Returns a test's line. Each column is a cell's label, that label as JSON, and its results in the suite."""
     entries = []
-    for key, label, results in columns:
-        if not (result := results.get(test.id)):
+    for label, key, results in columns:
+        result = results.get(test.id)
+        if not result:
             continue
-        if (
-            result.outcome is _PASSED
-            and result.runs == 1
-            and not (result.message or result.notes or result.benchmarks)
-        ):
+        has_more = result.message or result.notes or result.benchmarks
+        if result.outcome is _PASSED and result.runs == 1 and not has_more:
             # Nearly all results are like this one, and this is five times as fast as `dumps`.
             margin = "null" if result.margin is None else result.margin
             output = json.dumps(result.output) if result.output else '""'
@@ -51,20 +53,23 @@ def _test(analysis: Analysis, test: TestKey, columns: Sequence[tuple[str, str, M
                 f'"output": {output}, "signatures": [], "duration": {result.duration}, "process": {result.process}}}'
             )
         else:
-            entries.append(
-                f"{key}: {json.dumps(_result(result, analysis.signatures.get((label, test), ())))}"
-            )
+            matches = analysis.signatures.get((label, test), ())
+            entries.append(f"{key}: {json.dumps(_result(result, matches))}")
     head = json.dumps({**test._asdict(), "explained_by": analysis.explained_by.get(test, [])})
     return f'{head.removesuffix("}")}, "results": {{{", ".join(entries)}}}}}'
 
 
 def _site(site: Site) -> dict[str, Any]:
+    suggestion = None
+    if site.suggestion:
+        rtol, atol = site.suggestion
+        suggestion = {"rtol": rtol, "atol": atol}
     return {
         "site": site.site,
         "cell": site.cell,
         **site.worst._asdict(),
         "test": site.worst.test._asdict(),
-        "suggestion": site.suggestion and dict(zip(("rtol", "atol"), site.suggestion, strict=True)),
+        "suggestion": suggestion,
     }
 
 
@@ -87,7 +92,7 @@ def _cell(cell: CellResult) -> dict[str, Any]:
 
 
 def _result(result: Result, matches: Sequence[Match]) -> dict[str, Any]:
-    fields = {
+    fields: dict[str, Any] = {
         "outcome": result.outcome,
         "runs": result.runs,
         "failures": result.failures,
@@ -98,13 +103,19 @@ def _result(result: Result, matches: Sequence[Match]) -> dict[str, Any]:
         "duration": round(result.duration / (result.runs or 1), 6),
         "process": result.process,
     }
-    optional = {
-        "details": result.details,
-        "notes": result.notes,
-        "symptoms": result.runs > 1 and [symptom._asdict() for symptom in result.symptoms],
-        "interval": result.runs > 1 and result.failures and rates.interval(result.failures, result.runs),
-        "ruled_out": result.runs > 1 and result.outcome in PASSING and rates.ruled_out(result.runs),
-        "benchmark": result.benchmark,
-        "benchmark_repeats": len(result.benchmarks) > 1 and result.benchmarks,
-    }
-    return fields | {name: value for name, value in optional.items() if value}
+    if result.details:
+        fields["details"] = result.details
+    if result.notes:
+        fields["notes"] = result.notes
+    if result.runs > 1:
+        if result.symptoms:
+            fields["symptoms"] = [symptom._asdict() for symptom in result.symptoms]
+        if result.failures:
+            fields["interval"] = rates.interval(result.failures, result.runs)
+        if result.outcome in PASSING:
+            fields["ruled_out"] = rates.ruled_out(result.runs)
+    if result.benchmarks:
+        fields["benchmark"] = result.benchmark
+    if len(result.benchmarks) > 1:
+        fields["benchmark_repeats"] = result.benchmarks
+    return fields

@@ -4,7 +4,7 @@ A cell that did not run is a test case too, so that CI cannot miss it.
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from xml.sax.saxutils import escape
 
 from benchgrid.findings.analysis import Analysis
@@ -28,48 +28,81 @@ _LONGEST_MESSAGE = 2000
 
 
 def render(analysis: Analysis) -> Iterator[str]:
-    names = {suite: {id: _names(suite, id) for id in ids} for suite, ids in analysis.grid.ids.items()}
+    names = {}
+    for suite, ids in analysis.grid.ids.items():
+        names[suite] = {id: _names(suite, id) for id in ids}
     yield '<?xml version="1.0" encoding="utf-8"?>\n<testsuites name="benchgrid">\n'
     for cell in analysis.grid.cells:
-        title = _escape(cell.label + "".join(f" ({name})" for name in cell.stand_ins))
-        cell_case, allowed = _cell_case(cell), _allowed(cell)
-        yield f'<testsuite name="{title}" {_totals(cell, cell_case)} time="{cell.seconds:.3f}">\n<properties>'
-        properties = {**cell.axes, "stand_ins": ",".join(cell.stand_ins)}
-        if cell.allow_failure:
-            properties["allow_failure"] = "true"
-        if cell.unused_framework:
-            properties["framework_imported"] = "false"
-        for name, value in properties.items():
-            yield f'<property name="{_escape(name)}" value="{_escape(value)}"/>'
-        yield "</properties>\n"
-        if cell_case:
-            yield _case(title, '" name="(cell)"', cell_case, allowed if cell.is_excused else frozenset())
-        for suite, results in cell.results.items():
-            yield "".join([_case(title, names[suite][id], result, allowed) for id, result in results.items()])
-        if sentences := wording.untested([cell]):
-            yield f"<system-out>{_text(' '.join(sentences))}</system-out>\n"
-        yield "</testsuite>\n"
+        yield from _testsuite(cell, names)
     yield "</testsuites>\n"
+
+
+def _testsuite(cell: CellResult, names: Mapping[str, Mapping[str, str]]) -> Iterator[str]:
+    """Yields a cell's element. `names` has the XML of each test's names, which all the cells share."""
+    title = cell.label
+    for stand_in in cell.stand_ins:
+        title += f" ({stand_in})"
+    title = _escape(title)
+    cell_case, allowed = _cell_case(cell), _allowed(cell)
+
+    yield f'<testsuite name="{title}" {_totals(cell, cell_case)} time="{cell.seconds:.3f}">\n'
+    yield from _properties(cell)
+    if cell_case:
+        yield _case(title, '" name="(cell)"', cell_case, is_allowed=cell.is_excused)
+    for suite, results in cell.results.items():
+        cases = []
+        for id, result in results.items():
+            cases.append(_case(title, names[suite][id], result, result.outcome in allowed))
+        yield "".join(cases)
+    untested = wording.untested([cell])
+    if untested:
+        yield f"<system-out>{_text(' '.join(untested))}</system-out>\n"
+    yield "</testsuite>\n"
+
+
+def _properties(cell: CellResult) -> Iterator[str]:
+    properties = {**cell.axes, "stand_ins": ",".join(cell.stand_ins)}
+    if cell.allow_failure:
+        properties["allow_failure"] = "true"
+    if cell.unused_framework:
+        properties["framework_imported"] = "false"
+    yield "<properties>"
+    for name, value in properties.items():
+        yield f'<property name="{_escape(name)}" value="{_escape(value)}"/>'
+    yield "</properties>\n"
 
 
 def _allowed(cell: CellResult) -> frozenset[Outcome]:
     """Returns the outcomes that the cell is allowed to have, and that are therefore given as skipped."""
     if cell.is_excused:
         return FAILING | {Outcome.NOT_RUN}
-    return FAILING if cell.allow_failure else frozenset()
+    if cell.allow_failure:
+        return FAILING
+    return frozenset()
 
 
 def _totals(cell: CellResult, cell_case: Result | None) -> str:
-    allowed, elements = _allowed(cell), Counter[str | None]()
+    allowed = _allowed(cell)
+    elements = Counter[str | None]()
     for outcome, count in cell.counts.items():
-        elements["skipped" if outcome in allowed else _ELEMENTS.get(outcome)] += count
+        elements[_element(outcome, outcome in allowed)] += count
     if cell_case:
-        elements["skipped" if cell.is_excused else _ELEMENTS[cell_case.outcome]] += 1
-    failures, errors, skipped = (elements[name] for name in ("failure", "error", "skipped"))
-    return f'tests="{elements.total()}" failures="{failures}" errors="{errors}" skipped="{skipped}"'
+        elements[_element(cell_case.outcome, cell.is_excused)] += 1
+    return (
+        f'tests="{elements.total()}" failures="{elements["failure"]}" errors="{elements["error"]}" '
+        f'skipped="{elements["skipped"]}"'
+    )
+
+
+def _element(outcome: Outcome, is_allowed: bool) -> str | None:
+    """Returns the element that a test case with this outcome holds. A pass holds none."""
+    if is_allowed:
+        return "skipped"
+    return _ELEMENTS.get(outcome)
 
 
 def _cell_case(cell: CellResult) -> Result | None:
+    """Returns a result that stands for the cell itself, if it did not run to its end."""
     if cell.status in (Status.PASSED, Status.FAILED):
         return None
     outcome = Outcome.SKIPPED if cell.status is Status.UNAVAILABLE else Outcome.ERROR
@@ -84,18 +117,19 @@ def _names(suite: str, id: str) -> str:
     return f'.{_escape(place)}" name="{_escape(name + bracket + parameters)}"'
 
 
-def _case(title: str, names: str, result: Result, allowed: frozenset[Outcome]) -> str:
+def _case(title: str, names: str, result: Result, is_allowed: bool) -> str:
     start = f'<testcase classname="{title}{names} time="{result.duration:.3f}"'
-    element = _ELEMENTS.get(result.outcome)
-    if not element:
+    if result.outcome not in _ELEMENTS:
         return f"{start}/>\n"
-    body = _text("\n\n".join(filter(None, [result.details or result.message, *result.notes])))
+    element = _element(result.outcome, is_allowed)
     message = result.message[:_LONGEST_MESSAGE]
-    if result.outcome in allowed:
-        element, message = "skipped", f"Allowed failure: {message}"
-    attributes = f'type="{result.outcome}" message="{_escape(message)}"'
-    output = f"<system-out>{_text(result.output)}</system-out>" if result.output else ""
-    return f"{start}><{element} {attributes}>{body}</{element}>{output}</testcase>\n"
+    if is_allowed:
+        message = f"Allowed failure: {message}"
+    body = _text("\n\n".join(filter(None, [result.details or result.message, *result.notes])))
+    content = f'<{element} type="{result.outcome}" message="{_escape(message)}">{body}</{element}>'
+    if result.output:
+        content += f"<system-out>{_text(result.output)}</system-out>"
+    return f"{start}>{content}</testcase>\n"
 
 
 def _text(text: str) -> str:

@@ -5,12 +5,11 @@ from collections.abc import Iterator, Sequence
 
 from benchgrid.findings.analysis import Analysis
 from benchgrid.findings.finding import Finding
-from benchgrid.findings.margins import Site
-from benchgrid.findings.messages import for_display
-from benchgrid.findings.signatures import fold
-from benchgrid.findings.words import plural
+from benchgrid.findings.margins import Site, split_at_failing
+from benchgrid.findings.messages import fold, for_display
+from benchgrid.findings.words import abridged, plural
 from benchgrid.reports import wording
-from benchgrid.reports.layout import outline
+from benchgrid.reports.layout import outline, pivot
 from benchgrid.reports.safe_text import inert
 from benchgrid.results.model import CellResult, Status
 
@@ -24,13 +23,13 @@ _ICONS = {
     Status.FAILED: "❌",
     Status.ERROR: "⚠️",
     Status.MISSING: "❓",
-    Status.UNAVAILABLE: "",
 }
 
 
 def render(analysis: Analysis) -> Iterator[str]:
     """Yields the report in whole blocks, the most important first, leaving out those that do not fit."""
-    room, is_whole = LIMIT - 200, len(analysis.findings) <= _MOST_FINDINGS
+    room = LIMIT - 200  # The rest is for the closing line.
+    is_whole = len(analysis.findings) <= _MOST_FINDINGS
     for block in _blocks(analysis):
         size = len(block.encode()) + 2
         if size <= room:
@@ -43,105 +42,140 @@ def render(analysis: Analysis) -> Iterator[str]:
 
 
 def _blocks(analysis: Analysis) -> Iterator[str]:
+    cells = analysis.grid.cells
+    yield from _summary(analysis)
+    yield _grid(cells)
+    yield from _failures(analysis)
+    if analysis.tight_sites:
+        yield f"### Nearest to failing\n\n{_margins(analysis.tight_sites)}"
+    for reason, unavailable in wording.by_reason(cells, Status.UNAVAILABLE).items():
+        yield f"Unavailable, {plural(len(unavailable), 'cell')}: {_escape(reason)}."
+
+
+def _summary(analysis: Analysis) -> Iterator[str]:
     grid = analysis.grid
     status = wording.overall_status(grid)
     icon = {"passed": "✅", wording.PASSED_AS_ALLOWED: "✅", "failed": "❌"}.get(status, "⚠️")
     yield f"## benchgrid: {icon} {status}\n\n{wording.summary(grid)}"
-    if ages := wording.ages(analysis):
+    ages = wording.ages(analysis)
+    if ages:
         yield f"**{ages}**"
     for warning in grid.warnings[:10]:
         yield f"> **Warning:** {_escape(warning)}"
     for name, labels in wording.by_stand_in(grid.cells).items():
-        yield f"> \\* **Stand-in** in {_some(labels, 5)}: {_escape(wording.stand_in(name))}."
+        yield f"> \\* **Stand-in** in {_cell_list(labels)}: {_escape(wording.stand_in(name))}."
     for sentence in wording.untested(grid.cells):
         yield f"> {_escape(sentence)}"
-    yield _grid(grid.cells)
-    problems, findings = wording.problems(grid.cells), analysis.findings[:_MOST_FINDINGS]
-    yield from (_problem(problem) for problem in problems if not problem.is_allowed)
-    counted = [finding for finding in findings if not finding.is_allowed]
-    for age, alike in wording.by_age(counted).items():
+
+
+def _failures(analysis: Analysis) -> Iterator[str]:
+    """Yields the errors and the findings that count, and then those that are allowed."""
+    allowed = []
+    for problem in wording.problems(analysis.grid.cells):
+        if problem.is_allowed:
+            allowed.append(_problem(problem))
+        else:
+            yield _problem(problem)
+    counted = []
+    for finding in analysis.findings[:_MOST_FINDINGS]:
+        if finding.is_allowed:
+            allowed.append(_finding(finding))
+        else:
+            counted.append(finding)
+    for age, findings in wording.by_age(counted).items():
         if age:
             yield f"## {age.heading}"
-        yield from map(_finding, alike)
-    allowed = [*map(_problem, (each for each in problems if each.is_allowed))]
-    allowed += map(_finding, findings[len(counted) :])
+        for finding in findings:
+            yield _finding(finding)
     if analysis.ages and allowed:
         yield f"## {wording.ALLOWED_HEADING}"
     yield from allowed
-    if analysis.tight_sites:
-        yield f"### Nearest to failing\n\n{_margins(analysis.tight_sites)}"
-    for reason, cells in wording.by_reason(grid.cells, Status.UNAVAILABLE).items():
-        yield f"Unavailable, {plural(len(cells), 'cell')}: {_escape(reason)}."
 
 
 def _grid(cells: Sequence[CellResult]) -> str:
-    pivot = wording.pivot(cells, 8)
-    head = ["", *(_escape("-".join(key)) or "Result" for key in pivot.columns)]
-    rows = [
-        [_escape(name), *(_mark(row.get(key)) for key in pivot.columns)] for name, row in pivot.rows.items()
-    ]
+    table = pivot(cells, 8)
+    head = [""]
+    for column in table.columns:
+        head.append(_escape("-".join(column)) or "Result")
+    rows = []
+    for name, row in table.rows.items():
+        marks = [_mark(row.get(column)) for column in table.columns]
+        rows.append([_escape(name), *marks])
     return _table(head, rows)
 
 
 def _mark(cell: CellResult | None) -> str:
     if not cell:
         return ""
-    icon = "🟡" if cell.is_excused else _ICONS[cell.status]
-    return f"{'' if cell.is_idle else icon} {_escape(wording.mark(cell))}".strip()
+    mark = _escape(wording.mark(cell))
+    if cell.is_idle or cell.status is Status.UNAVAILABLE:
+        return mark
+    if cell.is_excused:
+        return f"🟡 {mark}"
+    return f"{_ICONS[cell.status]} {mark}"
 
 
 def _margins(sites: Sequence[Site]) -> str:
-    failing = [site for site in sites if site.worst.severity > 1]
-    rows = [
-        [
-            wording.margin(s.worst.margin),
-            code(s.site, in_table=True),
-            _escape(s.worst.dtype),
-            _escape(s.cell),
-            s.advice,
-        ]
-        for s in [*failing[:5], *sites[len(failing) :][:5]]
-    ]
+    failing, passing = split_at_failing(sites)
+    rows = []
+    for site in failing[:5] + passing[:5]:
+        margin, place = wording.margin(site.worst.margin), code(site.site, in_table=True)
+        rows.append([margin, place, _escape(site.worst.dtype), _escape(site.cell), site.advice])
     return _table(["Margin (above 1 fails)", "Comparison", "dtype", "Worst cell", "Suggestion"], rows)
 
 
 def _table(head: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    return "\n".join(f"| {' | '.join(line)} |" for line in [head, ["---"] * len(head), *rows])
+    rule = ["---"] * len(head)
+    return "\n".join(f"| {' | '.join(row)} |" for row in [head, rule, *rows])
 
 
 def _problem(problem: wording.Problem) -> str:
-    labels = _some([cell.label for cell in problem.cells], 5)
+    labels = _cell_list([cell.label for cell in problem.cells])
     return f"### {problem.kind.capitalize()}: {labels}\n\n{fenced(problem.reason)}"
 
 
 def _finding(finding: Finding) -> str:
-    tests, result = outline(finding.tests, 5), finding.example.result
-    names = ", ".join(
-        code(name) + (f" ({_escape(extent)})" if extent else "") for name, extent, _ in tests.entries
-    )
-    parts = [
-        f"### {_escape(finding.title)}",
-        f"{names} {tests.rest}".rstrip(),
-        fenced(for_display(result.message)),
-    ]
-    if differing := wording.differing_messages(finding):
+    result = finding.example.result
+    parts = [f"### {_escape(finding.title)}", _test_list(finding), fenced(for_display(result.message))]
+    differing = wording.differing_messages(finding)
+    if differing:
         parts += [wording.MESSAGES_DIFFER, fenced("\n".join(differing))]
-    facts = [_escape(remark) for remark in finding.remarks]
-    if finding.passing or finding.failing_otherwise:
-        facts.insert(0, f"Seen in {_some([cell.label for cell, _ in finding.failing], 5)}.")
-    facts += [
-        f"Hint ({code(match.id)}): {_escape(match.cause)} {_escape(match.remedy)}"
-        for match in finding.signatures
-    ]
-    parts.append("\n".join(f"- {fact}" for fact in facts))
-    if output := fold(result.output).strip():
+    facts = _facts(finding)
+    if facts:
+        parts.append("\n".join(facts))
+    output = fold(result.output).strip()
+    if output:
         parts.append(f"<details><summary>Output</summary>\n\n{fenced(output[-1500:])}\n\n</details>")
-    return "\n\n".join(filter(None, [*parts, fenced(finding.command())]))
+    parts.append(fenced(finding.command()))
+    return "\n\n".join(parts)
 
 
-def _some(names: Sequence[str], most: int) -> str:
-    listed = ", ".join(map(code, names[:most]))
-    return f"{listed} and {len(names) - most:,} more" if len(names) > most else listed
+def _test_list(finding: Finding) -> str:
+    tests = outline(finding.tests, 5)
+    names = []
+    for entry in tests.entries:
+        if entry.extent:
+            names.append(f"{code(entry.name)} ({_escape(entry.extent)})")
+        else:
+            names.append(code(entry.name))
+    return f"{', '.join(names)} {tests.rest}".rstrip()
+
+
+def _facts(finding: Finding) -> list[str]:
+    """Returns the items of the list under a finding: its cells, its remarks and its hints."""
+    items = []
+    if finding.passing or finding.failing_otherwise:
+        labels = [cell.label for cell, _ in finding.failing]
+        items.append(f"- Seen in {_cell_list(labels)}.")
+    for remark in finding.remarks:
+        items.append(f"- {_escape(remark)}")
+    for match in finding.signatures:
+        items.append(f"- Hint ({code(match.id)}): {_escape(match.cause)} {_escape(match.remedy)}")
+    return items
+
+
+def _cell_list(labels: Sequence[str]) -> str:
+    return abridged([code(label) for label in labels], 5)
 
 
 def _escape(text: str) -> str:
@@ -152,8 +186,11 @@ def code(text: str, *, in_table: bool = False) -> str:
     """Formats text as a code span on one line, which nothing in the text can close."""
     text = " ".join(inert(text[:300]).split())
     fence = "`" * (_longest_backtick_run(text) + 1)
-    text = text.replace("|", "\\|") if in_table else text
-    return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
+    if in_table:
+        text = text.replace("|", "\\|")
+    if "`" in text:
+        text = f" {text} "  # Otherwise a backtick at either end would join the fence.
+    return f"{fence}{text}{fence}"
 
 
 def fenced(text: str) -> str:

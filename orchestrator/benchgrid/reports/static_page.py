@@ -13,16 +13,21 @@ _MOST_TICKS = 9
 
 def render_page(package: str, template: str, **values: object) -> str:
     """Renders a package's template, which extends `static.html.j2`. Every value enters the page as text."""
+    loaders = [jinja2.PackageLoader(package, ""), jinja2.PackageLoader(__package__, "page")]
     environment = jinja2.Environment(
-        loader=jinja2.ChoiceLoader(
-            [jinja2.PackageLoader(package, ""), jinja2.PackageLoader(__package__, "page")]
-        ),
+        loader=jinja2.ChoiceLoader(loaders),
         autoescape=True,
         trim_blocks=True,
         lstrip_blocks=True,
-        finalize=lambda value: printable(value) if isinstance(value, str) else value,
+        finalize=_printable_value,
     )
     return environment.get_template(template).render(values)
+
+
+def _printable_value(value: object) -> object:
+    if isinstance(value, str):
+        return printable(value)
+    return value
 
 
 @dataclass(frozen=True)
@@ -42,10 +47,10 @@ class Scale:
         return cls(10.0 ** max(first, -300), 10.0 ** min(last, 300), start, end, is_logarithmic=True)
 
     def __call__(self, value: float) -> float:
-        low, high, at = (
-            math.log10(each) if self.is_logarithmic else each for each in (self.low, self.high, value)
-        )
-        return round(self.start + (self.end - self.start) * (at - low) / (high - low), 1)
+        low, high = self.low, self.high
+        if self.is_logarithmic:
+            low, high, value = math.log10(low), math.log10(high), math.log10(value)
+        return round(self.start + (self.end - self.start) * (value - low) / (high - low), 1)
 
     def ticks(self) -> list[float]:
         """Returns a few round values within it."""
@@ -54,7 +59,8 @@ class Scale:
             return [10.0**power for power in range(first, last + 1, (last - first) // _MOST_TICKS + 1)]
         least = (self.high - self.low) / _MOST_TICKS
         power = 10.0 ** math.floor(math.log10(least))
-        step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= least)
-        return [
-            round(step * n, 12) for n in range(math.ceil(self.low / step), math.floor(self.high / step) + 1)
-        ]
+        for step in (power, 2 * power, 5 * power, 10 * power):
+            if step >= least:
+                break
+        first, last = math.ceil(self.low / step), math.floor(self.high / step)
+        return [round(step * multiple, 12) for multiple in range(first, last + 1)]

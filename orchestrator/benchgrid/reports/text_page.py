@@ -33,18 +33,20 @@ class Page:
         self.paragraph(text, style=style, indent=0)
 
     def paragraph(self, text: str, style: str = "", indent: int = 2) -> None:
+        """Adds wrapped text, whose later lines are indented by two more columns."""
         # One column is spare, since `inert` adds a space to a wrapped line that starts like a GitHub Actions
         # command.
-        for number, line in enumerate(_wrap(inert(text), self.width - indent - 3, self._cuts_words)):
-            margin = " " * (indent if number == 0 else indent + 2)
+        margin = " " * indent
+        for line in _wrap(inert(text), self.width - indent - 3, self._cuts_words):
             self.lines.append(Text(inert(margin + line), style))
+            margin = " " * (indent + 2)
 
     def quote(self, text: str, most: int, indent: int = 2) -> None:
         """Adds up to `most` lines of text, such as a log, behind a bar."""
         lines = [line.rstrip() for line in inert(text).expandtabs(4).split("\n") if line.strip()]
-        for line in lines if len(lines) <= most else [*lines[: most - 1], "..."]:
+        for line in _at_most(lines, most):
             parts = _wrap(line[: 5 * self.width], self.width - indent - 2)
-            for part in parts if len(parts) <= 4 else [*parts[:3], "..."]:
+            for part in _at_most(parts, 4):
                 self.lines.append(Text.assemble((" " * indent + "| ", "dim"), part))
 
     def verbatim(self, lines: Sequence[str]) -> None:
@@ -52,7 +54,8 @@ class Page:
         for line in lines:
             # One column is spare, as in `paragraph`.
             parts = chop_cells(inert(line[: 5 * self.width]).expandtabs(4).rstrip(), self.width - 1)
-            self.lines += [Text(inert(part)) for part in parts or [""]]
+            for part in parts or [""]:
+                self.lines.append(Text(inert(part)))
 
     def row(self, *parts: str | tuple[str, str]) -> None:
         """Adds one line as it is. The caller makes it fit, and passes users' text through `clip`."""
@@ -84,7 +87,7 @@ class Page:
 
 def clip(text: str, width: int) -> str:
     """Escapes text and cuts it to a width. It keeps the end, which tells tests apart."""
-    text = inert(text).replace("\n", "\\n").replace("\t", "\\t")
+    text = _in_one_line(text)
     if cell_len(text) <= width:
         return text
     end = text[-width:]
@@ -95,11 +98,27 @@ def clip(text: str, width: int) -> str:
 
 def clip_end(text: str, width: int) -> str:
     """Escapes one line of text and cuts it to a width, keeping its start."""
-    text = inert(text).replace("\n", "\\n").replace("\t", "\\t")
-    return text if cell_len(text) <= width else f"{set_cell_size(text, width - 3)}..."
+    text = _in_one_line(text)
+    if cell_len(text) <= width:
+        return text
+    return f"{set_cell_size(text, width - 3)}..."
+
+
+def _in_one_line(text: str) -> str:
+    return inert(text).replace("\n", "\\n").replace("\t", "\\t")
+
+
+def _at_most(lines: list[str], most: int) -> list[str]:
+    if len(lines) <= most:
+        return lines
+    return [*lines[: most - 1], "..."]
 
 
 def _wrap(text: str, width: int, cuts_words: bool = True) -> list[str]:
     lines = textwrap.wrap(text, width, break_on_hyphens=False, break_long_words=cuts_words)
-    # `textwrap` counts characters, and some take two columns.
-    return [part for line in lines for part in chop_cells(line, width)] if cuts_words else lines
+    if not cuts_words:
+        return lines
+    parts = []
+    for line in lines:
+        parts += chop_cells(line, width)  # `textwrap` counts characters, and some take two columns.
+    return parts

@@ -1,10 +1,9 @@
-"""The words and the layout that the formats share."""
+"""The sentences and the marks that the formats share."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from benchgrid.axes import value_label
 from benchgrid.errors import Exit
 from benchgrid.findings.analysis import Analysis
 from benchgrid.findings.finding import Age, Finding
@@ -21,6 +20,7 @@ PASSED_AS_ALLOWED = "passed, with allowed failures"
 ALLOWED_HEADING = "Allowed failures"
 MESSAGES_DIFFER = "The messages differ:"
 _MOST_MESSAGES = 4
+_MARKS = {Status.PASSED: "pass", Status.ERROR: "ERROR", Status.UNAVAILABLE: "-", Status.MISSING: "MISSING"}
 
 
 def stand_in(name: str) -> str:
@@ -34,21 +34,28 @@ def symptom(found: Symptom) -> str:
 
 def differing_messages(finding: Finding) -> list[str]:
     """Returns a line for each of a finding's first few messages, or none if it has only one."""
-    lines = list(map(symptom, finding.symptoms))
+    lines = [symptom(found) for found in finding.symptoms]
     for variant in finding.variants:
-        who = [plural(variant.tests, "test")] if len(finding.tests) > 1 else []
+        who = []
+        if len(finding.tests) > 1:
+            who.append(plural(variant.tests, "test"))
         if len(variant.cells) < len(finding.failing):
             who.append(f"in {abridged(variant.cells, 2)}")
-        lines.append(f"{' '.join(who)}: {variant.headline}" if who else variant.headline)
+        if who:
+            lines.append(f"{' '.join(who)}: {variant.headline}")
+        else:
+            lines.append(variant.headline)
     if len(lines) > _MOST_MESSAGES + 1:
-        return [*lines[:_MOST_MESSAGES], f"and {plural(len(lines) - _MOST_MESSAGES, 'more message')}"]
+        lines[_MOST_MESSAGES:] = [f"and {plural(len(lines) - _MOST_MESSAGES, 'more message')}"]
     return lines
 
 
 def gist(finding: Finding) -> str:
     """Returns one line for a finding's message, which says if there are others."""
     count = len(finding.symptoms or finding.variants)
-    return (f"{count:,} messages, such as: " if count else "") + finding.example.reading.headline
+    if count:
+        return f"{count:,} messages, such as: {finding.example.text.headline}"
+    return finding.example.text.headline
 
 
 def margin(value: float | None) -> str:
@@ -67,28 +74,48 @@ def overall_status(grid: Grid) -> str:
         return "failed"
     if grid.counts.keys() <= IDLE:
         return "nothing tested"
-    return PASSED_AS_ALLOWED if any(cell.is_excused for cell in grid.cells) else "passed"
+    if any(cell.is_excused for cell in grid.cells):
+        return PASSED_AS_ALLOWED
+    return "passed"
 
 
 def status(cell: CellResult) -> str:
     """Returns a cell's status for people, to whom a cell that tested nothing has not passed."""
     if cell.is_idle:
         return "skipped" if cell.counts else "empty"
-    return f"{cell.status} (allowed)" if cell.is_excused else cell.status
+    if cell.is_excused:
+        return f"{cell.status} (allowed)"
+    return cell.status
 
 
 def summary(grid: Grid) -> str:
     """Returns two sentences that count the cells by status and the tests by outcome."""
-    statuses = Counter(map(status, grid.cells))
-    words = (*Status, "skipped", "empty", *(f"{status} (allowed)" for status in Status))
-    cells = ", ".join(f"{statuses[word]} {word}" for word in words if statuses[word])
+    cells, tests = _count_cells(grid), _count_tests(grid)
+    if not tests:
+        return f"Cells: {cells}. No test ran."
+    return f"Cells: {cells}. Tests: {tests}."
+
+
+def _count_cells(grid: Grid) -> str:
+    counts = Counter(status(cell) for cell in grid.cells)
+    words = (*Status, "skipped", "empty", "failed (allowed)", "error (allowed)")
+    return ", ".join(f"{counts[word]} {word}" for word in words if counts[word])
+
+
+def _count_tests(grid: Grid) -> str:
     allowed = Counter[Outcome]()
     for cell in grid.cells:
         if cell.allow_failure:
-            allowed.update({outcome: cell.counts[outcome] for outcome in FAILING})
-    excused = [f"{allowed[outcome]:,} {outcome} (allowed)" for outcome in Outcome if allowed[outcome]]
-    tests = ", ".join(filter(None, [tally(grid.counts - allowed), *excused]))
-    return f"Cells: {cells}. " + (f"Tests: {tests}." if tests else "No test ran.")
+            for outcome in FAILING:
+                allowed[outcome] += cell.counts[outcome]
+    counted = grid.counts - allowed
+    parts = []
+    if counted:
+        parts.append(tally(counted))
+    for outcome in Outcome:
+        if allowed[outcome]:
+            parts.append(f"{allowed[outcome]:,} {outcome} (allowed)")
+    return ", ".join(parts)
 
 
 def ages(analysis: Analysis) -> str:
@@ -96,12 +123,13 @@ def ages(analysis: Analysis) -> str:
     if not analysis.ages:
         return ""
     counts = analysis.ages.counts([cell for cell in analysis.grid.cells if not cell.allow_failure])
-    parts = [f"{count:,} {age}" for age, count in counts.items()]
-    sentences = [f"Failures: {', '.join(parts)}."] if parts else []
-    if unread := analysis.ages.unread:
-        sentences.append(
-            f"Not read yet: {plural(unread, 'earlier run')}. `benchgrid history` reads them all."
-        )
+    sentences = []
+    if counts:
+        parts = [f"{count:,} {age}" for age, count in counts.items()]
+        sentences.append(f"Failures: {', '.join(parts)}.")
+    if analysis.ages.unread:
+        unread = plural(analysis.ages.unread, "earlier run")
+        sentences.append(f"Not read yet: {unread}. `benchgrid history` reads them all.")
     return " ".join(sentences)
 
 
@@ -113,20 +141,26 @@ def by_age(findings: Sequence[Finding]) -> dict[Age | None, list[Finding]]:
 
 
 def mark(cell: CellResult) -> str:
-    """Returns a cell's status in a word or two. A star marks a stand-in, and `!` an unused framework."""
-    words = {
-        Status.PASSED: status(cell) if cell.is_idle else "pass",
-        Status.FAILED: f"FAIL {cell.failing}",
-        Status.ERROR: "ERROR",
-        Status.UNAVAILABLE: "-",
-        Status.MISSING: "MISSING",
-    }
-    word = f"{words[cell.status].lower()} (allowed)" if cell.is_excused else words[cell.status]
+    """Returns a cell's status in a word or two, with its footnote marks."""
+    if cell.is_idle:
+        word = status(cell)
+    elif cell.status is Status.FAILED:
+        word = f"FAIL {cell.failing}"
+    else:
+        word = _MARKS[cell.status]
+    if cell.is_excused:
+        word = f"{word.lower()} (allowed)"
     return word + footnote_marks(cell)
 
 
 def footnote_marks(cell: CellResult) -> str:
-    return ("*" if cell.stand_ins else "") + ("!" if cell.unused_framework else "")
+    """Returns a star for a stand-in, and `!` for an unused framework."""
+    marks = ""
+    if cell.stand_ins:
+        marks += "*"
+    if cell.unused_framework:
+        marks += "!"
+    return marks
 
 
 def unused_framework(framework: str, where: str = "") -> str:
@@ -139,7 +173,10 @@ def unused_framework(framework: str, where: str = "") -> str:
 
 
 def notes(cell: CellResult) -> list[str]:
-    return [*cell.notes, *([unused_framework(cell.unused_framework)] if cell.unused_framework else [])]
+    sentences = list(cell.notes)
+    if cell.unused_framework:
+        sentences.append(unused_framework(cell.unused_framework))
+    return sentences
 
 
 def untested(cells: Sequence[CellResult]) -> list[str]:
@@ -150,10 +187,13 @@ def untested(cells: Sequence[CellResult]) -> list[str]:
             idle[cell.reason].append(cell.label)
         elif cell.unused_framework:
             unused[cell.unused_framework].append(cell.label)
-    return [
-        *(f"Nothing was tested in {abridged(labels)}: {reason}." for reason, labels in idle.items()),
-        *(f"! {unused_framework(name, f' in {abridged(labels)}')}." for name, labels in unused.items()),
-    ]
+    sentences = []
+    for reason, labels in idle.items():
+        sentences.append(f"Nothing was tested in {abridged(labels)}: {reason}.")
+    for framework, labels in unused.items():
+        where = f" in {abridged(labels)}"
+        sentences.append(f"! {unused_framework(framework, where)}.")
+    return sentences
 
 
 def by_reason(cells: Sequence[CellResult], status: Status) -> dict[str, list[CellResult]]:
@@ -181,42 +221,18 @@ class Problem:
 
 def problems(cells: Sequence[CellResult]) -> list[Problem]:
     """Returns the errors, then the missing cells, and then the errors that are allowed."""
-    return [
-        Problem(status, reason, found, is_allowed)
-        for status, is_allowed in ((Status.ERROR, False), (Status.MISSING, False), (Status.ERROR, True))
-        for reason, found in by_reason([c for c in cells if c.is_excused == is_allowed], status).items()
-    ]
+    found = []
+    for status, is_allowed in ((Status.ERROR, False), (Status.MISSING, False), (Status.ERROR, True)):
+        candidates = [cell for cell in cells if cell.is_excused == is_allowed]
+        for reason, alike in by_reason(candidates, status).items():
+            found.append(Problem(status, reason, alike, is_allowed))
+    return found
 
 
 def by_stand_in(cells: Sequence[CellResult]) -> dict[str, list[str]]:
     """Returns the labels of the cells that used each stand-in."""
-    names = dict.fromkeys(name for cell in cells for name in cell.stand_ins)
-    return {name: [cell.label for cell in cells if name in cell.stand_ins] for name in names}
-
-
-@dataclass(frozen=True)
-class Pivot:
-    """Cells laid out with the first axes down the side, and the last across the top."""
-
-    columns: Sequence[tuple[str, ...]]
-    rows: dict[str, dict[tuple[str, ...], CellResult]]
-
-
-def pivot(cells: Sequence[CellResult], most_columns: int) -> Pivot:
-    """Lays cells out as a table, with up to half the axes across the top, as `most_columns` allows."""
-    shared = [axis for axis in cells[0].axes if all(axis in cell.axes for cell in cells)]
-
-    def column(cell: CellResult, axes: Sequence[str]) -> tuple[str, ...]:
-        return tuple(value_label(axis, cell.axes[axis]) for axis in axes)
-
-    across: list[str] = []
-    for count in range(1, (len(shared) + 1) // 2 + 1):
-        if len({column(cell, shared[-count:]) for cell in cells}) <= most_columns:
-            across = shared[-count:]
-    rows: dict[str, dict[tuple[str, ...], CellResult]] = defaultdict(dict)
+    labels = defaultdict(list)
     for cell in cells:
-        side = "-".join(column(cell, [axis for axis in cell.axes if axis not in across]))
-        rows[side + cell.label.removeprefix(cell.name)][column(cell, across)] = cell
-    columns = list(dict.fromkeys(column(cell, across) for cell in cells))
-    firsts = [key[:1] for key in columns]
-    return Pivot(sorted(columns, key=lambda key: firsts.index(key[:1])), rows)
+        for name in cell.stand_ins:
+            labels[name].append(cell.label)
+    return labels
