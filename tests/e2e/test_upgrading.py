@@ -1,4 +1,4 @@
-"""Work that the pinned release began is taken up, in real environments."""
+"""Work that the pinned releases began is taken up, in real environments."""
 
 import json
 import subprocess
@@ -28,12 +28,21 @@ def released(tmp_path, machine_env):
     return Project(copy_project(tmp_path / "project"), {**machine_env, "BENCHGRID_ENGINE": "local"})
 
 
+@pytest.fixture
+def sharded(tmp_path, machine_env):
+    folder = copy_project(tmp_path / "project", "1fbce8b")
+    return Project(folder, {**machine_env, "BENCHGRID_ENGINE": "local"})
+
+
+def on_the_recorded_cpu(project, *words, exit):
+    command = [sys.executable, "-c", ON_THE_RECORDED_CPU, *words]
+    done = subprocess.run(command, cwd=project.folder, env=project.env, capture_output=True, text=True)
+    assert done.returncode == exit, done.stdout + done.stderr
+
+
 def test_an_interrupted_run_is_finished_and_keeps_its_results(released):
     before = released.report("runs/interrupted")
-    words = ["run", "--resume", "--locked", "--out", "runs/interrupted"]
-    command = [sys.executable, "-c", ON_THE_RECORDED_CPU, *words]
-    done = subprocess.run(command, cwd=released.folder, env=released.env, capture_output=True, text=True)
-    assert done.returncode == 1, done.stdout + done.stderr
+    on_the_recorded_cpu(released, "run", "--resume", "--locked", "--out", "runs/interrupted", exit=1)
     after, finished = released.report("runs/interrupted"), released.report("runs/finished")
     for cell in ("plain", "strict"):
         assert after.outcomes(cell) == finished.outcomes(cell)
@@ -70,3 +79,35 @@ def test_repro_starts_from_the_stored_answer(released):
     summary = (released.folder / "repro/README.md").read_text()
     assert "test_polluter" in summary
     assert "test_clock" not in summary
+
+
+def test_an_interrupted_shard_is_finished_and_the_other_is_kept(sharded):
+    finished_shard = sharded.folder / "runs/interrupted/cells/plain/shard-1/events.jsonl"
+    stored = finished_shard.read_text()
+    on_the_recorded_cpu(sharded, "run", "--resume", "--locked", "--out", "runs/interrupted", exit=0)
+    resumed, whole = sharded.report("runs/interrupted"), sharded.report("results/sharded")
+    assert resumed.outcomes("plain") == whole.outcomes("plain")
+    assert finished_shard.read_text() == stored
+
+
+def test_a_job_of_the_stored_plan_merges_with_the_stored_job(sharded):
+    job = ["--plan", "runs/plan", "--job", "any-default-shard2", "--out", "runs/today"]
+    on_the_recorded_cpu(sharded, "run", "--strict", *job, exit=0)
+    merged, whole = sharded.report("runs/plan", "runs/job1", "runs/today"), sharded.report("results/sharded")
+    assert merged.statuses == whole.statuses
+    for cell in ("plain", "strict"):
+        assert merged.outcomes(cell) == whole.outcomes(cell)
+
+
+def test_repro_holds_the_variable_that_the_stored_answer_names(sharded):
+    sharded.benchgrid("repro", "test_strict", "--cell", "strict", "--run", "results/sharded", exit=0)
+    script = (sharded.folder / "repro/run.sh").read_text()
+    assert "STRICT=1" in script
+    assert "test_strict" in script
+
+
+def test_repro_holds_the_order_that_the_stored_answer_names(sharded):
+    sharded.benchgrid("repro", "test_victim", "--cell", "plain", "--run", "results/sharded", exit=0)
+    summary = (sharded.folder / "repro/README.md").read_text()
+    assert "test_polluter" in summary
+    assert "test_bystander" not in summary  # Without the answer, every earlier test would be run.

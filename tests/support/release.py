@@ -1,23 +1,23 @@
-"""What the pinned release stored and printed, and the checks that today's output still holds it."""
+"""What the pinned releases stored and printed, and the checks that today's output still holds it."""
 
 import json
 import shutil
 
 from support.project import REPOSITORY
 
-RELEASE = REPOSITORY / "tests" / "release"
+RELEASES = REPOSITORY / "tests" / "release"
 
 
-def copy_project(folder):
-    shutil.copytree(RELEASE / "project", folder, ignore=shutil.ignore_patterns("__pycache__"))
+def copy_project(folder, release="db7a1af"):
+    shutil.copytree(RELEASES / release / "project", folder, ignore=shutil.ignore_patterns("__pycache__"))
     # Each run had this file, which would have kept the run out of this repository.
-    for run in (folder / "runs").iterdir():
+    for run in [*folder.glob("runs/*"), *folder.glob("results/*")]:
         (run / ".gitignore").write_text("*\n")
     return folder
 
 
-def released_output(name):
-    return json.loads((RELEASE / "outputs" / f"{name}.json").read_text())
+def released_output(name, release="db7a1af"):
+    return json.loads((RELEASES / release / "outputs" / f"{name}.json").read_text())
 
 
 def keys_of(value, path=""):

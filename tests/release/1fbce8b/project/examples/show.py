@@ -1,0 +1,3 @@
+import sample
+
+print(sample.SEEN)
