@@ -7,17 +7,16 @@
 It imports nothing but nox, so that it also works from a checkout in which benchgrid is not installed.
 """
 
-import ast
 import contextlib
 import ctypes
 import hashlib
 import importlib.metadata
-import inspect
 import logging
 import os
 import signal
 import subprocess
 import sys
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 
@@ -52,53 +51,42 @@ _SESSIONS = {
     "base": "Build a base image from Debian's packages.",
     "clean": "Remove images and environments that are not in use.",
 }
-_ADDED_LATER = frozenset({"trace", "bench", "history"})
-"""A noxfile that is older than these commands may have sessions of its own with their names."""
 
 
 def add_sessions(*names: str) -> None:
     """Adds the named sessions, or all of them. Bare `nox` runs none.
 
     `nox -s NAME -- ARGS` does what `benchgrid NAME ARGS` does, exit code included. `matrix` is `run`.
+    A session of the noxfile's own wins over one of these with the same name.
     """
     # nox looks for uv before every session, and says so if there is none. These sessions do not use it.
     logging.getLogger("nox").addFilter(_is_not_about_uv)
-    noxfile = inspect.currentframe().f_back.f_code.co_filename  # type: ignore[union-attr]
-    taken = _ADDED_LATER & {*nox.registry.get(), *_sessions_in(Path(noxfile))}
-    for name in names or (name for name in _SESSIONS if name not in taken):
+    taken = nox.registry.get()
+    for name in names or _SESSIONS:
         if name not in _SESSIONS:
             raise ValueError(f"benchgrid has no session {name!r}. Choose from: {', '.join(_SESSIONS)}.")
+        if name in taken:
+            continue
         nox.session(name=name, python=False, default=False)(_session(name))
+        # nox lets a session further down the noxfile replace this one, and would warn of that.
+        warnings.filterwarnings("ignore", f"The session {name!r} has already been registered", FutureWarning)
 
 
 def _is_not_about_uv(record: logging.LogRecord) -> bool:
     return record.msg != "uv binary not found."
 
 
-def _sessions_in(noxfile: Path) -> set[str]:
-    """Returns the names of the sessions that a file defines. nox does not know of those further down yet."""
-    names = set()
-    for node in ast.walk(ast.parse(noxfile.read_bytes() if noxfile.is_file() else "")):
-        for decorator in node.decorator_list if isinstance(node, ast.FunctionDef) else ():
-            if ast.unparse(getattr(decorator, "func", decorator)).endswith("session"):
-                given = {keyword.arg: keyword.value for keyword in getattr(decorator, "keywords", ())}
-                names.add(getattr(given.get("name"), "value", node.name))  # type: ignore[attr-defined]
-    return names
-
-
 def _session(name: str) -> Callable[[nox.Session], None]:
+    """Returns the function of the session that runs one of benchgrid's commands."""
+    command = "run" if name == "matrix" else name
+
     def run(session: nox.Session) -> None:
-        command = [
-            _python(session),
-            "-P",
-            "-m",
-            "benchgrid",
-            "run" if name == "matrix" else name,
-            *session.posargs,
-        ]
         # session.run would turn every failure into exit 1.
-        if code := _wait_for(command):
-            raise SystemExit(code if code > 0 else 128 - code)
+        status = _wait_for([_python(session), "-P", "-m", "benchgrid", command, *session.posargs])
+        if status < 0:
+            raise SystemExit(128 - status)  # A signal ended it, and this is how a shell says so.
+        if status > 0:
+            raise SystemExit(status)
 
     run.__doc__ = _SESSIONS[name]
     return run
