@@ -1,3 +1,3 @@
 """Run pytest suites across a matrix of environments. The only public module is `benchgrid.nox`."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
