@@ -1,6 +1,5 @@
 """The options that several commands share, and loading the matrix that they name."""
 
-import codecs
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -80,14 +79,16 @@ def selector_words(selectors: list[str] | None) -> list[str]:
 
 def read_pasted(path: Path) -> str:
     """Reads text that someone has pasted or saved, from a file or from standard input."""
+    import webencodings
+
     try:
         raw = sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes()
     except OSError as error:
         raise UsageError(
             f"cannot read {path} ({error.strerror}). Name a file, or - for standard input."
         ) from error
-    is_utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return raw.decode("utf-16" if is_utf16 else "utf-8-sig", errors="replace")
+    text, _ = webencodings.decode(raw, "utf-8", errors="replace")
+    return text
 
 
 def same_options(file: Path, engine: str | None = None, python: str | None = None) -> list[str]:

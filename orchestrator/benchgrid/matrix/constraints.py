@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
+import webencodings
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
@@ -183,7 +184,8 @@ def _read_lock(path: Path) -> str:
         raise RequirementsFileError(f"{path.name} cannot be read ({error.strerror}).") from error
     if len(raw) > _MAX_LOCK_BYTES:
         raise RequirementsFileError(f"{path.name} is larger than the limit of 64 MiB.")
-    return raw.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+    text, _ = webencodings.decode(raw, "utf-8", errors="replace")
+    return text.replace("\r\n", "\n")
 
 
 def _from_lock(path: Path, text: str) -> Constraints:

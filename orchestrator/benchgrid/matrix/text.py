@@ -1,7 +1,8 @@
 """Reads a text file however an editor saved it."""
 
-import codecs
 from pathlib import Path
+
+import webencodings
 
 from benchgrid.matrix.limits import MAX_BYTES
 
@@ -23,12 +24,11 @@ def read_text(path: Path) -> str:
         raise UnreadableError(f"cannot be read ({getattr(error, 'strerror', error)}).") from error
     if len(raw) > MAX_BYTES:
         raise UnreadableError("is larger than the limit of 1 MiB.")
-    # Windows PowerShell redirects to UTF-16.
-    encoding = "utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
     try:
-        text = raw.decode(encoding)
+        # A byte order mark overrules UTF-8, as in the UTF-16 to which Windows PowerShell redirects.
+        text, _ = webencodings.decode(raw, "utf-8", errors="strict")
     except UnicodeDecodeError as error:
-        line = raw.count(b"\n", 0, error.start) + 1
+        line = error.object.count(b"\n", 0, error.start) + 1
         raise UnreadableError("is not UTF-8 text. Save it as UTF-8.", line) from error
     # Text pasted from a web page is often indented with no-break spaces.
     return text.replace("\r\n", "\n").replace("\r", "\n").replace("\N{NO-BREAK SPACE}", " ")
