@@ -8,13 +8,11 @@ from benchgrid.axes import DEFAULTS, claims
 from benchgrid.axes.base import NO_GPU, TF32_SIMULATED, Fit
 from benchgrid.axes.fit import fit
 from benchgrid.axes.isa import caps_for
-from benchgrid.fleet.plan import plan_matrix
 from benchgrid.frameworks.base import NoCapError
 from benchgrid.hardware import gpus
 from benchgrid.hardware.gpus import Gpu
 from benchgrid.hardware.host import Host
 from benchgrid.matrix.cell import Cell, Suite
-from benchgrid.results.store import RunRequest
 
 A100 = Gpu("0", smi.A100, "NVIDIA A100-SXM4-40GB", "550.54.15", 8.0)
 V100 = replace(A100, model="Tesla V100", driver="580.1", capability=7.0)
@@ -59,15 +57,10 @@ def test_a_model_is_matched_by_whole_words_in_order(model, fitting, others):
     assert [value for value in [*fitting, *others] if gpus.is_model(model, value)] == fitting
 
 
-def test_run_and_plan_name_the_card_that_a_value_nearly_fits(fake, notices):
+def test_a_part_of_a_word_fits_no_card(fake):
     fake.engine.hardware = replace(HOST, gpus=(replace(A100, model="NVIDIA L40S"),))
-    fake.matrix("cuda: 12\naxes: {gpu: [l40, l4, h100]}\nrunners: {big: {gpu: l40s, labels: [big]}}")
+    fake.matrix("cuda: 12\naxes: {gpu: [l40, l4, h100]}")
     assert {cell.status for cell in fake.run().report.analysis.grid.cells} == {"unavailable"}
-    plan_matrix(fake.load(), RunRequest(), None, for_github=False)
-    assert notices == [
-        f"Warning: `gpu: l40` does not fit the {model}. To mean that card, write `gpu: l40s`."
-        for model in ("NVIDIA L40S", "l40s")
-    ]
 
 
 @pytest.mark.parametrize(

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from benchgrid.axes.base import Axis, Fit
-from benchgrid.hardware.gpus import is_model, near_miss
+from benchgrid.hardware.gpus import is_model
 
 if TYPE_CHECKING:
     from benchgrid.matrix.cell import Cell
@@ -31,16 +31,3 @@ class GpuAxis(Axis):
 
     def observations(self, facts: Facts, framework: str) -> Iterator[str | None]:
         yield facts.get("gpu")
-
-
-def near_misses(cells: Iterable[Cell], models: Collection[str]) -> list[str]:
-    """Returns a warning for each value of `gpu` that fits none of some models, but nearly fits one."""
-    values = [cell.values["gpu"] for cell in cells if cell.wants_gpu]
-    warnings = []
-    for value in dict.fromkeys(values):
-        if value == "any":
-            continue
-        advice = near_miss(models, value)
-        if advice:
-            warnings.append(f"Warning: {advice}")
-    return warnings

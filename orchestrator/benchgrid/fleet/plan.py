@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from benchgrid.axes.fit import reason_against_card
-from benchgrid.axes.gpu import near_misses
 from benchgrid.errors import UsageError
 from benchgrid.files import append_whole
 from benchgrid.fleet import github
@@ -109,8 +108,6 @@ def plan_request(
     work.recall(matrix.folder / "results")
     work.narrow_to_failures()
     cells = work.cells
-    for warning in near_misses(cells, [runner.gpu for runner in runners if runner.gpu]):
-        notify(warning)
     plan = make_plan(matrix, cells, runners, this_machine().platform)
     return DraftPlan(plan, work.manifest(cells), work.earlier)
 

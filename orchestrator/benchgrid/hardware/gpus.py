@@ -59,23 +59,6 @@ def is_model(model: str, value: str) -> bool:
     return "" in unmatched
 
 
-def near_miss(models: Iterable[str], value: str) -> str | None:
-    """Returns advice if a value fits none of some models, but is within a word of one, as `a10` is in `A10G`."""
-    models, wanted = sorted(models), "".join(_words(value))
-    if any(is_model(model, value) for model in models):
-        return None
-    for model in models:
-        words = _words(model)
-        runs = (
-            words[start : start + size] for size in range(1, len(words) + 1) for start in range(len(words))
-        )
-        for run in runs:
-            # Another number is another card: an A100 is not nearly an A10.
-            if re.search(rf"(?<!\d){wanted}(?!\d)", "".join(run)):
-                return f"`gpu: {value}` does not fit the {model}. To mean that card, write `gpu: {'-'.join(run)}`."
-    return None
-
-
 def _words(name: str) -> list[str]:
     return re.findall(r"[a-z\d]+", name.lower())
 

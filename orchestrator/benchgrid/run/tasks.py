@@ -8,7 +8,6 @@ from pathlib import Path
 from benchgrid.axes import claims
 from benchgrid.axes.base import EMULATED, NO_GPU, TF32_SIMULATED, Fit
 from benchgrid.axes.fit import fit, ptx_warnings
-from benchgrid.axes.gpu import near_misses
 from benchgrid.engines.protocol import Engine
 from benchgrid.images.lock import Image
 from benchgrid.images.targets import image_targets
@@ -145,8 +144,6 @@ def make_tasks(
 
     The locks of the images with `relock` are kept in `run_folder`.
     """
-    for warning in near_misses(cells, [gpu.model for gpu in engine.host().gpus]):
-        notify(warning)
     tasks = [_task(cell, engine, policy) for cell in cells]
     if engine.needs_locks and not all(task.failure for task in tasks):
         tasks = _with_images(matrix, tasks, engine, policy, run_folder)
