@@ -10,7 +10,7 @@ from benchgrid.probe import instruments
 
 def test_every_file_of_an_instrument_is_listed():
     files = {path.stem for path in Path(instruments.__file__).parent.glob("*.py")}
-    assert sorted(instruments.INSTRUMENTS) == sorted(files - {"__init__", "base", "installed"})
+    assert sorted(instruments.INSTRUMENTS) == sorted(files - {"__init__", "base"})
 
 
 def test_an_instrument_whose_private_api_has_gone_is_a_note_on_the_cell(project):

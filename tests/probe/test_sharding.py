@@ -3,14 +3,14 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchgrid.probe.drivers import sharding
+from benchgrid.probe.drivers import selection
 
 IDS = st.lists(st.builds("f{}.py::test_{}".format, st.integers(0, 6), st.integers(0, 40)), unique=True)
 COUNTS = st.integers(1, 6)
 
 
 def split(ids, count, durations, fixtures=None):
-    return sharding.split(ids, count, durations, fixtures or {})
+    return selection.split(ids, count, durations, fixtures or {})
 
 
 @st.composite

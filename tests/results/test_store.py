@@ -7,7 +7,7 @@ from support.grids import SUITE, Cell, margin, result, summarise_json, write_eve
 
 from benchgrid.errors import Exit, UsageError
 from benchgrid.findings.analysis import Analysis
-from benchgrid.probe.protocol.patterns import names_test
+from benchgrid.probe.protocol.ids import names_test
 from benchgrid.reports import formats
 from benchgrid.results import journal as journals
 from benchgrid.results import store

@@ -11,8 +11,7 @@ from benchgrid.errors import EngineError
 from benchgrid.frameworks.base import NoCapError
 from benchgrid.matrix.cell import Driver
 from benchgrid.probe.protocol.execution import FAILING
-from benchgrid.probe.protocol.ids import TestId, is_phase
-from benchgrid.probe.protocol.patterns import is_expected
+from benchgrid.probe.protocol.ids import TestId, is_expected, is_phase
 from benchgrid.results.events import CellError
 from benchgrid.results.model import TestKey, headline
 from benchgrid.run.arguments import Arguments

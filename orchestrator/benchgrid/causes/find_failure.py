@@ -9,8 +9,7 @@ from benchgrid.matrix.cell import Cell, Matrix, Suite
 from benchgrid.matrix.overrides import with_overrides
 from benchgrid.matrix.select import select
 from benchgrid.probe.protocol.execution import FAILING, PASSING, Outcome
-from benchgrid.probe.protocol.ids import TestId, is_beneath
-from benchgrid.probe.protocol.patterns import names_test
+from benchgrid.probe.protocol.ids import TestId, is_beneath, names_test
 from benchgrid.results.merge import load
 from benchgrid.results.model import CellResult, Result, TestKey
 from benchgrid.results.store import find_runs, read_manifest

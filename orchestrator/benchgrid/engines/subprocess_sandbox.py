@@ -17,7 +17,7 @@ from benchgrid.errors import EngineError, UsageError, tail
 from benchgrid.files import locked, remove_tree
 from benchgrid.hardware import driver
 from benchgrid.hardware.gpus import visible_devices
-from benchgrid.probe.exit_status import describe_exit
+from benchgrid.probe.output import describe_exit
 
 PREFIX = "benchgrid-cell-"
 IN_USE = "in-use"

@@ -14,8 +14,7 @@ from benchgrid.history.episodes import Episode, episodes_of
 from benchgrid.history.index import History
 from benchgrid.history.states import State
 from benchgrid.history.timelines import TestHistory, timelines_of
-from benchgrid.probe.protocol.ids import is_beneath, is_test
-from benchgrid.probe.protocol.patterns import names_test
+from benchgrid.probe.protocol.ids import is_beneath, is_test, names_test
 from benchgrid.results.bench_file import BenchResult, Speed
 from benchgrid.results.model import TestKey
 

@@ -1,6 +1,8 @@
-"""Keeps the head and the tail of text that may be any size."""
+"""Makes the text of reports: the head and the tail of output of any size, and how a process ended."""
 
 from __future__ import annotations
+
+import signal
 
 FAILING_BYTES = 64 * 1024
 PASSING_BYTES = 8 * 1024
@@ -33,3 +35,15 @@ def shorten(text: str, limit: int) -> str:
     output = Output(limit)
     output.add(text.encode(errors="backslashreplace"))
     return output.text()
+
+
+def describe_exit(status: int | None) -> str:
+    """Describes an exit status, which is negative for a signal and None if it is not known."""
+    if status is None:
+        return "ended"
+    if status >= 0:
+        return f"exited with status {status}"
+    try:
+        return f"was killed by {signal.Signals(-status).name} ({signal.strsignal(-status)})"
+    except ValueError:
+        return f"was killed by signal {-status}"

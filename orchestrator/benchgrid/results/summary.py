@@ -17,9 +17,8 @@ from benchgrid.probe.protocol.events import (
     SuiteEnded,
 )
 from benchgrid.probe.protocol.execution import DEATHS, FAILING, Execution, Margin, Outcome
-from benchgrid.probe.protocol.ids import is_test
+from benchgrid.probe.protocol.ids import is_expected, is_test
 from benchgrid.probe.protocol.messages import Json
-from benchgrid.probe.protocol.patterns import is_expected
 from benchgrid.results import coverage_data
 from benchgrid.results.events import (
     AttemptBegan,

@@ -18,8 +18,7 @@ from ..output import shorten
 from ..protocol.events import UncaughtException
 from ..protocol.framing import Sender
 from ..protocol.requests import CONFIG_VARIABLE, PluginConfig, ProgramsRequest
-from .keyboard import connect_keyboard
-from .process_setup import set_up
+from .process_setup import connect_keyboard, set_up
 
 _STARTED_VARIABLE = "BENCHGRID_PROBE_STARTED"
 """Tells a process that it is the child of another Python process of the program."""

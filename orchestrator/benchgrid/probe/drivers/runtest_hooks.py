@@ -9,13 +9,12 @@ from typing import Any, Iterator
 
 import pytest
 
+from ..instruments import InstalledInstruments
 from ..instruments.base import Instrument
-from ..instruments.installed import InstalledInstruments
 from ..protocol.events import FixtureEntered, SharedTeardownEntered, Stage
 from ..protocol.execution import FAILING, Outcome
 from ..protocol.framing import Sender
-from ..protocol.ids import TestId, file_of
-from ..protocol.patterns import is_expected
+from ..protocol.ids import TestId, file_of, is_expected
 from ..protocol.requests import PluginConfig, PytestRequest
 from ..pytest_api import internals
 from . import pytest_reports

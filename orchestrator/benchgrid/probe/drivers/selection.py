@@ -1,15 +1,22 @@
-"""Picks the tests that a request asks for, and puts them in order."""
+"""Picks the tests that a request asks for, puts them in order, and splits them into shards of about equal length.
+
+Each shard works out the whole split for itself, perhaps on another machine. So the split depends on nothing but
+the set of ids, their fixtures and the durations, and not on the order in which the tests were collected.
+"""
 
 from __future__ import annotations
 
 import hashlib
+import heapq
 import random
 from collections import Counter
-from typing import Collection, Iterable, Mapping, NamedTuple
+from typing import Callable, Collection, Iterable, Mapping, NamedTuple
 
 from ..protocol.ids import TestId, file_of, is_among, is_beneath
 from ..protocol.requests import SuiteRequest
-from .sharding import split
+
+_MOST_TIED_TESTS, _MOST_TIED_MILLISECONDS = 20, 60_000
+"""Up to these, tests that share a fixture stay together even if that leaves the shards uneven."""
 
 
 class Choice(NamedTuple):
@@ -69,3 +76,82 @@ def still_to_run(chosen: Iterable[TestId], request: SuiteRequest) -> list[TestId
         done[id] -= left_out
         runs += [id] * (request.repeat - left_out)
     return runs
+
+
+def split(
+    ids: Collection[TestId], count: int, milliseconds: Mapping[str, int], fixtures: Mapping[TestId, list[str]]
+) -> list[list[TestId]]:
+    """Returns the tests of each shard. `fixtures` has those that each test shares with others of its file.
+
+    A class always stays together. A file does unless it takes longer than a shard should, and then so do the
+    tests that share a fixture, unless they too take longer.
+    """
+    weights = _weights(ids, milliseconds)
+    fair_share = sum(weights.values()) / count
+
+    def weight_of(tests: Collection[TestId]) -> int:
+        return sum(weights[id] for id in tests)
+
+    def is_worth_parting(tests: Collection[TestId]) -> bool:
+        is_large = len(tests) > _MOST_TIED_TESTS or weight_of(tests) > _MOST_TIED_MILLISECONDS
+        return is_large and weight_of(tests) > fair_share
+
+    pieces: list[list[TestId]] = []
+    small_pieces: list[list[TestId]] = []
+    for file in _groups(sorted(weights), lambda id: [file_of(id)]):
+        if weight_of(file) <= fair_share:
+            pieces.append(file)
+            continue
+        for tied in _groups(file, lambda id: [_class_of(id), *fixtures.get(id, ())]):
+            for piece in _groups(tied, lambda id: [_class_of(id)]) if is_worth_parting(tied) else [tied]:
+                (pieces if weight_of(piece) > fair_share / 4 else small_pieces).append(piece)
+
+    # The heaviest piece goes to the lightest shard.
+    shards: list[list[TestId]] = [[] for _ in range(count)]
+    loads = [(0, number) for number in range(count)]
+    for piece in sorted(pieces, key=weight_of, reverse=True):
+        load, number = loads[0]
+        shards[number] += piece
+        heapq.heapreplace(loads, (load + weight_of(piece), number))
+
+    # The rest fill the shards up in runs of neighbours, which tend to share their fixtures.
+    load, number = heapq.heappop(loads)
+    for piece in small_pieces:
+        if load + weight_of(piece) / 2 > fair_share:
+            load, number = heapq.heappushpop(loads, (load, number))
+        shards[number] += piece
+        load += weight_of(piece)
+    return shards
+
+
+def _groups(ids: list[TestId], ties_of: Callable[[TestId], list[str]]) -> list[list[TestId]]:
+    """Returns the groups of tests that have a tie in common, directly or through others, in their order."""
+    joined_to: dict[str, str] = {}
+
+    def end_of(tie: str) -> str:
+        while joined_to.get(tie, tie) != tie:
+            tie = joined_to[tie]
+        return tie
+
+    for id in ids:
+        ties = ties_of(id)
+        for tie in ties[:-1]:
+            joined_to[end_of(tie)] = end_of(ties[-1])
+    groups: dict[str, list[TestId]] = {}
+    for id in ids:
+        groups.setdefault(end_of(ties_of(id)[0]), []).append(id)
+    return list(groups.values())
+
+
+def _class_of(id: TestId) -> str:
+    """Returns the id of a test's outermost class, or its own id if it is in none."""
+    file, _, name = id.partition("::")
+    outermost, colons, _ = name.partition("[")[0].partition("::")
+    return f"{file}::{outermost}" if colons else id
+
+
+def _weights(ids: Collection[TestId], milliseconds: Mapping[str, int]) -> dict[TestId, int]:
+    """Returns each test's duration. A test that has none is taken to be as long as the average one."""
+    known = {id: max(1, milliseconds[id]) for id in ids if id in milliseconds}
+    usual = sum(known.values()) // len(known) if known else 1
+    return {id: known.get(id, usual) for id in ids}

@@ -10,8 +10,8 @@ import time
 from types import ModuleType
 from typing import Any, Callable
 
-from ..exit_status import describe_exit
 from ..originals import Original
+from ..output import describe_exit
 from ..protocol.execution import Execution
 from ..protocol.facts import Facts
 from .base import Instrument, UnavailableError

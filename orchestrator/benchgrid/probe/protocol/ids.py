@@ -1,4 +1,4 @@
-"""Test ids, which name a test in the same way in every cell.
+"""Test ids, which name a test in the same way in every cell, and the patterns that people type for them.
 
 An id names one of four things:
 
@@ -11,7 +11,9 @@ An id names one of four things:
 
 from __future__ import annotations
 
-from typing import Container, NewType
+import functools
+import re
+from typing import Container, Iterable, NewType
 
 TestId = NewType("TestId", str)
 
@@ -47,3 +49,24 @@ def is_among(id: str, ids: Container[str]) -> bool:
     """Checks whether a set holds an id, its file, or a folder above that."""
     parts = file_of(id).split("/")
     return id in ids or "." in ids or any("/".join(parts[:end]) in ids for end in range(1, len(parts) + 1))
+
+
+def names_test(pattern: str, id: str) -> bool:
+    """Checks whether a pattern names a test: as its id, or as whole parts of it such as a file or a name."""
+    return bool(_compile(pattern).search(id))
+
+
+def is_expected(patterns: Iterable[str], id: str) -> bool:
+    """Checks whether any of the patterns of `expect` covers an id.
+
+    None covers the session, its start-up or the root folder. A crash at shutdown has to be named exactly.
+    """
+    if id in (SESSION, START_UP, "."):
+        return False
+    return any(pattern == id if id == SHUTDOWN else names_test(pattern, id) for pattern in patterns)
+
+
+@functools.lru_cache(maxsize=None)
+def _compile(pattern: str) -> re.Pattern[str]:
+    body = ".*".join(map(re.escape, re.sub(r"^\./", "", pattern).rstrip("/").split("*")))
+    return re.compile(rf"(?:^|/|::){body}(?:$|/|::|\[)", re.DOTALL)

@@ -6,7 +6,7 @@ import os
 import sys
 from typing import Any
 
-from ..instruments.installed import InstalledInstruments
+from ..instruments import InstalledInstruments
 from ..protocol.events import InstrumentUnavailable, PluginEvent
 from ..protocol.requests import Launch, ProgramsRequest, PytestRequest, SuiteRequest
 from . import read_trial

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 
-from ..exit_status import describe_exit
+from ..output import describe_exit
 from ..protocol import ids
 from ..protocol.events import Stage
 from ..protocol.execution import Execution, Outcome

@@ -1,18 +1,27 @@
-"""Serves the host's requests, and leaves nothing running when it ends."""
+"""Serves the host's requests, and leaves nothing running when it ends.
+
+The project is installed, and the cell observed, each in a process of its own, so that the tests find all untouched.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import glob
+import json
 import os
+import select
 import signal
+import tempfile
+import time
+from dataclasses import replace
+from typing import Iterator, NamedTuple
 
-from .. import startup
-from ..protocol.events import SuiteEnded
-from ..protocol.requests import InstallRequest, ObserveRequest, ProgramsRequest, PytestRequest
-from . import preparation, processes
+from .. import NAME_IN_CELL, startup
+from ..output import Output, describe_exit
+from ..protocol.events import CoverageWritten, Installation, Observation, SuiteEnded
+from ..protocol.requests import InstallRequest, Launch, ObserveRequest, ProgramsRequest, PytestRequest
+from . import processes
 from .channel import HostChannel, HostGoneError
-from .coverage_files import reporting_coverage_files
 from .programs import run_programs
 from .suite import SuiteSupervisor
 
@@ -27,9 +36,9 @@ def main() -> None:
             while True:
                 request = host.next_request()
                 if isinstance(request, InstallRequest):
-                    host.send(preparation.install(host, request))
+                    host.send(_install(host, request))
                 elif isinstance(request, ObserveRequest):
-                    host.send(preparation.observe(host, request))
+                    host.send(_observe(host, request))
                 else:
                     host.send(_run_suite(host, request))
     finally:
@@ -41,7 +50,7 @@ def main() -> None:
 def _run_suite(host: HostChannel, request: PytestRequest | ProgramsRequest) -> SuiteEnded:
     request.launch = processes.with_hash_seed(request.launch, request.hash_seed)
     _extend_search_path(request)
-    with reporting_coverage_files(host, request.launch):
+    with _reporting_coverage_files(host, request.launch):
         if isinstance(request, ProgramsRequest):
             return run_programs(host, request)
         return SuiteSupervisor(host, request).run()
@@ -61,3 +70,65 @@ def _extend_search_path(request: PytestRequest | ProgramsRequest) -> None:
 
 def _stop(*_: object) -> None:
     raise HostGoneError
+
+
+class _ScriptResult(NamedTuple):
+    report: list[str]
+    """The lines that the script wrote to its report file."""
+    failure: str | None
+    output: str
+
+
+def _install(host: HostChannel, request: InstallRequest) -> Installation:
+    result = _run_script(host, request.launch, "project.install", request.project)
+    installed = Installation() if result.failure else Installation.from_json(json.loads(result.report[0]))
+    return replace(installed, failure=result.failure, output=result.output)
+
+
+def _observe(host: HostChannel, request: ObserveRequest) -> Observation:
+    arguments = {"framework_name": request.framework, "instruments": request.instruments}
+    result = _run_script(host, request.launch, "observe", arguments)
+    return replace(Observation.from_steps(result.report), failure=result.failure, output=result.output)
+
+
+def _run_script(host: HostChannel, launch: Launch, module: str, arguments: object) -> _ScriptResult:
+    """Runs a module with two arguments: the path of a report file, and its own arguments as JSON."""
+    reader, writer = os.pipe()
+    output, deadline = Output(), time.monotonic() + launch.startup_timeout
+    with tempfile.NamedTemporaryFile("r", dir=processes.AROUND_PROBE) as report:
+        command = ["-X", "faulthandler", "-m", f"{NAME_IN_CELL}.{module}", report.name, json.dumps(arguments)]
+        child = processes.Child(launch, [launch.python, "-u", *command], writer, {})
+        while True:
+            status = child.poll()
+            if select.select([reader], [], [], 0.005 if status is None else 0)[0]:
+                output.add(os.read(reader, 1 << 20))
+            elif status is not None:
+                break
+            if host.is_gone:
+                raise HostGoneError
+            if time.monotonic() > deadline:
+                break
+        child.end()
+        lines = list(report)
+    os.close(reader)
+    os.close(writer)
+    if status == 0 and lines:
+        return _ScriptResult(lines, None, output.text())
+    return _ScriptResult(lines, "hung" if status is None else describe_exit(status), output.text())
+
+
+@contextlib.contextmanager
+def _reporting_coverage_files(host: HostChannel, launch: Launch) -> Iterator[None]:
+    """Tells the host of each data file that is written under its usual name during the block."""
+    stem = glob.escape(os.path.join(launch.cwd, launch.env.get("COVERAGE_FILE") or ".coverage"))
+
+    def versions() -> set[tuple[str, int]]:
+        files = filter(os.path.isfile, [*glob.glob(stem), *glob.glob(f"{stem}.*")])
+        return {(file, os.stat(file).st_mtime_ns) for file in files}
+
+    before = versions()
+    try:
+        yield
+    finally:
+        for file, _ in sorted(versions() - before):
+            host.send(CoverageWritten(file))

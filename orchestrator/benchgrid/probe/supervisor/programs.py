@@ -11,8 +11,7 @@ from dataclasses import replace
 
 from .. import startup
 from ..drivers import selection
-from ..exit_status import describe_exit
-from ..output import FAILING_BYTES, PASSING_BYTES
+from ..output import FAILING_BYTES, PASSING_BYTES, describe_exit
 from ..protocol.events import (
     ClaimUndone,
     Collected,

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import glob
+import os
+import re
+import shutil
 import tempfile
+import uuid
 from collections import Counter
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from .. import NAME_IN_CELL
-from ..exit_status import describe_exit
-from ..output import FAILING_BYTES, PASSING_BYTES, shorten
+from ..output import FAILING_BYTES, PASSING_BYTES, Output, describe_exit, shorten
 from ..protocol import ids
 from ..protocol.events import (
     Collected,
     ConsoleText,
     CoverageBegan,
+    CoverageWritten,
     FatalCauses,
     LiveText,
     PluginSummary,
@@ -25,15 +30,63 @@ from ..protocol.events import (
     UncaughtException,
 )
 from ..protocol.execution import FAILING, Execution, Outcome
-from ..protocol.ids import TestId
-from ..protocol.patterns import is_expected
+from ..protocol.ids import TestId, is_expected
 from ..protocol.requests import PluginConfig, PytestRequest
-from . import coverage_files, deaths, processes
+from . import deaths, processes
 from .channel import HostChannel
-from .session import INTERNAL_ERROR, USAGE_ERROR, Session
 from .watcher import Process, ProcessEnded, WatchedEvent, Watcher, new_token
 
+_TESTS_FAILED, _INTERRUPTED, _INTERNAL_ERROR, _USAGE_ERROR, _NO_TESTS = range(1, 6)  # pytest's exit statuses.
+
+_CONSOLE_BYTES = 4 << 20
+_COMPLAINT = re.compile(r"(?m)^(?:FAIL |ERROR: |INTERNALERROR> ).*\S")
+
 _MOST_COLLECTION_HANGS = 3
+
+
+@dataclass
+class _Session:
+    """One start of pytest, with any workers of xdist."""
+
+    is_whole: bool
+    """Whether it has all of the suite to run, and not what an earlier one has left."""
+    console: Output = field(default_factory=lambda: Output(_CONSOLE_BYTES))
+    has_collected: bool = False
+    has_run_tests: bool = False
+    finished: SessionFinished | None = None
+    coverage_file: str = ""
+    """The data file of pytest-cov, if that measures it."""
+    has_died: bool = False
+    """Whether a process ended before its time."""
+    is_abandoned: bool = False
+    is_judged: bool = False
+    """Whether it came to an exit status that speaks for the suite."""
+
+    def explains(self, status: int, *, has_failures: bool, is_stopped: bool) -> bool:
+        """Checks whether an exit status follows from the outcomes. `has_failures` leaves out expected ones."""
+        if status == 0:
+            return True
+        if self.is_whole and self.finished and self.finished.is_failed_by_plugin:
+            return False
+        if status == _NO_TESTS:
+            return not self.has_run_tests
+        if status == _INTERNAL_ERROR:
+            return self.has_died  # xdist does not always survive the death of a worker.
+        return has_failures and (status == _TESTS_FAILED or (status == _INTERRUPTED and is_stopped))
+
+    def last_words(self, output: Output) -> str:
+        return (self.console.text(3000) + output.text(3000)).strip()
+
+    def unexplained_exit(self, status: int, output: Output, stop_reason: str | None) -> Execution:
+        """Returns the error for an exit status that no test accounts for, as with a coverage threshold."""
+        complaints = _COMPLAINT.findall(self.console.text() + output.text())
+        lines = [f"pytest {describe_exit(status)}, which the tests' outcomes do not explain."]
+        lines += filter(None, [stop_reason, *complaints[-1:]])
+        if not self.is_whole:
+            lines.append("This process ran only the tests that an earlier one had left.")
+        return Execution(
+            ids.SESSION, Outcome.ERROR, message="\n".join(lines), details=self.last_words(output)
+        )
 
 
 class SuiteSupervisor:
@@ -83,9 +136,9 @@ class SuiteSupervisor:
     def _progress(self) -> int:
         return sum(self._done.values()) + len(self._request.fatal_collectors)
 
-    def _run_pytest(self) -> Session:
+    def _run_pytest(self) -> _Session:
         request = self._request
-        self._session = session = Session(is_whole=not any(map(ids.is_test, self._done)))
+        self._session = session = _Session(is_whole=not any(map(ids.is_test, self._done)))
         self._config.request = replace(request, done=dict(self._done), order=self._order or request.order)
         plugin = f"{NAME_IN_CELL}.drivers.pytest_plugin"
         arguments = ["-p", plugin, "--continue-on-collection-errors", *request.own_args, *request.args]
@@ -101,7 +154,7 @@ class SuiteSupervisor:
             finally:
                 self._watcher.close()
                 if session.coverage_file and (session.has_died or not session.is_judged):
-                    coverage_files.set_aside(self._host, session.coverage_file, request.coverage_folder)
+                    _set_coverage_aside(self._host, session.coverage_file, request.coverage_folder)
         self._host.send(ConsoleText(self._request.with_own_paths(session.console.text())))
         return session
 
@@ -172,7 +225,7 @@ class SuiteSupervisor:
     def _on_exit(self, process: Process, status: int) -> None:
         """Accounts for the status with which pytest chose to exit."""
         session, stop_reason = self._session, self._ending.stopped
-        if not session.has_collected and status == USAGE_ERROR:
+        if not session.has_collected and status == _USAGE_ERROR:
             complaint = self._request.with_own_paths(process.other_output.text(4000)).strip()
             self._ending.error = f"pytest refused its arguments:\n{complaint}"
         elif not session.has_collected:
@@ -186,8 +239,8 @@ class SuiteSupervisor:
             status, has_failures=self._has_unexpected_failures, is_stopped=bool(stop_reason)
         ):
             self._record(process, session.unexplained_exit(status, process.other_output, stop_reason))
-        session.is_judged = status != INTERNAL_ERROR
-        session.has_died = session.has_died or status == INTERNAL_ERROR
+        session.is_judged = status != _INTERNAL_ERROR
+        session.has_died = session.has_died or status == _INTERNAL_ERROR
 
     def _on_death(self, process: Process, status: int | None) -> None:
         """Blames the death on what the process was doing, and keeps that from killing the next one."""
@@ -255,3 +308,14 @@ def _output_of(process: Process, execution: Execution) -> str:
         earlier = process.other_output.text(PASSING_BYTES).strip()
         return f"{earlier}\n[The lines above came before this test.]\n{output}"
     return output
+
+
+def _set_coverage_aside(host: HostChannel, data_file: str, folder: str) -> None:
+    """Keeps the data of a session that was cut short, for the next one to add to, and tells the host of it."""
+    os.makedirs(folder, exist_ok=True)
+    for file in [data_file, *glob.glob(f"{glob.escape(data_file)}.*")]:
+        if os.path.isfile(file) and not file.endswith("-journal"):
+            kept = os.path.join(folder, uuid.uuid4().hex)
+            # The file itself may hold another suite's data too. The others are this session's parts.
+            (shutil.copyfile if file == data_file else shutil.move)(file, kept)
+            host.send(CoverageWritten(kept))

@@ -42,8 +42,7 @@ from ..protocol.framing import Decoder, stack_signal
 from ..protocol.ids import TestId
 from ..protocol.requests import CONFIG_VARIABLE, KEYBOARD_PIPE, SuiteRequest
 from . import processes
-from .channel import HostChannel, HostGoneError
-from .keyboard import Keyboard
+from .channel import HostChannel, HostGoneError, Keyboard
 
 _TEST_STAGES = (Stage.SETUP, Stage.CALL, Stage.TEARDOWN)
 _TICK = 0.05

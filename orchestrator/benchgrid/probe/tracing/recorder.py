@@ -1,22 +1,37 @@
-"""Runs each operation that a hook has caught, and writes it to the trace."""
+"""Runs each operation that a hook has caught, writes it to the trace, and carries out the host's plan for it."""
 
 from __future__ import annotations
 
 import contextlib
 import hashlib
+import json
 import os
 import re
+import zipfile
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any, Callable, Iterator, Mapping, NamedTuple, Sequence
 
 import numpy as np
+from numpy.lib import format as npy
 
 from ..originals import Original
-from ..protocol.tracing import TRACE_FILE, Digests, End, Instruction, Measures, Place, Step, Swap
+from ..protocol.tracing import (
+    GIVEN_FILE,
+    PLAN_FILE,
+    SAVED_FILE,
+    TRACE_FILE,
+    Difference,
+    Digests,
+    End,
+    Instruction,
+    Measures,
+    Place,
+    Step,
+    Swap,
+)
 from . import numerics
 from .arrays import Array, Arrays
-from .plan import Plan
 from .stacks import Stack, Stacks
 
 _MOST_NOTES = 10
@@ -56,7 +71,7 @@ class Recorder:
         self.is_on = True
         """Whether operations are to be recorded now. It is off while the recorder or a closed operation computes."""
         self._thread = Original.thread_id()
-        self._plan = Plan(folder)
+        self._plan = _Plan(folder)
         self._descriptor = Original.open_descriptor(f"{folder}/{TRACE_FILE}", os.O_WRONLY | os.O_CREAT, 0o644)
         self._places: dict[tuple[object, ...], int] = {}
         self._slots: dict[tuple[object, ...], str] = {}
@@ -249,3 +264,62 @@ def _applies(swap: Swap, inputs: _Read, outputs: _Read) -> bool:
 def _is_narrow(array: Array) -> bool:
     """Checks whether an array holds floating-point numbers of less than double precision."""
     return array.numbers.dtype.char in "efF"
+
+
+class _Plan:
+    """The instructions for one run, the arrays that came with them, and those that go back."""
+
+    def __init__(self, folder: str) -> None:
+        with open(f"{folder}/{PLAN_FILE}", "rb") as file:
+            self.instructions: dict[str, Instruction] = json.load(file)
+        self._given = zipfile.ZipFile(f"{folder}/{GIVEN_FILE}")
+        self._saved = zipfile.ZipFile(f"{folder}/{SAVED_FILE}", "w")
+        self._known = {name.partition(".")[0] for name in self._given.namelist()}
+        """The digests of the arrays that the host has, or will have."""
+
+    def save(self, arrays: Sequence[Array], digests: Digests) -> None:
+        for array, digest in zip(arrays, digests):
+            if digest not in self._known:
+                self._known.add(digest)
+                with self._saved.open(zipfile.ZipInfo(f"{digest}.npy"), "w", force_zip64=True) as member:
+                    npy.write_array(member, array.numbers, allow_pickle=False)
+
+    def compare(self, arrays: Sequence[Array], digests: Digests, references: Digests) -> Difference:
+        if len(arrays) != len(references):
+            return numerics.NO_DISTANCE
+        return numerics.worst(
+            numerics.difference(array.numbers, self._load(reference), array.dtype)
+            for array, digest, reference in zip(arrays, digests, references)
+            if digest != reference
+        )
+
+    def compare_with_exact(self, result: Digests, exact: Sequence[Array], own: Sequence[Array]) -> Difference:
+        """Measures a result against the same in float64, in the units of the step's own outputs."""
+        return numerics.worst(
+            numerics.difference(self._load(digest), wide.numbers, narrow.dtype)
+            for digest, wide, narrow in zip(result, exact, own)
+            if narrow.numbers.dtype.kind in "fc"
+        )
+
+    def replacements(self, swap: Swap, outputs: Sequence[Array], digests: Digests) -> list[Any]:
+        """Returns the new numbers for each of a step's outputs, or None for one that stays as it is."""
+        starts = swap.get("instead_of", digests)
+        if not len(swap["outputs"]) == len(starts) == len(outputs):
+            raise ValueError("it has another number of results in the other cell")
+
+        def replacement(array: Array, own: str, start: str, end: str) -> Any:
+            if start == end:
+                return None
+            if own == start:
+                return self._load(end)
+            return numerics.shifted(array.numbers, self._load(start), self._load(end))
+
+        return list(map(replacement, outputs, digests, starts, swap["outputs"]))
+
+    def close(self) -> None:
+        self._saved.close()
+        self._given.close()
+
+    def _load(self, digest: str) -> Any:
+        with self._given.open(f"{digest}.npy") as member:
+            return npy.read_array(member, allow_pickle=False)
