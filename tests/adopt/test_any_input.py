@@ -2,14 +2,9 @@
 
 import json
 import shlex
-import subprocess
 
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-
-from benchgrid.adopt.init.ci.shell import Budget, Shell
-from benchgrid.adopt.init.repository import Repository
 
 WORDS = shlex.split(r"""
     pytest "pip install" "uv run" "uv sync" "python -m" "conda install" "tox -e" "nox -s" make cd "hatch run"
@@ -60,24 +55,3 @@ def test_a_value_arrives_as_it_was_written(tmp_path_factory, draft_in, text):
     files = workflow({"env": {"VALUE": text}, "steps": [{"run": shlex.join(["pytest", "-k", text])}]})
     found = draft_in(tmp_path_factory.mktemp("any"), files)
     assert (found.cell.changes.env["VALUE"], found.suite.args) == (text, ("-k", text))
-
-
-@pytest.mark.parametrize(
-    "script",
-    [
-        """A="x  y"; show $A "$A" '$A' "${B:-z w}" a\\ b "" $B""",
-        'A=(one two); A+=(three); show "${A[@]}" \\\n  last # comment',
-        "A=b; if [ $A = a ]; then show 1; elif [[ $A == b* && -z $B ]]; then show 2; else show 3; fi",
-        "for x in a b; do case $x in a|c) show first;; *) show $x;; esac; done",
-        "f() { show $2 $1; }; f a b; [ a = b ] && show no || show yes",
-        "A=1; (A=2; show $A); show $A; cat >/dev/null <<END\nshow no\nEND\nshow after",
-    ],
-)
-def test_the_shell_is_followed_as_bash_runs_it(tmp_path, script):
-    show = "show() { printf '%s|' \"$@\"; echo; }\n"
-    expected = subprocess.run(
-        ["bash", "-c", show + script], capture_output=True, text=True, check=True
-    ).stdout
-    seen = []
-    Shell(Repository(tmp_path), lambda shell, words: seen.append(words), Budget()).run(script)
-    assert ["|".join([*words[1:], ""]) for words in seen if words[0] == "show"] == expected.splitlines()

@@ -40,7 +40,7 @@ class JobReader:
     def __call__(self, shell: Shell, words: list[str]) -> None:
         for _ in range(_MOST_WRAPPERS):
             while words and (match := ASSIGNMENT.fullmatch(words[0])):
-                shell.env[match[1]], words = match[3], words[1:]
+                shell.env[match[1]], words = match[2], words[1:]
             if not words:
                 return
             words = self._read(shell, words)

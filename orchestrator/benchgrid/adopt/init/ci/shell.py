@@ -1,10 +1,10 @@
 """Follows a shell script without running it: its variables, its folder, and the branches that it would take."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
-from typing import Self
+from typing import Self, TypeAlias
 
 from benchgrid.adopt.init.ci import shell_syntax as syntax
 from benchgrid.adopt.init.ci.credentials import unless_secret
@@ -13,12 +13,17 @@ from benchgrid.adopt.init.repository import Repository
 
 ROOT = "/\N{OBJECT REPLACEMENT CHARACTER}"
 """Stands in text for the absolute path of the repository."""
-ASSIGNMENT = re.compile(r"(?s)([A-Za-z_][A-Za-z0-9_]*)(\+?)=(.*)")
-_PARAMETER = re.compile(r"\$([A-Za-z_][A-Za-z0-9_]*|[\d@*#?$!])")
-_BRACED = re.compile(r"(?s)\$\{(\w+|[@*])(\[[@*]\])?(?:(:?[-=])(.*))?\}")
+ASSIGNMENT = re.compile(r"(?s)([A-Za-z_][A-Za-z0-9_]*)=(.*)")
+"""A word that gives a variable its value, as `env` and `export` take it."""
 _KNOWN = {"RUNNER_OS": "Linux", "GITHUB_WORKSPACE": ROOT, "GITHUB_ACTIONS": "true", "OSTYPE": "linux-gnu"}
 _SET_BY_THE_MACHINE = re.compile(r"(GITHUB|RUNNER|CONDA|BASH)_\w+|HOME|PATH|USER|TMPDIR|VIRTUAL_ENV|[?$!]")
-_LONGEST, _DEEPEST, _MOST_WORDS = 10_000, 12, 500
+_LONGEST_WORD = 10_000
+_MOST_WORDS = 500
+_MOST_WORDS_OF_TEST = 50
+_DEEPEST = 12
+
+Status: TypeAlias = bool | None
+"""Whether a command succeeds, or None if only a real run would tell."""
 
 
 class TooLongError(Exception):
@@ -39,7 +44,7 @@ class Budget:
 
 @dataclass
 class Shell:
-    """The state of one shell. A status is true, false, or None if only a real run would tell."""
+    """The state of one shell."""
 
     repository: Repository
     on_program: Callable[["Shell", list[str]], None]
@@ -55,7 +60,7 @@ class Shell:
     """What scripts have handed on to later steps, through GITHUB_ENV."""
     depth: int = 0
     variables: dict[str, str] = field(default_factory=dict)
-    functions: dict[str, syntax.Node] = field(default_factory=dict)
+    functions: dict[str, syntax.Block] = field(default_factory=dict)
 
     def child(self, arguments: Sequence[str] = ()) -> Self:
         """Returns the shell of a script that this one starts."""
@@ -73,81 +78,104 @@ class Shell:
             return self.repository.find(path.replace(ROOT, ".", 1))
         return self.repository.find(path, self.cwd)
 
-    def _block(self, nodes: Iterable[syntax.Node], *, is_certain: bool = True) -> bool | None:
-        was_certain, status = self.is_certain, None
+    # Statements
+
+    def _block(self, block: syntax.Block, *, is_certain: bool = True) -> Status:
+        was_certain = self.is_certain
         self.is_certain &= is_certain
-        for node in nodes:
+        status = None
+        for statement in block:
             self.budget.spend()
-            status = self._node(node)
+            status = self._statement(statement)
         self.is_certain = was_certain
         return status
 
-    def _node(self, node: syntax.Node) -> bool | None:
-        match node:
-            case syntax.Simple(words):
-                return self._simple(words)
-            case syntax.Chain(links):
-                return self._chain(links)
-            case syntax.If(branches):
-                self._branch((self._block(test) if test else True, body) for test, body in branches)
-            case syntax.Case(word, branches):
-                text = self._text(word)
-                self._branch((_fits(text, map(self._text, patterns)), body) for patterns, body in branches)
-            case syntax.For(name, words, body):
-                for value in self.expand(words):
-                    self.variables[name] = value
+    def _statement(self, statement: syntax.Statement) -> Status:
+        match statement:
+            case syntax.Simple():
+                return self._simple(statement)
+            case syntax.Chain(pipelines):
+                return self._chain(pipelines)
+            case syntax.If():
+                self._if(statement)
+            case syntax.Case():
+                self._case(statement)
+            case syntax.Loop(name, words, body):
+                for value in self._expand(words):
+                    self._set(name, value)
                     self._block(body, is_certain=UNKNOWN not in value)
-            case syntax.Group(body, is_subshell):
-                copy = replace(self, env=dict(self.env), variables=dict(self.variables))
-                return (copy if is_subshell else self)._block(body)
+            case syntax.Group(body, is_subshell=True):
+                return replace(self, env=dict(self.env), variables=dict(self.variables))._block(body)
+            case syntax.Group(body):
+                return self._block(body)
             case syntax.Function(name, body):
                 self.functions[name] = body
         return None
 
-    def _branch(self, branches: Iterable[tuple[bool | None, list[syntax.Node]]]) -> None:
+    def _if(self, statement: syntax.If) -> None:
         """Follows the first branch that is not known to be passed over."""
-        for status, body in branches:
+        for condition, body in statement.branches:
+            status = self._block(condition) if condition else True
             if status is not False:
                 self._block(body, is_certain=bool(status))
                 return
 
-    def _chain(self, links: Sequence[tuple[str, syntax.Node]]) -> bool | None:
+    def _case(self, statement: syntax.Case) -> None:
+        text = self._text(statement.word)
+        for patterns, body in statement.branches:
+            if UNKNOWN in text or any(_fits(text, self._text(pattern)) for pattern in patterns):
+                self._block(body, is_certain=UNKNOWN not in text)
+                return
+
+    def _chain(self, pipelines: Sequence[syntax.Pipeline]) -> Status:
         """Follows `a && b || c`, on the assumption that programs succeed."""
-        status: bool | None = True
-        for operator, node in links:
-            if operator == "||" and status is False:
-                status = self._block([node])
-            elif operator != "||" and status is not False:
-                outcome = self._block([node])
-                status = outcome if status or outcome is False else None
+        status: Status = True
+        for pipeline in pipelines:
+            if pipeline.operator == "||":
+                if status is False:
+                    status = self._pipeline(pipeline)
+            elif status is not False:
+                status = _both(status, self._pipeline(pipeline))
         return status
 
-    def _simple(self, raw: list[str]) -> bool | None:
-        if raw[:1] == ["!"]:
-            status = self._simple([word for word in raw if word != "!"])
-            return None if status is None else not status
-        assigned = {}
-        while raw and (match := ASSIGNMENT.fullmatch(raw[0])):
-            assigned[match[1]], raw = self._assigned(match), raw[1:]
-        if not raw:
-            for name, value in assigned.items():
-                (self.env if name in self.env else self.variables)[name] = value
-            return True
-        if raw[0] in ("export", "readonly", "local", "declare"):
-            self._declare(raw[0], raw[1:])
-            return True
-        if raw[0] in ("[", "[[", "test"):
-            return self._test([self._text(word) for word in raw[1:] if word not in ("]", "]]")])
-        words = self.expand(raw)
-        return self._builtin(words, assigned) if words else True
+    def _pipeline(self, pipeline: syntax.Pipeline) -> Status:
+        status = self._block(pipeline.commands)
+        return _negated(status) if pipeline.is_negated else status
 
-    def _builtin(self, words: list[str], assigned: dict[str, str]) -> bool | None:
+    # Commands
+
+    def _simple(self, command: syntax.Simple) -> Status:
+        name = command.words[0] if command.words else []
+        if name in (["["], ["[["], ["test"]):
+            operands = [self._text(word) for word in command.words[1:] if word not in (["]"], ["]]"])]
+            return self._test(operands)
+        words = self._expand(command.words)
+        if not words:
+            for assignment in command.assignments:
+                self._set(assignment.name, self._assigned(assignment))
+            return True
+        assigned = {each.name: self._assigned(each) for each in command.assignments}
         match words:
-            case ["true" | ":" | "false" as name, *_]:
-                return name != "false"
+            case ["export" | "readonly" | "local" | "declare" as keyword, *rest]:
+                self._declare(assigned, rest, is_exported=keyword == "export")
+                return True
+            case ["true" | ":", *_]:
+                return True
+            case ["false", *_]:
+                return False
+            case ["echo", text] if command.writes_github_env:
+                if match := ASSIGNMENT.fullmatch(text):
+                    self.job_env[match[1]] = match[2]
+            case _:
+                self._builtin_or_program(words, assigned)
+        return None
+
+    def _builtin_or_program(self, words: list[str], assigned: dict[str, str]) -> None:
+        match words:
             case ["cd" | "pushd", *rest]:
+                folder = self._value("OLDPWD") if rest == ["-"] else "".join(rest[-1:])
                 self.variables["OLDPWD"] = self._value("PWD")
-                self.cwd = self.find(self._value("OLDPWD") if rest == ["-"] else "".join(rest[-1:]))
+                self.cwd = self.find(folder)
             case ["popd", *_]:
                 self.cwd = self.find(self._value("OLDPWD"))
             case ["shift", *_]:
@@ -155,105 +183,69 @@ class Shell:
             case ["unset", *names]:
                 for name in names:
                     self.env.pop(name, None)
-            case ["echo", text, ">GITHUB_ENV"] if match := ASSIGNMENT.fullmatch(text):
-                self.job_env[match[1]] = match[3]
+                    self.variables.pop(name, None)
             case ["source" | ".", path, *_] if file := self.find(path):
                 self.depth += 1
                 self.run(self.repository.read(file))
                 self.depth -= 1
             case [name, *rest] if name in self.functions and self.depth < _DEEPEST:
-                arguments = [*(self.arguments[:1] or [""]), *rest]
-                replace(self, arguments=arguments, depth=self.depth + 1)._block([self.functions[name]])
+                arguments = [self._value("0"), *rest]
+                replace(self, arguments=arguments, depth=self.depth + 1)._block(self.functions[name])
             case _:
                 self.on_program(replace(self, env=self.env | assigned), words)
-        return None
 
-    def _assigned(self, match: re.Match[str]) -> str:
-        name, plus, value = match.groups()
-        before = self._value(name) if plus else ""
-        if value.startswith("("):
-            items = [node.words for node in syntax.parse(value[1:-1]) if isinstance(node, syntax.Simple)]
-            return " ".join([before, *self.expand([word for words in items for word in words])])[:_LONGEST]
-        return (before + self._text(value))[:_LONGEST]
-
-    def _declare(self, how: str, words: Sequence[str]) -> None:
-        for word in words:
-            if match := ASSIGNMENT.fullmatch(word) or ASSIGNMENT.fullmatch(self._text(word)):
-                self.variables[match[1]] = self._assigned(match)
-                word = match[1]
-            if word in self.variables and (how == "export" or word in self.env):
-                self.env[word] = self.variables.pop(word)
-
-    def _test(self, words: list[str]) -> bool | None:
-        for operators, decisive in ((("||", "-o"), True), (("&&", "-a"), False)):
-            if len(words) < 50 and (at := next((n for n, word in enumerate(words) if word in operators), 0)):
-                sides = (self._test(words[:at]), self._test(words[at + 1 :]))
-                return decisive if decisive in sides else None if None in sides else not decisive
+    def _test(self, words: list[str]) -> Status:
+        """Evaluates the operands of `test`, `[` or `[[`."""
+        if len(words) > _MOST_WORDS_OF_TEST:
+            return None
+        for operators, combine in ((("||", "-o"), _either), (("&&", "-a"), _both)):
+            for position in range(1, len(words)):
+                if words[position] in operators:
+                    return combine(self._test(words[:position]), self._test(words[position + 1 :]))
         if any(UNKNOWN in word for word in words):
             return None
         match words:
-            case ["!", *rest] if len(rest) < 4:
-                return None if (status := self._test(rest)) is None else not status
+            case ["!", *rest]:
+                return _negated(self._test(rest))
             case ["-z", text]:
                 return not text
             case ["-n", text] | [text]:
                 return bool(text)
             case ["-f" | "-d" | "-e", path]:
                 return self.find(path) is not None
-            case [left, "=" | "==" | "-eq" | "!=" | "-ne" as operator, right]:
-                return _fits(left, [right]) == (operator not in ("!=", "-ne"))
+            case [text, "=" | "==" | "-eq", pattern]:
+                return _fits(text, pattern)
+            case [text, "!=" | "-ne", pattern]:
+                return not _fits(text, pattern)
         return None
 
-    def expand(self, raw: Iterable[str]) -> list[str]:
-        """Returns the words that a program would be given. Globs stay as they are."""
-        words: list[str] = []
-        for word in raw:
-            current: str | None = None
-            for text, is_split in self._pieces(word):
-                for position, part in enumerate(re.split(r"\s+", text) if is_split else [text]):
-                    if position and current is not None:
-                        words.append(current)
-                        current = None
-                    if part or not is_split:
-                        current = ((current or "") + part)[:_LONGEST]
-            if current is not None:
-                words.append(current)
-        return words[:_MOST_WORDS]
+    # Variables
 
-    def _text(self, word: str) -> str:
-        return "".join(text for text, _ in self._pieces(word))[:_LONGEST]
+    def _assigned(self, assignment: syntax.Assignment) -> str:
+        """Returns the value that an assignment gives. An array is kept as its items, with spaces between."""
+        before = self._value(assignment.name) if assignment.appends else ""
+        if assignment.is_array:
+            return " ".join([before, *self._expand(assignment.words)])[:_LONGEST_WORD]
+        return (before + self._text(assignment.words[0]))[:_LONGEST_WORD]
 
-    def _pieces(self, word: str, is_quoted: bool = False) -> Iterator[tuple[str, bool]]:
-        """Yields the expanded parts of a word, each with whether it is split at its spaces."""
-        position = 0
-        while position < len(word):
-            character, end = word[position], position + 1
-            if character == "\\":
-                escaped, end = word[end : end + 1], end + 1
-                is_literal = is_quoted and escaped not in '$`"\\\n'
-                yield ("\\" if is_literal else "") + escaped.replace("\n", ""), False
-            elif character in "'\"" and not is_quoted:
-                end = syntax.end_of_quote(word, position)
-                inner = word[position + 1 : end - 1]
-                yield from self._pieces(inner, True) if character == '"' and inner else [(inner, False)]
-            elif character == "`" or word.startswith(("$(", "${"), position):
-                end = syntax.end_of_quote(word, position)
-                source = word[position:end]
-                yield self._substituted(source), not is_quoted or source.endswith(("@]}", "@}"))
-            elif match := _PARAMETER.match(word, position):
-                end = match.end()
-                yield self._value(match[1]), not is_quoted or match[1] == "@"
-            else:
-                yield character, False
-            position = end
+    def _set(self, name: str, value: str) -> None:
+        if name in self.env:
+            self.env[name] = value
+        else:
+            self.variables[name] = value
 
-    def _substituted(self, source: str) -> str:
-        if (match := _BRACED.fullmatch(source)) and source.count("${") < _DEEPEST:
-            return self._value(match[1]) or unless_secret(match[1], self._text(match[4] or ""))
-        command = source.strip("$()`").replace('"', "")
-        if command in ("dirname $0", "dirname ${BASH_SOURCE[0]}"):
-            return self._value("0").rpartition("/")[0] or UNKNOWN
-        return {"pwd": self._value("PWD"), "uname": "Linux", "uname -s": "Linux"}.get(command, UNKNOWN)
+    def _declare(self, assigned: dict[str, str], words: Sequence[str], *, is_exported: bool) -> None:
+        """Follows `export A=1 B "C=2"` and the like, where only the first is an assignment to the parser."""
+        names = list(assigned)
+        for name, value in assigned.items():
+            self._set(name, value)
+        for word in words:
+            if match := ASSIGNMENT.fullmatch(word):
+                self._set(match[1], match[2])
+            names.append(word.partition("=")[0])
+        for name in names:
+            if is_exported and name in self.variables:
+                self.env[name] = self.variables.pop(name)
 
     def _value(self, name: str) -> str:
         if name in ("@", "*"):
@@ -264,11 +256,74 @@ class Shell:
             return "".join(self.arguments[int(name) : int(name) + 1])
         if name == "PWD":
             return UNKNOWN if self.cwd is None else f"{ROOT}/{self.cwd}".removesuffix("/.")
-        unset = UNKNOWN if _SET_BY_THE_MACHINE.fullmatch(name) else ""
-        return unless_secret(name, self.variables.get(name, self.env.get(name, _KNOWN.get(name, unset))))
+        for known in (self.variables, self.env, _KNOWN):
+            if name in known:
+                return unless_secret(name, known[name])
+        return UNKNOWN if _SET_BY_THE_MACHINE.fullmatch(name) else ""
+
+    # Words
+
+    def _expand(self, words: Iterable[syntax.Word]) -> list[str]:
+        """Returns the words that a program would be given. Globs stay as they are."""
+        expanded: list[str] = []
+        for word in words:
+            expanded += self._fields(word)
+        return expanded[:_MOST_WORDS]
+
+    def _fields(self, word: syntax.Word) -> list[str]:
+        """Returns the words that one becomes, once what is not quoted has been split at its spaces."""
+        fields: list[str] = []
+        starts_field = True
+        for part in word:
+            text = self._part(part)
+            is_split = not isinstance(part, str) and part.is_split
+            pieces = re.split(r"\s+", text) if is_split else [text]
+            for position, piece in enumerate(pieces):
+                starts_field |= position > 0
+                if is_split and not piece:
+                    continue
+                if starts_field:
+                    fields.append("")
+                    starts_field = False
+                fields[-1] = (fields[-1] + piece)[:_LONGEST_WORD]
+        return fields
+
+    def _text(self, word: syntax.Word) -> str:
+        """Returns a word's value where it is not split, as in an assignment."""
+        return "".join(self._part(part) for part in word)[:_LONGEST_WORD]
+
+    def _part(self, part: str | syntax.Variable | syntax.Output) -> str:
+        if isinstance(part, syntax.Variable):
+            return self._value(part.name) or unless_secret(part.name, self._text(part.default))
+        if isinstance(part, syntax.Output):
+            return self._output_of(part.command)
+        return part
+
+    def _output_of(self, command: str) -> str:
+        """Returns what a command prints, for the few with which scripts find their folder and their system."""
+        match command.replace('"', ""):
+            case "dirname $0" | "dirname ${BASH_SOURCE[0]}":
+                return self._value("0").rpartition("/")[0] or UNKNOWN
+            case "pwd":
+                return self._value("PWD")
+            case "uname" | "uname -s":
+                return "Linux"
+        return UNKNOWN
 
 
-def _fits(text: str, patterns: Iterable[str]) -> bool | None:
-    if UNKNOWN in text:
-        return None
-    return any(text == pattern or fnmatchcase(text, pattern) for pattern in patterns)
+def _fits(text: str, pattern: str) -> bool:
+    return text == pattern or fnmatchcase(text, pattern)
+
+
+def _negated(status: Status) -> Status:
+    return None if status is None else not status
+
+
+def _both(first: Status, second: Status) -> Status:
+    if first is False or second is False:
+        return False
+    return first and second
+
+
+def _either(first: Status, second: Status) -> Status:
+    return _negated(_both(_negated(first), _negated(second)))
