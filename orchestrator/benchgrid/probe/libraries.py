@@ -22,13 +22,17 @@ _BLAS = {
 
 
 def loaded() -> list[str]:
+    """Returns the path of each shared library that is mapped into this process."""
     with Original.open("/proc/self/maps", encoding="utf-8", errors="replace") as maps:
         return list(dict.fromkeys(re.findall(r"(?m) (/.*\.so[.\d]*)$", maps.read())))
 
 
 def blas(libraries: list[str]) -> str | None:
     """Names the BLAS among some libraries as a value of the `blas` axis, or several joined by `+`."""
-    found = [name for name, pattern in _BLAS.items() if any(re.search(pattern, path) for path in libraries)]
+    found = []
+    for name, pattern in _BLAS.items():
+        if any(re.search(pattern, path) for path in libraries):
+            found.append(name)
     return "+".join(found) or None
 
 
@@ -37,27 +41,33 @@ def pools() -> list[ThreadPool]:
     from . import _threadpoolctl  # type: ignore[attr-defined]
 
     mkl_kernels = re.findall(r"libmkl_(def|mc3?|avx\w*)\.", " ".join(loaded()))
+    found: list[ThreadPool] = []
     # threadpoolctl's own order differs from process to process.
-    found = sorted(
-        _threadpoolctl.threadpool_info(), key=lambda pool: (pool["internal_api"], pool["filepath"])
-    )
-    return [
-        {
-            "library": pool["internal_api"],
-            "version": pool.get("version"),
-            "kernel": "+".join(mkl_kernels) if pool["internal_api"] == "mkl" else pool.get("architecture"),
-            "threads": pool["num_threads"],
-        }
-        for pool in found
-    ]
+    for pool in sorted(_threadpoolctl.threadpool_info(), key=lambda p: (p["internal_api"], p["filepath"])):
+        library = pool["internal_api"]
+        kernel = pool.get("architecture")
+        if library == "mkl":
+            kernel = "+".join(mkl_kernels)  # MKL has a file for each instruction set.
+        found.append(
+            {
+                "library": library,
+                "version": pool.get("version"),
+                "kernel": kernel,
+                "threads": pool["num_threads"],
+            }
+        )
+    return found
 
 
 def threads_named(prefix: str) -> int:
-    names = []
+    """Counts this process's threads whose names start in some way."""
+    count = 0
     for thread in os.listdir("/proc/self/task"):
+        # A thread may have ended since it was listed.
         with contextlib.suppress(OSError), open(f"/proc/self/task/{thread}/comm", encoding="utf-8") as name:
-            names.append(name.read())
-    return sum(name.startswith(prefix) for name in names)
+            if name.read().startswith(prefix):
+                count += 1
+    return count
 
 
 def cuda() -> Facts:

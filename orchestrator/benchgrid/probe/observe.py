@@ -20,17 +20,24 @@ from .protocol.facts import Facts
 
 def process_facts(framework_name: str, project_modules: list[str]) -> ProcessFacts:
     """Returns what the test process itself ended up with, which a conftest.py can change."""
-    files = {name: getattr(sys.modules.get(name), "__file__", None) for name in project_modules}
+    imported_from = {}
+    for name in project_modules:
+        file = getattr(sys.modules.get(name), "__file__", None)
+        if file:
+            imported_from[name] = file
     framework = FRAMEWORKS.get(framework_name)
     return ProcessFacts(
         blas=libraries.blas(libraries.loaded()),
         sees_gpu=framework.sees_gpu() if framework else None,
-        imported_from={name: file for name, file in files.items() if file},
+        imported_from=imported_from,
     )
 
 
 def steps(framework_name: str, instruments: list[str] | None) -> Iterator[Observation]:
-    """Observes the cell step by step, so that a crash loses only the later facts."""
+    """Observes the cell step by step, so that a crash loses only the later facts.
+
+    `instruments` names the optional ones to prove beside the usual ones. With None, none is proved.
+    """
     vendor, model = cpuid.identify()
     yield Observation({"python": platform.python_version(), "cpu": vendor, "cpu_model": model})
     if sysconfig.get_config_var("Py_GIL_DISABLED"):
@@ -43,12 +50,14 @@ def steps(framework_name: str, instruments: list[str] | None) -> Iterator[Observ
     # The proofs come first, as a framework would reuse code that it compiled without an instrument.
     if instruments is not None:
         yield from _proofs(framework_name, instruments)
-    yield from map(Observation, _device(framework_name))
+    for facts in _device(framework_name):
+        yield Observation(facts)
     if framework_name in FRAMEWORKS and "full_precision" in (instruments or ()):
         yield _compiled_product(framework_name)
 
 
 def _proofs(framework_name: str, requested: list[str]) -> Iterator[Observation]:
+    """Has each instrument prove that it works. The last observation names those that do not."""
     unavailable: dict[str, str] = {}
 
     def on_error(name: str, error: Exception) -> None:
@@ -66,8 +75,10 @@ def _device(framework_name: str) -> Iterator[Facts]:
     """Yields the device on which the cell computes, and the libraries that it then has loaded."""
     framework = FRAMEWORKS.get(framework_name)
     if not framework:
-        has_gpu = libraries.has_cuda_device()
-        yield {"device": "gpu", **libraries.cuda(), **libraries.gpu_uuids()} if has_gpu else {"device": "cpu"}
+        if libraries.has_cuda_device():
+            yield {"device": "gpu", **libraries.cuda(), **libraries.gpu_uuids()}
+        else:
+            yield {"device": "cpu"}
         return
     facts = framework.observe()
     yield {**facts, "pools": libraries.pools(), **libraries.cuda()}
@@ -82,29 +93,35 @@ def _compiled_product(framework_name: str) -> Observation:
         is_rounded = FRAMEWORKS[framework_name].observe_compiled_tf32()
     except Exception as error:
         return Observation({}, {"compiled_product": reason_for(error)[:300]})
-    return Observation({} if is_rounded is None else {"tf32_compiled": is_rounded})
+    if is_rounded is None:
+        return Observation({})
+    return Observation({"tf32_compiled": is_rounded})
 
 
 def _packages() -> Observation:
+    """Finds the installed packages, and where they came from."""
     from importlib.metadata import distributions
 
     versions: dict[str, str] = {}
-    unpublished, not_from_conda = [], {}
-    for found in distributions():
-        name = re.sub(r"[-_.]+", "-", found.metadata["Name"] or "").lower()
-        if name and name not in versions:
-            versions[name] = found.version
-            installer = (found.read_text("INSTALLER") or "").strip()
-            if found.read_text("direct_url.json") and installer != "conda":
-                unpublished.append(name)
-            is_inside = str(found.locate_file("")).startswith(f"{sys.prefix}/")
-            if installer in ("pip", "uv") or not is_inside:
-                not_from_conda[name] = is_inside
+    unpublished = []
+    not_from_conda = {}
+    for distribution in distributions():
+        name = re.sub(r"[-_.]+", "-", distribution.metadata["Name"] or "").lower()
+        if not name or name in versions:
+            continue  # The first on the path is the one that is imported.
+        versions[name] = distribution.version
+        installer = (distribution.read_text("INSTALLER") or "").strip()
+        if distribution.read_text("direct_url.json") and installer != "conda":
+            unpublished.append(name)
+        is_inside = str(distribution.locate_file("")).startswith(f"{sys.prefix}/")
+        if installer in ("pip", "uv") or not is_inside:
+            not_from_conda[name] = is_inside
     facts: Facts = {"packages": dict(sorted(versions.items())), "unpublished": sorted(unpublished)}
     return Observation(facts, not_from_conda=not_from_conda)
 
 
 def _numpy() -> Facts:
+    """Finds the BLAS that NumPy and SciPy load, and the instruction sets that NumPy uses."""
     import numpy as np
 
     # MKL loads its kernels on first use.

@@ -20,10 +20,14 @@ from ..protocol.events import ClaimUndone, PluginEvent
 from ..protocol.requests import SuiteRequest
 from ..pytest_api import internals
 
+_METADATA_FOLDER = re.compile(r"([^-]+)-(.+)\.dist-info")
+
 
 def hooks_for(request: SuiteRequest, send: Callable[[PluginEvent], None]) -> list[object]:
     """Returns the plugins that a request needs. Most need no check before each test, and pay for none."""
-    hooks: list[object] = [PackageHooks(send)] if "packages" in request.claims else []
+    hooks: list[object] = []
+    if "packages" in request.claims:
+        hooks.append(PackageHooks(send))
     if request.claims.keys() - {"packages"}:
         hooks.append(SettingHooks(request, send))
     return hooks
@@ -43,6 +47,8 @@ class PackageHooks:
 
 
 class SettingHooks:
+    """Notices a variable, a framework's switch or a thread pool that goes against the value of an axis."""
+
     def __init__(self, request: SuiteRequest, send: Callable[[PluginEvent], None]) -> None:
         self._claims, self._send = dict(request.claims), send
         self._framework = FRAMEWORKS.get(request.framework)
@@ -50,13 +56,17 @@ class SettingHooks:
         self._choosing_fixtures: set[str] = set()
         """The fixtures by which tests have chosen another setting for themselves."""
         self._has_held: set[str] = set()
+        """The axes whose claims have held for at least one test."""
         self._undone: dict[str, str] = {}
+        """For each axis, the first contrary setting that a test ran with."""
 
     def pytest_collection_finish(self) -> None:
         for axis in list(self._claims):
-            setting = next(self._contrary_settings(axis, with_pools=True), None)
+            # Asking the thread pools is too slow to do before every test.
+            setting = self._contrary_setting(axis) or self._contrary_pool(axis)
             if setting:
-                self._send(ClaimUndone(f"{axis}={self._claims.pop(axis)['value']}", setting))
+                claim = self._claims.pop(axis)
+                self._send(ClaimUndone(f"{axis}={claim['value']}", setting))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: Any) -> None:
@@ -65,10 +75,12 @@ class SettingHooks:
     @pytest.hookimpl(hookwrapper=True)
     def pytest_fixture_setup(self, fixturedef: Any) -> Iterator[None]:
         is_in_test_file = ".py" in fixturedef.baseid
-        is_own = is_in_test_file or fixturedef.argname in self._named_fixtures
-        before = self._undone_now() if is_own else {}
+        if not is_in_test_file and fixturedef.argname not in self._named_fixtures:
+            yield
+            return
+        before = self._undone_now()
         yield
-        if is_own and self._undone_now() != before:
+        if self._undone_now() != before:
             self._choosing_fixtures.add(fixturedef.argname)
 
     @pytest.hookimpl(tryfirst=True)
@@ -85,27 +97,43 @@ class SettingHooks:
 
     def _undone_now(self) -> dict[str, str]:
         """Returns a contrary setting for each axis that has one."""
-        undone: dict[str, str] = {}
+        undone = {}
         for axis in self._claims:
-            for setting in self._contrary_settings(axis, with_pools=False):
-                undone.setdefault(axis, setting)
+            setting = self._contrary_setting(axis)
+            if setting:
+                undone[axis] = setting
         return undone
 
-    def _contrary_settings(self, axis: str, with_pools: bool) -> Iterator[str]:
-        """Yields each setting that goes against a claim. Asking the thread pools is too slow for every test."""
+    def _contrary_setting(self, axis: str) -> str | None:
+        """Returns a variable, or else the framework's own switch, that goes against a claim."""
         claim = self._claims[axis]
         for name, wanted in claim["variables"].items():
             now = os.environ.get(name, "")
-            if not set(wanted.split()) <= set(now.split()) or (now and not wanted):
-                yield f"{name}={now}" if now else f"{name} unset"
-        # A test may have put a mock in the framework's place.
+            if not _still_says(now, wanted):
+                return f"{name}={now}" if now else f"{name} unset"
+        if self._framework:
+            # A test may have put a mock in the framework's place.
+            with contextlib.suppress(Exception):
+                switch = self._framework.switch_for(axis)
+                if switch and switch.value != claim["value"]:
+                    return switch.setting
+        return None
+
+    def _contrary_pool(self, axis: str) -> str | None:
+        if axis != "threads":
+            return None
         with contextlib.suppress(Exception):
-            switch = self._framework and self._framework.switch_for(axis)
-            if switch and switch.value != claim["value"]:
-                yield switch.setting
-            for pool in libraries.pools() if axis == "threads" and with_pools else ():
-                if str(pool["threads"]) != claim["value"]:
-                    yield f"{pool['threads']} threads in {pool['library']}"
+            for pool in libraries.pools():
+                if str(pool["threads"]) != self._claims[axis]["value"]:
+                    return f"{pool['threads']} threads in {pool['library']}"
+        return None
+
+
+def _still_says(value: str, wanted: str) -> bool:
+    """Checks whether a variable has all the wanted words, as a list of flags may have more. With none it is unset."""
+    if not wanted:
+        return not value
+    return set(wanted.split()) <= set(value.split())
 
 
 def _versions_on_path() -> dict[str, str]:
@@ -113,9 +141,15 @@ def _versions_on_path() -> dict[str, str]:
     versions: dict[str, str] = {}
     for folder in sys.path:
         # Some packages put the copies that they bundle on the path. Those are as the lock has them.
-        if "-packages/" not in str(folder):
-            with contextlib.suppress(OSError):
-                for match in map(re.compile(r"([^-]+)-(.+)\.dist-info").fullmatch, os.listdir(folder or ".")):
-                    if match:
-                        versions.setdefault(re.sub(r"[_.]+", "-", match[1]).lower(), match[2])
+        if "-packages/" in str(folder):
+            continue
+        try:
+            entries = os.listdir(folder or ".")
+        except OSError:
+            continue
+        for entry in entries:
+            match = _METADATA_FOLDER.fullmatch(entry)
+            if match:
+                name = re.sub(r"[_.]+", "-", match[1]).lower()
+                versions.setdefault(name, match[2])
     return versions

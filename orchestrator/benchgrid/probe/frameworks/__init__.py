@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from .base import Framework
+from .base import FrameworkAdapter, LibraryAdapter
 from .jax import Jax
+from .keras import Keras
 from .tensorflow import TensorFlow
 from .torch import Torch
 
-FRAMEWORKS: dict[str, Framework] = {
+FRAMEWORKS: dict[str, FrameworkAdapter] = {
     "jax": Jax(),
-    "tensorflow": TensorFlow(),
     "torch": Torch(),
+    "tensorflow": TensorFlow(),
 }
 """By the value of the `framework` axis, which is also the name of the framework's module."""
+
+LIBRARIES: dict[str, LibraryAdapter] = {**FRAMEWORKS, "keras": Keras()}
+"""The frameworks and the libraries on top of them, by the names of their modules."""

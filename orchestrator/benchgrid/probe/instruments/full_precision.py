@@ -1,12 +1,13 @@
 """Turns TF32 off for `precision: highest`, where no environment variable can.
 
-Under XLA, TensorFlow asks only its own switch. It is set whenever TensorFlow is imported, since the cell's
-framework need not be the only one.
+It is done in each framework that the tests import, since the cell's own need not be the only one.
 """
 
 from __future__ import annotations
 
-from ..frameworks import tensorflow
+import functools
+
+from ..frameworks import FRAMEWORKS
 from ..protocol.facts import Facts
 from .base import Instrument
 
@@ -18,12 +19,17 @@ class FullPrecision(Instrument):
     @staticmethod
     def prove(framework: str) -> Facts:
         """Sets the switch for the products that are then observed."""
-        if framework == "tensorflow":
-            tensorflow.disable_tf32()
+        if framework in FRAMEWORKS:
+            FRAMEWORKS[framework].disable_tf32()
         return {}
 
     def install(self) -> None:
-        self.context.after_import("tensorflow", lambda _: tensorflow.disable_tf32())
+        for name in FRAMEWORKS:
+            self.context.after_import(name, functools.partial(_disable_tf32, name))
+
+
+def _disable_tf32(name: str, module: object) -> None:
+    FRAMEWORKS[name].disable_tf32()
 
 
 INSTRUMENT = FullPrecision

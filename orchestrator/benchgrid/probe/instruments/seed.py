@@ -35,6 +35,7 @@ class Seed(Instrument):
         execution.attach("seed", {"seed": self._seed_of(""), "generators": list(self._modules)})
 
     def _seed_of(self, name: str) -> int:
+        """Returns a generator's seed for the running test. An empty name gives the one that they share."""
         settings = self.context.settings
         first: int = settings.get("others", {}).get(name, settings["seed"])
         return first + max(0, self._tests_begun - 1)
@@ -49,12 +50,16 @@ class Seed(Instrument):
     def _on_import(self, name: str, module: Any) -> None:
         self._modules[name] = module
         self._seed(name)
-        if dotted := GENERATORS[name].seeding_function:
-            *path, function = dotted.split(".")
-            self._watch(name, functools.reduce(getattr, path, module), function)
+        dotted_name = GENERATORS[name].seeding_function
+        if dotted_name:
+            self._watch(name, module, dotted_name)
 
-    def _watch(self, name: str, owner: Any, function: str) -> None:
-        """Notes a generator that the project seeds as it is imported. That seed must stand."""
+    def _watch(self, name: str, module: Any, dotted_name: str) -> None:
+        """Wraps a seeding function, to notice a project that seeds as it is imported. That seed must stand."""
+        *path, function = dotted_name.split(".")
+        owner = module
+        for attribute in path:
+            owner = getattr(owner, attribute)
         real = getattr(owner, function)
 
         @functools.wraps(real)

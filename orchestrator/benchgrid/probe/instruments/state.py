@@ -13,126 +13,151 @@ import sys
 import time
 from typing import Any
 
+from ..frameworks import LIBRARIES
 from ..protocol.execution import Execution
 from ..redaction import HIDDEN
-from ..state.libraries import READERS
-from ..state.project import ProjectState
-from ..state.slots import Slot
+from ..state import READERS, ProjectState, Slot
 from .base import Instrument
 
 _ROOT = "<root>"
 """Stands for the folder of the sources, which differs between sandboxes."""
 _SHORTEST_SECRET = 8
+_READERS = {**{name: library.read_state for name, library in LIBRARIES.items()}, **READERS}
 
 
-class State(Instrument):
+class StateInstrument(Instrument):
     is_optional = True
 
     def install(self) -> None:
-        self._first_env = {
-            name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")
-        }
+        self._first_env = _variables()
         self._before: dict[str, Slot] = {}
         self._project_before: ProjectState | None = None
         self._found: dict[str, Any] | None = None
-        # A test may be the first to import a library.
-        for name in READERS:
+        # A test may be the first to import a library, whose settings are then read as it is imported.
+        for name in _READERS:
             self.context.after_import(name, functools.partial(self._note_defaults, name))
 
     def before_setup(self, item: Any) -> None:
         is_last = item is item.session.items[-1]
         if self._project_before and not is_last:
             return
-        request = self.context.request
-        own_package = getattr(getattr(item, "module", None), "__package__", None) or ""
-        project = ProjectState(request.root, [*request.project_modules, own_package.partition(".")[0]])
-        now = self._of_process()
-        for name in filter(sys.modules.__contains__, READERS):
-            now.update(_of_library(name, sys.modules[name]))
+        project = self._read_project(item)
+        now = self._read_process()
+        for name in _READERS:
+            if name in sys.modules:
+                now.update(_read_library(name, sys.modules[name]))
         now.update(project.slots)
         if not self._project_before:
             self._project_before = project
             self._before.update(now)
         if is_last:
-            self._compare(now, project)
+            self._add_absent(self._before, now, self._project_before)
+            self._add_absent(now, self._before, project)
+            self._found = {"changed": self._changes(now), "literals": self._literals(now)}
+            self._restore(now)
 
     def after_test(self, execution: Execution) -> None:
         if self._found:
             execution.attach("state", self._found)
 
     def _note_defaults(self, name: str, module: Any) -> None:
-        self._before.update(_of_library(name, module))
+        self._before.update(_read_library(name, module))
 
-    def _compare(self, now: dict[str, Slot], project: ProjectState) -> None:
-        assert self._project_before
-        before = self._before
-        for name in now.keys() - before.keys():
-            before.update(self._absent(name, self._project_before))
-        for name in before.keys() - now.keys():
-            now.update(self._absent(name, project))
-        changed = [name for name in now if name in before and now[name].differs_from(before[name])]
-        root = self.context.request.root
-        literals = {name: self._shown(slot.literal) for name, slot in now.items()}
-        self._found = {
-            "changed": {
-                name: [self._shown(before[name].text), self._shown(now[name].text)] for name in changed
-            },
-            "literals": {name: text for name, text in literals.items() if text not in (None, HIDDEN)},
-        }
+    def _read_project(self, item: Any) -> ProjectState:
+        request = self.context.request
+        # Tests that are installed with their package lie outside the sources.
+        package_of_test = getattr(getattr(item, "module", None), "__package__", None) or ""
+        return ProjectState(request.root, [*request.project_modules, package_of_test.partition(".")[0]])
+
+    def _read_process(self) -> dict[str, Slot]:
+        """Returns the slots of the variables and of the working directory."""
+        env = _variables()
+        slots = {}
+        for name in sorted({*self._first_env, *env}):
+            value = env.get(name)
+            if value is not None and value == self._first_env.get(name):
+                value = HIDDEN  # A variable's first value may be a secret.
+            slots[f"${name}"] = self._slot_of_variable(name, value)
+        try:
+            folder = os.getcwd()
+        except FileNotFoundError:
+            folder = "a folder that was removed"
+        slots["the working directory"] = Slot(folder, os.chdir)
+        return slots
+
+    def _slot_of_variable(self, name: str, value: str | None) -> Slot:
+        def assign(new: str | None) -> None:
+            if new is None:
+                os.environ.pop(name, None)
+            elif new == HIDDEN:
+                os.environ[name] = self._first_env[name]
+            else:
+                os.environ[name] = new
+            if name == "TZ":
+                time.tzset()
+
+        return Slot(value, assign)
+
+    def _add_absent(self, slots: dict[str, Slot], others: dict[str, Slot], project: ProjectState) -> None:
+        """Adds an empty slot for each variable and attribute that only the other moment has."""
+        for name in others.keys() - slots.keys():
+            if name.startswith("$"):
+                slots[name] = self._slot_of_variable(name[1:], None)
+                continue
+            slot = project.slot_for_absent(name)
+            if slot:
+                slots[name] = slot
+
+    def _changes(self, now: dict[str, Slot]) -> dict[str, list[str | None]]:
+        """Returns the earlier and the present value of each slot that has changed."""
+        changes = {}
+        for name, slot in now.items():
+            before = self._before.get(name)
+            if before and slot.differs_from(before):
+                changes[name] = [self._shown(before.text), self._shown(slot.text)]
+        return changes
+
+    def _literals(self, now: dict[str, Slot]) -> dict[str, str]:
+        """Returns each present value that another process could be given."""
+        literals = {}
+        for name, slot in now.items():
+            literal = self._shown(slot.literal)
+            if literal is not None and literal != HIDDEN:
+                literals[name] = literal
+        return literals
+
+    def _restore(self, now: dict[str, Slot]) -> None:
         for name, literal in self.context.settings.get("restore", {}).items():
             # What cannot be put back stays as it is, so the test still fails and it is not named.
             with contextlib.suppress(Exception):
                 if literal is None:
-                    before[name].restore()
+                    self._before[name].restore()
                 else:
-                    now[name].assign(ast.literal_eval(literal.replace(_ROOT, root)))
+                    now[name].assign(ast.literal_eval(literal.replace(_ROOT, self.context.request.root)))
 
     def _shown(self, text: str | None) -> str | None:
         """Returns a value as it may be stored. One that holds a variable's first value may hold a secret."""
         if text is None:
             return None
         text = text.replace(self.context.request.root, _ROOT)
-        is_private = any(
-            len(value) >= _SHORTEST_SECRET and value in text for value in self._first_env.values()
-        )
-        return HIDDEN if is_private else text
-
-    def _absent(self, name: str, project: ProjectState) -> dict[str, Slot]:
-        if name.startswith("$"):
-            return {name: Slot(None, functools.partial(self._set_variable, name[1:]))}
-        slot = project.slot_for_absent(name)
-        return {name: slot} if slot else {}
-
-    def _of_process(self) -> dict[str, Slot]:
-        """Returns the variables and the working directory. A variable's first value may be a secret."""
-        slots = {}
-        for name in sorted({*self._first_env, *os.environ}):
-            if not name.startswith("PYTEST_"):
-                value = os.environ.get(name)
-                shown = HIDDEN if value is not None and value == self._first_env.get(name) else value
-                slots[f"${name}"] = Slot(shown, functools.partial(self._set_variable, name))
-        try:
-            folder = os.getcwd()
-        except FileNotFoundError:
-            folder = "a folder that was removed"
-        return {**slots, "the working directory": Slot(folder, os.chdir)}
-
-    def _set_variable(self, name: str, value: str | None) -> None:
-        if value is None:
-            os.environ.pop(name, None)
-        else:
-            os.environ[name] = self._first_env[name] if value == HIDDEN else value
-        if name == "TZ":
-            time.tzset()
+        for value in self._first_env.values():
+            if len(value) >= _SHORTEST_SECRET and value in text:
+                return HIDDEN
+        return text
 
 
-def _of_library(name: str, module: Any) -> dict[str, Slot]:
+def _variables() -> dict[str, str]:
+    """Returns the environment without pytest's own variables, which change with each test."""
+    return {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
+
+
+def _read_library(name: str, module: Any) -> dict[str, Slot]:
     """Returns a library's slots, as far as this version of it has them."""
     slots = {}
     with contextlib.suppress(Exception):
-        for key, slot in READERS[name](module):
+        for key, slot in _READERS[name](module):
             slots[key] = slot
     return slots
 
 
-INSTRUMENT = State
+INSTRUMENT = StateInstrument

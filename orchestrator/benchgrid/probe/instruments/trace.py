@@ -15,7 +15,7 @@ from importlib.machinery import SourceFileLoader
 from types import CodeType, ModuleType
 from typing import TYPE_CHECKING, Any
 
-from ..frameworks import FRAMEWORKS
+from ..frameworks import FRAMEWORKS, LIBRARIES
 from ..protocol.execution import Execution
 from ..protocol.facts import Facts
 from ..protocol.tracing import CALLS, OPERATIONS
@@ -42,8 +42,11 @@ class Trace(Instrument):
         from ..tracing.stacks import Stacks
 
         request = self.context.request
-        self._stacks = Stacks(request.root, getattr(request, "files", None) or (), request.counterparts)
-        self._hooks = Hooks(self._stacks.is_standard)
+        layouts = [library.layout for library in LIBRARIES.values()]
+        self._stacks = Stacks(
+            request.root, getattr(request, "files", None) or (), request.counterparts, layouts
+        )
+        self._hooks = Hooks(self._stacks.is_standard, layouts)
         self.context.after_import("numpy", lambda _: self._recorder())
         for name in FRAMEWORKS:
             self.context.after_import(name, functools.partial(self._hook_into, name))
@@ -80,13 +83,13 @@ class Trace(Instrument):
         """Rewrites each file of the project, and of the opened libraries, as it is imported."""
         from ..pytest_api.internals import before_rewriting_asserts
         from ..tracing import rewriter
-        from ..tracing.stacks import Kind
+        from ..tracing.stacks import FileKind
 
         stacks, real_get_code = self._stacks, SourceFileLoader.get_code
 
         def is_wanted(path: str) -> bool:
             return (
-                stacks.kind_of(path) is Kind.PROJECT
+                stacks.kind_of(path) is FileKind.PROJECT
                 or stacks.package_of(path) in self.context.settings["opened"]
             )
 

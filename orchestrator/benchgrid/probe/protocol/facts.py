@@ -51,7 +51,7 @@ class Facts(TypedDict, total=False):
     tf32: dict[str, bool]
     """Whether a `matmul` and a `convolution` had their inputs rounded to TF32."""
     tf32_compiled: bool
-    """Whether a product that XLA or Triton had compiled did. Only `precision: highest` looks."""
+    """Whether a product that the framework had compiled did. Only `precision: highest` looks."""
     imported_from: dict[str, str]
     """The file from which the tests imported each of the project's modules."""
     framework_imported: bool

@@ -5,7 +5,9 @@ from __future__ import annotations
 import functools
 import operator
 import sys
-from typing import TYPE_CHECKING, Any, Callable
+from typing import TYPE_CHECKING, Any, Callable, Sequence
+
+from . import LibraryLayout
 
 if TYPE_CHECKING:
     from .recorder import Recorder
@@ -30,20 +32,26 @@ _COMPUTING_BUILT_INS = (sum, abs, pow, round, divmod)
 _COMPUTING_MODULES = frozenset({"math", "cmath", "statistics", "numpy", "scipy"})
 """Their results count even if no array goes in or comes out."""
 _FORWARDING_MODULES = frozenset({"_operator", "_functools", "functools"})
-_NEVER_RECORDED = ("pytest", "_pytest", "numpy.testing", "torch.testing")
 _UNFILLED = frozenset({"numpy.empty", "numpy.empty_like", "numpy.ndarray"})
+_TESTING_MODULES = ("pytest", "_pytest", "numpy.testing")
+"""Their functions are never recorded."""
 
 
 class Hooks:
     """Passes everything through until it has a recorder, which is once NumPy has been imported.
 
-    torch's compiler reads these methods as it reads the code that calls them, so each first checks that the
-    recorder is on, which it never is then.
+    A framework's compiler may read these methods as it reads the code that calls them, so each first checks that
+    the recorder is on, which it never is then.
     """
 
-    def __init__(self, is_standard: Callable[[str], bool]) -> None:
+    def __init__(self, is_standard: Callable[[str], bool], layouts: Sequence[LibraryLayout] = ()) -> None:
         self.recorder: Recorder | None = None
         self._is_standard = is_standard
+        self._testing_modules: tuple[str, ...] = _TESTING_MODULES
+        self._public_names: dict[str, str] = {}
+        for layout in layouts:
+            self._testing_modules += layout.testing_modules
+            self._public_names.update(layout.public_names)
 
     def callee(self, function: Any) -> Any:
         """Returns a function, or one that calls it and records that."""
@@ -53,42 +61,49 @@ class Hooks:
         package = module.partition(".")[0]
         is_computing = package in _COMPUTING_MODULES or any(function is each for each in _COMPUTING_BUILT_INS)
         is_standard = self._is_standard(package) and package not in _FORWARDING_MODULES
-        if (is_standard and not is_computing) or module.startswith(_NEVER_RECORDED):
+        if (is_standard and not is_computing) or module.startswith(self._testing_modules):
             return function
-        return functools.partial(_call, self.recorder, function, _public_name(module, name), is_computing)
+        title = _public_name(module, name, self._public_names.get(package, package))
+        return functools.partial(_call, self.recorder, function, title, is_computing)
 
     def operate(self, name: str, left: Any, right: Any) -> Any:
+        """Applies a binary operator, by its name in `operator`, and records that."""
         __tracebackhide__ = True
         recorder = self.recorder
         if recorder is None or not recorder.is_on_here or (type(left) in _PLAIN and type(right) in _PLAIN):
             return _OPERATORS[name](left, right)
         from .recorder import Operation
 
-        packages = [_public_package(str(type(each).__module__)) for each in (left, right)]
-        package = max(packages, key=lambda each: (each != "builtins", each != "numpy"))
-        plain_name = name[1:] if name.startswith("i") else name
-        title = f"{package}.{_OPERATOR_NAMES.get(plain_name, plain_name)}"
-        stack = recorder.stacks.current()
-        return recorder.run(
-            Operation(
-                title,
-                _OPERATORS[name],
-                (left, right),
-                {},
-                stack,
-                is_call=True,
-                is_open=True,
-                needs_arrays=True,
-            )
+        operation = Operation(
+            self._operator_title(name, left, right),
+            _OPERATORS[name],
+            (left, right),
+            {},
+            recorder.stacks.current(),
+            is_call=True,
+            is_open=True,
+            needs_arrays=True,
         )
+        return recorder.run(operation)
 
     def branch(self, condition: Any) -> Any:
+        """Evaluates a condition, and notes which way its line went."""
         __tracebackhide__ = True
         if self.recorder is None or not self.recorder.is_on_here:
             return condition
         is_taken, caller = bool(condition), sys._getframe(1)
         self.recorder.note_branch(caller.f_code.co_filename, caller.f_lineno, is_taken)
         return is_taken
+
+    def _operator_title(self, name: str, left: Any, right: Any) -> str:
+        """Names an operator after the library that computes it: a framework before NumPy, and that before Python."""
+        package = str(type(left).__module__).partition(".")[0]
+        other = str(type(right).__module__).partition(".")[0]
+        if package == "builtins" or (package == "numpy" and other != "builtins"):
+            package = other
+        if name.startswith("i"):  # As in `iadd`, for `+=`.
+            name = name[1:]
+        return f"{self._public_names.get(package, package)}.{_OPERATOR_NAMES.get(name, name)}"
 
 
 def _call(
@@ -145,36 +160,41 @@ def _names_of(function: Any) -> tuple[str, str]:
     except Exception:  # An object's own `__getattr__` can raise anything.
         module, name = None, type(function).__name__
     if module is None and type(function).__name__ == "ufunc":
-        return "numpy" if hasattr(sys.modules["numpy"], name) else "scipy.special", name
+        module = "numpy" if hasattr(sys.modules["numpy"], name) else "scipy.special"
     return str(module or type(function).__module__), str(name)
 
 
-def _public_package(module: str) -> str:
-    package = module.partition(".")[0]
-    return {"jaxlib": "jax", "tensorflow": "tf"}.get(package, package)
-
-
 @functools.lru_cache(maxsize=None)
-def _public_name(module: str, name: str) -> str:
+def _public_name(module: str, name: str, public_package: str) -> str:
     """Returns a name under the shortest part of its module's path that offers it, as in `numpy.linalg.svd`."""
     if module == "builtins":
         return name
-    parts, first = module.split("."), name.partition(".")[0]
-    own = getattr(sys.modules.get(module), "__dict__", {}).get(first)
-    for path in (".".join(parts[:end]) for end in range(2, len(parts) + 1)):
-        is_public = not any(
-            part.startswith("_") or part in ("src", "core", "python") for part in path.split(".")
-        )
-        offers = [
-            getattr(sys.modules.get(each), "__dict__", {}).get(first) is own for each in (parts[0], path)
-        ]
-        if own is not None and is_public and offers == [False, True]:
-            return f"{path}.{name}"
-    return f"{_public_package(module)}.{name}"
+    package, *submodules = module.split(".")
+    outer_name = name.partition(".")[0]
+    own = _member(module, outer_name)
+    if own is not None and _member(package, outer_name) is not own:
+        path = package
+        for submodule in submodules:
+            if _is_private(package) or _is_private(submodule):
+                break
+            path = f"{path}.{submodule}"
+            if _member(path, outer_name) is own:
+                return f"{path}.{name}"
+    return f"{public_package}.{name}"
+
+
+def _member(module: str, name: str) -> Any:
+    """Looks a name up in an imported module, without running the module's own `__getattr__`."""
+    return getattr(sys.modules.get(module), "__dict__", {}).get(name)
+
+
+def _is_private(module: str) -> bool:
+    return module.startswith("_") or module in ("src", "core", "python")
 
 
 def _file_of(function: Any) -> str:
     """Returns the file that holds a callable's Python code, if it has any."""
-    is_function = type(function).__name__ in ("function", "method")
-    code = getattr(function if is_function else type(function).__call__, "__code__", None)
+    if type(function).__name__ not in ("function", "method"):
+        function = type(function).__call__
+    code = getattr(function, "__code__", None)
     return code.co_filename if code else "<compiled>"

@@ -10,6 +10,7 @@ from enum import Enum
 from typing import Iterable, Iterator, Mapping, Sequence, Tuple
 
 from ..protocol.tracing import CONTEXT, Frame
+from . import LibraryLayout
 
 Line = Tuple[str, int, str]
 """A file, a line's number and a function's name."""
@@ -17,7 +18,7 @@ Stack = Tuple[Line, ...]
 """The innermost line comes first. A stack with no line of the project is empty."""
 
 
-class Kind(Enum):
+class FileKind(Enum):
     """What a file is to a trace."""
 
     PROJECT = "project"
@@ -32,23 +33,40 @@ class Kind(Enum):
     """Where the test was started."""
 
 
-_INSTALLED = {
-    Kind.RUNNER: ("pluggy/",),
-    Kind.SILENT: ("_pytest/", "torch/testing/_comparison.py", "torch/_tensor_str.py", "chex/_src/asserts"),
-    Kind.HIDDEN: ("numpy/", "scipy/", "torch/", "jax/", "jaxlib/", "tensorflow/"),
-    Kind.WRAPPER: ("keras/src/backend/", "keras/src/ops/", "keras/src/utils/traceback_utils.py"),
-}
-"""The starts of paths within site-packages. Any other file there is a library's."""
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _PROBE = __file__.rsplit("/", 2)[0]
-_SHOWN = (Kind.PROJECT, Kind.LIBRARY, Kind.WRAPPER)
+_SHOWN = (FileKind.PROJECT, FileKind.LIBRARY, FileKind.WRAPPER)
+
+
+def _installed_files(layouts: Iterable[LibraryLayout]) -> dict[FileKind, tuple[str, ...]]:
+    """Returns the starts of the paths within site-packages that are of each kind. The first match counts."""
+    starts: dict[FileKind, tuple[str, ...]] = {
+        FileKind.RUNNER: ("pluggy/",),
+        FileKind.SILENT: ("_pytest/",),
+        FileKind.HIDDEN: ("numpy/", "scipy/"),
+        FileKind.WRAPPER: (),
+    }
+    for layout in layouts:
+        starts[FileKind.SILENT] += layout.silent_files
+        starts[FileKind.HIDDEN] += layout.hidden_files
+        starts[FileKind.WRAPPER] += layout.wrapper_files
+    return starts
 
 
 class Stacks:
-    def __init__(self, root: str, test_files: Sequence[str], counterparts: Mapping[str, str]) -> None:
+    """Cuts call stacks down to the lines that matter, and names their files alike in every cell."""
+
+    def __init__(
+        self,
+        root: str,
+        test_files: Sequence[str],
+        counterparts: Mapping[str, str],
+        layouts: Sequence[LibraryLayout],
+    ) -> None:
         """`counterparts` gives the sources of each of the project's packages that is installed from its wheel."""
         self._root, self._counterparts = f"{root}/", counterparts
         self._test_files = tuple(f"/{file}" for file in test_files)
+        self._installed = _installed_files(layouts)
         self.kind_of = functools.lru_cache(maxsize=None)(self._kind_of)
         self.is_standard = functools.lru_cache(maxsize=None)(self._is_standard)
         self.lines_of_checks: set[tuple[str, int]] = set()
@@ -60,48 +78,57 @@ class Stacks:
     def of(self, lines: Iterable[Line]) -> Stack:
         """Keeps the lines of a whole call stack that belong to the project, and to libraries that it has called."""
         kept: list[Line] = []
-        end = 0
+        end = 0  # Just past the outermost line of the project so far.
         for line in lines:
             kind = self.kind_of(line[0])
-            if kind is Kind.RUNNER or (kind is Kind.SILENT and not end):
+            if kind is FileKind.RUNNER or (kind is FileKind.SILENT and not end):
                 break
             if kind in _SHOWN:
                 kept.append(line)
-                if kind is Kind.PROJECT:
+                if kind is FileKind.PROJECT:
                     end = len(kept)
         return tuple(kept[:end])
 
     def is_check(self, stack: Stack) -> bool:
-        return (
-            next(line[:2] for line in stack if self.kind_of(line[0]) is Kind.PROJECT) in self.lines_of_checks
-        )
+        """Checks whether the innermost line of the project is one of its assertions."""
+        for file, number, _ in stack:
+            if self.kind_of(file) is FileKind.PROJECT:
+                return (file, number) in self.lines_of_checks
+        return False
 
     def outline(self, stack: Stack) -> list[object]:
-        """Returns what a stack shares with its counterpart in another cell, whose libraries may be other releases."""
-        return [
-            (self.short(file), number if self.kind_of(file) is Kind.PROJECT else function)
-            for file, number, function in stack
-            if self.kind_of(file) is not Kind.WRAPPER
-        ]
+        """Returns what a stack shares with its counterpart in another cell."""
+        outline: list[object] = []
+        for file, number, function in stack:
+            kind = self.kind_of(file)
+            if kind is FileKind.PROJECT:
+                outline.append((self.short(file), number))
+            elif kind is not FileKind.WRAPPER:
+                # The other cell may have another release of a library, whose lines have moved.
+                outline.append((self.short(file), function))
+        return outline
 
     def frames(self, stack: Stack) -> list[Frame]:
-        def source(file: str, number: int) -> list[str]:
+        """Returns a stack as it is stored, with the source around each line."""
+        frames = []
+        for file, number, _ in stack:
             around = range(number - CONTEXT, number + CONTEXT + 1)
-            return [linecache.getline(file, each).rstrip()[:300] for each in around]
-
-        return [
-            Frame(self.short(file), number, self.kind_of(file).value, source(file, number))
-            for file, number, _ in stack
-        ]
+            source = [linecache.getline(file, each).rstrip()[:300] for each in around]
+            frames.append(Frame(self.short(file), number, self.kind_of(file).value, source))
+        return frames
 
     def short(self, file: str) -> str:
         """Returns a file's path within the project, or within site-packages."""
         file = self._in_sources(file)
-        return file[len(self._root) :] if file.startswith(self._root) else file.rpartition("-packages/")[2]
+        if file.startswith(self._root):
+            return file[len(self._root) :]
+        return file.rpartition("-packages/")[2]
 
     def package_of(self, file: str) -> str:
         """Returns the library that a file belongs to, or nothing if it is no library's."""
-        return self.short(file).partition("/")[0] if self.kind_of(file) is Kind.LIBRARY else ""
+        if self.kind_of(file) is not FileKind.LIBRARY:
+            return ""
+        return self.short(file).partition("/")[0]
 
     def _in_sources(self, file: str) -> str:
         for installed, own in self._counterparts.items():
@@ -111,20 +138,24 @@ class Stacks:
 
     def _is_standard(self, module: str) -> bool:
         """Checks whether an imported module is part of Python itself."""
+        if module in sys.builtin_module_names:
+            return True
         file = str(getattr(sys.modules.get(module), "__file__", ""))
-        return module in sys.builtin_module_names or (
-            file.startswith(_STANDARD_LIBRARY) and "-packages/" not in file
-        )
+        return file.startswith(_STANDARD_LIBRARY) and "-packages/" not in file
 
-    def _kind_of(self, file: str) -> Kind:
+    def _kind_of(self, file: str) -> FileKind:
         if self._in_sources(file).startswith(self._root) or file.endswith(self._test_files):
-            return Kind.PROJECT
+            return FileKind.PROJECT
         if "-packages/" in file:
-            found = (kind for kind, starts in _INSTALLED.items() if self.short(file).startswith(starts))
-            return next(found, Kind.LIBRARY)
+            for kind, starts in self._installed.items():
+                if self.short(file).startswith(starts):
+                    return kind
+            return FileKind.LIBRARY
         if file.startswith(("<frozen importlib", f"{_PROBE}/instruments/margins.py")):
-            return Kind.SILENT
-        return Kind.HIDDEN if file.startswith((_STANDARD_LIBRARY, _PROBE, "<")) else Kind.LIBRARY
+            return FileKind.SILENT
+        if file.startswith((_STANDARD_LIBRARY, _PROBE, "<")):
+            return FileKind.HIDDEN
+        return FileKind.LIBRARY
 
 
 def _current_lines() -> Iterator[Line]:

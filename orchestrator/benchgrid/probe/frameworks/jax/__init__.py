@@ -5,42 +5,49 @@ from __future__ import annotations
 import os
 import re
 import sys
-from typing import TYPE_CHECKING, Callable
+from typing import TYPE_CHECKING, Any, Callable
 
 from ... import libraries
 from ...protocol.facts import Facts, FrameworkFacts
-from ..base import Framework, Switch, Wait
+from ...state import Slots, slots_of_table
+from ...tracing import LibraryLayout
+from ..base import FrameworkAdapter, Switch, Wait
 
 if TYPE_CHECKING:
     from ...tracing.arrays import ArrayType
     from ...tracing.recorder import Recorder
 
 
-class Jax(Framework):
+class Jax(FrameworkAdapter):
+    layout = LibraryLayout(
+        hidden_files=("jax/", "jaxlib/"), silent_files=("chex/_src/asserts",), public_names={"jaxlib": "jax"}
+    )
+
+    def read_state(self, module: Any) -> Slots:
+        return slots_of_table("", module.config.values, module.config.update)
+
     def observe(self) -> Facts:
         import jax
-        import numpy as np
 
         ones = jax.numpy.ones((256, 256))
-        product = (ones @ ones).block_until_ready()
-        device = next(iter(product.devices())) if hasattr(product, "devices") else jax.devices()[0]
+        device = _device_of((ones @ ones).block_until_ready())
         if device.platform != "cpu":
             # This loads cuDNN.
             jax.lax.conv(jax.numpy.ones((1, 4, 8, 8)), jax.numpy.ones((4, 4, 3, 3)), (1, 1), "SAME")
             return {"device": "gpu", "gpu": device.device_kind, "framework": {}}
-        # Only a fused multiply-add, which came with AVX2, keeps the last bit of this square.
-        a, c = np.full(16, 1 + 2**-12, np.float32), np.full(16, -(1 + 2**-11), np.float32)
-        is_fused = bool(jax.jit(lambda a, c: a * a + c)(a, c)[0])
-        own: FrameworkFacts = {"isa": "fma" if is_fused else "no fma"}
-        if threads := libraries.threads_named("tf_XLAEigen"):
+        own: FrameworkFacts = {"isa": "fma" if _fuses_multiply_add() else "no fma"}
+        threads = libraries.threads_named("tf_XLAEigen")
+        if threads:
             own["threads"] = threads
         if jax.local_device_count() > 1:
             own["devices"] = jax.local_device_count()
         return {"device": "cpu", "framework": own}
 
     def sees_gpu(self) -> bool | None:
-        has_started = getattr(sys.modules.get("jax._src.xla_bridge"), "_backends", None)
-        return sys.modules["jax"].default_backend() != "cpu" if has_started else None
+        # Asking for the backend would start it.
+        if not getattr(sys.modules.get("jax._src.xla_bridge"), "_backends", None):
+            return None
+        return bool(sys.modules["jax"].default_backend() != "cpu")
 
     def switch_for(self, axis: str) -> Switch | None:
         if axis != "precision":
@@ -58,7 +65,7 @@ class Jax(Framework):
         tf32.install()
 
     def array_type(self) -> ArrayType:
-        from .arrays import JaxArrays
+        from .tracing import JaxArrays
 
         return JaxArrays()
 
@@ -80,8 +87,10 @@ class Jax(Framework):
         if self.sees_gpu():
             # A function may keep its results where only this list shows them.
             return lambda _: jax.block_until_ready(jax.live_arrays())
-        has_arrays = any(isinstance(leaf, jax.Array) for leaf in jax.tree_util.tree_leaves(result))
-        return jax.block_until_ready if has_arrays else None
+        for leaf in jax.tree_util.tree_leaves(result):
+            if isinstance(leaf, jax.Array):
+                return jax.block_until_ready  # type: ignore[no-any-return]
+        return None
 
     def matmul(self, value: float) -> float:
         import jax.numpy as jnp
@@ -104,3 +113,22 @@ class Jax(Framework):
         images = jnp.full((8, 64, 32, 32), value, jnp.float32)
         kernel = jnp.full((64, 64, 3, 3), value, jnp.float32)
         return float(lax.conv(images, kernel, (1, 1), "VALID")[0, 0, 0, 0])
+
+
+def _device_of(array: Any) -> Any:
+    import jax
+
+    if hasattr(array, "devices"):
+        return next(iter(array.devices()))
+    return jax.devices()[0]  # The arrays of old versions do not say.
+
+
+def _fuses_multiply_add() -> bool:
+    """Checks whether XLA uses the fused multiply-add, which came with AVX2."""
+    import jax
+    import numpy as np
+
+    # Only that keeps the last bit of this square, which is all that the sum leaves of it.
+    factor = np.full(16, 1 + 2**-12, np.float32)
+    addend = np.full(16, -(1 + 2**-11), np.float32)
+    return bool(jax.jit(lambda factor, addend: factor * factor + addend)(factor, addend)[0])

@@ -14,44 +14,61 @@ Apply = Callable[[Sequence[Any], Sequence[Any]], Sequence[Any]]
 """Takes an equation, followed by the calls that it lies within, and its inputs. Returns its outputs."""
 
 _CALLS = {
-    **dict.fromkeys(["jit", "pjit", "remat2"], "jaxpr"),
-    **dict.fromkeys(["closed_call", "custom_jvp_call", "custom_vjp_call"], "call_jaxpr"),
+    "jit": "jaxpr",
+    "pjit": "jaxpr",
+    "remat2": "jaxpr",
+    "closed_call": "call_jaxpr",
+    "custom_jvp_call": "call_jaxpr",
+    "custom_vjp_call": "call_jaxpr",
 }
 """The primitives that only call another program, with the parameter that holds it. `remat2` is `checkpoint`."""
 _JAX = os.path.dirname(jax.__file__)
 
 
 def evaluate(
-    program: Any, args: Sequence[Any], apply: Apply, enters: Callable[[Any], bool], within: Sequence[Any] = ()
+    program: Any, args: Sequence[Any], apply: Apply, *, enters_jax: bool = True, within: Sequence[Any] = ()
 ) -> list[Any]:
-    """Evaluates a jaxpr, and within it the programs that it calls, if `enters` accepts them."""
+    """Evaluates a jaxpr, and within it the programs that it calls.
+
+    Without `enters_jax`, a call of one of JAX's own functions is applied as a single equation.
+    """
     jaxpr = _bare(program)
     values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*getattr(program, "consts", ()), *args]))
 
     def read(variable: Any) -> Any:
-        return variable.val if hasattr(variable, "val") else values[variable]
+        is_literal = hasattr(variable, "val")
+        return variable.val if is_literal else values[variable]
 
     for equation in jaxpr.eqns:
-        inputs, body, path = list(map(read, equation.invars)), body_of(equation), [equation, *within]
-        is_entered = body is not None and enters(body)
-        outputs = evaluate(body, inputs, apply, enters, path) if is_entered else apply(path, inputs)
+        inputs = [read(variable) for variable in equation.invars]
+        path = [equation, *within]
+        body = body_of(equation)
+        outputs: Sequence[Any]
+        if body is not None and (enters_jax or not is_part_of_jax(body)):
+            outputs = evaluate(body, inputs, apply, enters_jax=enters_jax, within=path)
+        else:
+            outputs = apply(path, inputs)
         values.update(zip(equation.outvars, outputs))
-    return list(map(read, jaxpr.outvars))
+    return [read(variable) for variable in jaxpr.outvars]
 
 
 def bind(equation: Any, inputs: Sequence[Any], params: dict[str, Any] | None = None) -> list[Any]:
     """Applies one equation to some inputs."""
-    primitive, body = equation.primitive, body_of(equation)
+    body = body_of(equation)
     if body is not None:
-        return evaluate(body, inputs, lambda path, inputs: bind(path[0], inputs), lambda _: True)
-    found = primitive.get_bind_params(params or equation.params)
+        return evaluate(body, inputs, lambda path, inputs: bind(path[0], inputs))
+    primitive = equation.primitive
+    keywords = primitive.get_bind_params(params or equation.params)
+    functions = ()
     # Older versions return functions to put before the inputs as well.
-    first, params = found if isinstance(found, tuple) else ((), found)
-    outputs = primitive.bind(*first, *inputs, **params)
+    if isinstance(keywords, tuple):
+        functions, keywords = keywords
+    outputs = primitive.bind(*functions, *inputs, **keywords)
     return list(outputs) if primitive.multiple_results else [outputs]
 
 
 def body_of(equation: Any) -> Any:
+    """Returns the program that an equation calls, or None if it is no such call."""
     return equation.params.get(_CALLS.get(equation.primitive.name))
 
 
@@ -69,24 +86,30 @@ def is_part_of_jax(program: Any) -> bool:
 
 def in_float64(compute: Callable[[Apply], Sequence[Any]]) -> list[Any]:
     """Calls a function with an `Apply` that works in double precision, and returns its results on the host."""
+    # Older versions have it only in `jax.experimental`.
+    owner = jax if hasattr(jax, "enable_x64") else jax.experimental
+    with owner.enable_x64(True):
+        return [np.asarray(result) for result in compute(_apply_in_float64)]
 
-    def apply(path: Sequence[Any], inputs: Sequence[Any]) -> Sequence[Any]:
-        inputs = [
-            jnp.asarray(each, _wider(each.dtype)) if _wider(getattr(each, "dtype", None)) else each
-            for each in inputs
-        ]
-        if (body := body_of(path[0])) is not None:
-            return evaluate(body, inputs, apply, lambda _: True)
-        params = path[0].params
-        if path[0].primitive.name == "custom_linear_solve":
-            # Its inputs are the constants of four programs, of which the third solves, and then the right side.
-            ends = list(itertools.accumulate(params["const_lengths"]))
-            own = [*inputs[ends[1] : ends[2]], *inputs[ends[3] :]]
-            return evaluate(params["jaxprs"].solve, own, apply, lambda _: True)
-        return bind(path[0], inputs, {name: _wider(value) or value for name, value in params.items()})
 
-    with (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64(True):
-        return list(map(np.asarray, compute(apply)))
+def _apply_in_float64(path: Sequence[Any], inputs: Sequence[Any]) -> Sequence[Any]:
+    equation = path[0]
+    inputs = [_widened(value) for value in inputs]
+    body = body_of(equation)
+    if body is not None:
+        return evaluate(body, inputs, _apply_in_float64)
+    params = equation.params
+    if equation.primitive.name == "custom_linear_solve":
+        # Its inputs are the constants of four programs, of which the third solves, and then the right side.
+        ends = list(itertools.accumulate(params["const_lengths"]))
+        constants, right_side = inputs[ends[1] : ends[2]], inputs[ends[3] :]
+        return evaluate(params["jaxprs"].solve, [*constants, *right_side], _apply_in_float64)
+    return bind(equation, inputs, {name: _wider(value) or value for name, value in params.items()})
+
+
+def _widened(value: Any) -> Any:
+    dtype = _wider(getattr(value, "dtype", None))
+    return jnp.asarray(value, dtype) if dtype else value
 
 
 def _wider(dtype: Any) -> Any:

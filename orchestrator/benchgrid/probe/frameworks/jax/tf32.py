@@ -22,14 +22,13 @@ def _rounding(lower: Callable[..., Any]) -> Callable[..., Any]:
     from jax._src.lib.mlir.dialects import hlo
 
     def lower_rounded(context: Any, *operands: Any, **params: Any) -> Any:
+        inputs = list(operands)
         if context.avals_out[0].dtype == jnp.float32 and _allows_tf32(params["precision"]):
-            operands = tuple(
-                hlo.ReducePrecisionOp(operand, i32_attr(8), i32_attr(10)).result
-                if aval.dtype == jnp.float32
-                else operand
-                for operand, aval in zip(operands, context.avals_in)
-            )
-        return lower(context, *operands, **params)
+            for index, aval in enumerate(context.avals_in):
+                if aval.dtype == jnp.float32:
+                    # TF32 has 8 bits of exponent and 10 of mantissa.
+                    inputs[index] = hlo.ReducePrecisionOp(inputs[index], i32_attr(8), i32_attr(10)).result
+        return lower(context, *inputs, **params)
 
     return lower_rounded
 

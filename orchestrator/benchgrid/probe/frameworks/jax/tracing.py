@@ -11,7 +11,9 @@ import itertools
 from typing import Any, Callable, Iterator, Sequence
 
 import jax
+import jax.numpy as jnp
 
+from ...tracing.arrays import ArrayType
 from ...tracing.recorder import Operation, Recorder
 from ...tracing.stacks import Line, Stack
 from . import jaxprs
@@ -20,11 +22,30 @@ _MOST_EQUATIONS = 1_000
 """Each swap inside a function compiles it again, which for a larger one takes too long."""
 
 
+class JaxArrays(ArrayType):
+    """Reads and changes JAX's arrays."""
+
+    def holds(self, value: Any) -> bool:
+        return isinstance(value, jnp.ndarray) and not isinstance(value, jax.core.Tracer)
+
+    def to_numpy(self, value: Any) -> Any:
+        return value
+
+    def with_numbers(self, value: Any, numbers: Any) -> Any:
+        if value.shape != numbers.shape:
+            raise ValueError("it has another shape in the other cell")
+        # This keeps the array's devices, and whether its type is weak.
+        return value.at[...].set(numbers.astype(value.dtype))
+
+
 def install(recorder: Recorder) -> None:
     from jax._src import pjit, source_info_util
 
     execute = pjit._pjit_call_impl_python
-    opened = functools.lru_cache(maxsize=None)(lambda program: _OpenedFunction(recorder, program))
+
+    @functools.lru_cache(maxsize=None)
+    def opened(program: Any) -> _OpenedFunction:
+        return _OpenedFunction(recorder, program)
 
     def execute_recorded(*args: Any, **params: Any) -> Any:
         __tracebackhide__ = True
@@ -38,23 +59,22 @@ def install(recorder: Recorder) -> None:
                 outputs, *rest[:] = execute(*args, **params)
             return outputs
 
+        def in_float64() -> Any:
+            return jaxprs.in_float64(lambda apply: jaxprs.evaluate(program, args, apply))
+
         # In a backward pass, JAX's own traceback is that of the forward operation.
-        stack = (
-            recorder.stacks.of(_lines_of(source_info_util.current().traceback)) or recorder.stacks.current()
-        )
-        region = "" if jaxprs.is_part_of_jax(program) else f"jax.jit({name})"
+        forward_stack = recorder.stacks.of(_lines_of(source_info_util.current().traceback))
+        stack = forward_stack or recorder.stacks.current()
+        if jaxprs.is_part_of_jax(program):
+            title, region = f"jax.{name.lstrip('_')}", ""
+        else:
+            title = region = f"jax.jit({name})"
         is_open = region in recorder.opened
+        function: Callable[..., Any] = run
+        if is_open:
+            function = functools.partial(opened(program).run, region, run, stack)
         operation = Operation(
-            region or f"jax.{name.lstrip('_')}",
-            functools.partial(opened(program).run, region, run, stack) if is_open else run,
-            args,
-            {},
-            stack,
-            region=region,
-            is_open=is_open,
-            in_float64=lambda: jaxprs.in_float64(
-                lambda apply: jaxprs.evaluate(program, args, apply, lambda _: True)
-            ),
+            title, function, args, {}, stack, region=region, is_open=is_open, in_float64=in_float64
         )
         return (recorder.run(operation), *rest)
 
@@ -75,7 +95,8 @@ class _OpenedFunction:
 
     def run(self, name: str, run_whole: Callable[..., Any], stack: Stack, *args: Any) -> Any:
         """Runs the function, and records its equations. The host checks whether that has changed its result."""
-        recorder, given = self._recorder, {}
+        recorder = self._recorder
+        given = {}
         try:
             with recorder.switched(on=False):
                 results, values = self._exposed(args, {})
@@ -93,17 +114,19 @@ class _OpenedFunction:
         return results
 
     def _operation(self, path: Sequence[Any], inputs: Any, outputs: Any, stack: Stack) -> Operation:
-        equation, body = path[0], jaxprs.body_of(path[0])
-        name = (body is not None and jaxprs.origin_of(body)[0].lstrip("_")) or equation.primitive.name
-        inner = (line for each in path for line in _traced_lines(each.source_info.traceback))
-        return Operation(
-            f"jax.{name}",
-            lambda *_: outputs,
-            inputs,
-            {},
-            self._recorder.stacks.of(itertools.chain(inner, stack)),
-            in_float64=lambda: jaxprs.in_float64(lambda apply: apply(path, inputs)),
-        )
+        """Returns an equation that has already been computed, as an operation for the recorder."""
+        equation = path[0]
+        name = equation.primitive.name
+        body = jaxprs.body_of(equation)
+        if body is not None:
+            name = jaxprs.origin_of(body)[0].lstrip("_") or name
+
+        def in_float64() -> Any:
+            return jaxprs.in_float64(lambda apply: apply(path, inputs))
+
+        lines = itertools.chain(_traced_lines(path), stack)
+        full_stack = self._recorder.stacks.of(lines)
+        return Operation(f"jax.{name}", lambda *_: outputs, inputs, {}, full_stack, in_float64=in_float64)
 
     def _expose(self, args: Sequence[Any], given: dict[int, Any]) -> tuple[Any, Any]:
         """Evaluates the function, with the given outputs in place of some equations' own."""
@@ -118,17 +141,22 @@ class _OpenedFunction:
             values.append((inputs, outputs))
             return given.get(len(values) - 1, outputs)  # type: ignore[no-any-return]
 
-        return jaxprs.evaluate(
-            self._program, args, apply, lambda body: not jaxprs.is_part_of_jax(body)
-        ), values
+        results = jaxprs.evaluate(self._program, args, apply, enters_jax=False)
+        return results, values
 
 
 def _lines_of(traceback: Any) -> Iterator[Line]:
     """Yields the lines of one of JAX's tracebacks. Its `user_frame` would drop all of a conda environment."""
-    for frame in traceback.frames if traceback else ():
+    if not traceback:
+        return
+    for frame in traceback.frames:
         yield frame.file_name, frame.line_num, frame.function_name.rpartition(".")[2]
 
 
-def _traced_lines(traceback: Any) -> Iterator[Line]:
-    """Yields the lines within the traced function. Those around it are of whichever call came first."""
-    return itertools.takewhile(lambda line: not line[2].startswith("trace_to_"), _lines_of(traceback))
+def _traced_lines(path: Sequence[Any]) -> Iterator[Line]:
+    """Yields the lines that made an equation and the calls around it, within their traced functions."""
+    for equation in path:
+        for file, number, function in _lines_of(equation.source_info.traceback):
+            if function.startswith("trace_to_"):
+                break  # The lines beyond are those of whichever call came first.
+            yield file, number, function

@@ -3,18 +3,34 @@
 from __future__ import annotations
 
 import sys
-from typing import TYPE_CHECKING, Callable
+from typing import TYPE_CHECKING, Any, Callable
 
 from ... import libraries
 from ...protocol.facts import Facts
-from ..base import Framework, Switch, Wait
+from ...state import Slot, Slots
+from ...tracing import LibraryLayout
+from ..base import FrameworkAdapter, Generator, Switch, Wait
 
 if TYPE_CHECKING:
     from ...tracing.arrays import ArrayType
     from ...tracing.recorder import Recorder
 
 
-class TensorFlow(Framework):
+def _seed(module: Any, seed: int) -> None:
+    module.random.set_seed(seed)
+
+
+class TensorFlow(FrameworkAdapter):
+    generator = Generator("TensorFlow's global seed", "tensorflow", _seed, "random.set_seed")
+    layout = LibraryLayout(hidden_files=("tensorflow/",), public_names={"tensorflow": "tf"})
+
+    def read_state(self, module: Any) -> Slots:
+        config, experimental = module.config, module.config.experimental
+        is_eager = config.functions_run_eagerly()
+        yield "tensorflow.run_functions_eagerly", Slot(is_eager, config.run_functions_eagerly)
+        uses_tf32 = experimental.tensor_float_32_execution_enabled()
+        yield "tensorflow.tensor_float_32", Slot(uses_tf32, experimental.enable_tensor_float_32_execution)
+
     def observe(self) -> Facts:
         import tensorflow as tf
 
@@ -24,24 +40,36 @@ class TensorFlow(Framework):
             tf.nn.conv2d(ones[None, :, :, None], ones[:3, :3, None, None], 1, "SAME").numpy()  # Loads cuDNN.
             facts["device"] = "gpu"
             details = tf.config.experimental.get_device_details(tf.config.list_physical_devices("GPU")[0])
-            if model := details.get("device_name"):
-                facts["gpu"] = model
-        if threads := libraries.threads_named("tf_Compute"):
+            if details.get("device_name"):
+                facts["gpu"] = details["device_name"]
+        threads = libraries.threads_named("tf_Compute")
+        if threads:
             facts["framework"]["threads"] = threads
         return facts
 
     def sees_gpu(self) -> bool | None:
         tf = sys.modules.get("tensorflow")
-        return bool(tf.config.get_visible_devices("GPU")) if tf else None
+        if not tf:
+            return None
+        return bool(tf.config.get_visible_devices("GPU"))
 
     def switch_for(self, axis: str) -> Switch | None:
         tf = sys.modules.get("tensorflow")
         if tf and axis == "precision":
             is_on = tf.config.experimental.tensor_float_32_execution_enabled()
             return Switch("tf32" if is_on else "highest", f"enable_tensor_float_32_execution({is_on})")
-        if tf and axis == "threads" and (threads := tf.config.threading.get_intra_op_parallelism_threads()):
-            return Switch(str(threads), f"set_intra_op_parallelism_threads({threads})")
+        if tf and axis == "threads":
+            threads = tf.config.threading.get_intra_op_parallelism_threads()
+            if threads:  # With 0, the variable decides.
+                return Switch(str(threads), f"set_intra_op_parallelism_threads({threads})")
         return None
+
+    def disable_tf32(self) -> None:
+        """Under XLA, TensorFlow asks only its own switch. Before 2.4 it had none, and did not use TF32."""
+        import tensorflow as tf
+
+        if hasattr(tf.config.experimental, "enable_tensor_float_32_execution"):
+            tf.config.experimental.enable_tensor_float_32_execution(False)
 
     def simulate_tf32(self) -> None:
         from . import tf32
@@ -49,7 +77,7 @@ class TensorFlow(Framework):
         tf32.install()
 
     def array_type(self) -> ArrayType:
-        from .arrays import TensorFlowArrays
+        from .tracing import TensorFlowArrays
 
         return TensorFlowArrays()
 
@@ -61,7 +89,9 @@ class TensorFlow(Framework):
     def wait_for(self, result: object) -> Wait | None:
         import tensorflow as tf
 
-        return (lambda _: tf.test.experimental.sync_devices()) if self.sees_gpu() else None
+        if not self.sees_gpu():
+            return None
+        return lambda _: tf.test.experimental.sync_devices()
 
     def matmul(self, value: float) -> float:
         import tensorflow as tf
@@ -82,11 +112,3 @@ class TensorFlow(Framework):
         scalar = tf.constant(value, tf.float32)
         images, kernel = tf.fill((8, 32, 32, 64), scalar), tf.fill((3, 3, 64, 64), scalar)
         return float(tf.nn.conv2d(images, kernel, 1, "VALID")[0, 0, 0, 0])
-
-
-def disable_tf32() -> None:
-    """Turns TF32 off in this process, without starting a device. Before 2.4 TensorFlow did not use it."""
-    import tensorflow as tf
-
-    if switch := getattr(tf.config.experimental, "enable_tensor_float_32_execution", None):
-        switch(False)

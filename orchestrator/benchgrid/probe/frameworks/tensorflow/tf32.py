@@ -8,9 +8,18 @@ import tensorflow as tf
 
 # All their float32 inputs are factors.
 _OPERATIONS = {
-    *("MatMul", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3", "Einsum", "Conv"),
-    *("Conv2D", "Conv2DBackpropInput", "Conv2DBackpropFilter"),
-    *("Conv3D", "Conv3DBackpropInputV2", "Conv3DBackpropFilterV2"),
+    "MatMul",
+    "BatchMatMul",
+    "BatchMatMulV2",
+    "BatchMatMulV3",
+    "Einsum",
+    "Conv",
+    "Conv2D",
+    "Conv2DBackpropInput",
+    "Conv2DBackpropFilter",
+    "Conv3D",
+    "Conv3DBackpropInputV2",
+    "Conv3DBackpropFilterV2",
     "DepthwiseConv2dNative",
     "DepthwiseConv2dNativeBackpropInput",
     "DepthwiseConv2dNativeBackpropFilter",
@@ -54,10 +63,12 @@ def _round_factors(inputs: Sequence[Any]) -> Sequence[Any]:
     # An einsum of one operand multiplies nothing.
     if len(inputs) < 2 or not tf.config.experimental.tensor_float_32_execution_enabled():
         return inputs
-    return [_round(tensor) if tensor.dtype == tf.float32 else tensor for tensor in inputs]
+    return [_round(tensor) for tensor in inputs]
 
 
 def _round(tensor: Any) -> Any:
+    if tensor.dtype != tf.float32:
+        return tensor
     # Division in place of shifts and masks, which a graph converted to LiteRT cannot hold.
     bits = tf.bitcast(tensor, tf.int32)
     rounded = tf.bitcast((bits + 0xFFF + bits // 0x2000 % 2) // 0x2000 * 0x2000, tf.float32)

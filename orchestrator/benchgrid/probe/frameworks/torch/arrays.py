@@ -1,4 +1,7 @@
-"""Reads and changes torch's tensors for a trace."""
+"""Reads and changes torch's tensors for a trace.
+
+It is apart from `tracing`, since calls can be traced in a version that lacks the private API that those hooks import.
+"""
 
 from __future__ import annotations
 

@@ -17,8 +17,17 @@ import torch
 _PRODUCTS = {
     (0, 1): ("mm", "mm.out", "bmm", "bmm.out"),
     (1, 2): (
-        *("addmm", "addmm.out", "addmm_", "_addmm_activation", "_addmm_activation.out"),
-        *("addbmm", "addbmm.out", "addbmm_", "baddbmm", "baddbmm.out", "baddbmm_"),
+        "addmm",
+        "addmm.out",
+        "addmm_",
+        "_addmm_activation",
+        "_addmm_activation.out",
+        "addbmm",
+        "addbmm.out",
+        "addbmm_",
+        "baddbmm",
+        "baddbmm.out",
+        "baddbmm_",
     ),
 }
 
@@ -72,6 +81,7 @@ def _convolution_allows_tf32() -> bool:
 def _round(tensor: Any) -> Any:
     if tensor.dtype != torch.float32:
         return tensor
+    # Drops the lowest 13 bits, to nearest with ties to even.
     bits = tensor.view(torch.int32)
     rounded = (bits + 0xFFF + ((bits >> 13) & 1)) & ~0x1FFF
     return torch.where(tensor.isnan(), tensor, rounded.view(torch.float32))
@@ -82,11 +92,13 @@ def _rounding(factors: tuple[int, ...], allowed: Callable[[], bool]) -> Callable
         # Some convolutions are made of matrix products, which must not follow the other switch.
         if getattr(_thread, "in_kernel", False):
             return original(keys, *args, **kwargs)
+        inputs = list(args)
         if allowed():
-            args = tuple(_round(arg) if index in factors else arg for index, arg in enumerate(args))
+            for index in factors:
+                inputs[index] = _round(inputs[index])
         _thread.in_kernel = True
         try:
-            return original(keys, *args, **kwargs)
+            return original(keys, *inputs, **kwargs)
         finally:
             _thread.in_kernel = False
 
