@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchgrid.hardware.cgroups import memory_limits
+from benchgrid.hardware.host import memory_limits
 
 
 @pytest.mark.parametrize(

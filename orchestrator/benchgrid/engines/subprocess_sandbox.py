@@ -15,8 +15,7 @@ from benchgrid.cancel import run_in_foreground
 from benchgrid.engines.protocol import SUPERVISE, Limits
 from benchgrid.errors import EngineError, UsageError, tail
 from benchgrid.files import locked, remove_tree
-from benchgrid.hardware import driver
-from benchgrid.hardware.gpus import visible_devices
+from benchgrid.hardware.gpus import driver_libraries_on_path, visible_devices
 from benchgrid.probe.output import describe_exit
 
 PREFIX = "benchgrid-cell-"
@@ -163,7 +162,7 @@ def open_sandbox(
 
 def _link_driver(folder: Path) -> dict[str, str]:
     """Links the driver into a folder if the loader needs help to find it, and returns the variable for that."""
-    if not (libraries := driver.libraries_on_path()):
+    if not (libraries := driver_libraries_on_path()):
         return {}
     folder.mkdir()
     for library in libraries:

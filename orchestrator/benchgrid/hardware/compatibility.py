@@ -1,7 +1,7 @@
 """Decides whether an environment's builds run on a GPU, from the facts in `compatibility.yaml`."""
 
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.resources import files
 from typing import Any, NamedTuple
@@ -32,7 +32,16 @@ class Builds:
     has_ptx: bool = False
     has_cuda: bool = True
 
+    def applies_to(self, versions: Versions, framework: str, platform: str) -> bool:
+        """Checks whether these are the builds that an environment would have, if it has the package."""
+        if self.platform not in (None, platform):
+            return False
+        if framework != "none" and self.framework not in (None, framework):
+            return False
+        return any(name.startswith(self.beside) for name in versions)
+
     def holds(self, version: str) -> bool:
+        """Checks whether a version is in this range. An unknown one is only in a range without bounds."""
         if not version:
             return not self.versions
         release, _, variant = version.partition("+")
@@ -46,6 +55,8 @@ class Builds:
 
 
 class _Installed(NamedTuple):
+    """A package of an environment, with the range of builds that it is in."""
+
     package: str
     version: str
     builds: Builds
@@ -58,20 +69,18 @@ class Compatibility:
     """What is known about the GPUs on which one environment runs a framework."""
 
     def __init__(self, versions: Versions, framework: str, platform: str) -> None:
-        self._known = [
-            builds
-            for builds in (_builds() if versions else ())
-            if builds.platform in (None, platform)
-            and (framework == "none" or builds.framework in (None, framework))
-            and any(name.startswith(builds.beside) for name in versions)
-        ]
-        self._installed = [
-            _Installed(package, versions[package], builds)
-            for builds in self._known
-            for package in builds.packages
-            if package in versions and builds.holds(versions[package])
-        ]
         self._framework = framework
+        self._known: list[Builds] = []
+        self._installed: list[_Installed] = []
+        if not versions:
+            return  # Nothing can be judged, so the file is not read.
+        for builds in _builds():
+            if not builds.applies_to(versions, framework, platform):
+                continue
+            self._known.append(builds)
+            for package in builds.packages:
+                if package in versions and builds.holds(versions[package]):
+                    self._installed.append(_Installed(package, versions[package], builds))
 
     def reason_for_no_gpu(self) -> str | None:
         """Returns why the framework can use no GPU at all, if it cannot."""
@@ -91,9 +100,13 @@ class Compatibility:
         else:
             limit = f"has no code beyond compute capability {builds.highest_major}.x"
         reason = f"{unfit[0]} {limit}; the {model} has {capability}"
-        pins = [next(self._pins(each, capability), None) for each in unfit]
-        remedy = f"To use it, the cells with this `cuda` must pin {' and '.join(f'`{pin}`' for pin in pins)}"
-        return f"{reason}. {remedy}" if all(pins) else reason
+        pins = []
+        for each in unfit:
+            pin = self._nearest_pin(each, capability)
+            if not pin:
+                return reason
+            pins.append(f"`{pin}`")
+        return f"{reason}. To use it, the cells with this `cuda` must pin {' and '.join(pins)}"
 
     def ptx_warning(self, model: str, capability: float) -> str | None:
         """Returns a warning if the driver must compile the framework's kernels for a card."""
@@ -105,23 +118,25 @@ class Compatibility:
                 )
         return None
 
-    def _pins(self, unfit: _Installed, capability: float) -> Iterator[str]:
-        """Yields the requirements for those builds of a package that run on a card, the nearest first."""
-        others = [
-            builds
-            for builds in self._known
-            if unfit.package in builds.packages
-            and builds.variant == unfit.builds.variant
-            and builds.runs_on(capability)
-        ]
-        for builds in reversed(others) if capability < unfit.builds.lowest else others:
-            yield f"{unfit.package}{builds.versions}"
+    def _nearest_pin(self, unfit: _Installed, capability: float) -> str | None:
+        """Returns the requirement for the nearest builds of a package that run on a card."""
+        ranges = list(self._known)
+        if capability < unfit.builds.lowest:
+            ranges.reverse()  # For a card that was dropped, the nearest builds are the newest that had it.
+        for builds in ranges:
+            is_same_kind = unfit.package in builds.packages and builds.variant == unfit.builds.variant
+            if is_same_kind and builds.runs_on(capability):
+                return f"{unfit.package}{builds.versions}"
+        return None
 
 
 def capability_of(model: str) -> float | None:
     """Returns the compute capability of a well-known card."""
     cards: dict[float, list[str]] = _facts()["cards"]
-    return next((number for number in cards if any(is_model(model, name) for name in cards[number])), None)
+    for capability, names in cards.items():
+        if any(is_model(model, name) for name in names):
+            return capability
+    return None
 
 
 @functools.cache

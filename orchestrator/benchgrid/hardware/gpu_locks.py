@@ -21,7 +21,10 @@ def borrow(candidates: Sequence[Gpu], count: int, cancel: Cancel) -> Iterator[tu
     never find two free at once. So one cell on the machine at a time has the right to keep what it has gathered.
     """
     with contextlib.closing(_HeldLocks()) as held:
-        while not (lent := _take_set(candidates, count, held)) and candidates:
+        while True:
+            lent = _take_set(candidates, count, held)
+            if lent or not candidates:
+                break
             if count == 1 or not held.take(_RIGHT_TO_GATHER):
                 held.close()
             cancel.sleep(0.2)
@@ -38,7 +41,8 @@ class _HeldLocks:
     def take(self, name: str) -> bool:
         """Takes a lock if it is free, and returns whether it is now held."""
         if name not in self._held:
-            stack, file = contextlib.ExitStack(), _LOCKS / f"benchgrid-{name.replace('/', '_')}.lock"
+            file = _LOCKS / f"benchgrid-{name.replace('/', '_')}.lock"
+            stack = contextlib.ExitStack()
             try:
                 stack.enter_context(locked(file))
             except BusyError:

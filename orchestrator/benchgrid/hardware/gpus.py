@@ -1,4 +1,4 @@
-"""Finds GPUs with nvidia-smi, and matches them by name."""
+"""Finds GPUs with nvidia-smi, matches them by name, and finds their driver's libraries."""
 
 import contextlib
 import functools
@@ -6,7 +6,7 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -16,8 +16,12 @@ VISIBLE_DEVICES = "CUDA_VISIBLE_DEVICES"
 _QUERY = "--query-gpu=index,uuid,name,driver_version,compute_cap"
 _CSV = "--format=csv,noheader"
 _IN_WSL = "/usr/lib/wsl/lib"
+_DRIVER_FILES = ("libcuda.so*", "libcudadebugger.so*", "libnvidia-*.so*")
+_ROW = re.compile(r"(?m)^(\d+), *(GPU-[\w-]+), *(.+?), *(\d+\.[\d.]+)(?:, *(\d+\.\d+)?.*)?$")
+"""A line of the answer to `_QUERY`. The compute capability may be missing, or be `[N/A]`."""
 
 Ask = Callable[[Sequence[str]], str]
+"""Runs nvidia-smi with some arguments, and returns its output. Raises BrokenGpuError."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,7 @@ def is_model(model: str, value: str) -> bool:
 
     `a100-80gb` fits `NVIDIA A100-SXM4-80GB`, and `rtx3080` an `RTX 3080`. But `a10` does not fit an `A10G`.
     """
+    # Each word may be taken or skipped, so this holds every way in which the value can be partly matched.
     unmatched = {"".join(_words(value))}
     for word in _words(model):
         unmatched |= {rest.removeprefix(word) for rest in unmatched}
@@ -71,53 +76,61 @@ def visible_devices(gpus: Iterable[Gpu]) -> dict[str, str]:
 def find(ask: Ask, visible: str | None) -> tuple[Gpu, ...]:
     """Returns the visible GPUs that nvidia-smi lists. Raises BrokenGpuError if it lists none at all.
 
-    `ask` runs nvidia-smi with some arguments. `visible` is the outer CUDA_VISIBLE_DEVICES.
+    `visible` is the outer CUDA_VISIBLE_DEVICES.
     """
     try:
         listing = ask(["-L"])
     except BrokenGpuError as error:
         listing = error.output  # Beside a card that has fallen off the bus, it still names the others.
-    cards = _cards(ask, listing)
-    devices = {card: _devices_of(card, ask, listing) for card in cards}
-    everything = [device for card in cards for device in devices[card]]
-    if not everything:
+    devices = {card: _devices_of(card, ask, listing) for card in _cards(ask, listing)}
+    if not any(devices.values()):
         raise BrokenGpuError(
             "MIG is on, but there is no instance. Make one with `nvidia-smi mig`, or turn MIG off"
         )
-    if visible is None:
-        return tuple(everything)
     chosen: list[Gpu] = []
-    for name in (name.strip() for name in visible.split(",")):
-        by_uuid = name.startswith(("GPU-", "MIG-"))
-        found = [
-            d
-            for card in cards
-            if name == card.index or (by_uuid and card.uuid.startswith(name))
-            for d in devices[card]
-        ]
-        found = found or [device for device in everything if by_uuid and device.uuid.startswith(name)]
-        if not found:
+    if visible is None:
+        for of_card in devices.values():
+            chosen += of_card
+        return tuple(chosen)
+    for name in visible.split(","):
+        named = _devices_named(name.strip(), devices)
+        if not named:
             break  # CUDA too stops at the first name that it does not know.
-        chosen += found
+        chosen += named
     return tuple(dict.fromkeys(chosen))
 
 
+def _devices_named(name: str, devices: Mapping[Gpu, Sequence[Gpu]]) -> list[Gpu]:
+    """Returns the devices that an entry of CUDA_VISIBLE_DEVICES means: a card's index, or the start of a UUID."""
+    named: list[Gpu] = []
+    for card, of_card in devices.items():
+        if name == card.index or (name.startswith("GPU-") and card.uuid.startswith(name)):
+            named += of_card
+        elif name.startswith("MIG-"):
+            named += [device for device in of_card if device.uuid.startswith(name)]
+    return named
+
+
 def _cards(ask: Ask, listing: str) -> list[Gpu]:
+    """Returns the cards that answer, each as a whole. `listing` is the output of `nvidia-smi -L`."""
     if "(nvgpu)" in listing:
         raise BrokenGpuError("this is a Jetson, whose GPU benchgrid does not support")
     try:
         table = _table(ask)
     except BrokenGpuError:
+        # One faulty card fails the query for all of them, so each is asked by itself.
         table = ""
         for uuid in re.findall(r"\(UUID: (GPU-[\w-]+)\)", listing):
             with contextlib.suppress(BrokenGpuError):
                 table += _table(ask, f"--id={uuid}")
         if not table:
             raise
-    rows = re.findall(r"(?m)^(\d+), *(GPU-[\w-]+), *(.+?), *(\d+\.[\d.]+)(?:, *(\d+\.\d+)?.*)?$", table)
-    if not rows:
+    cards = []
+    for index, uuid, model, driver, capability in _ROW.findall(table):
+        cards.append(Gpu(index, uuid, model, driver, float(capability) if capability else None))
+    if not cards:
         raise BrokenGpuError(f"nvidia-smi lists no usable GPU: {tail(table, 3)}")
-    return [Gpu(row[0], row[1], row[2], row[3], float(row[4]) if row[4] else None) for row in rows]
+    return cards
 
 
 def _table(ask: Ask, *options: str) -> str:
@@ -145,7 +158,8 @@ def find_here() -> tuple[Gpu, ...]:
     visible = os.environ.get(VISIBLE_DEVICES)
     if visible == "":
         return ()
-    if program := shutil.which("nvidia-smi") or shutil.which("nvidia-smi", path=_IN_WSL):
+    program = shutil.which("nvidia-smi") or shutil.which("nvidia-smi", path=_IN_WSL)
+    if program:
         return find(functools.partial(_run_nvidia_smi, program), visible)
     if device_files():
         raise BrokenGpuError("this machine has an NVIDIA device, but no nvidia-smi on the PATH")
@@ -164,3 +178,18 @@ def _run_nvidia_smi(program: str, arguments: Sequence[str]) -> str:
     if done.returncode:
         raise BrokenGpuError(f"nvidia-smi fails: {tail_in_one_line(done.stdout + done.stderr)}", done.stdout)
     return done.stdout
+
+
+def driver_libraries_on_path() -> list[Path]:
+    """Returns the driver's libraries where only LD_LIBRARY_PATH leads to them, as on GKE and in Colab.
+
+    Their folder's other files are left out, since they would take the place of an environment's own.
+    """
+    for entry in os.environ.get("LD_LIBRARY_PATH", "").split(":"):
+        folder = Path(entry)
+        if folder.is_absolute() and folder.name != "stubs" and os.path.exists(folder / "libcuda.so.1"):
+            libraries: list[Path] = []
+            for pattern in _DRIVER_FILES:
+                libraries += folder.glob(pattern)
+            return libraries
+    return []

@@ -5,17 +5,21 @@ import os
 import platform
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Self
 
-from benchgrid.hardware import cgroups, gpus
+from benchgrid.hardware import gpus
 from benchgrid.hardware.gpus import BrokenGpuError, Gpu
 
 ISA_LEVELS = ("sse", "avx", "avx2", "avx512")
-_FLAGS = {"avx": {"avx"}, "avx2": {"avx2", "fma"}, "avx512": {"avx512f", "avx512bw", "avx512dq", "avx512vl"}}
+"""The instruction sets of x86-64, lowest first."""
+_FLAGS = {"avx512": {"avx512f", "avx512bw", "avx512dq", "avx512vl"}, "avx2": {"avx2", "fma"}, "avx": {"avx"}}
+"""The flags in /proc/cpuinfo that make up each level, highest first."""
 _VENDORS = {"AuthenticAMD": "amd", "GenuineIntel": "intel"}
+_LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}
+"""The file with a cgroup's memory limit, by the name of the hierarchy, which is empty for cgroup v2."""
 
 
 @dataclass(frozen=True)
@@ -34,10 +38,15 @@ class Host:
     """The reason why a GPU that is present cannot be used."""
 
     def __str__(self) -> str:
-        models = Counter(gpu.model for gpu in self.gpus)
-        gpus = ", ".join(f"{count} x {model}" for model, count in models.items())
         cores = "1 core" if self.cores == 1 else f"{self.cores} cores"
-        return f"{self.model}, {cores}, {gpus or ('a faulty GPU' if self.gpu_fault else 'no GPU')}"
+        if self.gpus:
+            counts = Counter(gpu.model for gpu in self.gpus)
+            cards = ", ".join(f"{count} x {model}" for model, count in counts.items())
+        elif self.gpu_fault:
+            cards = "a faulty GPU"
+        else:
+            cards = "no GPU"
+        return f"{self.model}, {cores}, {cards}"
 
     @property
     def platform(self) -> str:
@@ -55,21 +64,45 @@ class Host:
             found, fault = (), str(error)
         if machine in ("aarch64", "arm64"):
             return cls("arm64", fields.get("model name", "Arm"), None, cores, memory, found, fault)
-        flags = set(fields.get("flags", "").split())
-        isa = next((level for level in reversed(_FLAGS) if _FLAGS[level] <= flags), "sse")
         vendor = fields.get("vendor_id", machine)
-        return cls(
-            _VENDORS.get(vendor, vendor), fields.get("model name", machine), isa, cores, memory, found, fault
-        )
+        model = fields.get("model name", machine)
+        isa = _highest_isa(set(fields.get("flags", "").split()))
+        return cls(_VENDORS.get(vendor, vendor), model, isa, cores, memory, found, fault)
+
+
+def _highest_isa(flags: set[str]) -> str:
+    for level, needed in _FLAGS.items():
+        if needed <= flags:
+            return level
+    return "sse"
 
 
 @functools.cache
 def this_machine() -> Host:
     """Returns this machine's hardware, within any limits that a container or a scheduler has set."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = os.cpu_count() or 1
+    if hasattr(os, "sched_getaffinity"):  # macOS lacks it.
+        cores = len(os.sched_getaffinity(0))
     installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    memory = min([installed, *cgroups.memory_limits(_read("/proc/self/cgroup"))])
+    memory = min([installed, *memory_limits(_read("/proc/self/cgroup"))])
     return Host.describe(platform.machine(), _read("/proc/cpuinfo"), cores, memory, gpus.find_here)
+
+
+def memory_limits(membership: str, mounts: Path = Path("/sys/fs/cgroup")) -> Iterator[int]:
+    """Yields the memory limit of a process's own cgroup, and of each above it, from the text of `/proc/self/cgroup`.
+
+    A container may be told its path on the host, while it sees its own cgroup as the root. The root is
+    always among those read.
+    """
+    for line in membership.splitlines():
+        _, controllers, own = line.split(":", 2)
+        path = PurePosixPath(own).relative_to("/")
+        for hierarchy in _LIMIT_FILES.keys() & controllers.split(","):
+            for group in (path, *path.parents):
+                try:
+                    yield int((mounts / hierarchy / group / _LIMIT_FILES[hierarchy]).read_text())
+                except (OSError, ValueError):
+                    continue  # It is out of sight, or says `max`.
 
 
 def _read(path: str) -> str:

@@ -34,7 +34,9 @@ class Emulator:
         An image holds none of them.
         """
         yield "qemu", self.binary
-        for library in sorted(self.libc.glob("*.so.*")) if self.libc else ():
+        if not self.libc:
+            return
+        for library in sorted(self.libc.glob("*.so.*")):
             yield f"root/lib/{library.name}", library
             if library.name.startswith("ld-"):
                 yield f"root/lib64/{library.name}", library
@@ -44,18 +46,22 @@ class Emulator:
 
         It becomes `sys.executable`, which keeps child processes emulated too.
         """
-        root = ["-L", f"{folder}/root"] if self.libc else []
-        command = [f"{folder}/qemu", "-cpu", self.model, *root, "-0", f"{folder}/bin/python", python]
+        command = [f"{folder}/qemu", "-cpu", self.model]
+        if self.libc:
+            command += ["-L", f"{folder}/root"]
+        command += ["-0", f"{folder}/bin/python", python]
         return f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n'
 
 
 def find(cpu: str, host: Host) -> Emulator:
     """Returns the emulator for a value of the `cpu` axis. Raises NoEmulatorError if it is not installed."""
     machine, debian = ("aarch64", "arm64") if cpu == "arm64" else ("x86_64", "amd64")
-    foreign = (cpu == "arm64") != (host.cpu == "arm64")
     binary = shutil.which(f"qemu-{machine}-static") or shutil.which(f"qemu-{machine}")
-    libc = Path(f"/usr/{machine}-linux-gnu/lib") if foreign else None
+    packages = "qemu-user-static"
+    libc = None
+    if (cpu == "arm64") != (host.cpu == "arm64"):
+        packages += f" libc6-{debian}-cross"
+        libc = Path(f"/usr/{machine}-linux-gnu/lib")
     if not binary or (libc and not (libc / "libc.so.6").exists()):
-        packages = f"qemu-user-static libc6-{debian}-cross" if foreign else "qemu-user-static"
         raise NoEmulatorError(f"emulating {cpu} needs QEMU: apt-get install {packages}")
     return Emulator(Path(binary).resolve(), _MODELS[cpu], libc)

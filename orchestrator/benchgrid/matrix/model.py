@@ -87,7 +87,7 @@ class ChangesEntry(AdditionsEntry):
 
 
 RESERVED_KEYS = ("pip", "conda", "apt", "env", "as_of")
-"""The changes whose names no axis can have. The others came later, and give way to an axis of their name."""
+"""The changes whose names no axis can have. The others give way to an axis of their name."""
 
 
 class IncludeEntry(ChangesEntry):
@@ -102,14 +102,17 @@ class IncludeEntry(ChangesEntry):
         """Reads a key as an axis if the matrix has an axis of that name. The context lists the axes."""
         if not isinstance(data, dict):
             return validate(data)
-        axes = {key: data[key] for key in info.context or () if key in data and key in _LATER_KEYS}
-        entry = validate({key: value for key, value in data.items() if key not in axes})
+        others, axes = dict(data), {}
+        for key in info.context or ():
+            if key in others and key in _NOT_RESERVED:
+                axes[key] = others.pop(key)
+        entry = validate(others)
         if axes:
             entry.__pydantic_extra__ |= TypeAdapter(dict[str, Text]).validate_python(axes)
         return entry
 
 
-_LATER_KEYS = [key for key in ChangesEntry.model_fields if key not in RESERVED_KEYS]
+_NOT_RESERVED = [key for key in ChangesEntry.model_fields if key not in RESERVED_KEYS]
 
 
 class SuiteEntry(AdditionsEntry):
@@ -195,6 +198,18 @@ class SignatureEntry(_Model):
     """What to do about it."""
 
 
+def _as_suite(value: Any) -> Any:
+    """Reads the short form of a suite, which is only its path."""
+    return value if isinstance(value, dict) else {"path": value}
+
+
+def _as_project(value: Any) -> Any:
+    """Reads the short form of a project, which is only its path."""
+    if isinstance(value, str) and not fields.is_nothing(value):
+        return {"path": value}
+    return fields.as_optional(value)
+
+
 _Value = Annotated[
     ChangesEntry, BeforeValidator(fields.as_mapping, json_schema_input_type=ChangesEntry | None)
 ]
@@ -206,22 +221,10 @@ _Axis = Annotated[
     ),
 ]
 _Suite = Annotated[
-    SuiteEntry,
-    BeforeValidator(
-        lambda value: value if isinstance(value, dict) else {"path": value},
-        json_schema_input_type=SuiteEntry | str | list[str],
-    ),
+    SuiteEntry, BeforeValidator(_as_suite, json_schema_input_type=SuiteEntry | str | list[str])
 ]
 _Project = Annotated[
-    ProjectEntry | None,
-    BeforeValidator(
-        lambda value: (
-            {"path": value}
-            if isinstance(value, str) and not fields.is_nothing(value)
-            else fields.as_optional(value)
-        ),
-        json_schema_input_type=ProjectEntry | str | None,
-    ),
+    ProjectEntry | None, BeforeValidator(_as_project, json_schema_input_type=ProjectEntry | str | None)
 ]
 
 
@@ -286,13 +289,14 @@ class MatrixFile(_GridWithValues, _Model):
     @model_validator(mode="before")
     @classmethod
     def _drop_anchors(cls, data: Any) -> Any:
-        """Keys that start with `x-` or `.` only hold anchors, as in Compose and GitLab CI."""
+        """Drops the keys that start with `x-` or `.`, which only hold anchors, as in Compose and GitLab CI."""
         if not isinstance(data, dict):
             return data
         return {key: value for key, value in data.items() if not key.startswith(("x-", "."))}
 
 
 def json_schema() -> dict[str, Any]:
+    """Returns the JSON Schema for editors: pydantic's, with the docstrings and the short forms added."""
     schema = MatrixFile.model_json_schema()
     for name, definition in {"MatrixFile": schema, **schema["$defs"]}.items():
         for key, text in _docstrings_of_fields(globals()[name]).items():
@@ -312,7 +316,7 @@ def json_schema() -> dict[str, Any]:
     for name in ("axes", "runners", "signatures"):
         properties[name]["type"] = ["object", "null"]
     of_include = schema["$defs"]["IncludeEntry"]["properties"]
-    for name in _LATER_KEYS:  # Each may be the name of an axis.
+    for name in _NOT_RESERVED:  # Each may be the name of an axis.
         of_include[name] = {"anyOf": [of_include[name], fields.SCALAR]}
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",

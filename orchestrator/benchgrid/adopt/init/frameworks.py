@@ -7,10 +7,10 @@ from benchgrid import frameworks
 from benchgrid.adopt.init.repository import Repository
 from benchgrid.axes import AXES, DEFAULTS, rules_for
 
-FRAMEWORKS = [name for name in AXES["framework"].values if name != "none"]
+FRAMEWORKS = list(frameworks.FRAMEWORKS)
 SWITCH = re.compile(r"(?:[A-Z0-9]+_)*(?:BACKEND|FRAMEWORK)S?")
 """The name of a variable that chooses a library's back end."""
-_SPELLINGS = {name: name for name in FRAMEWORKS} | dict(AXES["framework"].aliases) | {"numpy": "none"}
+_SPELLINGS = {**{name: name for name in FRAMEWORKS}, **AXES["framework"].aliases, "numpy": "none"}
 
 
 def framework_named(word: str) -> str | None:
@@ -20,8 +20,10 @@ def framework_named(word: str) -> str | None:
 
 def framework_of_package(name: str | None) -> str | None:
     """Returns the framework that a package is, or is a build of."""
+    if not name:
+        return None
     for framework in frameworks.FRAMEWORKS.values():
-        if name and name in (*framework.packages, framework.runtime, *framework.other_names):
+        if name in framework.packages or name in framework.other_names or name == framework.runtime:
             return framework.name
     return None
 
@@ -33,19 +35,32 @@ def without_framework(requirements: Iterable[str], framework: str) -> list[str]:
 
 def built_in_env(framework: str) -> dict[str, str]:
     """Returns the variables that benchgrid sets by itself for a framework."""
-    rules = rules_for(DEFAULTS | {"framework": framework})
-    return {name: value for rule in rules for name, value in rule.env.items()}
+    env: dict[str, str] = {}
+    for rule in rules_for(DEFAULTS | {"framework": framework}):
+        env.update(rule.env)
+    return env
 
 
 def switches_in(repository: Repository, files: Iterable[str]) -> list[str]:
     """Returns the variables that some files read, whose names say that they choose a back end."""
-    texts = [text for file in files if re.search(r"environ|getenv", text := repository.read(file))]
-    names = (name for text in texts for name in re.findall(r"""["']([A-Z][A-Z0-9_]+)["']""", text))
-    return [name for name in dict.fromkeys(names) if "_" in name and SWITCH.fullmatch(name)]
+    switches = []
+    for file in files:
+        text = repository.read(file)
+        if not re.search(r"environ|getenv", text):
+            continue
+        for name in re.findall(r"""["']([A-Z][A-Z0-9_]+)["']""", text):
+            if "_" in name and SWITCH.fullmatch(name) and name not in switches:
+                switches.append(name)
+    return switches
 
 
 def spelling_in(repository: Repository, word: str) -> str:
     """Returns the name for a back end that the library's own code quotes most often."""
     texts = [repository.read(file) for file in repository.library_files]
-    spellings = [word, *(name for name, meant in _SPELLINGS.items() if meant == framework_named(word))]
-    return max(spellings, key=lambda name: sum(t.count(f'"{name}"') + t.count(f"'{name}'") for t in texts))
+
+    def times_quoted(name: str) -> int:
+        return sum(text.count(f'"{name}"') + text.count(f"'{name}'") for text in texts)
+
+    framework = framework_named(word)
+    others = [name for name, meant in _SPELLINGS.items() if meant == framework]
+    return max([word, *others], key=times_quoted)
