@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from benchgrid.axes.base import NO_GPU, Axis, Fit
-from benchgrid.frameworks import FRAMEWORKS
+from benchgrid.frameworks import FRAMEWORKS, PREALLOCATION
 from benchgrid.frameworks.base import Rule
 from benchgrid.hardware.gpus import VISIBLE_DEVICES
 
@@ -49,6 +49,8 @@ class CudaAxis(Axis):
             minor=["nvidia-cuda-runtime", "nvidia-cuda-nvrtc", "nvidia-cuda-nvcc", "nvidia-cuda-cupti"],
         ),
         Rule({"cuda": "13", "framework": "none"}, pip=["nvidia-cuda-runtime>=13,<14"]),
+        # Frameworks that each reserve most of a GPU cannot share it.
+        Rule({"cuda": ["12", "13"]}, env={name: off for name, (off, _) in PREALLOCATION.items()}),
     )
 
     def label(self, value: str) -> str:
@@ -78,16 +80,11 @@ class CudaAxis(Axis):
             yield f"the matrix sets {VISIBLE_DEVICES}, so its GPUs may be another cell's; use `gpu_count`"
 
     def variables(self, cell: Cell, fit: Fit) -> dict[str, str]:
-        env = {}
-        if cell.wants_gpu:
-            # Frameworks that each reserve most of a GPU cannot share it.
-            for framework in FRAMEWORKS.values():
-                for name, (off, _) in framework.preallocation.items():
-                    env[name] = off
-        if not fit.gpus:
-            env[VISIBLE_DEVICES] = ""
-            for framework in FRAMEWORKS.values():
-                env.update(framework.cpu_variables)
+        if fit.gpus:
+            return {}
+        env = {VISIBLE_DEVICES: ""}
+        for framework in FRAMEWORKS.values():
+            env.update(framework.cpu_variables)
         return env
 
     def contradictions(self, cell: Cell, fit: Fit, facts: Facts, env: Mapping[str, str]) -> Iterator[str]:

@@ -19,6 +19,9 @@ FRAMEWORK_PACKAGES = {package: each.name for each in FRAMEWORKS.values() for pac
 RUNTIMES = {each.runtime: each.name for each in FRAMEWORKS.values() if each.runtime}
 """The framework whose compiled code each package holds."""
 
+PREALLOCATION = {name: values for each in FRAMEWORKS.values() for name, values in each.preallocation.items()}
+"""For each variable, the value that stops a framework from reserving most of a GPU, and the one that lets it."""
+
 COMPANIONS = {package for each in FRAMEWORKS.values() for package in each.companions}
 """The packages that a framework's instructions install beside it."""
 

@@ -32,7 +32,7 @@ class Rule:
     minor: Sequence[str] = ()
     """PyPI packages that are held to the minor version, when `cuda` has one."""
     env: Mapping[str, str] = field(default_factory=dict)
-    """Variables, which the matrix can override."""
+    """Variables, which the matrix can override. The Dockerfile sets them too."""
     impossible: str | None = None
     """Why no such image exists."""
 

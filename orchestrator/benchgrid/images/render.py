@@ -8,7 +8,7 @@ from importlib import metadata, resources
 
 import jinja2
 
-from benchgrid.frameworks import FRAMEWORK_PACKAGES, FRAMEWORKS
+from benchgrid.frameworks import FRAMEWORK_PACKAGES
 from benchgrid.images.lock import INSTALLER, Image, Lock, index_variable
 from benchgrid.images.origins import Origins
 from benchgrid.images.recipe import Recipe
@@ -101,10 +101,6 @@ def _variables(recipe: Recipe) -> dict[str, str]:
     env: dict[str, str] = {}
     for rule in recipe.rules:
         env.update(rule.env)
-    if recipe.cuda != "none":
-        for framework in FRAMEWORKS.values():
-            for name, (off, _) in framework.preallocation.items():
-                env[name] = off
     return env
 
 
