@@ -54,9 +54,10 @@ class Cancel:
 
 def interrupt_on_termination() -> None:
     """Makes SIGTERM and a closed terminal act as Ctrl-C does. Under nohup, SIGHUP stays ignored."""
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, signal.default_int_handler)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
 
 
 def run_in_foreground(command: Sequence[str], env: Mapping[str, str], cwd: str | None = None) -> int:

@@ -53,17 +53,19 @@ class CancelledError(BenchgridError):
 def nearest(word: str, choices: Iterable[str], count: int = 1, cutoff: float = 0.6) -> list[str]:
     """Returns up to `count` choices that are spelt most like a word, ignoring case."""
     by_folded = {choice.casefold(): choice for choice in choices}
-    return [
-        by_folded[match] for match in difflib.get_close_matches(word.casefold(), by_folded, count, cutoff)
-    ]
+    matches = difflib.get_close_matches(word.casefold(), by_folded, count, cutoff)
+    return [by_folded[match] for match in matches]
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
     """Returns a sentence that offers the nearest valid spelling, or failing that all of them."""
     choices = list(choices)
-    if matches := nearest(word, choices):
+    if not choices:
+        return "There is none to choose from."
+    matches = nearest(word, choices)
+    if matches:
         return f"Did you mean {matches[0]!r}?"
-    return f"Choose from: {', '.join(choices)}." if choices else "There is none to choose from."
+    return f"Choose from: {', '.join(choices)}."
 
 
 def tail(text: str, lines: int = 25) -> str:
@@ -77,11 +79,15 @@ def first_error(log: str) -> str:
     A compiler's warnings and its long command lines would otherwise crowd it out.
     """
     lines = [line[:200] for line in log.strip().splitlines()]
-    start = next((n for n, line in enumerate(lines) if re.search(r"(\berror|Error): ", line)), None)
-    if start is None or len(lines) <= 12:
-        return "\n".join(lines[-12:])
-    shown = lines[max(0, start - 1) :]
-    return "\n".join(shown if len(shown) <= 7 else [*shown[:5], "...", shown[-1]])
+    if len(lines) <= 12:
+        return "\n".join(lines)
+    for number, line in enumerate(lines):
+        if re.search(r"(\berror|Error): ", line):
+            shown = lines[max(0, number - 1) :]
+            if len(shown) > 7:
+                shown[5:-1] = ["..."]
+            return "\n".join(shown)
+    return "\n".join(lines[-12:])
 
 
 def tail_in_one_line(text: str) -> str:

@@ -60,7 +60,8 @@ def remove_tree(folder: Path) -> None:
     """Removes a folder, even if a test left parts of it read-only."""
     shutil.rmtree(folder, ignore_errors=True)
     for parent, folders, _ in os.walk(folder):
-        for path in (Path(parent, name) for name in folders):
+        for name in folders:
+            path = Path(parent, name)
             if not path.is_symlink():
                 with contextlib.suppress(OSError):
                     path.chmod(0o700)
@@ -82,10 +83,11 @@ def locked(path: Path, *, shared: bool = False, wait: Callable[[], object] | Non
         descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
     except PermissionError:
         descriptor = os.open(path, os.O_RDONLY)  # Another user made it.
+    kind = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
     with open(descriptor, "rb") as file:
         while True:
             try:
-                fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+                fcntl.flock(file, kind | fcntl.LOCK_NB)
                 break
             except BlockingIOError:
                 if wait is None:

@@ -22,7 +22,9 @@ def git(folder: Path, *arguments: str) -> str | None:
         return None
     if b"dubious ownership" in done.stderr:
         raise UsageError(f"git will not say which files it ignores:\n{tail(os.fsdecode(done.stderr))}")
-    return None if done.returncode else os.fsdecode(done.stdout).strip("\n")
+    if done.returncode:
+        return None
+    return os.fsdecode(done.stdout).strip("\n")
 
 
 def empty_submodules(folder: Path) -> list[str]:
@@ -31,23 +33,30 @@ def empty_submodules(folder: Path) -> list[str]:
     return [line.partition(" ")[2] for line in lines if line.startswith("-")]
 
 
-class Listing(NamedTuple):
+class GitFiles(NamedTuple):
     """Files that git lists, with the folders that hold them. A submodule or a nested repository is only its folder."""
 
     not_ignored: set[Path]
     tracked: set[Path]
 
 
-def list_files(folder: Path) -> Listing | None:
+def list_files(folder: Path) -> GitFiles | None:
     """Returns what git lists in a folder, or None outside a repository."""
     entries = git(folder, "ls-files", "-z", "-t", "--cached", "--others", "--exclude-standard")
     if entries is None:
         return None
-    listing = Listing(set(), set())
-    for entry in filter(None, entries.split("\0")):
-        for paths in [listing.not_ignored] if entry.startswith("?") else listing:
-            path = folder / entry[2:]
-            while path not in paths and path != folder:
-                paths.add(path)
-                path = path.parent
-    return listing
+    files = GitFiles(not_ignored=set(), tracked=set())
+    for entry in entries.split("\0"):
+        if not entry:
+            continue
+        status, path = entry[0], folder / entry[2:]
+        _add_with_folders(files.not_ignored, path, folder)
+        if status != "?":
+            _add_with_folders(files.tracked, path, folder)
+    return files
+
+
+def _add_with_folders(paths: set[Path], path: Path, root: Path) -> None:
+    while path not in paths and path != root:
+        paths.add(path)
+        path = path.parent

@@ -4,7 +4,7 @@ import configparser
 import os
 import re
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
@@ -14,10 +14,15 @@ import yaml
 
 from benchgrid.errors import UsageError
 
-PROXY_VARIABLES = tuple(
-    spelling
-    for name in ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
-    for spelling in (name, name.upper())
+PROXY_VARIABLES = (
+    "http_proxy",
+    "HTTP_PROXY",
+    "https_proxy",
+    "HTTPS_PROXY",
+    "all_proxy",
+    "ALL_PROXY",
+    "no_proxy",
+    "NO_PROXY",
 )
 _CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "PIP_CERT", "CURL_CA_BUNDLE")
 
@@ -43,9 +48,10 @@ def base_override() -> str | None:
 def mirrors() -> dict[str, str]:
     """Returns, as variables, the mirrors that pip, uv or conda use and the credentials of further indexes."""
     found = {
-        "PYPI_MIRROR": next(filter(None, _pypi_mirrors()), ""),
-        "CONDA_MIRROR": next(filter(None, _conda_mirrors()), ""),
+        "PYPI_MIRROR": _first_set(_pypi_mirrors()),
+        "CONDA_MIRROR": _first_set(_conda_mirrors()),
     }
+    # Poetry's variables are read first, so that uv's win.
     for prefix in ("POETRY_HTTP_BASIC_", "UV_INDEX_"):
         for name, value in os.environ.items():
             if re.fullmatch(rf"{prefix}\w+_(USERNAME|PASSWORD)", name):
@@ -55,11 +61,12 @@ def mirrors() -> dict[str, str]:
 
 def index_login(name: str) -> tuple[str, str] | None:
     """Returns the user and the password that this machine's variables give for a named index, if any."""
-    prefix = f"UV_INDEX_{re.sub('[^A-Z0-9]', '_', name.upper())}"
-    for start in (prefix, prefix.replace("UV_INDEX", "POETRY_HTTP_BASIC", 1)):
-        login = os.environ.get(f"{start}_USERNAME", ""), os.environ.get(f"{start}_PASSWORD", "")
-        if any(login):
-            return login
+    index = re.sub("[^A-Z0-9]", "_", name.upper())
+    for prefix in ("UV_INDEX", "POETRY_HTTP_BASIC"):
+        user = os.environ.get(f"{prefix}_{index}_USERNAME", "")
+        password = os.environ.get(f"{prefix}_{index}_PASSWORD", "")
+        if user or password:
+            return user, password
     return None
 
 
@@ -74,9 +81,13 @@ def ca_bundle() -> Path | None:
     """Returns the file of CA certificates that this machine is set to use, if there is one."""
     import ssl  # Slow to load, and only a download needs it.
 
-    candidates = [*map(os.environ.get, _CA_VARIABLES), _pip_setting("cert")]
+    candidates = [os.environ.get(name) for name in _CA_VARIABLES]
+    candidates.append(_pip_setting("cert"))
     candidates.append(ssl.get_default_verify_paths().cafile)
-    return next((Path(file) for file in candidates if file and os.path.isfile(file)), None)
+    for file in candidates:
+        if file and os.path.isfile(file):
+            return Path(file)
+    return None
 
 
 def download_env() -> dict[str, str]:
@@ -87,7 +98,8 @@ def download_env() -> dict[str, str]:
     dropped_prefixes = ("UV_", "PIP_", "PYTHON", "CONDA", "VIRTUAL_ENV")
     env = {name: value for name, value in os.environ.items() if not name.startswith(dropped_prefixes)}
     env |= transfer_settings()
-    if bundle := ca_bundle():
+    bundle = ca_bundle()
+    if bundle:
         env["SSL_CERT_FILE"] = str(bundle)
     return env | mirrors() | {"UV_PYTHON_DOWNLOADS": "never", "UV_NO_CONFIG": "1"}
 
@@ -98,12 +110,21 @@ def redact(text: str) -> str:
     return re.sub(r"""(://[^\s?]*\?)[^\s#`'")]+""", r"\1***", text)
 
 
+def _first_set(settings: Iterator[str | None]) -> str:
+    for setting in settings:
+        if setting:
+            return setting
+    return ""
+
+
 def _pypi_mirrors() -> Iterator[str | None]:
+    """Yields each setting that can name a mirror of PyPI, the one that wins first."""
     yield os.environ.get("PYPI_MIRROR")
     default = os.environ.get("UV_DEFAULT_INDEX", "")
     named = re.fullmatch(r"([\w.-]+)=(.+)", default)
     yield _with_login(named[2], named[1]) if named else default
-    yield from map(os.environ.get, ("UV_INDEX_URL", "PIP_INDEX_URL"))
+    yield os.environ.get("UV_INDEX_URL")
+    yield os.environ.get("PIP_INDEX_URL")
     for file in (_config_home() / "uv/uv.toml", Path("/etc/uv/uv.toml")):
         config = _read_config(file, tomllib.loads)
         for index in config.get("index", []):
@@ -118,19 +139,23 @@ def _with_login(url: str, name: str) -> str:
     login = index_login(name)
     if not login or "@" in urlsplit(url).netloc:
         return url
-    user, password = (quote(part, safe="") for part in login)
-    return url.replace("://", f"://{user}:{password}@", 1)
+    user, password = login
+    return url.replace("://", f"://{quote(user, safe='')}:{quote(password, safe='')}@", 1)
 
 
 def _conda_mirrors() -> Iterator[str | None]:
+    """Yields each setting that can name a mirror of conda-forge, the one that wins first."""
     yield os.environ.get("CONDA_MIRROR")
-    if alias := os.environ.get("CONDA_CHANNEL_ALIAS"):
-        yield f"{alias.rstrip('/')}/conda-forge"
+    yield _conda_forge_on(os.environ.get("CONDA_CHANNEL_ALIAS"))
     for file in (os.environ.get("CONDARC", ""), "~/.mambarc", "~/.condarc", "/etc/conda/.condarc"):
         config = _read_config(Path(os.path.expanduser(file)), yaml.safe_load)
         yield from (config.get("mirrored_channels") or {}).get("conda-forge", [])
-        if alias := (config.get("custom_channels") or {}).get("conda-forge") or config.get("channel_alias"):
-            yield f"{alias.rstrip('/')}/conda-forge"
+        yield _conda_forge_on((config.get("custom_channels") or {}).get("conda-forge"))
+        yield _conda_forge_on(config.get("channel_alias"))
+
+
+def _conda_forge_on(server: str | None) -> str | None:
+    return f"{server.rstrip('/')}/conda-forge" if server else None
 
 
 def _pip_setting(key: str) -> str | None:
@@ -147,7 +172,7 @@ def _config_home() -> Path:
     return Path(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"))
 
 
-def _read_config(file: Path, parse: Any) -> dict[str, Any]:
+def _read_config(file: Path, parse: Callable[[str], Any]) -> dict[str, Any]:
     """Reads another tool's configuration file.
 
     A missing or broken file counts as empty. If it is broken, that tool will say so.

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from benchgrid.errors import UsageError
-from benchgrid.git import Listing, git, list_files
+from benchgrid.git import GitFiles, git, list_files
 from benchgrid.results.store import MANIFEST
 from benchgrid.run.sources.pytest_settings import folders_up_to, matches
 from benchgrid.run.sources.roots import SourceRoots
@@ -94,7 +94,7 @@ class SourceTree:
         elif os.path.isdir(top) and not any(self._link_target(path) for path in (top, *top.parents)):
             self._walk(top, _listing_of(top), [])
 
-    def _walk(self, folder: Path, listing: Listing | None, above: list[Path]) -> None:
+    def _walk(self, folder: Path, listing: GitFiles | None, above: list[Path]) -> None:
         """Adds a folder's contents. `listing` is None outside a repository."""
         self._walked.add(folder)
         above = [*above, folder.resolve()]
@@ -122,7 +122,7 @@ class SourceTree:
                 has_own_rules = path.is_symlink() or os.path.lexists(path / ".git")
                 self._walk(path, _listing_of(path) if has_own_rules else listing, above)
 
-    def _is_ignored(self, path: Path, listing: Listing | None) -> bool:
+    def _is_ignored(self, path: Path, listing: GitFiles | None) -> bool:
         if listing is not None:
             return path not in listing.not_ignored and not _holds_no_file(path)
         if path.name != ".env" and not path.name.startswith(".env."):
@@ -163,7 +163,7 @@ class SourceTree:
         return home / target.relative_to(self._real_home)
 
 
-def _listing_of(folder: Path) -> Listing | None:
+def _listing_of(folder: Path) -> GitFiles | None:
     """Returns what git lists in a folder. One that a repository around it ignores whole is on its own."""
     listing = list_files(folder)
     if listing and not listing.not_ignored and git(folder, "rev-parse", "--show-cdup"):
