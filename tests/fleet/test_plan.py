@@ -9,7 +9,7 @@ from benchgrid.errors import UsageError
 from benchgrid.fleet.plan import make_plan, plan_matrix
 from benchgrid.matrix.cell import Cell
 from benchgrid.matrix.load import load
-from benchgrid.matrix.pairwise import pairwise
+from benchgrid.matrix.select import pairwise
 from benchgrid.results.store import RunRequest
 
 

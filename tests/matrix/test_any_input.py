@@ -1,5 +1,6 @@
 """Checks that any file gives either a usable matrix or errors with line numbers."""
 
+import copy
 import re
 
 import yaml
@@ -29,6 +30,7 @@ suites:
   plain: tests
   unit: {<<: *common, args: -k "a b", when: {framework: jax}}
 """
+VALID_TREE = yaml.safe_load(VALID)
 ENTRIES = (model.MatrixFile, model.SuiteEntry, model.IndexEntry, model.ExpectEntry, model.SignatureEntry)
 KEYS = sorted({key for entry in ENTRIES for key in entry.model_fields})
 words = st.sampled_from([*KEYS, "mode", "jax", "tests", "12", "", "null", "<2", "-r tests", "[key]", "a/b"])
@@ -71,7 +73,7 @@ def test_any_tree(reused_folder, tree):
 @settings(max_examples=300)
 @given(st.lists(st.tuples(st.integers(0, 999), trees), min_size=1, max_size=3))
 def test_any_tree_in_any_place(reused_folder, grafts):
-    tree = yaml.safe_load(VALID)
+    tree = copy.deepcopy(VALID_TREE)
     for position, graft in grafts:
         places = list(slots(tree))
         holder, key = places[position % len(places)]

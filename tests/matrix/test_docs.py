@@ -7,7 +7,7 @@ import yaml
 from jsonschema import Draft202012Validator
 
 from benchgrid.axes import AXES, RESERVED_AXES
-from benchgrid.matrix import limits, model
+from benchgrid.matrix import model, reading
 
 DOCS = Path(__file__).parents[2] / "docs"
 REFERENCE = (DOCS / "matrix.md").read_text()
@@ -76,5 +76,7 @@ def test_the_reference_names_every_key_value_and_limit():
     entries = (model.MatrixFile, model.SuiteEntry, model.IndexEntry, model.ExpectEntry, model.SignatureEntry)
     words = [key for entry in entries for key in entry.model_fields]
     words += [*RESERVED_AXES, *(value for axis in AXES.values() for value in axis.values)]
-    numbers = [f" {most:,} " for name, most in vars(limits).items() if name.isupper() and name != "MAX_BYTES"]
+    numbers = [
+        f" {most:,} " for name, most in vars(reading).items() if name.isupper() and name != "MAX_BYTES"
+    ]
     assert [text for text in [*(f"`{word}`" for word in words), *numbers] if text not in REFERENCE] == []

@@ -68,6 +68,7 @@ BAD_YAML = [
     ('axes: {"\\ud800": [a]}', 1, "not text"),
     ("<<: a", 1, "alias of a mapping"),
     (b"pip: a\n# caf\xe9", 2, "Save it as UTF-8"),
+    (b"\xef\xbb\xbfpip: a\n#\xe9", 2, "Save it as UTF-8"),
 ]
 WITH_CONSEQUENCES = [
     ("suite: {unit: tests}", 1, "Did you mean 'suites'?"),

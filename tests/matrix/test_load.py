@@ -74,6 +74,18 @@ def test_however_an_editor_saved_it(folder, encoding, newline):
     assert folder.cell(text.encode(encoding)).suites[0].paths == ("mes tests/été.py",)
 
 
+@pytest.mark.parametrize("value", ["±", "é", "µ ü", "日本", "Ã©"])
+def test_a_few_letters_of_utf_8_are_not_taken_for_another_encoding(folder, value):
+    assert folder.cell(f"env: {{A: {value}}}").changes.env == {"A": value}
+
+
+def test_a_lock_that_powershell_redirected_is_read(folder):
+    lock = 'lock-version = "1.0"\r\npackages = [{name = "six", version = "1.16.0"}]\r\n'
+    folder.write("pylock.toml", lock.encode("utf-16"))
+    [constraints] = folder.cell("constraints: pylock.toml").changes.constraints
+    assert constraints.requirements == ("six==1.16.0",)
+
+
 def test_anchors_and_merge_keys(folder):
     cell = folder.cell("""
         x-first: &first {path: tests, timeout: 5, args: -x}

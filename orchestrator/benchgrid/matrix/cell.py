@@ -115,7 +115,9 @@ class Cell:
     @property
     def from_sources(self) -> tuple[Project, ...]:
         """All that is installed from the sources. The project comes last, since building it may need the others."""
-        return (*self.local_packages, self.project) if self.project else self.local_packages
+        if not self.project:
+            return self.local_packages
+        return (*self.local_packages, self.project)
 
     @property
     def threads(self) -> int:
@@ -128,17 +130,22 @@ class Cell:
     @property
     def gpu_count(self) -> int:
         """How many GPUs it holds while it runs: the most that any of its suites needs."""
-        return max((suite.gpu_count for suite in self.suites), default=1) if self.wants_gpu else 0
+        if not self.wants_gpu:
+            return 0
+        return max((suite.gpu_count for suite in self.suites), default=1)
 
     @property
     def shards(self) -> int:
-        """In how many parts it runs. Each has a shard of each suite that has so many."""
+        """The number of parts that it runs in: the most shards that any of its suites has."""
         return max((suite.shards for suite in self.suites), default=1)
 
     def arguments_of(self, suite: Suite) -> tuple[str, ...]:
         """Returns a suite's arguments in this cell. The cell's own are for pytest alone, and come first."""
-        shared = self.changes.args if suite.driver is Driver.PYTEST else ()
-        return (*(word for words in shared for word in words), *suite.args)
+        arguments: list[str] = []
+        if suite.driver is Driver.PYTEST:
+            for words in self.changes.args:
+                arguments += words
+        return (*arguments, *suite.args)
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,28 @@
 """What a part of a matrix changes in its cells, and how the changes of several parts add up."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from enum import IntEnum
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
-_SETS = (
-    *("pip", "conda", "apt", "constraints", "from_pypi"),
-    *("sources", "searched", "overrides", "scoped", "limits", "local"),
+T = TypeVar("T")
+
+# The fields of `Changes` whose items add up, and those of which the last value wins.
+_LISTS = (
+    "pip",
+    "conda",
+    "apt",
+    "constraints",
+    "from_pypi",
+    "sources",
+    "searched",
+    "overrides",
+    "scoped",
+    "limits",
+    "local",
 )
 _SETTINGS = ("resolution", "prerelease", "relock", "allow_failure")
 
@@ -84,9 +97,21 @@ class Scoped(NamedTuple):
 
 
 def said(value: Index | Source) -> dict[str, Any]:
-    """Returns the fields that are set, for a digest that neither a new field nor a new wording changes."""
-    fields = {name: name == "problem" or item for name, item in vars(value).items() if item}
-    return {name: said(item) if isinstance(item, Index) else item for name, item in fields.items()}
+    """Returns the fields of an index or a source that are set, for a digest.
+
+    Neither a new field nor a new wording of a problem then makes a lock stale.
+    """
+    fields: dict[str, Any] = {}
+    for name, content in vars(value).items():
+        if not content:
+            continue
+        if name == "problem":
+            fields[name] = True
+        elif isinstance(content, Index):
+            fields[name] = said(content)
+        else:
+            fields[name] = content
+    return fields
 
 
 @dataclass(frozen=True)
@@ -135,32 +160,42 @@ class Changes:
 
         Lists add up, and the earliest date wins. So does the last value of a variable, a setting or an index.
         """
-        parts = list(parts)
+        lists: dict[str, list[Any]] = defaultdict(list)
         merged: dict[str, Any] = {}
-        for name in _SETS:
-            merged[name] = tuple(dict.fromkeys(item for part in parts for item in getattr(part, name)))
-        for name in _SETTINGS:
-            said = [value for part in parts if (value := getattr(part, name)) is not None]
-            merged[name] = said[-1] if said else None
-        return cls(
-            env={name: value for part in parts for name, value in part.env.items()},
-            as_of=min((part.as_of for part in parts if part.as_of), default=None),
-            indexes=_latest_indexes([index for part in parts for index in part.indexes]),
-            args=tuple(words for part in parts for words in part.args),
-            **merged,
-        )
+        env: dict[str, str] = {}
+        dates = []
+        indexes: list[Index] = []
+        args: list[tuple[str, ...]] = []
+        for part in parts:
+            for name in _LISTS:
+                lists[name] += getattr(part, name)
+            for name in _SETTINGS:
+                if getattr(part, name) is not None:
+                    merged[name] = getattr(part, name)
+            env.update(part.env)
+            if part.as_of:
+                dates.append(part.as_of)
+            indexes += part.indexes
+            args += part.args
+        for name, items in lists.items():
+            merged[name] = tuple(dict.fromkeys(items))
+        as_of = min(dates, default=None)
+        return cls(env=env, as_of=as_of, indexes=_latest_indexes(indexes), args=tuple(args), **merged)
 
     def without(self, part: "Changes") -> Self:
         """Returns these changes, less those that one part has made."""
         kept: dict[str, Any] = {}
-        for name in (*_SETS, "indexes", "args"):
-            kept[name] = tuple(item for item in getattr(self, name) if item not in getattr(part, name))
+        for name in (*_LISTS, "indexes", "args"):
+            kept[name] = _without(getattr(self, name), getattr(part, name))
         for name in (*_SETTINGS, "as_of"):
-            kept[name] = None if getattr(self, name) == getattr(part, name) else getattr(self, name)
-        return replace(self, env={name: v for name, v in self.env.items() if v != part.env.get(name)}, **kept)
+            if getattr(self, name) == getattr(part, name):
+                kept[name] = None
+        env = {name: value for name, value in self.env.items() if value != part.env.get(name)}
+        return replace(self, env=env, **kept)
 
     @property
     def touches_image(self) -> bool:
+        """Whether these changes alter what is installed."""
         return replace(self, env={}, args=(), allow_failure=None) != Changes()
 
 
@@ -168,7 +203,11 @@ def _latest_indexes(indexes: Sequence[Index]) -> tuple[Index, ...]:
     """Lets each index replace an earlier one of its name, and take its packages from the other earlier ones."""
     kept: dict[str, Index] = {}
     for index in indexes:
-        for name, other in kept.items():
-            kept[name] = replace(other, packages=tuple(p for p in other.packages if p not in index.packages))
+        for name, earlier in kept.items():
+            kept[name] = replace(earlier, packages=_without(earlier.packages, index.packages))
         kept[index.name] = index
     return tuple(kept.values())
+
+
+def _without(items: Sequence[T], unwanted: Sequence[T]) -> tuple[T, ...]:
+    return tuple(item for item in items if item not in unwanted)

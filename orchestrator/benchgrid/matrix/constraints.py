@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
-import webencodings
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
@@ -18,8 +17,8 @@ from packaging.version import Version
 
 from benchgrid.files import digest
 from benchgrid.matrix.changes import PYPI, ConstraintsFile, Index, Rank, Scoped, Source, said
-from benchgrid.matrix.limits import MAX_DEPTH, MAX_REQUIREMENTS
 from benchgrid.matrix.project import path_in, read_metadata
+from benchgrid.matrix.reading import MAX_DEPTH, MAX_REQUIREMENTS, UnreadableError, read_text
 from benchgrid.matrix.requirements import (
     ALWAYS,
     RequirementsFileError,
@@ -28,9 +27,9 @@ from benchgrid.matrix.requirements import (
     pip_name,
 )
 from benchgrid.matrix.sources import NO_INDEX, as_override, as_scoped, files_in, index_at, is_remote, pooled
-from benchgrid.matrix.text import UnreadableError, read_text
 
 _MAX_LOCK_BYTES = 64 * 2**20
+_MOST_ERRORS = 5
 _KINDS = "Name a uv.lock, a pylock.toml or a file of pip's constraints."
 _OTHER_LOCKS = {
     "poetry.lock": "poetry self add poetry-plugin-export && poetry export --output constraints.txt",
@@ -78,12 +77,13 @@ class Constraints(ConstraintsFile):
 
     def without(self, names: Collection[str], loosened: Collection[str]) -> "Constraints":
         """Returns these constraints, less those on `names` and the versions of the `loosened` packages."""
-        kept = [
-            text
-            for text in self.requirements
-            if pip_name(text) not in names and (pip_name(text) not in loosened or Requirement(text).url)
-        ]
-        return _sealed(replace(self, requirements=tuple(kept)))
+        kept = []
+        for text in self.requirements:
+            name = pip_name(text)
+            is_loosened = name in loosened and not Requirement(text).url
+            if name not in names and not is_loosened:
+                kept.append(text)
+        return _with_digest(replace(self, requirements=tuple(kept)))
 
 
 @dataclass
@@ -97,17 +97,20 @@ class _Entries:
     overrides: list[str] = field(default_factory=list)
     scoped: list[Scoped] = field(default_factory=list)
     hashes: dict[tuple[str, str], dict[str | None, set[str]]] = field(default_factory=dict)
+    files_read: set[str] = field(default_factory=set)
+    """The real path of each of pip's files, so that a cycle of includes ends."""
+    errors: list[str] = field(default_factory=list)
 
     def add(self, text: str, hashes: Iterable[str] = (), index: Index | None = None) -> None:
         """Adds a constraint, with the hashes of its files and the index that they are on."""
         self.requirements.append(text)
         entry = Requirement(text)
-        pinned = [c.version for c in entry.specifier if c.operator == "==" and "*" not in c.version]
-        release = str(Version(pinned[0])) if pinned else entry.url or ""
+        release = _release_of(entry)
         if index:
             marker = str(entry.marker or "")
             self.sources.append(Source(entry.name, marker, Rank.LOCKED, index, version=release))
-        if release and (given := set(map(str.lower, hashes))):
+        given = set(map(str.lower, hashes))
+        if release and given:
             by_index = self.hashes.setdefault((entry.name, release), {})
             by_index.setdefault(index.url if index else None, set()).update(given)
 
@@ -125,45 +128,74 @@ class _Entries:
         if len(entries) > MAX_REQUIREMENTS:
             limit = f"the limit of {MAX_REQUIREMENTS:,} entries"
             raise RequirementsFileError(f"{self.path.name} has more than {limit}.")
-        origins = tuple(self.sources), pooled(self.searched), tuple(self.overrides), tuple(self.scoped)
-        return _sealed(Constraints(self.path, "", entries, python, is_lock, *origins, self.hashes))
+        constraints = Constraints(
+            path=self.path,
+            digest="",
+            requirements=entries,
+            python=python,
+            is_lock=is_lock,
+            sources=tuple(self.sources),
+            searched=pooled(self.searched),
+            overrides=tuple(self.overrides),
+            scoped=tuple(self.scoped),
+            hashes=self.hashes,
+        )
+        return _with_digest(constraints)
 
 
-def _sealed(file: Constraints) -> Constraints:
+def _release_of(entry: Requirement) -> str:
+    """Returns the version that a requirement pins, or else its address, or else ""."""
+    for bound in entry.specifier:
+        if bound.operator == "==" and "*" not in bound.version:
+            return str(Version(bound.version))
+    return entry.url or ""
+
+
+def _with_digest(file: Constraints) -> Constraints:
     """Returns constraints with their digest.
 
-    Hashes and paths are left out, since a stored lock is compared with them directly. So a file that takes
-    everything from PyPI keeps the digest that the first release gave it.
+    Hashes and paths are left out, since a stored lock is compared with them directly.
     """
     elsewhere = [said(source) for source in file.sources if source.index and source.index != PYPI]
     searched = [said(index) for index in file.searched if index != PYPI]
     origins = [elsewhere, searched, file.overrides, file.scoped]
-    return replace(file, digest=digest([file.requirements, file.python, *(origins if any(origins) else ())]))
+    parts: list[object] = [file.requirements, file.python]
+    # Stored locks hold the digest without these for a file that takes everything from PyPI.
+    if any(origins):
+        parts += origins
+    return replace(file, digest=digest(parts))
 
 
 def contents(file: ConstraintsFile) -> Constraints:
     """Returns what a file of constraints says."""
-    return file if isinstance(file, Constraints) else read_constraints(file.path)
+    if isinstance(file, Constraints):
+        return file
+    return read_constraints(file.path)
 
 
 def read_constraints(path: Path) -> Constraints:
     """Reads a lock or a file of pip's constraints. Raises RequirementsFileError with advice."""
-    if command := _OTHER_LOCKS.get(path.name):
+    if path.name in _OTHER_LOCKS:
+        command = _OTHER_LOCKS[path.name]
         raise RequirementsFileError(f"{path.name} cannot be read. Run `{command}`, and name that file.")
     if os.path.isdir(path):
         raise RequirementsFileError(f"{path.name} is a folder. {_KINDS}")
     if path.suffix in (".lock", ".toml"):
-        text = _read_lock(path)
+        try:
+            text = read_text(path, _MAX_LOCK_BYTES)
+        except UnreadableError as error:
+            raise RequirementsFileError(f"{path.name} {error}") from error
         # Rye and others write pip's format into files that end in `.lock`.
         if path.suffix == ".toml" or path.name == "uv.lock" or re.search(r"(?m)^\[\[package", text):
             return _from_lock(path, text)
-    errors: list[str] = []
     entries = _Entries(path)
-    _read_pip_file(path, entries, set(), errors, depth=0)
-    if errors:
-        more = [f"{path.name} has {len(errors) - 5} more bad lines. {_KINDS}"] if len(errors) > 5 else []
-        raise RequirementsFileError(*errors[:5], *more)
-    return entries.constraints()
+    _read_pip_file(path, entries)
+    if not entries.errors:
+        return entries.constraints()
+    messages = entries.errors[:_MOST_ERRORS]
+    if len(entries.errors) > _MOST_ERRORS:
+        messages.append(f"{path.name} has {len(entries.errors) - _MOST_ERRORS} more bad lines. {_KINDS}")
+    raise RequirementsFileError(*messages)
 
 
 def hashes_in(path: Path) -> tuple[Constraints, ...]:
@@ -172,20 +204,13 @@ def hashes_in(path: Path) -> tuple[Constraints, ...]:
     They have no digest, since a stored lock is compared with the hashes directly.
     """
     entries = _Entries(path)
-    _read_pip_file(path, entries, set(), [], depth=0)
-    return (Constraints(path, "", hashes=entries.hashes),) if entries.hashes else ()
+    _read_pip_file(path, entries)
+    if not entries.hashes:
+        return ()
+    return (Constraints(path, "", hashes=entries.hashes),)
 
 
-def _read_lock(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            raw = file.read(_MAX_LOCK_BYTES + 1)
-    except OSError as error:
-        raise RequirementsFileError(f"{path.name} cannot be read ({error.strerror}).") from error
-    if len(raw) > _MAX_LOCK_BYTES:
-        raise RequirementsFileError(f"{path.name} is larger than the limit of 64 MiB.")
-    text, _ = webencodings.decode(raw, "utf-8", errors="replace")
-    return text.replace("\r\n", "\n")
+# uv.lock and pylock.toml
 
 
 def _from_lock(path: Path, text: str) -> Constraints:
@@ -193,14 +218,16 @@ def _from_lock(path: Path, text: str) -> Constraints:
         lock = tomllib.loads(_WHEELS.sub(_only_hashes, text))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise RequirementsFileError(f"{path.name} is not valid TOML ({error}). Write it anew.") from error
-    is_pylock = "lock-version" in lock
-    if not is_pylock and not isinstance(lock.get("version"), int):
+    if "lock-version" in lock:
+        version, key, add_entry = lock["lock-version"], "packages", _add_pylock_entry
+    elif isinstance(lock.get("version"), int):
+        version, key, add_entry = lock["version"], "package", _add_uv_entry
+    else:
         raise RequirementsFileError(f"{path.name} is not a lock that benchgrid can read. {_KINDS}")
-    if (version := str(lock["lock-version" if is_pylock else "version"])).partition(".")[0] != "1":
+    if str(version).partition(".")[0] != "1":
         raise RequirementsFileError(
             f"{path.name} is in format {version}, and benchgrid reads format 1. Export it as pip's constraints."
         )
-    key, add_entry = ("packages", _add_pylock_entry) if is_pylock else ("package", _add_uv_entry)
     entries = _Entries(path)
     try:
         for entry in lock.get(key, []):
@@ -252,13 +279,18 @@ def _add_uv_overrides(manifest: Mapping[str, Any], entries: _Entries) -> None:
 def _uv_requirement(entry: str | Mapping[str, Any]) -> str:
     if isinstance(entry, str):
         return entry
-    extras = f"[{','.join(entry['extras'])}]" if entry.get("extras") else ""
-    marker = f" ; {entry['marker']}" if "marker" in entry else ""
-    return f"{entry['name']}{extras}{entry.get('specifier', '')}{marker}"
+    text = str(entry["name"])
+    if entry.get("extras"):
+        text += f"[{','.join(entry['extras'])}]"
+    text += str(entry.get("specifier", ""))
+    if "marker" in entry:
+        text += f" ; {entry['marker']}"
+    return text
 
 
 def _add_pylock_entry(entry: Mapping[str, Any], entries: _Entries) -> None:
-    name, markers = entry["name"], [entry["marker"]] if "marker" in entry else []
+    name = entry["name"]
+    markers = [entry["marker"]] if "marker" in entry else []
     vcs, archive = entry.get("vcs", {}), entry.get("archive", {})
     hashes = []
     for file in (archive, entry.get("sdist", {}), *entry.get("wheels", [])):
@@ -269,7 +301,8 @@ def _add_pylock_entry(entry: Mapping[str, Any], entries: _Entries) -> None:
         entries.add(_entry(name, _at(address, vcs.get("subdirectory")), markers))
     elif archive.get("url", "").startswith("http"):
         entries.add(_entry(name, _at(archive["url"], archive.get("subdirectory")), markers), hashes)
-    elif place := vcs or archive or entry.get("directory"):
+    elif vcs or archive or entry.get("directory"):
+        place = vcs or archive or entry["directory"]
         entries.add_path(name, place.get("path") or place.get("url", ""), markers)
     elif "version" in entry:
         index = index_at(entry["index"]) if "index" in entry else None
@@ -277,97 +310,115 @@ def _add_pylock_entry(entry: Mapping[str, Any], entries: _Entries) -> None:
 
 
 def _at(address: str, subdirectory: str | None) -> str:
-    return f" @ {address}#subdirectory={subdirectory}" if subdirectory else f" @ {address}"
+    """Returns what follows the name in a requirement on an address."""
+    if subdirectory:
+        address += f"#subdirectory={subdirectory}"
+    return f" @ {address}"
 
 
 def _entry(name: str, version: str, markers: Iterable[str]) -> str:
     """Returns a requirement that holds wherever one of the markers does, with any of the project's extras."""
     marker = _CHOICE_OF_EXTRAS.sub(ALWAYS, " or ".join(f"({each})" for each in markers))
+    text = f"{name}{version}"
+    if marker:
+        text += f" ; {marker}"
     try:
-        return _checked(f"{name}{version} ; {marker}" if marker else f"{name}{version}")
+        return _checked(text)
     except ValueError as error:
         raise ValueError(f"the entry for {name!r}: {error}") from error
 
 
 def _checked(text: str) -> str:
     """Returns a constraint in its normal form. pip-compile writes extras, which constrain nothing."""
-    if text.startswith("-") or not (name := pip_name(check_pip(text))):
+    name = None if text.startswith("-") else pip_name(check_pip(text))
+    if not name:
         raise ValueError(f"{re.split('[ =]', text)[0]!r} is not a constraint. Write it as in 'numpy==2.1.0'.")
     requirement = Requirement(text)
     requirement.name, requirement.extras = name, set()
     return str(requirement)
 
 
-def _read_pip_file(path: Path, entries: _Entries, seen: set[str], errors: list[str], depth: int) -> None:
+# pip's files
+
+
+def _read_pip_file(path: Path, entries: _Entries, depth: int = 0) -> None:
     """Adds what a file says, and what those that it includes do."""
     if depth > MAX_DEPTH:
         raise RequirementsFileError(f"{path.name} is included deeper than the limit of {MAX_DEPTH}.")
-    if (real := os.path.realpath(path)) in seen:
+    real_path = os.path.realpath(path)
+    if real_path in entries.files_read:
         return
-    seen.add(real)
+    entries.files_read.add(real_path)
     try:
         text = read_text(path)
     except UnreadableError as error:
-        errors.append(f"{path.name} {error}")
+        entries.errors.append(f"{path.name} {error}")
         return
     for number, line in logical_lines(text, with_hashes=True):
-        if included := _INCLUDE.fullmatch(line):
-            name = included[1].strip("\"'").replace("\\", "/")
+        where = f"{path.name}:{number}"
+        include = _INCLUDE.fullmatch(line)
+        if include:
+            name = include[1].strip("\"'").replace("\\", "/")
             if "://" in name:
-                errors.append(
-                    f"{path.name}:{number}: an address cannot be included. Commit a copy of the file."
-                )
+                entries.errors.append(f"{where}: an address cannot be included. Commit a copy of the file.")
             else:
-                _read_pip_file(path.parent / name, entries, seen, errors, depth + 1)
+                _read_pip_file(path.parent / name, entries, depth + 1)
             continue
         try:
             _add_pip_line(line, path.parent, entries)
         except ValueError as error:
-            errors.append(f"{path.name}:{number}: {error}")
+            entries.errors.append(f"{where}: {error}")
 
 
 def _add_pip_line(line: str, folder: Path, entries: _Entries) -> None:
-    if option := _INDEX_OPTION.fullmatch(line):
-        _add_pip_index(option[1].rstrip("= "), option[2].split(" --")[0].strip("\"'"), folder, entries)
+    index_option = _INDEX_OPTION.fullmatch(line)
+    if index_option:
+        url = index_option[2].split(" --")[0].strip("\"'")
+        _add_pip_index(index_option[1].rstrip("= "), url, folder, entries)
         return
     if line == "--no-index":
         entries.searched.append(NO_INDEX)
         return
-    text = re.sub(r" +--[a-z].*", "", re.sub(r"^(-e|--editable[= ])\s*", "", line))
+
     is_editable = line.startswith(("-e", "--editable"))
+    text = re.sub(r"^(-e|--editable[= ])\s*", "", line)
+    text = re.sub(r" +--[a-z].*", "", text)  # The options after a requirement, such as --hash.
     if _LOCAL_PATH.match(text) or (is_editable and "://" not in text):
         _add_pip_path(text, folder, entries)
     elif not _OPTION.match(text):
+        # `git+ADDRESS#egg=NAME` means `NAME @ git+ADDRESS`. An address with no name constrains nothing.
         named = re.sub(r"^(git\+[^#\s]+)#egg=([\w.-]+)(?:&(\S+))?$", r"\2 @ \1#\3", text).removesuffix("#")
         if not named.startswith("git+"):
             entries.add(_checked(named), _SHA256.findall(line))
 
 
 def _add_pip_index(option: str, url: str, folder: Path, entries: _Entries) -> None:
+    is_default = option in ("-i", "--index-url")
     if not is_remote(url) and os.path.isdir(folder / path_in(url)):
         for name in files_in(folder / path_in(url)):
             entries.add_path(name, url)
-        if option in ("-i", "--index-url"):
+        if is_default:
             entries.searched.append(NO_INDEX)
         return
-    is_flat, is_default = option in ("-f", "--find-links"), option in ("-i", "--index-url")
-    index = index_at(url, is_flat=is_flat, is_default=is_default, is_merged=True)
-    if index != PYPI:
+    index = index_at(url, is_flat=option in ("-f", "--find-links"), is_default=is_default, is_merged=True)
+    if index != PYPI or not is_default:  # PyPI is the default already.
         entries.searched.append(index)
-    elif not is_default:
-        entries.searched.append(PYPI)
 
 
 def _add_pip_path(text: str, folder: Path, entries: _Entries) -> None:
     """Adds a line that names a path, if the package's name can be told."""
-    text, _, marker = text.partition(";")
-    named = re.fullmatch(r"([\w.-]+)(?:\[.*\])? *@ *(.+)", text)
-    path = re.sub(r"\[.*\]$", "", path_in((named[2] if named else text).strip()))
+    address, _, marker = text.partition(";")
+    name = None
+    named = re.fullmatch(r"([\w.-]+)(?:\[.*\])? *@ *(.+)", address)
+    if named:
+        name, address = named.groups()
+    path = re.sub(r"\[.*\]$", "", path_in(address.strip()))  # Extras may follow it.
     with contextlib.suppress(ValueError):
-        if named:
-            name = named[1]
-        elif path.endswith((".whl", ".tar.gz", ".zip")):
-            name = re.split(r"-\d", os.path.basename(path))[0]
-        else:
-            name = read_metadata(folder / path).name
+        name = name or _name_of_package_at(path, folder)
         entries.add_path(canonicalize_name(name), path, [marker] if marker else [])
+
+
+def _name_of_package_at(path: str, folder: Path) -> str:
+    if path.endswith((".whl", ".tar.gz", ".zip")):
+        return re.split(r"-\d", os.path.basename(path))[0]
+    return read_metadata(folder / path).name

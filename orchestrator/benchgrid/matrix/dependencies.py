@@ -9,14 +9,12 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from benchgrid.matrix.cell import Project
-from benchgrid.matrix.changes import Changes, Rank, Source
-from benchgrid.matrix.limits import MAX_DEPTH, MAX_REQUIREMENTS
+from benchgrid.matrix.changes import Changes, Index, Rank, Source
 from benchgrid.matrix.project import Metadata, extras_in, read_metadata, read_wheel, with_extras_decided
+from benchgrid.matrix.reading import MAX_DEPTH, MAX_REQUIREMENTS
 from benchgrid.matrix.requirements import joined_markers, marker_holds, pip_name, with_marker
-from benchgrid.matrix.sources import Declared, Entry, at_address, build_of, read_sources
-
-# Every Python and machine that a cell can have.
-_IMAGES = [(f"3.{minor}", machine) for minor in range(8, 20) for machine in ("x86_64", "aarch64")]
+from benchgrid.matrix.sources import Declarations, DeclaredSource, at_address, build_of
+from benchgrid.matrix.tool_tables import read_declarations
 
 
 @dataclass(frozen=True)
@@ -25,11 +23,17 @@ class _Package:
 
     path: Path
     metadata: Metadata
-    declared: Declared
+    declared: Declarations
 
     @property
     def name(self) -> str:
         return canonicalize_name(self.metadata.name)
+
+    def path_of(self, name: str) -> str | None:
+        """Returns the absolute path of a package that this one requires by a `file:` address."""
+        if name not in self.metadata.paths:
+            return None
+        return os.path.abspath(self.path / self.metadata.paths[name])
 
 
 @dataclass
@@ -41,6 +45,7 @@ class _Needs:
     local: list[Source] = field(default_factory=list)
     packages: list[_Package] = field(default_factory=list)
     followed: set[tuple[str, frozenset[str], str]] = field(default_factory=set)
+    """The path, the extras and the marker of each package whose requirements have been added."""
 
 
 class Dependencies:
@@ -51,14 +56,14 @@ class Dependencies:
         self._packages: dict[str, _Package] = {}
         self._root = self._package(os.path.abspath(folder / path))
         self.project = self._as_project(self._root, is_editable)
-        self._overrides = self._checked(self._root.declared.overrides)
-        self._limits = self._checked(self._root.declared.limits)
+        self._overrides = tuple(map(self._checked_rule, self._root.declared.overrides))
+        self._limits = tuple(map(self._checked_rule, self._root.declared.limits))
 
     @property
     def computed(self) -> list[str]:
         """The names of the packages whose dependencies only running setup.py would tell."""
-        read = [package.metadata for package in self._packages.values()]
-        return [metadata.name for metadata in read if metadata.dependencies is None]
+        packages = self._packages.values()
+        return [package.metadata.name for package in packages if package.metadata.dependencies is None]
 
     def changes(
         self, extras: Sequence[str] = (), groups: Sequence[str] = (), pip: Sequence[str] = ()
@@ -70,22 +75,16 @@ class Dependencies:
         needs = _Needs()
         self._follow(self._root, extras, groups, "", needs, ())
         for text in pip:
-            if pip_name(text) and not (requirement := Requirement(text)).url:
-                for source in self._sources_of(requirement, self._root, (), ()):
-                    if source.path:
-                        self._follow_source(source, requirement, needs, ())
-        declared, searched = [], []
+            self._follow_if_on_a_path(text, needs)
+        sources = list(needs.sources)
         for package in needs.packages:
-            declared += self._declared(package)
-            searched += [i for i in package.declared.searched if package is self._root or not i.is_default]
-        # A default index ends the search, so the indexes of the packages on paths come before it.
-        searched.sort(key=lambda index: index.is_default)
+            sources += self._sources_for_others(package)
         is_compiled = any(package.metadata.is_compiled for package in needs.packages)
         return Changes(
             pip=tuple(dict.fromkeys(needs.pip)),
             apt=("build-essential",) if is_compiled else (),
-            sources=tuple(dict.fromkeys(map(self._portable, [*needs.sources, *declared]))),
-            searched=tuple(dict.fromkeys(searched)),
+            sources=tuple(dict.fromkeys(map(self._portable, sources))),
+            searched=self._searched(needs.packages),
             overrides=self._overrides,
             scoped=tuple(self._root.declared.scoped),
             limits=self._limits,
@@ -96,15 +95,14 @@ class Dependencies:
         """Returns the packages that a cell takes from paths. The matrix's own indexes and addresses win."""
         if not changes.local:
             return ()
-        elsewhere = {package for index in changes.indexes for package in index.packages}
-        elsewhere |= {
-            pip_name(text) or "" for text in changes.pip if pip_name(text) and Requirement(text).url
-        }
+        elsewhere = _taken_from_elsewhere(changes)
         machine = "aarch64" if values["cpu"] == "arm64" else "x86_64"
         chosen: dict[str, Source] = {}
         for source in changes.local:
-            if source.package not in elsewhere and marker_holds(source.marker, values["python"], machine):
-                chosen[source.package] = max(chosen.get(source.package, source), source, key=lambda s: s.rank)
+            if source.package in elsewhere or not marker_holds(source.marker, values["python"], machine):
+                continue
+            if source.package not in chosen or source.rank > chosen[source.package].rank:
+                chosen[source.package] = source
         projects = []
         for source in chosen.values():
             if not source.is_virtual:
@@ -112,6 +110,28 @@ class Dependencies:
                 is_editable = source.is_editable and self.project.is_editable and package.path.is_dir()
                 projects.append(self._as_project(package, is_editable))
         return tuple(projects)
+
+    def _searched(self, packages: Sequence[_Package]) -> tuple[Index, ...]:
+        """Returns the indexes of some packages. Only the project's own default counts, and it ends the search."""
+        further, defaults = [], []
+        for package in packages:
+            for index in package.declared.searched:
+                if not index.is_default:
+                    further.append(index)
+                elif package is self._root:
+                    defaults.append(index)
+        return tuple(dict.fromkeys(further + defaults))
+
+    def _follow_if_on_a_path(self, text: str, needs: _Needs) -> None:
+        """Follows one of the matrix's own requirements, if the project has that package on a path."""
+        if not pip_name(text):
+            return
+        requirement = Requirement(text)
+        if requirement.url:
+            return
+        for source in self._sources_of(requirement, self._root, (), ()):
+            if source.path:
+                self._follow_source(source, requirement, needs, ())
 
     def _follow(
         self,
@@ -122,13 +142,16 @@ class Dependencies:
         needs: _Needs,
         dependants: tuple[str, ...],
     ) -> None:
-        """Adds a package's requirements, which apply where the marker holds, and those of the paths among them."""
+        """Adds a package's requirements, which apply where the marker holds, and those of the paths among them.
+
+        `dependants` are the packages through which it was reached.
+        """
         if len(needs.pip) > MAX_REQUIREMENTS or len(dependants) > MAX_DEPTH:
             limits = f"{MAX_REQUIREMENTS:,} requirements, or that of {MAX_DEPTH} levels"
             raise ValueError(f"the packages that it takes from paths pass the limit of {limits}.")
         needs.packages.append(package)
         requirements, covered = package.metadata.selection(extras, groups)
-        covered_groups = _with_included(groups, package.metadata)
+        covered_groups = package.metadata.with_included(groups)
         to_build = list(map(package.metadata.checked, package.metadata.build))
         for text in [*self._overridden(requirements), *to_build]:
             text = with_marker(text, marker)
@@ -137,6 +160,7 @@ class Dependencies:
                 continue
             requirement = Requirement(text)
             sources = self._sources_of(requirement, package, covered, covered_groups)
+            # A source from the project's tables overrules the requirement's own address.
             if requirement.url and any(source.address != requirement.url for source in sources):
                 requirement.url = None
             needs.pip.append(str(requirement))
@@ -148,7 +172,7 @@ class Dependencies:
     ) -> None:
         """Adds a source. If it is a path, it also adds the package there, after all that the package needs."""
         marker = joined_markers(requirement.marker, source.marker)
-        if not source.path or not any(marker_holds(marker, *image) for image in _IMAGES):
+        if not source.path or not _can_hold(marker):
             needs.sources.append(source)
             return
         try:
@@ -181,77 +205,65 @@ class Dependencies:
         name = canonicalize_name(requirement.name)
         if name == self._root.name and package is not self._root:
             return [Source(name, rank=Rank.REQUIRED, path=str(self._root.path))]
-        entries = package.declared.entries.get(name) or self._root.declared.entries.get(name, [])
-        sources = []
-        for entry in entries:
-            if entry.extra in ("", *extras) and entry.group in ("", *groups):
-                named = set(extras_in(entry.source.marker))
-                is_chosen = entry.extra or entry.group or named.intersection(extras)
-                marker = with_extras_decided(entry.source.marker, extras)
-                sources.append(
-                    replace(entry.source, marker=marker, rank=Rank.CHOSEN if is_chosen else Rank.REQUIRED)
-                )
+        declared = package.declared.sources.get(name) or self._root.declared.sources.get(name, [])
+        sources = _applicable(declared, extras, groups)
         marker = str(requirement.marker or "")
-        for owner in () if sources else (package, self._root):
-            if name in owner.metadata.paths:
-                path = os.path.abspath(owner.path / owner.metadata.paths[name])
-                return [Source(name, marker, Rank.REQUIRED, path=path)]
+        if sources:
+            if requirement.url:  # The address still serves wherever their markers do not hold.
+                sources.append(replace(at_address(name, requirement.url), marker=marker, rank=Rank.ORDINARY))
+            return sources
+        path = package.path_of(name) or self._root.path_of(name)
+        if path:
+            return [Source(name, marker, Rank.REQUIRED, path=path)]
         if requirement.url:
-            rank = Rank.ORDINARY if sources else Rank.REQUIRED
-            return [*sources, replace(at_address(name, requirement.url), marker=marker, rank=rank)]
-        return sources or ([Source(name, marker, Rank.ORDINARY)] if entries else [])
+            return [replace(at_address(name, requirement.url), marker=marker, rank=Rank.REQUIRED)]
+        if declared:  # They are all for other extras or groups, so it comes from the searched indexes.
+            return [Source(name, marker, Rank.ORDINARY)]
+        return []
 
-    def _declared(self, package: _Package) -> list[Source]:
-        """Returns the sources for whatever else may need a package: a dependency, or the matrix's `pip`."""
+    def _sources_for_others(self, package: _Package) -> list[Source]:
+        """Returns a package's sources for whatever else may need them: a dependency, or the matrix's `pip`."""
         sources = []
-        for entries in package.declared.entries.values():
-            for entry in entries:
-                if entry.source.package != self._root.name and not _only_chooses_a_build(entry):
-                    named = extras_in(entry.source.marker)
-                    marker = with_extras_decided(entry.source.marker, named[:1])
-                    sources.append(replace(entry.source, marker=marker))
+        for alternatives in package.declared.sources.values():
+            for declared in alternatives:
+                source = declared.source
+                if source.package != self._root.name and not _only_chooses_a_build(declared):
+                    first_extra = extras_in(source.marker)[:1]
+                    sources.append(replace(source, marker=with_extras_decided(source.marker, first_extra)))
         return sources
 
     def _overridden(self, requirements: Sequence[str]) -> list[str]:
         """Returns a package's requirements with the project's overrides in their place."""
         kept = []
         for text in requirements:
-            overrides = [Requirement(each) for each in self._overrides if pip_name(each) == pip_name(text)]
-            for override in overrides:
-                override.extras |= Requirement(text).extras
-                kept.append(with_marker(str(override), Requirement(text).marker))
+            overrides = [Requirement(rule) for rule in self._overrides if pip_name(rule) == pip_name(text)]
             if not overrides:
                 kept.append(text)
+            for override in overrides:
+                original = Requirement(text)
+                override.extras |= original.extras
+                kept.append(with_marker(str(override), original.marker))
         return kept
 
-    def _checked(self, requirements: Sequence[str]) -> tuple[str, ...]:
-        """Returns overrides or limits in their normal form. The address or the path in one becomes a source."""
-        checked, root = [], self._root
-        for text in requirements:
-            if not isinstance(text, str) or not pip_name(text := root.metadata.checked(text)):
-                raise ValueError("its overrides and constraints must be requirements, each with a name.")
-            requirement = Requirement(text)
-            name, marker = canonicalize_name(requirement.name), str(requirement.marker or "")
-            if requirement.url:
-                root.declared.add(Entry(replace(at_address(name, requirement.url), marker=marker)))
-                requirement.url = None
-            elif name in root.metadata.paths:
-                path = os.path.abspath(root.path / root.metadata.paths[name])
-                root.declared.add(Entry(Source(name, marker, path=path)))
-            checked.append(str(requirement))
-        return tuple(checked)
+    def _checked_rule(self, rule: object) -> str:
+        """Returns an override or a limit in its normal form. The address or the path in it becomes a source."""
+        text = self._root.metadata.checked(rule) if isinstance(rule, str) else None
+        if not text or not pip_name(text):
+            raise ValueError("its overrides and constraints must be requirements, each with a name.")
+        requirement = Requirement(text)
+        name = canonicalize_name(requirement.name)
+        marker = str(requirement.marker or "")
+        path = self._root.path_of(name)
+        if requirement.url:
+            self._root.declared.add(replace(at_address(name, requirement.url), marker=marker))
+            requirement.url = None
+        elif path:
+            self._root.declared.add(Source(name, marker, path=path))
+        return str(requirement)
 
     def _package(self, path: str) -> _Package:
         if path not in self._packages:
-            if not os.path.exists(path):
-                raise ValueError(f"{path} does not exist. Check it out.")
-            if path.endswith(".whl"):
-                self._packages[path] = _Package(Path(path), read_wheel(Path(path)), Declared())
-            elif path.endswith((".tar.gz", ".zip")):
-                raise ValueError(f"{path} is an archive of sources. Unpack it, or build a wheel of it.")
-            else:
-                metadata = read_metadata(Path(path))
-                self._packages[path] = _Package(Path(path), metadata, read_sources(Path(path), metadata))
+            self._packages[path] = _read_package(path)
         return self._packages[path]
 
     def _as_project(self, package: _Package, is_editable: bool) -> Project:
@@ -269,21 +281,62 @@ class Dependencies:
 
     def _portable(self, source: Source) -> Source:
         """Returns a source with its path from the matrix's folder, so that it is the same on every machine."""
-        return replace(source, path=os.path.relpath(source.path, self._folder)) if source.path else source
+        if not source.path:
+            return source
+        return replace(source, path=os.path.relpath(source.path, self._folder))
 
 
-def _only_chooses_a_build(entry: Entry) -> bool:
+def _read_package(path: str) -> _Package:
+    if not os.path.exists(path):
+        raise ValueError(f"{path} does not exist. Check it out.")
+    if path.endswith((".tar.gz", ".zip")):
+        raise ValueError(f"{path} is an archive of sources. Unpack it, or build a wheel of it.")
+    if path.endswith(".whl"):
+        return _Package(Path(path), read_wheel(Path(path)), Declarations())
+    metadata = read_metadata(Path(path))
+    return _Package(Path(path), metadata, read_declarations(Path(path), metadata))
+
+
+def _applicable(
+    alternatives: Sequence[DeclaredSource], extras: Collection[str], groups: Collection[str]
+) -> list[Source]:
+    """Returns the sources that apply with these extras and groups. Those that one of them chooses rank higher."""
+    sources = []
+    for declared in alternatives:
+        if declared.extra and declared.extra not in extras:
+            continue
+        if declared.group and declared.group not in groups:
+            continue
+        source = declared.source
+        is_chosen = declared.extra or declared.group or set(extras_in(source.marker)).intersection(extras)
+        rank = Rank.CHOSEN if is_chosen else Rank.REQUIRED
+        sources.append(replace(source, marker=with_extras_decided(source.marker, extras), rank=rank))
+    return sources
+
+
+def _only_chooses_a_build(declared: DeclaredSource) -> bool:
     """Checks for a source by which an extra or a group chooses one of a public package's builds for hardware."""
-    is_conditional = entry.extra or entry.group or extras_in(entry.source.marker)
-    return bool(is_conditional and entry.source.index and build_of(entry.source.index))
+    is_conditional = declared.extra or declared.group or extras_in(declared.source.marker)
+    index = declared.source.index
+    return bool(is_conditional and index and build_of(index))
 
 
-def _with_included(groups: Sequence[str], metadata: Metadata) -> set[str]:
-    """Returns the normalised names of some groups, and of those that they include."""
-    listed = {canonicalize_name(name): entries for name, entries in metadata.groups.items()}
-    covered, pending = set[str](), list(groups)
-    while pending:
-        if (name := canonicalize_name(pending.pop())) not in covered:
-            covered.add(name)
-            pending += [entry["include-group"] for entry in listed.get(name, []) if isinstance(entry, dict)]
-    return covered
+def _can_hold(marker: str) -> bool:
+    """Checks whether a marker holds for any Python and machine that a cell can have."""
+    for minor in range(8, 20):
+        for machine in ("x86_64", "aarch64"):
+            if marker_holds(marker, f"3.{minor}", machine):
+                return True
+    return False
+
+
+def _taken_from_elsewhere(changes: Changes) -> set[str]:
+    """Returns the packages for which the matrix names an index or an address."""
+    packages: set[str] = set()
+    for index in changes.indexes:
+        packages.update(index.packages)
+    for text in changes.pip:
+        name = pip_name(text)
+        if name and Requirement(text).url:
+            packages.add(name)
+    return packages

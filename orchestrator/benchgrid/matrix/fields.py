@@ -25,7 +25,12 @@ def is_nothing(value: Any) -> bool:
 
 
 def as_list(value: Any) -> Any:
-    return [] if is_nothing(value) else value if isinstance(value, list) else [value]
+    """Returns a list as it is, and a single item as a list of one."""
+    if is_nothing(value):
+        return []
+    if isinstance(value, list):
+        return value
+    return [value]
 
 
 def as_mapping(value: Any) -> Any:
@@ -43,13 +48,19 @@ def values_as_mapping(value: Any) -> Any:
     items = as_list(value or None)
     if not items:
         raise ValueError("this axis has no values. Give it some, or remove it.")
-    if not all(isinstance(item, str) or (isinstance(item, dict) and len(item) == 1) for item in items):
-        raise ValueError("an axis is a list of values, or a mapping from each value to its changes.")
-    pairs = [(item, None) if isinstance(item, str) else next(iter(item.items())) for item in items]
-    name, count = Counter(name for name, _ in pairs).most_common(1)[0]
+    names: list[str] = []
+    changes = {}
+    for item in items:
+        if isinstance(item, str):
+            item = {item: None}
+        if not isinstance(item, dict) or len(item) != 1:
+            raise ValueError("an axis is a list of values, or a mapping from each value to its changes.")
+        names += item.keys()
+        changes.update(item)
+    name, count = Counter(names).most_common(1)[0]
     if count > 1:
         raise ValueError(f"{name!r} is listed twice, which would give two cells one name. Keep one.")
-    return dict(pairs)
+    return changes
 
 
 def _rejoin_bounds(value: Any) -> Any:
@@ -64,13 +75,18 @@ def _rejoin_bounds(value: Any) -> Any:
 
 
 def _split_arguments(value: Any) -> Any:
+    """Splits one string of arguments as a shell would."""
+    if is_nothing(value) or not isinstance(value, str):
+        return as_list(value)
     try:
-        return shlex.split(value) if isinstance(value, str) and not is_nothing(value) else as_list(value)
+        return shlex.split(value)
     except ValueError as error:
         raise ValueError(f"{value!r} has an unclosed quote. Close it, or use a list.") from error
 
 
 def _matching(pattern: str, what: str) -> Callable[[str], str]:
+    """Returns a check that text fits a pattern. `what` ends the sentence "... is not"."""
+
     def check(text: str) -> str:
         if not re.fullmatch(pattern, text):
             raise ValueError(f"{text!r} is not {what}.")
@@ -80,6 +96,8 @@ def _matching(pattern: str, what: str) -> Callable[[str], str]:
 
 
 def _quantity(units: dict[str, float], what: str) -> Callable[[Any], float]:
+    """Returns a parser of a number above 0 with one of these units."""
+
     def parse(text: Any) -> float:
         match = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) *([a-z]*)", str(text).strip().lower())
         if not match or match[2] not in units or float(match[1]) <= 0:
@@ -89,12 +107,21 @@ def _quantity(units: dict[str, float], what: str) -> Callable[[Any], float]:
     return parse
 
 
+def _size_units() -> dict[str, float]:
+    """Returns the bytes in each unit. M, MB, Mi and MiB all mean a power of 1024, as M does in Docker."""
+    units: dict[str, float] = {"": 1}
+    for letter, size in (("m", 2**20), ("g", 2**30), ("t", 2**40)):
+        for suffix in ("", "b", "i", "ib"):
+            units[letter + suffix] = size
+    return units
+
+
 parse_seconds = _quantity({"": 1, "s": 1, "m": 60, "min": 60, "h": 3600}, "a time above 0, such as 300 or 5m")
-parse_size = _quantity(
-    {"": 1}
-    | {unit + tail: 2 ** (10 * n) for n, unit in enumerate("mgt", 2) for tail in ("", "b", "i", "ib")},
-    "a size such as 512M or 4G",
-)
+parse_size = _quantity(_size_units(), "a size such as 512M or 4G")
+
+
+def _as_variable_value(value: Any) -> Any:
+    return "" if value is None else value
 
 
 def _count(value: Any) -> int:
@@ -104,7 +131,8 @@ def _count(value: Any) -> int:
 
 
 def _memory(text: Any) -> int:
-    if (size := int(parse_size(text))) < 64 * 2**20:
+    size = int(parse_size(text))
+    if size < 64 * 2**20:
         raise ValueError(f"{text!r} is less than the least, 64M. Give a unit, as in 512M or 4G.")
     return size
 
@@ -175,7 +203,7 @@ IndexName = Annotated[
 ]
 Variable = Annotated[str, AfterValidator(_matching(r"[A-Za-z_][A-Za-z0-9_]*", "a variable's name"))]
 Env = Annotated[
-    dict[Variable, Annotated[str, BeforeValidator(lambda value: "" if value is None else value)]],
+    dict[Variable, Annotated[str, BeforeValidator(_as_variable_value)]],
     BeforeValidator(as_mapping),
     WithJsonSchema(
         {"type": ["object", "null"], "additionalProperties": {"anyOf": [SCALAR, {"type": "null"}]}}

@@ -34,7 +34,10 @@ class Problems:
         reached: Place = ()
         for step in place:
             further = (*reached, step)
-            reached = further if further in self.lines else self.items.get(further, reached)
+            if further in self.lines:
+                reached = further
+            elif further in self.items:
+                reached = self.items[further]
         return self.lines.get(reached, 1)
 
     def has_error(self, place: Place) -> bool:
@@ -43,9 +46,12 @@ class Problems:
 
     def error(self, place: Place | int, message: str) -> None:
         """Records an error at a place or a line. Raises UsageError once there are too many to go on."""
-        if not isinstance(place, int):
+        if isinstance(place, int):
+            line = place
+        else:
+            line = self.line_of(place)
             self.faulty.add(place)
-        error = (place if isinstance(place, int) else self.line_of(place), _one_line(message))
+        error = (line, _one_line(message))
         if error not in self.errors:
             self.errors.append(error)
         if len(self.errors) >= _MOST_COLLECTED:
@@ -65,13 +71,16 @@ class Problems:
             raise self._report()
 
     def _report(self) -> UsageError:
-        errors = sorted(self.errors, key=lambda error: error[0])
-        report = [f"{self.file}:{line}: {message}" for line, message in errors[:_MOST_SHOWN]]
-        at_least = "at least " if len(errors) >= _MOST_COLLECTED else ""
-        if len(errors) > _MOST_SHOWN:
-            report.append(f"... and {at_least}{len(errors) - _MOST_SHOWN} more.")
-        if len(errors) > 1:
-            report.insert(0, f"the matrix has {at_least}{len(errors)} errors.")
+        count = len(self.errors)
+        at_least = "at least " if count >= _MOST_COLLECTED else ""
+        report = []
+        if count > 1:
+            report.append(f"the matrix has {at_least}{count} errors.")
+        by_line = sorted(self.errors, key=lambda error: error[0])
+        for line, message in by_line[:_MOST_SHOWN]:
+            report.append(f"{self.file}:{line}: {message}")
+        if count > _MOST_SHOWN:
+            report.append(f"... and {at_least}{count - _MOST_SHOWN} more.")
         return UsageError("\n".join(report))
 
 

@@ -1,14 +1,11 @@
 """Reads what the library under test depends on, without running any of its code."""
 
-import ast
 import configparser
-import contextlib
 import email
 import logging
 import os
 import re
 import tomllib
-import warnings
 import zipfile
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -21,9 +18,9 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from benchgrid.errors import suggest
-from benchgrid.matrix.limits import MAX_REQUIREMENTS
+from benchgrid.matrix.reading import read_text
 from benchgrid.matrix.requirements import ALWAYS, NEVER, check_pip, pip_name, read_requirements
-from benchgrid.matrix.text import read_text
+from benchgrid.matrix.setup_script import SetupScript
 
 # The requirements that each build backend asks for only once it runs, which is too late for a lock.
 _EXTRA_BUILD_REQUIREMENTS = {
@@ -34,16 +31,23 @@ _EXTRA_BUILD_REQUIREMENTS = {
     "scikit_build_core": ["cmake", "ninja"],
     "setuptools": ["setuptools>=64", "wheel"],
 }
+_PACKAGING_FILES = ("pyproject.toml", "setup.cfg", "setup.py")
 _COMPILING_BACKENDS = {"maturin", "mesonpy", "scikit_build_core"}
-EXTRA_CLAUSE = re.compile(r"""\bextra *([=!]=) *["']([^"']*)["']""")
+_EXTRA_CLAUSE = re.compile(r"""\bextra *([=!]=) *["']([^"']*)["']""")
 _ON_A_PATH = re.compile(
     r"(?:-e +)?(?P<name>[\w.-]+) *(?P<extras>\[[^\]]*\])? *@ *"
     r"(?P<address>(?:file:|\{root:|\.)[^;]*?) *(?P<marker>;.*)?"
 )
 BAD_METADATA = (
-    *(tomllib.TOMLDecodeError, configparser.Error, SyntaxError),
-    *(AttributeError, TypeError, KeyError, RecursionError),
+    tomllib.TOMLDecodeError,
+    configparser.Error,
+    SyntaxError,
+    AttributeError,
+    TypeError,
+    KeyError,
+    RecursionError,
 )
+"""What reading a project's files raises if they do not parse, or if an entry has the wrong shape."""
 
 
 @dataclass
@@ -69,28 +73,46 @@ class Metadata:
 
         Raises ValueError with advice for an unknown name or a bad requirement.
         """
-        return self.selection(extras, groups)[0]
+        requirements, _ = self.selection(extras, groups)
+        return requirements
 
     def selection(self, extras: Sequence[str], groups: Sequence[str]) -> tuple[list[str], set[str]]:
         """Returns what `requirements` does, and the extras that it covers, with those that others ask for."""
-        for kind, names, known in (("extra", extras, self.extras), ("group", groups, self.groups)):
-            for name in names:
-                if canonicalize_name(name) not in map(canonicalize_name, known):
-                    raise ValueError(f"the project has no {kind} {name!r}. {suggest(name, known)}")
-        own = [f"{self.name}[{','.join(extras)}]"] if extras else []
+        _check_known("extra", extras, self.extras)
+        _check_known("group", groups, self.groups)
+        covered: set[str] = set()
         try:
-            asked = [*(self.dependencies or []), *own, *dependency_groups.resolve(self.groups, *groups)]
-            covered: set[str] = set()
-            return list(dict.fromkeys(self._expand_self_references(asked, covered))), covered
+            asked = list(self.dependencies or [])
+            if extras:
+                asked.append(f"{self.name}[{','.join(extras)}]")
+            asked += dependency_groups.resolve(self.groups, *groups)
+            requirements = list(dict.fromkeys(self._expand_self_references(asked, covered)))
         except (AttributeError, TypeError) as error:
             raise ValueError("its dependencies, extras and groups must be lists of requirements.") from error
+        return requirements, covered
 
     def checked(self, text: str) -> str:
         """Returns a requirement in its normal form. One on a path loses its address, which `paths` gains."""
-        if found := _ON_A_PATH.fullmatch(text.strip()):
+        found = _ON_A_PATH.fullmatch(text.strip())
+        if found:
             self.paths[canonicalize_name(found["name"])] = path_in(found["address"])
             text = f"{found['name']}{found['extras'] or ''}{found['marker'] or ''}"
         return check_pip(text)
+
+    def with_included(self, groups: Sequence[str]) -> set[str]:
+        """Returns the normalised names of some groups, and of those that they include."""
+        by_name = {canonicalize_name(name): entries for name, entries in self.groups.items()}
+        covered: set[str] = set()
+        pending = list(groups)
+        while pending:
+            name = canonicalize_name(pending.pop())
+            if name in covered:
+                continue
+            covered.add(name)
+            for entry in by_name.get(name, []):
+                if isinstance(entry, dict):
+                    pending.append(entry["include-group"])
+        return covered
 
     def _expand_self_references(self, requirements: Sequence[str], seen: set[str]) -> Iterator[str]:
         """Yields the requirements, replacing each one on the project itself with its extras' requirements.
@@ -107,12 +129,18 @@ class Metadata:
                 yield from self._expand_self_references(extras.get(extra, []), seen)
 
 
+def _check_known(kind: str, names: Sequence[str], known: Collection[str]) -> None:
+    for name in names:
+        if canonicalize_name(name) not in map(canonicalize_name, known):
+            raise ValueError(f"the project has no {kind} {name!r}. {suggest(name, known)}")
+
+
 def read_metadata(folder: Path) -> Metadata:
     """Reads a project's metadata from its pyproject.toml, setup.cfg and setup.py.
 
     Raises ValueError with advice if there is none, or it cannot be read.
     """
-    if not any((folder / name).is_file() for name in ("pyproject.toml", "setup.cfg", "setup.py")):
+    if not any((folder / name).is_file() for name in _PACKAGING_FILES):
         raise ValueError(f"{folder} has no pyproject.toml, setup.cfg or setup.py. Name the project's root.")
     try:
         metadata = _from_pyproject(folder)
@@ -132,11 +160,15 @@ def read_metadata(folder: Path) -> Metadata:
 def path_in(address: str) -> str:
     """Returns the path in a `file:` address. PDM's and Hatch's words for the project's folder become `.`."""
     address, _, fragment = address.partition("#")
-    if hatch := re.match(r"\{root((?::parent)*):uri\}", address):
+    hatch = re.match(r"\{root((?::parent)*):uri\}", address)
+    if hatch:
         address = "." + "/.." * hatch[1].count("parent") + address[hatch.end() :]
     address = re.sub(r"^file:/*\$\{PROJECT_ROOT\}", ".", address)
-    within = re.search(r"subdirectory=([^&]+)", fragment)
-    return os.path.join(unquote(re.sub("^file:(//)?", "", address)), within[1] if within else "").rstrip("/")
+    path = unquote(re.sub("^file:(//)?", "", address))
+    subdirectory = re.search(r"subdirectory=([^&]+)", fragment)
+    if subdirectory:
+        path = os.path.join(path, subdirectory[1])
+    return path.rstrip("/")
 
 
 def read_wheel(file: Path) -> Metadata:
@@ -167,16 +199,18 @@ def _for_extras(requirements: Sequence[str], extras: set[str]) -> list[str]:
 
 def extras_in(marker: str) -> list[str]:
     """Returns the normalised names with which a marker compares `extra`, in their order."""
-    return [canonicalize_name(clause[2]) for clause in EXTRA_CLAUSE.finditer(marker)]
+    return [canonicalize_name(clause[2]) for clause in _EXTRA_CLAUSE.finditer(marker)]
 
 
 def with_extras_decided(marker: str, extras: Collection[str]) -> str:
     """Replaces each comparison of `extra` in a marker by one that always holds, or never does."""
 
     def decide(clause: re.Match[str]) -> str:
-        return ALWAYS if (canonicalize_name(clause[2]) in extras) == (clause[1] == "==") else NEVER
+        operator, name = clause.groups()
+        is_chosen = canonicalize_name(name) in extras
+        return ALWAYS if is_chosen == (operator == "==") else NEVER
 
-    return EXTRA_CLAUSE.sub(decide, marker)
+    return _EXTRA_CLAUSE.sub(decide, marker)
 
 
 def _check_types(metadata: Metadata) -> None:
@@ -202,19 +236,23 @@ def _from_pyproject(folder: Path) -> Metadata:
     setuptools = pyproject.get("tool", {}).get("setuptools", {})
     metadata.is_compiled |= "ext-modules" in setuptools
 
-    def from_files(entry: dict[str, Any]) -> list[str]:
-        names = [entry["file"]] if isinstance(entry["file"], str) else entry["file"]
-        return [requirement for name in names for requirement in read_requirements(folder / name)]
-
     dynamic = setuptools.get("dynamic", {})
-    metadata.extras |= {
-        name: from_files(entry) for name, entry in dynamic.get("optional-dependencies", {}).items()
-    }
+    for name, entry in dynamic.get("optional-dependencies", {}).items():
+        metadata.extras[name] = _from_files(entry, folder)
     if "dependencies" in dynamic:
-        metadata.dependencies = from_files(dynamic["dependencies"])
+        metadata.dependencies = _from_files(dynamic["dependencies"], folder)
     elif project and "dependencies" not in project.get("dynamic", []):
         metadata.dependencies = list(project.get("dependencies", []))
     return metadata
+
+
+def _from_files(entry: dict[str, Any], folder: Path) -> list[str]:
+    """Returns the requirements of an entry such as `{file = "requirements.txt"}` in setuptools' `dynamic` table."""
+    names = [entry["file"]] if isinstance(entry["file"], str) else entry["file"]
+    requirements: list[str] = []
+    for name in names:
+        requirements += read_requirements(folder / name)
+    return requirements
 
 
 def _add_poetry(metadata: Metadata, folder: Path) -> None:
@@ -230,9 +268,11 @@ def _add_poetry(metadata: Metadata, folder: Path) -> None:
     def as_requirements(dependencies: Iterable[Any]) -> list[str]:
         return [dependency.to_pep_508(with_extras=False) for dependency in dependencies]
 
-    metadata.name, metadata.python = package.name, str(package.python_constraint)
+    metadata.name = package.name
+    metadata.python = str(package.python_constraint)
     metadata.dependencies = as_requirements(each for each in package.requires if not each.is_optional())
-    metadata.extras |= {name: as_requirements(listed) for name, listed in package.extras.items()}
+    for extra, dependencies in package.extras.items():
+        metadata.extras[extra] = as_requirements(dependencies)
     for name in package.dependency_group_names(include_optional=True) - {"main"}:
         metadata.groups.setdefault(name, as_requirements(package.dependency_group(name).dependencies))
 
@@ -254,150 +294,48 @@ def _add_setup_cfg(metadata: Metadata, text: str) -> None:
     if config.has_section("options"):
         metadata.dependencies = _as_list(config.get("options", "install_requires", fallback=""))
     if config.has_section("options.extras_require"):
-        metadata.extras |= {name: _as_list(value) for name, value in config.items("options.extras_require")}
+        for name, value in config.items("options.extras_require"):
+            metadata.extras[name] = _as_list(value)
 
 
 def _add_setup_py(metadata: Metadata, folder: Path) -> None:
     """Adds to the metadata the arguments of `setup()` that can be told from the text of setup.py."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        tree = ast.parse(_read_if_present(folder / "setup.py"))
-    names = {ast.unparse(node.targets[0]): node.value for node in tree.body if isinstance(node, ast.Assign)}
-    calls = [
-        node
-        for node in ast.walk(tree)
-        if isinstance(node, ast.Call) and ast.unparse(node.func).endswith("setup")
-    ]
-    given = {keyword.arg: keyword.value for call in calls for keyword in call.keywords}
-
-    def literal(name: str) -> Any:
-        try:
-            return ast.literal_eval(names.get(ast.unparse(given[name]), given[name]))
-        except (KeyError, ValueError):
-            return None
-
-    # Literals come first, and what is computed only fills gaps, so that existing locks stay valid.
-    metadata.name = metadata.name or literal("name") or ""
-    metadata.extras |= {name: _as_list(value) for name, value in (literal("extras_require") or {}).items()}
-    if "install_requires" in given:
-        value = literal("install_requires")
+    script = SetupScript(_read_if_present(folder / "setup.py"), folder)
+    # Literals come first, and what is computed only fills gaps, so that stored locks stay valid.
+    metadata.name = metadata.name or script.literal("name") or ""
+    for name, value in (script.literal("extras_require") or {}).items():
+        metadata.extras[name] = _as_list(value)
+    if script.gives("install_requires"):
+        value = script.literal("install_requires")
         metadata.dependencies = None if value is None else _as_list(value)
-    elif calls and None not in given:
+    elif script.omits("install_requires"):
         metadata.dependencies = metadata.dependencies or []
-    _add_computed(metadata, _SetupScript(tree, folder).arguments(given))
+    _fill_gaps(metadata, script.computed_arguments())
 
 
-def _add_computed(metadata: Metadata, arguments: dict[str, Any]) -> None:
-    def requirements(value: object) -> list[str] | None:
-        if isinstance(value, list) and all(isinstance(item, str) for item in value):
-            with contextlib.suppress(ValueError):
-                return list(map(check_pip, _as_list(value)))
-        return None
-
-    if isinstance(name := arguments.get("name"), str):
-        metadata.name = metadata.name or name
-    if isinstance(python := arguments.get("python_requires"), str):
-        metadata.python = metadata.python or python
+def _fill_gaps(metadata: Metadata, arguments: dict[str, Any]) -> None:
+    """Takes what the metadata still lacks from the computed arguments of `setup()`."""
+    if not metadata.name and isinstance(arguments.get("name"), str):
+        metadata.name = arguments["name"]
+    if not metadata.python and isinstance(arguments.get("python_requires"), str):
+        metadata.python = arguments["python_requires"]
     if metadata.dependencies is None:
-        metadata.dependencies = requirements(arguments.get("install_requires"))
-    extras = arguments.get("extras_require")
-    for name, value in extras.items() if isinstance(extras, dict) else ():
-        if (listed := requirements(value)) is not None:
-            metadata.extras.setdefault(name, listed)
+        metadata.dependencies = _as_requirements(arguments.get("install_requires"))
+    if isinstance(arguments.get("extras_require"), dict):
+        for name, value in arguments["extras_require"].items():
+            requirements = _as_requirements(value)
+            if requirements is not None:
+                metadata.extras.setdefault(name, requirements)
 
 
-class _SetupScript:
-    """Works out the values of a setup.py that come from literals, sums of them, and requirements files.
-
-    Any other value is None.
-    """
-
-    def __init__(self, tree: ast.Module, folder: Path) -> None:
-        self._folder = folder
-        self._names: dict[str, Any] = {}
-        self._follow(tree.body)
-
-    def arguments(self, given: dict[str | None, ast.expr]) -> dict[str, Any]:
-        spread = self._value(given[None]) if None in given else None
-        named = {name: self._value(node) for name, node in given.items() if name}
-        return (spread if isinstance(spread, dict) else {}) | named
-
-    def _follow(self, body: Sequence[ast.stmt]) -> None:
-        for node in body:
-            match node:
-                case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(
-                    ast.Name(name), _, ast.expr() as value
-                ):
-                    self._names[name] = self._value(value)
-                case ast.Assign([ast.Subscript(ast.Name(name), ast.Constant(str(key)))], value):
-                    if isinstance(table := self._names.get(name), dict):
-                        table[key] = self._value(value)
-                case ast.AugAssign(ast.Name(name) as target, operator, value):
-                    self._names[name] = self._value(ast.BinOp(target, operator, value))
-                case ast.With([ast.withitem(opened, ast.Name(name))], inner):
-                    self._names[name] = self._value(opened)
-                    self._follow(inner)
-                case ast.If(ast.Compare(ast.Name("__name__")), inner):
-                    self._follow(inner)
-                case ast.If() | ast.For() | ast.Try() | ast.Expr():
-                    self._forget_changed(node)
-
-    def _forget_changed(self, statement: ast.stmt) -> None:
-        """Forgets the names that a statement may change in a way that is not followed."""
-        for node in ast.walk(statement):
-            match node:
-                case ast.Name(name, ast.Store()) | ast.Attribute(
-                    ast.Name(name), "append" | "extend" | "remove"
-                ):
-                    self._names.pop(name, None)
-
-    def _value(self, node: ast.expr) -> Any:
-        match node:
-            case ast.Constant(str(text)):
-                return text
-            case ast.Name(name):
-                return self._names.get(name)
-            case ast.List(items) | ast.Tuple(items):
-                parts = [
-                    self._value(i.value) if isinstance(i, ast.Starred) else [self._value(i)] for i in items
-                ]
-                return _joined(parts)
-            case ast.BinOp(left, ast.Add(), right):
-                return _joined([self._value(left), self._value(right)])
-            case ast.Dict(keys, values):
-                pairs = ((key and self._value(key), value) for key, value in zip(keys, values, strict=True))
-                return {key: self._value(value) for key, value in pairs if isinstance(key, str)}
-            case ast.Call(ast.Name("dict"), [], keywords):
-                return {each.arg: self._value(each.value) for each in keywords if each.arg}
-            case ast.Subscript(table, ast.Constant(str(key))):
-                return value.get(key) if isinstance(value := self._value(table), dict) else None
-            case ast.Call(ast.Attribute(owner, "read" | "read_text" | "readlines" | "splitlines" | "split")):
-                return value if isinstance(value := self._value(owner), list) else self._file_named_in(node)
-            case ast.ListComp(_, [ast.comprehension(_, lines)]) if ".strip()" in ast.unparse(node):
-                return self._value(lines)
-            case ast.Call():
-                return self._file_named_in(node)
+def _as_requirements(value: object) -> list[str] | None:
+    """Returns a computed value as requirements, or None if any part of it is unknown or not valid."""
+    if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
         return None
-
-    def _file_named_in(self, call: ast.expr) -> list[str] | None:
-        """Returns the requirements in the one `.txt` file that a call names, as in `read("requirements.txt")`."""
-        texts = [
-            node for node in ast.walk(call) if isinstance(node, ast.Constant) and isinstance(node.value, str)
-        ]
-        parts = [str(node.value) for node in sorted(texts, key=lambda node: (node.lineno, node.col_offset))]
-        last = next((position for position, part in enumerate(parts) if part.endswith(".txt")), None)
-        if last is None or sum(part.endswith(".txt") for part in parts) > 1:
-            return None
-        path = self._folder.joinpath(*parts[: last + 1])
-        with contextlib.suppress(ValueError):
-            return list(read_requirements(path)) if os.path.isfile(path) else None
+    try:
+        return list(map(check_pip, _as_list(value)))
+    except ValueError:
         return None
-
-
-def _joined(parts: Sequence[Any]) -> list[Any] | None:
-    if not all(isinstance(part, list) for part in parts) or sum(map(len, parts)) > MAX_REQUIREMENTS:
-        return None
-    return [item for part in parts for item in part]
 
 
 def _read_if_present(path: Path) -> str:

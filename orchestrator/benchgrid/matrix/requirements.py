@@ -4,14 +4,13 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qs, urlsplit
 
 from packaging.markers import Marker, UndefinedComparison, UndefinedEnvironmentName
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from benchgrid.matrix.limits import MAX_DEPTH, MAX_REQUIREMENTS
-from benchgrid.matrix.text import UnreadableError, read_text
+from benchgrid.matrix.reading import MAX_DEPTH, MAX_REQUIREMENTS, UnreadableError, read_text
 from benchgrid.settings import redact
 
 _FILE = re.compile(r"(?:-r|--requirement[= ])\s*(.+)")
@@ -32,6 +31,8 @@ _PLAIN_PARAMETERS = {
     "ref_type",
     "sha",
 }
+
+# Markers that hold nowhere, and everywhere.
 NEVER = 'python_version < "0"'
 ALWAYS = 'python_version >= "0"'
 
@@ -72,16 +73,18 @@ def check_pip(text: str) -> str:
             f"{redact(text)!r} has a marker that cannot be evaluated. Correct what follows `;`."
         ) from error
     except (InvalidRequirement, RecursionError) as error:
-        loose_pin = re.fullmatch(rf"({_NAME})(?:\s*=\s*|\s+)(\d[\w.*]*)", text)
-        advice = (
-            f"Did you mean '{loose_pin[1]}=={loose_pin[2]}'?"
-            if loose_pin
-            else "Write it as in 'numpy>=2,<3'."
-        )
-        raise ValueError(f"{redact(text)!r} is not a requirement. {advice}") from error
+        raise ValueError(f"{redact(text)!r} is not a requirement. {_spelling_advice(text)}") from error
     if requirement.url:
         check_url(requirement.url)
     return str(requirement)
+
+
+def _spelling_advice(text: str) -> str:
+    """Returns advice on a requirement that cannot be parsed. Often it is conda's `numpy=2.1` or `numpy 2.1`."""
+    pin = re.fullmatch(rf"({_NAME})(?:\s*=\s*|\s+)(\d[\w.*]*)", text)
+    if pin:
+        return f"Did you mean '{pin[1]}=={pin[2]}'?"
+    return "Write it as in 'numpy>=2,<3'."
 
 
 def check_url(url: str) -> str:
@@ -89,7 +92,8 @@ def check_url(url: str) -> str:
     parts = urlsplit(url)
     if parts.password or (parts.username and "http" in parts.scheme):
         raise ValueError("this address holds credentials, which would be committed. Remove them.")
-    if {name for name, _ in parse_qsl(parts.query, keep_blank_values=True)} - _PLAIN_PARAMETERS:
+    parameters = parse_qs(parts.query, keep_blank_values=True)
+    if not _PLAIN_PARAMETERS.issuperset(parameters):
         raise ValueError(
             "this address has a query that may hold a token, which would be committed. "
             "Remove it, or take the package from an index, whose credentials can be variables."
@@ -131,8 +135,11 @@ def check_conda(text: str) -> str:
     match = re.fullmatch(rf"({_NAME}) *((?:[ =<>!~][\w .*,|=<>!~+]*)?)", text, re.ASCII)
     if not match:
         raise invalid_spec
-    name, rest = match[1].lower(), re.sub(r"(?<=[=<>,|]) +| +(?=[,|])", "", match[2].strip())
-    if with_build := re.fullmatch(r"==?([\w.*+]+)=([\w.*+]+)", rest):
+    name = match[1].lower()
+    # A space parts the version from the build, so those around operators must go.
+    rest = re.sub(r"(?<=[=<>,|]) +| +(?=[,|])", "", match[2].strip())
+    with_build = re.fullmatch(r"==?([\w.*+]+)=([\w.*+]+)", rest)
+    if with_build:
         rest = f"{with_build[1]} {with_build[2]}"
     version, _, build = rest.partition(" ")
     if rest and not re.fullmatch(rf"{_BOUND}([,|]{_BOUND})*( [\w.*+]+)?", rest):
@@ -144,13 +151,17 @@ def check_conda(text: str) -> str:
 
 def pip_name(requirement: str) -> str | None:
     """Returns the normalised name of a requirement's package, or None for a bare git address."""
-    return None if requirement.startswith("git+") else canonicalize_name(Requirement(requirement).name)
+    if requirement.startswith("git+"):
+        return None
+    return canonicalize_name(Requirement(requirement).name)
 
 
 def joined_markers(*markers: object) -> str:
     """Returns a marker that holds where all of these do. Those that are empty or None always hold."""
     given = list(dict.fromkeys(str(marker) for marker in markers if marker))
-    return given[0] if len(given) == 1 else " and ".join(f"({marker})" for marker in given)
+    if len(given) == 1:
+        return given[0]
+    return " and ".join(f"({marker})" for marker in given)
 
 
 def with_marker(text: str, marker: object) -> str:
@@ -164,11 +175,15 @@ def with_marker(text: str, marker: object) -> str:
 
 def marker_holds(marker: object, python: str, machine: str) -> bool:
     """Checks a marker for Linux, a value of the axis `python`, and a machine such as `x86_64`."""
+    if not marker:
+        return True
     version = python.removesuffix("t")
-    return not marker or Marker(str(marker)).evaluate(
+    # Without a patch number, a cell gets the latest release of its Python.
+    full_version = version if version.count(".") > 1 else f"{version}.99"
+    return Marker(str(marker)).evaluate(
         {
             "python_version": ".".join(version.split(".")[:2]),
-            "python_full_version": version if version.count(".") > 1 else f"{version}.99",
+            "python_full_version": full_version,
             "implementation_name": "cpython",
             "platform_python_implementation": "CPython",
             "os_name": "posix",
@@ -189,7 +204,9 @@ def read_requirements(path: Path, seen: set[Path] | None = None) -> Iterator[str
     If any is bad, raises RequirementsFileError after yielding the others.
     """
     errors: list[str] = []
-    yield from _read(path, set() if seen is None else seen, errors, depth=0)
+    if seen is None:
+        seen = set()
+    yield from _read(path, seen, errors, depth=0)
     if errors:
         raise RequirementsFileError(*errors)
 
@@ -198,7 +215,8 @@ def _read(path: Path, seen: set[Path], errors: list[str], depth: int) -> Iterato
     if depth > MAX_DEPTH:
         raise RequirementsFileError(f"{path} is included deeper than the limit of {MAX_DEPTH}.")
     # Unlike `Path.resolve`, `realpath` does not raise on a loop of symbolic links.
-    if (real := Path(os.path.realpath(path))) in seen:
+    real = Path(os.path.realpath(path))
+    if real in seen:
         return
     seen.add(real)
     try:
@@ -215,7 +233,10 @@ def _read(path: Path, seen: set[Path], errors: list[str], depth: int) -> Iterato
             errors.append(f"{path}:{number}: {error}")
             continue
         included = file_named_by(text)
-        yield from _read(path.parent / included, seen, errors, depth + 1) if included else [text]
+        if included:
+            yield from _read(path.parent / included, seen, errors, depth + 1)
+        else:
+            yield text
 
 
 def logical_lines(text: str, *, with_hashes: bool = False) -> Iterator[tuple[int, str]]:
@@ -224,11 +245,15 @@ def logical_lines(text: str, *, with_hashes: bool = False) -> Iterator[tuple[int
     Comments are dropped. By default so are hashes, since the lock gets its own.
     """
     parts: list[str] = []
-    for number, line in enumerate([*text.split("\n"), ""], 1):
+    # The added line end closes a last line that ends in a backslash.
+    for number, line in enumerate(f"{text}\n".split("\n"), 1):
         content = re.sub(r"(^|\s)#.*", "", line).rstrip().replace("\t", " ")
         parts.append(content.removesuffix("\\"))
-        if not content.endswith("\\"):
-            whole = "".join(parts)
-            if joined := (whole if with_hashes else re.sub(r" --hash[= ]\S+", "", whole)).strip():
-                yield number - len(parts) + 1, joined
-            parts = []
+        if content.endswith("\\"):
+            continue
+        whole = "".join(parts)
+        if not with_hashes:
+            whole = re.sub(r" --hash[= ]\S+", "", whole)
+        if whole.strip():
+            yield number - len(parts) + 1, whole.strip()
+        parts = []

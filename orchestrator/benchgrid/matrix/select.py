@@ -1,7 +1,8 @@
-"""Picks cells by the words on a command line."""
+"""Picks cells: by the words on a command line, or so that a few of them hold every pair of values."""
 
+import itertools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
 
 from benchgrid.axes import AXES, spell_value, value_label
@@ -17,56 +18,85 @@ def select(cells: Sequence[Cell], words: Sequence[str]) -> list[Cell]:
     """
     if not words:
         return list(cells)
-    names = {cell.name.casefold() for cell in cells}
-    named = {word.casefold() for word in words} & names
-    others = [word for word in words if word.casefold() not in names]
+    names = {cell.name.casefold(): cell.name for cell in cells}
+    selected = set()
+    other_words = []
+    for word in words:
+        if word.casefold() in names:
+            selected.add(names[word.casefold()])
+        else:
+            other_words.append(word)
+    if other_words:
+        selected |= _matching_all(other_words, cells)
+    return [cell for cell in cells if cell.name in selected]
 
-    allowed: dict[str, set[str]] = defaultdict(set)
-    for word in others:
+
+def _matching_all(words: Sequence[str], cells: Sequence[Cell]) -> set[str]:
+    """Returns the names of the cells that match a term on every axis that the words mention."""
+    names_by_group: dict[str, set[str]] = defaultdict(set)
+    for word in words:
         for term in _terms(word.casefold(), cells):
-            group, matching = _match(term, cells)
-            if not matching:
+            group, names = _match(term, cells)
+            if not names:
                 raise _nothing_matches(word, cells)
-            allowed[group] |= matching
-    filtered = set.intersection(*allowed.values()) if allowed else set()
-    if others and not filtered:
-        raise _nothing_matches(" ".join(others), cells)
-    return [cell for cell in cells if cell.name.casefold() in named or cell.name in filtered]
+            names_by_group[group] |= names
+    in_every_group = set.intersection(*names_by_group.values()) if names_by_group else set()
+    if not in_every_group:
+        raise _nothing_matches(" ".join(words), cells)
+    return in_every_group
 
 
 def _terms(word: str, cells: Sequence[Cell]) -> list[str]:
     # In `mode=just-in-time` the dashes belong to the value.
-    if word.count("=") == 1 and _match(word, cells)[1]:
+    if word.count("=") == 1 and _values_meant(word, cells):
         return [word]
     return [term for term in word.split("-") if term]
 
 
 def _match(term: str, cells: Sequence[Cell]) -> tuple[str, set[str]]:
-    """Returns a term's group of alternatives, and the names of the cells that it matches."""
-    wanted_axis, _, pattern = term.rpartition("=")
-    pairs = {pair for cell in cells for pair in cell.values.items()}
-    if wanted_axis:
-        fitting = [(a, v) for a, v in pairs if a.casefold() == wanted_axis and _is_value(pattern, a, v)]
-    else:
-        # Aliases are tried last. Otherwise `off` on a user's own axis would also mean `cuda: none`.
-        fitting = [(a, v) for a, v in pairs if _is_label(pattern, a, v)]
-        fitting = fitting or [(a, v) for a, v in pairs if _is_alias(pattern, a, v)]
-    found: dict[str, set[str]] = defaultdict(set)
-    for axis, value in fitting:
-        found[axis].add(value)
-    # A label that appears in cells' names wins over another axis's default with the same label.
-    shown = {axis for cell in cells for axis in cell.axes if axis in found}
-    found = {axis: values for axis, values in found.items() if axis in shown or not shown}
+    """Returns a term's group of alternatives, and the names of the cells that it matches.
 
-    matching = {cell.name for cell in cells if any(cell.values.get(axis) in found[axis] for axis in found)}
-    if len(found) == 1:
-        return next(iter(found)), matching
-    if any(character in term for character in "*?["):
-        return term, matching | {cell.name for cell in cells if fnmatchcase(cell.name.casefold(), term)}
-    if found:
-        spellings = " or ".join(f"{axis}={pattern}" for axis in sorted(found))
+    The group is the term's axis. A glob that is not on just one axis is a group of its own.
+    """
+    values_by_axis = _values_meant(term, cells)
+    names: set[str] = set()
+    for axis, values in values_by_axis.items():
+        names.update(cell.name for cell in cells if cell.values.get(axis) in values)
+    if len(values_by_axis) == 1:
+        (axis,) = values_by_axis
+        return axis, names
+    is_glob = not set(term).isdisjoint("*?[")
+    if is_glob:
+        names.update(cell.name for cell in cells if fnmatchcase(cell.name.casefold(), term))
+    elif values_by_axis:
+        label = term.rpartition("=")[2]
+        spellings = " or ".join(f"{axis}={label}" for axis in sorted(values_by_axis))
         raise UsageError(f"{term!r} is a value of more than one axis. Write {spellings}.")
-    return term, set()
+    return term, names
+
+
+def _values_meant(term: str, cells: Sequence[Cell]) -> dict[str, set[str]]:
+    """Returns the values that a term names, by axis."""
+    named_axis, _, pattern = term.rpartition("=")
+    pairs: set[tuple[str, str]] = set()
+    axes_in_names: set[str] = set()
+    for cell in cells:
+        pairs.update(cell.values.items())
+        axes_in_names.update(cell.axes)
+
+    def values_where(fits: Callable[[str, str, str], bool]) -> dict[str, set[str]]:
+        found: dict[str, set[str]] = {}
+        for axis, value in pairs:
+            if named_axis in ("", axis.casefold()) and fits(pattern, axis, value):
+                found.setdefault(axis, set()).add(value)
+        return found
+
+    # Aliases are tried last. Otherwise `off` on a user's own axis would also mean `cuda: none`.
+    meant = values_where(_is_value) if named_axis else values_where(_is_label) or values_where(_is_alias)
+    # A label that appears in cells' names wins over another axis's default with the same label.
+    if axes_in_names.isdisjoint(meant):
+        return meant
+    return {axis: meant[axis] for axis in axes_in_names.intersection(meant)}
 
 
 def _is_label(pattern: str, axis: str, value: str) -> bool:
@@ -84,6 +114,33 @@ def _is_value(pattern: str, axis: str, value: str) -> bool:
 def _nothing_matches(words: str, cells: Sequence[Cell]) -> UsageError:
     if "/" in words or "::" in words or words.endswith(".py"):
         return UsageError(f"no cell matches {words!r}. If it is a test, put it after `--`.")
-    near = nearest(words.replace(" ", "-"), (cell.name for cell in cells), count=5, cutoff=0)
-    listing = "".join(f"\n  {name}" for name in near)
-    return UsageError(f"no cell matches {words!r}. The nearest names are:{listing}")
+    names = [cell.name for cell in cells]
+    lines = [f"no cell matches {words!r}. The nearest names are:"]
+    lines += nearest(words.replace(" ", "-"), names, count=5, cutoff=0)
+    return UsageError("\n  ".join(lines))
+
+
+def pairwise(cells: Sequence[Cell]) -> list[Cell]:
+    """Returns a few of the cells that together cover every pair of values.
+
+    The choice is greedy, with ties going to the earlier cell, so the same matrix always gives the same set.
+    It chooses among the real cells. A covering-array library invents rows, and then has to be taught the
+    excludes and includes.
+    """
+    axes: set[str] = set()
+    for cell in cells:
+        axes.update(cell.axes)
+    size = min(2, len(axes))  # With one axis there are no pairs, so each value is covered.
+    pairs_of_cells = []
+    for cell in cells:
+        row = [(axis, cell.values.get(axis)) for axis in axes]
+        pairs_of_cells.append(set(itertools.combinations(row, size)))
+
+    uncovered = set().union(*pairs_of_cells)
+    chosen = []
+    while uncovered:
+        gains = [len(pairs & uncovered) for pairs in pairs_of_cells]
+        best = gains.index(max(gains))
+        chosen.append(best)
+        uncovered -= pairs_of_cells[best]
+    return [cells[position] for position in sorted(chosen)]

@@ -1,4 +1,9 @@
-"""Checks a parsed document against the models, and turns pydantic's errors into advice."""
+"""Checks a parsed document against the models, turns pydantic's errors into advice, and keeps what is valid."""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
@@ -6,7 +11,9 @@ from pydantic_core import ErrorDetails
 from benchgrid.axes import AXES, RESERVED_AXES
 from benchgrid.errors import nearest, suggest
 from benchgrid.matrix.document import Tree
+from benchgrid.matrix.fields import as_list, values_as_mapping
 from benchgrid.matrix.model import (
+    ENTRY_LISTS,
     ChangesEntry,
     ExpectEntry,
     IndexEntry,
@@ -17,7 +24,6 @@ from benchgrid.matrix.model import (
     SuiteEntry,
 )
 from benchgrid.matrix.problems import Place, Problems
-from benchgrid.matrix.salvage import salvage
 
 _EXAMPLE = "`suites: {unit: tests}`"
 _ENTRIES: dict[str, type[BaseModel]] = {
@@ -37,6 +43,7 @@ _ADVICE = {
     "too_short": "is empty. Give it a value.",
 }
 _KEY_SYNONYMS = {"matrix": "axes", "strategy": "axes"}
+_REMOVED = object()
 
 
 def validate(tree: Tree, problems: Problems) -> MatrixFile:
@@ -52,16 +59,23 @@ def validate(tree: Tree, problems: Problems) -> MatrixFile:
     try:
         return MatrixFile.from_tree(tree)
     except ValidationError as error:
-        errors = error.errors()
-    unknown = [details["loc"] for details in errors if details["type"] == "extra_forbidden"]
-    for place in unknown:
-        problems.error(place, _unknown_key(place))
-        if intended := _intended_key(place):
-            problems.faulty.add((*place[:-1], intended))
+        _record_errors(error.errors(), problems)
+    return _valid_part(tree)
+
+
+def _record_errors(errors: Sequence[ErrorDetails], problems: Problems) -> None:
+    # Unknown keys come first. One that is a misspelling explains why another key is missing.
     for details in errors:
-        if details["type"] not in ("extra_forbidden", "missing") or details["loc"] not in problems.faulty:
+        if details["type"] == "extra_forbidden":
+            place = details["loc"]
+            problems.error(place, _describe_unknown_key(place))
+            intended = _intended_key(place)
+            if intended:
+                problems.faulty.add((*place[:-1], intended))
+    for details in errors:
+        is_explained = details["type"] in ("extra_forbidden", "missing") and details["loc"] in problems.faulty
+        if not is_explained:
             problems.error(_place(details), _describe(details))
-    return salvage(tree)
 
 
 def _place(details: ErrorDetails) -> Place:
@@ -76,6 +90,7 @@ def _place(details: ErrorDetails) -> Place:
 
 
 def _describe(details: ErrorDetails) -> str:
+    """Returns one of pydantic's errors as a sentence that says what to do."""
     place, kind = details["loc"], details["type"]
     keys = [step for step in place if isinstance(step, str) and step != "[key]"]
     where = ".".join(keys)
@@ -91,17 +106,14 @@ def _describe(details: ErrorDetails) -> str:
         return f"{where}: {details['input']!r} is not allowed. Use {details['ctx']['expected']}."
     if len(place) == 1 and place[0] in AXES:
         return f"{where} takes one value here. For several, move it under `axes`."
-    if (
-        len(place) == 3
-        and place[0] == "include"
-        and isinstance(details["input"], list)
-        and kind == "string_type"
-    ):
+    is_key_of_include = len(place) == 3 and place[0] == "include"
+    if is_key_of_include and kind == "string_type" and isinstance(details["input"], list):
         return f"{where} takes one value here. For several, write an entry for each."
     return f"{where} {_ADVICE.get(kind, details['msg'])}"
 
 
-def _unknown_key(place: Place) -> str:
+def _describe_unknown_key(place: Place) -> str:
+    """Returns the error for an unknown key, with where it belongs or what it may be a misspelling of."""
     key = str(place[-1])
     if len(place) == 1 and key in RESERVED_AXES:
         return f"{key!r} is reserved for a later version. Remove it."
@@ -110,27 +122,88 @@ def _unknown_key(place: Place) -> str:
         return f"unknown key {key!r} here. Put it on a suite."
     if place[0] == "suites" and key in ChangesEntry.model_fields:
         return f"{key!r} holds for whole cells. Put it at the top level, on a value or in an include."
-    if key in MatrixFile.model_fields and not _intended_key(place):
-        advice = (
-            "Put it under `when`."
-            if key in AXES and "when" in _valid_keys(place)
-            else "It is a top-level key."
-        )
-        return f"unknown key {key!r} here. {advice}"
-    return f"unknown key {key!r}. {suggest(_intended_key(place) or key, _valid_keys(place))}"
+    intended, valid_keys = _intended_key(place), _valid_keys(place)
+    if key in MatrixFile.model_fields and not intended:
+        if key in AXES and "when" in valid_keys:
+            return f"unknown key {key!r} here. Put it under `when`."
+        return f"unknown key {key!r} here. It is a top-level key."
+    return f"unknown key {key!r}. {suggest(intended or key, valid_keys)}"
 
 
 def _intended_key(place: Place) -> str | None:
-    key, known = str(place[-1]), _valid_keys(place)
-    return next(iter(nearest(_KEY_SYNONYMS.get(key, key), known)), None)
+    """Returns the valid key that an unknown one is nearest to, if any is near."""
+    key = str(place[-1])
+    near = nearest(_KEY_SYNONYMS.get(key, key), _valid_keys(place))
+    return near[0] if near else None
 
 
 def _valid_keys(place: Place) -> list[str]:
+    if len(place) == 1:
+        return list(MatrixFile.model_fields)
     if _is_in_index(place):
         return list(IndexEntry.model_fields)
-    return list((_ENTRIES[str(place[0])] if len(place) > 1 else MatrixFile).model_fields)
+    return list(_ENTRIES[str(place[0])].model_fields)
 
 
 def _is_in_index(place: Place) -> bool:
     """Checks whether a place is a key of an index: at the top level, in an include, or on a value."""
-    return place[-3:-2] == ("indexes",) and len(place) == {"axes": 6, "include": 5}.get(str(place[0]), 3)
+    match place:
+        case ("indexes", _, _) | ("include", _, "indexes", _, _) | ("axes", _, _, "indexes", _, _):
+            return True
+    return False
+
+
+def _valid_part(tree: dict[str, Any]) -> MatrixFile:
+    """Returns the matrix without the entries that fail validation."""
+    tree = _expand_shorthands(tree)
+    # A removal can leave the entry around it incomplete, which the next round removes.
+    while True:
+        tree.setdefault("suites", {"none": "."})  # The model needs one.
+        try:
+            return MatrixFile.from_tree(tree)
+        except ValidationError as error:
+            faults = [details["loc"] for details in error.errors()]
+            tree = _remove_faults(tree, faults, ())
+
+
+def _expand_shorthands(tree: dict[str, Any]) -> dict[str, Any]:
+    """Returns a tree with its shorthands written out, since pydantic locates errors in the full form."""
+    expanded = dict(tree)
+    for key in ENTRY_LISTS:
+        expanded[key] = as_list(tree.get(key))
+    if isinstance(tree.get("axes"), dict):
+        expanded["axes"] = dict(tree["axes"])
+        for axis, values in tree["axes"].items():
+            with contextlib.suppress(ValueError):
+                expanded["axes"][axis] = values_as_mapping(values)
+    return expanded
+
+
+def _remove_faults(value: Any, faults: Sequence[Place], place: Place) -> Any:
+    """Returns a value without the innermost entry on the way to each fault, or _REMOVED if that is the value."""
+    if not faults:
+        return value
+    if place in faults:
+        return _REMOVED
+    faults_by_step: dict[str | int, list[Place]] = defaultdict(list)
+    for fault in faults:
+        faults_by_step[fault[len(place)]].append(fault)
+
+    # A fault at a key that the mapping lacks is a fault of the whole mapping.
+    if isinstance(value, dict) and faults_by_step.keys() <= value.keys():
+        mapping = {}
+        for key, inner in value.items():
+            kept = _remove_faults(inner, faults_by_step[key], (*place, key))
+            if kept is not _REMOVED:
+                mapping[key] = kept
+        return mapping
+
+    if len(place) == 1 and place[0] in ENTRY_LISTS:
+        # A blank takes the place of a removed entry, so that later errors find the lines of the others.
+        blank: dict[str, Any] = {"test": []} if place == ("expect",) else {}
+        entries = []
+        for position, entry in enumerate(value):
+            kept = _remove_faults(entry, faults_by_step[position], (*place, position))
+            entries.append(blank if kept is _REMOVED else kept)
+        return entries
+    return _REMOVED

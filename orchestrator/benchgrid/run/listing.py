@@ -11,8 +11,7 @@ from benchgrid.engines.choose import detect_host, engine_name
 from benchgrid.hardware.compatibility import Versions
 from benchgrid.hardware.host import Host
 from benchgrid.matrix.cell import Cell, Matrix
-from benchgrid.matrix.pairwise import pairwise
-from benchgrid.matrix.select import select
+from benchgrid.matrix.select import pairwise, select
 
 
 class StoredVersions:

@@ -11,8 +11,7 @@ from benchgrid.engines.protocol import Engine
 from benchgrid.errors import Exit, NothingToDoError, UsageError, suggest
 from benchgrid.matrix.cell import Cell, Matrix, Suite
 from benchgrid.matrix.overrides import with_overrides
-from benchgrid.matrix.pairwise import pairwise
-from benchgrid.matrix.select import select
+from benchgrid.matrix.select import pairwise, select
 from benchgrid.notices import notify
 from benchgrid.results import plan_file, store
 from benchgrid.results.earlier import EarlierResults, Results, failures_in, last_results, milliseconds_of

@@ -9,7 +9,7 @@ from benchgrid.adopt.capture.model import Captured, Guess
 from benchgrid.adopt.capture.prose import guess_releases, split_off_working
 from benchgrid.adopt.capture.summaries import read_summaries
 from benchgrid.errors import UsageError
-from benchgrid.matrix.limits import MAX_BYTES, MAX_REQUIREMENTS
+from benchgrid.matrix.reading import MAX_BYTES, MAX_REQUIREMENTS
 
 # With more, the matrix could pass the limits on its size.
 _MAX_ENTRIES = MAX_REQUIREMENTS // 4

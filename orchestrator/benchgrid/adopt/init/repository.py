@@ -16,7 +16,7 @@ from benchgrid.errors import UsageError
 from benchgrid.matrix import document
 from benchgrid.matrix.problems import Problems
 from benchgrid.matrix.project import Metadata, read_metadata
-from benchgrid.matrix.text import UnreadableError, read_text
+from benchgrid.matrix.reading import UnreadableError, read_text
 from benchgrid.run.sources import pytest_settings
 from benchgrid.run.sources.imports import imported_modules
 
