@@ -53,6 +53,7 @@ def lent(kind: Cache, key: str, sandbox: Sandbox, upload: tarfile.TarFile | None
     If an `upload` is on its way to the sandbox, the cache goes with that.
     """
     lease, kept = lease_file(f"{kind}-{key}"), settings.cache(kind, key)
+    # The lease keeps `clean` from removing the cache while it is in use.
     with locked(lease, shared=True, wait=lambda: time.sleep(0.1)):
         lease.touch()
         if upload:
@@ -60,10 +61,16 @@ def lent(kind: Cache, key: str, sandbox: Sandbox, upload: tarfile.TarFile | None
         else:
             put_folder(kept, kind, sandbox)
         yield f"{sandbox.root}/{kind}"
-        # Each file arrives whole or not at all, as another run may be reading these.
-        with tempfile.TemporaryDirectory(dir=kept.parent) as arrivals:
-            sandbox.get(kind, Path(arrivals))
-            for file in (path for path in Path(arrivals, kind).rglob("*") if path.is_file()):
-                target = kept / file.relative_to(Path(arrivals, kind))
+        _take_back(kind, sandbox, kept)
+
+
+def _take_back(kind: Cache, sandbox: Sandbox, kept: Path) -> None:
+    """Copies a cache out of a sandbox. Each file arrives whole or not at all, as another run may be reading it."""
+    with tempfile.TemporaryDirectory(dir=kept.parent) as staging:
+        sandbox.get(kind, Path(staging))
+        arrived = Path(staging, kind)
+        for file in arrived.rglob("*"):
+            if file.is_file():
+                target = kept / file.relative_to(arrived)
                 target.parent.mkdir(parents=True, exist_ok=True)
                 file.replace(target)

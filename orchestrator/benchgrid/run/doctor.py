@@ -15,51 +15,82 @@ from benchgrid.hardware.host import Host
 from benchgrid.matrix.cell import DEFAULT_BASE, Cell, Matrix
 from benchgrid.run.listing import StoredVersions
 
+_LEAST_FREE_GB = 10
+
 
 def check_machine(matrix: Matrix | None) -> Iterator[Check]:
+    """Yields the checks of `doctor`, in the order in which it prints them."""
     engine_checks, host = check_engines(matrix.cells[0].base if matrix else DEFAULT_BASE)
     yield from engine_checks
-    free = shutil.disk_usage(settings.cache()).free / 1e9
-    yield Check(
-        "cache", free > 10, f"{settings.cache()}, with {free:.0f} GB free. A CUDA image takes about 8 GB."
-    )
-    limit = f", instructions up to {host.isa}" if host.isa else ""
-    yield Check(
-        "cpu", True, f"{host.model} ({host.cpu}), {host.cores} cores, {host.memory / 2**30:.0f} GiB{limit}."
-    )
-    for cpu in (cpu for cpu in AXES["cpu"].values if cpu not in ("any", host.cpu)):
+    yield _check_cache()
+    yield from _check_cpus(host)
+    yield from _check_gpus(host)
+    if host.gpus:
+        yield from _check_cuda(host)
+    if matrix:
+        yield from _check_matrix(matrix, host)
+
+
+def _check_cache() -> Check:
+    folder = settings.cache()
+    free = shutil.disk_usage(folder).free / 1e9
+    text = f"{folder}, with {free:.0f} GB free. A CUDA image takes about 8 GB."
+    return Check("cache", free > _LEAST_FREE_GB, text)
+
+
+def _check_cpus(host: Host) -> Iterator[Check]:
+    """Yields the host's own CPU, and whether QEMU can stand in for each of the others."""
+    text = f"{host.model} ({host.cpu}), {host.cores} cores, {host.memory / 2**30:.0f} GiB"
+    if host.isa:
+        text += f", instructions up to {host.isa}"
+    yield Check("cpu", True, f"{text}.")
+    for cpu in AXES["cpu"].values:
+        if cpu in ("any", host.cpu):
+            continue
         try:
             qemu.find(cpu, host)
-            yield Check(f"cpu={cpu}", True, "Under QEMU, with --emulate.")
         except qemu.NoEmulatorError as error:
             yield Check(f"cpu={cpu}", False, f"{error}.")
-    yield from _gpus(host)
-    if matrix:
-        stored = StoredVersions(matrix, host.platform)
-        fits = [stored.fit(cell, host, frozenset([TF32_SIMULATED])) for cell in matrix.cells]
-        reasons = Counter(fitted.reason for fitted in fits)
-        yield Check("matrix", None in reasons, f"{reasons[None]} of {len(matrix.cells)} cells can run here.")
-        yield from (Check("", False, f"{count}: {reason}.") for reason, count in reasons.items() if reason)
-        yield from (Check("", False, warning) for warning in ptx_warnings(fits))
+        else:
+            yield Check(f"cpu={cpu}", True, "Under QEMU, with --emulate.")
 
 
-def _gpus(host: Host) -> Iterator[Check]:
-    if host.gpu_fault and not host.gpus:
+def _check_gpus(host: Host) -> Iterator[Check]:
+    if host.gpus:
+        for gpu in host.gpus:
+            text = f"{gpu.model}, driver {gpu.driver}, compute capability {gpu.capability or 'unknown'}."
+            yield Check(f"gpu {gpu.index}", True, text)
+    elif host.gpu_fault:
         remedy = "Look to NVIDIA's driver. If this machine has no card, set CUDA_VISIBLE_DEVICES to nothing."
         yield Check("gpu", False, f"{host.gpu_fault.rstrip('.')}. {remedy}")
-    elif not host.gpus:
-        yield Check(
-            "gpu",
-            False,
-            "None. `single` runs a CUDA image on the CPU, and `precision: tf32` simulates a GPU's rounding.",
-        )
-    for gpu in host.gpus:
-        yield Check(
-            f"gpu {gpu.index}",
-            True,
-            f"{gpu.model}, driver {gpu.driver}, compute capability {gpu.capability or 'unknown'}.",
-        )
-    for cuda in (cuda for cuda in AXES["cuda"].values if cuda != "none" and host.gpus):
-        fitted = fit(Cell({}, DEFAULTS | {"cuda": cuda}), replace(host, gpu_fault=None), frozenset())
-        able = f"The driver supports it on GPU {', '.join(gpu.index for gpu in fitted.gpus)}"
-        yield Check(f"cuda={cuda}", not fitted.reason, f"{fitted.reason or able}.")
+    else:
+        stand_ins = "`single` runs a CUDA image on the CPU, and `precision: tf32` simulates a GPU's rounding."
+        yield Check("gpu", False, f"None. {stand_ins}")
+
+
+def _check_cuda(host: Host) -> Iterator[Check]:
+    """Yields whether the cards and their driver support each major version of CUDA."""
+    # An engine that cannot attach the GPUs has said so in a check of its own.
+    host = replace(host, gpu_fault=None)
+    for cuda in AXES["cuda"].values:
+        if cuda == "none":
+            continue
+        fitted = fit(Cell({}, DEFAULTS | {"cuda": cuda}), host, frozenset())
+        if fitted.reason:
+            yield Check(f"cuda={cuda}", False, f"{fitted.reason}.")
+        else:
+            indexes = ", ".join(gpu.index for gpu in fitted.gpus)
+            yield Check(f"cuda={cuda}", True, f"The driver supports it on GPU {indexes}.")
+
+
+def _check_matrix(matrix: Matrix, host: Host) -> Iterator[Check]:
+    """Yields how many cells can run here, and each reason why the others cannot."""
+    stored = StoredVersions(matrix, host.platform)
+    fits = [stored.fit(cell, host, frozenset([TF32_SIMULATED])) for cell in matrix.cells]
+    reasons = Counter(fitted.reason for fitted in fits)
+    able = reasons.pop(None, 0)
+    yield Check("matrix", able > 0, f"{able} of {len(matrix.cells)} cells can run here.")
+    for reason, count in reasons.items():
+        yield Check("", False, f"{count}: {reason}.")
+    for warning in ptx_warnings(fits):
+        yield Check("", False, warning)
