@@ -1,11 +1,11 @@
 """The `bench` command: selects the cells, prepares them, runs the rounds, and stores the result."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchgrid.bench import page
+from benchgrid.bench import report
 from benchgrid.bench.cells import NO_BENCHMARK, BenchCell, BenchCells
 from benchgrid.bench.rounds import CONFIDENCE, STAGES, Comparison, Rounds
 from benchgrid.bench.trials import sole_timer
@@ -26,7 +26,7 @@ from benchgrid.run.tasks import RunPolicy, make_tasks
 
 PAGE = "bench.html"
 _WHAT_A_BENCHMARK_IS = (
-    " A benchmark is a test that uses the fixture `benchmark`, and its cell needs `pip: [pytest-benchmark]`."
+    "A benchmark is a test that uses the fixture `benchmark`, and its cell needs `pip: [pytest-benchmark]`."
 )
 
 
@@ -50,22 +50,23 @@ class FinishedBench:
 
 def bench(matrix: Matrix, options: BenchOptions, on_round: Callable[[str], None]) -> FinishedBench:
     """Times the selected cells' benchmarks. After an interruption, it returns what the rounds so far have found."""
-    selection, candidates = _select(matrix, options)
+    work, candidates = _select(matrix, options)
     engine = options.engine.open(matrix.cells[0].base)
     parent = options.results / bench_file.FOLDER
     with contextlib.ExitStack() as stack:
         folder = stack.enter_context(_new_folder(parent))
-        tasks = make_tasks(matrix, selection.cells, engine, RunPolicy(), folder)
-        snapshot = stack.enter_context(
-            contextlib.closing(Snapshot(matrix, [parent], selection.arguments.options))
-        )
+        tasks = make_tasks(matrix, work.cells, engine, RunPolicy(), folder)
+        snapshot = Snapshot(matrix, [parent], work.arguments.options)
+        stack.callback(snapshot.close)
         for notice in snapshot.notices:
             notify(notice)
         executor = Executor(engine, snapshot)
+
         cells = BenchCells(tasks, executor, Build(folder / "build.log", executor.cancel))
         notify("Preparing the cells, and finding their benchmarks.")
-        cells.prepare(selection.arguments)
+        cells.prepare(work.arguments)
         timed = _with_baseline_first(cells, candidates)
+
         rounds = Rounds({name: cells.by_name[name].benchmarks for name in timed}, cells.take_turn)
         comparison = Comparison(rounds, [options.rounds] if options.rounds else STAGES)
         is_interrupted = False
@@ -87,8 +88,9 @@ def bench(matrix: Matrix, options: BenchOptions, on_round: Callable[[str], None]
         benchmarks=comparison.benchmarks(),
     )
     bench_file.write_bench(folder, result)
-    write_atomically(folder / PAGE, page.render(result))
-    return FinishedBench(result, folder, Exit.INTERRUPTED if is_interrupted else _exit_code(result, cells))
+    write_atomically(folder / PAGE, report.render_html(result))
+    exit_code = Exit.INTERRUPTED if is_interrupted else _exit_code(result, cells)
+    return FinishedBench(result, folder, exit_code)
 
 
 @contextlib.contextmanager
@@ -109,64 +111,75 @@ def _select(matrix: Matrix, options: BenchOptions) -> tuple[Work, list[str]]:
 
     A baseline that the other selectors leave out is added to them.
     """
-    names = [cell.name for cell in select(matrix.cells, options.selectors)]
-    matching = [cell.name for cell in select(matrix.cells, options.baseline)]
-    candidates = [name for name in names if name in matching]
-    if not candidates and len(matching) > 1:
-        raise UsageError(
-            f"--baseline matches none of the selected cells. Name one cell in full, such as {matching[0]}."
-        )
-    request = RunRequest(selectors=[*names, *(candidates or matching)], pytest_args=list(options.pytest_args))
-    selection = select_work(matrix, request)
-    habits = selection.arguments
-    if unusable := [*habits.collects_only, *habits.last_failed, *habits.failed_first]:
+    selected = [cell.name for cell in select(matrix.cells, options.selectors)]
+    baselines = [cell.name for cell in select(matrix.cells, options.baseline)]
+    candidates = [name for name in selected if name in baselines]
+    if not candidates:
+        if len(baselines) > 1:
+            raise UsageError(
+                f"--baseline matches none of the selected cells. Name one cell in full, such as {baselines[0]}."
+            )
+        candidates = baselines
+    request = RunRequest(selectors=selected + candidates, pytest_args=list(options.pytest_args))
+    work = select_work(matrix, request)
+    arguments = work.arguments
+    unusable = [*arguments.collects_only, *arguments.last_failed, *arguments.failed_first]
+    if unusable:
         raise UsageError(f"`bench` does not take pytest's {unusable[0]}. Use it with `run`.")
-    return selection, candidates or matching
+    return work, candidates
 
 
 def _with_baseline_first(cells: BenchCells, candidates: Sequence[str]) -> list[str]:
     """Returns the names of the cells that can be timed. Raises an error if no candidate for the baseline can."""
-    timed = [name for name, cell in cells.by_name.items() if not cell.reason]
-    if baseline := next((name for name in candidates if name in timed), None):
-        return [baseline, *(name for name in timed if name != baseline)]
-    reasons = _reasons([cells.by_name[name] for name in (candidates if timed else cells.by_name)])
-    if timed:
-        raise UsageError(
-            f"the baseline cannot be timed. Choose another --baseline, such as {timed[0]}.\n{reasons}"
-        )
-    is_any_empty = any(cell.reason == NO_BENCHMARK and not cell.errors for cell in cells.by_name.values())
-    raise BenchgridError(
-        f"there is nothing to time.{_WHAT_A_BENCHMARK_IS if is_any_empty else ''}\n{reasons}"
+    timed = [cell.name for cell in cells.timed]
+    if not timed:
+        message = "there is nothing to time."
+        if any(cell.reason == NO_BENCHMARK and not cell.errors for cell in cells.by_name.values()):
+            message += f" {_WHAT_A_BENCHMARK_IS}"
+        raise BenchgridError(f"{message}\n{_reasons(cells.by_name.values())}")
+    for baseline in candidates:
+        if baseline in timed:
+            timed.remove(baseline)
+            return [baseline, *timed]
+    reasons = _reasons(cells.by_name[name] for name in candidates)
+    raise UsageError(
+        f"the baseline cannot be timed. Choose another --baseline, such as {timed[0]}.\n{reasons}"
     )
 
 
-def _reasons(cells: Sequence[BenchCell]) -> str:
+def _reasons(cells: Iterable[BenchCell]) -> str:
     """Returns a line for each reason why a cell is not timed, with the first cell that has it."""
-    first: dict[str, str] = {}
+    lines: dict[str, str] = {}
     for cell in cells:
         for reason in cell.errors or [cell.reason or ""]:
-            first.setdefault(reason, cell.task.cell.name)
-    return "\n".join(f"  {name}: {reason}" for reason, name in first.items())
+            lines.setdefault(reason, f"  {cell.name}: {reason}")
+    return "\n".join(lines.values())
 
 
 def _notes(cells: BenchCells, rounds: Rounds, *, is_interrupted: bool) -> Iterator[str]:
+    """Yields what the reader must know besides the times."""
     if is_interrupted:
         yield f"It was interrupted in round {rounds.count}."
     for name, cell in cells.by_name.items():
-        yield from (f"{name}: {error}" for error in dict.fromkeys(cell.errors) if error != cell.reason)
-    threads = {cell.task.cell.threads for cell in cells.by_name.values() if not cell.reason}
-    if len(threads) > 1:
+        for error in dict.fromkeys(cell.errors):
+            if error != cell.reason:
+                yield f"{name}: {error}"
+    thread_counts = {cell.task.cell.threads for cell in cells.timed}
+    if len(thread_counts) > 1:
         yield "The matrix gives these cells different numbers of threads, which is part of what is compared."
-    for test, series in rounds.series.items():
-        if any(sample.includes_first_call for each in series.values() for sample in each.samples.values()):
+    for test, by_cell in rounds.series.items():
+        if any(series.includes_first_call for series in by_cell.values()):
             yield f"{test.id} makes only one timed call, so its time includes any compilation."
 
 
 def _exit_code(result: BenchResult, cells: BenchCells) -> Exit:
-    """Returns the exit code, in which no verdict has a part."""
-    counted = {name: cell for name, cell in cells.by_name.items() if not cell.task.cell.changes.allow_failure}
-    if any(cell.errors for cell in counted.values()):
+    """Returns the exit code. That a cell is faster or slower has no part in it."""
+    counted = [cell for cell in cells.by_name.values() if not cell.task.cell.changes.allow_failure]
+    if any(cell.errors for cell in counted):
         return Exit.INCOMPLETE
-    if any(benchmark.failures.keys() & counted.keys() for benchmark in result.benchmarks):
-        return Exit.FAILED
-    return Exit.OK if any(benchmark.cells for benchmark in result.benchmarks) else Exit.INCOMPLETE
+    for benchmark in result.benchmarks:
+        if any(cell.name in benchmark.failures for cell in counted):
+            return Exit.FAILED
+    if not any(benchmark.cells for benchmark in result.benchmarks):
+        return Exit.INCOMPLETE
+    return Exit.OK

@@ -1,7 +1,7 @@
 """The cells that `bench` times: finds their benchmarks, and runs each one's turns."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from benchgrid.bench.rounds import NoSample, Sample
@@ -25,6 +25,8 @@ NO_BENCHMARK = "it has no selected benchmark"
 
 @dataclass
 class BenchCell:
+    """A selected cell, with its benchmarks or the reason why it is not timed."""
+
     task: Task
     trials: dict[str, Trial] = field(default_factory=dict)
     """For each suite that has benchmarks, the trial that runs all of it."""
@@ -34,6 +36,10 @@ class BenchCell:
     errors: list[str] = field(default_factory=list)
     """What went wrong in it, apart from a benchmark's own failure."""
 
+    @property
+    def name(self) -> str:
+        return self.task.cell.name
+
     def give_up(self, error: str) -> None:
         self.reason = error
         self.errors.append(error)
@@ -41,38 +47,47 @@ class BenchCell:
 
 class BenchCells:
     def __init__(self, tasks: Sequence[Task], executor: Executor, build: Build) -> None:
-        self._executor, self._build = executor, build
+        self._executor = executor
+        self._build = build
         self.by_name = {task.cell.name: BenchCell(task) for task in tasks}
-        self.cores: int | None = None
+        self._cores: int | None = None
         """To how many cores every cell is held, or None for all."""
 
+    @property
+    def timed(self) -> list[BenchCell]:
+        return [cell for cell in self.by_name.values() if not cell.reason]
+
     def prepare(self, arguments: Arguments) -> None:
-        """Builds the cells, checks their claims and finds their benchmarks, so that none of this meets a round."""
-        cells = self.by_name.values()
-        steps: list[Callable[[], None]] = [
-            functools.partial(self._prepare, cell, arguments) for cell in cells
-        ]
+        """Builds the cells, checks their claims and finds their benchmarks, so that no round is disturbed by that."""
+        steps: list[Callable[[], None]] = []
+        for cell in self.by_name.values():
+            steps.append(functools.partial(self._prepare, cell, arguments))
         run_all([(steps, self._executor.budget.jobs)], self._executor.cancel)
         self._executor.cancel.check()
-        if placements := [
-            trial.placement for cell in cells if not cell.reason for trial in cell.trials.values()
-        ]:
-            self.cores = cores_for(placements)
+
+        placements = []
+        for cell in self.timed:
+            placements += [trial.placement for trial in cell.trials.values()]
+        if placements:
+            self._cores = cores_for(placements)
 
     def take_turn(self, name: str, tests: Sequence[TestKey]) -> dict[TestKey, Sample | NoSample]:
         """Times some benchmarks in a cell, with a new sandbox and process for each suite."""
-        cell, samples = self.by_name[name], dict[TestKey, Sample | NoSample]()
-        expected = [each.test for each in cell.task.cell.expectations]
+        cell = self.by_name[name]
+        samples = {}
         for suite, trial in cell.trials.items():
-            if not (ids := [TestId(test.id) for test in tests if test.suite == suite]):
+            ids = [TestId(test.id) for test in tests if test.suite == suite]
+            if not ids:
                 continue
-            result = self._execute(timed(trial, ids, self.cores))
-            cell.errors += filter(None, [result.broken_claim, result.error])
+            try:
+                result = self._executor.execute(timed(trial, ids, self._cores), self._build)
+            except EngineError as error:
+                result = TrialResult(error=str(error))
+            for problem in (result.broken_claim, result.error):
+                if problem:
+                    cell.errors.append(problem)
             for id in ids:
-                sample = NoSample(result.broken_claim) if result.broken_claim else sample_of(id, result)
-                if isinstance(sample, NoSample) and sample.has_failed and is_expected(expected, id):
-                    sample = NoSample(f"{sample.reason} (expected)")
-                samples[TestKey(suite, id)] = sample
+                samples[TestKey(suite, id)] = _sample_in(cell, id, result)
         return samples
 
     def _prepare(self, cell: BenchCell, arguments: Arguments) -> None:
@@ -82,9 +97,8 @@ class BenchCells:
         elif task.failure:
             cell.reason = task.failure.reason
         elif task.fit.stand_ins:
-            cell.reason = (
-                f"it needs a stand-in here ({', '.join(task.fit.stand_ins)}), whose time says nothing"
-            )
+            stand_ins = ", ".join(task.fit.stand_ins)
+            cell.reason = f"it needs a stand-in here ({stand_ins}), whose time says nothing"
         else:
             try:
                 self._find_benchmarks(cell, arguments)
@@ -94,26 +108,39 @@ class BenchCells:
     def _find_benchmarks(self, cell: BenchCell, arguments: Arguments) -> None:
         task, executor = cell.task, self._executor
         placement = executor.place(task.cell, task.fit, task.image)
-        for suite in (suite for suite in task.suites if suite.driver is Driver.PYTEST):
+        for suite in task.suites:
+            if suite.driver is not Driver.PYTEST:
+                continue
             trial = executor.trial(placement, suite, arguments)
             listing = replace(trial, collects_only=True, defers_benchmarks=True, in_one_process=True)
             result = executor.execute(listing, self._build)
-            if reason := result.broken_claim or result.error:
+            reason = result.broken_claim or result.error
+            if reason:
                 cell.give_up(reason)
                 return
-            cell.errors += [
-                f"{each.id} cannot be imported, so any benchmark in it is left out: {headline(each.message)}"
-                for each in result.executions
-                if each.outcome in FAILING and not (is_phase(each.id) and result.collected)
-            ]
+            cell.errors += _import_errors(result)
             if result.benchmarks:
                 cell.trials[suite.name] = trial
                 cell.benchmarks += [TestKey(suite.name, id) for id in result.benchmarks]
         if not cell.benchmarks:
             cell.reason = NO_BENCHMARK
 
-    def _execute(self, trial: Trial) -> TrialResult:
-        try:
-            return self._executor.execute(trial, self._build)
-        except EngineError as error:
-            return TrialResult(error=str(error))
+
+def _import_errors(listing: TrialResult) -> Iterator[str]:
+    """Yields a sentence on each file that failed while a suite's benchmarks were listed."""
+    for execution in listing.executions:
+        if execution.outcome in FAILING and not (is_phase(execution.id) and listing.collected):
+            message = headline(execution.message)
+            yield f"{execution.id} cannot be imported, so any benchmark in it is left out: {message}"
+
+
+def _sample_in(cell: BenchCell, test: TestId, result: TrialResult) -> Sample | NoSample:
+    """Returns what a turn measured of a benchmark. A failure that the matrix expects does not count as one."""
+    if result.broken_claim:
+        return NoSample(result.broken_claim)
+    sample = sample_of(test, result)
+    if isinstance(sample, NoSample) and sample.has_failed:
+        expected = [expectation.test for expectation in cell.task.cell.expectations]
+        if is_expected(expected, test):
+            return NoSample(f"{sample.reason} (expected)")
+    return sample

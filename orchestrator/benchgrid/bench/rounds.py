@@ -3,7 +3,7 @@
 import random
 import statistics
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from benchgrid.findings.ratios import Ratio, estimate
@@ -18,6 +18,8 @@ ERROR = (1 - CONFIDENCE) / 2
 """The chance of a miss that the intervals share. The other half is kept for noise that is not normal."""
 STAGES = (6, 12, 24, 48)
 """The numbers of rounds after which the results are judged. Each look at them takes a share of the error."""
+_FINE_ENOUGH = {6: 0.03, 12: 0.05, 24: 0.1}
+"""After so many rounds, an undecided comparison ends if it could have shown a difference this small."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,9 @@ class NoSample:
 Turn = Callable[[str, Sequence[TestKey]], Mapping[TestKey, Sample | NoSample]]
 """Runs some benchmarks once in a cell, and gives an entry for each."""
 
+_Pair = tuple[TestKey, str]
+"""A benchmark, and a cell in which it is compared with the baseline."""
+
 
 @dataclass
 class Series:
@@ -53,6 +58,10 @@ class Series:
     def medians(self) -> dict[int, float]:
         return {number: sample.median for number, sample in self.samples.items()}
 
+    @property
+    def includes_first_call(self) -> bool:
+        return any(sample.includes_first_call for sample in self.samples.values())
+
 
 class Rounds:
     """The rounds of one comparison. `benchmarks` has those of each cell, and its first cell is the baseline."""
@@ -63,7 +72,8 @@ class Rounds:
         take_turn: Turn,
         generator: random.Random | None = None,
     ) -> None:
-        self._take_turn, self._generator = take_turn, generator or random.Random()
+        self._take_turn = take_turn
+        self._generator = generator or random.Random()
         self._order = list(benchmarks)
         self.baseline = self._order[0]
         self.count = 0
@@ -74,39 +84,50 @@ class Rounds:
                 self.series[test][cell] = Series()
 
     @property
-    def pairs(self) -> list[tuple[TestKey, str]]:
+    def pairs(self) -> list[_Pair]:
         """The benchmarks and cells that have a counterpart in the baseline."""
-        return [
-            (test, cell)
-            for test, cells in self.series.items()
-            for cell in cells
-            if self.baseline in cells and cell != self.baseline
-        ]
+        pairs = []
+        for test, cells in self.series.items():
+            if self.baseline in cells:
+                pairs += [(test, cell) for cell in cells if cell != self.baseline]
+        return pairs
 
-    def run(self, only: Sequence[tuple[TestKey, str]] | None = None) -> None:
+    def run(self, only: Sequence[_Pair] | None = None) -> None:
         """Runs one more round: of everything, or of what some pairs need.
 
         All its cells run the same benchmarks, since one may leave the process faster or slower for the next.
         """
-        cells = set(self._order) if only is None else {self.baseline, *(cell for _, cell in only)}
-        tests = self.series.keys() if only is None else {test for test, _ in only}
+        if only is None:
+            tests, cells = set(self.series), set(self._order)
+        else:
+            tests, cells = set(), {self.baseline}
+            for test, cell in only:
+                tests.add(test)
+                cells.add(cell)
         self.count += 1
         # Every second round goes backwards, so that a steady drift favours no cell.
         if self.count % 2:
             self._generator.shuffle(self._order)
         else:
             self._order.reverse()
-        for cell in (cell for cell in self._order if cell in cells):
-            going = [
-                test
-                for test, series in self.series.items()
-                if test in tests and cell in series and not series[cell].ending
-            ]
-            for test, sample in self._take_turn(cell, going).items() if going else ():
-                if isinstance(sample, Sample):
-                    self.series[test][cell].samples[self.count] = sample
-                else:
-                    self.series[test][cell].ending = sample
+        for cell in self._order:
+            if cell in cells:
+                self._run_turn(cell, tests)
+
+    def _run_turn(self, cell: str, tests: Collection[TestKey]) -> None:
+        """Has a cell time those of some benchmarks that it has, unless their series has ended."""
+        to_time = []
+        for test, by_cell in self.series.items():
+            if test in tests and cell in by_cell and not by_cell[cell].ending:
+                to_time.append(test)
+        if not to_time:
+            return
+        for test, sample in self._take_turn(cell, to_time).items():
+            series = self.series[test][cell]
+            if isinstance(sample, Sample):
+                series.samples[self.count] = sample
+            else:
+                series.ending = sample
 
     def ratio(self, test: TestKey, cell: str, error: float) -> Ratio | None:
         """Returns a cell's time over the baseline's, unless either has stopped timing the benchmark."""
@@ -116,24 +137,24 @@ class Rounds:
         return estimate(own.medians, baseline.medians, error)
 
 
-_FINE_ENOUGH = dict(zip(STAGES, (0.03, 0.05, 0.1), strict=False))
-"""After so many rounds, an undecided comparison ends if it could have shown a difference this small."""
-
-
 class Comparison:
     """Compares each cell with the baseline, so that all the intervals hold together."""
 
     def __init__(self, rounds: Rounds, stages: Sequence[int] = STAGES) -> None:
-        self.rounds, self._stages = rounds, stages
+        self.rounds = rounds
+        self._stages = stages
         self._error = ERROR / (len(stages) * max(1, len(rounds.pairs)))
         """Bonferroni's share for one look at one comparison."""
 
     def run(self, on_round: Callable[[str], None]) -> None:
         """Runs the first stage for all benchmarks, and each further one for those that are still undecided."""
-        rounds, undecided = self.rounds, None
+        rounds = self.rounds
+        undecided: list[_Pair] | None = None
         for stage in self._stages:
-            left = f", for {plural(len(undecided), 'undecided comparison')}" if undecided else ""
-            notify(f"Rounds {rounds.count + 1} to {stage}{left}.")
+            announcement = f"Rounds {rounds.count + 1} to {stage}"
+            if undecided:
+                announcement += f", for {plural(len(undecided), 'undecided comparison')}"
+            notify(f"{announcement}.")
             while rounds.count < stage:
                 on_round(f"round {rounds.count + 1} of {stage}")
                 rounds.run(undecided)
@@ -147,9 +168,10 @@ class Comparison:
         for test, cells in self.rounds.series.items():
             benchmark = TimedBenchmark(suite=test.suite, id=test.id)
             for cell, series in cells.items():
-                if series.ending:
-                    reasons = benchmark.failures if series.ending.has_failed else benchmark.skipped
-                    reasons[cell] = series.ending.reason
+                if series.ending and series.ending.has_failed:
+                    benchmark.failures[cell] = series.ending.reason
+                elif series.ending:
+                    benchmark.skipped[cell] = series.ending.reason
                 elif series.samples:
                     benchmark.cells[cell] = self._timing(test, cell)
             found.append(benchmark)
@@ -157,7 +179,9 @@ class Comparison:
 
     def _needs_more(self, test: TestKey, cell: str) -> bool:
         ratio = self.rounds.ratio(test, cell, self._error)
-        return bool(ratio and ratio.holds(1) and ratio.resolution > _FINE_ENOUGH.get(self.rounds.count, 0))
+        if not ratio or not ratio.holds(1):
+            return False
+        return ratio.resolution > _FINE_ENOUGH.get(self.rounds.count, 0)
 
     def _timing(self, test: TestKey, cell: str) -> Timing:
         series = self.rounds.series[test][cell]
@@ -168,7 +192,9 @@ class Comparison:
         )
         if cell == self.rounds.baseline:
             timing.ratio, timing.interval, timing.verdict = 1.0, (1.0, 1.0), Speed.BASELINE
-        elif ratio := self.rounds.ratio(test, cell, self._error):
+            return timing
+        ratio = self.rounds.ratio(test, cell, self._error)
+        if ratio:
             timing.ratio, timing.interval = ratio.value, (ratio.low, ratio.high)
             timing.verdict, timing.resolution = _verdict(ratio), ratio.resolution
         return timing

@@ -1,6 +1,7 @@
-"""Times benchmarks in one process, with the machine's cores to itself, and reads their times."""
+"""Makes the trial that times some benchmarks, reads their times, and lets only one command time at once."""
 
 import contextlib
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
@@ -22,19 +23,19 @@ _OPTIONS = ("--benchmark-enable", "--benchmark-only", "--benchmark-max-time=0.1"
 
 def cores_for(placements: Iterable[Placement]) -> int | None:
     """Returns to how many cores all these cells are held, or None for all, which a GPU's driver may need."""
-    threads = [None if placement.fit.gpus else placement.cell.threads for placement in placements]
-    return None if None in threads else max(filter(None, threads))
+    cores = 0
+    for placement in placements:
+        if placement.fit.gpus:
+            return None
+        cores = max(cores, placement.cell.threads)
+    return cores
 
 
 def timed(trial: Trial, tests: Sequence[TestId], cores: int | None) -> Trial:
     """Returns a trial that times some of another's tests, on the same cores and GPUs each time."""
-    placement = trial.placement
-    models = [gpu.model for gpu in placement.fit.gpus]
-    model = next((model for model in models if models.count(model) >= placement.cell.gpu_count), None)
-    gpus = tuple(gpu for gpu in placement.fit.gpus if gpu.model == model)[: placement.cell.gpu_count]
     return replace(
         trial,
-        placement=replace(placement, fit=replace(placement.fit, gpus=gpus)),
+        placement=_on_fixed_gpus(trial.placement),
         arguments=(*_OPTIONS, *trial.arguments, "--maxfail=0"),
         instruments=(*trial.instruments, _INSTRUMENT),
         instrument_settings={**(trial.instrument_settings or {}), _INSTRUMENT: {"cores": cores}},
@@ -44,12 +45,27 @@ def timed(trial: Trial, tests: Sequence[TestId], cores: int | None) -> Trial:
     )
 
 
+def _on_fixed_gpus(placement: Placement) -> Placement:
+    """Narrows a placement to just as many GPUs as its cell needs, all of the first model that has enough."""
+    needed = placement.cell.gpu_count
+    by_model = defaultdict(list)
+    for gpu in placement.fit.gpus:
+        by_model[gpu.model].append(gpu)
+    chosen = []
+    for gpus in by_model.values():
+        if len(gpus) >= needed:
+            chosen = gpus[:needed]
+            break
+    return replace(placement, fit=replace(placement.fit, gpus=tuple(chosen)))
+
+
 def sample_of(test: TestId, result: TrialResult) -> Sample | NoSample:
     """Returns what a trial measured of a benchmark. One that fails has no time, since a wrong answer is easily fast."""
     # A file that cannot be imported, or a start-up that crashes, stands for the tests in it.
     own = [each for each in result.executions if is_beneath(test, each.id) or each.id == START_UP]
-    if failure := next((each for each in own if each.outcome in FAILING), None):
-        return NoSample(_describe(failure), has_failed=True)
+    for execution in own:
+        if execution.outcome in FAILING:
+            return NoSample(_describe(execution), has_failed=True)
     if not own:
         return NoSample(result.error or "pytest did not collect it")
     execution = own[-1]
@@ -62,7 +78,8 @@ def sample_of(test: TestId, result: TrialResult) -> Sample | NoSample:
 
 
 def _describe(execution: Execution) -> str:
-    return ": ".join(filter(None, [execution.outcome.value, headline(execution.message)]))
+    message = headline(execution.message)
+    return f"{execution.outcome.value}: {message}" if message else execution.outcome.value
 
 
 @contextlib.contextmanager

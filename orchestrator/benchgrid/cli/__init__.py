@@ -10,6 +10,7 @@ from benchgrid.errors import BenchgridError, Exit, NothingToDoError
 
 
 def main() -> None:
+    """Runs the command that the arguments name, and ends the process with its exit code."""
     gc.set_threshold(100_000)  # At the default, a tenth of the start-up goes on looking for garbage.
     interrupt_on_termination()
     try:
@@ -36,6 +37,7 @@ def main() -> None:
 
 
 def _dispatch(words: list[str]) -> int:
+    """Runs a command, and turns an error that ends it into a message and an exit code."""
     from benchgrid.cli import console
     from benchgrid.cli.app import invoke
 

@@ -1,6 +1,6 @@
 """Puts the commands together. Each imports what it needs only when it runs, so that `list` is quick."""
 
-import re
+import itertools
 from collections.abc import Callable
 from typing import Annotated, Any
 
@@ -55,19 +55,26 @@ _BY_PURPOSE: dict[str, dict[str, Callable[..., None]]] = {
         "clean": maintenance.clean,
     },
 }
-COMMANDS = {name: function for group in _BY_PURPOSE.values() for name, function in group.items()}
+COMMANDS: dict[str, Callable[..., None]] = {}
+for _group in _BY_PURPOSE.values():
+    COMMANDS |= _group
+
+_TAKE_ARGUMENTS = ("run", "single", "bench", "shell", "plan", "submit")
+"""The commands that take arguments after `--`."""
+_PYTESTS_OWN = frozenset({"-k", "-m", "-n", "-p", "-q", "-s", "-v", "-x"})
 
 
 class _GroupedCommands(TyperGroup):
     """Lists the commands by what the user wants to do, each with its whole first sentence."""
 
     def format_commands(self, ctx: Any, formatter: Any) -> None:
-        width = max(map(len, COMMANDS))
+        width = max(len(name) for name in COMMANDS)
         for purpose, names in _BY_PURPOSE.items():
+            rows = []
+            for name in names:
+                rows.append((name.ljust(width), self.commands[name].get_short_help_str(limit=200)))
             with formatter.section(purpose):
-                formatter.write_dl(
-                    [(name.ljust(width), self.commands[name].get_short_help_str(limit=200)) for name in names]
-                )
+                formatter.write_dl(rows)
 
 
 app = typer.Typer(
@@ -79,8 +86,6 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="New here? Run `benchgrid init`, and then `benchgrid run`. Each command has its own --help.",
 )
-_TAKE_ARGUMENTS = ("run", "single", "bench", "shell", "plan", "submit")
-_PYTESTS_OWN = frozenset({"-k", "-m", "-n", "-p", "-q", "-s", "-v", "-x"})
 for _name, _function in COMMANDS.items():
     app.command(_name, help=running.SINGLE_HELP if _name == "single" else None)(_function)
 
@@ -102,14 +107,11 @@ def _benchgrid(
 
 def invoke(words: list[str]) -> int:
     """Runs a command, and returns its exit code. Typer would drop a `--`, so pytest's part is split off first."""
-    end = words.index("--") if "--" in words else len(words)
-    ours, pytests = words[:end], words[end + 1 :]
-    if pytests and not set(ours[:1]) & set(_TAKE_ARGUMENTS):
-        raise UsageError(f"only these commands take arguments after `--`: {', '.join(_TAKE_ARGUMENTS)}.")
-    if ours[:1] == ["matrix"]:
-        raise UsageError("what nox calls `matrix` is `benchgrid run`.")
-    if ours[:1] in (["run"], ["single"], ["bench"]) and (misplaced := _PYTESTS_OWN.intersection(ours)):
-        raise UsageError(f"{min(misplaced)} is one of pytest's options. Put it after `--`.")
+    ours, pytests = words, []
+    if "--" in words:
+        end = words.index("--")
+        ours, pytests = words[:end], words[end + 1 :]
+    _refuse_common_mistakes(ours, pytests)
     try:
         with notices.sent_to(console.notice):
             app(_with_seed(ours), prog_name="benchgrid", obj=pytests)
@@ -118,10 +120,23 @@ def invoke(words: list[str]) -> int:
     return Exit.OK
 
 
+def _refuse_common_mistakes(ours: list[str], pytests: list[str]) -> None:
+    command = ours[0] if ours else None
+    if pytests and command not in _TAKE_ARGUMENTS:
+        raise UsageError(f"only these commands take arguments after `--`: {', '.join(_TAKE_ARGUMENTS)}.")
+    if command == "matrix":
+        raise UsageError("what nox calls `matrix` is `benchgrid run`.")
+    misplaced = _PYTESTS_OWN.intersection(ours)
+    if misplaced and command in ("run", "single", "bench"):
+        raise UsageError(f"{min(misplaced)} is one of pytest's options. Put it after `--`.")
+
+
 def _with_seed(words: list[str]) -> list[str]:
     """Gives a bare `--shuffle` a value, since Typer has no option whose value may be left out."""
-    following = [*words[1:], ""]
-    return [
-        f"{word}={running.ANY_SEED}" if word == "--shuffle" and not re.fullmatch(r"\d+", after) else word
-        for word, after in zip(words, following, strict=False)
-    ]
+    completed = []
+    for word, following in itertools.zip_longest(words, words[1:], fillvalue=""):
+        if word == "--shuffle" and not following.isdecimal():
+            completed.append(f"--shuffle={running.ANY_SEED}")
+        else:
+            completed.append(word)
+    return completed

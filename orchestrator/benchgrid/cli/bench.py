@@ -1,4 +1,4 @@
-"""`bench`."""
+"""The command `bench`."""
 
 from typing import Annotated
 
@@ -41,17 +41,17 @@ def bench(
     """
     from rich.live import Live
 
-    from benchgrid.bench import terminal
     from benchgrid.bench.bench import PAGE, BenchOptions, bench
+    from benchgrid.bench.report import render_terminal
     from benchgrid.engines.choose import EngineChoice
 
     given = BenchOptions(
-        selectors or [],
-        options.selector_words(baseline),
-        rounds,
-        context.obj,
-        EngineChoice(engine, python),
-        options.results_folder(file),
+        selectors=selectors or [],
+        baseline=options.selector_words(baseline),
+        rounds=rounds,
+        pytest_args=context.obj,
+        engine=EngineChoice(engine, python),
+        results=options.results_folder(file),
     )
     matrix = options.load(file)
     # It is drawn only between rounds, since a spinner would take time from them.
@@ -62,5 +62,5 @@ def bench(
     else:
         console.notice("")
         where = f"Results: {console.short(finished.folder)} (open {PAGE})"
-        console.show(terminal.render(finished.result, console.out.width, where))
+        console.show(render_terminal(finished.result, console.out.width, where))
     raise typer.Exit(finished.exit_code)

@@ -52,15 +52,19 @@ def error(text: str) -> None:
 def short(path: Path) -> str:
     """Returns a path from the current folder, if it lies beneath that."""
     path = path.absolute()
-    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+    if path.is_relative_to(Path.cwd()):
+        path = path.relative_to(Path.cwd())
+    return str(path)
 
 
 def launcher(command: str) -> list[str]:
     """Returns the words that start a command: through nox, if that is how this one was started."""
-    if os.environ.get("BENCHGRID_UNDER_NOX"):
-        return ["nox", "-s", "matrix" if command == "run" else command, "--"]
-    return ["benchgrid", command]
+    if not os.environ.get("BENCHGRID_UNDER_NOX"):
+        return ["benchgrid", command]
+    session = "matrix" if command == "run" else command
+    return ["nox", "-s", session, "--"]
 
 
 def command_line(command: str, *words: str) -> str:
+    """Returns a command as the user would type it."""
     return shlex.join([*launcher(command), *words]).removesuffix(" --")

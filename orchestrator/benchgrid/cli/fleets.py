@@ -1,4 +1,4 @@
-"""`plan` and `submit`."""
+"""The commands `plan` and `submit`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -53,7 +53,7 @@ def plan(
         jobs = [{**job.model_dump(), "labels": labels[job.runner]} for job in made.jobs]
         console.show_json({"jobs": jobs, "unprovided": made.left_out})
     else:
-        _show(made)
+        _show_plan(made)
     if not made.jobs:
         raise BenchgridError("no runner provides any of these cells. Add one under `runners`.")
 
@@ -100,20 +100,26 @@ def submit(
     show_report(finished.report)
     if finished.exit_code in (Exit.INCOMPLETE, Exit.INTERRUPTED):
         folder = finished.report.folder
+        logs = console.short(folder / "logs")
         again = console.command_line(
             "submit", "--resume", "--out", console.short(folder), *options.same_options(file)
         )
-        console.notice(
-            f"The jobs' own logs are in {console.short(folder / 'logs')}. To submit what is unfinished: {again}"
-        )
+        console.notice(f"The jobs' own logs are in {logs}. To submit what is unfinished: {again}")
     raise typer.Exit(finished.exit_code)
 
 
-def _show(made: "Plan") -> None:
+def _show_plan(made: "Plan") -> None:
+    planned_cells = set()
     for job in made.jobs:
-        console.line(f"{job.name} ({job.gpu_count} GPUs)" if job.gpu_count > 1 else job.name, "bold")
-        console.line("\n".join(f"  {cell}" for cell in job.cells))
+        title = job.name
+        if job.gpu_count > 1:
+            title += f" ({job.gpu_count} GPUs)"
+        console.line(title, "bold")
+        for cell in job.cells:
+            console.line(f"  {cell}")
+            planned_cells.add(cell)
     for cell, reason in made.left_out.items():
         console.line(f"{cell}: {reason}", "yellow")
-    cells = len({cell for job in made.jobs for cell in job.cells})
-    console.line(f"\nJobs: {len(made.jobs)}. Cells in them: {cells}. Cells left out: {len(made.left_out)}.")
+    console.line(
+        f"\nJobs: {len(made.jobs)}. Cells in them: {len(planned_cells)}. Cells left out: {len(made.left_out)}."
+    )

@@ -1,4 +1,4 @@
-"""`history`."""
+"""The command `history`."""
 
 import sys
 from pathlib import Path

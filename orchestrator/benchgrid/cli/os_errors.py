@@ -32,18 +32,34 @@ def _full_places(words: Sequence[str]) -> Iterator[str]:
         output = sys.stdout.fileno()
         if stat.S_ISREG(os.fstat(output).st_mode) and not os.fstatvfs(output).f_bavail:
             yield "standard output"
-    parts = [part for word in words for part in word.split("=", 1)]
-    given = [
-        Path(value) for name, value in itertools.pairwise(parts) if name in ("--out", "--run", "-f", "--file")
-    ]
-    given.append(Path())
-    with contextlib.suppress(OSError, UsageError):
-        given.append(settings.cache())
-    disks = set()
-    for path in (*given, Path(os.environ.get("TMPDIR", "/tmp"))):
+    full_disks = set()
+    for path in _places_written_to(words):
         with contextlib.suppress(OSError):
             path = path.absolute()
-            existing = next(each for each in (path, *path.parents) if each.exists())
-            if existing.stat().st_dev not in disks and shutil.disk_usage(existing).free < _NEARLY_FULL:
-                disks.add(existing.stat().st_dev)
+            existing = _nearest_existing(path)
+            disk = existing.stat().st_dev
+            if disk not in full_disks and shutil.disk_usage(existing).free < _NEARLY_FULL:
+                full_disks.add(disk)
                 yield str(path)
+
+
+def _places_written_to(words: Sequence[str]) -> list[Path]:
+    """Returns the paths that a command's options name, the current folder, the cache and the temporary folder."""
+    parts = []
+    for word in words:
+        parts += word.split("=", 1)
+    places = []
+    for option, value in itertools.pairwise(parts):
+        if option in ("--out", "--run", "-f", "--file"):
+            places.append(Path(value))
+    places.append(Path())
+    with contextlib.suppress(OSError, UsageError):
+        places.append(settings.cache())
+    places.append(Path(os.environ.get("TMPDIR", "/tmp")))
+    return places
+
+
+def _nearest_existing(path: Path) -> Path:
+    while not path.exists():
+        path = path.parent
+    return path

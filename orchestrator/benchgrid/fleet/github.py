@@ -14,7 +14,7 @@ from benchgrid.errors import UsageError
 from benchgrid.files import append_whole
 from benchgrid.findings.analysis import Analysis
 from benchgrid.findings.failures import Failure
-from benchgrid.findings.finding import Age
+from benchgrid.findings.finding import Age, Finding
 from benchgrid.findings.words import plural
 from benchgrid.matrix.cell import Runner
 from benchgrid.probe.protocol.ids import file_of
@@ -35,7 +35,8 @@ def workflow(requirement: str, matrix_file: str) -> str:
     """
     text = (files(__package__) / "templates/workflow.yml").read_text()
     for name, value in (("REQUIREMENT", requirement), ("MATRIX_FILE", matrix_file)):
-        text = text.replace(f"<{name}>", json.dumps(value.replace("${{", "${{ '${{' }}")))
+        literal = value.replace("${{", "${{ '${{' }}")  # GitHub would evaluate it as an expression.
+        text = text.replace(f"<{name}>", json.dumps(literal))
     return text
 
 
@@ -45,7 +46,9 @@ def own_requirement() -> str:
     if "vcs_info" in origin and re.match(r"https://[^@?]+$", origin["url"]):
         return f"benchgrid @ git+{origin['url']}@{origin['vcs_info']['commit_id']}"
     # The runners cannot reach a folder here, and a package of this name on an index may be anyone's.
-    return f"benchgrid @ {UNKNOWN_ADDRESS}" if origin else f"benchgrid=={__version__}"
+    if origin:
+        return f"benchgrid @ {UNKNOWN_ADDRESS}"
+    return f"benchgrid=={__version__}"
 
 
 def job_matrix(plan: Plan, runners: Sequence[Runner]) -> str:
@@ -56,13 +59,16 @@ def job_matrix(plan: Plan, runners: Sequence[Runner]) -> str:
 
 def step_file(variable: str, usage: str) -> Path:
     """Returns a file that GitHub gives a step in a variable. Raises UsageError outside a workflow."""
-    if not (path := os.environ.get(variable)):
+    path = os.environ.get(variable)
+    if not path:
         raise UsageError(f"--github is for {usage}. `benchgrid init --github` writes one.")
     return Path(path)
 
 
 def write_summary(analysis: Analysis) -> None:
-    append_whole(step_file("GITHUB_STEP_SUMMARY", "a step of a workflow"), "".join(markdown.render(analysis)))
+    """Adds the report to the summary of the running step."""
+    file = step_file("GITHUB_STEP_SUMMARY", "a step of a workflow")
+    append_whole(file, "".join(markdown.render(analysis)))
 
 
 def annotations(analysis: Analysis) -> list[str]:
@@ -70,27 +76,36 @@ def annotations(analysis: Analysis) -> list[str]:
 
     Those that are allowed follow as `::warning` commands, which have a limit of their own.
     """
-    errors, warnings = (_annotations(analysis, is_allowed) for is_allowed in (False, True))
+    errors = _annotations(analysis, "error", is_allowed=False)
+    warnings = _annotations(analysis, "warning", is_allowed=True)
     return [*islice(errors, _MOST_ANNOTATIONS), *islice(warnings, _MOST_ANNOTATIONS)]
 
 
-def _annotations(analysis: Analysis, is_allowed: bool) -> Iterator[str]:
-    level = "warning" if is_allowed else "error"
-    for problem in sorted(
-        wording.problems(analysis.grid.cells), key=lambda p: p.status is not Status.MISSING
-    ):
+def _annotations(analysis: Analysis, level: str, *, is_allowed: bool) -> Iterator[str]:
+    problems = wording.problems(analysis.grid.cells)
+    missing_first = sorted(problems, key=lambda problem: problem.status is not Status.MISSING)
+    for problem in missing_first:
         if problem.is_allowed == is_allowed:
             names = ", ".join(cell.label for cell in problem.cells[:10])
             title = f"{plural(len(problem.cells), 'cell')} {problem.kind}"
             yield _command(level, f"{names}: {problem.reason}", title=title)
     for finding in analysis.findings:
         if finding.is_allowed == is_allowed:
-            example = finding.example
-            differing = wording.differing_messages(finding)
-            said = [wording.MESSAGES_DIFFER, *differing] if differing else [example.result.message[:1500]]
-            message = "\n".join([example.test.id, *said, *finding.past, finding.command()])
             title = f"New: {finding.title}" if finding.age is Age.NEW else finding.title
-            yield _command(level, message, title=title, **_place(example))
+            yield _command(level, _message(finding), title=title, **_place(finding.example))
+
+
+def _message(finding: Finding) -> str:
+    lines = [finding.example.test.id]
+    differing = wording.differing_messages(finding)
+    if differing:
+        lines.append(wording.MESSAGES_DIFFER)
+        lines += differing
+    else:
+        lines.append(finding.example.result.message[:1500])
+    lines += finding.past
+    lines.append(finding.command())
+    return "\n".join(lines)
 
 
 def _place(failure: Failure) -> dict[str, str]:
@@ -98,16 +113,20 @@ def _place(failure: Failure) -> dict[str, str]:
     file = file_of(failure.test.id)
     if not file.endswith(".py"):
         return {}
-    lines = [frame.line for frame in failure.text.traceback.frames if frame.file == file]
-    return {"file": file, "line": str(lines[0])} if lines else {"file": file}
+    for frame in failure.text.traceback.frames:
+        if frame.file == file:
+            return {"file": file, "line": str(frame.line)}
+    return {"file": file}
 
 
 def _command(level: str, message: str, **properties: str) -> str:
-    def escape(text: str) -> str:
-        return printable(text[:2000]).replace("%", "%25").replace("\n", "%0A")
+    """Returns a workflow command, such as `::error title=...::message`."""
+    listed = []
+    for name, value in properties.items():
+        escaped = _escape(value).replace(":", "%3A").replace(",", "%2C")
+        listed.append(f"{name}={escaped}")
+    return f"::{level} {','.join(listed)}::{_escape(message)}"
 
-    listed = (
-        f"{name}={escape(value).replace(':', '%3A').replace(',', '%2C')}"
-        for name, value in properties.items()
-    )
-    return f"::{level} {','.join(listed)}::{escape(message)}"
+
+def _escape(text: str) -> str:
+    return printable(text[:2000]).replace("%", "%25").replace("\n", "%0A")

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from benchgrid.axes.fit import reason_against_card
 from benchgrid.errors import UsageError
@@ -31,6 +32,29 @@ MOST_JOBS = 256
 _RUNNER_EXAMPLES = {"labels": "labels: [self-hosted, gpu]", "slurm": "slurm: --partition=gpu"}
 
 
+class _JobKey(NamedTuple):
+    """What the cells of one job have in common."""
+
+    runner: str
+    image: str
+    gpu_count: int
+    shard: int | None
+
+    @property
+    def name(self) -> str:
+        image_without_platform = self.image.rpartition("-linux-")[0]
+        name = f"{self.runner}-{image_without_platform}"[:200]
+        if self.gpu_count > 1:
+            name += f"-{self.gpu_count}gpus"
+        if self.shard:
+            name += f"-shard{self.shard}"
+        return name
+
+
+class _NoRunnerError(Exception):
+    """Says why a cell gets no job."""
+
+
 @dataclass(frozen=True)
 class DraftPlan:
     """A plan that is not stored yet, with all that its jobs must have in common."""
@@ -46,17 +70,18 @@ class DraftPlan:
 
 def plan_matrix(matrix: Matrix, request: RunRequest, out: Path | None, *, for_github: bool) -> Plan:
     """Makes a plan for the matrix's runners, and stores it in `out` if that is given."""
-    outputs = github.step_file("GITHUB_OUTPUT", "a step of a workflow, with --out") if for_github else None
+    outputs = None
     if for_github:
+        outputs = github.step_file("GITHUB_OUTPUT", "a step of a workflow, with --out")
         runners = [runner for runner in matrix.runners if runner.labels]
     else:
         runners = [under_slurm(runner) for runner in matrix.runners]
     draft = plan_request(matrix, request, runners, "labels")
-    plan, manifest = draft.plan, draft.manifest
+    plan = draft.plan
     if out:
         if for_github:
             # The same id when a workflow is run again, so that the later attempt replaces the earlier.
-            manifest.plan = f"github-{os.environ.get('GITHUB_RUN_ID')}"
+            draft.manifest.plan = f"github-{os.environ.get('GITHUB_RUN_ID')}"
         with store.claim(out, resume=False):
             _lock_anew(matrix, plan, out)
             draft.write(out)
@@ -67,21 +92,23 @@ def plan_matrix(matrix: Matrix, request: RunRequest, out: Path | None, *, for_gi
 
 def _lock_anew(matrix: Matrix, plan: Plan, folder: Path) -> None:
     """Solves the images with `relock` into a plan, so that all its jobs install the same."""
-    images, runners = (
-        image_targets(matrix, this_machine().platform),
-        {each.name: each for each in matrix.runners},
-    )
-    targets = [
-        images.by_cell[cell][_platform(runners[job.runner])] for job in plan.jobs for cell in job.cells
-    ]
-    relocked = [target for target in targets if target.recipe.relock]
-    for reason in lock_images(matrix, images, relocked, locked=True, run_folder=folder).errors.values():
+    images = image_targets(matrix, this_machine().platform)
+    runners = {runner.name: runner for runner in matrix.runners}
+    targets = []
+    for job in plan.jobs:
+        for cell in job.cells:
+            target = images.by_cell[cell][_platform(runners[job.runner])]
+            if target.recipe.relock:
+                targets.append(target)
+    locking = lock_images(matrix, images, targets, locked=True, run_folder=folder)
+    for reason in locking.errors.values():
         notify(f"Warning: {reason}\nIts jobs will try again.")
 
 
 def under_slurm(runner: Runner) -> Runner:
     """Returns a runner with no more GPUs than its own options for sbatch give a job."""
-    if not (count := SbatchOptions(runner.slurm or ()).gpu_count):
+    count = SbatchOptions(runner.slurm or ()).gpu_count
+    if not count:
         return runner
     if not runner.gpu:
         notify(
@@ -96,15 +123,17 @@ def plan_request(
     runners: Sequence[Runner],
     needed_key: str,
 ) -> DraftPlan:
-    """Plans the cells that a request selects, for the runners that have `labels` or `slurm`."""
+    """Plans the cells that a request selects, for some runners.
+
+    `needed_key` is what a runner needs in order to be among them: `labels` or `slurm`.
+    """
     if not runners:
         example = f"runners: {{big: {{gpu: a100, {_RUNNER_EXAMPLES[needed_key]}}}}}"
         raise UsageError(f"the matrix has no runner with `{needed_key}`. Add one: `{example}`.")
     work = select_work(matrix, request)
-    if options := work.arguments.collects_only:
-        raise UsageError(
-            f"pytest's {options[0]} leaves nothing to plan. Use `benchgrid run -- {options[0]}`."
-        )
+    if work.arguments.collects_only:
+        option = work.arguments.collects_only[0]
+        raise UsageError(f"pytest's {option} leaves nothing to plan. Use `benchgrid run -- {option}`.")
     work.recall(matrix.folder / "results")
     work.narrow_to_failures()
     cells = work.cells
@@ -118,59 +147,82 @@ def make_plan(matrix: Matrix, cells: Sequence[Cell], runners: Sequence[Runner], 
     Cells that need several GPUs have jobs of their own, so that the others do not wait for those or hold them.
     So does each shard.
     """
-    images, stored = image_targets(matrix, host_platform), StoredVersions(matrix, host_platform)
-    groups: dict[tuple[str, str, int, int], list[str]] = defaultdict(list)
+    images = image_targets(matrix, host_platform)
+    stored = StoredVersions(matrix, host_platform)
+    cells_by_job = defaultdict(list)
     left_out = {}
     for cell in cells:
-        candidates = [runner for runner in runners if _provides(runner, cell, images)]
-        reasons = {runner: _reason_against_gpu(runner, cell, stored) for runner in candidates}
-        able = [runner for runner in candidates if not reasons[runner]]
-        if reason := _reason_to_leave_out(cell, bool(able), next(iter(reasons.values()), None)):
-            left_out[cell.name] = reason
+        try:
+            runner = _choose_runner(cell, runners, images, stored)
+        except _NoRunnerError as error:
+            left_out[cell.name] = str(error)
             continue
-        # A GPU is too scarce to spend on a cell that needs none.
-        # A cell that needs several goes where they are known to be.
-        runner = min(able, key=lambda each: (each.gpu is not None, cell.gpu_count > 1 and not each.gpu_count))
         image = images.by_cell[cell.name][_platform(runner)].name
-        for shard in range(1, cell.shards + 1) if cell.shards > 1 else [0]:
-            groups[runner.name, image, cell.gpu_count, shard].append(cell.name)
+        shards = range(1, cell.shards + 1) if cell.shards > 1 else [None]
+        for shard in shards:
+            cells_by_job[_JobKey(runner.name, image, cell.gpu_count, shard)].append(cell.name)
 
-    jobs = [
-        PlannedJob(
-            name=_job_name(runner, image, gpu_count, shard),
-            runner=runner,
-            cells=names,
-            gpu_count=gpu_count,
-            shards={name: [shard] for name in names if shard},
-        )
-        for (runner, image, gpu_count, shard), names in groups.items()
-    ]
+    jobs = []
+    for key, names in cells_by_job.items():
+        job = PlannedJob(name=key.name, runner=key.runner, cells=names, gpu_count=key.gpu_count)
+        if key.shard:
+            job.shards = {name: [key.shard] for name in names}
+        jobs.append(job)
     while len(jobs) > MOST_JOBS:
         jobs = _join_smallest(jobs)
-    return Plan(jobs=_with_unique_names(jobs), left_out=left_out)
+    _make_names_unique(jobs)
+    return Plan(jobs=jobs, left_out=left_out)
 
 
-def _job_name(runner: str, image: str, gpu_count: int, shard: int) -> str:
-    name = f"{runner}-{image.rpartition('-linux-')[0]}"[:200]
-    return name + (f"-{gpu_count}gpus" if gpu_count > 1 else "") + (f"-shard{shard}" if shard else "")
+def _choose_runner(
+    cell: Cell, runners: Sequence[Runner], images: ImageTargets, stored: StoredVersions
+) -> Runner:
+    """Returns the runner that suits a cell best. Raises _NoRunnerError if it should run on none."""
+    if not cell.suites:
+        raise _NoRunnerError("no suite runs in it")
+    if cell.values["precision"] == "tf32" and not cell.wants_gpu:
+        raise _NoRunnerError("TF32 on a CPU is a stand-in, and jobs use none")
+    able, reasons = [], []
+    for runner in runners:
+        is_locked_for_it = _platform(runner) in images.by_cell[cell.name]
+        if not (is_locked_for_it and _has_cpu_for(runner, cell) and _has_gpus_for(runner, cell)):
+            continue
+        reason = _reason_against_gpu(runner, cell, stored)
+        if reason:
+            reasons.append(reason)
+        else:
+            able.append(runner)
+    if not able:
+        raise _NoRunnerError(reasons[0] if reasons else _unmet_needs(cell))
+
+    def drawbacks(runner: Runner) -> tuple[bool, bool]:
+        # A GPU is too scarce to spend on a cell that needs none.
+        # A cell that needs several goes where they are known to be.
+        return runner.gpu is not None, cell.gpu_count > 1 and not runner.gpu_count
+
+    return min(able, key=drawbacks)
 
 
-def _provides(runner: Runner, cell: Cell, images: ImageTargets) -> bool:
-    values = cell.values
-    if values["cpu"] not in ("any", runner.cpu) or _platform(runner) not in images.by_cell[cell.name]:
-        return False
-    if values["isa"] != "native" and (
-        runner.cpu == "arm64" or ISA_LEVELS.index(values["isa"]) > ISA_LEVELS.index(runner.isa)
-    ):
+def _has_cpu_for(runner: Runner, cell: Cell) -> bool:
+    if cell.values["cpu"] not in ("any", runner.cpu):
         return False
     if runner.cores and cell.threads > runner.cores:
         return False
+    isa = cell.values["isa"]
+    if isa == "native":
+        return True
+    return runner.cpu != "arm64" and ISA_LEVELS.index(isa) <= ISA_LEVELS.index(runner.isa)
+
+
+def _has_gpus_for(runner: Runner, cell: Cell) -> bool:
     if not cell.wants_gpu:
         return True
-    if runner.gpu_count and cell.gpu_count > runner.gpu_count:
+    if runner.gpu is None or (runner.gpu_count and cell.gpu_count > runner.gpu_count):
         return False
-    has_model = runner.gpu is not None and (values["gpu"] == "any" or is_model(runner.gpu, values["gpu"]))
-    return has_model and (not runner.cuda or values["cuda"].partition(".")[0] in runner.cuda)
+    if cell.values["gpu"] != "any" and not is_model(runner.gpu, cell.values["gpu"]):
+        return False
+    cuda_major = cell.values["cuda"].partition(".")[0]
+    return not runner.cuda or cuda_major in runner.cuda
 
 
 def _reason_against_gpu(runner: Runner, cell: Cell, stored: StoredVersions) -> str | None:
@@ -185,21 +237,18 @@ def _reason_against_gpu(runner: Runner, cell: Cell, stored: StoredVersions) -> s
     )
 
 
-def _reason_to_leave_out(cell: Cell, has_runner: bool, reason_against_gpu: str | None) -> str | None:
-    if not cell.suites:
-        return "no suite runs in it"
-    if cell.values["precision"] == "tf32" and not cell.wants_gpu:
-        return "TF32 on a CPU is a stand-in, and jobs use none"
-    if has_runner:
-        return None
-    axes = ["cpu", "isa", "threads", "cuda", "gpu"] if cell.wants_gpu else ["cpu", "isa", "threads"]
+def _unmet_needs(cell: Cell) -> str:
+    """Says what a cell needs, when no runner has all of it."""
+    axes = ["cpu", "isa", "threads"]
+    if cell.wants_gpu:
+        axes += ["cuda", "gpu"]
     needs = [f"{axis}={cell.values[axis]}" for axis in axes if axis in cell.stated]
     if cell.gpu_count > 1:
         needs.append(f"gpu_count={cell.gpu_count}")
     reason = f"no runner provides {', '.join(needs) or 'a platform that it is locked for'}"
     if cell.gpu_count > 1 and any(suite.gpu_count == 1 for suite in cell.suites):
         reason += ". To plan its other suites, name them with --suite"
-    return reason_against_gpu or reason
+    return reason
 
 
 def _platform(runner: Runner) -> str:
@@ -207,22 +256,23 @@ def _platform(runner: Runner) -> str:
 
 
 def _join_smallest(jobs: Sequence[PlannedJob]) -> list[PlannedJob]:
-    by_runner: dict[str, list[PlannedJob]] = defaultdict(list)
+    """Makes one job of the two smallest of the runner that has the most."""
+    by_runner = defaultdict(list)
     for job in jobs:
         by_runner[job.runner].append(job)
     busiest = max(by_runner.values(), key=len)
     kept, joined = sorted(busiest, key=lambda job: len(job.cells))[:2]
-    kept.cells = list(dict.fromkeys([*kept.cells, *joined.cells]))
+    kept.cells = list(dict.fromkeys(kept.cells + joined.cells))
     for cell, shards in joined.shards.items():
-        kept.shards[cell] = sorted([*kept.shards.get(cell, []), *shards])
+        kept.shards[cell] = sorted(kept.shards.get(cell, []) + shards)
     kept.gpu_count = max(kept.gpu_count, joined.gpu_count)
     return [job for job in jobs if job is not joined]
 
 
-def _with_unique_names(jobs: Sequence[PlannedJob]) -> list[PlannedJob]:
-    taken: set[str] = set()
+def _make_names_unique(jobs: Sequence[PlannedJob]) -> None:
+    """Adds a number to each name that an earlier job has, whatever its case."""
+    taken = set()
     for number, job in enumerate(jobs):
         if job.name.casefold() in taken:
             job.name += f"-{number}"
         taken.add(job.name.casefold())
-    return list(jobs)
