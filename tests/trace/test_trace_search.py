@@ -13,6 +13,7 @@ from benchgrid.probe.protocol.tracing import Difference, End, Frame, Place, Step
 from benchgrid.trace.records import Trace, where_paths_part
 from benchgrid.trace.sources import Call, Source
 from benchgrid.trace.swaps import MOST_CAUSES, sort_sources
+from benchgrid.trace.wording import Card
 
 
 @given(
@@ -136,3 +137,11 @@ def test_paths_part_at_the_branch_or_else_at_the_first_other_operation():
 )
 def test_why_suggests_trace_only_where_numbers_are_compared(message, expected):
     assert is_numeric(Execution("t.py::test", Outcome.FAILED, message=message)) is expected
+
+
+def test_a_line_keeps_its_indent_among_its_neighbours_and_loses_it_alone():
+    body = ("    a = 1", "    b = 2", "    return a - b", "", "")
+    frames = Frame("t.py", 7, "project", body), Frame("t.py", 20, "project", ("", "", "    check()", "", ""))
+    own, caller = Card("Amplifier", Place("subtract", frames), []).excerpts
+    assert own.lines == [(5, "    a = 1", False), (6, "    b = 2", False), (7, "    return a - b", True)]
+    assert caller == ("called from t.py:20", [(20, "check()", True)])

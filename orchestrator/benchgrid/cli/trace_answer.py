@@ -17,12 +17,13 @@ def show_trace(answer: TraceAnswer) -> None:
         page.paragraph(remark)
     for card in wording.cards(answer):
         _add_card(page, card)
-    if harmless := answer.findings.harmless if answer.findings else []:
+    harmless = answer.harmless
+    if harmless:
         page.heading("Harmless, though they differ too")
-        for source in harmless[:_MOST_HARMLESS]:
-            page.paragraph(wording.one_line(source))
-        if len(harmless) > _MOST_HARMLESS:
-            page.paragraph(f"The page lists {len(harmless) - _MOST_HARMLESS:,} more.")
+    for source in harmless[:_MOST_HARMLESS]:
+        page.paragraph(wording.one_line(source))
+    if len(harmless) > _MOST_HARMLESS:
+        page.paragraph(f"The page lists {len(harmless) - _MOST_HARMLESS:,} more.")
     if answer.not_tested:
         page.heading("Not tested")
     for line in answer.not_tested:
@@ -41,9 +42,9 @@ def _add_card(page: Page, card: wording.Card) -> None:
         if excerpt.title:
             page.paragraph(excerpt.title, "dim")
         for number, text, is_marked in excerpt.lines:
-            is_own = is_marked and not excerpt.title
-            margin = (f"  {'>' if is_own else ' '} {number:>4} | ", colour if is_own else "dim")
-            page.row(
-                margin, (clip_end(text.expandtabs(4), page.width - 12), f"bold {colour}" if is_own else "")
-            )
+            code = clip_end(text.expandtabs(4), page.width - 12)
+            if is_marked and not excerpt.title:
+                page.row((f"  > {number:>4} | ", colour), (code, f"bold {colour}"))
+            else:
+                page.row((f"    {number:>4} | ", "dim"), code)
     page.paragraph(" ".join(card.sentences))

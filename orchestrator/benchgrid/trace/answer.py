@@ -10,9 +10,12 @@ from benchgrid.probe.protocol.messages import Json
 from benchgrid.probe.protocol.tracing import Difference, Place
 from benchgrid.trace.measures import Accuracy, Amplifier, Spread
 from benchgrid.trace.recording import Recording
-from benchgrid.trace.records import library_frame, project_frame
-from benchgrid.trace.sources import Source
+from benchgrid.trace.records import library_frame, operation_at_site, project_frame
+from benchgrid.trace.sources import Source, in_order
 from benchgrid.trace.swaps import Sorting
+
+_MOST_UNDECIDED = 10
+_NOTHING_SORTED = Sorting(causes=())
 
 
 @dataclass
@@ -21,8 +24,9 @@ class Findings:
 
     recording: Recording
     paths_part: str | None
+    """The site at which the two runs go on to different operations, if they do."""
     sources: Sequence[Source] = ()
-    sorting: Sorting = field(default_factory=lambda: Sorting(()))
+    sorting: Sorting = _NOTHING_SORTED
     reason: str = ""
     """Why it has no cause."""
     spread: Spread | None = None
@@ -31,16 +35,16 @@ class Findings:
 
     @property
     def causes(self) -> list[Source]:
-        return sorted(self.sorting.causes, key=lambda source: source.position)
+        return in_order(self.sorting.causes)
 
     @property
     def harmless(self) -> list[Source]:
-        return sorted(self.sorting.harmless, key=lambda source: source.position)
+        return in_order(self.sorting.harmless)
 
     @property
     def undecided(self) -> list[Source]:
         """The sources that were shown neither to be causes nor to be harmless."""
-        decided = {source.position for source in (*self.causes, *self.harmless)}
+        decided = {source.position for source in self.causes + self.harmless}
         return [source for source in self.sources if source.position not in decided]
 
 
@@ -65,16 +69,21 @@ class TraceAnswer:
         return self.findings.causes if self.findings else []
 
     @property
+    def harmless(self) -> list[Source]:
+        return self.findings.harmless if self.findings else []
+
+    @property
     def verdict(self) -> str:
         return "operation" if self.causes else "inconclusive"
 
     @property
     def summary(self) -> str:
         if not self.causes:
-            return self.reason or (self.findings.reason if self.findings else "")
-        first = self.causes[0].place
+            if self.findings and not self.reason:
+                return self.findings.reason
+            return self.reason
         if len(self.causes) == 1:
-            subject, results = f"{first.operation} at {project_frame(first).site} makes", "its result"
+            subject, results = f"{operation_at_site(self.causes[0].place)} makes", "its result"
         else:
             subject, results = f"{len(self.causes)} operations make", "their results"
         return (
@@ -84,25 +93,29 @@ class TraceAnswer:
 
     @property
     def not_tested(self) -> list[str]:
+        """A line on each thing that the answer leaves open."""
+        lines = list(self.untested)
         undecided = self.findings.undecided if self.findings else []
-        lines = [
-            f"{source.place.operation} at {project_frame(source.place).site}: it differs too, and may or may not matter"
-            for source in undecided[:10]
-        ]
-        if len(undecided) > len(lines):
-            lines.append(f"{len(undecided) - len(lines):,} more operations that differ")
-        return list(dict.fromkeys([*self.untested, *lines]))
+        for source in undecided[:_MOST_UNDECIDED]:
+            lines.append(f"{operation_at_site(source.place)}: it differs too, and may or may not matter")
+        if len(undecided) > _MOST_UNDECIDED:
+            lines.append(f"{len(undecided) - _MOST_UNDECIDED:,} more operations that differ")
+        return list(dict.fromkeys(lines))
 
     def to_json(self) -> Json:
-        findings = self.findings
-        amplifier = findings.amplifier if findings else None
+        causes, amplifier, paths_part = [], None, None
+        if self.findings:
+            causes = [_cause_json(cause, self.findings.accuracy.get(cause)) for cause in self.causes]
+            paths_part = self.findings.paths_part
+            if self.findings.amplifier:
+                amplifier = _amplifier_json(self.findings.amplifier)
         return {
             "verdict": self.verdict,
-            "causes": [_cause_json(cause, findings.accuracy.get(cause)) for cause in self.causes if findings],
-            "harmless": [_source_json(source) for source in findings.harmless] if findings else [],
-            "amplifier": amplifier and _amplifier_json(amplifier),
-            "paths_part": findings and findings.paths_part,
-            "leads": list(map(_source_json, self.leads)),
+            "causes": causes,
+            "harmless": [_source_json(source) for source in self.harmless],
+            "amplifier": amplifier,
+            "paths_part": paths_part,
+            "leads": [_source_json(lead) for lead in self.leads],
             "untested": self.not_tested,
             "test": self.failure.test,
             "cell": self.failing,
@@ -119,22 +132,27 @@ def _operation_json(place: Place, difference: Difference) -> Json:
         "site": project_frame(place).site,
         "library_site": library and library.site,
         "operation": place.operation,
-        "error": difference.error,
-        "ulps": difference.ulps,
+        **_difference_json(difference),
         "stack": [frame.site for frame in place.frames],
     }
 
 
+def _difference_json(difference: Difference) -> Json:
+    return {"error": difference.error, "ulps": difference.ulps}
+
+
 def _source_json(source: Source) -> Json:
-    return _operation_json(source.place, source.calls[0].difference) | {"calls": len(source.calls)}
+    return _operation_json(source.place, source.worst.difference) | {"calls": len(source.calls)}
 
 
 def _cause_json(cause: Source, accuracy: Accuracy | None) -> Json:
-    exact = None
+    float64 = None
     if accuracy and accuracy.failing and accuracy.passing:
-        sides = {"failing": accuracy.failing, "passing": accuracy.passing}
-        exact = {side: {"error": each.error, "ulps": each.ulps} for side, each in sides.items()}
-    return _source_json(cause) | {"float64": exact}
+        float64 = {
+            "failing": _difference_json(accuracy.failing),
+            "passing": _difference_json(accuracy.passing),
+        }
+    return _source_json(cause) | {"float64": float64}
 
 
 def _amplifier_json(amplifier: Amplifier) -> Json:

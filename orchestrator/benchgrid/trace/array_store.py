@@ -1,7 +1,6 @@
 """Keeps the arrays that the cells have saved, and hands them on. The host never reads what is in them."""
 
 import contextlib
-import itertools
 import shutil
 import zipfile
 from collections.abc import Iterable, Sequence
@@ -21,19 +20,20 @@ class ArrayStore:
         self._archives: dict[str, zipfile.ZipFile] = {}
 
     def add(self, file: Path) -> None:
+        """Takes in the archive that a run has saved."""
         # A test that has ended its process leaves no archive, or half of one.
         with contextlib.suppress(FileNotFoundError, zipfile.BadZipFile):
             archive = zipfile.ZipFile(file)
             if not archive.namelist():
                 archive.close()
-            self._archives = {
-                name.removesuffix(".npy"): archive for name in archive.namelist()
-            } | self._archives
+            for name in archive.namelist():
+                self._archives.setdefault(name.removesuffix(".npy"), archive)
 
     def has(self, digests: Iterable[str]) -> bool:
         return all(digest in self._archives for digest in digests)
 
     def write(self, digests: Iterable[str], file: Path) -> None:
+        """Copies some of the arrays into a new archive."""
         with zipfile.ZipFile(file, "w") as archive:
             for digest in set(digests):
                 name = f"{digest}.npy"
@@ -50,14 +50,25 @@ class ArrayStore:
 
 def first_that_fit(steps: Sequence[Step]) -> list[Step]:
     """Returns as many steps from the start as one run can save the outputs of, and at least one."""
-    sizes = itertools.accumulate(step.output_bytes for step in steps[:MOST_STEPS])
-    return list(steps[: max(1, sum(size <= MOST_BYTES for size in sizes))])
+    fitting: list[Step] = []
+    size = 0
+    for step in steps[:MOST_STEPS]:
+        size += step.output_bytes
+        if size > MOST_BYTES and fitting:
+            break
+        fitting.append(step)
+    return fitting
 
 
 def spread_that_fits(steps: Sequence[Step]) -> list[Step]:
     """Returns all the steps if one run can save their inputs and outputs, and otherwise an even sample."""
-    small = [step for step in steps if step.input_bytes + step.output_bytes <= MOST_BYTES]
-    size = sum(step.input_bytes + step.output_bytes for step in small)
+    small = []
+    size = 0
+    for step in steps:
+        own_size = step.input_bytes + step.output_bytes
+        if own_size <= MOST_BYTES:
+            small.append(step)
+            size += own_size
     # An odd stride does not fall into step with the pairs of a call and its operation.
     stride = max(size // MOST_BYTES, len(small) // MOST_STEPS) + 1
     return small[:: stride | 1]

@@ -13,9 +13,20 @@ from benchgrid.trace.records import Trace
 from benchgrid.trace.sources import Source
 from benchgrid.trace.swaps import Swaps
 
+LEAST_GAIN = 50
+_MOST_TRIES = 3
+_STEPS_AHEAD = 8
+"""How many steps after a subtraction are searched for what the test does with its result."""
+_SUBTRACTION = re.compile(r"r?sub(tract)?_?")
+_MAGNITUDE = re.compile(r"f?abs(olute)?|.*norm|square|(integer_)?pow(er)?")
+_SUMMARY = re.compile(
+    rf"{_MAGNITUDE.pattern}|(reduce_)?a?(max|mean|sum|all|any)|sqrt|(true_|real)?div(ide)?|item|l[et]|less.*"
+)
+"""The names of the operations with which a test measures its own error."""
+
 
 class Accuracy(NamedTuple):
-    """About the call of a cause with the largest difference."""
+    """How far each side is from the result in float64, in the call of a cause that has the largest difference."""
 
     input_scale: float
     """The largest magnitude among its inputs."""
@@ -25,37 +36,33 @@ class Accuracy(NamedTuple):
 
 
 def measure_accuracy(causes: Sequence[Source], recording: Recording) -> dict[Source, Accuracy]:
-    """Computes in float64 on the passing side, in a run of its own, since doing so may use up random numbers."""
-    calls = {cause: cause.calls[0] for cause in causes}
-    plan = {
-        passing.key: Instruction(measures_scale=True, compare_float64=[failing.outputs, passing.outputs])
-        for failing, passing in calls.values()
-    }
-    steps = (
-        recording.tracer.run(recording.passing_side, recording.method, "to compute in float64", plan)
-        .read()
-        .steps
-    )
-    found = {}
-    for cause, call in calls.items():
-        step = steps.get(call.passing.key)
-        if step and step.measures and step.inputs == call.passing.inputs:
-            found[cause] = Accuracy(step.measures["input_scale"], *step.measures.get("float64", ()))
-    return found
+    """Computes each cause in float64 on the passing side.
 
+    That has a run of its own, since it may use up random numbers.
+    """
+    plan = {}
+    for cause in causes:
+        failing, passing = cause.worst
+        plan[passing.key] = Instruction(
+            measures_scale=True, compare_float64=[failing.outputs, passing.outputs]
+        )
+    trace = recording.tracer.run(
+        recording.passing_side, recording.method, "to compute in float64", plan
+    ).read()
 
-LEAST_GAIN = 50
-_MOST_TRIES = 3
-_SUBTRACTION = re.compile(r"r?sub(tract)?_?")
-_MAGNITUDE = re.compile(r"f?abs(olute)?|.*norm|square|(integer_)?pow(er)?")
-_SUMMARY = re.compile(
-    rf"{_MAGNITUDE.pattern}|(reduce_)?a?(max|mean|sum|all|any)|sqrt|(true_|real)?div(ide)?|item|l[et]|less.*"
-)
-"""The names of the operations with which a test measures its own error."""
+    accuracies = {}
+    for cause in causes:
+        recorded = cause.worst.passing
+        step = trace.steps.get(recorded.key)
+        if step and step.measures and step.inputs == recorded.inputs:
+            accuracies[cause] = Accuracy(step.measures["input_scale"], *step.measures.get("float64", ()))
+    return accuracies
 
 
 @dataclass(frozen=True)
 class Amplifier:
+    """A step that makes a small error in its inputs a large one in its outputs."""
+
     place: Place
     key: str
     inputs: Difference
@@ -63,9 +70,9 @@ class Amplifier:
 
     @property
     def gain(self) -> float:
-        return (
-            math.inf if self.outputs.error is None else self.outputs.error / (self.inputs.error or math.inf)
-        )
+        if self.outputs.error is None:
+            return math.inf
+        return self.outputs.error / (self.inputs.error or math.inf)
 
 
 @dataclass(frozen=True)
@@ -78,34 +85,41 @@ class Spread:
 
 
 def follow_error(causes: Sequence[Source], swaps: Swaps) -> Spread:
-    recording, plan = swaps.recording, swaps.harming_plan(causes)
-    reached = recording.passing.steps_unlike(swaps.harmed_run(causes).read())
+    """Gives the passing side the causes' errors, and measures the inputs and outputs of the steps that they reach."""
+    recording = swaps.recording
+    harmed = swaps.harmed_run(causes).read()
+    reached = recording.passing.steps_unlike(harmed)
     chosen = spread_that_fits(reached)
     if not chosen:
-        return Spread(swaps.harmed_run(causes).read(), is_sampled=bool(reached))
+        return Spread(harmed, is_sampled=bool(reached))
     recording.tracer.fetch(recording.passing_side, recording.method, chosen, with_inputs=True)
+    plan = swaps.harming_plan(causes)
     for step in chosen:
-        plan.setdefault(step.key, {}).update(
-            Instruction(compare_inputs=step.inputs, compare_outputs=step.outputs)
-        )
-    run = recording.tracer.run(
-        recording.passing_side, recording.method, "to follow the error of the cause", plan
-    )
+        measuring = Instruction(compare_inputs=step.inputs, compare_outputs=step.outputs)
+        plan.setdefault(step.key, {}).update(measuring)
+    purpose = "to follow the error of the cause"
+    run = recording.tracer.run(recording.passing_side, recording.method, purpose, plan)
     return Spread(run.read(), is_sampled=len(chosen) < len(reached))
 
 
 def find_amplifier(causes: Sequence[Source], swaps: Swaps, trace: Trace) -> Amplifier | None:
-    """Returns the operation that enlarges the error most, of those through which the failure is shown to go."""
+    """Returns the operation that enlarges the error most, of those through which the failure is shown to go.
+
+    It goes through an operation if the test passes with the causes' errors once that one's outputs are put right.
+    """
     recording = swaps.recording
     for candidate in _candidates(trace)[:_MOST_TRIES]:
-        own = [step for step in trace.steps.values() if trace.place_of(step) is candidate.place]
-        steps = first_that_fit(
-            [recording.passing.steps[step.key] for step in own if step.key in recording.passing.steps]
-        )
-        recording.tracer.fetch(recording.passing_side, recording.method, steps)
-        restoring = {step.key: Instruction(swaps=[Swap(outputs=step.outputs)]) for step in steps}
+        correct_steps = []
+        for key, step in trace.steps.items():
+            if trace.place_of(step) is candidate.place and key in recording.passing.steps:
+                correct_steps.append(recording.passing.steps[key])
+        correct_steps = first_that_fit(correct_steps)
+        recording.tracer.fetch(recording.passing_side, recording.method, correct_steps)
+
+        plan = swaps.harming_plan(causes)
+        for step in correct_steps:
+            plan[step.key] = Instruction(swaps=[Swap(outputs=step.outputs)])
         purpose = f"with the cause, and {candidate.place.operation} put right"
-        plan = swaps.harming_plan(causes) | restoring
         if recording.tracer.run(recording.passing_side, recording.method, purpose, plan).has_passed:
             return candidate
     return None
@@ -113,35 +127,43 @@ def find_amplifier(causes: Sequence[Source], swaps: Swaps, trace: Trace) -> Ampl
 
 def _candidates(trace: Trace) -> list[Amplifier]:
     """Returns the step of each place with the highest gain, if that is high enough. The highest comes first."""
-    steps = [
-        step for step in trace.steps.values() if step.measures and not (step.encloses or step.is_swapped)
-    ]
+    steps = []
+    for step in trace.steps.values():
+        if step.measures and not step.encloses and not step.is_swapped:
+            steps.append(step)
     best: dict[int, Amplifier] = {}
     for number, step in enumerate(steps):
-        place, measures = trace.place_of(step), step.measures or {}
+        measures = step.measures or {}
         if "inputs" not in measures or not measures["inputs"].error:
             continue
-        found = Amplifier(place, step.key, measures["inputs"], measures["outputs"])
-        is_best = found.gain >= (best[step.place].gain if step.place in best else LEAST_GAIN)
-        if is_best and not _is_the_tests_own_check(trace, step, steps[number + 1 : number + 9]):
-            best[step.place] = found
-    return sorted(best.values(), key=lambda found: -found.gain)
+        candidate = Amplifier(trace.place_of(step), step.key, measures["inputs"], measures["outputs"])
+        gain_to_beat = best[step.place].gain if step.place in best else LEAST_GAIN
+        following = steps[number + 1 : number + 1 + _STEPS_AHEAD]
+        if candidate.gain >= gain_to_beat and not _is_the_tests_own_check(trace, step, following):
+            best[step.place] = candidate
+    return sorted(best.values(), key=lambda candidate: -candidate.gain)
 
 
 def _is_the_tests_own_check(trace: Trace, step: Step, following: Sequence[Step]) -> bool:
     """Checks for an assertion's comparison, or a subtraction whose size is all that the test takes from it."""
-
-    def name(each: Step) -> str:
-        return trace.place_of(each).operation.rpartition(".")[2].lower()
-
+    place = trace.place_of(step)
+    name = _bare_name(place)
     if step.types.startswith("bool"):
-        return trace.place_of(step).is_check or "close" in name(step) or "equal" in name(step)
-    if not _SUBTRACTION.fullmatch(name(step)):
+        return place.is_check or "close" in name or "equal" in name
+    if not _SUBTRACTION.fullmatch(name):
         return False
-    users, made = [], set(step.outputs)
-    for each in following:
-        if made.intersection(each.inputs):
-            users.append(name(each))
-            made.update(each.outputs)
-    is_measured = any(map(_MAGNITUDE.fullmatch, users)) and all(map(_SUMMARY.fullmatch, users))
-    return is_measured or (not users and trace.place_of(step).is_check)
+
+    users = []
+    derived = set(step.outputs)
+    for later in following:
+        if derived.intersection(later.inputs):
+            users.append(_bare_name(trace.place_of(later)))
+            derived.update(later.outputs)
+    if not users:
+        return place.is_check
+    return any(map(_MAGNITUDE.fullmatch, users)) and all(map(_SUMMARY.fullmatch, users))
+
+
+def _bare_name(place: Place) -> str:
+    """Returns the name of a place's operation without its library."""
+    return place.operation.rpartition(".")[2].lower()

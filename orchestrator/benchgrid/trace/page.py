@@ -1,18 +1,19 @@
 """The page of `trace`, which draws the error along the test's operations."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from benchgrid.probe.protocol.tracing import Difference, Step
+from benchgrid.probe.protocol.tracing import Difference, Place, Step
 from benchgrid.reports.static_page import Scale, render_page
 from benchgrid.trace import wording
 from benchgrid.trace.answer import Findings, TraceAnswer
-from benchgrid.trace.records import Trace, project_frame
+from benchgrid.trace.records import Trace, error_of, operation_at_site
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 70, 980, 44, 270
 _EQUAL, _NOT_FINITE = _BOTTOM + 24, _TOP - 20
+"""The heights of the two errors that a logarithmic scale has no place for."""
 _MOST_POINTS = 900
 """In a longer series, each point is the worst of its neighbours."""
 _MOST_MARKS = 200
@@ -36,14 +37,15 @@ class _Chart:
 
 
 class _Value(NamedTuple):
-    number: int
+    """The difference in one step, before it has a place on the chart."""
+
+    key: str
     difference: Difference
-    title: str
     role: str = ""
 
     @property
     def error(self) -> float:
-        return math.inf if self.difference.error is None else self.difference.error
+        return error_of(self.difference)
 
 
 def render(answer: TraceAnswer) -> str:
@@ -54,7 +56,7 @@ def render(answer: TraceAnswer) -> str:
         answer=answer,
         remarks=list(wording.remarks(answer)),
         cards=list(wording.cards(answer)),
-        harmless=list(map(wording.one_line, answer.findings.harmless)),
+        harmless=[wording.one_line(source) for source in answer.harmless],
         chart=_chart(answer.findings),
         left=_LEFT,
         right=_RIGHT,
@@ -63,70 +65,89 @@ def render(answer: TraceAnswer) -> str:
 
 def _chart(findings: Findings) -> _Chart | None:
     passing = findings.recording.passing
-    sources = {call.passing.key: call for source in findings.sources for call in source.calls}
+    own_differences = {}
+    for source in findings.sources:
+        for call in source.calls:
+            own_differences[call.passing.key] = call.difference
     # A call that only encloses other steps would draw them again.
-    steps = [step for key, step in passing.steps.items() if not step.encloses or key in sources]
-    numbers = {step.key: number for number, step in enumerate(steps, 1)}
+    steps = {key: step for key, step in passing.steps.items() if not step.encloses or key in own_differences}
 
-    def value(key: str, difference: Difference, role: str = "") -> _Value:
-        place = passing.place_of(passing.steps[key])
-        what = f"{place.operation} at {project_frame(place).site}"
-        amount = "equal" if difference.error == 0 else wording.distance(difference)
-        return _Value(numbers[key], difference, f"{role}{': ' if role else ''}{what}: {amount}", role)
-
-    def series(trace: Trace) -> list[_Value]:
-        measured = [(step.key, difference) for step in steps if (difference := _difference(step, trace))]
-        measured = [
-            (key, sources[key].difference if trace.steps[key].is_swapped else each) for key, each in measured
-        ]
-        size = math.ceil(len(measured) / _MOST_POINTS) or 1
-        groups = (measured[start : start + size] for start in range(0, len(measured), size))
-        return [value(*max(group, key=lambda pair: _Value(0, pair[1], "").error)) for group in groups]
-
-    marks = [value(key, difference, role) for key, difference, role in _marks(findings) if key in numbers]
-    whole = series(findings.recording.failing)
-    alone = (
-        series(findings.spread.trace)
-        if findings.spread and len(findings.sources) > len(findings.causes)
-        else []
-    )
-    return _placed(whole, alone, marks, len(steps)) if whole else None
-
-
-def _difference(passing: Step, trace: Trace) -> Difference | None:
-    """Returns how far a trace's step is from the passing side's, if it has the step and that is known."""
-    if not (step := trace.steps.get(passing.key)):
+    whole = _series(steps.values(), findings.recording.failing, own_differences)
+    if not whole:
         return None
-    return (
-        Difference(0.0, 0.0, 0.0) if step.outputs == passing.outputs else (step.measures or {}).get("outputs")
-    )
+    alone = []
+    if findings.spread and len(findings.sources) > len(findings.causes):
+        alone = _series(steps.values(), findings.spread.trace, own_differences)
+    marks = [mark for mark in _marks(findings) if mark.key in steps]
+
+    errors = {value.error for value in whole + alone + marks}
+    on_the_scale = errors - {0, math.inf} or {1e-7}
+    x = Scale(0.5, len(steps) + 0.5, _LEFT, _RIGHT)
+    y = Scale.of_decades(min(on_the_scale), max(on_the_scale), _BOTTOM, _TOP)
+    x_ticks = [(x(tick), f"{tick:,.0f}") for tick in x.ticks() if tick.is_integer()]
+    y_ticks = [(y(tick), f"{tick:.0e}") for tick in y.ticks()]
+    y_ticks.append((_EQUAL, "equal"))
+    if math.inf in errors:
+        y_ticks.append((_NOT_FINITE, "not finite"))
+
+    numbers = {key: number for number, key in enumerate(steps, 1)}
+
+    def points(values: Sequence[_Value]) -> list[_Point]:
+        placed = []
+        for value in values:
+            title = _title(value, passing.place_of(steps[value.key]))
+            placed.append(_Point(x(numbers[value.key]), _height(value.error, y), title, value.role))
+        return placed
+
+    return _Chart(points(whole), points(alone), points(marks), x_ticks, y_ticks)
 
 
-def _marks(findings: Findings) -> Iterator[tuple[str, Difference, str]]:
+def _series(passing: Iterable[Step], trace: Trace, own_differences: Mapping[str, Difference]) -> list[_Value]:
+    """Returns how far each of a trace's steps is from the passing side's, where that is known.
+
+    A swapped step is drawn at the difference that it makes from equal inputs, which `own_differences` has.
+    """
+    values = []
+    for expected in passing:
+        step = trace.steps.get(expected.key)
+        if not step:
+            continue
+        if step.outputs == expected.outputs:
+            difference = Difference(0.0, 0.0, 0.0)
+        elif step.measures and "outputs" in step.measures:
+            difference = step.measures["outputs"]
+        else:
+            continue
+        if step.is_swapped:
+            difference = own_differences[step.key]
+        values.append(_Value(step.key, difference))
+
+    size = max(1, math.ceil(len(values) / _MOST_POINTS))
+    worst = []
+    for start in range(0, len(values), size):
+        worst.append(max(values[start : start + size], key=lambda value: value.error))
+    return worst
+
+
+def _marks(findings: Findings) -> Iterator[_Value]:
     """Yields the worst call of each source, with the causes last, so that they are drawn on top."""
     roles = {"undecided": findings.undecided, "harmless": findings.harmless, "cause": findings.causes}
     for role, sources in roles.items():
-        yield from (
-            (each.calls[0].passing.key, each.calls[0].difference, role) for each in sources[:_MOST_MARKS]
-        )
+        for source in sources[:_MOST_MARKS]:
+            yield _Value(source.worst.passing.key, source.worst.difference, role)
     if findings.amplifier:
-        yield findings.amplifier.key, findings.amplifier.outputs, "amplifier"
+        yield _Value(findings.amplifier.key, findings.amplifier.outputs, "amplifier")
 
 
-def _placed(whole: Sequence[_Value], alone: Sequence[_Value], marks: Sequence[_Value], count: int) -> _Chart:
-    errors = [each.error for each in (*whole, *alone, *marks) if 0 < each.error < math.inf] or [1e-7]
-    x = Scale(0.5, count + 0.5, _LEFT, _RIGHT)
-    y = Scale.of_decades(min(errors), max(errors), _BOTTOM, _TOP)
+def _height(error: float, y: Scale) -> float:
+    if error == 0:
+        return _EQUAL
+    if error == math.inf:
+        return _NOT_FINITE
+    return y(error)
 
-    def points(values: Sequence[_Value]) -> list[_Point]:
-        heights = ({0: _EQUAL, math.inf: _NOT_FINITE}.get(each.error) or y(each.error) for each in values)
-        return [
-            _Point(x(each.number), height, each.title, each.role)
-            for each, height in zip(values, heights, strict=True)
-        ]
 
-    y_ticks = [(y(tick), f"{tick:.0e}") for tick in y.ticks()] + [(_EQUAL, "equal")]
-    if any(each.error == math.inf for each in (*whole, *alone, *marks)):
-        y_ticks.append((_NOT_FINITE, "not finite"))
-    x_ticks = [(x(tick), f"{tick:,.0f}") for tick in x.ticks() if tick.is_integer()]
-    return _Chart(points(whole), points(alone), points(marks), x_ticks, y_ticks)
+def _title(value: _Value, place: Place) -> str:
+    amount = "equal" if value.error == 0 else wording.distance(value.difference)
+    title = f"{operation_at_site(place)}: {amount}"
+    return f"{value.role}: {title}" if value.role else title

@@ -1,8 +1,10 @@
 """A trace as the host holds it, and how two traces compare."""
 
+import itertools
 import json
+import math
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -22,34 +24,66 @@ class Trace:
     def read(cls, file: Path) -> Self:
         """Reads a trace. A test that never imported NumPy has left none, and one that died has left a part."""
         trace = cls()
-        for fields in _json_lines(file) if file.exists() else ():
-            if isinstance(fields, list):
-                step = _step(Step(*fields))
-                trace.steps[step.key] = step
-            elif fields["event"] == Place.KIND:
-                frames = tuple(
-                    Frame(path, line, kind, tuple(text)) for path, line, kind, text in fields["frames"]
-                )
-                trace.places.append(Place.from_json({**fields, "frames": frames}))
-            else:
-                trace.end = End.from_json(fields)
+        if not file.exists():
+            return trace
+        with file.open("rb") as lines:
+            for line in lines:
+                if line.endswith(b"\n"):
+                    trace._add(json.loads(line))
         return trace
+
+    def _add(self, fields: Any) -> None:
+        """Adds one line of a trace's file. A step is a list, and a place or the end is an object."""
+        if isinstance(fields, list):
+            step = _step(Step(*fields))
+            self.steps[step.key] = step
+        elif fields["event"] == Place.KIND:
+            frames = [Frame(path, line, kind, tuple(text)) for path, line, kind, text in fields["frames"]]
+            self.places.append(Place.from_json(fields | {"frames": tuple(frames)}))
+        else:
+            self.end = End.from_json(fields)
 
     def place_of(self, step: Step) -> Place:
         return self.places[step.place]
 
     def steps_unlike(self, other: "Trace") -> list[Step]:
         """Returns its steps that the other trace has too, with other outputs."""
-        pairs = ((step, other.steps.get(key, step)) for key, step in self.steps.items())
-        return [step for step, counterpart in pairs if step.outputs != counterpart.outputs]
+        unlike = []
+        for key, step in self.steps.items():
+            if key in other.steps and step.outputs != other.steps[key].outputs:
+                unlike.append(step)
+        return unlike
 
     def first_departure(self, again: "Trace") -> Place | None:
         """Returns where another run in the same cell first did something else, if it did."""
-        for step, other in zip(self.steps.values(), again.steps.values(), strict=False):
-            if (step.key, step.outputs) != (other.key, other.outputs):
+        for step, other in itertools.zip_longest(self.steps.values(), again.steps.values()):
+            if step is None:
+                return again.place_of(other)
+            if other is None or (step.key, step.outputs) != (other.key, other.outputs):
                 return self.place_of(step)
-        shorter, longer = sorted((self, again), key=lambda trace: len(trace.steps))
-        return next(map(longer.place_of, list(longer.steps.values())[len(shorter.steps) :]), None)
+        return None
+
+
+def _step(raw: Step) -> Step:
+    """Makes a step from its JSON. Its texts recur in other steps and other traces, so each is held once."""
+    return raw._replace(
+        key=sys.intern(raw.key),
+        numbers=sys.intern(raw.numbers),
+        types=sys.intern(raw.types),
+        inputs=tuple(map(sys.intern, raw.inputs)),
+        outputs=tuple(map(sys.intern, raw.outputs)),
+        measures=raw.measures and _measures(raw.measures),
+    )
+
+
+def _measures(raw: Measures) -> Measures:
+    """Turns the lists that JSON has made of the differences back into Differences."""
+    for name in ("inputs", "outputs"):
+        if name in raw:
+            raw[name] = Difference(*raw[name])
+    if "float64" in raw:
+        raw["float64"] = [Difference(*fields) for fields in raw["float64"]]
+    return raw
 
 
 def project_frame(place: Place) -> Frame:
@@ -60,59 +94,44 @@ def project_frame(place: Place) -> Frame:
 def library_frame(place: Place) -> Frame | None:
     """Returns the line in a library that made the call, if the project did not make it itself."""
     inner = place.frames[: place.frames.index(project_frame(place))]
-    return next((frame for frame in inner if frame.kind == "library"), inner[0] if inner else None)
+    for frame in inner:
+        if frame.kind == "library":
+            return frame
+    return inner[0] if inner else None
+
+
+def operation_at_site(place: Place) -> str:
+    """Names a place for the reader, as in `numpy.dot at spread.py:6`."""
+    return f"{place.operation} at {project_frame(place).site}"
+
+
+def error_of(difference: Difference) -> float:
+    """Returns a difference's error as a number that can be ordered: infinity, where it has no finite one."""
+    return math.inf if difference.error is None else difference.error
 
 
 def where_paths_part(failing: Trace, passing: Trace) -> str | None:
     """Returns the site at which two runs go on to different operations: the last branch that they took differently."""
-    own, other = _path(failing), _path(passing)
-    for (key, branches, site), (other_key, other_branches, _) in zip(own, other, strict=False):
-        if key != other_key or key is None:
-            shared = (each for each in reversed(branches) if each in other_branches)
-            taken_otherwise = (each for each in shared if branches[each] != other_branches[each])
-            # A failing run that just stops has met its failure, and not taken another path.
-            return next(taken_otherwise, site)
+    for (key, branches, site), (other_key, other_branches, _) in zip(
+        _path(failing), _path(passing), strict=False
+    ):
+        if key is not None and key == other_key:
+            continue
+        for branch in reversed(branches):
+            if branch in other_branches and branches[branch] != other_branches[branch]:
+                return branch
+        # A failing run that just stops has met its failure, and not taken another path. Its end has no site.
+        return site
     return None
 
 
 def _path(trace: Trace) -> Iterator[tuple[str | None, Branches, str | None]]:
-    """Yields the key, the branches and the site of each step outside the assertions, and then the end."""
+    """Yields each step outside the assertions, as its key, the branches that led to it and its site. Then the end."""
     branches: Branches = {}
     for step in trace.steps.values():
         branches = branches | (step.branches or {})
-        if not trace.place_of(step).is_check:
-            yield step.key, branches, project_frame(trace.place_of(step)).site
+        place = trace.place_of(step)
+        if not place.is_check:
+            yield step.key, branches, project_frame(place).site
             branches = {}
     yield None, branches | trace.end.branches, None
-
-
-def _json_lines(file: Path) -> Iterator[Any]:
-    with file.open("rb") as lines:
-        yield from (json.loads(line) for line in lines if line.endswith(b"\n"))
-
-
-def _step(raw: Step) -> Step:
-    """Makes a step from its JSON. Its texts recur in other steps and other traces, so each is held once."""
-
-    def shared(texts: Iterable[str]) -> tuple[str, ...]:
-        return tuple(map(sys.intern, texts))
-
-    key, numbers, types = shared((raw.key, raw.numbers, raw.types))
-    return raw._replace(
-        key=key,
-        numbers=numbers,
-        types=types,
-        inputs=shared(raw.inputs),
-        outputs=shared(raw.outputs),
-        measures=raw.measures and _measures(raw.measures),
-    )
-
-
-def _measures(raw: Measures) -> Measures:
-    """Turns the lists that JSON has made of the differences back into them."""
-    for name in ("inputs", "outputs"):
-        if name in raw:
-            raw[name] = Difference(*raw[name])
-    if "float64" in raw:
-        raw["float64"] = [Difference(*each) for each in raw["float64"]]
-    return raw

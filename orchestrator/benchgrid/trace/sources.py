@@ -4,16 +4,15 @@ An early source changes the inputs of all that follows, and so hides the later o
 passing side's output as soon as it is met, which keeps the failing side on the passing side's numbers.
 """
 
-import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from benchgrid.probe.protocol.tracing import Difference, Instruction, Place, Step, Swap
 from benchgrid.trace.array_store import first_that_fit
 from benchgrid.trace.recording import Recording
-from benchgrid.trace.records import Trace
+from benchgrid.trace.records import Trace, error_of
 
 _MOST_BYTES = 2**30
 _MOST_CALLS = 60_000
@@ -32,8 +31,7 @@ class Call(NamedTuple):
 
     @property
     def size(self) -> float:
-        error = self.difference.error
-        return math.inf if error is None else error
+        return error_of(self.difference)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +46,10 @@ class Source:
     is_whole: bool = True
     """Whether it has all the calls that differ, and not only some."""
 
+    @property
+    def worst(self) -> Call:
+        return self.calls[0]
+
 
 @dataclass(frozen=True)
 class Sources:
@@ -57,58 +59,74 @@ class Sources:
     trace: Trace
     """The failing side with all of them swapped."""
     then_passes: bool
+    """Whether the test passes in that run."""
     is_complete: bool
+    """False if the search ended early, because it had too many arrays to swap."""
 
 
 def find_sources(recording: Recording) -> Sources:
+    """Runs the failing side again and again, with ever more steps swapped, until it shows no further source."""
     tracer, passing = recording.tracer, recording.passing
     latest, has_passed = recording.failing, False
     swapped: list[Step] = []
-    stuck: set[str] = set()
-    while start := next((key for key in _unswapped_sources(latest, passing) if key not in stuck), None):
-        if len(swapped) > _MOST_CALLS or sum(step.output_bytes for step in swapped) > _MOST_BYTES:
-            return Sources(_grouped(latest, passing), latest, has_passed, is_complete=False)
-        candidates = first_that_fit(_unsettled_from(start, latest, passing))
+    stuck: set[str] = set()  # The steps that a run was told to swap, and did not.
+    while True:
+        waiting = [key for key in _unswapped_sources(latest, passing) if key not in stuck]
+        is_too_large = len(swapped) > _MOST_CALLS or sum(step.output_bytes for step in swapped) > _MOST_BYTES
+        if not waiting or is_too_large:
+            return Sources(_grouped(latest, passing), latest, has_passed, is_complete=not waiting)
+
+        candidates = first_that_fit(_unsettled_from(waiting[0], latest, passing))
         tracer.fetch(recording.passing_side, recording.method, candidates)
-        plan = {
-            step.key: Instruction(
-                swaps=[Swap(outputs=step.outputs, if_inputs=step.inputs)],
-                saves_outputs=True,
-                compare_outputs=step.outputs,
-            )
-            for step in (*swapped, *candidates)
-        }
+        plan = {}
+        for step in swapped + candidates:
+            swap = Swap(outputs=step.outputs, if_inputs=step.inputs)
+            plan[step.key] = Instruction(swaps=[swap], saves_outputs=True, compare_outputs=step.outputs)
         run = tracer.run(recording.failing_side, recording.method, "with each source swapped", plan)
         latest, has_passed = run.read(), run.has_passed
         swapped = [passing.steps[key] for key, step in latest.steps.items() if step.is_swapped]
         stuck.update(plan.keys() & _unswapped_sources(latest, passing))
-    return Sources(_grouped(latest, passing), latest, has_passed, is_complete=True)
 
 
 def _unswapped_sources(failing: Trace, passing: Trace) -> list[str]:
-    pairs = ((step, failing.steps[step.key]) for step in passing.steps_unlike(failing))
-    return [step.key for step, other in pairs if step.inputs == other.inputs and not other.is_swapped]
+    """Returns the keys of the steps that still make other outputs from equal inputs."""
+    keys = []
+    for step in passing.steps_unlike(failing):
+        other = failing.steps[step.key]
+        if step.inputs == other.inputs and not other.is_swapped:
+            keys.append(step.key)
+    return keys
 
 
 def _unsettled_from(start: str, failing: Trace, passing: Trace) -> list[Step]:
-    """Returns the passing side's steps from one on, less those that the failing side has matched or swapped."""
-    steps = list(passing.steps.values())[list(passing.steps).index(start) :]
-    pairs = ((step, failing.steps.get(step.key)) for step in steps)
-    return [
-        step
-        for step, other in pairs
-        if not other or not (other.is_swapped or (other.inputs, other.outputs) == (step.inputs, step.outputs))
-    ]
+    """Returns the passing side's steps from one on, except those that the failing side has matched or swapped."""
+    keys = list(passing.steps)
+    unsettled = []
+    for key in keys[keys.index(start) :]:
+        step, other = passing.steps[key], failing.steps.get(key)
+        is_settled = other and (
+            other.is_swapped or (other.inputs, other.outputs) == (step.inputs, step.outputs)
+        )
+        if not is_settled:
+            unsettled.append(step)
+    return unsettled
 
 
 def _grouped(swapped: Trace, passing: Trace) -> list[Source]:
-    calls: dict[int, list[Call]] = defaultdict(list)
+    """Makes a source of each place that has swapped steps. The largest difference comes first."""
+    differing: dict[int, list[Call]] = defaultdict(list)
+    totals: Counter[int] = Counter()
     for key, step in swapped.steps.items():
+        totals[step.place] += 1
         if step.is_swapped:
-            calls[step.place].append(Call(step, passing.steps[key]))
-    totals = Counter(step.place for step in swapped.steps.values())
-    sources = [
-        Source(swapped.places[place], sorted(own, key=lambda call: -call.size), position, totals[place])
-        for position, (place, own) in enumerate(calls.items())
-    ]
-    return sorted(sources, key=lambda source: -source.calls[0].size)
+            differing[step.place].append(Call(step, passing.steps[key]))
+    sources = []
+    for position, (place, calls) in enumerate(differing.items()):
+        calls.sort(key=lambda call: -call.size)
+        sources.append(Source(swapped.places[place], calls, position, totals[place]))
+    return sorted(sources, key=lambda source: -source.worst.size)
+
+
+def in_order(sources: Iterable[Source]) -> list[Source]:
+    """Sorts sources by when each first differed."""
+    return sorted(sources, key=lambda source: source.position)

@@ -1,34 +1,42 @@
 """Sorts the sources into causes and harmless ones, by swapping their results between the two sides."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from benchgrid.causes.search.smallest import smallest
 from benchgrid.probe.protocol.tracing import Instruction, Step, Swap
 from benchgrid.trace.array_store import first_that_fit
 from benchgrid.trace.recording import Recording
-from benchgrid.trace.records import project_frame
+from benchgrid.trace.records import operation_at_site
 from benchgrid.trace.sides import Side
-from benchgrid.trace.sources import Call, Source
+from benchgrid.trace.sources import Call, Source, in_order
 from benchgrid.trace.tracer import Plan, TracedRun
+
+MOST_CAUSES = 8
+_COMPARABLE = 10
+"""An error within this factor of a cause's is large enough to be tried alone."""
+_MOST_TRIED_ALONE = 4
 
 
 class Swaps:
-    """Makes each experiment once, since both sides are known to repeat themselves."""
+    """The two experiments on a set of sources, `mend` and `harm`.
+
+    Each is made only once, since both sides are known to repeat themselves.
+    """
 
     def __init__(self, recording: Recording, sources: Sequence[Source]) -> None:
         self.recording = recording
-        self._runs: dict[tuple[str, frozenset[Source]], TracedRun] = {}
+        self._runs: dict[tuple[bool, frozenset[Source]], TracedRun] = {}
         self._as_they_failed = self._steps_on_failing_inputs(sources)
 
     def mend(self, sources: Sequence[Source]) -> bool:
         """Checks whether the failing side passes once the sources give the passing side's outputs."""
-        plan = {
-            call.passing.key: Instruction(swaps=[Swap(outputs=call.passing.outputs)])
-            for source in sources
-            for call in source.calls
-        }
+        plan = {}
+        for source in sources:
+            for call in source.calls:
+                plan[call.passing.key] = Instruction(swaps=[Swap(outputs=call.passing.outputs)])
         return self._run(self.recording.failing_side, self.recording.passing_side, sources, plan).has_passed
 
     def harm(self, sources: Sequence[Source]) -> bool:
@@ -45,62 +53,52 @@ class Swaps:
         The output that the failing side recorded would bring along the errors of all that came before. So it is
         used only where the inputs have those errors already.
         """
-        swaps: dict[str, list[Swap]] = {}
+        by_step: dict[str, list[Swap]] = defaultdict(list)
         for source in sources:
             for step in self._as_they_failed.get(source, ()):
-                swaps[step.key] = [Swap(outputs=step.outputs, if_inputs=step.inputs)]
+                by_step[step.key] = [Swap(outputs=step.outputs, if_inputs=step.inputs)]
             for failing, passing in source.calls:
-                swaps.setdefault(passing.key, []).append(
-                    Swap(outputs=failing.outputs, instead_of=passing.outputs)
-                )
-        return {key: Instruction(swaps=each) for key, each in swaps.items()}
+                by_step[passing.key].append(Swap(outputs=failing.outputs, instead_of=passing.outputs))
+        return {key: Instruction(swaps=swaps) for key, swaps in by_step.items()}
 
     def _run(self, side: Side, donor: Side, sources: Sequence[Source], plan: Plan) -> TracedRun:
-        key = side.name + str(side is self.recording.failing_side), frozenset(sources)
-        if key not in self._runs:
+        experiment = side is self.recording.failing_side, frozenset(sources)
+        if experiment not in self._runs:
             purpose = f"with {_describe(sources)} from {donor.name}"
-            self._runs[key] = self.recording.tracer.run(side, self.recording.method, purpose, plan)
-        return self._runs[key]
+            self._runs[experiment] = self.recording.tracer.run(side, self.recording.method, purpose, plan)
+        return self._runs[experiment]
 
     def _steps_on_failing_inputs(self, sources: Sequence[Source]) -> dict[Source, list[Step]]:
         """Fetches what each source's place made in the failing run, where its inputs differed already."""
-        recording, failing = self.recording, self.recording.failing
+        recording = self.recording
+        failing, passing = recording.failing, recording.passing
+        # Each trace numbers its own places, so they are matched by their operations and their frames.
         by_place = {(source.place.operation, source.place.frames): source for source in sources}
-        owners = [by_place.get((place.operation, place.frames)) for place in failing.places]
-        steps = first_that_fit(
-            [
-                step
-                for step in failing.steps_unlike(recording.passing)
-                if owners[step.place]
-                and not step.encloses
-                and step.inputs != recording.passing.steps[step.key].inputs
-            ]
-        )
+        owners = {}
+        for number, place in enumerate(failing.places):
+            if (place.operation, place.frames) in by_place:
+                owners[number] = by_place[place.operation, place.frames]
+
+        steps = []
+        for step in failing.steps_unlike(passing):
+            if step.place in owners and not step.encloses and step.inputs != passing.steps[step.key].inputs:
+                steps.append(step)
+        steps = first_that_fit(steps)
         recording.tracer.fetch(recording.failing_side, recording.method, steps)
-        found: dict[Source, list[Step]] = {source: [] for source in sources}
+
+        by_source = defaultdict(list)
         for step in steps:
-            if owner := owners[step.place]:
-                found[owner].append(step)
-        return found
+            by_source[owners[step.place]].append(step)
+        return by_source
 
 
 def _describe(sources: Sequence[Source]) -> str:
     if len(sources) > 1:
         return f"{len(sources):,} operations"
     (source,) = sources
-    calls = "" if source.is_whole else f"{len(source.calls):,} of the calls of "
-    return f"{calls}{source.place.operation} at {project_frame(source.place).site}"
-
-
-MOST_CAUSES = 8
-_COMPARABLE = 10
-_MOST_TRIED_ALONE = 4
-
-
-class Experiments(Protocol):
-    def mend(self, sources: Sequence[Source]) -> bool: ...
-
-    def harm(self, sources: Sequence[Source]) -> bool: ...
+    if source.is_whole:
+        return operation_at_site(source.place)
+    return f"{len(source.calls):,} of the calls of {operation_at_site(source.place)}"
 
 
 class Sorting(NamedTuple):
@@ -110,7 +108,7 @@ class Sorting(NamedTuple):
     harmless: Sequence[Source] = ()
 
 
-def sort_sources(sources: Sequence[Source], swaps: Experiments) -> Iterator[Sorting]:
+def sort_sources(sources: Sequence[Source], swaps: Swaps) -> Iterator[Sorting]:
     """Yields ever better sortings, so that the latest stands if the time runs out.
 
     It searches on the passing side. On the failing side any late operation would seem to be the cause, since the
@@ -124,46 +122,70 @@ def sort_sources(sources: Sequence[Source], swaps: Experiments) -> Iterator[Sort
     def is_confirmed() -> bool:
         return swaps.mend(causes) and swaps.harm(causes)
 
+    def others_do_harm() -> bool:
+        return bool(others()) and swaps.harm(others())
+
     # There may be several causes, each of which is enough.
-    while found := smallest(others(), swaps.harm, MOST_CAUSES - len(causes)):
+    while True:
+        found = smallest(others(), swaps.harm, MOST_CAUSES - len(causes))
+        if not found:
+            break
         causes += found
         if is_confirmed():
             yield Sorting(list(causes))
-        if not (others() and swaps.harm(others())):
+        if not others_do_harm():
             break
     if not causes:
         return
+
     if not is_confirmed():
         # Another source does harm only on the failing side's own numbers. The earliest hides no other.
-        in_order = sorted(others(), key=lambda source: source.position)
-        causes += (
-            smallest(in_order, lambda more: swaps.mend([*causes, *more]), MOST_CAUSES - len(causes)) or ()
-        )
+        room = MOST_CAUSES - len(causes)
+        causes += smallest(in_order(others()), lambda more: swaps.mend([*causes, *more]), room) or ()
         if not is_confirmed():
             return
-    if others() and swaps.harm(others()):
+    if others_do_harm():
         yield Sorting(causes)
         return
-    # Errors that are as large as a cause's may only have cancelled each other, so each is tried alone too.
-    least = min(cause.calls[0].size for cause in causes) / _COMPARABLE
-    large = [source for source in others() if source.calls[0].size >= least][:_MOST_TRIED_ALONE]
-    harmless = [source for source in others() if not (source in large and swaps.harm([source]))]
+
+    harmless = _harmless_alone_too(others(), causes, swaps)
     yield Sorting(causes, harmless)
-    if len(causes) == 1 and (call := _only_call(causes[0], others(), swaps)):
-        yield Sorting([call], harmless)
+    if len(causes) == 1:
+        call = _only_call(causes[0], others(), swaps)
+        if call:
+            yield Sorting([call], harmless)
 
 
-def _only_call(cause: Source, harmless: Sequence[Source], swaps: Experiments) -> Source | None:
+def _harmless_alone_too(others: Sequence[Source], causes: Sequence[Source], swaps: Swaps) -> list[Source]:
+    """Takes sources that do no harm together, and leaves out any that does harm alone.
+
+    Errors that are as large as a cause's may only have cancelled each other, so the first few such are tried.
+    """
+    least = min(cause.worst.size for cause in causes) / _COMPARABLE
+    large = [source for source in others if source.worst.size >= least]
+    harmless = list(others)
+    for source in large[:_MOST_TRIED_ALONE]:
+        if swaps.harm([source]):
+            harmless.remove(source)
+    return harmless
+
+
+def _only_call(cause: Source, harmless: Sequence[Source], swaps: Swaps) -> Source | None:
     """Returns the one call of a place that decides, if there is one and all its others are harmless."""
+    if len(cause.calls) == 1:
+        return None
     parts: dict[tuple[str, ...], Source] = {}
 
     def part(calls: Sequence[Call]) -> Source:
+        # Swaps knows a source by its identity, so the same calls must give the same object.
         keys = tuple(call.passing.key for call in calls)
         return parts.setdefault(keys, replace(cause, calls=calls, is_whole=False))
 
-    if len(cause.calls) == 1 or not (
-        found := smallest(cause.calls, lambda calls: swaps.harm([part(calls)]), 1)
-    ):
+    found = smallest(cause.calls, lambda calls: swaps.harm([part(calls)]), 1)
+    if not found:
         return None
+    deciding = part(found)
     rest = part([call for call in cause.calls if call is not found[0]])
-    return part(found) if not swaps.harm([rest, *harmless]) and swaps.mend([part(found)]) else None
+    if swaps.harm([rest, *harmless]) or not swaps.mend([deciding]):
+        return None
+    return deciding
