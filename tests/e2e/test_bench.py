@@ -39,7 +39,7 @@ def test_cells_are_compared_and_drawn(project, engine, page_at):
         def test_plain():
             raise AssertionError
     """)
-    found, _ = bench(project, engine=engine, exit=1)
+    found, _ = bench(project, "--rounds", "4", engine=engine, exit=1)
     short, long = found[f"test_pause[{NAME}]"]["cells"].values()
     assert (short["verdict"], long["verdict"]) == ("baseline", "slower")
     assert 0.05 <= long["median"] < 0.1 < 0.2 <= long["first_call"]

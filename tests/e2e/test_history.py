@@ -1,7 +1,5 @@
 """The history of a real project, and its page in a real browser."""
 
-import json
-import re
 from datetime import UTC, datetime
 
 import pytest
@@ -12,27 +10,12 @@ from support.histories import TEST
 from benchgrid.results.bench_file import BenchResult, TimedBenchmark, Timing, write_bench
 
 
-def test_real_runs_show_a_flake_and_the_commit_of_a_new_failure(project):
+def test_real_runs_in_equal_conditions_show_a_flake(project):
     project.matrix("pass_env: [OUTAGE_TOKEN]")  # A credential's change is no change of conditions.
-    project.tests("""
-        LIMIT = 2
-        def test_limit(): assert LIMIT == 2
-        def test_download(): assert not os.environ.get("OUTAGE_TOKEN")
-    """)
+    project.tests('def test_download(): assert not os.environ.get("OUTAGE_TOKEN")')
     commit_all(project.folder)
     project.run(exit=0)
     assert "Failures: 1 flaky." in project.run(env={"OUTAGE_TOKEN": "1"}, exit=1).text
-    file = project.folder / "tests/test_it.py"
-    file.write_text(file.read_text().replace("LIMIT = 2", "LIMIT = 3"))
-    git(project.folder, "commit", "-qam", "Raise the limit")
-    assert re.search(
-        r'New failures.*test_limit.*1 commit came in: \w+ "Raise the limit"', project.run(exit=1).text
-    )
-
-    history = json.loads(project.benchgrid("history", "--json", exit=0).stdout)
-    assert [test["cells"]["default"]["state"] for test in history["tests"]] == ["flaky", "new"]
-    assert history["runs"][-1]["commit"] == git(project.folder, "rev-parse", "HEAD").strip()
-    assert "1 newly failing, 1 fixed" in project.benchgrid("compare", exit=1).text
     assert git(project.folder, "status", "--porcelain") == ""
 
 

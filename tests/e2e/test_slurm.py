@@ -92,19 +92,12 @@ def test_each_job_runs_on_its_node_and_a_cancelled_one_is_resumed(project):
     assert report.test("test_node") == cancelled.test("test_node")
 
 
-@pytest.mark.parametrize(
-    ("options", "variables"),
-    [
-        ("--partition=secret", {}),
-        ("", {"SQUEUE_STATES": "completed", "SCANCEL_STATE": "pending", "SBATCH_WAIT": "1"}),
-    ],
-    ids=["hidden-partition", "variables"],
-)
-def test_jobs_are_followed_after_a_lost_connection_and_cancelled_by_ctrl_c(project, user, options, variables):
+def test_jobs_are_followed_after_a_lost_connection_and_cancelled_by_ctrl_c(project, user):
+    """The hidden partition would hide the jobs, and so would the user's variables for Slurm's commands."""
     other = user.command("sbatch", "--parsable", "--hold", "--wrap=true")
     other = subprocess.check_output(other, env=project.env, cwd=project.folder, text=True).strip()
-    two_runners(project, options)
-    project.env |= variables
+    two_runners(project, "--partition=secret")
+    project.env |= {"SQUEUE_STATES": "completed", "SCANCEL_STATE": "pending", "SBATCH_WAIT": "1"}
     submit = start_and_wait_at_the_gate(project)
     submit.send_signal(signal.SIGHUP)
     submit.wait(60)
@@ -118,34 +111,34 @@ def test_jobs_are_followed_after_a_lost_connection_and_cancelled_by_ctrl_c(proje
     assert queue(project) == [other]
 
 
-@pytest.mark.parametrize("options", ["", "--export=NONE"])
-def test_exporting_nothing_leaves_a_job_its_settings(project, options):
-    project.matrix(f"pass_env: [MINE]\nrunners: {{any: {{slurm: '{options}'}}}}")
+def test_exporting_nothing_leaves_a_job_its_settings(project):
+    """The first job would export nothing because of the variable, and the second because of its option too."""
+    project.matrix("""
+        axes: {threads: [1, 2]}
+        pass_env: [MINE]
+        runners: {first: {cores: 1, slurm: ''}, second: {slurm: --export=NONE}}
+    """)
     project.tests("def test_mine():\n    assert os.environ['MINE'] == 'kept'")
     submit = project.start("submit", env={"SBATCH_EXPORT": "NONE", "MINE": "kept"})
     assert submit.wait(60) == 0, submit.stdout.read()
+    assert submit.stdout.read().count("submitted as") == 2
 
 
-def test_a_job_asks_for_its_gpus_and_memory_beside_options_that_look_alike(project):
-    """The job is held, and Slurm itself says what it asked for."""
-    options = "--hold --gres=scratch:3 --gres-flags=disable-binding --mem-bind=none"
-    project.matrix(f"cuda: 12\nmemory: 1G\nrunners: {{big: {{gpu: any, slurm: {options}}}}}")
-    submit = project.start("submit")
-    wait_until(lambda: queue(project) or submit.poll() is not None)
-    asked = [line.replace("gres:", "").replace("gres/", "") for line in queue(project, fields="%b %m")]
-    assert asked == ["scratch:3,gpu:1 1.50G"]
-
-
-def test_a_resumed_job_asks_for_the_gpus_that_its_chosen_suites_need_now(project):
-    matrix = "cuda: 12\nrunners: {big: {gpu: any, slurm: --hold}}"
+def test_a_job_asks_for_the_gpus_and_memory_that_its_chosen_suites_need_when_it_is_sent(project):
+    """The job is held, and Slurm itself says what it asked for. The runner's options look like those for both."""
+    own = "--hold --gres=scratch:3 --gres-flags=disable-binding --mem-bind=none"
+    matrix = f"cuda: 12\nmemory: 1G\nrunners: {{big: {{gpu: any, slurm: {own}}}}}"
     suites = "{chosen: {path: tests, gpu_count: %d}, other: {path: tests, gpu_count: 8}}"
     for count, options in [(1, ["--suite", "chosen"]), (2, ["--resume"])]:
         project.matrix(matrix, suites % count)
         submit = project.start("submit", "--out", "out", *options)
         wait_until(lambda: queue(project))
-        assert queue(project, fields="%b")[0].endswith(f"gpu:{count}")
+        asked = [line.replace("gres:", "").replace("gres/", "") for line in queue(project, fields="%b %m")]
+        assert asked == [f"scratch:3,gpu:{count} 1.50G"]
         submit.send_signal(signal.SIGINT)
         assert submit.wait(60) == 130
+    project.write("out/slurm.json", "{")
+    assert "slurm.json is damaged" in project.benchgrid("submit", "--resume", "--out", "out", exit=2).text
     project.matrix(f"axes: {{size: [renamed]}}\n{matrix}", suites % 1)
     assert "no longer has" in project.benchgrid("submit", "--resume", "--out", "out", exit=2).text
 

@@ -4,6 +4,7 @@ import json
 import re
 
 import pytest
+from support.fakes import FILE, fails_if
 from support.git import commit_all, git
 from support.grids import AWKWARD, Cell, repeats, result
 from support.histories import TEST
@@ -176,6 +177,29 @@ def test_the_commits_that_came_in_are_named_as_text(stored):
     stored.runs("F", origin={"commit": bad})
     assert "The commit changed: --output=w" in stored.text("history")
     assert not list(stored.folder.glob("written*"))
+
+
+def test_the_runs_of_a_project_show_a_flake_and_the_commit_of_a_new_failure(fake, stored, monkeypatch):
+    monkeypatch.chdir(fake.folder)
+    file = fake.folder / FILE
+    fake.matrix("pass_env: [OUTAGE_TOKEN]")  # A credential's change is no change of conditions.
+    fake.test(fails_if(lambda process: "OUTAGE_TOKEN" in process.env), "test_download")
+    fake.test(fails_if(lambda process: file.read_text() == "LIMIT = 3"), "test_limit")
+    commit_all(fake.folder)
+    stored.benchgrid("run")
+    monkeypatch.setenv("OUTAGE_TOKEN", "1")
+    assert "Failures: 1 flaky." in stored.text("run", exit=1)
+    monkeypatch.delenv("OUTAGE_TOKEN")
+    file.write_text("LIMIT = 3")
+    git(fake.folder, "commit", "-qam", "Raise the limit")
+    report = stored.text("run", exit=1)
+    assert re.search(r'New failures.*test_limit.*1 commit came in: \w+ "Raise the limit"', report)
+
+    history = stored.json()
+    assert [test["cells"]["default"]["state"] for test in history["tests"]] == ["flaky", "new"]
+    assert history["runs"][-1]["commit"] == git(fake.folder, "rev-parse", "HEAD").strip()
+    assert "1 newly failing, 1 fixed" in stored.text("compare", exit=1)
+    assert git(fake.folder, "status", "--porcelain") == ""
 
 
 def test_users_text_stays_text_and_fits_the_terminal(stored):
