@@ -23,6 +23,8 @@ ANSWERS = {
     "sysexit-on-import": (1, {"test_a": "passed", "tests/test_b.py": "error", "test_c": "failed"}),
     "tmp-cleaned": (1, {"test_clean": "passed", "test_b": "crashed", "test_c": "passed"}),
 }
+AGAINST_THE_SANDBOX = ("closed-streams", "tmp-cleaned")
+"""The others depend only on the probe, which is the same in both engines."""
 ANSWERS_WITH_PLUGINS = {
     "expect-hides-coverage": (1, {"test_a": "passed", "test_known": "xfailed", "(session)": "error"}),
     "pyfakefs": (0, {"test_fakefs": "passed", "test_b": "passed"}),
@@ -47,7 +49,13 @@ def check_known_answer(project, engine, name, answers):
     assert SHOWN.get(name, "Cells: ") in report.text
 
 
-@pytest.mark.parametrize("name", ANSWERS)
+@pytest.mark.parametrize("name", AGAINST_THE_SANDBOX)
+def test_a_suite_that_upsets_its_sandbox_gets_its_known_answer(project, engine, name):
+    check_known_answer(project, engine, name, ANSWERS)
+
+
+@slow_in_docker
+@pytest.mark.parametrize("name", [name for name in ANSWERS if name not in AGAINST_THE_SANDBOX])
 def test_an_awkward_suite_gets_its_known_answer(project, engine, name):
     check_known_answer(project, engine, name, ANSWERS)
 
@@ -80,6 +88,7 @@ def test_a_fork_that_runs_on_is_unheard_and_does_not_multiply_with_repeats(proje
     assert [test["results"]["default"]["runs"] for test in report.json["tests"]] == [25, 25]
 
 
+@slow_in_docker
 def test_an_id_means_the_same_test_after_a_resume(project, engine):
     project.copy_suite("parity/set-order-resume")
     process = project.start("run", "--engine", engine, "--out", "out")
@@ -160,39 +169,40 @@ def test_expect_excuses_each_failure_that_is_the_tests_own(project):
 
 SHARED = "@pytest.fixture(scope='module', autouse=True{})\ndef shared(request):\n    yield\n    {}"
 SETS_STATUS = "def pytest_sessionfinish(session, exitstatus):\n    session.exitstatus = exitstatus or 1"
+NOT_EXCUSED = {
+    # The conftest.py, the body of the test, and the outcomes that stay red.
+    "status": (SETS_STATUS, "assert 0", {"(session)": "error"}),
+    "status_after_crash": (SETS_STATUS, "os.abort()", {"(session)": "error"}),
+    "status_5": ("def pytest_sessionfinish(session): session.exitstatus = 5", "pass", {"(session)": "error"}),
+    "start_up": ("os.abort()", "pass", {"(start-up)": "crashed"}),
+    "shutdown": ("import atexit; atexit.register(os.abort)", "pass", {"(shutdown)": "crashed"}),
+    "exit": ("", "pytest.exit('enough', 0)", {"test_known": "error"}),
+    "crash": (SHARED.format("", "os.abort()"), "pass", {"test_known": "crashed"}),
+    "switch": (
+        SHARED.format(", params=[1, 2]", "assert request.param == 2"),
+        "pass",
+        {"test_known[2]": "error"},
+    ),
+    "finalizer": ("", "request.session.addfinalizer(lambda: 1 / 0)", {"test_known": "error"}),
+}
 
 
-@pytest.mark.parametrize(
-    ("conftest", "test", "red"),
-    [
-        (SETS_STATUS, "assert 0", {"(session)": "error"}),
-        (SETS_STATUS, "os.abort()", {"(session)": "error"}),
-        ("def pytest_sessionfinish(session): session.exitstatus = 5", "pass", {"(session)": "error"}),
-        ("os.abort()", "pass", {"(start-up)": "crashed"}),
-        ("import atexit; atexit.register(os.abort)", "pass", {"(shutdown)": "crashed"}),
-        ("", "pytest.exit('enough', 0)", {"test_known": "error"}),
-        (SHARED.format("", "os.abort()"), "pass", {"test_known": "crashed"}),
-        (SHARED.format(", params=[1, 2]", "assert request.param == 2"), "pass", {"test_known[2]": "error"}),
-        ("", "request.session.addfinalizer(lambda: 1 / 0)", {"test_known": "error"}),
-    ],
-    ids=[
-        "status",
-        "status after a crash",
-        "status 5",
-        "start-up",
-        "shutdown",
-        "exit",
-        "crash",
-        "switch",
-        "finalizer",
-    ],
-)
-def test_expect_excuses_nothing_else(project, conftest, test, red):
-    project.matrix("expect: [{test: '*'}]")
-    project.write("conftest.py", f"import os, pytest\n{conftest}")
-    project.tests(f"def test_known(request): {test}")
-    outcomes = project.run(exit=1).outcomes()
-    assert {name: outcome for name, outcome in outcomes.items() if not outcome.startswith("x")} == red
+def test_expect_excuses_nothing_else(project):
+    """Each case is a cell, whose conftest.py and test are the files that its variable names."""
+    cells = {case: {"env": {"CASE": case}} for case in NOT_EXCUSED}
+    project.matrix(f"axes: {json.dumps({'case': cells})}\nexpect: [{{test: '*'}}]")
+    project.write("conftest.py", "import os, pytest\nexec(open(os.environ['CASE'] + '.hooks').read())")
+    project.tests("def test_known(request): exec(open(os.environ['CASE'] + '.body').read())")
+    for case, (hooks, body, _) in NOT_EXCUSED.items():
+        project.write(f"{case}.hooks", hooks)
+        project.write(f"{case}.body", body)
+    report = project.run(exit=1)
+    assert report.statuses == dict.fromkeys(NOT_EXCUSED, "failed")
+    for case, (_, _, red) in NOT_EXCUSED.items():
+        outcomes = report.outcomes(case)
+        assert {name: outcome for name, outcome in outcomes.items() if not outcome.startswith("x")} == red, (
+            case
+        )
 
 
 def test_expect_does_not_excuse_a_test_that_did_not_run(project):
@@ -288,31 +298,33 @@ def test_a_cell_says_whether_its_tests_imported_its_framework(project):
     assert "The tests in jax-numpy never imported jax" in report.text
 
 
-@pytest.mark.parametrize(
-    ("marker", "rootdir"), [("pkg/tests/pytest.ini", "tests"), ("pkg/setup.py", "pkg"), ("x", "src")]
-)
-def test_pytest_has_the_rootdir_and_the_arguments_that_it_would_have_bare(project, marker, rootdir):
-    project.matrix(suites="{unit: pkg/tests}")
-    project.write(marker, "")
-    project.write(
-        "pkg/tests/test_it.py",
-        "import sys\ndef test_it(pytestconfig): print(pytestconfig.rootpath.name, *sys.argv[1:])",
-    )
-    report = project.run(exit=0)
-    assert report.test("test_it")["id"] == "pkg/tests/test_it.py::test_it"
-    assert report.result("test_it")["output"].split() == [rootdir, "pkg/tests"]
-
-
-@pytest.mark.parametrize(
-    ("marker", "arguments", "is_loaded"),
-    [("pkg/setup.py", "", False), ("pkg/setup.py", "--confcutdir=.", True), ("x", "", True)],
-)
-def test_a_conftest_above_the_rootdir_is_passed_over_as_it_is_bare(project, marker, arguments, is_loaded):
-    project.matrix(suites=f"{{unit: {{path: pkg/tests, args: [{arguments}]}}}}")
-    project.write(marker, "")
+def test_pytest_has_the_rootdir_the_arguments_and_the_conftests_that_it_would_have_bare(project):
+    # The file that marks each suite's root, its arguments, its rootdir, and whether the top conftest.py is loaded.
+    cases = {
+        "settings": ("tests/pytest.ini", [], "tests", False),
+        "packaged": ("setup.py", [], "packaged", False),
+        "uncut": ("setup.py", ["--confcutdir=."], "uncut", True),
+        "unmarked": ("x", [], "src", True),
+    }
+    suites = {}
+    for name, (marker, arguments, _, _) in cases.items():
+        suites[name] = {"path": f"{name}/tests", "args": arguments}
+        project.write(f"{name}/{marker}", "")
+        project.write(
+            f"{name}/tests/test_it.py",
+            f"""
+            import sys
+            def test_{name}(pytestconfig):
+                print(pytestconfig.rootpath.name, "conftest" in sys.modules, *sys.argv[1:])
+            """,
+        )
     project.write("conftest.py", "")
-    project.write("pkg/tests/test_it.py", "import sys\ndef test_it(): print('conftest' in sys.modules)")
-    assert project.run(exit=0).result("test_it")["output"].split() == [str(is_loaded)]
+    project.matrix(suites=json.dumps(suites))
+    report = project.run(exit=0)
+    for name, (_, arguments, rootdir, is_loaded) in cases.items():
+        assert report.test(f"test_{name}")["id"] == f"{name}/tests/test_it.py::test_{name}"
+        printed = report.result(f"test_{name}")["output"].split()
+        assert printed == [rootdir, str(is_loaded), f"{name}/tests", *arguments]
 
 
 def test_only_an_attempt_that_failed_makes_a_test_flaky(project):

@@ -2,7 +2,7 @@
 
 import subprocess
 
-import pytest
+from support.marks import slow_in_docker
 
 
 def typing(project, text, *words):
@@ -55,6 +55,7 @@ def test_durations_and_the_summaries_of_plugins_are_shown(project):
     assert project.run(command="single", exit=1).stdout.count("3 leaks") == 1
 
 
+@slow_in_docker
 def test_a_breakpoint_gives_a_prompt_with_no_time_limit(project, engine):
     project.tests("def test_a():\n    secret = 6 * 7\n    breakpoint()\n    secret += 1\n    print('on')")
     project.matrix("timeout: 2")
@@ -80,18 +81,3 @@ def test_a_breakpoint_in_a_script_gives_a_prompt(project):
 def test_a_breakpoint_does_not_hold_up_a_run(project):
     project.tests("def test_a(): breakpoint()")
     assert project.run().exit != 0
-
-
-@pytest.mark.parametrize(
-    ("option", "remedy"),
-    [
-        ("--pdb", "benchgrid single"),
-        ("--sw", "--failed"),
-        ("--fixtures", "benchgrid shell"),
-        ("--lfnf=few", "`none`"),
-    ],
-)
-def test_an_option_that_cannot_work_is_refused_by_name(project, option, remedy):
-    project.tests("def test_a(): pass")
-    text = project.benchgrid("run", "--", option, exit=2).text
-    assert (option.partition("=")[0] in text, remedy in text) == (True, True), text

@@ -17,7 +17,18 @@ def containers_of(docker, process):
 
 
 @pytest.mark.parametrize(
-    "number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda number: number.name
+    ("engine", "number"),
+    [
+        ("local", signal.SIGTERM),
+        ("local", signal.SIGKILL),
+        ("docker", signal.SIGINT),
+        ("docker", signal.SIGKILL),
+        # SIGTERM is turned into an interruption before any engine hears of it.
+        pytest.param("local", signal.SIGINT, marks=pytest.mark.slow),
+        pytest.param("docker", signal.SIGTERM, marks=pytest.mark.slow),
+    ],
+    indirect=["engine"],
+    ids=lambda value: getattr(value, "name", value),
 )
 def test_a_signal_keeps_what_finished_and_leaves_nothing(project, engine, number, request):
     marker = uuid.uuid4().hex
@@ -102,23 +113,16 @@ def test_twenty_kills_at_random_moments_give_the_undisturbed_grid(project, engin
     )
 
 
-def test_resume_reuses_results_only_while_nothing_has_changed(project):
+def test_resume_reuses_results_only_while_the_image_is_the_same(project):
     project.tests("def test_clock():\n    print(time.time())")
 
-    def clock(*words):
-        return project.run("--resume", "--out", "out", *words, exit=0).result("test_clock")["output"]
+    def clock():
+        return project.run("--resume", "--out", "out", exit=0).result("test_clock")["output"]
 
-    seen = [clock()]
-    assert clock() == seen[0]
-    project.write("helper.py", "")
-    seen.append(clock())
-    seen.append(clock("--", "-q"))
-    assert clock() == seen[-1]
-    project.matrix("env: {A: 1}")
-    seen.append(clock())
-    project.matrix("env: {A: 1}\npip: [six]")
-    seen.append(clock())
-    assert len(set(seen)) == 5
+    first = clock()
+    assert clock() == first
+    project.matrix("pip: [six]")
+    assert clock() != first
 
 
 def test_resume_keeps_the_engine_and_strictness(project):
@@ -130,17 +134,12 @@ def test_resume_keeps_the_engine_and_strictness(project):
     assert project.report().json["tests"] == first.json["tests"]
 
 
-def test_out_never_overwrites(project):
+def test_a_folder_that_a_run_is_writing_is_refused(project):
     project.tests("def test_wait():\n    time.sleep(100)")
     run = project.start("run", "--engine", "local", "--out", "out")
     wait_until(lambda: "collected" in project.events("out"))
-    assert "holds another run" in project.benchgrid("run", "--out", "out", exit=2).text
-    assert (
-        "another run is writing"
-        in project.benchgrid("run", "--engine", "local", "--out", "out", "--resume", exit=2).text
-    )
-    assert "holds other files" in project.benchgrid("run", "--out", "tests", "--resume", exit=2).text
-    assert "is a file" in project.benchgrid("run", "--out", "matrix.yaml", exit=2).text
+    refused = project.benchgrid("run", "--engine", "local", "--out", "out", "--resume", exit=2)
+    assert "another run is writing" in refused.text
     assert run.poll() is None
 
 

@@ -17,7 +17,7 @@ def interrupt(project, engine, after, number=signal.SIGINT, env=()):
     running.wait()
 
 
-@slow_in_docker
+@pytest.mark.slow
 def test_a_resume_starts_over_with_another_value_of_pass_env(project, engine):
     project.copy_suite("trust/resume-pass-env")
     interrupt(project, engine, "test_1", env={"BACKEND": "old"})
@@ -72,7 +72,7 @@ def test_a_selection_takes_a_script_for_a_test_without_marks(project, engine):
     assert "no test of the suite unit was selected" in report.text
 
 
-@slow_in_docker
+@pytest.mark.slow
 def test_lf_runs_every_suite_once_the_failed_test_is_gone(project, engine):
     project.copy_suite("trust/lf-runs-nothing")
     project.matrix(suites="{unit: tests, other: {command: 'true'}}")

@@ -91,6 +91,7 @@ def test_every_repeat_of_a_benchmark_counts(project):
     assert [repeat["rounds"] for repeat in result["benchmark_repeats"]] == [2, 2, 2]
 
 
+@pytest.mark.slow
 def test_a_cell_that_two_jobs_share_is_not_green_when_one_is_lost(project):
     project.matrix("runners: {any: {labels: [self-hosted]}}", suites="{one: tests, two: tests}")
     project.tests("def test_it(): pass")

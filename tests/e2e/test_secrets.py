@@ -27,6 +27,7 @@ def leaks(secrets, folder, *printed):
     return {part for part in parts for text in texts if part in text}
 
 
+@slow_in_docker
 def test_no_part_of_a_secret_is_stored_or_shown(project, engine):
     project.copy_suite("parity/secret")
     project.tests("""
@@ -131,4 +132,3 @@ def test_a_secret_is_in_no_argument_artifact_coverage_data_or_reproducer(project
     )
     assert not spellings_in(project.folder / "results", secret, report.text, again.text, written.text)
     assert "--token=<MY_TOKEN>" in (again.folder / "run.json").read_text()
-    assert "MY_TOKEN, which is not set" in project.run("--failed", engine=engine, exit=3).cell["reason"]

@@ -40,13 +40,14 @@ def on_the_recorded_cpu(project, *words, exit):
     assert done.returncode == exit, done.stdout + done.stderr
 
 
-def test_an_interrupted_run_is_finished_and_keeps_its_results(released):
+def test_an_interrupted_run_with_an_older_fingerprint_starts_over_and_counts_nothing_twice(released):
     before = released.report("runs/interrupted")
     on_the_recorded_cpu(released, "run", "--resume", "--locked", "--out", "runs/interrupted", exit=1)
     after, finished = released.report("runs/interrupted"), released.report("runs/finished")
     for cell in ("plain", "strict"):
         assert after.outcomes(cell) == finished.outcomes(cell)
-        assert after.result("test_clock", cell) == before.result("test_clock", cell)
+        assert after.result("test_clock", cell)["output"] != before.result("test_clock", cell)["output"]
+        assert after.result("test_clock", cell)["runs"] == finished.result("test_clock", cell)["runs"]
 
 
 def test_its_folder_of_images_runs_in_docker_as_it_is(released, docker):

@@ -76,14 +76,15 @@ def test_nothing_leads_the_tests_back_to_the_checkout(project, engine):
         subprocess.run([sys.executable, "-m", "coverage", *command], cwd=project.folder, check=True)
 
 
-@slow_in_docker
-@pytest.mark.parametrize("install", ["editable", pytest.param("wheel", marks=pytest.mark.slow)])
-def test_a_compiled_project_is_built_once_for_its_sources(project, engine, compiler, install):
-    def builds(*words):
-        report = project.run(*words, engine=engine, exit=0)
-        results = [result for test in report.json["tests"] for result in test["results"].values()]
-        return {tuple(json.loads(result["output"])) for result in results}
+def builds(project, engine, *words):
+    """Runs the compiled project, and returns the time and the level of each build that a test has imported."""
+    report = project.run(*words, engine=engine, exit=0)
+    results = [result for test in report.json["tests"] for result in test["results"].values()]
+    return {tuple(json.loads(result["output"])) for result in results}
 
+
+def write_compiled(project, install):
+    """Writes a project with an extension, and returns the text of its tests."""
     project.write("setup.py", COMPILED)
     project.write("c.c", EXTENSION)
     project.write("mylib/__init__.py", "")
@@ -98,15 +99,28 @@ def test_a_compiled_project_is_built_once_for_its_sources(project, engine, compi
     project.tests(tests)
     axis = "axes: {mode: {a: {env: {COLOUR: red}}, b: {env: {COLOUR: blue}}}}"
     project.matrix(f"project: {{install: {install}}}\n{axis}", "{unit: {path: tests, shards: 2}}")
-    (first,) = builds()
-    project.tests(tests + "    # An edit of a test is no reason to build.")
-    assert builds("a") == {first}
+    return tests
 
-    project.write("c.c", EXTENSION + "// An edit of the code is.")
-    (second,) = builds("a")
+
+@slow_in_docker
+@pytest.mark.parametrize("install", ["editable", pytest.param("wheel", marks=pytest.mark.slow)])
+def test_a_compiled_project_is_built_once_for_its_sources(project, engine, compiler, install):
+    tests = write_compiled(project, install)
+    (first,) = builds(project, engine)
+    project.tests(tests + "    # An edit of a test is no reason to build.")
+    assert builds(project, engine, "a") == {first}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("install", ["editable", "wheel"])
+def test_a_compiled_project_is_built_again_for_other_code_or_variables(project, engine, compiler, install):
+    write_compiled(project, install)
+    (first,) = builds(project, engine, "a")
+    project.write("c.c", EXTENSION + "// An edit of the code is a reason to build.")
+    (second,) = builds(project, engine, "a")
     assert second != first
     project.matrix(f"project: {{install: {install}}}\nenv: {{LEVEL: 2}}")
-    assert [level for _, level in builds()] == [2]
+    assert [level for _, level in builds(project, engine)] == [2]
 
 
 @pytest.mark.slow

@@ -1,7 +1,8 @@
-"""Telling tests from options among the words after `--`."""
+"""The words after `--`: telling tests from options, and refusing what cannot work."""
 
 import pytest
 
+from benchgrid.errors import Exit, UsageError
 from benchgrid.run.arguments import Arguments
 
 
@@ -22,3 +23,19 @@ def test_an_options_value_is_not_a_test_though_a_folder_has_its_name(tmp_path, m
     monkeypatch.chdir(tmp_path)
     parsed = Arguments.parse(words.split(), tmp_path, tmp_path)
     assert (parsed.tests, len(parsed.options)) == (tests, len(words.split()) - len(tests))
+
+
+@pytest.mark.parametrize(
+    ("option", "remedy"),
+    [
+        ("--pdb", "benchgrid single"),
+        ("--sw", "--failed"),
+        ("--looponfail", "--failed"),
+        ("--fixtures", "benchgrid shell"),
+        ("--lfnf=few", "`none`"),
+    ],
+)
+def test_an_option_that_cannot_work_is_refused_by_name(fake, option, remedy):
+    with pytest.raises(UsageError, match=f"{option.partition('=')[0]} .*{remedy}") as raised:
+        fake.run(pytest_args=[option])
+    assert raised.value.exit_code == Exit(2)

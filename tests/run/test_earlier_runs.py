@@ -66,6 +66,35 @@ def test_last_failed_goes_by_each_cells_own_last_results(red):
     assert executed(red, pytest_args=["--last-failed", "--lfnf=none"]) == {"b": ["b"]}
 
 
+def test_last_failed_runs_every_suite_once_the_failed_test_is_gone(fake):
+    fake.matrix(suites="{unit: {path: tests, env: {STRICT: 1}}, other: tests}")
+    fake.test(lambda process: None, "test_ok")
+    fake.test(fails_if(lambda process: "STRICT" in process.env), "test_old")
+    fake.run()
+
+    def outcomes_and_notes():
+        (cell,) = fake.run(pytest_args=["--lf"]).report.analysis.grid.cells
+        return [
+            (test.suite, test.id.partition("::")[2], result.outcome) for test, result in cell.items()
+        ], cell.notes
+
+    outcomes, notes = outcomes_and_notes()
+    assert outcomes == [("unit", "test_old", "failed")]
+    assert "--lf left out the suite other, in which nothing had failed" in notes
+
+    fake.tests[f"{FILE}::test_new"] = fake.tests.pop(f"{FILE}::test_old")
+    outcomes, _ = outcomes_and_notes()
+    assert sorted(outcomes) == [
+        ("other", "test_new", "passed"),
+        ("other", "test_ok", "passed"),
+        ("unit", "test_new", "failed"),
+        ("unit", "test_ok", "passed"),
+    ]
+    fake.executed.clear()
+    fake.run(resume=True)
+    assert not fake.executed
+
+
 def test_failed_first_runs_all_with_the_failures_first(red):
     assert executed(red, selectors=["b"], pytest_args=["--ff"]) == {"b": ["b", "fine", "a"]}
 

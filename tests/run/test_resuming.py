@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 from support.fakes import FILE, Crash, Interrupt, fails_if, results_of
 
-from benchgrid.errors import EngineError, Exit
+from benchgrid.errors import EngineError, Exit, UsageError
 from benchgrid.hardware import gpu_locks
 
 
@@ -60,7 +60,19 @@ def test_a_finished_run_is_resumed_without_starting_anything(fake):
 
 
 @pytest.mark.parametrize(
-    "changed", ["sources", "variable", "suite", "timeout", "arguments", "repeat", "cpu", "name", "artifacts"]
+    "changed",
+    [
+        "sources",
+        "new file",
+        "variable",
+        "suite",
+        "timeout",
+        "arguments",
+        "repeat",
+        "cpu",
+        "name",
+        "artifacts",
+    ],
 )
 def test_a_cell_starts_over_when_its_trials_have_changed(fake, changed):
     fake.fillers(2)
@@ -68,6 +80,7 @@ def test_a_cell_starts_over_when_its_trials_have_changed(fake, changed):
     request = {"arguments": {"pytest_args": ["-q"]}, "repeat": {"repeat": 2}}.get(changed, {})
     changes = {
         "sources": lambda: (fake.folder / FILE).write_text("# edited"),
+        "new file": lambda: (fake.folder / "helper.py").touch(),
         "variable": lambda: fake.matrix("env: {A: 1}"),
         "suite": lambda: fake.matrix(suites="{unit: {path: tests, env: {A: 1}}}"),
         "name": lambda: fake.matrix(suites="{renamed: tests}"),
@@ -81,7 +94,43 @@ def test_a_cell_starts_over_when_its_trials_have_changed(fake, changed):
     assert len(fake.executed) == 2 + 2 * runs
 
 
-def test_a_new_value_of_pass_env_keeps_the_results_and_shows_in_the_trials(fake, monkeypatch):
+def test_a_resumed_run_keeps_the_arguments_that_it_was_last_given(fake):
+    fake.fillers(1)
+    fake.run()
+    fake.run(resume=True, pytest_args=["-q"])
+    fake.run(resume=True)
+    assert len(fake.executed) == 2
+
+
+def test_a_cell_starts_over_with_another_value_of_a_passed_setting(fake, monkeypatch):
+    fake.matrix("pass_env: [BACKEND]")
+    fake.test(fails_if(lambda process: process.env["BACKEND"] != "old"), "test_1")
+    fake.test(fails_if(lambda process: process.env["BACKEND"] != "new"), "test_2")
+    interrupt_after(fake, 1)
+    monkeypatch.setenv("BACKEND", "old")
+    fake.run()
+    monkeypatch.setenv("BACKEND", "new")
+    resumed = fake.run(resume=True)
+    assert resumed.exit_code is Exit.FAILED
+    assert counts(resumed) == {"test_1": ("failed", 1, 1), "test_2": ("passed", 1, 0)}
+
+
+@pytest.mark.parametrize(
+    ("out", "resume", "reason"),
+    [
+        ("out", False, "holds another run"),
+        ("tests", True, "holds other files"),
+        ("matrix.yaml", False, "is a file"),
+    ],
+)
+def test_out_never_overwrites(fake, out, resume, reason):
+    fake.fillers(1)
+    fake.run(out=fake.folder / "out")
+    with pytest.raises(UsageError, match=reason):
+        fake.run(out=fake.folder / out, resume=resume)
+
+
+def test_a_new_value_of_a_credential_keeps_the_results_and_shows_in_the_trials(fake, monkeypatch):
     fake.matrix("pass_env: [TOKEN]")
     fake.fillers(2)
     interrupt_after(fake, 1)

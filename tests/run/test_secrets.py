@@ -10,8 +10,9 @@ import zipfile
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support.fakes import fails_if
 
-from benchgrid.errors import UsageError
+from benchgrid.errors import Exit, UsageError
 from benchgrid.matrix.cell import Cell
 from benchgrid.probe.redaction import Redactor
 from benchgrid.results.store import RunRequest
@@ -85,6 +86,16 @@ def test_a_secret_given_with_a_declared_name_is_hidden_and_cannot_be_swapped_unn
 def test_what_was_made_from_a_secret_has_to_be_given_again():
     with pytest.raises(UsageError, match="was made from TOKEN"):
         secrets.unmasked("--auth=<TOKEN:0123abcd>", CELL)
+
+
+def test_a_stored_argument_needs_its_variable_to_be_set(fake, monkeypatch):
+    fake.matrix("pass_env: [TOKEN]")
+    fake.test(fails_if(lambda process: f"--token={SECRET}" in process.args), "test_login")
+    assert fake.run(pytest_args=[f"--token={SECRET}"]).exit_code is Exit.FAILED
+    monkeypatch.delenv("TOKEN")
+    again = fake.run(failed=True)
+    assert again.exit_code is Exit.INCOMPLETE
+    assert "TOKEN, which is not set" in again.report.analysis.grid.cells[0].reason
 
 
 def test_a_short_credential_is_hidden_as_a_word(monkeypatch):
