@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchgrid.causes.setups import Setup
-from benchgrid.images import align
+from benchgrid.images import levelling
 from benchgrid.images.conflicts import UnsolvableError, explain
 from benchgrid.images.held import held_versions
 from benchgrid.images.inputs import SolverInputs
@@ -54,10 +54,10 @@ def test_images_with_different_policies_are_not_levelled_or_compared(read, key):
         one, other = image_targets(read(f"axes: {{v: {{x: {{}}, y: {{{change}}}}}}}"), "linux-64").targets
         return [(one, {"p": Pin("2")}), (other, {"p": Pin("1")})]
 
-    assert align.differences(pair("from_pypi: q"))
+    assert levelling.differences(pair("from_pypi: q"))
     locked = pair(key)
-    assert (align.differences(locked), len(align.groups(locked))) == ([], 2)
-    assert [align.preferred_versions(target, locked) for target, _ in locked] == [{}, {}]
+    assert (levelling.differences(locked), len(levelling.groups(locked))) == ([], 2)
+    assert [levelling.preferred_versions(target, locked) for target, _ in locked] == [{}, {}]
 
 
 def test_keys_with_their_defaults_leave_the_digest_as_it_was(read):
@@ -79,7 +79,7 @@ def test_keys_with_their_defaults_leave_the_digest_as_it_was(read):
 )
 def test_an_earlier_lock_does_not_defeat_a_new_key(read, now, then, kept):
     (target,) = image_targets(read(now), "linux-64").targets
-    assert list(align.kept_versions(target, lock_of({"a": "1", "c": "1"}, **then))) == kept
+    assert list(levelling.kept_versions(target, lock_of({"a": "1", "c": "1"}, **then))) == kept
 
 
 def test_only_direct_requirements_with_a_lower_bound_are_lowered(read, tmp_path):

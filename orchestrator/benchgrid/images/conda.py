@@ -4,7 +4,7 @@ import asyncio
 import functools
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
@@ -14,7 +14,7 @@ from rattler import exceptions
 from benchgrid import settings
 from benchgrid.errors import LockError, tail
 from benchgrid.images.conflicts import UnsolvableError
-from benchgrid.images.lock import CondaPackage, Pins
+from benchgrid.images.lock import CondaPackage, Pin, Pins
 from benchgrid.images.names import is_pypi_name, name_on_pypi
 from benchgrid.matrix.requirements import conda_name
 
@@ -37,9 +37,11 @@ class CondaSolved:
 def closure(solution: Iterable[CondaSolved], roots: Iterable[str]) -> set[str]:
     """Returns the names of the roots and of all that they depend on, directly or not."""
     depends = {solved.package.name: solved.depends for solved in solution}
-    reached, pending = set[str](), list(roots)
+    reached = set()
+    pending = list(roots)
     while pending:
-        if (name := pending.pop()) in depends and name not in reached:
+        name = pending.pop()
+        if name in depends and name not in reached:
             reached.add(name)
             pending += depends[name]
     return reached
@@ -54,6 +56,9 @@ class Query:
     constraints: Sequence[str] = ()
     cutoff: datetime | None = None
 
+    def constrained_by(self, constraints: Iterable[str]) -> "Query":
+        return replace(self, constraints=[*self.constraints, *constraints])
+
     def solve(self, preferred: Pins | None = None) -> list[CondaSolved]:
         """Solves the query, holding each package to its preferred build or version where the rest allow it.
 
@@ -61,29 +66,25 @@ class Query:
         never moves them.
         """
         preferred = preferred or {}
-        roots = set(map(conda_name, self.specs))
+        roots = {conda_name(spec) for spec in self.specs}
         solution = self._solve([])
-        held = [
-            f"{package.name} =={package.version}"
-            for package in (solved.package for solved in solution)
-            if package.name in roots and (package.pypi or package.name) not in preferred
-        ]
+        held = []
+        for solved in solution:
+            package = solved.package
+            if package.name in roots and (package.pypi or package.name) not in preferred:
+                held.append(f"{package.name} =={package.version}")
+
         settled: set[str] = set()
-        while True:
-            unsettled = [s.package for s in solution if s.package.name not in settled]
-            if not unsettled:
-                return solution
+        while unsettled := [solved.package for solved in solution if solved.package.name not in settled]:
             package = min(unsettled, key=lambda package: package.name not in roots)
             settled.add(package.name)
-            if not (pin := preferred.get(package.pypi or package.name)):
+            pin = preferred.get(package.pypi or package.name)
+            if not pin:
                 continue
-            version = f"{package.name} =={pin.version}"
-            for spec, is_satisfied in [
-                *([(f"{version} {pin.build}", pin == (package.version, package.build))] if pin.build else []),
-                (version, pin.version == package.version),
-            ]:
+            for spec, is_met in _ways_to_hold(package, pin):
                 try:
-                    solution = solution if is_satisfied else self._solve([*held, spec])
+                    if not is_met:
+                        solution = self._solve([*held, spec])
                 except UnsolvableError:
                     continue
                 held.append(spec)
@@ -91,64 +92,83 @@ class Query:
             else:
                 if package.name in roots:
                     held.append(f"{package.name} =={package.version}")
+        return solution
 
     def _solve(self, held: Sequence[str]) -> list[CondaSolved]:
-        query = replace(self, specs=tuple(self.specs), constraints=tuple(self.constraints))
-        if isinstance(outcome := _outcome(query, tuple(held)), str):
+        hashable = replace(self, specs=tuple(self.specs), constraints=tuple(self.constraints))
+        outcome = _outcome(hashable, tuple(held))
+        if isinstance(outcome, str):
             raise UnsolvableError("conda-forge", outcome)
         return list(outcome)
 
-    async def records(self, held: Sequence[str]) -> list[rattler.RepoDataRecord]:
-        channels, platforms, gateway = _channels(), _subdirs(self.platform), _gateway()
-        exact = [
-            spec for spec in (*self.specs, *self.constraints) if re.fullmatch(r"\S+ ==[\w.+]+( \S+)?", spec)
-        ]
-        exempt = []
-        if self.cutoff and exact:
-            # The solver has no exemption from its cutoff, so exact pins are offered again, backdated.
-            found = await gateway.query(channels, platforms, exact, recursive=False)
-            exempt = [record for records in found for record in records]
-            for record in exempt:
-                record.timestamp = min(record.timestamp or self.cutoff, self.cutoff)
-        return await rattler.solve(
-            channels,
-            self.specs,
-            gateway=gateway,
-            platforms=platforms,
-            constraints=[*self.constraints, *held],
-            additional_packages=exempt,
-            exclude_newer=self.cutoff and self.cutoff.astimezone(UTC),
-            timestamp_policy="allow-missing",
-            virtual_packages=[
-                rattler.GenericVirtualPackage(
-                    rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")
-                )
-                for name, version in _VIRTUAL_PACKAGES.items()
-            ],
-        )
+
+def _ways_to_hold(package: CondaPackage, pin: Pin) -> Iterator[tuple[str, bool]]:
+    """Yields the constraints that hold a package to a pin, the closest first, and whether it meets each."""
+    if pin.build:
+        yield f"{package.name} =={pin.version} {pin.build}", pin == (package.version, package.build)
+    yield f"{package.name} =={pin.version}", pin.version == package.version
 
 
 @functools.lru_cache(maxsize=512)
 def _outcome(query: Query, held: tuple[str, ...]) -> tuple[CondaSolved, ...] | str:
     """Returns a solution, or the solver's reason. One image's attempts ask the same thing many times."""
     try:
-        records = asyncio.run(query.records(held))
+        records = asyncio.run(_solve_records(query, held))
     except (exceptions.SolverError, exceptions.InvalidMatchSpecError) as error:
         return str(error)
     except _NETWORK_ERRORS as error:
         raise _network_error(error) from error
-    return tuple(sorted(map(_from_record, records), key=lambda solved: solved.package.name))
+    solution = [_from_record(record) for record in records]
+    return tuple(sorted(solution, key=lambda solved: solved.package.name))
+
+
+async def _solve_records(query: Query, held: Sequence[str]) -> list[rattler.RepoDataRecord]:
+    virtual_packages = []
+    for name, version in _VIRTUAL_PACKAGES.items():
+        fields = rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")
+        virtual_packages.append(rattler.GenericVirtualPackage(*fields))
+    return await rattler.solve(
+        _channels(),
+        query.specs,
+        gateway=_gateway(),
+        platforms=_subdirs(query.platform),
+        constraints=[*query.constraints, *held],
+        additional_packages=await _backdated_pins(query),
+        exclude_newer=query.cutoff and query.cutoff.astimezone(UTC),
+        timestamp_policy="allow-missing",
+        virtual_packages=virtual_packages,
+    )
+
+
+async def _backdated_pins(query: Query) -> list[rattler.RepoDataRecord]:
+    """Returns the builds that are pinned exactly, dated within the cutoff. The solver has no exemption from it."""
+    specs = [*query.specs, *query.constraints]
+    exact = [spec for spec in specs if re.fullmatch(r"\S+ ==[\w.+]+( \S+)?", spec)]
+    if not query.cutoff or not exact:
+        return []
+    records = await _matching_records(exact, query.platform)
+    for record in records:
+        record.timestamp = min(record.timestamp or query.cutoff, query.cutoff)
+    return records
+
+
+async def _matching_records(specs: list[str], platform: str) -> list[rattler.RepoDataRecord]:
+    records = []
+    for of_subdir in await _gateway().query(_channels(), _subdirs(platform), specs, recursive=False):
+        records += of_subdir
+    return records
 
 
 def versions(spec: str, platform: str, python: str) -> dict[str, bool]:
     """Returns each version that a spec allows, oldest first, and whether it is built for a Python such as `3.12`."""
     try:
-        found = asyncio.run(_gateway().query(_channels(), _subdirs(platform), [spec], recursive=False))
+        records = asyncio.run(_matching_records([spec], platform))
     except _NETWORK_ERRORS as error:
         raise _network_error(error) from error
     fits: dict[str, bool] = {}
-    for record in sorted((record for records in found for record in records), key=lambda r: r.version):
-        fits[str(record.version)] = fits.get(str(record.version), False) or _is_built_for(record, python)
+    for record in sorted(records, key=lambda record: record.version):
+        version = str(record.version)
+        fits[version] = fits.get(version, False) or _is_built_for(record, python)
     return fits
 
 
@@ -179,7 +199,8 @@ def _subdirs(platform: str) -> list[rattler.Subdir]:
 
 @functools.cache
 def _gateway() -> rattler.Gateway:
-    if bundle := settings.ca_bundle():
+    bundle = settings.ca_bundle()
+    if bundle:
         os.environ.setdefault("SSL_CERT_FILE", str(bundle))
     return rattler.Gateway(settings.cache("downloads", "repodata"), client=rattler.Client.default_client())
 
@@ -189,7 +210,9 @@ def _from_record(record: rattler.RepoDataRecord) -> CondaSolved:
     depends = _depends(record)
     if not record.sha256:
         raise LockError(f"conda-forge gives no SHA-256 for {record.file_name}. Pin another version.")
-    is_python = name not in _INTERPRETER and bool(depends.keys() & _INTERPRETER)
+    on_pypi = None
+    if name not in _INTERPRETER and depends.keys() & _INTERPRETER and is_pypi_name(name_on_pypi(name)):
+        on_pypi = name_on_pypi(name)
     package = CondaPackage(
         name=name,
         version=str(record.version),
@@ -197,14 +220,18 @@ def _from_record(record: rattler.RepoDataRecord) -> CondaSolved:
         file=f"{record.subdir}/{record.file_name}",
         sha256=record.sha256.hex(),
         size=record.size or 0,
-        pypi=name_on_pypi(name) if is_python and is_pypi_name(name_on_pypi(name)) else None,
+        pypi=on_pypi,
     )
     return CondaSolved(package, depends)
 
 
 def _depends(record: rattler.RepoDataRecord) -> dict[str, str]:
+    """Returns the versions that a build needs of each dependency, by name."""
     bounds: dict[str, list[str]] = {}
     for spec in record.depends:
-        if parts := re.match(r"([\w.-]+) *([^\s\[]*)", spec):
-            bounds.setdefault(parts[1], []).append(parts[2])
-    return {name: ",".join(filter(None, listed)) for name, listed in bounds.items()}
+        parts = re.match(r"([\w.-]+) *([^\s\[]*)", spec)
+        if parts:
+            of_package = bounds.setdefault(parts[1], [])
+            if parts[2]:
+                of_package.append(parts[2])
+    return {name: ",".join(listed) for name, listed in bounds.items()}

@@ -16,6 +16,7 @@ from benchgrid.matrix.project import read_metadata
 from benchgrid.matrix.requirements import pip_name
 
 _MOST_REQUIREMENTS = 6
+_PACKAGE_NAME = re.compile(r"(?<![\w.-])[A-Za-z_](?:[\w.-]*\w)?")
 
 
 class UnsolvableError(LockError):
@@ -24,15 +25,20 @@ class UnsolvableError(LockError):
     def __init__(
         self, source: str, output: str, provided: Mapping[str, str] = {}, indexes: Mapping[str, Index] = {}
     ) -> None:
+        self.source, self.output = source, output
+        self.provided = provided
+        """The versions that conda-forge's packages held the solver to."""
         self.indexes = dict(indexes)
         """The index of each package that was not looked for on PyPI."""
-        lines = _from_uv(output) if source == "PyPI" else _from_rattler(output)
-        self.source, self.output, self.provided = source, output, provided
-        self.reasoning = " ".join(lines)
-        is_last_step_obvious = len(lines) > 1 and lines[-1].startswith("And because you require")
-        lines = _ends(lines[:-1] if is_last_step_obvious else lines, 1 if source == "PyPI" else 3)
-        shown = (line if len(line) <= 400 else f"{line[:240]} ... {line[-150:]}" for line in lines)
-        super().__init__(f"{source} has no solution:\n" + textwrap.indent("\n".join(shown), "  "))
+        if source == "PyPI":
+            steps, shown = _from_uv(output), 1
+        else:
+            steps, shown = _from_rattler(output), 3
+        self.reasoning = " ".join(steps)
+        if len(steps) > 1 and steps[-1].startswith("And because you require"):
+            steps.pop()  # It says only what the user knows.
+        text = "\n".join(_shortened(step) for step in _ends(steps, shown))
+        super().__init__(f"{source} has no solution:\n" + textwrap.indent(text, "  "))
 
 
 class SourceBuildError(LockError):
@@ -57,100 +63,131 @@ class _Asked(NamedTuple):
     key: str
     detail: str = ""
 
+    @classmethod
+    def of(cls, requirement: str, key: str, detail: str) -> "_Asked":
+        return cls(pip_name(requirement) or "", requirement, key, detail)
+
     def __str__(self) -> str:
-        return f"{self.text} (`{self.key}`{self.detail and ': '}{self.detail})"
+        if self.detail:
+            return f"{self.text} (`{self.key}`: {self.detail})"
+        return f"{self.text} (`{self.key}`)"
 
 
 def explain(error: LockError, recipe: Recipe, matrix: Matrix) -> str:
     """Returns the message for a failure to lock. For a conflict, its first line names the requirements."""
     if not isinstance(error, UnsolvableError):
         return str(error)
-    mentioned = {
-        name_on_pypi(word) for word in re.findall(r"(?<![\w.-])[A-Za-z_](?:[\w.-]*\w)?", error.reasoning)
-    }
-    involved = _involved([a for a in dict.fromkeys(_asked(recipe, matrix)) if a.name in mentioned], error)
-    listed = list(map(str, involved[:_MOST_REQUIREMENTS]))
-    if len(involved) > _MOST_REQUIREMENTS:
-        listed.append(f"{len(involved) - _MOST_REQUIREMENTS} more")
-    lines = [str(error)]
-    if listed:
-        lines.insert(0, f"{_joined(listed, 'and')} {'conflict' if len(listed) > 1 else 'cannot be met'}.")
-    from_conda = [
-        name
-        for name, version in error.provided.items()
-        if f"only {name}" in error.reasoning or f"{name}=={version}" in error.reasoning
-    ]
+    mentioned = {name_on_pypi(word) for word in _PACKAGE_NAME.findall(error.reasoning)}
+    candidates = [asked for asked in dict.fromkeys(_asked(recipe, matrix)) if asked.name in mentioned]
+    involved = _involved(candidates, error.reasoning)
+    from_conda = []
+    for name, version in error.provided.items():
+        if f"only {name}" in error.reasoning or f"{name}=={version}" in error.reasoning:
+            from_conda.append(name)
+
+    lines = []
+    if involved:
+        lines.append(_headline(involved))
+    lines.append(str(error))
     if from_conda:
-        lines.append(f"From conda-forge come: {', '.join(f'{n} {error.provided[n]}' for n in from_conda)}.")
+        versions = ", ".join(f"{name} {error.provided[name]}" for name in from_conda)
+        lines.append(f"From conda-forge come: {versions}.")
     for name in sorted(error.indexes.keys() & mentioned):
         lines.append(f"{name} is taken only from the index {error.indexes[name].name!r}.")
-    keys = [asked.key for asked in involved] + list(_other_keys(error, recipe, mentioned, from_conda))
-    change = f"Change {_joined([f'`{key}`' for key in dict.fromkeys(keys or ['pip'])], 'or')}."
-    return "\n".join([*lines, " ".join([change, *_advice(error, recipe, involved, from_conda)])])
+
+    keys = [asked.key for asked in involved]
+    keys += _other_keys(error, recipe, mentioned, from_conda)
+    quoted = [f"`{key}`" for key in dict.fromkeys(keys or ["pip"])]
+    advice = [f"Change {_joined(quoted, 'or')}.", *_advice(error, recipe, involved, from_conda)]
+    lines.append(" ".join(advice))
+    return "\n".join(lines)
 
 
-def _involved(mentioned: Sequence[_Asked], error: UnsolvableError) -> list[_Asked]:
+def _headline(involved: Sequence[_Asked]) -> str:
+    if len(involved) == 1:
+        return f"{involved[0]} cannot be met."
+    listed = [str(asked) for asked in involved[:_MOST_REQUIREMENTS]]
+    if len(involved) > _MOST_REQUIREMENTS:
+        listed.append(f"{len(involved) - _MOST_REQUIREMENTS} more")
+    return f"{_joined(listed, 'and')} conflict."
+
+
+def _involved(candidates: Sequence[_Asked], reasoning: str) -> list[_Asked]:
     """Returns, of several requirements on one package, those whose bounds the solver quotes, if it quotes any."""
+    weights = {asked: _weight(asked, reasoning) for asked in candidates}
+    heaviest: dict[str, int] = {}
+    for asked, weight in weights.items():
+        heaviest[asked.name] = max(weight, heaviest.get(asked.name, 0))
+    return [asked for asked in candidates if weights[asked] == heaviest[asked.name]]
 
-    def weight(asked: _Asked) -> tuple[bool, bool]:
-        clauses = re.findall(r"[<>=!~]=*[\w.*+]+", asked.text)
-        return any(re.search(rf"{re.escape(c)}(?!\.?\d)", error.reasoning) for c in clauses), bool(clauses)
 
-    return [a for a in mentioned if weight(a) == max(weight(b) for b in mentioned if b.name == a.name)]
+def _weight(asked: _Asked, reasoning: str) -> int:
+    """Returns 2 for a requirement whose bound the solver quotes, 1 for one with another bound, and else 0."""
+    clauses = re.findall(r"[<>=!~]=*[\w.*+]+", asked.text)
+    for clause in clauses:
+        if re.search(rf"{re.escape(clause)}(?!\.?\d)", reasoning):
+            return 2
+    return 1 if clauses else 0
 
 
 def _asked(recipe: Recipe, matrix: Matrix) -> Iterator[_Asked]:
+    """Yields every requirement and bound of an image."""
     origins = _origins_in_project(matrix)
     for text in recipe.own_requirements:
         if name := pip_name(text):
-            yield _Asked(name, text.partition(";")[0].strip(), *origins.get(text, ("pip", "")))
+            key, detail = origins.get(text, ("pip", ""))
+            yield _Asked(name, text.partition(";")[0].strip(), key, detail)
     for spec in recipe.conda:
         yield _Asked(name_on_pypi(spec), spec, "conda")
     for text, file in held_versions(recipe).files.items():
-        yield _Asked(pip_name(text) or "", text, "constraints", file)
-    for text in filter(recipe.applies, recipe.overrides):
-        yield _Asked(pip_name(text) or "", text, "project", "an override")
-    for text in filter(recipe.applies, recipe.project_limits):
-        yield _Asked(pip_name(text) or "", text, "project", "a constraint")
+        yield _Asked.of(text, "constraints", file)
+    for text in recipe.applying(recipe.overrides):
+        yield _Asked.of(text, "project", "an override")
+    for text in recipe.applying(recipe.project_limits):
+        yield _Asked.of(text, "project", "a constraint")
+    axis = "framework" if recipe.cuda == "none" else "cuda"
     for rule in recipe.rules:
-        key = "cuda" if recipe.cuda != "none" else "framework"
-        yield from (
-            _Asked(pip_name(t) or "", t, key, getattr(recipe, key))
-            for t in rule.pip
-            if not t.endswith("[cpu]")
-        )
-    yield from (_Asked(pip_name(text) or "", text, "cuda", recipe.cuda) for text in recipe.limits)
+        for text in rule.pip:
+            if not text.endswith("[cpu]"):
+                yield _Asked.of(text, axis, getattr(recipe, axis))
+    for text in recipe.limits:
+        yield _Asked.of(text, "cuda", recipe.cuda)
 
 
 def _origins_in_project(matrix: Matrix) -> dict[str, tuple[str, str]]:
     """Returns the key and the part of the project that each of the project's requirements comes from."""
+    project = matrix.cells[0].project
+    if not project:
+        return {}
+    used: set[str] = set()
+    for cell in matrix.cells:
+        used.update(cell.changes.pip)
     origins: dict[str, tuple[str, str]] = {}
-    if project := matrix.cells[0].project:
-        with contextlib.suppress(ValueError, LookupError):
-            metadata = read_metadata(matrix.folder / project.path)
-            origins = dict.fromkeys(project.build_requirements, ("project", "its build"))
-            origins |= dict.fromkeys(metadata.requirements([], []), ("project", ""))
-            parts = {("extras", name): metadata.requirements([name], []) for name in metadata.extras}
-            parts |= {("groups", name): metadata.requirements([], [name]) for name in metadata.groups}
-            used = {text for cell in matrix.cells for text in cell.changes.pip}
-            for origin, requirements in parts.items():
-                if used.issuperset(requirements):
-                    origins = dict.fromkeys(requirements, origin) | origins
+    with contextlib.suppress(ValueError, LookupError):
+        metadata = read_metadata(matrix.folder / project.path)
+        origins |= dict.fromkeys(project.build_requirements, ("project", "its build"))
+        origins |= dict.fromkeys(metadata.requirements([], []), ("project", ""))
+        parts = {("extras", name): metadata.requirements([name], []) for name in metadata.extras}
+        parts |= {("groups", name): metadata.requirements([], [name]) for name in metadata.groups}
+        for origin, requirements in parts.items():
+            if used.issuperset(requirements):
+                for text in requirements:
+                    origins.setdefault(text, origin)
     return origins
 
 
 def _other_keys(
     error: UnsolvableError, recipe: Recipe, mentioned: Collection[str], from_conda: Collection[str]
 ) -> Iterator[str]:
+    """Yields the keys that have a part in a conflict without being requirements."""
     if "python" in mentioned or re.search(r"\bC?Python\b", error.reasoning):
         yield "python"
     if recipe.as_of and re.search(r"exclude-newer|upload|publish|cutoff", error.output):
         yield "as_of"
     if recipe.on_indexes.union(error.indexes).intersection(mentioned):
         yield "indexes"
-    if recipe.blas != "bundled" and {*NUMERICS, "libblas"} & {
-        *(from_conda if error.source == "PyPI" else mentioned)
-    }:
+    of_conda = from_conda if error.source == "PyPI" else mentioned
+    if recipe.blas != "bundled" and {*NUMERICS, "libblas"}.intersection(of_conda):
         yield "blas"
 
 
@@ -171,11 +208,19 @@ def _advice(
 
 def _ends(lines: list[str], count: int) -> list[str]:
     """Returns the first and the last few of some lines."""
-    return lines if len(lines) <= 2 * count + 1 else [*lines[:count], "...", *lines[-count:]]
+    if len(lines) <= 2 * count + 1:
+        return lines
+    return [*lines[:count], "...", *lines[-count:]]
+
+
+def _shortened(line: str) -> str:
+    return line if len(line) <= 400 else f"{line[:240]} ... {line[-150:]}"
 
 
 def _joined(items: list[str], word: str) -> str:
-    return f"{', '.join(items[:-1])} {word} {items[-1]}" if len(items) > 1 else items[0]
+    if len(items) == 1:
+        return items[0]
+    return f"{', '.join(items[:-1])} {word} {items[-1]}"
 
 
 def _from_uv(output: str) -> list[str]:
@@ -194,5 +239,8 @@ def _from_uv(output: str) -> list[str]:
 def _from_rattler(output: str) -> list[str]:
     """Returns rattler's reasoning, which lists every build that it tried, with those lists cut short."""
     text = output.strip().removeprefix("Cannot solve the request because of: ")
-    lines = (re.sub(r"( \| [^|]+?){3,} \|", " | ... |", line)[:200] for line in text.splitlines())
-    return list({line.replace("├", "└"): line for line in lines}.values())
+    distinct = {}
+    for line in text.splitlines():
+        line = re.sub(r"( \| [^|]+?){3,} \|", " | ... |", line)[:200]
+        distinct[line.replace("├", "└")] = line  # The same step may end a branch of the tree or not.
+    return list(distinct.values())

@@ -2,11 +2,11 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from packaging.requirements import Requirement
-from packaging.specifiers import SpecifierSet
+from packaging.specifiers import Specifier, SpecifierSet
 from packaging.version import Version
 
 from benchgrid.errors import LockError
@@ -36,74 +36,107 @@ class Held:
 def held_versions(recipe: Recipe) -> Held:
     """Returns the constraints that apply to an image. Raises LockError for a lock made for other Pythons."""
     held, origins = Held(), Origins(recipe)
-    for file in map(contents, recipe.constraints):
+    for path in recipe.constraints:
+        file = contents(path)
         _check_python(file, recipe)
-        by_name: dict[str, list[Requirement]] = defaultdict(list)
-        for entry in map(Requirement, filter(recipe.applies, file.requirements)):
-            if entry.name not in recipe.local:
-                by_name[entry.name].append(entry)
-        for name, entries in by_name.items():
-            entries = _from_chosen_index(entries, file, origins)
-            address = next((entry.url for entry in entries if entry.url), None)
-            if address and name not in recipe.on_indexes:
-                held.addresses[name] = address
-                held.files[f"{name} @ {address}"] = file.path.name
-            elif bounds := [entry.specifier for entry in entries if entry.specifier]:
-                asked = specifier_for(name, recipe.own_requirements)
-                held.files[f"{name}{_bound(bounds, asked, file)}"] = file.path.name
-                held.preferred |= _preference(name, _exact_versions(bounds, asked))
+        for name, entries in _entries_by_name(file, recipe).items():
+            _hold(held, name, _from_chosen_index(entries, file, origins), file, recipe)
     for name in dict.fromkeys(source.package for source in recipe.sources if source.address):
-        if (source := origins.source_of(name)) and source.address:
+        source = origins.source_of(name)
+        if source and source.address:
             held.addresses.setdefault(name, source.address)
     return held
 
 
+def _specifier_for(name: str, requirements: Sequence[str]) -> SpecifierSet:
+    """Returns all that some requirements ask of a package's version."""
+    specifier = SpecifierSet()
+    for text in requirements:
+        if pip_name(text) == name:
+            specifier &= Requirement(text).specifier
+    return specifier
+
+
+def _entries_by_name(file: Constraints, recipe: Recipe) -> dict[str, list[Requirement]]:
+    """Returns a file's entries that apply to an image."""
+    by_name = defaultdict(list)
+    for text in recipe.applying(file.requirements):
+        entry = Requirement(text)
+        if entry.name not in recipe.local:
+            by_name[entry.name].append(entry)
+    return by_name
+
+
 def _from_chosen_index(entries: list[Requirement], file: Constraints, origins: Origins) -> list[Requirement]:
     """Returns, of a lock's entries for one package, those from the index that the image takes it from."""
-    name = entries[0].name
-    if len(entries) == 1 or not (chosen := origins.source_of(name)) or not chosen.index:
+    if len(entries) == 1:
         return entries
-    there = [
-        s.version for s in file.sources if s.package == name and s.index and s.index.url == chosen.index.url
-    ]
-    return [entry for entry in entries if str(entry.specifier).removeprefix("==") in there] or entries
+    name = entries[0].name
+    chosen = origins.source_of(name)
+    if not chosen or not chosen.index:
+        return entries
+    versions = set()
+    for source in file.sources:
+        if source.package == name and source.index and source.index.url == chosen.index.url:
+            versions.add(source.version)
+    from_there = [entry for entry in entries if str(entry.specifier).removeprefix("==") in versions]
+    return from_there or entries
 
 
-def specifier_for(name: str, requirements: Sequence[str]) -> SpecifierSet:
-    """Returns all that some requirements ask of a package's version."""
-    bounds = (str(Requirement(text).specifier) for text in requirements if pip_name(text) == name)
-    return SpecifierSet(",".join(bounds))
+def _hold(held: Held, name: str, entries: Sequence[Requirement], file: Constraints, recipe: Recipe) -> None:
+    """Adds what a file's entries say of one package."""
+    addresses = [entry.url for entry in entries if entry.url]
+    if addresses and name not in recipe.on_indexes:
+        held.addresses[name] = addresses[0]
+        held.files[f"{name} @ {addresses[0]}"] = file.path.name
+        return
+    clauses: list[Specifier] = []
+    for entry in entries:
+        clauses += entry.specifier
+    if not clauses:
+        return
+    pinned = _pinned_versions(clauses, _specifier_for(name, recipe.own_requirements))
+    bound = _range_of(pinned) if file.is_lock else _without_labels(clauses)
+    held.files[f"{name}{bound}"] = file.path.name
+    if len(pinned) > 1 or any(version.local for version in pinned):
+        held.preferred[name] = str(max(pinned))
 
 
-def _bound(bounds: Sequence[SpecifierSet], asked: SpecifierSet, file: Constraints) -> SpecifierSet:
-    """Joins a file's entries for one package, without a label such as `+cpu`, which only one index has.
+def _pinned_versions(clauses: Sequence[Specifier], asked: SpecifierSet) -> list[Version]:
+    """Returns the versions that are pinned. Of several, it keeps those that the matrix's requirements allow."""
+    pinned = []
+    for clause in clauses:
+        if clause.operator == "==" and "*" not in clause.version:
+            pinned.append(Version(clause.version))
+    allowed = [version for version in pinned if asked.contains(version, prereleases=True)]
+    return allowed or pinned
+
+
+def _range_of(pinned: Sequence[Version]) -> SpecifierSet:
+    """Returns a bound that allows each of a lock's versions of a package.
 
     A lock has several for one machine if the project has extras or groups that conflict.
     """
-    versions = {Version(_unlabelled(str(version))) for version in _exact_versions(bounds, asked)}
-    if file.is_lock and len(versions) > 1:
-        return SpecifierSet(f">={min(versions).public},<={max(versions).public}")
-    if file.is_lock:
-        return SpecifierSet(",".join(f"=={version}" for version in versions))
-    clauses = (str(clause) for bound in bounds for clause in bound)
-    return SpecifierSet(",".join(_unlabelled(c) if c.startswith("==") else c for c in clauses))
+    versions = {Version(_unlabelled(str(version))) for version in pinned}
+    if not versions:
+        return SpecifierSet()
+    if len(versions) == 1:
+        return SpecifierSet(f"=={min(versions)}")
+    return SpecifierSet(f">={min(versions).public},<={max(versions).public}")
+
+
+def _without_labels(clauses: Sequence[Specifier]) -> SpecifierSet:
+    """Joins some clauses, without a label such as `+cpu` on a pin, which only one index has."""
+    texts = []
+    for clause in clauses:
+        text = str(clause)
+        texts.append(_unlabelled(text) if text.startswith("==") else text)
+    return SpecifierSet(",".join(texts))
 
 
 def _unlabelled(version: str) -> str:
     """Drops a label for hardware. Any other marks a private build, for which PyPI's must not stand in."""
     return re.sub(rf"\+({BUILD_LABEL}|cuda)[\w.]*$", "", version)
-
-
-def _exact_versions(bounds: Sequence[SpecifierSet], asked: SpecifierSet) -> list[Version]:
-    """Returns the versions that are pinned. Of several, it keeps those that the matrix's requirements allow."""
-    pinned = [
-        Version(c.version) for bound in bounds for c in bound if c.operator == "==" and "*" not in str(c)
-    ]
-    return [version for version in pinned if asked.contains(version, prereleases=True)] or pinned
-
-
-def _preference(name: str, versions: Sequence[Version]) -> Mapping[str, str]:
-    return {name: str(max(versions))} if len(versions) > 1 or any(v.local for v in versions) else {}
 
 
 def _check_python(file: Constraints, recipe: Recipe) -> None:

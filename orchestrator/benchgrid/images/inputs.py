@@ -1,9 +1,9 @@
 """What the two solvers are given for one attempt at an image."""
 
+import fnmatch
 import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
@@ -53,49 +53,60 @@ class SolverInputs:
     def wheels(self) -> frozenset[str]:
         """The packages that must not come from conda-forge."""
         recipe = self.recipe
-        named = [text for text in recipe.own_requirements if pip_name(text)]
-        by_address = {pip_name(text) or "" for text in named if Requirement(text).url}
-        from_elsewhere = {*recipe.on_indexes, *recipe.local, *by_address, *self.held.addresses, *self.private}
-        return self.more_wheels.union(recipe.from_pypi, from_elsewhere)
+        wheels = set(self.more_wheels | self.private)
+        wheels.update(recipe.from_pypi, recipe.on_indexes, recipe.local, self.held.addresses)
+        for name, requirement in _named(recipe.own_requirements):
+            if requirement.url:
+                wheels.add(name)
+        return frozenset(wheels)
 
     @property
     def conda_specs(self) -> list[str]:
+        """What to install from conda-forge, Python first."""
         python, *others = self.recipe.conda_specs
-        return [python, *(spec for spec in others if name_on_pypi(spec) not in self.wheels), *self.more_conda]
+        kept = [spec for spec in others if name_on_pypi(spec) not in self.wheels]
+        return [python, *kept, *self.more_conda]
 
     @functools.cached_property
     def requirements(self) -> list[str]:
         """What to install from PyPI, with whatever has been taken out of the conda specs."""
-        moved = self.wheels.intersection(map(name_on_pypi, self.recipe.conda_specs[1:]))
-        return [*map(self._adapted, self.recipe.requirements), *sorted(moved), *self.more_pip]
+        requirements = [self._adapted(text) for text in self.recipe.requirements]
+        of_conda = {name_on_pypi(spec) for spec in self.recipe.conda_specs[1:]}
+        requirements += sorted(of_conda & self.wheels)
+        requirements += self.more_pip
+        return requirements
 
     @functools.cached_property
     def limits(self) -> list[str]:
         """The bounds on PyPI packages that apply only if something brings them in."""
         recipe, held = self.recipe, self.held
         limits = [*recipe.limits, *held.requirements, *self.bounds]
-        limits += [f"{name} @ {address}" for name, address in held.addresses.items()]
-        for text in filter(recipe.applies, recipe.project_limits):
+        for name, address in held.addresses.items():
+            limits.append(f"{name} @ {address}")
+        for text in recipe.applying(recipe.project_limits):
             if pip_name(text) not in self._pinned:
                 limits.append(text)
         # An override replaces the matrix's own requirement too, whose bounds must hold all the same.
-        overridden = set(map(pip_name, self.overrides))
-        for text in [*self.overrides, *self.requirements]:
-            if (name := pip_name(text)) in overridden and (specifier := Requirement(text).specifier):
-                limits.append(f"{name}{specifier}")
-        return list(dict.fromkeys([*limits, *_for_twins([*limits, *recipe.own_requirements])]))
+        for name, requirement in _named(self.overrides + self.requirements):
+            if name in self._overridden and requirement.specifier:
+                limits.append(f"{name}{requirement.specifier}")
+        for name, requirement in _named(limits + recipe.own_requirements):
+            if name in TWINS and requirement.specifier:
+                limits.append(f"{TWINS[name]}{requirement.specifier}")
+        return list(dict.fromkeys(limits))
 
     @functools.cached_property
     def overrides(self) -> list[str]:
         """What takes the place of any requirement on some packages. An exact pin in `pip` wins over the project."""
-        direct = [Requirement(text) for text in self.requirements if pip_name(text)]
+        direct = list(_named(self.requirements))
         overrides = []
-        for text in filter(self.recipe.applies, self._given_overrides):
-            override, name = Requirement(text), pip_name(text) or ""
-            override.marker, override.url = None, self.held.addresses.get(name)
-            for requirement in (each for each in direct if pip_name(each.name) == name):
-                override.extras |= requirement.extras
-                override.url = override.url or requirement.url
+        for name, override in _named(self.recipe.applying(self._given_overrides)):
+            override.marker = None
+            override.url = self.held.addresses.get(name)
+            for other_name, requirement in direct:
+                if other_name == name:
+                    override.extras |= requirement.extras
+                    override.url = override.url or requirement.url
             if name in self._pinned or override.url:
                 override.specifier = SpecifierSet()
             overrides.append(self._adapted(str(override)))
@@ -103,26 +114,37 @@ class SolverInputs:
 
     @property
     def scoped(self) -> list[Scoped]:
-        of_locks = [rule for file in self.recipe.constraints for rule in contents(file).scoped]
-        return list(self.recipe.scoped or of_locks)
+        """The overrides and exclusions for one package's requirements: the project's, or else its locks'."""
+        rules = list(self.recipe.scoped)
+        if not rules:
+            for file in self.recipe.constraints:
+                rules += contents(file).scoped
+        return rules
 
     @functools.cached_property
     def _given_overrides(self) -> list[str]:
-        of_locks = [text for file in self.recipe.constraints for text in contents(file).overrides]
-        return list(dict.fromkeys(self.recipe.overrides or of_locks))
+        overrides = list(self.recipe.overrides)
+        if not overrides:
+            for file in self.recipe.constraints:
+                overrides += contents(file).overrides
+        return list(dict.fromkeys(overrides))
 
     @functools.cached_property
-    def _pinned(self) -> set[str | None]:
+    def _overridden(self) -> set[str]:
+        return names_in(self.overrides)
+
+    @functools.cached_property
+    def _pinned(self) -> set[str]:
         """The packages that `pip` pins to one version, as `bisect` does."""
-        return {pip_name(text) for text in self.recipe.own_requirements if is_exact(text)}
+        return exactly_pinned(self.recipe.own_requirements)
 
     @functools.cached_property
     def specifiers(self) -> Mapping[str, SpecifierSet]:
         """All the bounds on each package, by its name on PyPI."""
         found: dict[str, SpecifierSet] = {}
-        for text in [*self.requirements, *self.limits]:
-            if (name := pip_name(text)) and (specifier := Requirement(text).specifier):
-                found[name] = found.get(name, SpecifierSet()) & specifier
+        for name, requirement in _named(self.requirements + self.limits):
+            if requirement.specifier:
+                found[name] = found.get(name, SpecifierSet()) & requirement.specifier
         return found
 
     @property
@@ -132,14 +154,12 @@ class SolverInputs:
         They are those on paths, and unless the matrix names them, those that no override leaves for this image,
         and the plugins for GPUs in an image without CUDA.
         """
-        unwanted = {pip_name(text) or "" for text in self._given_overrides} - set(
-            map(pip_name, self.overrides)
-        )
+        unwanted = names_in(self._given_overrides) - self._overridden
         if self.recipe.cuda == "none":
-            unwanted |= {name for build in CPU_BUILDS.values() for name in build.plugins}
-        return sorted(
-            unwanted.difference(map(pip_name, self.recipe.own_requirements)).union(self.recipe.local)
-        )
+            for build in CPU_BUILDS.values():
+                unwanted.update(build.plugins)
+        unwanted -= names_in(self.recipe.own_requirements)
+        return sorted(unwanted.union(self.recipe.local))
 
     def index_for(self, package: str) -> Index | None:
         """Returns the index that a package comes from, or None for PyPI."""
@@ -147,11 +167,15 @@ class SolverInputs:
 
     def _adapted(self, text: str) -> str:
         """Returns a requirement without CUDA's extras in an image that has no CUDA, and at its held address."""
-        if not (name := pip_name(text)):
+        name = pip_name(text)
+        if not name:
             return text
         requirement = Requirement(text)
-        if self.recipe.cuda == "none" and (build := CPU_BUILDS.get(name)):
-            for_gpus = {e for e in requirement.extras if any(fnmatchcase(e, glob) for glob in build.extras)}
+        if self.recipe.cuda == "none" and name in CPU_BUILDS:
+            build = CPU_BUILDS[name]
+            for_gpus: set[str] = set()
+            for pattern in build.extras:
+                for_gpus.update(fnmatch.filter(requirement.extras, pattern))
             requirement.extras -= for_gpus
             if for_gpus and build.cpu_extra:
                 requirement.extras.add(build.cpu_extra)
@@ -161,13 +185,23 @@ class SolverInputs:
         return str(requirement)
 
 
-def is_exact(requirement: str) -> bool:
-    """Checks whether a requirement pins its package to one version."""
-    clauses = Requirement(requirement).specifier if pip_name(requirement) else ()
-    return any(clause.operator in ("==", "===") and "*" not in clause.version for clause in clauses)
+def names_in(requirements: Iterable[str]) -> set[str]:
+    """Returns the packages that some requirements name."""
+    return {name for name, _ in _named(requirements)}
 
 
-def _for_twins(requirements: Iterable[str]) -> Iterator[str]:
+def exactly_pinned(requirements: Iterable[str]) -> set[str]:
+    """Returns the packages that some requirements pin to one version."""
+    names = set()
+    for name, requirement in _named(requirements):
+        for clause in requirement.specifier:
+            if clause.operator in ("==", "===") and "*" not in clause.version:
+                names.add(name)
+    return names
+
+
+def _named(requirements: Iterable[str]) -> Iterator[tuple[str, Requirement]]:
+    """Yields each requirement with its package's normal name. One that is only an address is left out."""
     for text in requirements:
-        if (twin := TWINS.get(pip_name(text) or "")) and (specifier := Requirement(text).specifier):
-            yield f"{twin}{specifier}"
+        if name := pip_name(text):
+            yield name, Requirement(text)

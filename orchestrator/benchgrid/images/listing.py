@@ -55,31 +55,36 @@ def releases(package: str, index: Index | None, platform: str, python: str) -> l
         if file.version and is_version(file.version):
             files[file.version].append(file)
     supported = _supported_tags(platform, python)
-    return [
-        Listed(
-            version,
-            is_yanked=all(file.is_yanked for file in found),
-            has_wheels=any(file.package_type == "wheel" for file in found),
-            has_fitting_wheel=any(_fits(file, supported, python) for file in found),
-        )
-        for version, found in files.items()
-    ]
+    listed = []
+    for version, found in files.items():
+        is_yanked = all(file.is_yanked for file in found)
+        has_wheels = any(file.package_type == "wheel" for file in found)
+        has_fitting_wheel = any(_fits(file, supported, python) for file in found)
+        listed.append(Listed(version, is_yanked, has_wheels, has_fitting_wheel))
+    return listed
 
 
 def index_of(package: str, indexes: Sequence[Index]) -> Index | None:
-    return next((index for index in indexes if package in index.packages), None)
+    """Returns the first of some indexes that names a package."""
+    for index in indexes:
+        if package in index.packages:
+            return index
+    return None
 
 
 def _supported_tags(platform: str, python: str) -> set[tags.Tag]:
     systems = ["linux", "manylinux1", "manylinux2010", "manylinux2014"]
     systems += [f"manylinux_2_{minor}" for minor in range(5, NEWEST_GLIBC + 1)]
     platforms = [f"{system}_{MACHINES[platform]}" for system in systems]
-    version, abi = tuple(map(int, python.removesuffix("t").split("."))), f"cp{python.replace('.', '')}"
-    pure = tags.compatible_tags(version, abi.removesuffix("t"), platforms)
-    return {*tags.cpython_tags(version, [abi], platforms), *pure}
+    version = tuple(map(int, python.removesuffix("t").split(".")))
+    abi = f"cp{python.replace('.', '')}"
+    supported = set(tags.cpython_tags(version, [abi], platforms))
+    supported.update(tags.compatible_tags(version, abi.removesuffix("t"), platforms))
+    return supported
 
 
 def _fits(file: DistributionPackage, supported: set[tags.Tag], python: str) -> bool:
+    """Checks whether a file is a wheel that an image can install."""
     try:
         if supported.isdisjoint(parse_wheel_filename(file.filename)[3]):
             return False
@@ -89,10 +94,9 @@ def _fits(file: DistributionPackage, supported: set[tags.Tag], python: str) -> b
         bounds = SpecifierSet(file.requires_python or "")
     except InvalidSpecifier:
         return True
+    newest_patch = f"{python.removesuffix('t')}.99"
     # Like uv, this heeds only the lower bounds.
-    return all(
-        f"{python.removesuffix('t')}.99" in bound for bound in bounds if bound.operator.startswith(">")
-    )
+    return all(newest_patch in bound for bound in bounds if bound.operator.startswith(">"))
 
 
 class Listings:
@@ -118,35 +122,42 @@ class Listings:
                 f"{package} would be looked for on the index {index.name!r}, but {index.problem}. "
                 f"Under `indexes`, name an index for it, or give {index.name!r} another address."
             )
+        if index and index.is_flat:
+            files = self._page(index.url, package, index)
+            return [file for file in files if canonicalize_name(file.project or "") == package]
         base = index.url if index else settings.mirrors().get("PYPI_MIRROR", PYPI_SIMPLE_ENDPOINT)
-        is_flat = bool(index and index.is_flat)
-        url = base if is_flat else f"{base.rstrip('/')}/{canonicalize_name(package)}/"
+        return self._page(f"{base.rstrip('/')}/{canonicalize_name(package)}/", package, index)
+
+    def _page(self, url: str, package: str, index: Index | None) -> list[DistributionPackage]:
         with self._turns.setdefault(url, threading.Lock()):
             if url not in self._pages:
                 self._pages[url] = self._fetch(url, package, index)
-        if not is_flat:
-            return self._pages[url]
-        return [file for file in self._pages[url] if canonicalize_name(file.project or "") == package]
+        return self._pages[url]
 
     def _fetch(self, url: str, package: str, index: Index | None) -> list[DistributionPackage]:
         login = _login(index) if index else None
         if index and index.needs_login and not login and not get_netrc_auth(url):
             # Such an index may pass a stranger on to PyPI.
             raise LockError(f"the index {index.name!r} needs credentials. {_how_to_log_in(index)}")
+        accept, page_of = ACCEPT_ANY, package
+        if index and index.is_flat:
+            accept, page_of = "text/html", ""
         try:
-            headers = {"Accept": "text/html" if index and index.is_flat else ACCEPT_ANY}
-            response = self._session.get(url, auth=login, headers=headers, timeout=_timeout())
+            response = self._session.get(url, auth=login, headers={"Accept": accept}, timeout=_timeout())
             if _means_absent(response.status_code, index):
                 return []
             response.raise_for_status()
-            return _files_in(response, None if index and index.is_flat else package)
+            return _files_in(response, page_of or None)
         except (OSError, ValueError, UnsupportedRepoVersionError) as error:
             raise LockError(_why_not_listed(package, index, error)) from error
 
 
 def _means_absent(status: int, index: Index | None) -> bool:
-    if not index or index.is_flat:
-        return status == 404 and not index
+    """Checks whether an answer says that the index lacks the package, as opposed to being at fault."""
+    if not index:
+        return status == 404
+    if index.is_flat:
+        return False
     # PyTorch's indexes are in a bucket, which forbids what it lacks.
     is_bucket = bool(re.search(r"/whl(/|$)", index.url)) and not _login(index)
     return status == 404 or status in index.ignored_codes or (status == 403 and is_bucket)
@@ -174,8 +185,9 @@ def _files_in(response: requests.Response, package: str | None) -> list[Distribu
     for link in RepositoryPage.from_html(response.content, response.url).links:
         # On a flat page, a link's text need not be the file's name.
         name = unquote(urlsplit(link.url).path.rpartition("/")[2])
-        is_named = name.endswith((".whl", ".tar.gz", ".zip"))
-        file = DistributionPackage.from_link(replace(link, text=name) if is_named else link, package)
+        if name.endswith((".whl", ".tar.gz", ".zip")):
+            link = replace(link, text=name)
+        file = DistributionPackage.from_link(link, package)
         with contextlib.suppress(ValueError):
             file.upload_time = datetime.fromisoformat(link.get_str_attrib("data-upload-time") or "")
         files.append(file)
@@ -186,9 +198,8 @@ def _why_not_listed(package: str, index: Index | None, error: Exception) -> str:
     reason = settings.redact(str(error))
     if not index:
         return f"cannot list the releases of {package}: {reason}"
-    status = error.response.status_code if isinstance(error, requests.HTTPError) else None
     remedy = "Check the network, or name another index for the package under `indexes`."
-    if status in (401, 403):
+    if isinstance(error, requests.HTTPError) and error.response.status_code in (401, 403):
         remedy = _how_to_log_in(index)
     return f"cannot list the releases of {package} on the index {index.name!r}: {reason}. {remedy}"
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from benchgrid import settings
 from benchgrid.errors import LockError
 from benchgrid.files import digest, locked
-from benchgrid.images import align, folder
+from benchgrid.images import folder, levelling
 from benchgrid.images.folder import StoredImage
 from benchgrid.images.lock import Image, Lock, Pins
 from benchgrid.images.targets import ImageTargets, Target
@@ -81,7 +81,7 @@ class Locker:
     def differences(self, targets: Sequence[Target]) -> list[str]:
         """Returns a line for each package whose version differs along an axis without being meant to."""
         pins = [(target, lock.pins) for target, lock in self._valid_locks(targets)]
-        return align.summarise(align.differences(pins))
+        return levelling.summarise(levelling.differences(pins))
 
     def orphans(self) -> dict[str, Lock]:
         """Returns the locks in this matrix's folders that no cell uses any more, by folder name."""
@@ -240,7 +240,7 @@ class _LevellingSolver:
                 self._stored_bases[name] = lock.file.base
 
         self._previous: dict[str, Lock] = {}
-        self._known: dict[str, align.Locked] = {}
+        self._known: dict[str, levelling.Locked] = {}
         self._bases: dict[str, str] = {}
         if not upgrade:
             self._previous = previous
@@ -248,30 +248,30 @@ class _LevellingSolver:
             self._bases = dict(self._stored_bases)
 
     def add(self, target: Target) -> None:
-        own = align.kept_versions(target, self._previous.get(target.name))
-        from_neighbours = align.preferred_versions(target, list(self._known.values()))
+        own = levelling.kept_versions(target, self._previous.get(target.name))
+        from_neighbours = levelling.preferred_versions(target, list(self._known.values()))
         try:
             self._keep(target, self._solve(target, from_neighbours | own, own))
         except LockError as error:
             self.errors[target.name] = error
 
     def level_versions(self) -> None:
-        for names in align.groups(list(self._known.values())):
+        for names in levelling.groups(list(self._known.values())):
             self._level_group([self._known[name] for name in names])
 
-    def _level_group(self, group: Sequence[align.Locked]) -> None:
+    def _level_group(self, group: Sequence[levelling.Locked]) -> None:
         """Solves a group of images again with the lower of the versions that differ.
 
         A package that only some of the images can lower would create new differences, so it stays as it was.
         """
-        before = {difference.key for difference in align.differences(group)}
+        before = {difference.key for difference in levelling.differences(group)}
         differing = {package for package, _, _ in before}
         while differing:
             lowered = self._with_lower_versions(group, differing)
             attempt = []
             for target, pins in group:
                 attempt.append((target, lowered[target.name].pins if target.name in lowered else pins))
-            after = {difference.key for difference in align.differences(attempt)}
+            after = {difference.key for difference in levelling.differences(attempt)}
             if after < before:
                 for name, lock in lowered.items():
                     self._keep(self._known[name][0], lock)
@@ -281,13 +281,13 @@ class _LevellingSolver:
                 return
             differing -= worsened
 
-    def _with_lower_versions(self, group: Sequence[align.Locked], packages: set[str]) -> dict[str, Lock]:
+    def _with_lower_versions(self, group: Sequence[levelling.Locked], packages: set[str]) -> dict[str, Lock]:
         """Returns new locks for the images just solved that have some packages higher than the group does."""
         locks = {}
         for target, pins in group:
             if target.name not in self.solved:
                 continue
-            if lower := align.lower_versions(target, pins, group, packages):
+            if lower := levelling.lower_versions(target, pins, group, packages):
                 with contextlib.suppress(LockError):
                     locks[target.name] = self._solve(target, {**pins, **lower}, pins)
         return locks

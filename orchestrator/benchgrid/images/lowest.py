@@ -5,6 +5,7 @@ no wheel, and knows nothing of conda-forge. So each package is given a cap, and 
 """
 
 import bisect
+import functools
 import re
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -17,15 +18,23 @@ from packaging.version import Version
 from benchgrid.frameworks import CPU_BUILDS
 from benchgrid.images import conda, from_conda, listing
 from benchgrid.images.conflicts import SourceBuildError, UnsolvableError, UnusableError
-from benchgrid.images.inputs import TWINS, SolverInputs
+from benchgrid.images.inputs import TWINS, SolverInputs, names_in
 from benchgrid.images.lock import Lock
 from benchgrid.images.names import NUMERICS, is_version, name_on_pypi
 from benchgrid.images.recipe import Recipe
 from benchgrid.matrix.requirements import conda_name, pip_name
 
 _BACKENDS = {
-    *("setuptools", "wheel", "hatchling", "flit-core", "meson-python", "pdm-backend", "poetry-core"),
-    *("scikit-build-core", "maturin", "uv-build"),
+    "setuptools",
+    "wheel",
+    "hatchling",
+    "flit-core",
+    "meson-python",
+    "pdm-backend",
+    "poetry-core",
+    "scikit-build-core",
+    "maturin",
+    "uv-build",
 }
 
 
@@ -43,35 +52,28 @@ def solve(inputs: SolverInputs, solve_highest: Callable[[SolverInputs], Lock]) -
     lock = first = solve_highest(inputs)
     names = names_to_lower(inputs.recipe)
     with ThreadPoolExecutor(8) as pool:
-        found = dict(zip(names, pool.map(lambda name: _candidates(name, inputs, first), names), strict=True))
+        listed = pool.map(functools.partial(_candidates, inputs=inputs, lock=first), names)
+        found = {name: each for name, each in zip(names, listed, strict=True) if each.versions}
     # To make room for an old version, the solver must not go back to a release that only exists as source.
     wheels = {package.name for package in first.pypi if not package.url} - first.source_only
-    inputs = replace(
-        inputs,
-        with_gpu_builds=bool(first.file.no_cpu_build),
-        wheels_only=frozenset(
-            wheels | {name for name in names if found[name].versions and not found[name].on_conda}
-        ),
-    )
+    wheels |= {name for name in found if not found[name].on_conda}
+    inputs = replace(inputs, with_gpu_builds=bool(first.file.no_cpu_build), wheels_only=frozenset(wheels))
 
     def fits(caps: Mapping[str, str]) -> bool:
         nonlocal lock
-        capped = replace(
-            inputs,
-            bounds=[
-                f"{name}<={Version(cap).public}" for name, cap in caps.items() if not found[name].on_conda
-            ],
-            conda_bounds=[
-                f"{found[name].on_conda} <={cap}" for name, cap in caps.items() if found[name].on_conda
-            ],
-        )
+        bounds, conda_bounds = [], []
+        for name, cap in caps.items():
+            if found[name].on_conda:
+                conda_bounds.append(f"{found[name].on_conda} <={cap}")
+            else:
+                bounds.append(f"{name}<={Version(cap).public}")
         try:
-            lock = solve_highest(capped)
+            lock = solve_highest(replace(inputs, bounds=bounds, conda_bounds=conda_bounds))
         except (UnsolvableError, SourceBuildError, UnusableError):
             return False
         return True
 
-    lowest_caps({name: each.versions for name, each in found.items() if each.versions}, fits)
+    lowest_caps({name: each.versions for name, each in found.items()}, fits)
     return lock
 
 
@@ -107,39 +109,62 @@ def names_to_lower(recipe: Recipe) -> list[str]:
 
     A package should be lowered before those that it depends on, or it would have to make way for them.
     """
-    to_build = set(map(pip_name, recipe.build_requirements))
-    kept = {"pytest", *(_BACKENDS & to_build)}
-    names = {name_on_pypi(spec) for spec in recipe.conda if re.search(r">|~=|\d\.?\*", spec.split()[:2][-1])}
+    names = set()
+    for spec in recipe.conda:
+        version = spec.split()[:2][-1]
+        if re.search(r">|~=|\d\.?\*", version):
+            names.add(name_on_pypi(spec))
     for text in recipe.own_requirements:
         name = pip_name(text)
         # A compiled project may build against the very requirement that it runs with.
         is_for_build = text in recipe.build_requirements and name not in (*NUMERICS, *CPU_BUILDS)
         if name and not is_for_build and _has_lower_bound(Requirement(text).specifier):
             names.add(name)
-    return sorted(
-        names - kept, key=lambda name: (name not in CPU_BUILDS, name in NUMERICS, name == "numpy", name)
-    )
+    names -= _BACKENDS & names_in(recipe.build_requirements)
+    names.discard("pytest")
+    return sorted(names, key=lambda name: (name not in CPU_BUILDS, name in NUMERICS, name == "numpy", name))
 
 
 def _has_lower_bound(specifier: SpecifierSet) -> bool:
-    return any(
-        c.operator in (">", ">=", "~=") or (c.operator == "==" and "*" in c.version) for c in specifier
-    )
+    for clause in specifier:
+        if clause.operator in (">", ">=", "~=") or (clause.operator == "==" and "*" in clause.version):
+            return True
+    return False
 
 
 def _candidates(name: str, inputs: SolverInputs, lock: Lock) -> _Candidates:
-    recipe, specifier = inputs.recipe, inputs.specifiers.get(name, SpecifierSet())
+    """Lists a package's versions where the image takes it from. One that has an address has none."""
+    recipe = inputs.recipe
+    specifier = inputs.specifiers.get(name, SpecifierSet())
     prereleases = recipe.prerelease or None
-    on_conda = next((p.name for p in lock.conda if name == name_on_pypi(p.name)), None)
-    is_wheel = any(package.name in (name, TWINS.get(name)) for package in lock.pypi)
-    if on_conda and not is_wheel and (name in from_conda.essential(inputs) or name in CPU_BUILDS):
-        spec = next((spec for spec in recipe.conda if conda_name(spec) == on_conda), on_conda)
-        built = [v for v, fits in conda.versions(spec, recipe.platform, lock.python).items() if fits]
-        return _Candidates(
-            list(specifier.filter(filter(is_version, built), prereleases)) if specifier else built, on_conda
-        )
+    on_conda = _name_if_from_conda(name, inputs, lock)
+    if on_conda:
+        versions = _built_versions(on_conda, recipe, lock)
+        if specifier:
+            comparable = [version for version in versions if is_version(version)]
+            versions = list(specifier.filter(comparable, prereleases))
+        return _Candidates(versions, on_conda)
     if name in inputs.held.addresses or any(package.name == name and package.url for package in lock.pypi):
         return _Candidates([])
     listed = listing.releases(name, inputs.index_for(name), recipe.platform, lock.python)
     usable = [release.version for release in listed if release.has_fitting_wheel and not release.is_yanked]
     return _Candidates(sorted(specifier.filter(usable, prereleases), key=Version))
+
+
+def _name_if_from_conda(name: str, inputs: SolverInputs, lock: Lock) -> str | None:
+    """Returns a package's name on conda-forge, if no wheel may take its place."""
+    if any(package.name in (name, TWINS.get(name)) for package in lock.pypi):
+        return None
+    if name not in from_conda.essential(inputs) and name not in CPU_BUILDS:
+        return None
+    for package in lock.conda:
+        if name_on_pypi(package.name) == name:
+            return package.name
+    return None
+
+
+def _built_versions(on_conda: str, recipe: Recipe, lock: Lock) -> list[str]:
+    """Returns the versions that conda-forge has for the image's Python, within the matrix's own spec."""
+    specs = [spec for spec in recipe.conda if conda_name(spec) == on_conda] or [on_conda]
+    found = conda.versions(specs[0], recipe.platform, lock.python)
+    return [version for version, fits in found.items() if fits]

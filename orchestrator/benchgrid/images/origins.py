@@ -4,6 +4,7 @@ The matrix comes first, then the project's sources, then a lock under `constrain
 the project or such a file searches, and PyPI last.
 """
 
+import itertools
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
@@ -53,21 +54,25 @@ class Origins:
     @property
     def are_all_pypi(self) -> bool:
         """Whether nothing says of any package that it comes from elsewhere."""
-        is_locked_elsewhere = any(s.index != PYPI for sources in self._locked.values() for s in sources)
-        given = self._recipe.indexes, self._recipe.sources, self.searched, self._unplaced_hashes
-        return not (any(given) or is_locked_elsewhere)
+        if self._recipe.indexes or self._recipe.sources or self.searched or self._unplaced_hashes:
+            return False
+        locked = itertools.chain.from_iterable(self._locked.values())
+        return all(source.index == PYPI for source in locked)
 
     @cached_property
     def searched(self) -> list[Index]:
         """The indexes on which a package with no source of its own is looked for, in order."""
-        listed = [*self._recipe.searched, *(index for file in self._files for index in file.searched)]
-        return [self._named(index) for index in sorted(listed, key=lambda index: index.is_default)]
+        listed = list(self._recipe.searched)
+        for file in self._files:
+            listed += file.searched
+        listed.sort(key=lambda index: index.is_default)
+        return [self._named(index) for index in listed]
 
     @cached_property
     def indexes(self) -> dict[str, Index]:
         """Every index but PyPI, by the name that it has in a lock."""
         named = {index.name: index for index in self._recipe.indexes}
-        for index in self._given_indexes():
+        for index in self._given_indexes:
             own = self._named(index)
             if own != PYPI:
                 packages = named[own.name].packages if own.name in named else ()
@@ -80,29 +85,32 @@ class Origins:
         for index in recipe.indexes:
             if package in index.packages:
                 return Source(package, rank=Rank.CHOSEN, index=self.indexes[index.name])
-        if address := self._addresses_in_pip.get(package):
-            return Source(package, rank=Rank.CHOSEN, address=address)
-        of_project = [source for source in recipe.sources if source.package == package]
-        by_pattern = [source for source in recipe.sources if fnmatchcase(package, source.package)]
-        source = self._choose(package, of_project or by_pattern[:1])
+        if package in self._addresses_in_pip:
+            return Source(package, rank=Rank.CHOSEN, address=self._addresses_in_pip[package])
+        source = self._choose(package, self._project_sources(package))
         if not source or not (source.index or source.address or source.path or source.problem):
-            source = self._choose(
-                package, [s for s in self._locked.get(package, []) if recipe.holds(s.marker)]
-            )
-        return replace(source, index=self._named(source.index)) if source and source.index else source
+            locked = [each for each in self._locked.get(package, []) if recipe.holds(each.marker)]
+            source = self._choose(package, locked)
+        if source and source.index:
+            return replace(source, index=self._named(source.index))
+        return source
 
     def index_for(self, package: str) -> Index | None:
         """Returns the index that a package comes from, or None for PyPI.
 
         Raises LockError with the remedy if it comes from no index, or from one that cannot be asked.
         """
-        if not (source := self.source_of(package)):
-            if not (index := self._search(package)):
+        source = self.source_of(package)
+        if not source:
+            index = self._search(package)
+            if not index:
                 self._check_hashes_on_pypi(package)
             return index
         if source.index:
             # The matrix may name PyPI too, and the machine's mirror then serves it.
-            return None if source.index == PYPI or index_at(source.index.url) == PYPI else source.index
+            if source.index == PYPI or index_at(source.index.url) == PYPI:
+                return None
+            return source.index
         reason = source.problem or f"it comes from {source.address}, and not from an index."
         if source.path:
             reason = f"the project takes it from the path {source.path!r}. Add `{package}` to `pip` to install that."
@@ -130,22 +138,24 @@ class Origins:
         if package.name in self._recipe.on_indexes:
             return
         key = package.name, package.url or str(Version(package.version))
+        own_url = (index or PYPI).url
         for file in self._files:
             for url, hashes in file.hashes.get(key, {}).items():
-                if url in (None, index.url if index else PYPI.url):
+                if url in (None, own_url):
                     yield file.path.name, hashes
 
     def stale_reason(self, lock: Lock) -> str | None:
         """Returns how a stored lock departs from the hashes and the paths in `constraints`, if it does."""
-        index_names = {package: name for name, taken in lock.file.indexes.items() for package in taken}
-        for package in lock.pypi if self._files else ():
-            for file, hashes in self.locked_hashes(
-                package, self.indexes.get(index_names.get(package.name, ""))
-            ):
+        if not self._files:
+            return None
+        index_of: dict[str, Index | None] = {}
+        for name, packages in lock.file.indexes.items():
+            index_of.update(dict.fromkeys(packages, self.indexes.get(name)))
+        for package in lock.pypi:
+            for file, hashes in self.locked_hashes(package, index_of.get(package.name)):
                 if not set(package.hashes) <= set(hashes):
                     return f"{file} has other hashes for {package.name}"
-            is_on_path = any(source.problem for source in self._locked.get(package.name, []))
-            if is_on_path and not package.url and (source := self.source_of(package.name)) and source.problem:
+            if not package.url and self._is_locked_to_a_path(package.name):
                 return f"`constraints` take {package.name} from a path"
         return None
 
@@ -162,26 +172,93 @@ class Origins:
 
     def passed_over(self, package: str) -> Index | None:
         """Returns an index that is given for a package, but has its builds for other hardware than `cuda` says."""
-        given = [*self._recipe.sources, *self._locked.get(package, [])]
-        indexes = [
-            s.index for s in given if s.package == package and s.index and self._recipe.holds(s.marker)
-        ]
+        indexes = []
+        for source in [*self._recipe.sources, *self._locked.get(package, [])]:
+            if source.package == package and source.index and self._recipe.holds(source.marker):
+                indexes.append(source.index)
         if PYPI in indexes:
             return None
-        return next((i for i in [*indexes, *self.searched] if not self._may_serve(i, package)), None)
+        for index in indexes + self.searched:
+            if not self._may_serve(index, package):
+                return index
+        return None
+
+    # The sources that are given.
 
     @cached_property
     def _addresses_in_pip(self) -> dict[str, str]:
-        named = [Requirement(text) for text in self._recipe.own_requirements if pip_name(text)]
-        return {pip_name(each.name) or "": each.url for each in named if each.url}
+        addresses = {}
+        for text in self._recipe.own_requirements:
+            name = pip_name(text)
+            if name and (url := Requirement(text).url):
+                addresses[name] = url
+        return addresses
 
-    def _given_indexes(self) -> Iterator[Index]:
-        """Yields the indexes of the project and of `constraints`, first those that are likely to have names."""
-        yield from (source.index for source in self._recipe.sources if source.index)
-        yield from self._recipe.searched
+    def _project_sources(self, package: str) -> list[Source]:
+        """Returns the project's sources that name a package, or else the first whose pattern matches it."""
+        named = [source for source in self._recipe.sources if source.package == package]
+        if named:
+            return named
+        for source in self._recipe.sources:
+            if fnmatchcase(package, source.package):
+                return [source]
+        return []
+
+    def _is_locked_to_a_path(self, package: str) -> bool:
+        """Checks whether `constraints` take a package from a path, and nothing overrules that."""
+        if not any(source.problem for source in self._locked.get(package, [])):
+            return False
+        source = self.source_of(package)
+        return bool(source and source.problem)
+
+    def _choose(self, package: str, sources: Sequence[Source]) -> Source | None:
+        """Returns the one of several sources that counts. It has a problem if they disagree."""
+        usable = [source for source in sources if not source.index or self._may_serve(source.index, package)]
+        if not usable:
+            return None
+        rank = max(source.rank for source in usable)
+        by_place = {_place(source): source for source in usable if source.rank == rank}
+        candidates = list(by_place.values())
+        if len(candidates) == 1:
+            return candidates[0]
+        if rank == Rank.LOCKED:
+            # A lock has an entry for each of some extras that conflict, and the one from PyPI is for none of them.
+            for source in candidates:
+                if source.index == PYPI:
+                    return source
+        if all(source.index and build_of(source.index) for source in candidates):
+            return max(candidates, key=self._fitness)
+        names = " and ".join(sorted(_name_of_place(source) for source in candidates))
+        problem = f"it has several sources, {names}. Choose one by `extras` or `groups`, or under `indexes`."
+        return Source(package, rank=rank, problem=problem)
+
+    def _fitness(self, source: Source) -> tuple[bool, tuple[str, ...]]:
+        """Ranks indexes of builds for some hardware. One that suits `cuda` wins, and then the last by address."""
+        return bool(source.index and self._suits_cuda(source.index)), _place(source)
+
+    def _may_serve(self, index: Index, package: str) -> bool:
+        """Checks that an index's build of a package is not for other hardware than the cell's."""
+        return package not in _BUILT_FOR_HARDWARE or self._suits_cuda(index)
+
+    def _suits_cuda(self, index: Index) -> bool:
+        build, cuda = build_of(index), self._recipe.cuda
+        if not build or not re.fullmatch(r"cpu|cu\d+", build):
+            return True
+        if cuda == "none":
+            return build == "cpu"
+        return build.startswith(f"cu{cuda.replace('.', '')}")
+
+    # The names of indexes.
+
+    @cached_property
+    def _given_indexes(self) -> list[Index]:
+        """The indexes of the project and of `constraints` but PyPI, first those that are likely to have names."""
+        given = [source.index for source in self._recipe.sources]
+        given += self._recipe.searched
         for file in self._files:
-            yield from file.searched
-            yield from dict.fromkeys(source.index for source in file.sources if source.index)
+            given += file.searched
+            given += [source.index for source in file.sources]
+        return [index for index in dict.fromkeys(given) if index and index != PYPI]
 
     def _named(self, index: Index) -> Index:
         """Returns an index under the one name that its address has, which decides its credentials.
@@ -193,49 +270,16 @@ class Origins:
         for own in self._recipe.indexes:
             if own.name == index.name or own.url.rstrip("/") == index.url.rstrip("/"):
                 return replace(index, name=own.name, url=own.url, problem="")
-        first = next(
-            other for other in self._distinct if (other.url, other.problem) == (index.url, index.problem)
-        )
-        if next(other for other in self._distinct if other.name == first.name).url != first.url:
+        given = self._given_indexes
+        first = next(other for other in given if (other.url, other.problem) == (index.url, index.problem))
+        namesake = next(other for other in given if other.name == first.name)
+        if namesake.url != first.url:
             return replace(index, name=f"{first.name}-{digest(first.url)[:6]}")
         if not index.url:
             return index
         return replace(index, name=first.name, is_flat=first.is_flat, needs_login=first.needs_login)
 
-    @cached_property
-    def _distinct(self) -> list[Index]:
-        return [index for index in dict.fromkeys(self._given_indexes()) if index != PYPI]
-
-    def _choose(self, package: str, sources: Sequence[Source]) -> Source | None:
-        """Returns the one of several sources that counts. It has a problem if they disagree."""
-        usable = [source for source in sources if not source.index or self._may_serve(source.index, package)]
-        if not usable:
-            return None
-        rank = max(source.rank for source in usable)
-        places = {_place(source): source for source in usable if source.rank == rank}
-        candidates = list(places.values())
-        # A lock has an entry for each of some extras that conflict, and the one from PyPI is for none of them.
-        if rank == Rank.LOCKED and (on_pypi := [source for source in candidates if source.index == PYPI]):
-            return on_pypi[0]
-        if len(candidates) > 1 and all(source.index and build_of(source.index) for source in candidates):
-            return max(candidates, key=lambda s: (s.index and self._suits_cuda(s.index), _place(s)))
-        if len(candidates) == 1:
-            return candidates[0]
-        names = " and ".join(
-            sorted(s.index.name if s.index else s.address or s.path or "a path" for s in candidates)
-        )
-        problem = f"it has several sources, {names}. Choose one by `extras` or `groups`, or under `indexes`."
-        return Source(package, rank=rank, problem=problem)
-
-    def _may_serve(self, index: Index, package: str) -> bool:
-        """Checks that an index's build of a package is not for other hardware than the cell's."""
-        return package not in _BUILT_FOR_HARDWARE or self._suits_cuda(index)
-
-    def _suits_cuda(self, index: Index) -> bool:
-        build, cuda = build_of(index), self._recipe.cuda
-        if not build or not re.fullmatch(r"cpu|cu\d+", build):
-            return True
-        return build.startswith("cpu" if cuda == "none" else f"cu{cuda.replace('.', '')}")
+    # Asking the indexes.
 
     def _search(self, package: str) -> Index | None:
         """Returns the first index that has a package, whatever versions the later ones have."""
@@ -253,7 +297,8 @@ class Origins:
             # An index may hold a few old copies of a public package, which a tool that pools would pass over.
             if not (index.is_merged and allows_pypi and self._has_only_copies(index, package)):
                 return index
-        if not allows_pypi and not any(package in _BUILT_FOR_HARDWARE and build_of(i) for i in self.searched):
+        is_passed_over = package in _BUILT_FOR_HARDWARE and any(build_of(index) for index in self.searched)
+        if not allows_pypi and not is_passed_over:
             raise LockError(f"none of the project's indexes is for {package}. Name one under `indexes`.")
         return None
 
@@ -294,4 +339,11 @@ class Origins:
 
 
 def _place(source: Source) -> tuple[str, ...]:
-    return source.index.url if source.index else "-", source.address, source.path, source.problem
+    url = source.index.url if source.index else "-"
+    return url, source.address, source.path, source.problem
+
+
+def _name_of_place(source: Source) -> str:
+    if source.index:
+        return source.index.name
+    return source.address or source.path or "a path"

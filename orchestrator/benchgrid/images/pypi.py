@@ -18,12 +18,11 @@ from uv import find_uv_bin
 from benchgrid import settings
 from benchgrid.errors import LockError, tail
 from benchgrid.images.conflicts import SourceBuildError, UnsolvableError
-from benchgrid.images.inputs import SolverInputs, is_exact
+from benchgrid.images.inputs import SolverInputs, exactly_pinned
 from benchgrid.images.listing import NEWEST_GLIBC, Listings
 from benchgrid.images.lock import Pins, PypiPackage
-from benchgrid.images.names import is_pypi_name
-from benchgrid.images.names import is_version as is_version
-from benchgrid.images.recipe import MACHINES, Recipe
+from benchgrid.images.names import is_pypi_name, is_version
+from benchgrid.images.recipe import MACHINES
 from benchgrid.images.router import Router
 from benchgrid.images.templates.install import free_threaded_stand_in
 from benchgrid.matrix.changes import Index, Scoped
@@ -40,7 +39,7 @@ class PypiSolved:
     package: PypiPackage
     size: int
     has_wheel: bool
-    source_hash: str | None = None
+    source_hash: str = ""
 
 
 def solve(
@@ -56,56 +55,40 @@ def solve(
     while True:
         solution = _compile(inputs, python, [*inputs.requirements, *extra], provided, versions)
         # A version that suits another Python may exist for this one only as source.
-        source_only = {
-            solved.package.name
-            for solved in solution
-            if not solved.has_wheel and versions.get(solved.package.name) == solved.package.version
-        }
+        source_only = []
+        for solved in solution:
+            if not solved.has_wheel and versions.get(solved.package.name) == solved.package.version:
+                source_only.append(solved.package.name)
         if not source_only:
             return solution
-        versions = {name: version for name, version in versions.items() if name not in source_only}
+        for name in source_only:
+            del versions[name]
 
 
 def _compile(
     inputs: SolverInputs,
     python: str,
-    requirements: Sequence[str],
+    requirements: list[str],
     provided: Mapping[str, str],
     versions: Mapping[str, str],
 ) -> list[PypiSolved]:
-    recipe, router, version = inputs.recipe, inputs.router, python.removesuffix("t")
-    exact = {pip_name(text) or "" for text in [*requirements, *inputs.held.requirements] if is_exact(text)}
-    exact |= {pip_name(text) or "" for text in inputs.overrides if is_exact(text)}
+    """Runs `uv pip compile` once, and has it prefer `versions`."""
+    router = inputs.router
+    exact = exactly_pinned(requirements + inputs.held.requirements + inputs.overrides)
     with tempfile.TemporaryDirectory(prefix="benchgrid-") as scratch:
         folder = Path(scratch)
-        named = [requirement for requirement in requirements if pip_name(requirement)]
-        stubs = [f"{name} @ {_stub_wheel(folder, name, v).as_uri()}" for name, v in provided.items()]
-        (folder / "pyproject.toml").write_text(_pyproject(named))
-        (folder / "unnamed.in").write_text("\n".join(r for r in requirements if r not in named))
-        (folder / "limits.txt").write_text("\n".join([*inputs.limits, *stubs]))
-        (folder / "overrides.txt").write_text("\n".join(inputs.overrides))
-        (folder / "to-build.txt").write_text(_BUILD_LIMITS.get(version.rpartition(".")[0], ""))
-        (folder / "excluded.txt").write_text("\n".join(inputs.excluded))
-        (folder / "uv.toml").write_text(_scoped_rules(inputs.scoped) + _indexes(router))
         # uv prefers the versions that it finds in its output file.
         output = folder / "pylock.toml"
         output.write_text(_preferences(versions))
-        interpreter = free_threaded_stand_in(folder) if python.endswith("t") else sys.executable
-        command = [
-            *(find_uv_bin(), "pip", "compile", "pyproject.toml", "unnamed.in", "--config-file", "uv.toml"),
-            *("--constraints", "limits.txt", "--output-file", output.name, "--generate-hashes"),
-            *("--python", interpreter, "--python-version", version),
-            *("--python-platform", f"{MACHINES[recipe.platform]}-manylinux_2_{NEWEST_GLIBC}"),
-            *("--cache-dir", str(settings.cache("downloads", "uv")), "--color", "never", "--quiet"),
-            *("--excludes", "excluded.txt", "--build-constraints", "to-build.txt"),
-            *("--overrides", "overrides.txt"),
-            *_cutoff_options(recipe, exact),
-            *_policy_options(inputs),
-        ]
+        command = [find_uv_bin(), "pip", "compile", "--output-file", output.name, "--generate-hashes"]
+        command += ["--cache-dir", str(settings.cache("downloads", "uv")), "--color", "never", "--quiet"]
+        command += _write_inputs(folder, inputs, python, requirements, provided)
+        command += _target_options(folder, python, inputs.recipe.platform)
+        command += _policy_options(inputs, exact)
         if router:
             router.forget()
         done = subprocess.run(command, cwd=folder, env=_env(), capture_output=True, stdin=subprocess.DEVNULL)
-        if recipe.cutoff:
+        if inputs.recipe.cutoff:
             _check_upload_times(router, exact, has_failed=bool(done.returncode))
         if done.returncode:
             raise _failure(done.stderr.decode(errors="replace"), provided, router)
@@ -113,10 +96,57 @@ def _compile(
     return [_from_entry(entry) for entry in packages if entry["name"] not in provided]
 
 
+def _write_inputs(
+    folder: Path, inputs: SolverInputs, python: str, requirements: Sequence[str], provided: Mapping[str, str]
+) -> list[str]:
+    """Writes the files that uv reads, and returns the arguments that name them."""
+    named = [text for text in requirements if pip_name(text)]
+    unnamed = [text for text in requirements if not pip_name(text)]
+    limits = list(inputs.limits)
+    for name, version in provided.items():
+        limits.append(f"{name} @ {_stub_wheel(folder, name, version).as_uri()}")
+    (folder / "pyproject.toml").write_text(_pyproject(named))
+    (folder / "unnamed.in").write_text("\n".join(unnamed))
+
+    arguments = ["pyproject.toml", "unnamed.in"]
+    for option, file, text in [
+        ("--config-file", "uv.toml", _scoped_rules(inputs.scoped) + _indexes(inputs.router)),
+        ("--constraints", "limits.txt", "\n".join(limits)),
+        ("--overrides", "overrides.txt", "\n".join(inputs.overrides)),
+        ("--excludes", "excluded.txt", "\n".join(inputs.excluded)),
+        ("--build-constraints", "to-build.txt", _BUILD_LIMITS.get(python.rpartition(".")[0], "")),
+    ]:
+        (folder / file).write_text(text)
+        arguments += [option, file]
+    return arguments
+
+
+def _target_options(folder: Path, python: str, platform: str) -> list[str]:
+    """Returns the options that make uv solve for the image's Python and machine."""
+    interpreter = free_threaded_stand_in(folder) if python.endswith("t") else sys.executable
+    options = ["--python", interpreter, "--python-version", python.removesuffix("t")]
+    options += ["--python-platform", f"{MACHINES[platform]}-manylinux_2_{NEWEST_GLIBC}"]
+    return options
+
+
+def _policy_options(inputs: SolverInputs, exact: Collection[str]) -> list[str]:
+    """Returns the options that say which releases uv may take. `as_of` does not bind the `exact` packages."""
+    recipe, options = inputs.recipe, []
+    if recipe.cutoff:
+        options.append(f"--exclude-newer={recipe.cutoff.isoformat()}")
+        for name in sorted(exact):
+            options.append(f"--exclude-newer-package={name}=false")
+    for name in sorted(inputs.wheels_only):
+        options.append(f"--only-binary={name}")
+    if recipe.prerelease:
+        options.append("--prerelease=allow")
+    return options
+
+
 def _env() -> dict[str, str]:
     env = settings.download_env()
-    if mirror := env.get("PYPI_MIRROR"):
-        env["UV_DEFAULT_INDEX"] = mirror
+    if env.get("PYPI_MIRROR"):
+        env["UV_DEFAULT_INDEX"] = env["PYPI_MIRROR"]
     # No proxy can reach the router.
     direct = env.get("NO_PROXY") or env.get("no_proxy")
     env["NO_PROXY"] = env["no_proxy"] = f"{direct},127.0.0.1" if direct else "127.0.0.1"
@@ -125,19 +155,26 @@ def _env() -> dict[str, str]:
 
 def _check_upload_times(router: Router | None, exempt: Collection[str], *, has_failed: bool) -> None:
     """Raises LockError if `as_of` meets an index that has no dates, where uv finds no release at all."""
-    listings = router.origins.listings if router else Listings()
-    asked: dict[str, Index | None] = dict(router.served) if router else {}
+    asked: dict[str, Index | None] = {}
+    if router:
+        asked.update(router.served)
     if has_failed and "PYPI_MIRROR" in settings.mirrors():
         asked.setdefault("pytest", None)
+    listings = router.origins.listings if router else Listings()
     for package, index in sorted(asked.items()):
-        files = [] if package in exempt else listings.files(package, index)
-        if files and not any(file.upload_time for file in files):
-            where = f"the index {index.name!r}" if index else "this machine's mirror of PyPI"
-            remedy = f"Pin {package} exactly under `pip`" if index else "Set PYPI_MIRROR to one that does"
-            raise LockError(
-                f"{where} does not say when its files were uploaded, so `as_of` cannot choose among them. "
-                f"{remedy}, or remove `as_of`."
-            )
+        if package in exempt:
+            continue
+        files = listings.files(package, index)
+        if not files or any(file.upload_time for file in files):
+            continue
+        if index:
+            where, remedy = f"the index {index.name!r}", f"Pin {package} exactly under `pip`"
+        else:
+            where, remedy = "this machine's mirror of PyPI", "Set PYPI_MIRROR to one that does"
+        raise LockError(
+            f"{where} does not say when its files were uploaded, so `as_of` cannot choose among them. "
+            f"{remedy}, or remove `as_of`."
+        )
 
 
 def _stub_wheel(folder: Path, name: str, version: str) -> Path:
@@ -166,9 +203,10 @@ def _scoped_rules(rules: Sequence[Scoped]) -> str:
     """Returns the lines of a `uv.toml` with the overrides and the exclusions that no file of requirements can hold."""
     tables: dict[str, list[str]] = {}
     for rule in rules:
-        version = f", version = {json.dumps(rule.version)}" if rule.version else ""
-        package = f"{{name = {json.dumps(rule.package)}{version}}}"
-        table = f"{{package = {package}, dependencies = {json.dumps(rule.requirements)}}}"
+        package = f"name = {json.dumps(rule.package)}"
+        if rule.version:
+            package += f", version = {json.dumps(rule.version)}"
+        table = f"{{package = {{{package}}}, dependencies = {json.dumps(rule.requirements)}}}"
         tables.setdefault(rule.setting, []).append(table)
     return "".join(f"{setting} = [{', '.join(listed)}]\n" for setting, listed in tables.items())
 
@@ -186,47 +224,52 @@ def _indexes(router: Router | None) -> str:
 
 def _preferences(versions: Mapping[str, str]) -> str:
     """Returns a `pylock.toml` of the versions that uv should prefer."""
-    entries = [f'{{name = "{name}", version = "{v}"}}' for name, v in versions.items() if is_pypi_name(name)]
+    entries = []
+    for name, version in versions.items():
+        if is_pypi_name(name):
+            entries.append(f'{{name = "{name}", version = "{version}"}}')
     return f'lock-version = "1.0"\ncreated-by = "benchgrid"\npackages = [{", ".join(entries)}]'
 
 
-def _policy_options(inputs: SolverInputs) -> list[str]:
-    options = [f"--only-binary={name}" for name in sorted(inputs.wheels_only)]
-    if inputs.recipe.prerelease:
-        options.append("--prerelease=allow")
-    return options
-
-
-def _cutoff_options(recipe: Recipe, exact: Collection[str]) -> list[str]:
-    if not recipe.cutoff:
-        return []
-    exemptions = [f"--exclude-newer-package={name}=false" for name in sorted(exact)]
-    return [f"--exclude-newer={recipe.cutoff.isoformat()}", *exemptions]
-
-
 def _from_entry(entry: dict[str, Any]) -> PypiSolved:
+    """Reads one package of uv's `pylock.toml`."""
     name, version = entry["name"], entry.get("version", "0")
-    if vcs := entry.get("vcs"):
-        within = f"#subdirectory={vcs['subdirectory']}" if "subdirectory" in vcs else ""
-        return PypiSolved(
-            PypiPackage(name, version, (), f"git+{vcs['url']}@{vcs['commit-id']}{within}"), 0, True
-        )
-    archive = entry.get("archive")
-    files = [archive] if archive else entry.get("wheels") or [entry.get("sdist", {})]
-    hashes = sorted(filter(None, (file.get("hashes", {}).get("sha256") for file in files)))
+    if "vcs" in entry:
+        return PypiSolved(PypiPackage(name, version, url=_git_address(entry["vcs"])), size=0, has_wheel=True)
+    source, url = entry.get("sdist", {}), None
+    if "archive" in entry:
+        built, url = [entry["archive"]], entry["archive"]["url"]
+    else:
+        built = entry.get("wheels", [])
+    files = built or [source]
+    hashes = sorted(_sha256(file) for file in files if _sha256(file))
     if not hashes:
         raise LockError(f"the index gives no SHA-256 for {name} {version}, so it cannot be locked.")
-    package = PypiPackage(name, version, tuple(hashes), archive and archive["url"])
-    size, has_wheel = max(file.get("size", 0) for file in files), bool(archive or entry.get("wheels"))
-    return PypiSolved(package, size, has_wheel, entry.get("sdist", {}).get("hashes", {}).get("sha256"))
+    size = max(file.get("size", 0) for file in files)
+    return PypiSolved(PypiPackage(name, version, tuple(hashes), url), size, bool(built), _sha256(source))
+
+
+def _git_address(vcs: dict[str, str]) -> str:
+    address = f"git+{vcs['url']}@{vcs['commit-id']}"
+    if "subdirectory" in vcs:
+        address += f"#subdirectory={vcs['subdirectory']}"
+    return address
+
+
+def _sha256(file: dict[str, Any]) -> str:
+    return str(file.get("hashes", {}).get("sha256", ""))
 
 
 def _failure(output: str, provided: Mapping[str, str], router: Router | None) -> LockError:
-    if router and router.errors:
-        return min(router.errors, key=str)
-    output = settings.redact(output.replace(router.url, "the index") if router else output)
+    """Returns the error that fits what uv printed."""
+    served: Mapping[str, Index] = {}
+    if router:
+        if router.errors:
+            return min(router.errors, key=str)
+        output, served = output.replace(router.url, "the index"), router.served
+    output = settings.redact(output)
     if "No solution found" in output:
-        return UnsolvableError("PyPI", output, provided, router.served if router else {})
+        return UnsolvableError("PyPI", output, provided, served)
     unbuilt = re.search(r"Failed to (?:download and )?build `([\w.-]+==[^`]+)`", output)
     if unbuilt and "build backend" in output:
         return SourceBuildError(unbuilt[1], tail(output, 12))

@@ -1,6 +1,6 @@
 """The recipe of an image: what a cell asks to have installed, and the solvers' inputs that follow from it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
 from typing import Self
@@ -55,31 +55,32 @@ class Recipe:
     @classmethod
     def of(cls, cell: Cell, platform: str) -> Self:
         values, changes = cell.values, cell.changes
-        is_lowest = changes.resolution == "lowest"
         machine = MACHINES.get(platform, "")  # A recipe that is only compared has no platform.
         sources = [s for s in changes.sources if marker_holds(s.marker, values["python"], machine)]
         project = canonicalize_name(cell.project.name) if cell.project else ""
-        local: set[str] = {canonicalize_name(package.name) for package in cell.local_packages}
-        local |= {source.package for source in changes.local if source.is_virtual}
-        # A project with sources of its own may be private too, and a plugin or a member may require it.
-        if changes.searched or _beyond_pip(sources, changes.pip):
-            local |= {project} - {values["framework"], *(p for i in changes.indexes for p in i.packages)}
-        to_build = [text for package in cell.from_sources for text in package.build_requirements]
+        local = _local_packages(cell, sources, project)
+        pip = {text for text in _without_overruled_addresses(changes) if pip_name(text) not in local}
+        resolution = None
+        build_requirements: list[str] = []
+        if changes.resolution == "lowest":
+            resolution = "lowest"
+            for package in cell.from_sources:
+                build_requirements.extend(package.build_requirements)
         return cls(
             platform=platform,
             python=values["python"],
             framework=values["framework"],
             cuda=values["cuda"],
             blas=values["blas"],
-            pip=tuple(sorted({text for text in _with_own_addresses(changes) if pip_name(text) not in local})),
+            pip=tuple(sorted(pip)),
             conda=tuple(sorted(changes.conda)),
             apt=tuple(sorted(changes.apt)),
             as_of=changes.as_of,
             indexes=tuple(sorted(changes.indexes, key=lambda index: index.name)),
             base=cell.base,
             relock=bool(changes.relock),
-            resolution="lowest" if is_lowest else None,
-            build_requirements=tuple(to_build) if is_lowest else (),
+            resolution=resolution,
+            build_requirements=tuple(build_requirements),
             constraints=tuple(sorted(changes.constraints, key=lambda file: file.digest)),
             prerelease=bool(changes.prerelease),
             from_pypi=tuple(sorted(changes.from_pypi)),
@@ -101,8 +102,8 @@ class Recipe:
         """
         inputs = {
             **vars(self),
-            "indexes": [[i.name, i.url, i.packages] for i in self.indexes],
-            "constraints": [file.digest for file in self.constraints if file.digest],
+            "indexes": [[index.name, index.url, index.packages] for index in self.indexes],
+            "constraints": self._constraint_digests,
             "sources": [said(source) for source in _beyond_pip(self.sources, self.pip)],
             "searched": [said(index) for index in self.searched],
             "project": "",
@@ -112,13 +113,23 @@ class Recipe:
     @property
     def policy(self) -> tuple[object, ...]:
         """How its versions are chosen. Images that differ in this are meant to differ in any package."""
-        held = [file.digest for file in self.constraints if file.digest]
-        return self.as_of, self.resolution, held, self.prerelease, self.indexes, self.relock
+        return (
+            self.as_of,
+            self.resolution,
+            self._constraint_digests,
+            self.prerelease,
+            self.indexes,
+            self.relock,
+        )
+
+    @property
+    def _constraint_digests(self) -> list[str]:
+        return [file.digest for file in self.constraints if file.digest]
 
     @property
     def on_indexes(self) -> set[str]:
         """The packages that come from one of the matrix's own indexes."""
-        return {package for index in self.indexes for package in index.packages}
+        return _packages_on(self.indexes)
 
     @property
     def cutoff(self) -> datetime | None:
@@ -135,32 +146,45 @@ class Recipe:
 
     @property
     def conda_specs(self) -> list[str]:
-        python = f"python {self.python.removesuffix('t')}.*{' *_cp3*t' if self.python.endswith('t') else ''}"
-        return [python, *(spec for rule in self.rules for spec in rule.conda), *self.conda]
+        """What to install from conda-forge, Python first."""
+        python = f"python {self.python.removesuffix('t')}.*"
+        if self.python.endswith("t"):
+            python += " *_cp3*t"
+        specs = [python]
+        for rule in self.rules:
+            specs += rule.conda
+        specs += self.conda
+        return specs
 
     @property
     def compilers(self) -> list[str]:
         """The conda packages with which the framework compiles at run time."""
-        return [
-            rule.compiler for rule in self.rules if rule.compiler and rule.since <= (self.as_of or date.max)
-        ]
+        day = self.as_of or date.max
+        return [rule.compiler for rule in self.rules if rule.compiler and rule.since <= day]
 
     @property
     def requirements(self) -> list[str]:
-        built_in = [requirement for rule in self.rules for requirement in rule.pip]
-        return [*built_in, *self.own_requirements, "pytest>=6.2"]
+        """What to install from PyPI."""
+        requirements: list[str] = []
+        for rule in self.rules:
+            requirements += rule.pip
+        return [*requirements, *self.own_requirements, "pytest>=6.2"]
 
     @property
     def own_requirements(self) -> list[str]:
         """The matrix's own PyPI requirements, less those whose markers rule this image out."""
-        return list(filter(self.applies, self.pip))
+        return self.applying(self.pip)
 
     @property
     def limits(self) -> list[str]:
         """The bounds on PyPI packages that apply only if something else brings them in."""
-        limits = [limit for rule in self.rules for limit in rule.limits]
+        rules = self.rules
+        limits: list[str] = []
+        for rule in rules:
+            limits += rule.limits
         if "." in self.cuda:
-            limits += [f"{name}=={self.cuda}.*" for rule in self.rules for name in rule.minor]
+            for rule in rules:
+                limits += [f"{name}=={self.cuda}.*" for name in rule.minor]
         return limits
 
     @property
@@ -173,30 +197,61 @@ class Recipe:
         """Checks whether a requirement's marker holds in this image."""
         return not pip_name(requirement) or self.holds(Requirement(requirement).marker)
 
+    def applying(self, requirements: Sequence[str]) -> list[str]:
+        """Returns the requirements whose markers hold in this image."""
+        return [text for text in requirements if self.applies(text)]
+
     def holds(self, marker: object) -> bool:
         return marker_holds(marker, self.python, MACHINES[self.platform])
 
 
+def _local_packages(cell: Cell, sources: Sequence[Source], project: str) -> set[str]:
+    """Returns the packages that the image must not hold, since each cell installs them from a path."""
+    changes = cell.changes
+    local: set[str] = {canonicalize_name(package.name) for package in cell.local_packages}
+    local |= {source.package for source in changes.local if source.is_virtual}
+    # A project with sources of its own may be private too, and a plugin or a member may require it.
+    may_be_private = changes.searched or _beyond_pip(sources, changes.pip)
+    if (
+        may_be_private
+        and project != cell.values["framework"]
+        and project not in _packages_on(changes.indexes)
+    ):
+        local.add(project)
+    return local
+
+
+def _packages_on(indexes: Sequence[Index]) -> set[str]:
+    packages: set[str] = set()
+    for index in indexes:
+        packages.update(index.packages)
+    return packages
+
+
 def _beyond_pip(sources: Sequence[Source], pip: Sequence[str]) -> list[Source]:
     """Returns the sources that say more than the requirements do by their own addresses."""
-    addresses = {Requirement(text).url for text in pip if sources and pip_name(text)}
+    if not sources:
+        return []
+    addresses = {Requirement(text).url for text in pip if pip_name(text)}
     return [source for source in sources if source.address not in addresses]
 
 
-def _with_own_addresses(changes: Changes) -> Iterator[str]:
-    """Yields the requirements, less the project's address for any package that the matrix takes from elsewhere."""
+def _without_overruled_addresses(changes: Changes) -> Sequence[str]:
+    """Returns the requirements, less the project's address for any package that the matrix takes from elsewhere."""
     of_project = {source.address for source in changes.sources if source.address}
-    elsewhere = {package for index in changes.indexes for package in index.packages}
-    addressed = {}
-    for text in changes.pip if of_project else ():
-        if pip_name(text) and (requirement := Requirement(text)).url:
-            if requirement.url in of_project:
-                addressed[text] = requirement
-            else:
-                elsewhere.add(canonicalize_name(requirement.name))
+    if not of_project:
+        return changes.pip
+    named = {text: Requirement(text) for text in changes.pip if pip_name(text)}
+    elsewhere = _packages_on(changes.indexes)
+    for requirement in named.values():
+        if requirement.url and requirement.url not in of_project:
+            elsewhere.add(canonicalize_name(requirement.name))
+
+    requirements = []
     for text in changes.pip:
-        if text in addressed and pip_name(text) in elsewhere:
-            addressed[text].url = None
-            yield str(addressed[text])
-        else:
-            yield text
+        if text in named and named[text].url in of_project and pip_name(text) in elsewhere:
+            without_address = Requirement(text)
+            without_address.url = None
+            text = str(without_address)
+        requirements.append(text)
+    return requirements

@@ -68,17 +68,17 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         package = canonicalize_name(self.path.removeprefix(router.root).strip("/"))
         try:
             index = router.origins.index_for(package)
-            files = router.origins.listings.files(package, index) if index else []
+            if not index:
+                self._answer(404)
+                return
+            files = router.origins.listings.files(package, index)
         except LockError as error:
             errors.append(error)
             self._answer(400)  # uv stops at this, and does not try again.
             return
-        if index:
-            served[package] = index
-            # An empty page ends uv's search too, so a package that its index lacks is not found at all.
-            self._answer(200, _page(package, files))
-        else:
-            self._answer(404)
+        served[package] = index
+        # An empty page ends uv's search too, so a package that its index lacks is not found at all.
+        self._answer(200, _page(package, files))
 
     def _answer(self, status: int, body: bytes = b"") -> None:
         self.send_response(status)

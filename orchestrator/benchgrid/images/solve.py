@@ -1,8 +1,9 @@
 """Locks one recipe: conda-forge first, then PyPI against what conda-forge provides."""
 
 import functools
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from benchgrid.errors import LockError
 from benchgrid.frameworks import CPU_BUILDS
@@ -41,6 +42,7 @@ def solve(
         if rule.impossible:
             raise LockError(f"{rule.impossible}. Exclude this combination.")
     origins = Origins(recipe)
+    private = frozenset(name for name in _REPLACED_BY_CPU_BUILDS if origins.is_private(name))
     inputs = SolverInputs(
         recipe,
         held_versions(recipe),
@@ -48,7 +50,7 @@ def solve(
         preferred if own is None else own,
         compilers=recipe.compilers if with_compilers else [],
         with_gpu_builds=with_gpu_builds,
-        private=frozenset(filter(origins.is_private, _REPLACED_BY_CPU_BUILDS)),
+        private=private,
     )
 
     def solve_highest(attempt: SolverInputs) -> Lock:
@@ -59,33 +61,31 @@ def solve(
 
     with routing(origins) as router:
         inputs = replace(inputs, router=router)
-        return lowest.solve(inputs, solve_highest) if recipe.resolution else solve_highest(inputs)
+        if recipe.resolution:
+            return lowest.solve(inputs, solve_highest)
+        return solve_highest(inputs)
 
 
 def _solve(inputs: SolverInputs, origins: Origins, base: str) -> Lock:
-    recipe, part = inputs.recipe, from_conda.solve(inputs)
+    """Solves the conda packages and then the wheels, as the inputs have them."""
+    part = from_conda.solve(inputs)
     # conda-forge may bring along a public package that has the name of a private one.
-    while private := {
-        s.package.pypi for s in part.packages if s.package.pypi and origins.is_private(s.package.pypi)
-    }:
+    while private := _private_among(part, origins):
         inputs = replace(inputs, private=inputs.private | private)
         part = from_conda.solve(inputs)
+
+    bounded = replace(inputs, bounds=(*inputs.bounds, *part.bounds))
     provided = {**part.provided, **inputs.replaced}
-    from_pypi = pypi.solve(
-        replace(inputs, bounds=(*inputs.bounds, *part.bounds)),
-        part.python,
-        provided,
-        inputs.preferred,
-        part.wheels,
-    )
-    taken: dict[str, list[str]] = {}
-    for position, solved in enumerate(from_pypi):
+    wheels = []
+    by_index: dict[str, list[str]] = {}
+    for solved in pypi.solve(bounded, part.python, provided, inputs.preferred, part.wheels):
         index = None if solved.package.url else inputs.index_for(solved.package.name)
-        from_pypi[position] = _with_locked_hashes(solved, index, origins)
+        wheels.append(_with_locked_hashes(solved, index, origins))
         if index:
-            taken.setdefault(index.name, []).append(solved.package.name)
-    searched = _searched_when_building(from_pypi, origins)
-    used = sorted({*taken, *(index.name for index in searched)})
+            by_index.setdefault(index.name, []).append(solved.package.name)
+
+    recipe = inputs.recipe
+    conda_size = sum(solved.package.size for solved in part.packages)
     file = LockFile(
         inputs=recipe.digest,
         platform=recipe.platform,
@@ -93,23 +93,41 @@ def _solve(inputs: SolverInputs, origins: Origins, base: str) -> Lock:
         as_of=recipe.as_of,
         resolution=recipe.resolution,
         prerelease=recipe.prerelease or None,
-        download_size=sum(s.package.size for s in part.packages) + sum(s.size for s in from_pypi),
+        download_size=conda_size + sum(solved.size for solved in wheels),
         apt=list(recipe.apt),
-        indexes=dict(sorted(taken.items())),
-        flat=[name for name in used if origins.indexes[name].is_flat] or None,
-        searched=[index.name for index in searched] or None,
-        default=next((index.name for index in searched if index.is_default), None),
         conda=_layers(part.packages),
+        **_index_fields(by_index, _searched_when_building(wheels, origins), origins),
     )
-    source_only = frozenset(solved.package.name for solved in from_pypi if not solved.has_wheel)
-    return Lock(file, tuple(solved.package for solved in from_pypi), source_only)
+    source_only = frozenset(solved.package.name for solved in wheels if not solved.has_wheel)
+    return Lock(file, tuple(solved.package for solved in wheels), source_only)
+
+
+def _private_among(part: from_conda.CondaPart, origins: Origins) -> set[str]:
+    names = [solved.package.pypi for solved in part.packages]
+    return {name for name in names if name and origins.is_private(name)}
+
+
+def _index_fields(
+    by_index: dict[str, list[str]], searched: dict[str, Index], origins: Origins
+) -> dict[str, Any]:
+    """Returns what a lock's file says of the indexes."""
+    used = sorted(by_index.keys() | searched.keys())
+    flat = [name for name in used if origins.indexes[name].is_flat]
+    defaults = [name for name, index in searched.items() if index.is_default]
+    return {
+        "indexes": dict(sorted(by_index.items())),
+        "flat": flat or None,
+        "searched": list(searched) or None,
+        "default": defaults[0] if defaults else None,
+    }
 
 
 def _with_locked_hashes(solved: pypi.PypiSolved, index: Index | None, origins: Origins) -> pypi.PypiSolved:
     """Keeps only those of a package's files whose hashes are in `constraints`. Raises LockError if none is."""
     for file, locked in origins.locked_hashes(solved.package, index):
         package = solved.package
-        if hashes := tuple(value for value in package.hashes if value in locked):
+        hashes = tuple(value for value in package.hashes if value in locked)
+        if hashes:
             solved = replace(solved, package=replace(package, hashes=hashes))
         elif solved.source_hash and solved.source_hash in locked:
             solved = replace(solved, package=replace(package, hashes=(solved.source_hash,)), has_wheel=False)
@@ -122,35 +140,38 @@ def _with_locked_hashes(solved: pypi.PypiSolved, index: Index | None, origins: O
     return solved
 
 
-def _searched_when_building(solution: Sequence[pypi.PypiSolved], origins: Origins) -> list[Index]:
+def _searched_when_building(solution: Sequence[pypi.PypiSolved], origins: Origins) -> dict[str, Index]:
     """Returns the indexes on which an installer must look for what a package without a wheel builds with."""
     if all(solved.has_wheel and (solved.package.url or ".whl").endswith(".whl") for solved in solution):
-        return []
+        return {}
     searched: dict[str, Index] = {}
     for index in origins.searched:
         # An index of builds for some hardware has only old copies of the tools.
         if index.url and not build_of(index):
             searched.setdefault(index.name, index)
-    return list(searched.values())
+    return searched
 
 
 def _layers(solution: Sequence[conda.CondaSolved]) -> dict[str, list[CondaPackage]]:
     """Splits the packages so that images share their lower layers."""
     without_openmp = [solved for solved in solution if solved.package.name not in _OPENMP]
-    members: dict[str, Collection[str]] = {
-        "python": conda.closure(without_openmp, ["python"]),
-        "blas": conda.closure(solution, ["python", "libblas", *NUMERICS]),
-        "packages": [solved.package.name for solved in solution],
-    }
-    layers: dict[str, list[CondaPackage]] = {name: [] for name in members}
+    for_python = conda.closure(without_openmp, ["python"])
+    for_blas = conda.closure(solution, ["python", "libblas", *NUMERICS])
+    layers: dict[str, list[CondaPackage]] = {"python": [], "blas": [], "packages": []}
     for solved in solution:
-        layers[next(name for name in members if solved.package.name in members[name])].append(solved.package)
+        if solved.package.name in for_python:
+            layers["python"].append(solved.package)
+        elif solved.package.name in for_blas:
+            layers["blas"].append(solved.package)
+        else:
+            layers["packages"].append(solved.package)
     if not any(package.name == "libblas" for package in layers["blas"]):
         layers["python"] += layers.pop("blas")
     return {name: packages for name, packages in layers.items() if packages}
 
 
 def _check_cuda(recipe: Recipe, pins: Pins) -> None:
+    """Raises UnusableError if an image would mix major versions of CUDA, or lack the one that it claims."""
     by_major = cuda_majors({name: pin.version for name, pin in pins.items()})
     held = " and ".join(f"CUDA {major} ({', '.join(by_major[major][:2])})" for major in sorted(by_major))
     if len(by_major) > 1:

@@ -31,7 +31,10 @@ class ImageTargets:
 
     def of(self, cells: Sequence[Cell]) -> list[Target]:
         """Returns the images that these cells use, in matrix order."""
-        names = {target.name for cell in cells for target in self.by_cell[cell.name].values()}
+        names = set()
+        for cell in cells:
+            for target in self.by_cell[cell.name].values():
+                names.add(target.name)
         return [target for target in self.targets if target.name in names]
 
 
@@ -44,14 +47,13 @@ def image_targets(matrix: Matrix, host_platform: str) -> ImageTargets:
 
 
 def _targets_for(matrix: Matrix, platforms: Sequence[str]) -> ImageTargets:
-    needs = [
-        (cell, Recipe.of(cell, platform))
-        for cell in matrix.cells
-        for platform in ([_PLATFORMS[cell.values["cpu"]]] if cell.values["cpu"] != "any" else platforms)
-    ]
+    needs = []
     groups: dict[str, list[tuple[Cell, Recipe]]] = defaultdict(list)
-    for cell, recipe in needs:
-        groups[_name(cell, matrix.image_axes, recipe.platform)].append((cell, recipe))
+    for cell in matrix.cells:
+        for platform in _platforms_of(cell, platforms):
+            recipe = Recipe.of(cell, platform)
+            needs.append((cell, recipe))
+            groups[_name(cell, matrix.image_axes, platform)].append((cell, recipe))
     naming = {name: _distinguishing_axes(group, matrix.image_axes) for name, group in groups.items()}
 
     targets: dict[Recipe, Target] = {}
@@ -71,8 +73,15 @@ def _targets_for(matrix: Matrix, platforms: Sequence[str]) -> ImageTargets:
     return ImageTargets(list(targets.values()), by_cell)
 
 
+def _platforms_of(cell: Cell, for_any_cpu: Sequence[str]) -> Sequence[str]:
+    if cell.values["cpu"] == "any":
+        return for_any_cpu
+    return [_PLATFORMS[cell.values["cpu"]]]
+
+
 def _name(cell: Cell, axes: frozenset[str], platform: str) -> str:
-    return f"{name_of({axis: value for axis, value in cell.axes.items() if axis in axes})}-{platform}"
+    values = {axis: value for axis, value in cell.axes.items() if axis in axes}
+    return f"{name_of(values)}-{platform}"
 
 
 def _distinguishing_axes(group: Sequence[tuple[Cell, Recipe]], axes: frozenset[str]) -> frozenset[str]:
@@ -80,15 +89,26 @@ def _distinguishing_axes(group: Sequence[tuple[Cell, Recipe]], axes: frozenset[s
 
     An include or a suite's `when` can give cells different packages through any axis.
     """
-    others = [axis for axis in dict.fromkeys(a for cell, _ in group for a in cell.axes) if axis not in axes]
+    others = []
+    for cell, _ in group:
+        for axis in cell.axes:
+            if axis not in axes and axis not in others:
+                others.append(axis)
     for axis in list(others):
         rest = [other for other in others if other != axis]
-        recipes: dict[tuple[str | None, ...], Recipe] = {}
-        if all(
-            recipes.setdefault(tuple(map(cell.axes.get, rest)), recipe) == recipe for cell, recipe in group
-        ):
+        if _tell_apart(rest, group):
             others = rest
     return axes.union(others)
+
+
+def _tell_apart(axes: Sequence[str], group: Sequence[tuple[Cell, Recipe]]) -> bool:
+    """Checks that cells which agree on some axes have the same recipe."""
+    recipes: dict[tuple[str | None, ...], Recipe] = {}
+    for cell, recipe in group:
+        values = tuple(cell.axes.get(axis) for axis in axes)
+        if recipes.setdefault(values, recipe) != recipe:
+            return False
+    return True
 
 
 def _first_platform(matrix: Matrix, host_platform: str) -> str:
@@ -96,10 +116,12 @@ def _first_platform(matrix: Matrix, host_platform: str) -> str:
 
     A second kind of machine then finds nothing stale.
     """
-    if all(cell.values["cpu"] != "any" for cell in matrix.cells):
+    cpus = {cell.values["cpu"] for cell in matrix.cells}
+    if "any" not in cpus:
         return host_platform
     locked = {path.parent.name for path in matrix.images.glob("*/lock.json")}
-    only_any = all(cell.values["cpu"] == "any" for cell in matrix.cells)
+    if not locked:
+        return host_platform
 
     def score(platform: str) -> tuple[int, bool]:
         """Scores a platform by how many of its images are locked.
@@ -107,6 +129,7 @@ def _first_platform(matrix: Matrix, host_platform: str) -> str:
         A tie goes to a platform that has locks under names from before an edit of the axes.
         """
         wanted = {target.name for target in _targets_for(matrix, [platform]).targets}
-        return len(locked & wanted), only_any and any(name.endswith(platform) for name in locked)
+        has_old_names = cpus == {"any"} and any(name.endswith(platform) for name in locked)
+        return len(locked & wanted), has_old_names
 
-    return max(dict.fromkeys([host_platform, *MACHINES]), key=score) if locked else host_platform
+    return max(dict.fromkeys([host_platform, *MACHINES]), key=score)

@@ -11,7 +11,7 @@ from benchgrid.adopt.capture.names import INSTALLERS, is_well_known
 from benchgrid.axes import DEFAULTS
 from benchgrid.errors import LockError
 from benchgrid.images import listing
-from benchgrid.images.pypi import is_version
+from benchgrid.images.names import is_version
 
 MAX_GUESSES = 200
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchgrid.images.align import differences, groups, lower_versions, preferred_versions, summarise
+from benchgrid.images.levelling import differences, groups, lower_versions, preferred_versions, summarise
 from benchgrid.images.lock import Pin
 from benchgrid.images.recipe import Recipe
 from benchgrid.images.targets import Target

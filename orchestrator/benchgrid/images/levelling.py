@@ -1,8 +1,10 @@
-"""Keeps an axis from being confounded with package versions. Pure functions over locked images."""
+"""Keeps the versions of neighbouring images level, so that an axis is not confounded with a package.
+
+These are pure functions over locked images.
+"""
 
 import itertools
 import re
-from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -18,7 +20,7 @@ Locked = tuple[Target, Pins]
 
 
 @dataclass(frozen=True)
-class Difference:
+class VersionDifference:
     """A package whose version differs between two images that are one axis apart."""
 
     axis: str
@@ -27,7 +29,8 @@ class Difference:
 
     @property
     def key(self) -> tuple[str, str, str]:
-        return self.package, self.sides[0][0].name, self.sides[1][0].name
+        (one, _), (other, _) = self.sides
+        return self.package, one.name, other.name
 
 
 def kept_versions(target: Target, earlier: Lock | None) -> dict[str, Pin]:
@@ -60,19 +63,17 @@ def preferred_versions(target: Target, locked: Sequence[Locked]) -> dict[str, Pi
     return preferred
 
 
-def differences(locked: Sequence[Locked]) -> list[Difference]:
+def differences(locked: Sequence[Locked]) -> list[VersionDifference]:
     """Returns the unintended differences in version between images that are one axis apart."""
     found = []
     for axis, (one, ours), (other, theirs) in _neighbours(locked):
-        unequal = [
-            n
-            for n in ours
-            if n in theirs and _version_key(ours[n].version) != _version_key(theirs[n].version)
-        ]
-        found += [
-            Difference(axis, name, ((one, ours[name].version), (other, theirs[name].version)))
-            for name in _comparable(one, other, unequal)
-        ]
+        unequal = []
+        for name in ours:
+            if name in theirs and _order(ours[name]) != _order(theirs[name]):
+                unequal.append(name)
+        for name in _comparable(one, other, unequal):
+            sides = (one, ours[name].version), (other, theirs[name].version)
+            found.append(VersionDifference(axis, name, sides))
     return found
 
 
@@ -84,7 +85,11 @@ def groups(locked: Sequence[Locked]) -> list[list[str]]:
         if kept is not joined:
             kept += joined
             group_of |= dict.fromkeys(joined, kept)
-    return list({id(group): group for group in group_of.values()}.values())
+    distinct = []
+    for group in group_of.values():
+        if group not in distinct:
+            distinct.append(group)
+    return distinct
 
 
 def lower_versions(
@@ -92,24 +97,31 @@ def lower_versions(
 ) -> dict[str, Pin]:
     """Returns the group's lowest version of each of `packages`, where that is lower than this image's."""
     lowest: dict[str, Pin] = {}
-    for other, theirs in () if target.recipe.resolution else group:
-        for name in _comparable(target, other, [n for n in packages if n in pins and n in theirs]):
-            if _version_key(theirs[name].version) < _version_key(lowest.get(name, pins[name]).version):
+    if target.recipe.resolution:
+        return lowest
+    for other, theirs in group:
+        in_both = [name for name in packages if name in pins and name in theirs]
+        for name in _comparable(target, other, in_both):
+            if _order(theirs[name]) < _order(lowest.get(name, pins[name])):
                 lowest[name] = theirs[name]
     return lowest
 
 
-def summarise(found: Sequence[Difference]) -> list[str]:
+def summarise(found: Sequence[VersionDifference]) -> list[str]:
     """Returns a line for each package and axis: `torch along cuda: 2.13.0 (cpu, cuda13), 2.10.0 (cuda12)`."""
-    labels: dict[tuple[str, str], dict[str, dict[str, None]]] = defaultdict(lambda: defaultdict(dict))
+    labels: dict[tuple[str, str], dict[str, list[str]]] = {}
     for difference in found:
+        by_version = labels.setdefault((difference.axis, difference.package), {})
         for target, version in difference.sides:
             label = value_label(difference.axis, target.values.get(difference.axis, "unset"))
-            labels[difference.axis, difference.package][version][label] = None
-    return [
-        f"{package} along {axis}: " + ", ".join(f"{v} ({', '.join(where)})" for v, where in versions.items())
-        for (axis, package), versions in sorted(labels.items())
-    ]
+            by_version.setdefault(version, []).append(label)
+    lines = []
+    for (axis, package), by_version in sorted(labels.items()):
+        versions = []
+        for version, where in by_version.items():
+            versions.append(f"{version} ({', '.join(dict.fromkeys(where))})")
+        lines.append(f"{package} along {axis}: {', '.join(versions)}")
+    return lines
 
 
 def _neighbours(locked: Sequence[Locked]) -> Iterator[tuple[str, Locked, Locked]]:
@@ -132,22 +144,23 @@ def _comparable(one: Target, other: Target, names: Sequence[str]) -> list[str]:
 
     It leaves out those that the two ask for differently, or that follow an axis on which they differ.
     """
-    asked = {
-        *map(pip_name, set(one.recipe.pip) ^ set(other.recipe.pip)),
-        *(canonicalize_name(conda_name(spec)) for spec in set(one.recipe.conda) ^ set(other.recipe.conda)),
-    }
-    owners = [AXES[axis] for axis in _axes_apart(one, other) if axis in AXES]
-    return [
-        name
-        for name in names
-        if canonicalize_name(name) not in asked and not any(axis.is_owner_of(name) for axis in owners)
-    ]
+    asked = {pip_name(text) for text in set(one.recipe.pip) ^ set(other.recipe.pip)}
+    for spec in set(one.recipe.conda) ^ set(other.recipe.conda):
+        asked.add(canonicalize_name(conda_name(spec)))
+    axes = [AXES[axis] for axis in _axes_apart(one, other) if axis in AXES]
+    comparable = []
+    for name in names:
+        follows_axis = any(axis.is_owner_of(name) for axis in axes)
+        if not follows_axis and canonicalize_name(name) not in asked:
+            comparable.append(name)
+    return comparable
 
 
-def _version_key(version: str) -> tuple[Version, str]:
+def _order(pin: Pin) -> tuple[Version, str]:
+    """Returns a key that sorts pins by their versions."""
     try:
-        return Version(version), ""
+        return Version(pin.version), ""
     except InvalidVersion:
         # conda-forge has versions such as 1.1.1w and 2025d.
-        release = re.match(r"[0-9]+(\.[0-9]+)*", version)
-        return Version(release[0] if release else "0"), version
+        release = re.match(r"[0-9]+(\.[0-9]+)*", pin.version)
+        return Version(release[0] if release else "0"), pin.version
