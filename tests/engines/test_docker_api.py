@@ -5,7 +5,7 @@ from unittest import mock
 import pytest
 
 from benchgrid.cancel import Cancel
-from benchgrid.engines.docker import cleaning, registry
+from benchgrid.engines.docker import cleaning, daemon
 from benchgrid.errors import EngineError
 
 RECORD = {"ID": "a", "Description": "python3 /benchgrid/install.py", "Size": 5, "Shared": False}
@@ -26,4 +26,4 @@ def test_a_pull_that_fails_is_seen_without_the_deprecated_field():
         pull=lambda *_, **__: [{"status": "Pulling"}, {"errorDetail": {"message": "no space left"}}]
     )
     with pytest.raises(EngineError, match="could not pull base: no space left"):
-        registry.pull(client, "base", Cancel())
+        daemon.pull(client, "base", Cancel())

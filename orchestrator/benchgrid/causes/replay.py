@@ -5,7 +5,7 @@ import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from benchgrid.engines import probe_files
+from benchgrid.engines.protocol import probe_files
 from benchgrid.probe import NAME_IN_CELL
 from benchgrid.probe.protocol.messages import Json
 from benchgrid.run.sources.snapshot import FOLDER
@@ -49,7 +49,7 @@ def replay_files(trial: Trial, secrets: Sequence[str], project_modules: Sequence
         "secrets": secrets,
     }
     texts = {"replay/trial.json": json.dumps(described, indent=1) + "\n"}
-    for name, path in probe_files.files():
+    for name, path in probe_files():
         if _is_needed(name.removeprefix(f"{NAME_IN_CELL}/"), trial):
             texts[f"replay/{name}"] = path.read_text(encoding="utf-8")
     return texts

@@ -13,6 +13,8 @@ from benchgrid.cli import console, options
 from benchgrid.errors import Exit, UsageError
 
 if TYPE_CHECKING:
+    from benchgrid.axes.base import Fit
+    from benchgrid.matrix.cell import Cell
     from benchgrid.run.locking import LockCheck, LockUpdate
 
 
@@ -37,12 +39,7 @@ def list_cells(
         console.show_json(found.to_json())
         return
     width = max(len(cell.name) for cell, _ in found.cells) + 2
-    lines = []
-    for cell, fit in found.cells:
-        suites = ", ".join(suite.name for suite in cell.suites) or "no suite"
-        runs = f"runs {suites}" + "".join(f" ({name})" for name in fit.stand_ins)
-        state = (_without_machine(fit.reason), "dim") if fit.reason else (runs, "green")
-        lines.append(Text.assemble(cell.name.ljust(width), state))
+    lines = [Text.assemble(cell.name.ljust(width), _state(cell, fit)) for cell, fit in found.cells]
     console.show(lines)
     for warning in ptx_warnings(fit for _, fit in found.cells):
         console.warn(warning)
@@ -110,6 +107,17 @@ def build(
     raise typer.Exit(Exit.INCOMPLETE if built.errors else Exit.OK)
 
 
+def _state(cell: "Cell", fit: "Fit") -> tuple[str, str]:
+    """Returns what `list` says of a cell, and the style to say it in."""
+    if fit.reason:
+        return _without_machine(fit.reason), "dim"
+    suites = ", ".join(suite.name for suite in cell.suites) or "no suite"
+    text = f"runs {suites}"
+    for name in fit.stand_ins:
+        text += f" ({name})"
+    return text, "green"
+
+
 def _show_check(checked: "LockCheck", lock_command: str) -> None:
     _show_skipped(checked.skipped)
     for name, reason in checked.stale.items():
@@ -131,7 +139,8 @@ def _show_update(update: "LockUpdate", folder: Path) -> None:
         console.notice(f"Removed {name}, which no cell uses.")
     if update.differences:
         console.line("Besides the axis itself, these differ between images that are one axis apart:")
-        console.line("\n".join(f"  {line}" for line in update.differences), "yellow")
+        for line in update.differences:
+            console.line(f"  {line}", "yellow")
     for base in update.unpinned_bases:
         console.notice(f"The base {base} is not pinned by digest: no registry could be asked.")
     locks = update.locks

@@ -1,12 +1,15 @@
 """`init`, `doctor`, `base` and `clean`."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from rich.text import Text
 from typer import Option
 
 from benchgrid.cli import console, options
 from benchgrid.errors import UsageError
+
+if TYPE_CHECKING:
+    from benchgrid.adopt.init.files import InitialisedFile
 
 
 def init(
@@ -28,29 +31,34 @@ def init(
     file = options.matrix_file(file)
     notes: list[str] = []
     for each in init_project(file, github=github):
+        _show_file(each, NOXFILE)
         notes += each.notes
-        if each.is_new:
-            console.line(f"Wrote {each.path}" + (f", which follows {each.origin}." if each.origin else "."))
-        elif each.lacks_sessions:
-            console.line(
-                f"Kept {each.path}. For `nox -s matrix` and `nox -s single`, add to it:\n\n{NOXFILE}"
-            )
-        else:
-            console.line(f"Kept {each.path}, which is there already.")
-        if each.lacks_address:
-            console.warn(
-                f"set REQUIREMENT in {each.path} to an address that your runners can install benchgrid from."
-            )
     if notes:
-        console.line("\n".join(["", "Not carried over:", *(f"  - {note}" for note in notes), ""]))
+        listed = "".join(f"  - {note}\n" for note in notes)
+        console.line(f"\nNot carried over:\n{listed}")
     if github and not options.load(file).runners:
         console.line(
             "Add your runners to the matrix, as in `runners: {big: {gpu: a100, labels: [self-hosted, gpu]}}`."
         )
-    commands = ["lock", "plan"] if github else ["list", "run"]
-    console.line(
-        f"Next: {', then '.join(console.command_line(name, *options.same_options(file)) for name in commands)}."
-    )
+    names = ("lock", "plan") if github else ("list", "run")
+    first, second = [console.command_line(name, *options.same_options(file)) for name in names]
+    console.line(f"Next: {first}, then {second}.")
+
+
+def _show_file(file: "InitialisedFile", noxfile: str) -> None:
+    """Says what `init` did about one file, and what is left for the user to do."""
+    if file.is_new and file.origin:
+        console.line(f"Wrote {file.path}, which follows {file.origin}.")
+    elif file.is_new:
+        console.line(f"Wrote {file.path}.")
+    elif file.lacks_sessions:
+        console.line(f"Kept {file.path}. For `nox -s matrix` and `nox -s single`, add to it:\n\n{noxfile}")
+    else:
+        console.line(f"Kept {file.path}, which is there already.")
+    if file.lacks_address:
+        console.warn(
+            f"set REQUIREMENT in {file.path} to an address that your runners can install benchgrid from."
+        )
 
 
 def doctor(file: options.File = options.MATRIX) -> None:

@@ -13,15 +13,15 @@ from benchgrid.cancel import Cancel, run_logged
 from benchgrid.engines.protocol import Build
 from benchgrid.errors import EngineError, tail
 from benchgrid.files import locked
-from benchgrid.images.lock import Image, index_variable
+from benchgrid.images.lock import INSTALLER, Image, index_variable
 
 _RETRY_DELAYS = (2, 8)
-_TRANSIENT_ERROR = re.compile(
+_TRANSIENT_ERROR = (
     r"timed out|network timeout|connection (reset|refused|closed|aborted)|temporary failure|dns error|unexpected eof"
     r"|error (sending request|decoding response)|\b50[234] \w|server error|429 Too Many|incomplete message"
-    r"|end of file before message",
-    re.IGNORECASE,
+    r"|end of file before message"
 )
+_NETWORK_FAULT = "a download kept failing. Check the network and the mirrors"
 _CAUSES = {
     r"no space left|quota exceeded|os error 28": "the disk is full. `benchgrid clean` frees space",
     r"(hash|checksum|sha256) mismatch|does not match the expected": "a download does not have the locked hash",
@@ -32,7 +32,7 @@ _CAUSES = {
         "the Docker daemon went away"
     ),
     r"404 Not Found|no version of": "a locked file is not on the index. `benchgrid lock --upgrade` moves on",
-    _TRANSIENT_ERROR.pattern: "a download kept failing. Check the network and the mirrors",
+    _TRANSIENT_ERROR: _NETWORK_FAULT,
 }
 
 
@@ -76,23 +76,33 @@ def run_step(what: str, command: Sequence[str | Path], env: Mapping[str, str], b
 
     Raises EngineError with the likely cause and the end of the log.
     """
-    for delay in (*_RETRY_DELAYS, None):
+    delays = list(_RETRY_DELAYS)
+    while True:
         status, output = run_logged(command, env, build.log, build.cancel)
         if not status:
             return
         ending = tail(output)
-        cause = next((text for pattern, text in _CAUSES.items() if re.search(pattern, ending, re.I)), None)
-        if delay is None or cause != _CAUSES[_TRANSIENT_ERROR.pattern]:
-            raise EngineError(f"{what} failed{f': {cause}' if cause else ''}. The log ends:\n{ending}")
+        cause = _likely_cause(ending)
+        if not cause:
+            raise EngineError(f"{what} failed. The log ends:\n{ending}")
+        if cause != _NETWORK_FAULT or not delays:
+            raise EngineError(f"{what} failed: {cause}. The log ends:\n{ending}")
         build.announce("retrying after a network fault")
-        build.cancel.sleep(delay)
+        build.cancel.sleep(delays.pop(0))
+
+
+def _likely_cause(log: str) -> str | None:
+    for pattern, cause in _CAUSES.items():
+        if re.search(pattern, log, re.IGNORECASE):
+            return cause
+    return None
 
 
 def install_step(
     what: str, arguments: Sequence[str | Path], build: Build, env: Mapping[str, str] = {}
 ) -> None:
     """Runs a step of `install.py`, the script that Dockerfiles run, directly on this machine."""
-    script = str(files("benchgrid.images") / "templates/install.py")
+    script = str(files("benchgrid.images") / "templates" / INSTALLER)
     run_step(what, [sys.executable, "-P", script, *arguments], settings.download_env() | dict(env), build)
 
 

@@ -20,11 +20,15 @@ class EngineChoice(NamedTuple):
 
     def or_as_before(self, earlier: "EngineChoice") -> "EngineChoice":
         """Returns this choice, or that of an earlier run unless this one differs from it."""
-        return self if self.python or self.name not in (None, earlier.name) else earlier
+        if self.python or self.name not in (None, earlier.name):
+            return self
+        return earlier
 
     def or_as_recorded(self, recorded: "EngineChoice") -> "EngineChoice":
         """Does the same for a run that may be from another machine, whose Docker this one may lack."""
-        return self.or_as_before(EngineChoice() if recorded.name == "docker" else recorded)
+        if recorded.name == "docker":
+            return self.or_as_before(EngineChoice())
+        return self.or_as_before(recorded)
 
     def open(self, base: str) -> Engine:
         return choose(engine_name(self.name, self.python), base, self.python)
@@ -36,7 +40,9 @@ WITHOUT_DAEMON = EngineChoice("local")
 
 def engine_name(given: str | None, python: str | None = None) -> str:
     """Returns the engine's name from the option, from BENCHGRID_ENGINE, or else `auto`."""
-    name = (given or ("current" if python else os.environ.get("BENCHGRID_ENGINE")) or "auto").lower()
+    if python and not given:
+        return "current"
+    name = (given or os.environ.get("BENCHGRID_ENGINE") or "auto").lower()
     if name not in NAMES:
         origin = "--engine" if given else "BENCHGRID_ENGINE"
         raise UsageError(f"{origin}: there is no engine {name!r}. {suggest(name, NAMES)}")
@@ -46,6 +52,7 @@ def engine_name(given: str | None, python: str | None = None) -> str:
 
 
 def choose(name: str, base: str, python: str | None) -> Engine:
+    """Opens an engine. `auto` is Docker if that can be used, and otherwise the local engine."""
     if name == "current":
         from benchgrid.engines.current import CurrentEngine
 

@@ -6,7 +6,7 @@ import os
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from pathlib import Path
 
@@ -30,7 +30,7 @@ class Fate(StrEnum):
 
 
 @dataclass(frozen=True)
-class Item:
+class Removable:
     """Something that benchgrid has made and can remove."""
 
     name: str
@@ -46,7 +46,7 @@ class Item:
         return self.lease.stat().st_mtime if self.lease.exists() else 0
 
 
-def clean(items: Iterable[Item], room: int, *, dry_run: bool) -> Iterator[tuple[Item, Fate]]:
+def clean(items: Iterable[Removable], room: int, *, dry_run: bool) -> Iterator[tuple[Removable, Fate]]:
     """Removes items, and yields each with its fate. The most recently used are kept, while they fit."""
     for item in sorted(items, key=lambda item: -item.last_used):
         if not item.is_litter and 0 < item.size <= room:
@@ -64,43 +64,40 @@ def clean(items: Iterable[Item], room: int, *, dry_run: bool) -> Iterator[tuple[
             yield item, Fate.REMOVED
 
 
-def local_items() -> Iterator[Item]:
+def local_items() -> Iterator[Removable]:
     """Yields what lies on this machine's disk, by our own names, as the cache may hold other things too."""
     seen: set[int] = set()
     for prefix in sorted(settings.cache("envs").glob(installing.ENVIRONMENTS)):
-        marker = prefix / installing.COMPLETE
-        name = marker.read_text() if marker.exists() else "half built"
-        remove = functools.partial(_remove_environment, prefix)
-        yield Item(
-            f"environment {name} ({prefix.name[:8]})",
-            sum(_size(folder, seen) for folder in (prefix, *copies.copies_of(prefix))),
-            remove,
-            lease_file(prefix.name),
-            not marker.exists(),
-        )
+        yield _environment(prefix, seen)
     for kind in ("conda", "uv", "repodata", "bytecode"):
-        if (folder := settings.cache("downloads") / kind).exists():
-            yield Item(
-                f"downloads ({kind})",
-                _size(folder, seen),
-                functools.partial(remove_tree, folder),
-                lease_file("downloads"),
-            )
+        folder = settings.cache("downloads") / kind
+        if folder.exists():
+            yield _folder(f"downloads ({kind})", folder, lease_file("downloads"), seen)
     for kind, name in _KEPT_FOR_SANDBOXES.items():
         for folder in settings.cache(kind).glob("[0-9a-f]" * 20):
-            remove = functools.partial(remove_tree, folder)
-            yield Item(name, _size(folder, seen), remove, lease_file(f"{kind}-{folder.name}"))
+            yield _folder(name, folder, lease_file(f"{kind}-{folder.name}"), seen)
     for folder in Path(tempfile.gettempdir()).glob(f"{subprocess_sandbox.PREFIX}*"):
         lease = folder / subprocess_sandbox.IN_USE
         with contextlib.suppress(OSError):
+            # A sandbox makes this file a moment before it locks it.
             if lease.stat().st_uid == os.getuid() and time.time() - lease.stat().st_mtime > 1:
-                yield Item(
-                    f"sandbox {folder}",
-                    _size(folder, seen),
-                    functools.partial(remove_tree, folder),
-                    lease,
-                    True,
-                )
+                yield replace(_folder(f"sandbox {folder}", folder, lease, seen), is_litter=True)
+
+
+def _folder(name: str, folder: Path, lease: Path, seen: set[int]) -> Removable:
+    return Removable(name, _size(folder, seen), functools.partial(remove_tree, folder), lease)
+
+
+def _environment(prefix: Path, seen: set[int]) -> Removable:
+    marker = prefix / installing.COMPLETE
+    is_complete = marker.exists()
+    name = marker.read_text() if is_complete else "half built"
+    size = _size(prefix, seen)
+    for copy in copies.copies_of(prefix):
+        size += _size(copy, seen)
+    remove = functools.partial(_remove_environment, prefix)
+    title = f"environment {name} ({prefix.name[:8]})"
+    return Removable(title, size, remove, lease_file(prefix.name), is_litter=not is_complete)
 
 
 def _remove_environment(prefix: Path) -> None:

@@ -15,8 +15,7 @@ from packaging.requirements import Requirement
 
 from benchgrid.axes.python import is_python
 from benchgrid.cancel import Cancel
-from benchgrid.engines import probe_files
-from benchgrid.engines.protocol import Build, Environment, Limits, Sandbox
+from benchgrid.engines.protocol import Build, Environment, Limits, Sandbox, probe_files
 from benchgrid.engines.subprocess_sandbox import Interpreter, open_sandbox, require_linux
 from benchgrid.errors import UsageError, tail
 from benchgrid.files import digest
@@ -47,9 +46,12 @@ _UNCHECKED = (
 
 def find_python(given: str | None) -> str:
     """Returns the path of an interpreter. Links are not followed, since a virtual environment is one."""
-    found = shutil.which(given) if given else shutil.which("python") or shutil.which("python3")
-    if given and os.path.isdir(given):
+    if not given:
+        found = shutil.which("python") or shutil.which("python3")
+    elif os.path.isdir(given):
         found = shutil.which(os.path.join(given, "bin", "python"))
+    else:
+        found = shutil.which(given)
     if not found:
         raise UsageError(f"there is no interpreter at {given or 'python'!r}. Name one with --python PATH.")
     return os.path.abspath(found)
@@ -58,7 +60,7 @@ def find_python(given: str | None) -> str:
 def inspect_interpreter(python: str) -> Facts:
     """Returns an interpreter's version, its packages, and the BLAS that its NumPy loads."""
     with tempfile.TemporaryDirectory(prefix="benchgrid-") as folder:
-        for name, source in probe_files.files():
+        for name, source in probe_files():
             Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(source, Path(folder, name))
         report = Path(folder, "report")
@@ -82,6 +84,8 @@ def _own_variables() -> dict[str, str]:
 
 
 class CurrentEngine:
+    """Runs cells in an interpreter that is there already."""
+
     name = "current"
     needs_locks = False
     isolates = False
@@ -99,14 +103,16 @@ class CurrentEngine:
         if cell.values["cpu"] not in ("any", self.host().cpu):
             return "the current engine does not emulate other CPUs"
         missing = list(self._missing(cell))
-        return f"needs {', '.join(missing)}, which this interpreter does not have" if missing else None
+        if missing:
+            return f"needs {', '.join(missing)}, which this interpreter does not have"
+        return None
 
     def caveats(self, cell: Cell) -> list[str]:
-        unchecked = [
-            name for name in _UNCHECKED if getattr(cell.changes, name) not in (None, (), False, "highest")
-        ]
         caveats = ["the current engine uses this interpreter as it is: no lock, and no network isolation"]
-        return caveats + [f"the current engine does not check `{name}`" for name in unchecked]
+        for name in _UNCHECKED:
+            if getattr(cell.changes, name) not in (None, (), False, "highest"):
+                caveats.append(f"the current engine does not check `{name}`")
+        return caveats
 
     def installed_versions(self) -> Mapping[str, str]:
         return self._facts["packages"]
@@ -126,6 +132,7 @@ class CurrentEngine:
         return open_sandbox(Interpreter(environment.python), {"PATH": os.defpath, **_own_variables()}, limits)
 
     def _missing(self, cell: Cell) -> Iterator[str]:
+        """Yields what a cell asks for that the interpreter lacks."""
         values, installed = cell.values, self._facts["packages"]
         if "python" in cell.stated and not is_python(values["python"], self._facts):
             yield f"Python {values['python']}"
@@ -140,9 +147,13 @@ class CurrentEngine:
             yield f"CUDA {values['cuda']}"
         for text in [*Recipe.of(cell, self.host().platform).own_requirements, "pytest>=6.2"]:
             # A project in pure Python can be tested without its build backend.
-            is_for_build = any(text in each.build_requirements for each in cell.from_sources)
-            name = None if is_for_build else pip_name(text)
-            if name and not (
-                name in installed and Requirement(text).specifier.contains(installed[name], True)
-            ):
+            is_for_build = any(text in package.build_requirements for package in cell.from_sources)
+            if not is_for_build and not self._satisfies(text):
                 yield text
+
+    def _satisfies(self, requirement: str) -> bool:
+        name, installed = pip_name(requirement), self._facts["packages"]
+        if not name:
+            return True  # A bare address does not say which package to look for.
+        specifier = Requirement(requirement).specifier
+        return name in installed and specifier.contains(installed[name], prereleases=True)

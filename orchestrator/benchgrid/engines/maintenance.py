@@ -1,8 +1,7 @@
 """What `doctor`, `base` and `clean` need of the engines."""
 
-import contextlib
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,6 +11,7 @@ from benchgrid.engines import cleaning
 from benchgrid.engines.choose import engine_name
 from benchgrid.engines.protocol import Build
 from benchgrid.errors import EngineError
+from benchgrid.hardware.gpus import Gpu
 from benchgrid.hardware.host import Host, this_machine
 from benchgrid.notices import notify, sent_to
 
@@ -39,21 +39,23 @@ def check_engines(base: str) -> tuple[list[Check], Host]:
     except EngineError as error:
         return [Check("docker", False, str(error)), local], this_machine()
     checks = [Check("docker", True, " ".join(["The daemon answers, and has a base image.", *notices]))]
-    for fault in dict.fromkeys(faults.values()):
-        indexes = ", ".join(gpu.index for gpu in faults if faults[gpu] == fault)
-        if fault:
-            checks.append(
-                Check(
-                    "docker gpu", False, f"No container gets GPU {indexes}: {fault}. Or use `--engine local`."
-                )
-            )
-        else:
-            checks.append(
-                Check("docker gpu", True, f"A container was started with GPU {indexes}, and saw it.")
-            )
+    checks += _gpu_checks(faults)
     if faults and all(faults.values()) and engine_name(None) in ("auto", "docker"):
         host = replace(host, gpu_fault="Docker cannot attach a GPU")
     return [*checks, local], host
+
+
+def _gpu_checks(faults: Mapping[Gpu, str | None]) -> Iterator[Check]:
+    """Yields a line for the GPUs that work in a container, and one for each fault that others have."""
+    by_fault: dict[str | None, list[str]] = {}
+    for gpu, fault in faults.items():
+        by_fault.setdefault(fault, []).append(gpu.index)
+    for fault, indexes in by_fault.items():
+        gpus = f"GPU {', '.join(indexes)}"
+        if fault:
+            yield Check("docker gpu", False, f"No container gets {gpus}: {fault}. Or use `--engine local`.")
+        else:
+            yield Check("docker gpu", True, f"A container was started with {gpus}, and saw it.")
 
 
 def build_base() -> str:
@@ -65,14 +67,21 @@ def build_base() -> str:
     return bases.OWN_BASE
 
 
-def clean(engine: str | None, room: int, *, dry_run: bool) -> Iterator[tuple[cleaning.Item, cleaning.Fate]]:
+def clean(
+    engine: str | None, room: int, *, dry_run: bool
+) -> Iterator[tuple[cleaning.Removable, cleaning.Fate]]:
     """Removes what one engine has made, or all of them, except what is in use or fits in `room` bytes."""
     name = engine_name(engine)
-    items = [] if name == "docker" else list(cleaning.local_items())
+    items: list[cleaning.Removable] = []
+    if name != "docker":
+        items += cleaning.local_items()
     if name in ("auto", "docker"):
         from benchgrid.engines.docker.cleaning import docker_items
 
-        # A daemon that does not answer is an error only if the user asked for Docker.
-        with contextlib.suppress(EngineError) if name == "auto" else contextlib.nullcontext():
+        try:
             items += docker_items()
+        except EngineError:
+            # A daemon that does not answer is an error only if the user asked for Docker.
+            if name == "docker":
+                raise
     return cleaning.clean(items, room, dry_run=dry_run)

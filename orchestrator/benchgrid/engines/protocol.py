@@ -1,4 +1,4 @@
-"""What every engine offers."""
+"""What every engine offers, and what enters each of its sandboxes."""
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Protocol
 
+from benchgrid import probe
 from benchgrid.cancel import Cancel
 from benchgrid.hardware.gpus import Gpu
 from benchgrid.hardware.host import Host
@@ -21,6 +22,20 @@ USER_ID = 10001
 SUPERVISE = (
     "import sys; sys.path.insert(0, sys.argv[1]); from benchgrid_probe.supervisor.main import main; main()"
 )
+
+
+def probe_files() -> Iterator[tuple[str, Path]]:
+    """Yields each file of the probe with its name in a sandbox.
+
+    They are copied in from our own installation, so that no image holds a part of benchgrid.
+    """
+    import threadpoolctl  # Most commands start no sandbox.
+
+    package = Path(probe.__file__).parent
+    for path in sorted(package.rglob("*.py")):
+        yield f"{probe.NAME_IN_CELL}/{path.relative_to(package)}", path
+    # Under a private name, so that a test which imports threadpoolctl gets the cell's own, or none.
+    yield f"{probe.NAME_IN_CELL}/_threadpoolctl.py", Path(threadpoolctl.__file__)
 
 
 @dataclass(frozen=True)

@@ -46,6 +46,8 @@ class Interpreter:
 
 
 class SubprocessSandbox:
+    """A folder of this machine, and the supervisor as a child process."""
+
     _process: subprocess.Popen[bytes]
 
     def __init__(
@@ -92,17 +94,16 @@ class SubprocessSandbox:
         while line := self._process.stdout.readline():
             yield line
         status = self._process.wait()
+        if status > 128:
+            status = 128 - status  # The shell reports a signal as 128 plus its number.
         self._errors.seek(0)
         output = tail(self._errors.read().decode(errors="replace"))
-        raise EngineError(
-            f"the cell's supervisor {describe_exit(128 - status if status > 128 else status)}.\n{output}".strip()
-        )
+        raise EngineError(f"the cell's supervisor {describe_exit(status)}.\n{output}".strip())
 
     def interact(self, command: Sequence[str], env: Mapping[str, str], cwd: str) -> int:
         variables = {**self._inherited, "TMPDIR": f"{self.root}/tmp", **env}
-        if not shutil.which(
-            os.path.join(cwd, command[0]) if "/" in command[0] else command[0], path=env["PATH"]
-        ):
+        program = os.path.join(cwd, command[0]) if "/" in command[0] else command[0]
+        if not shutil.which(program, path=env["PATH"]):
             raise UsageError(f"there is no command {command[0]!r} to run.")
         return run_in_foreground(self._fresh(command, "shell"), variables, cwd)
 
@@ -134,7 +135,8 @@ class SubprocessSandbox:
         return self._interpreter.fresh_command(command, Path(self.root, "layers", purpose))
 
     def _close(self) -> None:
-        for pipe in filter(None, (self._process.stdin, self._process.stdout)):
+        for pipe in (self._process.stdin, self._process.stdout):
+            assert pipe
             with contextlib.suppress(BrokenPipeError):
                 pipe.close()
         with contextlib.suppress(subprocess.TimeoutExpired):
@@ -152,7 +154,8 @@ def open_sandbox(
         stack.callback(remove_tree, root)
         sandbox = SubprocessSandbox(root, interpreter, {"HOME": f"{root}/home", **inherited}, stack)
         sandbox.env = {"PATH": f"{Path(interpreter.python).parent}:{inherited['PATH']}"}
-        sandbox.env |= {name: inherited[name] for name in ["PYTHONPATH"] if name in inherited}
+        if "PYTHONPATH" in inherited:
+            sandbox.env["PYTHONPATH"] = inherited["PYTHONPATH"]
         if limits.gpus:
             sandbox.env |= visible_devices(limits.gpus)
             if "LD_LIBRARY_PATH" not in inherited:
@@ -162,7 +165,8 @@ def open_sandbox(
 
 def _link_driver(folder: Path) -> dict[str, str]:
     """Links the driver into a folder if the loader needs help to find it, and returns the variable for that."""
-    if not (libraries := driver_libraries_on_path()):
+    libraries = driver_libraries_on_path()
+    if not libraries:
         return {}
     folder.mkdir()
     for library in libraries:
@@ -171,5 +175,10 @@ def _link_driver(folder: Path) -> dict[str, str]:
 
 
 def _irregular(folder: str, names: list[str]) -> list[str]:
-    paths = [Path(folder, name) for name in names]
-    return [path.name for path in paths if path.is_symlink() or not (path.is_file() or path.is_dir())]
+    """Returns the names of the links, pipes and devices in a folder, which are not to be copied."""
+    irregular = []
+    for name in names:
+        path = Path(folder, name)
+        if path.is_symlink() or not (path.is_file() or path.is_dir()):
+            irregular.append(name)
+    return irregular

@@ -60,8 +60,10 @@ def build_images(
     """Builds the cells' images. The locks of those with `relock` are read from `run_folder`, or kept there."""
     platform = engine.host().platform
     images = image_targets(matrix, platform)
-    choices = [images.by_cell[cell.name] for cell in cells]
-    targets = [choice.get(platform) or next(iter(choice.values())) for choice in choices]
+    targets = []
+    for cell in cells:
+        by_platform = images.by_cell[cell.name]
+        targets.append(by_platform.get(platform) or next(iter(by_platform.values())))
     locks = lock_images(matrix, images, targets, locked=locked, run_folder=run_folder)
     built, errors, cancel = {}, dict(locks.errors), Cancel()
 

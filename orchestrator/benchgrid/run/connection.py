@@ -17,8 +17,7 @@ from pathlib import Path
 from benchgrid.axes import claims
 from benchgrid.axes.isa import caps_for, with_caps
 from benchgrid.cancel import Cancel
-from benchgrid.engines import probe_files
-from benchgrid.engines.protocol import Sandbox
+from benchgrid.engines.protocol import Sandbox, probe_files
 from benchgrid.errors import CancelledError, EngineError, first_error
 from benchgrid.git import empty_submodules
 from benchgrid.hardware import qemu
@@ -414,7 +413,7 @@ class Connection:
 
 def _add_probe(placement: Placement, sandbox: Sandbox, tar: tarfile.TarFile) -> None:
     """Adds the probe to an archive, and the emulator if the cell needs one."""
-    files = {f"probe/{name}": path.read_bytes() for name, path in probe_files.files()}
+    files = {f"probe/{name}": path.read_bytes() for name, path in probe_files()}
     emulator = placement.fit.emulator
     if emulator:
         for name, path in emulator.files():

@@ -69,8 +69,9 @@ def make_own(build: Build) -> None:
         )
     with daemon.connect() as client, tempfile.TemporaryDirectory(prefix="benchgrid-") as folder:
         archive = Path(folder, "base.tar")
-        mirror = filter(None, [os.environ.get("DEBIAN_MIRROR")])
-        command = ["mmdebstrap", "--variant=apt", f"--include={_PACKAGES}", "bookworm", str(archive), *mirror]
+        command = ["mmdebstrap", "--variant=apt", f"--include={_PACKAGES}", "bookworm", str(archive)]
+        if os.environ.get("DEBIAN_MIRROR"):
+            command.append(os.environ["DEBIAN_MIRROR"])
         building.run_step("mmdebstrap", command, os.environ, build)
         repository, _, tag = OWN_BASE.partition(":")
         changes = ["ENV PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", 'CMD ["bash"]']
@@ -81,9 +82,10 @@ def make_own(build: Build) -> None:
 
 
 def _is_available(client: docker.APIClient, base: str, *, remember: bool) -> bool:
-    with daemon.attempting("list its images"):
-        in_use = client.images(quiet=True, filters={"label": f"{BASE_LABEL}={base}"})
-    return bool(daemon.image_id(client, base) or in_use or _registry_digest(client, base, remember=remember))
+    """Checks whether the daemon has a base or an image built on it, or can pull it."""
+    if daemon.image_id(client, base) or daemon.images_with(client, BASE_LABEL, base):
+        return True
+    return bool(_registry_digest(client, base, remember=remember))
 
 
 def _registry_digest(client: docker.APIClient, base: str, *, remember: bool) -> str | None:

@@ -25,13 +25,13 @@ def run(name: str, context: Path, base: str, options: Sequence[str], build: Buil
     Mirrors and the CA go in as secrets, since build arguments can be read back from an image.
     """
     variables = settings.mirrors() | settings.transfer_settings()
-    mirrors = "".join(f"{name}={value}\n" for name, value in variables.items())
     with (
         locked(building.lease_file(BUILDING), shared=True, wait=build.cancel.sleep),
         command(build) as buildx,
         tempfile.NamedTemporaryFile("w", prefix="benchgrid-") as secret,
     ):
-        print(mirrors, file=secret, flush=True)
+        for variable, value in variables.items():
+            print(f"{variable}={value}", file=secret, flush=True)
         arguments = ["build", "--builder=default", "--progress=plain", f"--build-arg=BASE={base}", *options]
         # The host's network reaches what the host does: a proxy on loopback, or a mirror behind a VPN.
         arguments += [f"--network={os.environ.get('BENCHGRID_BUILD_NETWORK') or 'host'}"]
@@ -50,15 +50,18 @@ def command(build: Build) -> Iterator[list[str]]:
 
     That is the Docker client's own plugin, or else one from conda-forge, which runs without a client.
     """
-    if (
-        shutil.which("docker")
-        and not subprocess.run(["docker", "buildx", "version"], capture_output=True).returncode
-    ):
+    if _client_has_buildx():
         yield ["docker", "buildx"]
         return
     folder = settings.cache("tools") / "buildx"
     with building.leased("buildx", (folder / "complete").exists, lambda: _fetch(folder, build), build.cancel):
         yield [str(folder / "bin/docker-buildx")]
+
+
+def _client_has_buildx() -> bool:
+    if not shutil.which("docker"):
+        return False
+    return subprocess.run(["docker", "buildx", "version"], capture_output=True).returncode == 0
 
 
 def _fetch(folder: Path, build: Build) -> None:

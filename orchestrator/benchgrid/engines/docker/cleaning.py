@@ -8,7 +8,7 @@ import docker
 from docker.errors import APIError
 
 from benchgrid.engines.building import lease_file
-from benchgrid.engines.cleaning import Item
+from benchgrid.engines.cleaning import Removable
 from benchgrid.engines.docker import container, daemon
 from benchgrid.files import BusyError
 
@@ -16,31 +16,25 @@ BUILDING = "docker-builds"
 """The lease that every build holds on BuildKit's cache."""
 
 
-def docker_items() -> list[Item]:
+def docker_items() -> list[Removable]:
     """Removes abandoned containers, and returns the images and the build cache that `clean` can remove."""
     client = daemon.connect()
     container.sweep(client)
-    with daemon.attempting("list its images"):
-        images = client.images(filters={"label": f"{daemon.LABEL}=image"})
+    items = []
+    for image in daemon.images_with(client, daemon.LABEL, "image"):
+        for tag in image.get("RepoTags") or []:
+            # An image that a user built on one of ours has our label too, but not our name.
+            if tag.startswith("benchgrid-"):
+                remove = functools.partial(_remove, client, tag)
+                items.append(Removable(f"image {tag}", image["Size"], remove, lease_file(daemon.key_of(tag))))
+    with daemon.attempting("list its build cache"):
         cache = build_cache(client)
-    items = [
-        Item(
-            f"image {tag}",
-            image["Size"],
-            functools.partial(_remove, client, tag),
-            lease_file(tag.rpartition(":")[2]),
-        )
-        for image in images
-        # An image that a user built on one of ours has our label too, but not our name.
-        for tag in image.get("RepoTags") or []
-        if tag.startswith("benchgrid-")
-    ]
     # Each of our build steps names the installer, which lives in /benchgrid.
     records = [record for record in cache if "/benchgrid/" in (record.get("Description") or "")]
     if records:
         size = sum(record["Size"] for record in records if not record["Shared"])
         prune = functools.partial(_prune, client, [record["ID"] for record in records])
-        items.append(Item("build cache", size, prune, lease_file(BUILDING), is_litter=True))
+        items.append(Removable("build cache", size, prune, lease_file(BUILDING), is_litter=True))
     return items
 
 
@@ -75,6 +69,10 @@ def _prune(client: docker.APIClient, ids: Sequence[str]) -> None:
     with daemon.attempting("prune its build cache"):
         remaining = set(ids)
         while remaining:
-            answers = [client.prune_builds(filters={"id": id}, all=True) for id in remaining]  # type: ignore[arg-type]
-            gone = {id for answer in answers for id in answer.get("CachesDeleted") or []}
-            remaining = remaining - gone if gone & remaining else set()
+            gone: set[str] = set()
+            for id in remaining:
+                answer = client.prune_builds(filters={"id": id}, all=True)  # type: ignore[arg-type]
+                gone.update(answer.get("CachesDeleted") or [])
+            if remaining.isdisjoint(gone):
+                return
+            remaining -= gone

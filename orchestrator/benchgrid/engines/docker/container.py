@@ -17,7 +17,7 @@ from docker.utils.socket import STDOUT, SocketError, frames_iter
 
 from benchgrid.cancel import run_in_foreground
 from benchgrid.engines.docker import daemon
-from benchgrid.engines.docker.gpu_access import Access
+from benchgrid.engines.docker.gpu_access import GpuAccess
 from benchgrid.engines.protocol import Limits
 from benchgrid.errors import EngineError, tail
 
@@ -78,12 +78,13 @@ class Container:
         `docker exec` handles the terminal. Variables from this process's environment are passed by name, so
         that their values stay off its command line.
         """
-        variables = [
-            f"--env={name}" if os.environ.get(name) == v else f"--env={name}={v}" for name, v in env.items()
-        ]
-        terminal = ["--tty"] if sys.stdin.isatty() else []
-        client = ["docker", "exec", "--interactive", *terminal, f"--workdir={cwd}", *variables, self._id]
-        return run_in_foreground([*client, *command], daemon.client_env())
+        client = ["docker", "exec", "--interactive", f"--workdir={cwd}"]
+        if sys.stdin.isatty():
+            client.append("--tty")
+        for name, value in env.items():
+            is_inherited = os.environ.get(name) == value
+            client.append(f"--env={name}" if is_inherited else f"--env={name}={value}")
+        return run_in_foreground([*client, self._id, *command], daemon.client_env())
 
     def get(self, path: str, destination: Path) -> bool:
         with tempfile.TemporaryFile() as archive:
@@ -93,18 +94,7 @@ class Container:
                 except NotFound:
                     return False
             archive.seek(0)
-            # Written file by file, so that they belong to the user and no link or name leads elsewhere.
-            with tarfile.open(fileobj=archive) as tar:
-                for member in tar:
-                    if (
-                        member.isfile()
-                        and ".." not in Path(member.name).parts
-                        and (data := tar.extractfile(member))
-                    ):
-                        target = destination / member.name.lstrip("/")
-                        target.parent.mkdir(parents=True, exist_ok=True)
-                        with target.open("wb") as file:
-                            file.writelines(data)
+            _unpack_files(archive, destination)
         return True
 
     def close(self) -> None:
@@ -145,12 +135,26 @@ class Container:
         raise EngineError(f"the container was stopped while the cell ran.\n{stderr_tail}".strip())
 
 
+def _unpack_files(archive: IO[bytes], destination: Path) -> None:
+    """Writes an archive's regular files one by one, so that they are the user's and none leads elsewhere."""
+    with tarfile.open(fileobj=archive) as tar:
+        for member in tar:
+            if not member.isfile() or ".." in Path(member.name).parts:
+                continue
+            data = tar.extractfile(member)
+            assert data
+            target = destination / member.name.lstrip("/")
+            target.parent.mkdir(parents=True, exist_ok=True)
+            with target.open("wb") as file:
+                file.writelines(data)
+
+
 def create(
     client: docker.APIClient,
     image: str,
     command: Sequence[str],
     limits: Limits,
-    gpu: Access,
+    gpu: GpuAccess,
     user: str | None,
     predecessor: str | None,
 ) -> str:
@@ -192,7 +196,7 @@ def create(
 def remove(client: docker.APIClient, id: str) -> None:
     """Removes a container and waits until it is gone, since the daemon may be removing it already."""
     deadline = time.monotonic() + 20
-    with contextlib.suppress(NotFound, ConnectionError, DockerException, OSError):
+    with contextlib.suppress(DockerException, OSError):  # NotFound ends the wait.
         while time.monotonic() < deadline:
             with contextlib.suppress(docker.errors.APIError):
                 client.remove_container(id, force=True, v=True)
@@ -200,19 +204,13 @@ def remove(client: docker.APIClient, id: str) -> None:
             time.sleep(0.05)
 
 
-def sweep(client: docker.APIClient) -> int:
+def sweep(client: docker.APIClient) -> None:
     """Removes the containers of runs on this machine that were killed before they could start them."""
     with daemon.attempting("list its containers"):
         containers = client.containers(all=True, filters={"label": OWNER_LABEL})
-    owners = {
-        container["Id"]: container["Labels"][OWNER_LABEL]
-        for container in containers
-        if container["State"] != "running"
-    }
-    abandoned = [id for id, owner in owners.items() if _is_dead(owner)]
-    for id in abandoned:
-        remove(client, id)
-    return len(abandoned)
+    for container in containers:
+        if container["State"] != "running" and _is_dead(container["Labels"][OWNER_LABEL]):
+            remove(client, container["Id"])
 
 
 def _is_dead(owner: str) -> bool:

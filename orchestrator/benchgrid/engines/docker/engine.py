@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from benchgrid.cancel import Cancel
 from benchgrid.engines import building
-from benchgrid.engines.docker import bases, container, daemon, gpu_access, registry
+from benchgrid.engines.docker import bases, container, daemon, gpu_access
 from benchgrid.engines.docker.builder import ImageBuilder
 from benchgrid.engines.protocol import SUPERVISE, USER_ID, Build, Environment, Limits, Sandbox
 from benchgrid.errors import EngineError, tail_in_one_line
@@ -22,6 +22,8 @@ from benchgrid.notices import notify
 
 
 class DockerEngine:
+    """Runs cells on a Docker daemon, which may be on another machine."""
+
     name = "docker"
     needs_locks = True
     isolates = True
@@ -46,14 +48,11 @@ class DockerEngine:
         return None
 
     def caveats(self, cell: Cell) -> list[str]:
-        is_foreign = cell.values["cpu"] != "any" and (cell.values["cpu"] == "arm64") != (
-            self.host().cpu == "arm64"
-        )
-        return (
-            ["apt packages are installed for the host's architecture"]
-            if is_foreign and cell.changes.apt
-            else []
-        )
+        cpu = cell.values["cpu"]
+        is_foreign = cpu != "any" and (cpu == "arm64") != (self.host().cpu == "arm64")
+        if is_foreign and cell.changes.apt:
+            return ["apt packages are installed for the host's architecture"]
+        return []
 
     def installed_versions(self) -> Mapping[str, str]:
         return {}
@@ -63,23 +62,22 @@ class DockerEngine:
 
     def environment(self, image: Image | None, cancel: Cancel) -> Environment:
         assert image
-        base = self._replacement or image.lock.file.base
-        key = digest([image.digest, self._identity_of(base, cancel), self.host().platform])[:20]
+        base = self._identity_of(self._base_of(image), cancel)
+        key = digest([image.digest, base, self.host().platform])[:20]
         name = "-".join(re.findall("[a-z0-9]+(?:[.][0-9]+)?", image.name.lower()))[:200]
         return Environment(f"benchgrid-{name}:{key}", container.PYTHON, image.lock.file.platform)
 
     @contextlib.contextmanager
     def prepare(self, image: Image | None, build: Build) -> Iterator[Environment]:
         assert image
-        environment, base = self.environment(image, build.cancel), self._replacement or image.lock.file.base
+        environment = self.environment(image, build.cancel)
         tag = environment.id
 
         def exists() -> bool:
             return bool(daemon.image_id(self._client, tag))
 
-        with building.leased(
-            tag.rpartition(":")[2], exists, lambda: self._obtain(image, tag, base, build), build.cancel
-        ):
+        obtain = functools.partial(self._obtain, image, tag, build)
+        with building.leased(daemon.key_of(tag), exists, obtain, build.cancel):
             yield environment
 
     @contextlib.contextmanager
@@ -90,19 +88,16 @@ class DockerEngine:
             # The environment's own Python runs only under QEMU, so the base's serves.
             command = ["sh", "-c", 'exec "$(PATH=${PATH#*:} command -v python3)" "$@"', "sh", *arguments]
         access = self._gpu_support.access(limits.gpus) if limits.gpus else gpu_access.NO_GPU
-        with daemon.attempting("inspect the image"):
-            env = dict(
-                entry.split("=", 1) for entry in self._client.inspect_image(environment.id)["Config"]["Env"]
-            )
+        test_env = {"PATH": self._path_in(environment.id), **access.test_env}
+        create = functools.partial(
+            container.create, self._client, environment.id, command, limits, access, None
+        )
         try:
-            create = functools.partial(
-                container.create, self._client, environment.id, command, limits, access, None
-            )
-            test_env = {"PATH": env["PATH"], **access.test_env}
             with contextlib.closing(container.Container(self._client, create, test_env)) as sandbox:
                 yield sandbox
         except EngineError as error:
-            if limits.gpus and (remedy := self._gpu_support.remedy_for(str(error))):
+            remedy = self._gpu_support.remedy_for(str(error))
+            if limits.gpus and remedy:
                 raise EngineError(f"{error}\n{remedy}. Or use `--engine local`.") from error
             raise
 
@@ -123,12 +118,23 @@ class DockerEngine:
             return f"{seen}. Let every user open /dev/nvidia*, with the driver's NVreg_DeviceFileMode=0666"
         return f"{seen}. {self._gpu_support.setup_remedy}"
 
-    def _obtain(self, image: Image, tag: str, base: str, build: Build) -> None:
-        if self._registry and self._share(registry.fetch, tag, build):
+    def _path_in(self, tag: str) -> str:
+        """Returns the PATH that an image sets."""
+        with daemon.attempting("inspect the image"):
+            entries: list[str] = self._client.inspect_image(tag)["Config"]["Env"]
+        return dict(entry.split("=", 1) for entry in entries)["PATH"]
+
+    def _base_of(self, image: Image) -> str:
+        return self._replacement or image.lock.file.base
+
+    def _obtain(self, image: Image, tag: str, build: Build) -> None:
+        """Pulls an image from BENCHGRID_REGISTRY, or else builds it and pushes it there."""
+        if self._registry and self._share(daemon.fetch, tag, build):
             build.announce(f"pulled {image.name}")
             return
         building.announce_build(image, build)
         labels = {daemon.LABEL: "image", bases.BASE_LABEL: self._base}
+        base = self._base_of(image)
         identity = self._identity_of(base, build.cancel)
         builder = ImageBuilder(self._client, image, tag, base, identity, labels, build)
         # A derived image would take its parent's packages to a registry, and needs its own Python to be made.
@@ -137,7 +143,7 @@ class DockerEngine:
         else:
             builder.derive_or_build()
         if self._registry:
-            self._share(registry.publish, tag, build)
+            self._share(daemon.publish, tag, build)
 
     def _share(self, move: Callable[..., bool | None], tag: str, build: Build) -> bool:
         """Pulls an image from the registry or pushes it there. A registry that is down costs time, not results."""
@@ -154,7 +160,7 @@ class DockerEngine:
     def _pull_if_absent(self, base: str, cancel: Cancel) -> str | None:
         """Returns the id of an image, which is pulled if the daemon lacks it."""
         if not daemon.image_id(self._client, base):
-            registry.pull(self._client, base, cancel)
+            daemon.pull(self._client, base, cancel)
         return daemon.image_id(self._client, base)
 
     @functools.cached_property
@@ -178,7 +184,8 @@ class DockerEngine:
                 return ()
             raise gpus.BrokenGpuError(str(error)) from error
 
-    def _output_of(self, command: Sequence[str], access: gpu_access.Access) -> str:
+    def _output_of(self, command: Sequence[str], access: gpu_access.GpuAccess) -> str:
+        """Runs a command in a container of the base, and returns what it printed."""
         user = f"{USER_ID}:{USER_ID}"
         create = functools.partial(
             container.create, self._client, self._base, command, Limits(), access, user

@@ -38,7 +38,7 @@ _REMEDIES = {
 
 
 @dataclass(frozen=True)
-class Access:
+class GpuAccess:
     """The settings and the variables that give a container its GPUs."""
 
     host_config: Mapping[str, Any] = field(default_factory=dict)
@@ -48,7 +48,7 @@ class Access:
 
 
 # `void` keeps GPUs out even where nvidia is the daemon's default runtime.
-NO_GPU = Access(env={"NVIDIA_VISIBLE_DEVICES": "void"})
+NO_GPU = GpuAccess(env={"NVIDIA_VISIBLE_DEVICES": "void"})
 
 
 class GpuSupport:
@@ -60,29 +60,37 @@ class GpuSupport:
         self._is_wsl = "WSL2" in info.get("KernelVersion", "")
         # A rootless daemon cannot give a container one of the machine's groups.
         self._groups = [] if self._is_rootless else _owning_groups(device_files)
-        has_runtime = "nvidia" in (info.get("Runtimes") or {})
-        self.mode = "runtime" if has_runtime else "cdi" if self._cdi_devices else "request"
+        if "nvidia" in (info.get("Runtimes") or {}):
+            self.mode = "runtime"
+        elif self._cdi_devices:
+            self.mode = "cdi"
+        else:
+            self.mode = "request"
 
-    def access(self, gpus: Sequence[Gpu]) -> Access:
+    def access(self, gpus: Sequence[Gpu]) -> GpuAccess:
         """Returns the settings that attach some GPUs, or all of them if none is named."""
-        # WSL attaches all its GPUs or none.
-        test_env = visible_devices(gpus) if gpus and self._is_wsl else {}
-        named = () if self._is_wsl else gpus
-        uuids = [gpu.uuid for gpu in named]
-        config: dict[str, Any] = {"group_add": self._groups} if self._groups else {}
+        test_env: dict[str, str] = {}
+        if gpus and self._is_wsl:
+            # WSL attaches all its GPUs or none.
+            test_env, gpus = visible_devices(gpus), ()
+        uuids = [gpu.uuid for gpu in gpus]
+        config: dict[str, Any] = {}
+        env: dict[str, str] = {}
+        if self._groups:
+            config["group_add"] = self._groups
         if self.mode == "runtime":
-            env = {
-                "NVIDIA_VISIBLE_DEVICES": ",".join(uuids) or "all",
-                "NVIDIA_DRIVER_CAPABILITIES": "compute,utility",
-            }
-            return Access(config | {"runtime": "nvidia"}, env, test_env)
-        if self.mode == "cdi":
-            # An index is as old as the list of devices. Before 1.15 the toolkit listed no UUIDs.
-            names = [gpu.uuid if gpu.uuid in self._cdi_devices else gpu.index for gpu in named] or ["all"]
-            request = DeviceRequest(driver="cdi", device_ids=[f"{_CDI_KIND}={name}" for name in names])
-            return Access(config | {"device_requests": [request]}, NO_GPU.env, test_env)
-        request = DeviceRequest(capabilities=[["gpu"]], **({"device_ids": uuids} if uuids else {"count": -1}))
-        return Access(config | {"device_requests": [request]}, {}, test_env)
+            config["runtime"] = "nvidia"
+            env["NVIDIA_VISIBLE_DEVICES"] = ",".join(uuids) or "all"
+            env["NVIDIA_DRIVER_CAPABILITIES"] = "compute,utility"
+        elif self.mode == "cdi":
+            ids = [self._cdi_id(gpu) for gpu in gpus] or [f"{_CDI_KIND}=all"]
+            config["device_requests"] = [DeviceRequest(driver="cdi", device_ids=ids)]
+            env.update(NO_GPU.env)
+        elif uuids:
+            config["device_requests"] = [DeviceRequest(capabilities=[["gpu"]], device_ids=uuids)]
+        else:
+            config["device_requests"] = [DeviceRequest(capabilities=[["gpu"]], count=-1)]
+        return GpuAccess(config, env, test_env)
 
     @property
     def setup_remedy(self) -> str:
@@ -91,22 +99,37 @@ class GpuSupport:
 
     def remedy_for(self, message: str) -> str | None:
         """Returns what to do about an error, if it means that the daemon could not attach a GPU."""
-        remedy = next((remedy for pattern, remedy in _REMEDIES.items() if re.search(pattern, message)), None)
-        return self.setup_remedy if remedy == _INSTALL else remedy
+        for pattern, remedy in _REMEDIES.items():
+            if re.search(pattern, message):
+                return self.setup_remedy if remedy == _INSTALL else remedy
+        return None
+
+    def _cdi_id(self, gpu: Gpu) -> str:
+        # An index is as old as the list of devices. Before 1.15 the toolkit listed no UUIDs.
+        name = gpu.uuid if gpu.uuid in self._cdi_devices else gpu.index
+        return f"{_CDI_KIND}={name}"
 
 
 def _cdi_devices(info: Mapping[str, Any]) -> set[str]:
     """Returns the names of NVIDIA's CDI devices. Daemons before 28.2 name only the folders that list them."""
-    ids = [device["ID"].partition("=") for device in info.get("DiscoveredDevices") or []]
-    names = {name for kind, _, name in ids if kind == _CDI_KIND}
-    for file in (file for folder in info.get("CDISpecDirs") or [] for file in Path(folder).glob("*nvidia*")):
-        names.add("all")
-        with contextlib.suppress(OSError):
-            names.update(re.findall(r"(?:GPU|MIG)-[\w-]+", file.read_text()))
+    names = set()
+    for device in info.get("DiscoveredDevices") or []:
+        kind, _, name = device["ID"].partition("=")
+        if kind == _CDI_KIND:
+            names.add(name)
+    for folder in info.get("CDISpecDirs") or []:
+        for file in Path(folder).glob("*nvidia*"):
+            names.add("all")
+            with contextlib.suppress(OSError):
+                names.update(re.findall(r"(?:GPU|MIG)-[\w-]+", file.read_text()))
     return names
 
 
 def _owning_groups(device_files: Iterable[Path]) -> list[str]:
     """Returns the groups of the devices that not everyone may open, as on SUSE and with VirtualGL."""
-    statuses = [file.stat() for file in device_files]
-    return sorted({str(status.st_gid) for status in statuses if not status.st_mode & stat.S_IWOTH})
+    groups = set()
+    for file in device_files:
+        status = file.stat()
+        if not status.st_mode & stat.S_IWOTH:
+            groups.add(str(status.st_gid))
+    return sorted(groups)

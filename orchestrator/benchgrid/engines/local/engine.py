@@ -26,6 +26,8 @@ _SHARED_BY_RUNS = ("envs", "downloads", "projects")
 
 
 class LocalEngine:
+    """Installs the locks under the cache, and runs cells as child processes."""
+
     name = "local"
     needs_locks = True
     isolates = False
@@ -41,7 +43,9 @@ class LocalEngine:
         return None
 
     def caveats(self, cell: Cell) -> list[str]:
-        caveats = [] if cell.network else ["the local engine cannot keep tests off the network"]
+        caveats = []
+        if not cell.network:
+            caveats.append("the local engine cannot keep tests off the network")
         if cell.changes.apt:
             caveats.append(f"the local engine installs no apt packages ({', '.join(cell.changes.apt)})")
         return caveats
@@ -61,10 +65,8 @@ class LocalEngine:
     def prepare(self, image: Image | None, build: Build) -> Iterator[Environment]:
         assert image
         environment = self.environment(image, build.cancel)
-        prefix = Path(environment.id)
-        is_intact = functools.partial(installing.is_intact, prefix)
-        install = functools.partial(installing.install, image, prefix, build)
-        with building.leased(environment.name, is_intact, install, build.cancel):
+        installation = installing.Installation(image, Path(environment.id), build)
+        with building.leased(environment.name, installation.is_intact, installation.install, build.cancel):
             yield environment
 
     @contextlib.contextmanager
@@ -77,9 +79,9 @@ class LocalEngine:
         with contextlib.ExitStack() as stack:
             # CUDA has a setuid program make its device on first use, and that cannot work in a user's namespace.
             needs_setuid = limits.gpus and os.geteuid() and not os.path.exists("/dev/nvidia-uvm")
-            copy = (
-                None if allows_overlays() and not needs_setuid else stack.enter_context(copies.borrow(prefix))
-            )
+            copy = None
+            if needs_setuid or not allows_overlays():
+                copy = stack.enter_context(copies.borrow(prefix))
             yield stack.enter_context(open_sandbox(_PrivateInterpreter(prefix, copy), env, limits))
 
 
@@ -112,9 +114,8 @@ def allows_overlays() -> bool:
     try:
         (lower / "folder" / "inner").mkdir(parents=True)
         replace_folder = ["/bin/sh", "-c", 'rm -r "$0" && mkdir "$0" "$0/inner"', str(lower / "folder")]
-        return not subprocess.run(
-            _under_overlay(replace_folder, lower, layer), capture_output=True
-        ).returncode
+        done = subprocess.run(_under_overlay(replace_folder, lower, layer), capture_output=True)
+        return done.returncode == 0
     finally:
         remove_tree(lower)
         remove_tree(layer)

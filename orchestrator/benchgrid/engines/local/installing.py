@@ -37,43 +37,61 @@ def is_intact(prefix: Path) -> bool:
     return edition_of(prefix) is not None and not seal.changed_files(prefix)
 
 
-def install(image: Image, prefix: Path, build: Build) -> None:
-    """Installs and seals an environment, in place of anything that is there."""
-    if edition_of(prefix) is not None and seal.read(prefix) and (changed := seal.changed_files(prefix)):
-        build.announce(f"installing {image.name} again, since {changed[0]} has changed in it")
-        _discard_downloads(prefix, changed)
-    else:
-        building.announce_build(image, build)
-    try:
-        known = _files_of_latest(prefix)
-        _link(image, prefix, build)
-        summary, files = seal.summarise(prefix), seal.read_files(prefix, known)
-        if damaged := list(_unlike_their_packages(prefix, files)):
-            build.announce(
-                f"downloading the package of {damaged[0]} again, since that has changed in the cache"
-            )
-            _discard_downloads(prefix, damaged)
-            # What differs after this is the archive's own doing, and that has the lock's hash.
-            _link(image, prefix, build)
-            summary, files = seal.summarise(prefix), seal.read_files(prefix, files)
-        seal.write(prefix, summary, files)
-        (prefix / COMPLETE).write_text(image.name)
-    except BaseException:
+class Installation:
+    """The check of an image's environment, and its installation if it is missing or has changed."""
+
+    def __init__(self, image: Image, prefix: Path, build: Build) -> None:
+        self._image, self._prefix, self._build = image, prefix, build
+        self._edition: int | None = None
+        self._changed: list[str] = []
+        """The files that differ from the seal of that edition."""
+
+    def is_intact(self) -> bool:
+        """Compares the environment with its seal. A second call does so only if another run has installed it."""
+        edition = edition_of(self._prefix)
+        if edition != self._edition:
+            self._edition = edition
+            self._changed = [] if edition is None else seal.changed_files(self._prefix)
+        return edition is not None and not self._changed
+
+    def install(self) -> None:
+        """Installs and seals the environment, in place of anything that `is_intact` found."""
+        image, prefix, build = self._image, self._prefix, self._build
+        if self._changed and self._changed != [seal.SEAL]:
+            build.announce(f"installing {image.name} again, since {self._changed[0]} has changed in it")
+            _discard_downloads(prefix, self._changed)
+        else:
+            building.announce_build(image, build)
+        try:
+            summary, files = self._link(_files_of_latest(prefix))
+            damaged = list(_unlike_their_packages(prefix, files))
+            if damaged:
+                build.announce(
+                    f"downloading the package of {damaged[0]} again, since that has changed in the cache"
+                )
+                _discard_downloads(prefix, damaged)
+                # What differs after this is the archive's own doing, and that has the lock's hash.
+                summary, files = self._link(files)
+            seal.write(prefix, summary, files)
+            (prefix / COMPLETE).write_text(image.name)
+        except BaseException:
+            remove(prefix)
+            raise
+
+    def _link(self, known: Mapping[str, seal.Sealed]) -> tuple[str, dict[str, seal.Sealed]]:
+        """Makes the environment anew from the downloads, and returns its summary and its files for a seal."""
+        image, prefix, build = self._image, self._prefix, self._build
+        what = f"installing {image.name}"
         remove(prefix)
-        raise
+        with building.context_of(image) as locks, building.downloading(build) as downloads:
+            layers = building.split_locks(what, image, locks, build)
+            building.install_step(what, ["everything", layers, prefix, downloads], build)
+        return seal.summarise(prefix), seal.read_files(prefix, known)
 
 
 def remove(prefix: Path) -> None:
     (prefix / COMPLETE).unlink(missing_ok=True)  # First, so that what an interruption leaves is not trusted.
     remove_tree(prefix)
-
-
-def _link(image: Image, prefix: Path, build: Build) -> None:
-    what = f"installing {image.name}"
-    remove(prefix)
-    with building.context_of(image) as locks, building.downloading(build) as downloads:
-        layers = building.split_locks(what, image, locks, build)
-        building.install_step(what, ["everything", layers, prefix, downloads], build)
 
 
 def _files_of_latest(prefix: Path) -> dict[str, seal.Sealed]:
@@ -92,7 +110,7 @@ def _files_of_latest(prefix: Path) -> dict[str, seal.Sealed]:
 def _unlike_their_packages(prefix: Path, files: Mapping[str, seal.Sealed]) -> Iterator[str]:
     """Yields the files that have none of the hashes which their packages list for them."""
     hashes = defaultdict(set)
-    for path, sha256 in _listed_hashes(prefix):
+    for path, sha256 in itertools.chain(_hashes_from_conda(prefix), _hashes_from_wheels(prefix)):
         hashes[path].add(sha256)
     for path, listed in hashes.items():
         # The installer compiles bytecode anew where a package's own does not fit.
@@ -101,19 +119,24 @@ def _unlike_their_packages(prefix: Path, files: Mapping[str, seal.Sealed]) -> It
             yield path
 
 
-def _listed_hashes(prefix: Path) -> Iterator[tuple[str, str]]:
+def _hashes_from_conda(prefix: Path) -> Iterator[tuple[str, str]]:
     for record in prefix.glob("conda-meta/*.json"):
         for file in json.loads(record.read_bytes()).get("paths_data", {}).get("paths", []):
-            if sha256 := file.get("sha256_in_prefix") or file.get("sha256"):
+            sha256 = file.get("sha256_in_prefix") or file.get("sha256")
+            if sha256:
                 yield file["_path"], sha256
+
+
+def _hashes_from_wheels(prefix: Path) -> Iterator[tuple[str, str]]:
     for record in prefix.glob("lib/python*/site-packages/*.dist-info/RECORD"):
         site = record.parents[1].relative_to(prefix)
-        if not (prefix / site.parent).is_symlink() and _is_from_wheel(record):
-            for row in csv.reader(record.read_text("utf-8", errors="replace").splitlines()):
-                if len(row) > 1 and row[1].startswith("sha256="):
-                    with contextlib.suppress(ValueError):
-                        sha256 = base64.urlsafe_b64decode(row[1].removeprefix("sha256=") + "==")
-                        yield os.path.normpath(f"{site}/{row[0]}"), sha256.hex()
+        if (prefix / site.parent).is_symlink() or not _is_from_wheel(record):
+            continue
+        for row in csv.reader(record.read_text("utf-8", errors="replace").splitlines()):
+            if len(row) > 1 and row[1].startswith("sha256="):
+                with contextlib.suppress(ValueError):
+                    sha256 = base64.urlsafe_b64decode(row[1].removeprefix("sha256=") + "==")
+                    yield os.path.normpath(f"{site}/{row[0]}"), sha256.hex()
 
 
 def _is_from_wheel(record: Path) -> bool:
@@ -126,7 +149,9 @@ def _discard_downloads(prefix: Path, changed: list[str]) -> None:
     """Removes from the cache each unpacked package that has a copy of a changed file, and any changed bytecode."""
     downloads = settings.cache("downloads")
     packages = [*downloads.glob("conda/*/"), *downloads.glob("uv/archive-*/*")]
-    for path in filter(lambda path: os.path.isfile(prefix / path), changed):
+    for path in changed:
+        if not os.path.isfile(prefix / path):
+            continue
         # The seal of any other environment that links to the file then has to read it.
         with contextlib.suppress(OSError):
             os.utime(prefix / path)

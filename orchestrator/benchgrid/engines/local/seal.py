@@ -17,7 +17,7 @@ from benchgrid.files import write_atomically
 
 OWN_FILES = "benchgrid-"
 """Starts the names of the files that benchgrid keeps at the top of an environment."""
-_SEAL = f"{OWN_FILES}seal"
+SEAL = f"{OWN_FILES}seal"
 
 Status = tuple[int, int, int, int, int, int]
 """A file's mode, size, time of modification and inode, and then its count of links and its time of change."""
@@ -84,32 +84,40 @@ def read_files(prefix: Path, known: Mapping[str, Sealed]) -> dict[str, Sealed]:
 
 def write(prefix: Path, summary: str, files: Mapping[str, Sealed]) -> None:
     """Seals an environment. The summary must have been taken before the files were read."""
-    write_atomically(prefix / _SEAL, f"{summary}\n{json.dumps(files)}")
+    write_atomically(prefix / SEAL, f"{summary}\n{json.dumps(files)}")
 
 
 def read(prefix: Path) -> dict[str, Sealed]:
     """Returns what an environment's seal says, which is nothing if it has none."""
     try:
-        stored = json.loads((prefix / _SEAL).read_bytes().partition(b"\n")[2])
+        stored = json.loads((prefix / SEAL).read_bytes().partition(b"\n")[2])
     except (OSError, ValueError):
         return {}
     return {path: Sealed(tuple(status), contents) for path, (status, contents) in stored.items()}
 
 
 def changed_files(prefix: Path) -> list[str]:
-    """Returns the paths that are no longer as the seal has them, with those that are new or gone."""
+    """Returns the paths that are no longer as the seal has them, with those that are new or gone.
+
+    If the seal itself is gone, that is the one path.
+    """
     summary = summarise(prefix)
-    with contextlib.suppress(OSError), (prefix / _SEAL).open() as seal:
+    with contextlib.suppress(OSError), (prefix / SEAL).open() as seal:
         if seal.readline().strip() == summary:
             return []
-    if not (sealed := read(prefix)):
-        return [_SEAL]
+    sealed = read(prefix)
+    if not sealed:
+        return [SEAL]
     files = read_files(prefix, sealed)
     # Python leaves these if a user starts the environment's interpreter by hand.
     for path in sorted(files.keys() - sealed.keys(), reverse=True):
         if "__pycache__" in path.split("/"):
+            is_folder = stat.S_ISDIR(files.pop(path).status[0])
             with contextlib.suppress(OSError):
-                (os.rmdir if stat.S_ISDIR(files.pop(path).status[0]) else os.unlink)(prefix / path)
+                if is_folder:
+                    os.rmdir(prefix / path)
+                else:
+                    os.unlink(prefix / path)
     changed = list(sealed.keys() ^ files.keys())
     for path in sealed.keys() & files.keys():
         before, now = sealed[path], files[path]
@@ -129,9 +137,8 @@ def summarise(folder: Path) -> str:
     try:
         names = [f"./{name}" for name in sorted(os.listdir(folder)) if not _is_own(name)]
         command = ["find", *names, "-printf", "%i %C@ "]
-        return hashlib.sha256(
-            subprocess.run(command, cwd=folder, capture_output=True, check=True).stdout
-        ).hexdigest()
+        listing = subprocess.run(command, cwd=folder, capture_output=True, check=True).stdout
+        return hashlib.sha256(listing).hexdigest()
     except (OSError, subprocess.CalledProcessError):
         return uuid.uuid4().hex  # It equals no other, so the files are then compared one by one.
 

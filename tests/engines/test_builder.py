@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.project import REPOSITORY
 
-from benchgrid.engines.docker.relatives import Contents, nearest
+from benchgrid.engines.docker.builder import Contents, nearest_relative
 from benchgrid.images import folder
 from benchgrid.images.targets import image_targets
 from benchgrid.matrix.load import load
@@ -32,26 +32,34 @@ def listed(*images):
 @pytest.mark.parametrize("framework", ["jax-cpu", "torch-cpu", "tensorflow-cpu", "jax-cuda12"])
 def test_an_image_with_another_blas_is_a_parent(framework):
     mkl, openblas = shipped(f"{framework}-mkl"), shipped(f"{framework}-openblas")
-    assert nearest(openblas, listed(mkl))[1] == mkl
-    assert nearest(mkl, listed(openblas))[1] == openblas
+    assert nearest_relative(openblas, listed(mkl))[1] == mkl
+    assert nearest_relative(mkl, listed(openblas))[1] == openblas
 
 
 def test_another_framework_cuda_or_base_is_none():
     others = [shipped(f"{name}-mkl") for name in ("torch-cuda12", "jax-cuda13", "jax-cpu")]
-    assert nearest(shipped("jax-cuda12-mkl"), listed(*others, shipped("jax-cuda12-mkl", "other"))) is None
+    assert (
+        nearest_relative(shipped("jax-cuda12-mkl"), listed(*others, shipped("jax-cuda12-mkl", "other")))
+        is None
+    )
 
 
 def test_a_users_image_with_our_labels_is_none():
     image = shipped("jax-cpu-mkl")
     assert (
-        nearest(image, [{"RepoTags": tags, "Labels": image.labels} for tags in (["benchgrid-my:1"], None)])
+        nearest_relative(
+            image, [{"RepoTags": tags, "Labels": image.labels} for tags in (["benchgrid-my:1"], None)]
+        )
         is None
     )
 
 
 def test_a_chain_of_derived_images_ends():
     image = shipped("jax-cpu-mkl")
-    assert [bool(nearest(image, listed(replace(image, generation=n)))) for n in (7, 8)] == [True, False]
+    assert [bool(nearest_relative(image, listed(replace(image, generation=n)))) for n in (7, 8)] == [
+        True,
+        False,
+    ]
 
 
 CONTENTS = st.builds(
@@ -66,7 +74,7 @@ CONTENTS = st.builds(
 @given(CONTENTS, st.lists(CONTENTS, max_size=6))
 def test_the_parent_is_the_nearest_of_those_that_lose_little(wanted, built):
     fitting = [each for each in built if 4 * len(each.packages - wanted.packages) <= len(each.packages)]
-    found = nearest(wanted, listed(*built))
+    found = nearest_relative(wanted, listed(*built))
     assert bool(found) == bool(fitting)
     if found:
         assert found[1] in fitting
