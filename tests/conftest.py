@@ -16,13 +16,23 @@ from support.guards import (
 )
 from support.histories import stored
 from support.index import serve
+from support.locking import run_lock
 from support.project import Project
 
 from benchgrid.engines.docker import bases
 from benchgrid.files import locked
 from benchgrid.notices import sent_to
 
-__all__ = ["browser", "compiler", "docker", "docker_command", "page_at", "slurm_programs", "stored"]
+__all__ = [
+    "browser",
+    "compiler",
+    "docker",
+    "docker_command",
+    "page_at",
+    "run_lock",
+    "slurm_programs",
+    "stored",
+]
 
 # The tests start benchgrid hundreds of times, and it must not be compiled anew each time.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)

@@ -1,4 +1,4 @@
-"""Images, and a daemon that misbehaves. The daemon here is the tests' own."""
+"""Images, what they share, and a daemon that misbehaves. The daemon here is the tests' own."""
 
 import json
 import re
@@ -6,15 +6,28 @@ import shutil
 import subprocess
 import tarfile
 import uuid
-from pathlib import Path
 
 import pytest
 import rattler
+from support import daemons
 from support.gpus import A100, MIG, stand_in_cards, stand_in_driver, stand_in_nvidia_smi, uuid_of
 from support.project import processes_with, wait_until
 
 from benchgrid import settings
-from benchgrid.engines.docker import bases
+from benchgrid.cancel import Cancel
+from benchgrid.engines.docker import bases, buildx
+from benchgrid.engines.protocol import Build
+
+# Bytecode and the installers' own records hold times and addresses, so only their names are compared.
+LISTING = """
+import hashlib, json, os, re
+found = {}
+for folder, folders, files in os.walk("/opt/env"):
+    for path in (os.path.join(folder, name) for name in folders + files):
+        has_contents = os.path.isfile(path) and not re.search(r"\\.pyc$|/conda-meta/", path)
+        found[path] = hashlib.sha256(open(path, "rb").read()).hexdigest() if has_contents else ""
+print(json.dumps(found))
+"""
 
 
 @pytest.fixture
@@ -23,11 +36,37 @@ def project(project, private_daemon):
     return project
 
 
-def layers(daemon, report, cell):
-    return daemon.client.inspect_image(report.cells[cell]["origin"]["environment"])["RootFS"]["Layers"]
+@pytest.fixture
+def no_images(private_daemon):
+    """Removes the images of earlier tests, from which the next would be derived. Their layers stay cached."""
+    for tag in our_tags(private_daemon):
+        private_daemon.client.remove_image(tag)
 
 
-def test_images_share_layers_and_keep_nothing_of_the_machines_settings(project, private_daemon, tmp_path):
+def tags(daemon):
+    return {tag for image in daemon.client.images() for tag in image["RepoTags"] or []}
+
+
+def our_tags(daemon):
+    return {tag for tag in tags(daemon) if tag.startswith("benchgrid-") and tag != bases.OWN_BASE}
+
+
+def environment_of(report, cell="default"):
+    return report.cells[cell]["origin"]["environment"]
+
+
+def layers(daemon, tag):
+    return daemon.client.inspect_image(tag)["RootFS"]["Layers"]
+
+
+def files_of(project, tag):
+    command = ["docker", "run", "--rm", "--network=none", tag, "python", "-c", LISTING]
+    return json.loads(subprocess.check_output(command, env=project.env))
+
+
+def test_images_share_layers_and_keep_nothing_of_the_machines_settings(
+    project, private_daemon, tmp_path, no_images
+):
     project.matrix("axes: {lib: {a: {pip: six}, b: {pip: idna, apt: jq}}}")
     project.tests("import shutil\ndef test_apt():\n    print(shutil.which('jq'))")
     bundle = tmp_path / "ca.pem"
@@ -41,20 +80,60 @@ def test_images_share_layers_and_keep_nothing_of_the_machines_settings(project, 
     report = project.run(engine="docker", env=env, exit=0)
     assert [report.result("test_apt", cell)["output"].strip() for cell in "ab"] == ["None", "/usr/bin/jq"]
     # Above Python's layer come apt's, PyPI's and that of the working directory.
-    assert layers(private_daemon, report, "a")[:-2] == layers(private_daemon, report, "b")[:-3]
+    a, b = (layers(private_daemon, environment_of(report, cell)) for cell in "ab")
+    assert a[:-2] == b[:-3]
 
     saved = tmp_path / "image.tar"
     with saved.open("wb") as file:
-        file.writelines(private_daemon.client.get_image(report.cells["a"]["origin"]["environment"]))
+        file.writelines(private_daemon.client.get_image(environment_of(report, "a")))
     assert tarfile.is_tarfile(saved)
     assert b"telltale" not in saved.read_bytes()
     assert not any("telltale" in path.read_text() for path in project.folder.glob("images/*/*"))
 
 
-def test_a_folder_builds_without_benchgrid(project, private_daemon, docker_command):
-    project.tests("def test_one(): pass")
+def test_a_derived_image_has_the_files_of_one_that_is_built_whole(
+    project, private_daemon, docker_command, no_images
+):
+    project.tests("def test_it(): pass")
+    project.matrix("conda: [toolz==0.12.0, mdurl]\npip: [six==1.15.0, idna, sniffio]")
+    parent = environment_of(project.run(engine="docker", exit=0))
+    # One of each changes, one of each goes, one comes, and one moves from PyPI to conda-forge.
+    project.matrix("conda: [toolz==0.12.1, sniffio]\npip: [six==1.16.0, wcwidth]")
+    derived = environment_of(project.run(engine="docker", exit=0))
+    assert layers(private_daemon, derived)[:-1] == layers(private_daemon, parent)
+    assert max(step["Size"] for step in private_daemon.client.history(derived)[:3]) < 20e6
+    found = files_of(project, derived)
+
+    for tag in (derived, parent):
+        private_daemon.client.remove_image(tag)
+    assert environment_of(project.run(engine="docker", exit=0)) == derived
+    assert not any("update.py" in step["CreatedBy"] for step in private_daemon.client.history(derived))
+    assert found == files_of(project, derived)
+
+
+@pytest.mark.slow
+def test_packages_with_a_file_in_common_are_built_whole(project, no_images):
+    """Both of these install the package `slugify`, so to take one out would break the other."""
+    project.tests("def test_it():\n    import slugify\n    assert slugify.__file__")
+    project.matrix("pip: [python-slugify, unicode-slugify]")
     project.run(engine="docker", exit=0)
-    fetched = list((Path(project.env["BENCHGRID_CACHE"]) / "tools").glob("buildx/bin/docker-buildx"))
+    project.matrix("pip: [python-slugify]")
+    assert "from its own Dockerfile" in project.run(engine="docker", exit=0).text
+
+
+@pytest.mark.slow
+def test_the_first_builds_on_an_empty_daemon_share_their_layers(project, docker, machine_env):
+    """`apt` keeps the images from being derived from each other."""
+    project.matrix("blas: openblas\naxes: {tool: {a: {}, b: {apt: jq}, c: {apt: tree}}}")
+    project.tests("def test_it(): pass")
+    with daemons.private(docker, machine_env["BENCHGRID_BASE"]) as empty:
+        report = project.run("--jobs", "3", engine="docker", env=empty.env, exit=0)
+        a, b, c = (layers(empty, environment_of(report, cell)) for cell in "abc")
+    assert a[:-2] == b[:-3] == c[:-3]
+
+
+def test_a_folder_builds_without_benchgrid(project, docker_command, monkeypatch, tmp_path):
+    monkeypatch.setenv("BENCHGRID_CACHE", project.env["BENCHGRID_CACHE"])
     (dockerfile,) = project.folder.glob("images/*/Dockerfile")
     options = [
         "--network=host",
@@ -63,8 +142,10 @@ def test_a_folder_builds_without_benchgrid(project, private_daemon, docker_comma
     ]
     options += [f"--build-arg={name}={value}" for name, value in settings.mirrors().items()]
     options += ["--tag=by-hand", f"--file={dockerfile.parent.name}/Dockerfile"]
-    build = [*(fetched or ["docker"]), "build", *options, "."]
-    subprocess.run(build, cwd=project.folder / "images", env=project.env, check=True)
+    with buildx.command(Build(tmp_path / "log", Cancel())) as builder:
+        subprocess.run(
+            [*builder, "build", *options, "."], cwd=project.folder / "images", env=project.env, check=True
+        )
     command = ["docker", "run", "--rm", "--network=none", "by-hand", "python", "-m", "pytest", "--version"]
     assert (
         "pytest"
@@ -183,6 +264,7 @@ def test_a_daemon_that_dies_is_an_error_and_the_run_can_be_resumed(project, priv
     wait_until(lambda: not processes_with(marker), 20)
 
 
+@pytest.mark.slow
 def test_a_daemon_that_dies_in_a_build_leaves_no_image(project, private_daemon):
     project.matrix("pip: [toolz]")
     project.tests("def test_one(): pass")
@@ -201,26 +283,20 @@ def test_a_daemon_that_dies_in_a_build_leaves_no_image(project, private_daemon):
 def test_clean_removes_only_our_images_that_are_not_in_use(project, private_daemon, tmp_path):
     project.env["BENCHGRID_CACHE"] = str(tmp_path / "cache")  # Other tests hold leases in the shared one.
     client = private_daemon.client
-    project.matrix("pip: [six]")
     project.tests("def test_wait():\n    time.sleep(100)")
     run = project.start("run", "--engine", "docker", "--out", "out")
     wait_until(lambda: "collected" in project.events("out"))
     in_use = json.loads(project.events("out").splitlines()[0])["origin"]["environment"]
     client.tag(in_use, "theirs", "1")
-
-    def tags():
-        return {tag for image in client.images() for tag in image["RepoTags"] or []}
-
-    def ours():
-        return {tag for tag in tags() if tag.startswith("benchgrid-") and tag != bases.OWN_BASE}
+    client.tag(in_use, "benchgrid-unused", "0" * 20)
 
     project.benchgrid("clean", "--engine", "docker", exit=0)
     # Another matrix may have given the same image another name.
-    assert {tag.rpartition(":")[2] for tag in ours()} == {in_use.rpartition(":")[2]}
+    assert {tag.rpartition(":")[2] for tag in our_tags(private_daemon)} == {in_use.rpartition(":")[2]}
     assert run.poll() is None
     run.terminate()
     run.wait()
     project.benchgrid("clean", "--engine", "docker", exit=0)
-    assert not ours()
-    assert {"theirs:1", project.env["BENCHGRID_BASE"]} <= tags()
+    assert not our_tags(private_daemon)
+    assert {"theirs:1", project.env["BENCHGRID_BASE"]} <= tags(private_daemon)
     assert not [record for record in client.df()["BuildCache"] or [] if record["Type"] == "exec.cachemount"]

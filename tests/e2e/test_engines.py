@@ -2,15 +2,17 @@
 
 import os
 import shlex
+from pathlib import Path
 
 import pytest
 from support.git import git
+from support.marks import slow_in_docker
 from support.project import wait_until
 
 UNREACHABLE = dict.fromkeys(["https_proxy", "HTTPS_PROXY", "http_proxy", "HTTP_PROXY"], "http://127.0.0.1:9")
 
 
-def test_a_cell_is_sealed_from_the_host(project, engine, tmp_path):
+def test_a_cell_is_sealed_from_the_host_and_a_second_run_needs_no_build_or_network(project, engine, tmp_path):
     (tmp_path / "leak").mkdir()
     (tmp_path / "leak/leaked.py").write_text("")
     outside = tmp_path / "outside.txt"
@@ -49,9 +51,19 @@ def test_a_cell_is_sealed_from_the_host(project, engine, tmp_path):
     assert not (project.folder / "new.txt").exists()
     assert not any(b"a-secret" in path.read_bytes() for path in report.folder.rglob("*") if path.is_file())
 
+    project.tests("def test_two(): pass")
+    second = project.run(engine=engine, env=host | UNREACHABLE, exit=0)
+    assert second.outcomes() == {"test_two": "passed"}
+    assert "building" not in second.text
+    assert "Locking" not in second.text
+    assert report.cell["origin"]["environment"] == second.cell["origin"]["environment"]
+    assert report.cell["origin"]["sources"] != second.cell["origin"]["sources"]
+
 
 @pytest.mark.parametrize(("network", "interfaces"), [("off", False), ("on", True)])
-def test_a_container_has_no_root_and_a_network_only_on_request(project, docker, network, interfaces):
+def test_auto_takes_a_container_which_has_no_root_and_a_network_only_on_request(
+    project, docker, network, interfaces
+):
     project.matrix(f"network: {network}")
     project.tests(f"""
         import getpass, socket
@@ -66,19 +78,9 @@ def test_a_container_has_no_root_and_a_network_only_on_request(project, docker, 
         def test_no_mount_of_the_checkout():
             assert "/project" not in open("/proc/self/mountinfo").read()
     """)
-    assert set(project.run(engine="docker", exit=0).outcomes().values()) == {"passed"}
-
-
-def test_a_second_run_builds_nothing_and_needs_no_network(project, engine):
-    project.tests("def test_one(): pass")
-    first = project.run(engine=engine, exit=0)
-    project.tests("def test_two(): pass")
-    second = project.run(engine=engine, env=UNREACHABLE, exit=0)
-    assert second.outcomes() == {"test_two": "passed"}
-    assert "building" not in second.text
-    assert "Locking" not in second.text
-    assert first.cell["origin"]["environment"] == second.cell["origin"]["environment"]
-    assert first.cell["origin"]["sources"] != second.cell["origin"]["sources"]
+    report = project.run(engine="auto", exit=0)
+    assert report.cell["engine"] == "docker"
+    assert set(report.outcomes().values()) == {"passed"}
 
 
 def test_auto_says_why_it_falls_back_and_what_local_cannot_give(project, tmp_path):
@@ -92,9 +94,8 @@ def test_auto_says_why_it_falls_back_and_what_local_cannot_give(project, tmp_pat
     assert "cannot keep tests off the network" in report.text
 
 
-def test_auto_takes_docker_only_if_the_base_can_be_had(project, docker):
+def test_auto_passes_docker_over_if_the_base_cannot_be_had(project, docker):
     project.tests("def test_one(): pass")
-    assert project.run(engine="auto", exit=0).cell["engine"] == "docker"
     report = project.run(engine="auto", env={"BENCHGRID_BASE": "127.0.0.1:9/none:1"}, exit=0)
     assert report.cell["engine"] == "local"
     assert "127.0.0.1:9/none:1, which cannot be had" in report.text
@@ -145,6 +146,7 @@ def test_the_printed_command_reruns_just_that_failure(project):
     assert project.report().outcomes() == {"test_text[it's $HOME; *]": "failed"}
 
 
+@slow_in_docker
 def test_single_shows_output_while_the_test_still_runs(project, engine):
     project.tests("""
         def test_slow():
@@ -158,18 +160,45 @@ def test_single_shows_output_while_the_test_still_runs(project, engine):
     assert process.wait(20) == 130
 
 
-def test_cells_run_in_parallel_unless_jobs_says_otherwise(project):
+def test_cells_run_in_parallel_unless_jobs_says_otherwise(project, tmp_path):
+    """Each cell waits a while for the other. Side by side both see the other, and in turn only the second does."""
     if len(os.sched_getaffinity(0)) < 2:
         pytest.skip("needs two cores")
-    project.matrix("axes: {copy: [a, b]}")
-    project.tests(
-        "def test_wait():\n    print(time.time()); time.sleep(4); print(os.environ['OMP_NUM_THREADS'])"
-    )
-    for jobs, overlap in (("2", True), ("1", False)):
+    project.tests("""
+        def test_meet():
+            place, deadline = os.environ["PLACE"], time.time() + float(os.environ["PATIENCE"])
+            os.mkdir(f"{place}/{os.getpid()}")
+            while len(os.listdir(place)) < 2 and time.time() < deadline:
+                time.sleep(0.02)
+            print(len(os.listdir(place)), os.environ["OMP_NUM_THREADS"])
+    """)
+    for jobs, patience, expected in (("2", 60, ["2 1", "2 1"]), ("1", 2, ["1 1", "2 1"])):
+        (tmp_path / jobs).mkdir()
+        project.matrix(f"axes: {{copy: [a, b]}}\nenv: {{PLACE: {tmp_path / jobs}, PATIENCE: {patience}}}")
         report = project.run("--jobs", jobs, exit=0)
-        (first, threads), (second, _) = (report.result("test_wait", cell)["output"].split() for cell in "ab")
-        assert (abs(float(first) - float(second)) < 4) is overlap
-        assert threads == "1"
+        assert sorted(report.result("test_meet", cell)["output"].strip() for cell in "ab") == expected
+
+
+def test_bytecode_is_shared_and_belongs_to_its_own_source(project, index):
+    index.add("lib", "1.0", body="def where(): return where.__code__.co_filename")
+    index.add("lib", "2.0", body="def where(): return where.__code__.co_filename")  # Of the same size.
+    axis = "axes: {v: {one: {pip: lib==1.0}, two: {pip: lib==2.0}}}"
+    project.matrix(f'indexes: {{own: {{url: "{index.url}", packages: lib}}}}\n{axis}')
+    project.tests("""
+        def test_it():
+            import lib, pluggy
+            assert lib.where() == lib.__file__
+            assert pluggy.PluginManager.register.__code__.co_filename.startswith(sys.prefix)
+            print(lib.__version__, sys.prefix)
+    """)
+    report = project.run("--jobs", "1", exit=0)
+    versions, prefixes = zip(
+        *(report.result("test_it", cell)["output"].split() for cell in ("one", "two")), strict=True
+    )
+    assert versions == ("1.0", "2.0")
+    for module in ("__pycache__/turtle.*.pyc", "site-packages/pygments/lexers/__pycache__/ada.*.pyc"):
+        one, two = (next(Path(prefix).glob(f"lib/python3.*/{module}")) for prefix in prefixes)
+        assert one.samefile(two)
 
 
 def test_absent_hardware_is_unavailable_and_an_error_only_under_strict(project):
@@ -182,10 +211,16 @@ def test_absent_hardware_is_unavailable_and_an_error_only_under_strict(project):
     assert "No test ran" in project.run("threads999", exit=3).text
 
 
-def test_two_runs_at_once_share_a_cold_cache(project, tmp_path):
+@pytest.fixture(scope="module")
+def own_cache(tmp_path_factory):
+    """A cache that the next test finds cold and fills, and that the one after it empties."""
+    return tmp_path_factory.mktemp("cache")
+
+
+def test_two_runs_at_once_share_a_cold_cache(project, own_cache):
     project.matrix("pip: [six]")
     project.tests("def test_six():\n    import six")
-    cold = {"BENCHGRID_CACHE": str(tmp_path / "cold")}
+    cold = {"BENCHGRID_CACHE": str(own_cache)}
     runs = [project.start("run", "--engine", "local", env=cold) for _ in range(2)]
     outputs = [run.communicate()[0] for run in runs]
     assert [run.returncode for run in runs] == [0, 0], outputs
@@ -193,9 +228,10 @@ def test_two_runs_at_once_share_a_cold_cache(project, tmp_path):
     assert len(list(project.folder.glob("results/*/report.json"))) == 2
 
 
-def test_clean_spares_what_is_in_use_and_what_is_not_ours(project, tmp_path):
-    project.env["BENCHGRID_CACHE"] = str(tmp_path / "cache")
-    theirs = tmp_path / "cache/envs/my-own-env"
+def test_clean_spares_what_is_in_use_and_what_is_not_ours(project, own_cache):
+    project.env["BENCHGRID_CACHE"] = str(own_cache)
+    project.matrix("pip: [six]")
+    theirs = own_cache / "envs/my-own-env"
     theirs.mkdir(parents=True)
     project.tests("def test_wait():\n    time.sleep(100)")
     run = project.start("run", "--engine", "local", "--out", "out")

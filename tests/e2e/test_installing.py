@@ -28,8 +28,12 @@ def clone(tmp_path_factory):
 
 
 def environment_with(folder, requirement):
-    subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-    subprocess.run([folder / "bin/pip", "install", "--quiet", requirement], check=True)
+    """uv takes seconds for this. pip, which takes a minute, is tried by the fresh clone's sessions."""
+    uv = find_uv_bin()
+    subprocess.run([uv, "venv", "--quiet", "--python", sys.executable, folder], check=True)
+    subprocess.run(
+        [uv, "pip", "install", "--quiet", "--python", folder / "bin/python", requirement], check=True
+    )
     return folder / "bin"
 
 

@@ -47,7 +47,7 @@ def environment_of(project):
     return Path(project.benchgrid("build", "--engine", "local", exit=0).stdout.split()[-1])
 
 
-@slow_in_docker
+@pytest.mark.slow
 def test_an_edit_of_a_dependency_stays_out_of_another_project(project, engine):
     project.copy_suite("trust/poisoned-cache")
     for folder, exit in (("b", 1), ("a", 0), ("b", 1)):

@@ -43,7 +43,7 @@ def cause(project, test="test_works"):
     return answer["cause"]["changes"]
 
 
-def test_lowest_takes_the_lowest_wheel_that_fits_and_lowers_nothing_else(project, index):
+def test_lowest_takes_the_lowest_wheel_that_fits_and_lowers_nothing_else(project, run_lock, index):
     index.add_source("bounded", "1.0")
     index.add("bounded", "1.1", tag="cp27-cp27m-manylinux1_x86_64")
     index.add("bounded", "1.2", yanked=True)
@@ -62,9 +62,9 @@ def test_lowest_takes_the_lowest_wheel_that_fits_and_lowers_nothing_else(project
     )
     start = f"project: .\npip: pytest>=7\n{on_index(index, 'bounded', 'needed', 'unbounded', 'indirect')}\n"
     project.matrix(start + "axes: {deps: {new: {}, old: {}}}")
-    project.benchgrid("lock", exit=0)
+    run_lock()
     project.matrix(start + "axes: {deps: {new: {}, old: {resolution: lowest}}}")
-    assert "differ" not in project.benchgrid("lock", exit=0).text
+    assert "differ" not in run_lock()
     new, old = versions(project, "new"), versions(project, "old")
     assert {name: (new[name], old[name]) for name in new if new[name] != old[name]} == {
         "bounded": ("3.0", "2.0"),
@@ -72,24 +72,24 @@ def test_lowest_takes_the_lowest_wheel_that_fits_and_lowers_nothing_else(project
     }
 
     project.matrix(start + "axes: {deps: {old: {pip: six}}}")
-    project.benchgrid("lock", exit=0)
+    run_lock()
     assert versions(project, "old")["bounded"] == "3.0"
 
 
-def test_no_older_release_is_taken_to_do_without_a_package_of_the_index(project, index):
+def test_no_older_release_is_taken_to_do_without_a_package_of_the_index(project, run_lock, index):
     index.add("library", "1.0")
     index.add("library", "2.0", ["companion"])
     index.add("companion", "1.0")
     index.add("unneeded", "1.0", ["library<3"])
     project.matrix(f"pip: library\n{on_index(index, 'library', 'companion', 'unneeded')}")
-    project.benchgrid("lock", exit=0)
+    run_lock()
     assert (versions(project)["library"], wheels(project) & {"companion", "unneeded"}) == (
         "2.0",
         {"companion"},
     )
 
 
-def test_conda_forges_numpy_is_lowered_held_and_replaced(project, index):
+def test_conda_forges_numpy_is_lowered_held_and_replaced(project, run_lock, index):
     index.add("numpy", "99.0.dev1")
     project.write("constraints.txt", "numpy==2.2.6\nsix==1.15.0\n")
     project.matrix(f"""
@@ -102,17 +102,17 @@ def test_conda_forges_numpy_is_lowered_held_and_replaced(project, index):
             wheel: {{from_pypi: numpy}}
             nightly: {{prerelease: true, {on_index(index, "numpy")}}}
     """)
-    done = project.benchgrid("lock", exit=0)
+    text = run_lock()
     found = {name: versions(project, name)["numpy"] for name in ("oldest", "locked", "nightly")}
     assert found == {"oldest": "1.26.0", "locked": "2.2.6", "nightly": "99.0.dev1"}
     assert [name for name in (*found, "wheel") if "numpy" in wheels(project, name)] == ["nightly", "wheel"]
     assert "six" not in versions(project, "locked")
-    assert done.text.count("Give these cells `blas: bundled`") == 2
+    assert text.count("Give these cells `blas: bundled`") == 2
 
 
 @pytest.mark.parametrize("file", ["uv.lock", pytest.param("pylock.toml", marks=pytest.mark.slow)])
 def test_a_lock_from_uv_holds_each_python_to_its_fork_and_a_repository_to_its_commit(
-    project, index, tmp_path, file
+    project, run_lock, index, tmp_path, file
 ):
     library = Project(tmp_path / "library", {})
     library.write("pyproject.toml", '[project]\nname = "library"\nversion = "1"')
@@ -139,7 +139,7 @@ def test_a_lock_from_uv_holds_each_python_to_its_fork_and_a_repository_to_its_co
     project.matrix(
         f'constraints: {file}\npip: [six, "library @ {address}"]\naxes: {{python: ["3.11", "3.12"]}}'
     )
-    project.benchgrid("lock", exit=0)
+    run_lock()
     assert [versions(project, name)["six"] for name in ("py3.11", "py3.12")] == ["1.15.0", "1.16.0"]
     (locked,) = [package.url for package in lock_of(project, "py3.12").pypi if package.name == "library"]
     assert locked.rpartition("@")[2] in (project.folder / file).read_text()
@@ -147,10 +147,10 @@ def test_a_lock_from_uv_holds_each_python_to_its_fork_and_a_repository_to_its_co
     project.write(
         file, (project.folder / file).read_text().replace('version = "1.15.0"', 'version = "1.14.0"')
     )
-    project.benchgrid("lock", "--check", exit=1)
+    run_lock("--check", exit=1)
 
 
-def test_a_conflict_names_its_requirements_and_their_keys(project, index):
+def test_a_conflict_names_its_requirements_and_their_keys(project, run_lock, index):
     index.add("library", "1.0", ["six>=1.16"])
     project.write("constraints.txt", "six==1.15.0\nidna==3.7\n")
     project.write(
@@ -158,20 +158,22 @@ def test_a_conflict_names_its_requirements_and_their_keys(project, index):
         'project = {name = "mine", version = "1", optional-dependencies = {test = ["library>=1", "idna"]}}',
     )
     project.matrix(f"project: .\nextras: test\nconstraints: constraints.txt\n{on_index(index, 'library')}")
-    text = project.benchgrid("lock", exit=3).text
+    text = run_lock(exit=3)
     assert "library>=1 (`extras`: test) and six==1.15.0 (`constraints`: constraints.txt) conflict." in text
     assert "Change `extras`, `constraints` or `indexes`." in text
     assert "idna" not in text
 
 
-def test_torch_as_a_dependency_is_the_cpu_build_unless_none_fits_or_the_matrix_says_otherwise(project, index):
+def test_torch_as_a_dependency_is_the_cpu_build_unless_none_fits_or_the_matrix_says_otherwise(
+    project, run_lock, index
+):
     index.add("helper", "1.0", ["torch"])
     project.matrix(f"""
         {on_index(index, "helper")}
         pip: helper
         axes: {{how: {{plain: {{}}, wheel: {{from_pypi: torch}}, unbuilt: {{pip: torch==2.2.1}}}}}}
     """)
-    text = project.benchgrid("lock", exit=0).text
+    text = run_lock()
     assert lock_of(project, "plain").pins["torch"].build.startswith("cpu")
     assert not [name for name in wheels(project, "plain") if name.startswith(("nvidia", "cuda", "triton"))]
     assert "torch" in wheels(project, "wheel") & wheels(project, "unbuilt")
@@ -181,10 +183,10 @@ def test_torch_as_a_dependency_is_the_cpu_build_unless_none_fits_or_the_matrix_s
 
 
 @pytest.mark.slow
-def test_the_other_frameworks_and_torchs_companions_are_cpu_builds_too(project, index):
+def test_the_other_frameworks_and_torchs_companions_are_cpu_builds_too(project, run_lock, index):
     index.add("helper", "1.0", ["torchvision", "tensorflow[and-cuda]", "jax[cuda12]"])
     project.matrix(f"framework: jax\npip: [helper]\n{on_index(index, 'helper')}")
-    assert "Warning" not in project.benchgrid("lock", exit=0).text
+    assert "Warning" not in run_lock()
     assert lock_of(project).pins["torchvision"].build.startswith("cpu")
     assert {"tensorflow-cpu", "jaxlib"} <= wheels(project)
     assert not [
@@ -193,14 +195,14 @@ def test_the_other_frameworks_and_torchs_companions_are_cpu_builds_too(project, 
 
 
 @pytest.mark.slow
-def test_lowest_and_constraints_reach_the_cpu_build_of_torch(project):
+def test_lowest_and_constraints_reach_the_cpu_build_of_torch(project, run_lock):
     project.write("constraints.txt", "torch==2.7.1+cpu\nfsspec==2025.5.1\nnumpy==2.0.1\n")
     project.matrix("""
         framework: torch
         pip: [torch>=2.4]
         axes: {deps: {oldest: {resolution: lowest}, locked: {constraints: constraints.txt}}}
     """)
-    assert "Warning" not in project.benchgrid("lock", exit=0).text
+    assert "Warning" not in run_lock()
     assert versions(project, "oldest")["torch"] == "2.4.0"
     assert versions(project, "locked").items() >= {
         ("torch", "2.7.1"),
@@ -210,13 +212,13 @@ def test_lowest_and_constraints_reach_the_cpu_build_of_torch(project):
     assert "torch" not in wheels(project, "oldest") | wheels(project, "locked")
 
 
-def test_a_neighbour_does_not_change_the_blas_of_a_cell_that_names_none(project):
+def test_a_neighbour_does_not_change_the_blas_of_a_cell_that_names_none(project, run_lock):
     project.matrix("conda: [numpy]\naxes: {blas: [bundled]}")
-    project.benchgrid("lock", exit=0)
+    run_lock()
     alone = lock_of(project, "bundled").pins["libblas"].build.rpartition("_")[2]
     shutil.rmtree(project.folder / "images")
     project.matrix("conda: [numpy]\naxes: {blas: [blis, bundled]}")
-    project.benchgrid("lock", exit=0)
+    run_lock()
     assert lock_of(project, "bundled").pins["libblas"].build.rpartition("_")[2] == alone != "blis"
 
 
@@ -243,10 +245,12 @@ def nightly(project, index):
 
 @slow_in_docker
 @pytest.mark.slow
-def test_a_nightly_cell_is_locked_by_each_run_and_why_finds_the_build(project, engine, index, nightly):
+def test_a_nightly_cell_is_locked_by_each_run_and_why_finds_the_build(
+    project, run_lock, engine, index, nightly
+):
     project.env["BENCHGRID_ENGINE"] = engine
-    assert "Skipped nightly-" in project.benchgrid("lock", exit=0).text
-    assert "Up to date: 1 of 1" in project.benchgrid("lock", "--check", exit=0).text
+    assert "Skipped nightly-" in run_lock()
+    assert "Up to date: 1 of 1" in run_lock("--check")
     report = project.run("--locked", engine=engine, exit=1)
     (stored,) = report.folder.glob("images/*/")
     assert folder.read(stored).lock.pins["six"].version == "99.dev4"

@@ -50,6 +50,7 @@ def test_an_interrupted_run_with_an_older_fingerprint_starts_over_and_counts_not
         assert after.result("test_clock", cell)["runs"] == finished.result("test_clock", cell)["runs"]
 
 
+@pytest.mark.slow
 def test_its_folder_of_images_runs_in_docker_as_it_is(released, docker):
     def files():
         return {path: path.read_bytes() for path in released.folder.glob("images/**/*") if path.is_file()}

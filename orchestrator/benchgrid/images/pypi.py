@@ -40,6 +40,14 @@ class PypiSolved:
     size: int
     has_wheel: bool
     source_hash: str = ""
+    """The hash of its release as source, if it has one."""
+
+    @property
+    def needs_building(self) -> bool:
+        """Whether the installer must build it, as it must a repository or an archive of sources."""
+        if self.package.url and not self.package.url.endswith(".whl"):
+            return True
+        return not self.has_wheel
 
 
 def solve(

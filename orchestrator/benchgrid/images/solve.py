@@ -55,7 +55,7 @@ def solve(
 
     def solve_highest(attempt: SolverInputs) -> Lock:
         lock = cpu_builds.solve(attempt, functools.partial(_solve, origins=origins, base=base))
-        _check_cuda(recipe, lock.pins)
+        _check_cuda(recipe, lock)
         cpu_builds.check_twins(lock)
         return lock
 
@@ -103,23 +103,27 @@ def _solve(inputs: SolverInputs, origins: Origins, base: str) -> Lock:
 
 
 def _private_among(part: from_conda.CondaPart, origins: Origins) -> set[str]:
-    names = [solved.package.pypi for solved in part.packages]
-    return {name for name in names if name and origins.is_private(name)}
+    private = set()
+    for solved in part.packages:
+        name = solved.package.pypi
+        if name and origins.is_private(name):
+            private.add(name)
+    return private
 
 
 def _index_fields(
     by_index: dict[str, list[str]], searched: dict[str, Index], origins: Origins
 ) -> dict[str, Any]:
-    """Returns what a lock's file says of the indexes."""
-    used = sorted(by_index.keys() | searched.keys())
-    flat = [name for name in used if origins.indexes[name].is_flat]
-    defaults = [name for name, index in searched.items() if index.is_default]
-    return {
-        "indexes": dict(sorted(by_index.items())),
-        "flat": flat or None,
-        "searched": list(searched) or None,
-        "default": defaults[0] if defaults else None,
-    }
+    """Returns what a lock's file says of the indexes. A field that would be empty is left out."""
+    fields: dict[str, Any] = {"indexes": dict(sorted(by_index.items()))}
+    for name in sorted(by_index.keys() | searched.keys()):
+        if origins.indexes[name].is_flat:
+            fields.setdefault("flat", []).append(name)
+    for name, index in searched.items():
+        fields.setdefault("searched", []).append(name)
+        if index.is_default:
+            fields.setdefault("default", name)
+    return fields
 
 
 def _with_locked_hashes(solved: pypi.PypiSolved, index: Index | None, origins: Origins) -> pypi.PypiSolved:
@@ -132,7 +136,8 @@ def _with_locked_hashes(solved: pypi.PypiSolved, index: Index | None, origins: O
         elif solved.source_hash and solved.source_hash in locked:
             solved = replace(solved, package=replace(package, hashes=(solved.source_hash,)), has_wheel=False)
         else:
-            where = package.url or (f"the index {index.name!r}" if index else "PyPI")
+            where = f"the index {index.name!r}" if index else "PyPI"
+            where = package.url or where
             raise LockError(
                 f"{file} has hashes for {package.name} {package.version}, and no file for this image at {where} "
                 f"has one of them. Name the package's index under `indexes`, or write {file} anew."
@@ -142,7 +147,7 @@ def _with_locked_hashes(solved: pypi.PypiSolved, index: Index | None, origins: O
 
 def _searched_when_building(solution: Sequence[pypi.PypiSolved], origins: Origins) -> dict[str, Index]:
     """Returns the indexes on which an installer must look for what a package without a wheel builds with."""
-    if all(solved.has_wheel and (solved.package.url or ".whl").endswith(".whl") for solved in solution):
+    if not any(solved.needs_building for solved in solution):
         return {}
     searched: dict[str, Index] = {}
     for index in origins.searched:
@@ -170,10 +175,13 @@ def _layers(solution: Sequence[conda.CondaSolved]) -> dict[str, list[CondaPackag
     return {name: packages for name, packages in layers.items() if packages}
 
 
-def _check_cuda(recipe: Recipe, pins: Pins) -> None:
+def _check_cuda(recipe: Recipe, lock: Lock) -> None:
     """Raises UnusableError if an image would mix major versions of CUDA, or lack the one that it claims."""
-    by_major = cuda_majors({name: pin.version for name, pin in pins.items()})
-    held = " and ".join(f"CUDA {major} ({', '.join(by_major[major][:2])})" for major in sorted(by_major))
+    by_major = cuda_majors({name: pin.version for name, pin in lock.pins.items()})
+    described = []
+    for major, packages in sorted(by_major.items()):
+        described.append(f"CUDA {major} ({', '.join(packages[:2])})")
+    held = " and ".join(described)
     if len(by_major) > 1:
         raise UnusableError(f"this image would mix {held}. Pin the package that brings in the other one.")
     if recipe.cuda != "none" and list(by_major) != [recipe.cuda.partition(".")[0]]:
