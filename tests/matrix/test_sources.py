@@ -184,7 +184,7 @@ def test_the_matrixs_address_wins_over_the_projects(folder):
     assert "old.git" not in " ".join(recipe.pip)
 
 
-def test_only_a_project_with_sources_has_another_digest_than_in_the_first_release(folder):
+def test_only_a_project_with_sources_has_another_digest_than_stored_locks_hold(folder):
     needs = ["six", "lib @ git+https://example.org/lib.git"]
     entry = '[[package]]\nname = "six"\nversion = "1"\nsource.registry = "%s"\nsdist.hash = "sha256:00"\n'
     uv_lock = f'version = 1\n{entry}[[package]]\nname = "mine"\nsource.editable = "."'

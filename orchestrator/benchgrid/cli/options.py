@@ -88,7 +88,8 @@ def read_pasted(path: Path) -> str:
             f"cannot read {path} ({error.strerror}). Name a file, or - for standard input."
         ) from error
     text, _ = webencodings.decode(raw, "utf-8", errors="replace")
-    return text
+    # Text that is copied from a web page often has no-break spaces, which no pattern expects.
+    return text.replace("\N{NO-BREAK SPACE}", " ")
 
 
 def same_options(file: Path, engine: str | None = None, python: str | None = None) -> list[str]:
