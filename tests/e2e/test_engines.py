@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from support.git import git
 from support.marks import slow_in_docker
-from support.project import wait_until
+from support.project import REPOSITORY, wait_until
 
 UNREACHABLE = dict.fromkeys(["https_proxy", "HTTPS_PROXY", "http_proxy", "HTTP_PROXY"], "http://127.0.0.1:9")
 
@@ -38,7 +38,7 @@ def test_a_cell_is_sealed_from_the_host_and_a_second_run_needs_no_build_or_netwo
                 open(name, "w").write("changed")
     """)
     host = {
-        "PYTHONPATH": str(tmp_path / "leak"),
+        "PYTHONPATH": f"{tmp_path}/leak:{REPOSITORY}/orchestrator",
         "OMP_NUM_THREADS": "7",
         "OPENBLAS_CORETYPE": "Haswell",
         "TOKEN": "a-secret",

@@ -99,7 +99,7 @@ def test_an_edit_from_outside_is_found_and_undone_in_the_downloads_too(project, 
 
 
 def test_a_trial_during_which_the_environment_changed_is_an_error(project, tmp_path):
-    project.matrix(f"pip: [wcwidth==0.2.12]\nenv: {{FLAG: {tmp_path}/flag}}", "{one: tests/a, two: tests/b}")
+    project.matrix(f"pip: [wcwidth==0.2.13]\nenv: {{FLAG: {tmp_path}/flag}}", "{one: tests/a, two: tests/b}")
     project.tests(
         """
         def test_waits():
