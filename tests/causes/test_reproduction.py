@@ -7,8 +7,8 @@ from benchgrid.causes.reproduction import find_reproduction
 
 
 def reproduction(fake, test):
-    with fake.investigation(test) as investigation:
-        return find_reproduction(investigation)
+    with fake.failure(test) as (failure, oracle):
+        return find_reproduction(failure, oracle)
 
 
 def names(found):
@@ -32,7 +32,7 @@ def test_a_test_that_spoils_its_own_second_run_is_run_twice(fake, asks_why):
     if asks_why:
         fake.why("test_it")
     found = reproduction(fake, "test_it")
-    assert (names(found), found.trial.repeat, found.has_failed) == (["test_it"], 2, True)
+    assert (names(found), found.trial.repeat, found.has_failed) == (["test_it", "test_it"], 1, True)
 
 
 def test_a_shuffled_order_is_kept_until_why_has_shortened_it(fake):

@@ -8,7 +8,8 @@ import pytest
 from support.fakes import FILE, fails_if, leaves
 
 from benchgrid.causes.search.sampling import Count
-from benchgrid.causes.speculation import Run, speculate
+from benchgrid.factors.kinds.variable import variables
+from benchgrid.factors.setup import Factor
 
 
 class Crowd:
@@ -42,8 +43,8 @@ def crowd_in(fake, fails=lambda process, size: True, seconds=0.1, **request):
 
 def test_repeats_of_a_trial_fill_the_cores_after_one_run_alone(fake):
     crowd = crowd_in(fake)
-    with fake.investigation("test_it") as investigation:
-        assert investigation.run(investigation.failing, 9).count == Count(9, 9)
+    with fake.failure("test_it") as (failure, oracle):
+        assert oracle.run(failure.setup, 9).count == Count(9, 9)
     assert (crowd.sizes[0], crowd.most, len(crowd.sizes)) == (1, 4, 9)
 
 
@@ -51,15 +52,15 @@ def test_repeats_of_a_trial_fill_the_cores_after_one_run_alone(fake):
 def test_a_cells_threads_and_memory_limit_them(fake, matrix, most):
     fake.matrix(matrix)
     crowd = crowd_in(fake)
-    with fake.investigation("test_it") as investigation:
-        investigation.run(investigation.failing, 5)
+    with fake.failure("test_it") as (failure, oracle):
+        oracle.run(failure.setup, 5)
     assert crowd.most == most
 
 
 def test_a_flaky_test_keeps_the_machine_to_itself(fake):
     crowd = crowd_in(fake, lambda process, size: process.position == 2, repeat=3)
-    with fake.investigation("test_it") as investigation:
-        investigation.run(investigation.failing, 5)
+    with fake.failure("test_it") as (failure, oracle):
+        oracle.run(failure.setup, 5)
     assert crowd.most == 1
 
 
@@ -67,17 +68,18 @@ def test_a_flaky_test_keeps_the_machine_to_itself(fake):
 def test_what_a_neighbour_causes_is_no_evidence(fake, fails_alone):
     crowd = crowd_in(fake)
     crowd.fails = lambda process, size: (size == 1) == fails_alone
-    with fake.investigation("test_it") as investigation:
-        assert investigation.run(investigation.failing, 20).count == Count(20 * fails_alone, 20)
+    with fake.failure("test_it") as (failure, oracle):
+        assert oracle.run(failure.setup, 20).count == Count(20 * fails_alone, 20)
     assert crowd.most > 1
     assert set(crowd.sizes[5:]) == {1}
 
 
 def test_a_flake_that_first_shows_beside_others_is_kept(fake):
     crowd = crowd_in(fake)
-    crowd.fails = lambda process, size: len(crowd.sizes) not in (3, 7)
-    with fake.investigation("test_it") as investigation:
-        assert investigation.run(investigation.failing, 12).count == Count(10, 12)
+    crowd.fails = lambda process, size: len(crowd.sizes) not in (3, 9)
+    with fake.failure("test_it") as (failure, oracle):
+        oracle.run(failure.setup, 5)
+        assert oracle.count(failure.setup).is_mixed
     assert set(crowd.sizes[5:]) == {1}
 
 
@@ -93,42 +95,38 @@ def test_a_polluter_is_found_although_the_victim_also_fails_beside_itself(fake, 
 
 
 @pytest.mark.parametrize(
-    ("isolates", "matrix", "most"), [(True, "", 3), (True, "network: true", 1), (False, "", 1)]
+    ("isolates", "matrix", "again"), [(True, "", 1), (True, "network: true", 3), (False, "", 3)]
 )
-def test_different_trials_go_together_only_in_isolated_sandboxes(fake, isolates, matrix, most):
+def test_only_a_known_failure_in_an_isolated_sandbox_is_not_run_again(fake, isolates, matrix, again):
     fake.engine.isolates = isolates
     fake.matrix(matrix)
     crowd = crowd_in(fake, lambda process, size: process.env.get("X") != "2")
-    with fake.investigation("test_it") as investigation:
-        investigation.run(investigation.failing, 1)
-        setups = [investigation.failing.with_env({"X": value}) for value in "123"]
-        investigation.look_ahead(setups)
-        assert [investigation.fails(setup) for setup in setups] == [True, False, True]
-    assert crowd.most == most
+    with fake.failure("test_it") as (failure, oracle):
+        oracle.run(failure.setup, 1)
+        setups = [failure.setup | variables({"X": value}) for value in "123"]
+        assert oracle.look_ahead(setups) == [True, False, True]
+        assert [bool(oracle.run(setup).failures) for setup in setups] == [True, False, True]
+    assert (crowd.most, crowd.sizes[4:]) == (3, [1] * again)
 
 
 def test_a_trial_that_needs_every_core_does_not_put_the_others_in_series(fake):
     crowd = crowd_in(fake)
-    with fake.investigation("test_it") as investigation:
-        setups = [investigation.failing.with_values({"threads": "4"}, investigation.runner.matrix)]
-        setups += [investigation.failing.with_env({"X": value}) for value in "123"]
-        assert all(speculate(investigation, [Run(setup) for setup in setups]))
-    assert (min(crowd.sizes), crowd.most) == (1, 3)
+    with fake.failure("test_it") as (failure, oracle):
+        setups = [failure.setup | {Factor("axis", "threads"): "4"}]
+        setups += [failure.setup | variables({"X": value}) for value in "123"]
+        assert oracle.look_ahead(setups)[1:] == [True] * 3
+    assert crowd.most == 3
 
 
-def test_a_trial_on_a_gpu_is_never_shared(fake):
+def test_a_trial_on_a_gpu_is_never_shared(fake, monkeypatch):
     fake.test(fails_if(lambda process: True), "test_it")
     fake.run()
-    with fake.investigation("test_it") as investigation:
-        trial, side_by_side = (
-            investigation.run(investigation.failing, 1).trial,
-            investigation.runner.side_by_side,
-        )
-        on_gpu = replace(
-            trial, placement=replace(trial.placement, fit=replace(trial.placement.fit, gpus=("a",)))
-        )
-        vars(on_gpu)["digest"] = trial.digest
-        assert (side_by_side.accepts(trial), side_by_side.accepts(on_gpu)) == (True, False)
+    with fake.failure("test_it") as (failure, oracle):
+        assert oracle.width(failure.setup) == 4
+        trial = oracle.trial(failure.setup)
+        placement = replace(trial.placement, fit=replace(trial.placement.fit, gpus=("a",)))
+        monkeypatch.setattr(oracle, "trial", lambda setup: replace(trial, placement=placement))
+        assert oracle.width(failure.setup) == 1
 
 
 def slow_victim(fake, fails, others=124):

@@ -1,19 +1,21 @@
-"""The experiments of `why`, against the fake executor, with causes that are planted."""
+"""`why`, against the fake executor, with causes that are planted."""
 
 import json
 import random
 from collections import Counter
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 from support.fakes import FILE, Crash, counts_runs, fails_if, leaves
 
-from benchgrid.causes import experiments
-from benchgrid.causes.conclusions import Cause, RuledOut, Untested, Verdict
-from benchgrid.causes.experiments.base import Cost, Experiment
-from benchgrid.causes.why import run_experiments
+from benchgrid import notices
+from benchgrid.causes import leads
+from benchgrid.causes.conclusions import RuledOut, Untested
+from benchgrid.causes.leads import Behaviour, Lead, Likelihood
+from benchgrid.causes.oracle import Pair
 from benchgrid.errors import EngineError
+from benchgrid.factors.kinds.fill import FILL
+from benchgrid.factors.kinds.variable import variables
 from benchgrid.run import secrets
 
 
@@ -41,7 +43,7 @@ def test_a_polluter_is_found_among_a_thousand_in_twenty_processes(fake):
     assert answer["processes"] == len(fake.requests) - 1
     # The follow-ups on the cause begin with a look at the state.
     assert [request.instruments for request in fake.requests[1:]].index(["state"]) <= 20
-    assert answer["command"].endswith(f"default -- {FILE}::test_polluter {FILE}::test_victim")
+    assert answer["command"].endswith(f"default --engine fake -- {FILE}::test_polluter {FILE}::test_victim")
 
 
 def test_two_polluters_that_are_needed_together_are_both_named(fake):
@@ -77,7 +79,7 @@ def test_a_test_that_passes_only_in_some_orders_is_told_what_it_needs(fake):
     answer = fake.why("test_user")
     assert verdict_of(answer) == ("needs", {"tests": [f"{FILE}::test_maker"]})
     assert not any("order" in line for line in answer["ruled_out"])
-    assert answer["command"].endswith(f"default -- {FILE}::test_user")
+    assert answer["command"].endswith(f"default --engine fake -- {FILE}::test_user")
 
 
 def test_a_polluter_that_must_run_three_times_is_found(fake):
@@ -135,7 +137,7 @@ def test_failing_alone_in_another_way_is_not_the_failure_in_question(fake):
     answer = fake.why("test_reads")
     assert verdict_of(answer) == ("order", ids("test_writes"))
     assert "in another way (FileNotFoundError" in answer["summary"]
-    assert "mode matters too" in answer["summary"]
+    assert "It also takes VALUE=2: with VALUE=1 it passes." in answer["summary"]
 
 
 def test_confounded_axes_are_told_apart_down_to_the_variable(fake):
@@ -186,7 +188,7 @@ def test_a_variable_that_the_suite_overrides_is_not_blamed(fake):
         (
             "{a: tests, b: {path: tests, env: {PYTHONHASHSEED: 7}}}",
             lambda p: p.hash_seed == 7,
-            ("PYTHONHASHSEED", None, "7"),
+            ("PYTHONHASHSEED", "1", "7"),
         ),
         (
             "{b: {path: tests, env: {PYTHONHASHSEED: 7}}}",
@@ -350,12 +352,22 @@ def test_a_polluter_is_found_for_a_test_that_would_also_spoil_its_third_run(fake
     assert verdict_of(fake.why("test_victim")) == ("order", ids("test_polluter"))
 
 
-def test_always_is_not_said_of_a_test_that_passed_in_another_cell(fake):
+def test_a_pass_that_takes_an_earlier_test_in_another_cell_is_explained(fake):
     fake.matrix("axes: {mode: {a: {env: {MAKES: 1}}, b: {}}}")
     fake.test(lambda process: process.state.update(model=int("MAKES" in process.env)), "test_maker")
     fake.test(fails_if(lambda process: not process.state["model"]), "test_user")
     fake.run()
-    assert fake.why("test_user")["verdict"] == "inconclusive"
+    answer = fake.why("test_user")
+    assert verdict_of(answer) == ("needs", {"tests": [f"{FILE}::test_maker"]})
+    assert answer["factors"][1] == {"kind": "variable", "name": "MAKES", "passing": "1", "failing": None}
+
+
+def test_always_is_not_said_of_a_test_that_passed_in_another_cell(fake):
+    fake.matrix("axes: {mode: {a: {env: {SAFE: 1}}, b: {}}}")
+    fake.test(fails_if(lambda process: "SAFE" not in process.env), "test_it")
+    fake.run()
+    fake.test(fails_if(lambda process: True), "test_it")
+    assert fake.why("test_it")["verdict"] == "inconclusive"
 
 
 def test_a_setting_that_pass_env_overrides_is_not_ruled_out(fake, monkeypatch):
@@ -373,9 +385,9 @@ def test_a_passed_variable_stays_a_secret_when_an_experiment_sets_it(fake, monke
     fake.matrix("pass_env: [TOKEN]")
     fake.test(fails_if(lambda process: True), "test_it")
     fake.run()
-    with fake.investigation("test_it") as investigation:
+    with fake.failure("test_it") as (failure, oracle):
         for value, seen in [("other", "other"), (None, "hunter2secret")]:
-            trial = investigation.run(investigation.failing.with_env({"TOKEN": value}), 1).trial
+            trial = oracle.run(failure.setup | variables({"TOKEN": value})).trial
             assert fake.requests[-1].launch.env["TOKEN"] == seen
             assert secrets.secrets_of(trial.placement.cell) == {"TOKEN": "hunter2secret"}
 
@@ -420,56 +432,47 @@ def test_each_trial_is_stored_with_its_executions(fake):
         assert ran == entry["trial"]["tests"] * entry["trial"].get("repeat", 1)
 
 
-def test_experiments_run_once_each_and_the_cheapest_first(fake):
-    fake.test(fails_if(lambda process: True), "test_it")
-    fake.run()
-    ran = []
-
-    def experiment(name, cost, applies=lambda _: True):
-        return Experiment(cost, applies, lambda _: iter([Untested(ran.append(name) or name)]))
+def test_leads_are_followed_once_each_and_the_likeliest_first(fake, monkeypatch):
+    def lead(name, behaviour, likelihood):
+        return Lead(lambda case: iter([Untested(name)]), {behaviour: likelihood})
 
     listed = [
-        experiment("guess", Cost.GUESS),
-        experiment("follow-up", Cost.CHECK, lambda _: "search" in ran),
-        experiment("search", Cost.SEARCH),
-        experiment("never", Cost.CHECK, lambda _: False),
+        lead("guess", Behaviour.FAILS, Likelihood.GUESS),
+        lead("likely", Behaviour.FAILS, Likelihood.LIKELY),
+        lead("as likely", Behaviour.FAILS, Likelihood.LIKELY),
+        lead("never", Behaviour.PASSES, Likelihood.LIKELY),
     ]
-    with fake.investigation("test_it") as investigation:
-        run_experiments(investigation, listed)
-    assert ran == ["search", "follow-up", "guess"]
+    monkeypatch.setattr(leads, "LEADS", listed)
+    fake.test(fails_if(lambda process: True), "test_it")
+    fake.run()
+    assert fake.why("test_it")["untested"] == ["likely", "as likely", "guess"]
 
 
 def test_a_conclusion_cannot_be_made_without_its_executions(fake):
     fake.test(fails_if(lambda process: "BAD" not in process.env), "test_it")
     fake.run()
-    with fake.investigation("test_it") as investigation:
-        failed = investigation.run(investigation.failing, 1)
-        passed = investigation.run(investigation.failing.with_env({"BAD": "1"}), 1)
-    assert Cause(Verdict.SETTING, {}, "", failed, passed, failed.trial).trial.tests == (f"{FILE}::test_it",)
-    for failing, passing in [(passed, passed), (failed, failed)]:
+    with fake.failure("test_it") as (failure, oracle):
+        sides = failure.setup | variables({"BAD": "1"}), failure.setup
+        passed, failed = map(oracle.run, sides)
+    assert Pair(*sides, [], passed, failed).failed.trial.tests == (f"{FILE}::test_it",)
+    for passing, failing in [(passed, passed), (failed, failed)]:
         with pytest.raises(ValueError, match="needs an execution"):
-            Cause(Verdict.SETTING, {}, "", failing, passing, failed.trial)
+            Pair(*sides, [], passing, failing)
     with pytest.raises(ValueError, match="needs an execution"):
         RuledOut("", passed)
 
 
-def test_an_experiment_can_ask_for_an_instrument_and_read_what_it_attaches(fake):
+def test_what_a_factors_instrument_attaches_can_be_read(fake):
     @fake.test
     def test_it(process):
-        if "threads" in process.instruments:
-            process.execution.attach("threads", ["worker"])
+        if "fill" in process.instruments:
+            process.execution.attach("fill", ["a.py:1"])
         raise AssertionError
 
     fake.run()
-    with fake.investigation("test_it") as investigation:
-        watched = investigation.failing.with_instrument("threads")
-        assert investigation.run(investigation.failing, 1).attachments("threads") == []
-        assert investigation.run(watched, 2).attachments("threads") == [["worker"], ["worker"]]
-
-
-def test_every_file_of_an_experiment_is_listed():
-    files = {path.stem for path in Path(experiments.__file__).parent.glob("*.py")} - {"__init__", "base"}
-    assert sorted(experiments.EXPERIMENTS) == sorted(files)
+    with fake.failure("test_it") as (failure, oracle):
+        assert oracle.run(failure.setup).attachments("fill") == []
+        assert oracle.run(failure.setup | {FILL: "nan"}, 2).attachments("fill") == [["a.py:1"], ["a.py:1"]]
 
 
 def test_a_pass_in_an_earlier_run_is_a_lead_to_the_test_that_is_needed(fake):
@@ -507,8 +510,8 @@ def test_the_other_changes_that_make_it_pass_are_conditions(fake):
     answer = fake.why("test_it")
     assert answer["cause"] == change("JIT", None, "1")
     assert [tuple(each.values()) for each in answer["conditions"]] == [
-        ("TZ", None, "JST-9"),
         ("threads", "2", "1"),
+        ("TZ", None, "JST-9"),
     ]
 
 
@@ -534,11 +537,11 @@ def test_a_polluter_is_found_for_a_test_that_is_also_flaky(fake):
 @pytest.mark.parametrize(
     ("condition", "verdict", "command"),
     [
-        (lambda p: p.env["OMP_NUM_THREADS"] == "2", "setting", "default --with threads=2 -- "),
-        (lambda p: p.env.get("LC_ALL") == "C", "setting", "default --with LC_ALL=C --with PYTHONUTF8=0 -- "),
-        (lambda p: p.state["dirt"], "order", f"default -- {FILE}::test_later "),
-        (lambda p: p.random.random() < 0.001, "flaky", "default --repeat "),
-        (lambda p: False, "not-reproduced", "default -- "),
+        (lambda p: p.env["OMP_NUM_THREADS"] == "2", "setting", "fake --with threads=2 -- "),
+        (lambda p: p.env.get("LC_ALL") == "C", "setting", "fake --with LC_ALL=C -- "),
+        (lambda p: p.state["dirt"], "order", f"default --engine fake -- {FILE}::test_later "),
+        (lambda p: p.random.random() < 0.001, "flaky", "fake --repeat "),
+        (lambda p: False, "not-reproduced", "default --engine fake -- "),
     ],
 )
 def test_a_hunt(fake, condition, verdict, command):
@@ -562,9 +565,8 @@ def test_the_cause_is_shown_once_before_the_runs_that_look_for_details(fake):
     fake.test(fails_if(lambda process: process.state["dirt"]), "test_it")
     fake.run()
     shown = []
-    with fake.investigation("test_it") as investigation:
-        investigation.runner.notify = shown.append
-        run_experiments(investigation, experiments.load_experiments())
-    (position,) = [n for n, line in enumerate(shown) if line.startswith("So far: The cause is the order")]
+    with notices.sent_to(shown.append):
+        fake.why("test_it")
+    (position,) = [n for n, line in enumerate(shown) if "So far: The cause is the order" in line]
     assert not any("TZ=" in line for line in shown[:position])
     assert any("TZ=" in line for line in shown[position:])

@@ -2,14 +2,20 @@
 
 import itertools
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchgrid.causes.setups import Setup
-from benchgrid.images import levelling
+from benchgrid.errors import LockError
+from benchgrid.factors import kinds
+from benchgrid.factors.kind import Draft
+from benchgrid.factors.kinds.package import Release
+from benchgrid.factors.setup import Factor, Setup
+from benchgrid.images import levelling, solve
 from benchgrid.images.conflicts import UnsolvableError, explain
+from benchgrid.images.derived import DerivedImages
 from benchgrid.images.held import held_versions
 from benchgrid.images.inputs import SolverInputs
 from benchgrid.images.lock import Lock, LockFile, Pin, PypiPackage
@@ -174,32 +180,52 @@ def test_a_conflict_is_explained_by_its_requirements_and_keys(read, text, reason
     assert (lines[0], lines[-1]) == (first, last)
 
 
-def setup_of(matrix, **preferred):
-    return Setup("cell", matrix.cells[0], matrix.cells[0].suites[0], preferred)
+def changed(matrix, kind="package", attempt=0, **values):
+    """Returns a matrix's first cell as an experiment changes it."""
+    draft = Draft(matrix, matrix.cells[0], matrix.cells[0].suites[0], attempt=attempt)
+    kinds.apply(Setup({Factor(kind, name): value for name, value in values.items()}), draft)
+    return draft.cell
 
 
 def test_a_pin_in_an_experiment_overrides_the_resolution_and_the_constraints(read):
-    start = setup_of(
-        read("resolution: lowest\nconstraints: c.txt\npip: a>=1"), torch=Pin("2"), q=Pin("1", "b_0")
+    matrix = read("resolution: lowest\nconstraints: c.txt\npip: a>=1")
+    recipe = Recipe.of(changed(matrix, a="==5"), "linux-64")
+    assert (recipe.resolution, recipe.pip) == (None, ("a", "a==5"))
+    held = held_versions(recipe).requirements
+    assert ("c==1" in held, "tensorflow==2.18.0" in held, any(text.startswith("a=") for text in held)) == (
+        1,
+        1,
+        0,
     )
-    recipe = Recipe.of(start.with_versions({"a": "5"}, frozenset(["b"])).cell, "linux-64")
-    assert (recipe.resolution, recipe.pip, recipe.from_pypi) == (None, ("a", "a==5"), ("torch",))
-    assert held_versions(recipe).requirements == ["c==1", "tensorflow==2.18.0"]
+    assert held_versions(Recipe.of(changed(matrix, attempt=1, a="==5"), "linux-64")).requirements == []
+
+
+def test_a_wheel_stays_a_wheel_in_an_experiment(read, tmp_path, monkeypatch):
+    def refuse(recipe, preferred, *_, **__):
+        raise LockError(" ".join(recipe.from_pypi))
+
+    matrix = read("pip: a")
+    images = DerivedImages(matrix, "linux-64", tmp_path / "derived")
+    own = SimpleNamespace(lock=SimpleNamespace(pins={"torch": Pin("2"), "q": Pin("1", "b_0")}))
+    monkeypatch.setattr(images, "_of_matrix", lambda recipe: own if recipe.pip == ("a",) else None)
+    monkeypatch.setattr(solve, "solve", refuse)
+    with pytest.raises(LockError, match=r"^torch$"):
+        images.image(changed(matrix, a="==5"), "linux-64")
 
 
 def test_an_experiment_never_trades_an_address_for_the_index_unasked(read):
     address = "private @ git+https://example.org/private"
-    start = setup_of(read(f"pip: ['{address}', a]"))
-    assert address in start.with_versions({"a": "1"}, frozenset(["private"])).cell.changes.pip
-    assert address in start.with_versions({"private": "1"}).cell.changes.pip
-    assert start.with_address("private", None).cell.changes.pip == ("private", "a")
+    matrix = read(f"pip: ['{address}', a]")
+    assert address in changed(matrix, attempt=2, a="==1").changes.pip
+    assert address in changed(matrix, private="==1").changes.pip
+    assert changed(matrix, private=Release("1")).changes.pip == ("private", "a", "private==1")
 
 
 def test_an_experiment_moves_packages_between_indexes(read):
-    start = setup_of(read(INDEX))
-    (own,) = start.cell.changes.indexes
+    matrix = read(INDEX)
+    (own,) = matrix.cells[0].changes.indexes
     other = Index("own", "https://example.org/nightly", ("c", "d"))
-    assert start.with_sources({"a": None, "c": other}).cell.changes.indexes == (
+    assert changed(matrix, a=Release("1"), c=Release.on(other, "1")).changes.indexes == (
         replace(own, packages=("b",)),
         Index("own-other", other.url, ("c",)),
     )
@@ -207,6 +233,5 @@ def test_an_experiment_moves_packages_between_indexes(read):
 
 def test_a_set_up_with_another_policy_prefers_nothing(read):
     matrix = read("axes: {deps: {old: {resolution: lowest}, new: {}}, lib: {x: {}, y: {pip: y}}}")
-    start = setup_of(matrix, a=Pin("1"))
-    assert start.with_values({"lib": "y"}, matrix).preferred == {"a": Pin("1")}
-    assert start.with_values({"deps": "new"}, matrix).preferred == {}
+    assert changed(matrix, "axis", lib="y").keeps_versions_of == matrix.cells[0]
+    assert changed(matrix, "axis", deps="new").keeps_versions_of is None

@@ -183,10 +183,10 @@ def test_why_finds_a_polluter_in_the_same_shard(fake):
     assert fake.why("test_b")["cause"] == {"tests": [f"{FILE}::test_a"], "state": []}
 
 
-def test_why_finds_the_axis_whose_arguments_fail_a_test_that_may_fail(fake):
+def test_why_finds_the_argument_that_fails_a_test_that_may_fail(fake):
     fake.matrix("axes: {mode: {lax: , strict: {args: -Werror, allow_failure: true}}, other: [x, y]}")
     fake.test(fails_if(lambda process: "-Werror" in process.args), "test_a")
     assert fake.run().exit_code is Exit.OK
     assert fake.why("test_a")["cause"] == {
-        "changes": [{"name": "mode", "passing": "lax", "failing": "strict"}]
+        "changes": [{"name": "args", "passing": None, "failing": "-Werror"}]
     }

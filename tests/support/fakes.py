@@ -5,13 +5,19 @@ requests, claims, journals and reports are the real ones.
 """
 
 import contextlib
+import functools
 import random
 import textwrap
 from collections import Counter
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from types import SimpleNamespace
 
-from benchgrid.causes.why import FailureQuery, Observer, open_investigation, why
+from support.fake_index import FakeIndex
+from support.git import git
+
+from benchgrid.causes.bisect import BisectOptions, bisect_test
+from benchgrid.causes.why import FailureQuery, open_failure, why
 from benchgrid.engines import choose
 from benchgrid.engines.choose import EngineChoice
 from benchgrid.engines.protocol import Environment
@@ -25,7 +31,7 @@ from benchgrid.probe.protocol.ids import file_of
 from benchgrid.probe.protocol.requests import ObserveRequest
 from benchgrid.results import store
 from benchgrid.results.store import RunRequest
-from benchgrid.run import caches
+from benchgrid.run import caches, locking
 from benchgrid.run.connection import Connection
 from benchgrid.run.executor import Executor
 from benchgrid.run.request import RunOptions
@@ -55,12 +61,21 @@ class FakeProcess:
     instruments: list = field(default_factory=list)
     settings: dict = field(default_factory=dict)
     """Those of each instrument."""
+    packages: dict = field(default_factory=dict)
+    """The version of each package in the cell's lock."""
+    sources: Path | None = None
+    """The folder with the project's files, as the commit under test has them."""
+    neighbours: list = field(default_factory=list)
+    """The tests that other processes run at the same time."""
+    hash_seed: int | None = None
     position: int = 0
     execution: Execution | None = None
     """That of the running test, to which it can attach what an instrument would."""
 
     def __post_init__(self):
-        self.hash_seed = int(self.env.get("PYTHONHASHSEED") or self.random.randrange(1000, 2**32))
+        self.hash_seed = int(
+            self.env.get("PYTHONHASHSEED") or self.hash_seed or self.random.randrange(1000, 2**32)
+        )
 
 
 class FakeEngine:
@@ -87,7 +102,7 @@ class FakeEngine:
         return self.inherited
 
     def environment(self, image, cancel):
-        return Environment("fake", "python", "linux-64")
+        return Environment(image.lock.digest if image else "fake", "python", "linux-64")
 
     def prepare(self, image, build):
         if self.build_error:
@@ -102,13 +117,21 @@ class FakeConnection(Connection):
         sandbox.python, sandbox.restart, sandbox.damage = "python", lambda: None, lambda: None
         sandbox.get = lambda path, destination: False
         super().__init__(placement, sandbox, gpus, executor.snapshot, executor.cancel)
-        self._fake, self._files = project, Counter()
+        self._fake, self._files, self._root = project, Counter(), executor.snapshot.root
+        self._python = placement.image.lock.python if placement.image else "3.12"
+        self._locked = (
+            {each.name: each.version for each in placement.image.lock.pypi} if placement.image else {}
+        )
 
     def _ask(self, request):
         self._cancel.check()
         if isinstance(request, ObserveRequest):
-            facts = {"python": "3.12.0", "cpu": "amd", "cpu_model": self._fake.engine.hardware.model}
-            facts |= {"packages": {}, "device": "cpu", **self._fake.facts}
+            facts = {
+                "python": f"{self._python}.0",
+                "cpu": "amd",
+                "cpu_model": self._fake.engine.hardware.model,
+            }
+            facts |= {"packages": self._locked, "device": "cpu", **self._fake.facts}
             yield Observation(facts, dict(self._fake.unavailable_instruments))
         else:
             yield from self._run_tests(request)
@@ -131,13 +154,22 @@ class FakeConnection(Connection):
         )
         process, number, position = None, 0, 0
         to_run = [] if "--collect-only" in request.args else [id for id in chosen if id not in deferred]
-        for id in selection.still_to_run(to_run, request):
+        to_run = list(selection.still_to_run(to_run, request))
+        has_workers = "-n2" in request.args and not request.in_one_process
+        for place, id in enumerate(to_run):
             if not process:
                 imported = set(map(file_of, tests))
                 process = FakeProcess(request.launch.env, request.args, self._files, fake.random, imported)
+                process = replace(
+                    process, packages=self._locked, sources=self._root, hash_seed=request.hash_seed
+                )
                 number, position = number + 1, 0
             position += 1
             execution = Execution(id, Outcome.PASSED, 0.1, number, position)
+            process.neighbours = [request.instrument_settings.get("beside", {}).get("test")]
+            if has_workers:
+                # Two workers take the tests in turns, though here they share their state.
+                execution.process, process.neighbours = 1 + place % 2, to_run[max(place - 1, 0) : place + 2]
             process.execution, process.instruments = execution, request.instruments
             process.settings, process.position = request.instrument_settings, position
             try:
@@ -158,7 +190,7 @@ class FakeProject:
     """A matrix whose commands run on the fake executor."""
 
     def __init__(self, folder, monkeypatch):
-        self.folder, self.results = folder, folder / "results"
+        self.folder, self.results, self.monkeypatch = folder, folder / "results", monkeypatch
         self.engine, self.random = FakeEngine(), random.Random(0)
         self.tests, self.facts, self.unavailable_instruments = {}, {}, {}
         self.requests, self.executed, self.events = [], [], []
@@ -175,6 +207,24 @@ class FakeProject:
             lambda executor, placement, gpus, _: self._connect(executor, placement, gpus),
         )
 
+    @functools.cached_property
+    def index(self):
+        """The packages that cells can have. With its first use, the engine begins to lock each image."""
+        self.engine.needs_locks = True
+        self.monkeypatch.setattr(locking, "pin_base", lambda base: base)
+        return FakeIndex(self.monkeypatch)
+
+    def commit(self, subject, **files):
+        """Writes some files among the tests, commits all, and returns the hash. A test reads them with `written`."""
+        if not (self.folder / ".git").exists():
+            git(self.folder, "init", "-q")
+            (self.folder / ".gitignore").write_text("results\nimages\nmatrix.yaml\n")
+        for name, text in files.items():
+            (self.folder / "tests" / name).write_text(text)
+        git(self.folder, "add", ".")
+        git(self.folder, "commit", "-q", "--allow-empty", "-m", subject)
+        return git(self.folder, "rev-parse", "HEAD").strip()
+
     def matrix(self, text="", suites="{unit: tests}"):
         (self.folder / "matrix.yaml").write_text(f"{textwrap.dedent(text)}\nsuites: {suites}\n")
 
@@ -186,19 +236,31 @@ class FakeProject:
         for number in range(count):
             self.test(lambda process: None, f"{prefix}[{number}]")
 
-    def run(self, *, out=None, resume=False, jobs=None, plan=None, job=None, **request):
+    def run(self, *, out=None, resume=False, jobs=None, plan=None, job=None, with_words=(), **request):
         options = RunOptions(
-            self.results, RunRequest(**request), out=out, resume=resume, jobs=jobs, plan=plan, job=job
+            self.results,
+            RunRequest(**request),
+            out=out,
+            resume=resume,
+            jobs=jobs,
+            plan=plan,
+            job=job,
+            with_words=with_words,
         )
         return run_matrix(self.load(), options, self, single_command)
 
     def why(self, test, seconds=60, hunts=False):
         """Returns the answer as its JSON."""
-        answer, command = why(replace(self._query(test), hunts=hunts), seconds, SILENT, single_command)
-        return answer.to_json(command)
+        return why(replace(self._query(test), hunts=hunts), seconds, single_command).to_json()
 
-    def investigation(self, test):
-        return open_investigation(self._query(test), SILENT)
+    def bisect(self, test, good, bad, package=None):
+        """Returns the answer as its JSON."""
+        options = BisectOptions(test, good, bad, package, [], False, EngineChoice(), self.results)
+        return bisect_test(self.load(), options).to_json()
+
+    def failure(self, test):
+        """Gives a recorded failure with its oracle."""
+        return open_failure(self._query(test))
 
     def load(self):
         return load(self.folder / "matrix.yaml")
@@ -234,6 +296,11 @@ def counts_runs(where="state"):
     return lambda process: vars(process)[where].update(["runs"]) or vars(process)[where]["runs"]
 
 
+def written(process, name):
+    """Returns the text of a file that `FakeProject.commit` wrote, as a process has it."""
+    return (process.sources / "tests" / name).read_text()
+
+
 def single_command(cell):
     return ["benchgrid", "single", cell]
 
@@ -244,6 +311,3 @@ def results_of(finished, cell=0):
         test.id.partition("::")[2]: result
         for test, result in finished.report.analysis.grid.cells[cell].items()
     }
-
-
-SILENT = Observer(lambda _: None, lambda _: None, lambda _: None)

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchgrid.causes.evidence import is_numeric
 from benchgrid.causes.search.smallest import smallest
-from benchgrid.causes.symptoms import is_numeric
 from benchgrid.probe.protocol.execution import Execution, Outcome
 from benchgrid.probe.protocol.tracing import Difference, End, Frame, Place, Step
 from benchgrid.trace.records import Trace, where_paths_part

@@ -7,12 +7,11 @@ import re
 import tarfile
 import tempfile
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 
 from benchgrid.causes.search.sampling import CannotRunError
-from benchgrid.causes.setups import Setup
 from benchgrid.errors import UsageError
+from benchgrid.factors.kinds.commit import clone
 from benchgrid.git import git
 from benchgrid.matrix.cell import Matrix
 from benchgrid.matrix.load import load
@@ -21,10 +20,14 @@ from benchgrid.run.sources.snapshot import FOLDER, Snapshot
 
 
 class Checkouts:
+    """The commits that have been checked out, each in a clone that is removed at the end."""
+
     def __init__(self, matrix: Matrix, snapshot: Snapshot) -> None:
         self._matrix, self._snapshot = matrix, snapshot
         self._stack = contextlib.ExitStack()
         self._made: dict[str, tuple[Matrix, Snapshot]] = {}
+        self.test = TestId("")
+        """The test that each commit must have."""
         self.with_todays_test: set[str] = set()
         """The commits that lacked the test, and were given its file from the working tree."""
 
@@ -42,41 +45,34 @@ class Checkouts:
                 f"{revision!r} is no date, and {self._matrix.folder} is in no git repository. "
                 "Write a date as YYYY-MM-DD, or name a package with --package."
             )
-        if not (commit := self.ask("rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")):
+        commit = self.ask("rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
+        if not commit:
             raise UsageError(
                 f"git knows no commit {revision!r}. Fetch it, write a date as YYYY-MM-DD, "
                 "or for a release of a package add --package."
             )
         return commit
 
-    def clone(self) -> Path:
-        """Returns a new clone with no files checked out, which borrows the repository's objects."""
-        folder = Path(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="benchgrid-"))).resolve()
-        options = ("--quiet", "--shared", "--no-checkout", "--config", f"core.hooksPath={os.devnull}")
-        if git(folder, "clone", *options, str(self._top), ".") is None:
-            raise CannotRunError("git could not clone the repository")
-        return folder
+    def matrix_at(self, commit: str) -> Matrix:
+        """Returns today's matrix with a commit's files. Raises CannotRunError."""
+        return self._at(commit)[0]
 
-    def setup_at(self, start: Setup, commit: str, test: TestId) -> Setup:
-        """Returns a set-up with a commit's sources and dependencies, and today's matrix."""
+    def snapshot_at(self, commit: str) -> Snapshot:
+        return self._at(commit)[1]
+
+    def _at(self, commit: str) -> tuple[Matrix, Snapshot]:
         if commit not in self._made:
-            self._made[commit] = self._check_out(commit, test)
-        matrix, snapshot = self._made[commit]
-        own = next(cell for cell in matrix.cells if cell.name == start.cell.name)
-        cell = replace(
-            start.cell,
-            changes=replace(own.changes, env=start.cell.changes.env),
-            project=own.project,
-            local_packages=own.local_packages,
-        )
-        return replace(start, name=f"{start.name} at {commit[:10]}", cell=cell, sources=snapshot)
+            self._made[commit] = self._check_out(commit)
+        return self._made[commit]
 
     @functools.cached_property
     def _top(self) -> Path:
         return Path(self.ask("rev-parse", "--show-toplevel") or "")
 
-    def _check_out(self, commit: str, test: TestId) -> tuple[Matrix, Snapshot]:
-        folder = self.clone()
+    def _check_out(self, commit: str) -> tuple[Matrix, Snapshot]:
+        folder = Path(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="benchgrid-"))).resolve()
+        if not clone(self._matrix.folder, folder):
+            raise CannotRunError("git could not clone the repository")
         if git(folder, "checkout", "--quiet", "--detach", commit) is None:
             raise CannotRunError("git could not check it out")
 
@@ -84,8 +80,8 @@ class Checkouts:
             return folder / os.path.relpath(os.path.realpath(path.parent), self._top) / path.name
 
         self._add_from_working_tree(in_clone)
-        file = self._snapshot.root / file_of(test)
-        if file.is_file() and not _defines(in_clone(file), test):
+        file = self._snapshot.root / file_of(self.test)
+        if file.is_file() and not _defines(in_clone(file), self.test):
             self.with_todays_test.add(commit)
             _put(in_clone(file), file.read_bytes())
         _put(in_clone(self._matrix.file), self._matrix.file.read_bytes())
@@ -99,15 +95,15 @@ class Checkouts:
     def _add_from_working_tree(self, in_clone: Callable[[Path], Path]) -> None:
         """Adds the files that no commit has, such as data and submodules, and any suite that this one lacks."""
         tracked = {self._top / name for name in (git(self._top, "ls-files", "-z") or "").split("\0")}
-        suites = {
-            self._matrix.folder / file_of(path)
-            for cell in self._matrix.cells
-            for suite in cell.suites
-            for path in (*suite.paths, *suite.data)
-        }
+        suites: set[Path] = set()
+        for cell in self._matrix.cells:
+            for suite in cell.suites:
+                suites.update(self._matrix.folder / file_of(path) for path in suite.paths + suite.data)
         absent = [Path(os.path.normpath(path)) for path in suites if not in_clone(path).exists()]
         with tarfile.open(fileobj=self._snapshot.open(), mode="r|") as tar:
-            for member in (each for each in tar if each.isfile() and each.name.startswith(f"{FOLDER}/")):
+            for member in tar:
+                if not (member.isfile() and member.name.startswith(f"{FOLDER}/")):
+                    continue
                 path = self._snapshot.root / member.name.removeprefix(f"{FOLDER}/")
                 is_wanted = path.resolve() not in tracked or any(map(path.is_relative_to, absent))
                 is_free = path.resolve().is_relative_to(self._top) and not os.path.lexists(in_clone(path))

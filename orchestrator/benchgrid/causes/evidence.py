@@ -1,47 +1,114 @@
-"""The executions of one test that an experiment has made."""
+"""The executions of one test that experiments have made, and what it means to fail in the same way."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 from benchgrid.causes.search.sampling import CannotRunError, Count
-from benchgrid.causes.symptoms import kind_of
+from benchgrid.findings import signatures, tracebacks
 from benchgrid.probe.protocol import ids
-from benchgrid.probe.protocol.execution import FAILING, PASSING, Execution, Outcome
-from benchgrid.probe.protocol.ids import TestId
+from benchgrid.probe.protocol.execution import DEATHS, FAILING, PASSING, Execution, Outcome
+from benchgrid.probe.protocol.ids import TestId, file_of
 from benchgrid.results.model import headline
 from benchgrid.run.executor import TrialResult
 from benchgrid.run.trial import Trial
 
+_DEATH = "death"
+_EXCEPTION = re.compile(r"(?:\w+\.)*(\w+)(?::|$)")
+_STATEMENT = re.compile(r"(?m)^>(.*)|^.*\d[:,] in \S+\n    (.*)")
+"""pytest's long style marks the statement with `>`. The other styles put it under its frame."""
+_FRACTION = re.compile(r"""(?<![\w.'"])\d+(\.\d*|(\.\d*)?e[-+]\d+)(?![\w.'"])|\bnan\b""")
+"""A number that is not whole, and is no part of a version or of quoted text."""
+
+
+@dataclass(frozen=True)
+class FailureMode:
+    """The way in which a test failed: its exception, and the line that met it. Messages change between releases."""
+
+    exception: str
+    """One fault may abort, segfault or hang, so all deaths are one."""
+    lines: tuple[int, ...]
+    """The outermost and the innermost line in the test's file, if the traceback has any."""
+    statement: str
+    sources: str
+    """The digest of the sources in which the lines are counted."""
+
+    @classmethod
+    def of(cls, execution: Execution, sources: str) -> Self:
+        if execution.outcome in DEATHS:
+            return cls(_DEATH, (), "", sources)
+        exception = _EXCEPTION.match(execution.message)
+        file = f"/{file_of(execution.id)}"
+        lines = []
+        for frame in tracebacks.parse(execution.details).frames:
+            if f"/{frame.file}".endswith(file) or file.endswith(f"/{frame.file}"):
+                lines.append(frame.line)
+        statement = _STATEMENT.search(execution.details)
+        return cls(
+            exception[1] if exception else "AssertionError",
+            (lines[0], lines[-1]) if lines else (),
+            (statement[1] or statement[2] or "").strip() if statement else "",
+            sources,
+        )
+
+    def is_same(self, other: "FailureMode") -> bool:
+        """Checks whether two failures are in the same way. `why`, `bisect`, `trace` and `repro` all ask this."""
+        if self.exception != other.exception:
+            return False
+        if self.lines == other.lines or not (self.lines and other.lines):
+            return True
+        # An edit moves a line, so in other sources its text stands for it.
+        return self.sources != other.sources and self.statement == other.statement
+
+
+def is_numeric(failure: Execution) -> bool:
+    """Checks whether a test failed in comparing numbers."""
+    if FailureMode.of(failure, "").exception != "AssertionError":
+        return False
+    matches = signatures.find(failure.message, signatures.built_in())
+    return bool(_FRACTION.search(failure.message)) or any(match.id == "tolerance" for match in matches)
+
 
 @dataclass(frozen=True)
 class Evidence:
-    """The passing and failing executions of a test in one set-up, in the order in which they ran."""
+    """The executions of a test in one set-up, in the order in which they ran."""
 
-    test: TestId
     trial: Trial
     """The latest of the trials that made them."""
-    executions: tuple[Execution, ...]
+    executions: tuple[Execution, ...] = ()
+    """Those that passed, or failed in the way in question."""
     other_failures: tuple[Execution, ...] = ()
-    """Executions that failed in another way than the one in question. They count as runs, and no more."""
+    """Those that failed in another way. They count as runs, and no more."""
 
     @classmethod
-    def of(cls, test: TestId, trial: Trial, result: TrialResult) -> "Evidence":
-        """Takes a test's executions from a trial's result. Raises CannotRunError if it neither passed nor failed."""
+    def of(cls, test: TestId, trial: Trial, result: TrialResult, modes: Sequence[FailureMode]) -> Self:
+        """Takes a test's executions from a trial's result. With no `modes`, any failure is the one in question.
+
+        Raises CannotRunError if the test neither passed nor failed.
+        """
         if result.broken_claim:
             raise CannotRunError(result.broken_claim)
         own = _executions_of(test, trial, result)
-        decisive = tuple(each for each in own if each.outcome in FAILING | PASSING)
-        if not decisive:
-            reason = f"it was {own[-1].outcome}: {own[-1].message}" if own else "pytest did not collect it"
-            raise CannotRunError(result.error or reason)
-        return cls(test, trial, decisive)
+        executions, others = [], []
+        for execution in own:
+            if execution.outcome in PASSING:
+                executions.append(execution)
+            elif execution.outcome in FAILING:
+                mode = FailureMode.of(execution, trial.sources)
+                if not modes or any(mode.is_same(known) for known in modes):
+                    executions.append(execution)
+                else:
+                    others.append(execution)
+        if executions or others:
+            return cls(trial, tuple(executions), tuple(others))
+        if own:
+            raise CannotRunError(result.error or f"it was {own[-1].outcome}: {own[-1].message}")
+        raise CannotRunError(result.error or "pytest did not collect it")
 
     def __add__(self, other: "Evidence") -> "Evidence":
-        return replace(
-            other,
-            executions=self.executions + other.executions,
-            other_failures=self.other_failures + other.other_failures,
+        return Evidence(
+            other.trial, self.executions + other.executions, self.other_failures + other.other_failures
         )
 
     @property
@@ -62,23 +129,40 @@ class Evidence:
         return Count(len(self.failures), len(self.executions) + len(self.other_failures))
 
     @property
-    def symptoms(self) -> dict[str, str]:
-        """Each kind of failure, with the headline of its latest message."""
-        return {
-            kind_of(self.test, each.outcome, each.message, each.details): headline(each.message)
-            for each in self.failures
-        }
+    def modes(self) -> list[FailureMode]:
+        """The way in which each of `failures` failed."""
+        return [FailureMode.of(each, self.trial.sources) for each in self.failures]
+
+    @property
+    def other_way(self) -> str | None:
+        """How the test failed, if it did so in every run and never in the way in question."""
+        if self.executions or not self.other_failures:
+            return None
+        return headline(self.other_failures[-1].message)
+
+    def gets_past(self, modes: Sequence[FailureMode]) -> bool:
+        """Checks whether the test passed, or else failed only further down than in any of some ways."""
+        if self.executions:
+            return not self.failures
+        for execution in self.other_failures:
+            lines = FailureMode.of(execution, "").lines
+            if not all(known.lines and lines > known.lines for known in modes):
+                return False
+        return True
+
+    def as_one_run(self) -> "Evidence":
+        """Returns the one execution that stands for all, which is a failure if there is any."""
+        if not self.executions:
+            return replace(self, other_failures=self.other_failures[:1])
+        return Evidence(self.trial, tuple(self.failures or self.passes)[:1])
 
     def attachments(self, name: str) -> list[Any]:
         """Returns what an instrument attached under a name, for each execution that has it."""
-        return [
-            each.attachments[name]
-            for each in self.executions
-            if each.attachments and name in each.attachments
-        ]
-
-    def as_other_failures(self) -> "Evidence":
-        return Evidence(self.test, self.trial, (), self.executions + self.other_failures)
+        found = []
+        for execution in self.executions + self.other_failures:
+            if execution.attachments and name in execution.attachments:
+                found.append(execution.attachments[name])
+        return found
 
 
 def _executions_of(test: TestId, trial: Trial, result: TrialResult) -> Sequence[Execution]:
@@ -87,14 +171,17 @@ def _executions_of(test: TestId, trial: Trial, result: TrialResult) -> Sequence[
     A file that cannot be imported, or a start-up that crashes, is a failure of the test in it. pytest reports
     nothing for an import or a phase that goes well, so that gets a passing execution here.
     """
-    own = [each for each in result.executions if each.id == test]
-    in_its_place = [
-        each
-        for each in result.executions
-        if each.id != test and (ids.is_beneath(test, each.id) or each.id == ids.START_UP)
-    ]
+    own, in_its_place = [], []
+    for execution in result.executions:
+        if execution.id == test:
+            own.append(execution)
+        elif ids.is_beneath(test, execution.id) or execution.id == ids.START_UP:
+            in_its_place.append(execution)
     if trial.driver.is_test(test):
         earlier_runs = (trial.tests or (test,)).count(test) - 1
         return own[earlier_runs:] or in_its_place
-    has_got_there = result.collected is not None and not result.error
-    return own or in_its_place or ([Execution(test, Outcome.PASSED)] if has_got_there else [])
+    if own or in_its_place:
+        return own or in_its_place
+    if result.collected is not None and not result.error:
+        return [Execution(test, Outcome.PASSED)]
+    return []

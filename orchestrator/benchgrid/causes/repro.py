@@ -13,15 +13,17 @@ from pathlib import Path
 import jinja2
 
 from benchgrid.axes.base import NO_GPU, TF32_SIMULATED
-from benchgrid.causes.history import ids_before_last
-from benchgrid.causes.investigation import Investigation
+from benchgrid.causes.failure import RecordedFailure
 from benchgrid.causes.replay import held_instruments, replay_files
 from benchgrid.causes.reproduction import Reproduction, find_reproduction
-from benchgrid.causes.why import FailureQuery, Observer, open_investigation
+from benchgrid.causes.trials import TrialRunner
+from benchgrid.causes.why import FailureQuery, open_failure
 from benchgrid.errors import UsageError
+from benchgrid.factors.kinds.earlier_test import order_of
 from benchgrid.files import remove_tree, write_atomically
 from benchgrid.images.lock import Image
 from benchgrid.matrix.cell import Driver
+from benchgrid.notices import notify
 from benchgrid.probe import NAME_IN_CELL
 from benchgrid.probe.protocol.ids import file_of, is_phase
 from benchgrid.probe.redaction import Redactor
@@ -36,32 +38,32 @@ _WORK = "/work"
 _SOURCES = f"{_WORK}/{FOLDER}"
 
 
-def write_reproducer(query: FailureQuery, folder: Path, observer: Observer) -> Reproduction:
+def write_reproducer(query: FailureQuery, folder: Path) -> Reproduction:
     """Finds a trial that shows a failure, and writes a folder that runs that trial."""
     if folder.is_file() or (folder.exists() and any(folder.iterdir())):
         raise UsageError(f"{folder} exists already. Choose a new --out.")
-    with open_investigation(query, observer) as investigation:
-        if not (image := investigation.runner.image(investigation.failing)):
+    with open_failure(query) as (failure, oracle):
+        if not oracle.runner.executor.engine.needs_locks:
             raise UsageError(
                 "a reproducer needs a lock, and the current engine has none. Start with `benchgrid capture`."
             )
-        reproduction = find_reproduction(investigation)
-        texts, redactor = (
-            _files(investigation, image, reproduction),
-            redactor_for_files(investigation.failure.cell),
-        )
-        for name, reason in _write(folder, investigation.runner.executor.snapshot, texts, redactor).items():
-            observer.notify(f"Warning: {name} was withheld: {reason}.")
+        reproduction = find_reproduction(failure, oracle)
+        texts = _files(failure, oracle.runner, reproduction)
+        withheld = _write(folder, oracle.runner.executor.snapshot, texts, redactor_for_files(failure.cell))
+        for name, reason in withheld.items():
+            notify(f"Warning: {name} was withheld: {reason}.")
     return reproduction
 
 
-def _files(investigation: Investigation, image: Image, reproduction: Reproduction) -> dict[str, str]:
+def _files(failure: RecordedFailure, runner: TrialRunner, reproduction: Reproduction) -> dict[str, str]:
     """Returns the text of each file beside the sources."""
-    failure, executor, trial = investigation.failure, investigation.runner.executor, reproduction.trial
-    with executor.open(trial.placement, investigation.runner.build) as cell:
+    executor, trial = runner.executor, reproduction.trial
+    draft, image = runner.resolve(reproduction.setup).draft, trial.placement.image
+    assert image
+    with executor.open(trial.placement, runner.build) as cell:
         env, search_paths = cell.connection.variables(trial), cell.connection.packages.search_paths(_WORK)
         project_modules = cell.connection.packages.modules
-    first = ids_before_last(trial, failure.test)
+    first = order_of(reproduction.setup)
     packages = [projects.arguments_for(each, _WORK, executor.snapshot) for each in failure.cell.from_sources]
     secrets = list(secrets_of(failure.cell))
     # pytest does not know the number of a shared id, nor the name that stands for a secret.
@@ -73,10 +75,8 @@ def _files(investigation: Investigation, image: Image, reproduction: Reproductio
         arguments = ["-p", f"{NAME_IN_CELL}.replay.plugin", "--continue-on-collection-errors", *trial.targets]
         arguments += trial.arguments
     else:
-        arguments = [
-            *(masked(word, failure.cell) for word in failure.cell.arguments_of(investigation.failing.suite)),
-            _path_in_image(failure.test, executor.snapshot, image),
-        ]
+        arguments = [masked(word, failure.cell) for word in draft.cell.arguments_of(draft.suite)]
+        arguments.append(_path_in_image(failure.test, executor.snapshot, image))
     programs = {} if is_pytest else programs_of(trial, "python", executor.snapshot.cwd)
     fields = {
         "failure": failure,
@@ -93,7 +93,7 @@ def _files(investigation: Investigation, image: Image, reproduction: Reproductio
         "programs": [programs[id] for id in trial.tests or () if id in programs],
         "repeat": trial.repeat,
         "limit": round(trial.timeout * max(1, len(trial.tests or ())) * trial.repeat + 60),
-        "needs_gpu": failure.cell.wants_gpu and NO_GPU not in failure.record.stand_ins,
+        "needs_gpu": draft.cell.wants_gpu and NO_GPU not in failure.record.stand_ins,
         "instruments": held_instruments(trial),
         # An instrument simulates TF32, so the folder holds that stand-in.
         "missing_stand_ins": [name for name in failure.record.stand_ins if name != TF32_SIMULATED],

@@ -1,12 +1,15 @@
-"""Finds the smallest trial that shows a recorded failure."""
+"""Finds the smallest set-up that shows a recorded failure."""
 
-import math
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from benchgrid.causes.answer import stored_failing_trial
-from benchgrid.causes.investigation import Investigation
-from benchgrid.causes.search.sampling import Count, SamplingPolicy
+from benchgrid.causes.answer import stored_cause
+from benchgrid.causes.failure import RecordedFailure
+from benchgrid.causes.oracle import Oracle
+from benchgrid.causes.search.sampling import SamplingPolicy, until_failure
+from benchgrid.factors.kinds.earlier_test import earlier
+from benchgrid.factors.kinds.repeats import REPEATS
+from benchgrid.factors.kinds.variable import HASH_SEED_FACTOR
+from benchgrid.factors.setup import Setup
 from benchgrid.run.trial import Trial
 
 _MOST_TRIES = 30
@@ -17,6 +20,7 @@ _TRIES_AGAINST_CHANCE = 3
 class Reproduction:
     """How to make a test fail."""
 
+    setup: Setup
     trial: Trial
     attempts: int = 1
     """How many times the trial is run, for it to be all but sure to fail."""
@@ -24,51 +28,46 @@ class Reproduction:
     """Whether it did fail when it was tried here."""
 
 
-def find_reproduction(investigation: Investigation) -> Reproduction:
+def find_reproduction(failure: RecordedFailure, oracle: Oracle) -> Reproduction:
     """Returns the first of the candidates that fails here, or if none does, the likeliest."""
-    if stored := stored_failing_trial(investigation):
-        trial, runs = stored
-        found = _tried(investigation, Reproduction(trial, math.ceil(runs / trial.repeat)))
+    if stored := stored_cause(failure):
+        found = _tried(oracle, stored.failing, stored.runs, stored.in_one_process)
         if found.has_failed:
-            return found
+            return _with_hash_seed(found, failure, oracle)
 
-    failure = investigation.failure
-    trials = list(_steady_candidates(investigation))
-    tries = _TRIES_AGAINST_CHANCE if failure.is_flaky else 1
-    for trial in trials:
-        if all(_fails_at_its_end(investigation, trial) for _ in range(tries)):
-            return Reproduction(trial, has_failed=True)
-    if not failure.is_flaky:
-        return Reproduction(trials[-1])
+    candidates = _steady_candidates(failure)
+    tries = _TRIES_AGAINST_CHANCE if failure.count.is_mixed else 1
+    for setup in candidates:
+        if all(oracle.run(setup).failures for _ in range(tries)):
+            return _with_hash_seed(Reproduction(setup, oracle.trial(setup), has_failed=True), failure, oracle)
+    if not failure.count.is_mixed:
+        return Reproduction(candidates[-1], oracle.trial(candidates[-1]))
 
     # It fails only now and then, so it is repeated in the way that the run repeated it.
-    runs = SamplingPolicy.for_count(Count(failure.result.failures, failure.result.runs)).runs
-    if failure.request.repeat > 1 and not failure.request.fresh:
-        return _tried(investigation, Reproduction(replace(trials[0], repeat=runs)))
-    return _tried(investigation, Reproduction(trials[0], runs))
+    request = failure.record.request
+    runs = SamplingPolicy.for_count(failure.count).runs
+    return _tried(oracle, failure.setup, runs, in_one_process=request.repeat > 1 and not request.fresh)
 
 
-def _steady_candidates(investigation: Investigation) -> Iterator[Trial]:
-    """Yields the test alone, after its own earlier runs, and after all that came before a failure."""
-    runner, failing, test = investigation.runner, investigation.failing, investigation.failure.test
-    history = investigation.failure.history
-    yield runner.trial(failing, [test])
-    if history.passes_before_first_failure:
-        yield runner.trial(failing, [test], history.passes_before_first_failure + 1)
-    for order in history.orders_before_failure() or [()]:
-        if order or history.other_files:
-            yield runner.trial(failing, [*history.other_files, *order, test])
+def _steady_candidates(failure: RecordedFailure) -> list[Setup]:
+    """Returns the test alone, after its own earlier runs, and after all that came before a failure."""
+    recorded = failure.order
+    orders = [(), (failure.test,) * recorded.passes_before_first_failure]
+    for tests in recorded.orders_before_failure() or [()]:
+        orders.append((*recorded.other_files, *tests))
+    return [failure.setup | earlier(order) for order in dict.fromkeys(orders)]
 
 
-def _tried(investigation: Investigation, reproduction: Reproduction) -> Reproduction:
-    tries = range(min(reproduction.attempts, _MOST_TRIES))
-    has_failed = any(
-        investigation.run_trial(investigation.failing, reproduction.trial).failures for _ in tries
-    )
-    return replace(reproduction, has_failed=has_failed)
+def _tried(oracle: Oracle, setup: Setup, runs: int, in_one_process: bool) -> Reproduction:
+    if in_one_process:
+        setup, runs = setup | {REPEATS: str(runs)}, 1
+    count = until_failure(oracle.sampler(setup), min(runs, _MOST_TRIES))
+    return Reproduction(setup, oracle.trial(setup), runs, has_failed=bool(count.failures))
 
 
-def _fails_at_its_end(investigation: Investigation, trial: Trial) -> bool:
-    """Checks whether the last run in a trial fails, and only that. Among many, another may fail by chance."""
-    evidence = investigation.run_trial(investigation.failing, trial)
-    return evidence.failed_runs == [trial.repeat]
+def _with_hash_seed(found: Reproduction, failure: RecordedFailure, oracle: Oracle) -> Reproduction:
+    """Fixes the hash seed with which a single attempt has failed, since it may be a part of the cause."""
+    if found.attempts > 1 or oracle.runner.value_of(HASH_SEED_FACTOR, found.setup):
+        return found
+    setup = found.setup | {HASH_SEED_FACTOR: str(failure.hash_seed)}
+    return replace(found, setup=setup, trial=oracle.trial(setup))

@@ -6,19 +6,28 @@ from benchgrid.causes.answer import Answer
 from benchgrid.causes.bisection import Bisection
 from benchgrid.causes.search.sampling import Count
 from benchgrid.cli import console
+from benchgrid.factors.kinds import describe
+from benchgrid.factors.setup import passing_values
 from benchgrid.reports.text_page import Page
 
+_VERBS = {
+    ("broke", False): ("broke", "passes"),
+    ("fixed", False): ("was fixed", "fails"),
+    ("broke", True): ("became slower", "is faster"),
+    ("fixed", True): ("became faster", "is slower"),
+}
+"""What the test did and what it does just before, by the change and by whether its time was bisected."""
 
-def show_why(answer: Answer, command: str, trace_command: str) -> None:
-    investigation, page = answer.investigation, Page(console.out.width, cuts_words=False)
+
+def show_why(answer: Answer, trace_command: str) -> None:
+    oracle, page = answer.oracle, Page(console.out.width, cuts_words=False)
     page.heading(f"Verdict: {answer.verdict}", "bold green" if answer.is_conclusive else "bold yellow")
     page.paragraph(answer.summary, "bold")
-    runner = investigation.runner
-    evidence = f"Evidence ({runner.runs:,} runs in {runner.processes:,} processes)"
+    evidence = f"Evidence ({oracle.runs:,} runs in {oracle.runner.processes:,} processes)"
     sections = {
-        "It also passes with": [each.text for each in answer.conditions],
-        evidence: list(_evidence_lines(investigation.counts)),
-        "Ruled out": [each.text for each in answer.ruled_out],
+        "It also passes with": [describe(passing_values(pair.differences)) for pair in answer.conditions],
+        evidence: list(_evidence_lines(oracle.listed)),
+        "Ruled out": answer.ruled_out,
         "Not tested": [each.text for each in answer.untested],
     }
     for heading, lines in sections.items():
@@ -27,7 +36,7 @@ def show_why(answer: Answer, command: str, trace_command: str) -> None:
         for line in lines:
             page.paragraph(line)
     page.heading("To see it")
-    page.command(command)
+    page.command(answer.command)
     if answer.can_be_traced:
         page.heading("Then, to find the operation and its line")
         page.command(trace_command)
@@ -40,8 +49,9 @@ def _evidence_lines(counts: Mapping[str, Count]) -> Iterator[str]:
     earlier = ""
     for description, count in counts.items():
         order, _, setup = description.partition(", in ")
-        is_again = order == earlier and order.startswith("after")
-        yield f"in that order, in {setup}: {count}" if is_again else f"{description}: {count}"
+        if order == earlier and order.startswith("after"):
+            description = f"in that order, in {setup}"
+        yield f"{description}: {count}"
         earlier = order
 
 
@@ -65,11 +75,7 @@ def show_bisect(answer: Bisection) -> None:
 def _headline(answer: Bisection) -> str:
     if not answer.before:
         return "No answer"
-    did, does = ("broke", "passes") if answer.change == "broke" else ("was fixed", "fails")
-    if answer.slower:
-        did, does = (
-            ("became slower", "is faster") if answer.change == "broke" else ("became faster", "is slower")
-        )
+    did, does = _VERBS[answer.change, bool(answer.slower)]
     before, after = answer.name_of(answer.before), answer.name_of(answer.after or "")
     if answer.exact:
         where = "in" if answer.package or answer.subjects else "on"

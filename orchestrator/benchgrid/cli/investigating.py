@@ -13,8 +13,7 @@ from benchgrid.cli import console, options
 from benchgrid.errors import Exit, UsageError
 
 if TYPE_CHECKING:
-    from benchgrid.causes.investigation import Investigation
-    from benchgrid.causes.why import FailureQuery, Observer
+    from benchgrid.causes.why import FailureQuery
     from benchgrid.run.tasks import Task
 
 Test = Annotated[
@@ -55,22 +54,17 @@ def why(
 
     seconds = _seconds(budget)
     query = replace(_query(test, run, cell, file, engine, python), hunts=hunt)
-    observer = _observer(query, "Why does {test} fail in {cell}?")
-    answer, command = why(query, seconds, observer, options.single_command(file, engine, python))
+    answer = why(query, seconds, options.single_command(file, None, None))
     if json:
-        console.show_json(answer.to_json(command))
+        console.show_json(answer.to_json())
     else:
-        failure = answer.investigation.failure
-        # After a hunt, the failure is in the run that the command above is still to make.
-        start = [] if failure.is_hunt or not run else ["--run", str(run)]
-        words = [
-            failure.test,
-            "--cell",
-            failure.cell.name,
-            *start,
-            *options.same_options(file, engine, python),
-        ]
-        show_why(answer, command, console.command_line("trace", *words))
+        failure, used = answer.failure, answer.oracle.runner.executor.engine
+        words = [failure.test, "--cell", failure.cell.name]
+        # After a hunt, the failure is in the run that the first command is still to make.
+        if run and not failure.is_hunt:
+            words += ["--run", str(run)]
+        words += options.same_options(file, used.name, used.python)
+        show_why(answer, console.command_line("trace", *words))
     raise typer.Exit(Exit.OK if answer.is_conclusive else Exit.FAILED)
 
 
@@ -100,12 +94,7 @@ def trace(
     from benchgrid.trace.trace import trace
 
     seconds, query = _seconds(budget), _query(test, run, cell, file, engine, python)
-    answer = trace(
-        query,
-        options.selector_words(against),
-        seconds,
-        _observer(query, "Which operation fails {test} in {cell}?"),
-    )
+    answer = trace(query, options.selector_words(against), seconds)
     if json:
         console.show_json(answer.to_json())
     else:
@@ -147,7 +136,7 @@ def bisect(
     given = BisectOptions(
         test, good, bad, package, options.selector_words(cell), fresh, EngineChoice(engine), results, slower
     )
-    answer = bisect_test(options.load(file), given, console.notice, _show_trial)
+    answer = bisect_test(options.load(file), given)
     if json:
         console.show_json(answer.to_json())
     else:
@@ -172,7 +161,7 @@ def repro(
     from benchgrid.causes.repro import write_reproducer
 
     query = _query(test, run, cell, file, engine, None)
-    if not write_reproducer(query, out, _observer(query)).has_failed:
+    if not write_reproducer(query, out).has_failed:
         console.warn("it did not fail when that was tried here. `benchgrid why` may find what it takes.")
     console.line(f"Wrote {out}, with a copy of the sources: look through it before you share it.")
     console.line(f"{out / 'README.md'} has the commands, and a summary to paste into a report.")
@@ -256,31 +245,14 @@ def _query(
     from benchgrid.results import store
 
     results = options.results_folder(file)
-    if not (runs := [run] if run else store.newest_first(results)):
+    runs = [run] if run else store.newest_first(results)
+    if not runs:
         raise UsageError(f"there is no run in {results} to start from. Run the matrix, or use --run.")
     if file == options.MATRIX and not file.exists():
         file = Path(os.path.relpath(runs[0] / store.read_manifest(runs[0]).matrix))
     return FailureQuery(
         options.load(file), runs, test, options.selector_words(cell), EngineChoice(engine, python)
     )
-
-
-def _observer(query: "FailureQuery", question: str = "") -> "Observer":
-    from benchgrid.causes.why import Observer
-
-    def on_start(investigation: "Investigation") -> None:
-        failure = investigation.failure
-        if failure.folder != query.runs[0]:
-            did = "ran" if failure.is_hunt else "failed"
-            console.notice(f"Starting from {console.short(failure.folder)}, in which it {did}.")
-        if investigation.has_other_sources:
-            console.warn("the sources have changed since that run. The experiments use them as they are now.")
-        if failure.is_hunt:
-            console.notice(f"What makes {failure.test} fail in {failure.cell.name}?")
-        elif question:
-            console.notice(question.format(test=failure.test, cell=failure.cell.name))
-
-    return Observer(on_start, _show_trial, console.notice)
 
 
 def _seconds(budget: str) -> float:
@@ -290,7 +262,3 @@ def _seconds(budget: str) -> float:
         return parse_seconds(budget)
     except ValueError as error:
         raise UsageError(f"--budget: {error}") from error
-
-
-def _show_trial(text: str) -> None:
-    console.notice(f"  {text}", "dim")

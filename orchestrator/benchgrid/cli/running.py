@@ -68,7 +68,6 @@ def run(
     """
     from benchgrid.cli.progress import TerminalDisplay
     from benchgrid.engines.choose import EngineChoice
-    from benchgrid.matrix.overrides import parse_overrides
     from benchgrid.results.store import RunRequest
     from benchgrid.run.arguments import COLLECT_ONLY
     from benchgrid.run.collecting import collect_tests
@@ -87,7 +86,6 @@ def run(
         "strict": strict,
         "single": context.info_name == "single",
         "failed": failed,
-        "overrides": parse_overrides(overrides or []),
     }
     # What is not said stays unset, so that a resumed run keeps the value that it had.
     given = RunRequest.model_validate({name: value for name, value in said.items() if value})
@@ -96,6 +94,7 @@ def run(
     run_options = RunOptions(
         results=options.results_folder(file),
         given=given,
+        with_words=overrides or [],
         shuffle_with_any_seed=shuffle == ANY_SEED,
         engine=EngineChoice(engine, python),
         out=out,

@@ -3,15 +3,21 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from benchgrid.factors import kinds
+from benchgrid.factors.kinds.commit import SOURCES
+from benchgrid.factors.kinds.machine import HARDWARE, PASSED, STAND_INS
+from benchgrid.factors.setup import Factor, Value, difference
 from benchgrid.findings import rates
+from benchgrid.findings.words import abridged
 from benchgrid.probe.protocol.execution import FAILING, IDLE, PASSING, Outcome
-from benchgrid.results.model import CellResult, Grid, Result, Status, TestKey, versions_of
+from benchgrid.results.model import CellResult, Grid, Result, Status, TestKey
 
 KINDS = ("newly failing", "newly flaky", "fixed", "margin grown", "slower", "no longer run")
 NEW_FAILURES = KINDS[:2]
 _BEYOND_NOISE = 3.0
 """Two runs have no measure of their noise, and other work on the machine can double a time."""
-_MOST_NAMED = 3
+Changed = Mapping[Factor, tuple[Value, Value]]
+"""The old and the new value of each factor that differs between two runs."""
 
 
 @dataclass(frozen=True)
@@ -63,13 +69,12 @@ def _counterpart(cell: CellResult, others: Sequence[CellResult]) -> CellResult |
 
 def _compare_cell(old: CellResult | None, new: CellResult) -> CellChange:
     if old:
-        changes, remarks = list(_changes(old, new)), list(_remarks(old, new))
-        packages = version_changes(versions_of(old), versions_of(new))
-        return CellChange(new.label, changes, packages, remarks, new.allow_failure)
-    failing = [
-        ResultChange("newly failing", test, "in a cell that did not run before")
-        for test in new.where(FAILING)
-    ]
+        changed = difference(kinds.recorded(old), kinds.recorded(new))
+        changes, remarks = list(_changes(old, new)), list(_remarks(old, new, changed))
+        return CellChange(new.label, changes, _package_changes(changed), remarks, new.allow_failure)
+    failing = []
+    for test in new.where(FAILING):
+        failing.append(ResultChange("newly failing", test, "in a cell that did not run before"))
     return CellChange(new.label, failing, {}, ["It did not run before."], new.allow_failure)
 
 
@@ -101,17 +106,17 @@ def _changes(old: CellResult, new: CellResult) -> Iterator[ResultChange]:
 def _outcome_change(test: TestKey, was: Outcome | None, now: Result) -> ResultChange | None:
     move = f"{was or 'absent'} -> {now.outcome}"
     if now.outcome is Outcome.FLAKY:
-        return (
-            None
-            if was in FAILING
-            else ResultChange("newly flaky", test, rates.describe(now.failures, now.runs))
-        )
+        if was in FAILING:
+            return None
+        return ResultChange("newly flaky", test, rates.describe(now.failures, now.runs))
     if now.outcome in FAILING and (was not in FAILING or was is Outcome.FLAKY):
         return ResultChange("newly failing", test, move)
     if now.outcome in PASSING and was is Outcome.FLAKY:
         # One pass says little of a test that failed only now and then.
         return ResultChange("fixed", test, f"{move} ({rates.describe(0, now.runs)})")
-    return ResultChange("fixed", test, move) if now.outcome in PASSING and was in FAILING else None
+    if now.outcome in PASSING and was in FAILING:
+        return ResultChange("fixed", test, move)
+    return None
 
 
 def _growth(before: float | None, after: float | None) -> str | None:
@@ -146,42 +151,41 @@ def seconds(duration: float) -> str:
     """Formats a duration in a unit that suits it, such as `250 ms` or `2.5 min`."""
     if duration >= 100:
         return f"{duration / 60:.1f} min"
-    units = (("s", 1.0), ("ms", 1e3), ("us", 1e6), ("ns", 1e9))
-    unit, scale = next((each for each in units if duration * each[1] >= 1), units[2])
-    return f"{duration * scale:.{0 if duration * scale >= 100 else 1}f} {unit}"
+    for unit, scale in (("s", 1.0), ("ms", 1e3), ("us", 1e6), ("ns", 1e9)):
+        if duration * scale >= 100:
+            return f"{duration * scale:.0f} {unit}"
+        if duration * scale >= 1:
+            return f"{duration * scale:.1f} {unit}"
+    return "0.0 us"
 
 
-def version_changes(
-    before: Mapping[str, str], after: Mapping[str, str]
-) -> dict[str, tuple[str | None, str | None]]:
+def _package_changes(changed: Changed) -> dict[str, tuple[str | None, str | None]]:
     """Returns the old and the new version of each package that changed, came or went."""
-    return {
-        name: (before.get(name), after.get(name))
-        for name in sorted({*before, *after})
-        if before.get(name) != after.get(name)
-    }
+    packages = {}
+    for factor, (old, new) in sorted(changed.items()):
+        if factor.kind == "package":
+            packages[factor.name] = kinds.kind_of(factor).show(old), kinds.kind_of(factor).show(new)
+    return packages
 
 
-def _remarks(old: CellResult, new: CellResult) -> Iterator[str]:
-    if old.origin.get("sources") != new.origin.get("sources"):
+def _remarks(old: CellResult, new: CellResult, changed: Changed) -> Iterator[str]:
+    if SOURCES in changed:
         yield "The sources changed."
-    if old.origin.get("passed") != new.origin.get("passed"):
+    if any(factor.name == PASSED for factor in changed):
         yield "The recorded values of `pass_env` changed."
-    if old.hardware != new.hardware:
+    if HARDWARE in changed:
         yield f"The hardware changed, so times are not compared: {old.hardware} -> {new.hardware}."
-    if old.stand_ins != new.stand_ins:
-        before, after = (", ".join(cell.stand_ins) or "none" for cell in (old, new))
-        yield f"Stand-ins changed: {before} -> {after}."
+    if STAND_INS in changed:
+        then, now = changed[STAND_INS]
+        yield f"Stand-ins changed: {then or 'none'} -> {now or 'none'}."
     if new.status is Status.ERROR and old.status is not Status.ERROR:
         yield f"It is in error now: {new.reason}"
-    doubtful = [
-        f"{test.id} ({seconds(before)} -> {seconds(after)})"
-        for test, before, after in _longer_times(old, new)
-        if after < _BEYOND_NOISE * before
-    ]
+    doubtful = []
+    for test, before, after in _longer_times(old, new):
+        if after < _BEYOND_NOISE * before:
+            doubtful.append(f"{test.id} ({seconds(before)} -> {seconds(after)})")
     if doubtful:
-        more = f" and {len(doubtful) - _MOST_NAMED:,} more" if len(doubtful) > _MOST_NAMED else ""
         yield (
-            f"Two runs cannot tell these longer times from noise: {', '.join(doubtful[:_MOST_NAMED])}{more}. "
+            f"Two runs cannot tell these longer times from noise: {abridged(doubtful)}. "
             "`bench` and `bisect --slower` can measure a benchmark."
         )

@@ -4,10 +4,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-from benchgrid.findings.compare import version_changes
+from benchgrid.factors.kinds.machine import passed_values
+from benchgrid.factors.setup import difference
 from benchgrid.findings.words import abridged, plural
 from benchgrid.history.records import SuiteRecord
 
+_Move = tuple[str | None, str | None]
 _MOST_COMMITS = 5
 _MOST_PACKAGES = 8
 NOTHING = "Nothing changed that benchgrid records."
@@ -23,38 +25,41 @@ CommitLog = Callable[[str, str], Sequence[Commit]]
 
 
 @dataclass(frozen=True)
-class Changes:
-    """Each pair holds the old value and the new."""
+class RunChanges:
+    """What differs between two runs of a suite. Each pair holds the old value and the new."""
 
     commits: tuple[str, str] | None
     sources: bool
     is_uncommitted: bool
     """Whether either run had changes that were not committed."""
-    packages: Mapping[str, tuple[str | None, str | None]]
+    packages: Mapping[str, _Move]
     lock: bool
-    machine: tuple[str, str] | None
-    engine: tuple[str | None, str | None] | None
+    machine: _Move | None
+    engine: _Move | None
     settings: bool
-    arguments: tuple[str, str] | None
+    arguments: _Move | None
     passed: Sequence[str]
     """The variables of `pass_env` whose values differ."""
 
     @classmethod
     def between(cls, old: SuiteRecord, new: SuiteRecord) -> Self:
         before, after = old.conditions, new.conditions
+        changed = difference(before._asdict(), after._asdict())
+        passed = difference(passed_values(before.passed), passed_values(after.passed))
+        commits = None
+        if old.commit and new.commit and old.commit != new.commit:
+            commits = old.commit, new.commit
         return cls(
-            commits=(old.commit, new.commit)
-            if old.commit and new.commit and old.commit != new.commit
-            else None,
-            sources=before.sources != after.sources,
+            commits=commits,
+            sources="sources" in changed,
             is_uncommitted=old.is_dirty or new.is_dirty,
-            packages=version_changes(before.versions_by_name(), after.versions_by_name()),
-            lock=before.lock != after.lock,
-            machine=(before.machine, after.machine) if before.machine != after.machine else None,
-            engine=(before.engine, after.engine) if before.engine != after.engine else None,
-            settings=before.settings != after.settings,
-            arguments=(before.arguments, after.arguments) if before.arguments != after.arguments else None,
-            passed=_passed_changes(before.passed, after.passed),
+            packages=dict(sorted(difference(before.versions_by_name(), after.versions_by_name()).items())),
+            lock="lock" in changed,
+            machine=changed.get("machine"),
+            engine=changed.get("engine"),
+            settings="settings" in changed,
+            arguments=changed.get("arguments"),
+            passed=sorted(factor.item for factor in passed),
         )
 
     def sentences(self, log: CommitLog) -> Iterator[str]:
@@ -86,11 +91,6 @@ def short(commit: str) -> str:
     return commit[:10]
 
 
-def _passed_changes(before: str, after: str) -> list[str]:
-    differing = set(before.split()) ^ set(after.split())
-    return sorted({mark.partition("=")[0] for mark in differing})
-
-
 def _commits(old: str, new: str, log: CommitLog) -> str:
     commits = log(old, new)
     named = [f'{short(commit.hash)} "{commit.subject[:100]}"' for commit in commits]
@@ -99,5 +99,5 @@ def _commits(old: str, new: str, log: CommitLog) -> str:
     return f"{plural(len(commits), 'commit')} came in: {abridged(named, _MOST_COMMITS)}."
 
 
-def _move(pair: tuple[str | None, str | None], nothing: str) -> str:
+def _move(pair: _Move, nothing: str) -> str:
     return f"{pair[0] or nothing} -> {pair[1] or nothing}"

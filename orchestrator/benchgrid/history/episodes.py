@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from benchgrid.findings.words import abridged
-from benchgrid.history.changes import NOTHING, Changes, CommitLog, short
+from benchgrid.history.changes import NOTHING, CommitLog, RunChanges, short
 from benchgrid.history.states import State
 from benchgrid.history.timelines import TestHistory, TimelineEntry
 from benchgrid.probe.protocol.execution import Outcome
@@ -104,12 +104,12 @@ def episodes_of(histories: Iterable[TestHistory]) -> list[Episode]:
     return sorted(episodes, key=_urgency)
 
 
-def changes_of(history: TestHistory) -> Changes | None:
+def changes_of(history: TestHistory) -> RunChanges | None:
     """Returns what changed when a test came into its state, if it had run before."""
     if not history.judgement or history.judgement.before is None:
         return None
     old, new = history.entry(history.judgement.before), history.entry(history.judgement.since)
-    return Changes.between(old.record, new.record)
+    return RunChanges.between(old.record, new.record)
 
 
 def run_and_commit(entry: TimelineEntry) -> str:

@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from benchgrid.history.changes import Changes
+from benchgrid.history.changes import RunChanges
 from benchgrid.history.creep import Creep
 from benchgrid.history.episodes import changes_of
 from benchgrid.history.index import PastRun
@@ -43,7 +43,7 @@ def _cell(review: Review, history: TestHistory) -> dict[str, Any]:
     }
 
 
-def _changed(changes: Changes | None) -> dict[str, Any] | None:
+def _changed(changes: RunChanges | None) -> dict[str, Any] | None:
     if not changes:
         return None
     return {

@@ -12,8 +12,8 @@ from typing import NamedTuple, Self
 from urllib.parse import parse_qsl, urlencode
 
 from benchgrid.errors import UsageError
+from benchgrid.factors.overrides import spelt
 from benchgrid.history.catalog import ListedRun
-from benchgrid.matrix.overrides import as_options
 from benchgrid.probe.protocol.execution import FAILING
 from benchgrid.results import journal, plan_file
 from benchgrid.results.merge import collector_paused, merge
@@ -284,7 +284,7 @@ def _variant(cell: CellResult) -> str:
     parts = []
     if cell.stand_ins:
         parts.append(f"stand-in: {', '.join(cell.stand_ins)}")
-    options = as_options(dict(sorted(cell.request.overrides.items())))
+    options = spelt(dict(sorted(cell.request.overrides.items())))
     if options:
         parts.append(shlex.join(options))
     if not cell.is_true:

@@ -107,6 +107,8 @@ class Cell:
     local_packages: tuple[Project, ...] = ()
     """The dependencies that the project takes from its workspace or from a path. No lock holds them."""
     compile_cache: bool = False
+    keeps_versions_of: "Cell | None" = None
+    """For a cell that `--with` or an experiment has changed, the one whose locked versions it keeps where it can."""
 
     @property
     def name(self) -> str:

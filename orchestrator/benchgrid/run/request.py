@@ -1,5 +1,6 @@
 """Turns what the user asks for into the work of a run: which cells, which suites and which tests."""
 
+import functools
 import os
 import random
 from collections.abc import Sequence
@@ -9,8 +10,9 @@ from pathlib import Path
 from benchgrid.engines.choose import EngineChoice
 from benchgrid.engines.protocol import Engine
 from benchgrid.errors import Exit, NothingToDoError, UsageError, suggest
+from benchgrid.factors.overrides import check_engine, factors_of, parse_overrides, with_overrides
+from benchgrid.images.targets import image_targets
 from benchgrid.matrix.cell import Cell, Matrix, Suite
-from benchgrid.matrix.overrides import with_overrides
 from benchgrid.matrix.select import pairwise, select
 from benchgrid.notices import notify
 from benchgrid.results import plan_file, store
@@ -18,6 +20,7 @@ from benchgrid.results.earlier import EarlierResults, Results, failures_in, last
 from benchgrid.results.merge import load
 from benchgrid.results.store import Manifest, PlannedCell, RunRequest
 from benchgrid.run.arguments import Arguments
+from benchgrid.run.locking import lock_images
 from benchgrid.run.secrets import mask_request
 from benchgrid.run.sources.roots import SourceRoots, suites_of
 
@@ -33,6 +36,8 @@ class RunOptions:
     """The folder that holds the matrix's runs."""
     given: RunRequest = field(default_factory=RunRequest)
     """Only the fields that were set in it count as given."""
+    with_words: Sequence[str] = ()
+    """What was given to `--with`. It takes the matrix to read those."""
     shuffle_with_any_seed: bool = False
     engine: EngineChoice = field(default_factory=EngineChoice)
     out: Path | None = None
@@ -48,9 +53,8 @@ class Work:
 
     request: RunRequest
     matrix: Matrix
-    """With `--with` applied."""
     cells: Sequence[Cell]
-    """Each has only its selected suites. Its packages stay as they are, so that it keeps its image."""
+    """Each has what `--with` changes, and only its selected suites. It keeps the packages of the others."""
     arguments: Arguments
     root: Path
     """The folder at which test ids start."""
@@ -138,7 +142,6 @@ def select_work(matrix: Matrix, request: RunRequest) -> Work:
     It first takes the secrets out of the request, which is stored and printed.
     """
     mask_request(request, matrix.cells[0])
-    matrix = with_overrides(matrix, request.overrides)
     suites = _chosen_suites(matrix, request.suites)
 
     root = SourceRoots.of(matrix).root
@@ -160,6 +163,8 @@ def select_work(matrix: Matrix, request: RunRequest) -> Work:
         narrowed = replace(cell, suites=tuple(suite for suite in cell.suites if suite.name in wanted))
         if request.single:  # Its output is live, so it runs one process at a time.
             narrowed = _in_one_shard(narrowed)
+        if request.overrides:
+            narrowed = with_overrides(narrowed, matrix, request.overrides)
         cells.append(narrowed)
     left_out = [suite.name for suite in suites if suite.name in dropped]
     return Work(request, matrix, cells, arguments, root, left_out)
@@ -189,6 +194,9 @@ def prepare_run(matrix: Matrix, options: RunOptions, folder: Path | None) -> tup
     elif continues and folder:
         earlier = EarlierResults.read(folder)
 
+    if options.with_words:
+        packages = functools.partial(_packages_of_cells, matrix, request, choice)
+        request.overrides = parse_overrides(options.with_words, matrix, packages)
     work = select_work(matrix, request)
     work.earlier, work.continues = earlier, continues
     # A job goes by its plan alone, so that its shard fits those of the other jobs.
@@ -200,8 +208,24 @@ def prepare_run(matrix: Matrix, options: RunOptions, folder: Path | None) -> tup
     _warn_of_lost_files(work)
 
     engine = choice.open(matrix.cells[0].base)
+    if not engine.needs_locks:
+        check_engine(factors_of(request.overrides), engine.name)
     request.engine, request.python = engine.name, engine.python
     return work, engine
+
+
+def _packages_of_cells(matrix: Matrix, request: RunRequest, choice: EngineChoice) -> set[str]:
+    """Returns the names of the packages in the selected cells. It locks those cells, as the run would."""
+    engine = choice.open(matrix.cells[0].base)
+    if not engine.needs_locks:
+        return set(engine.installed_versions())
+    images = image_targets(matrix, engine.host().platform)
+    targets = images.of(select(matrix.cells, request.selectors))
+    locks = lock_images(matrix, images, targets, locked=request.locked or request.strict)
+    names: set[str] = set()
+    for image in locks.images.values():
+        names.update(image.lock.pins)
+    return names
 
 
 def _chosen_suites(matrix: Matrix, names: Sequence[str]) -> list[Suite]:

@@ -1,6 +1,7 @@
 """Decides, before anything is built, what becomes of each selected cell on this host, and makes its trials."""
 
 import shlex
+import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -9,13 +10,17 @@ from benchgrid.axes import claims
 from benchgrid.axes.base import EMULATED, NO_GPU, TF32_SIMULATED, Fit
 from benchgrid.axes.fit import fit, ptx_warnings
 from benchgrid.engines.protocol import Engine
+from benchgrid.errors import LockError
+from benchgrid.factors.overrides import spelt
+from benchgrid.images.derived import DerivedImages
 from benchgrid.images.lock import Image
+from benchgrid.images.recipe import Recipe
 from benchgrid.images.targets import image_targets
 from benchgrid.matrix.cell import Cell, Driver, Matrix, Suite
-from benchgrid.matrix.overrides import as_options
 from benchgrid.notices import notify
 from benchgrid.probe.protocol.ids import TestId, file_of, is_phase, is_test
 from benchgrid.probe.protocol.requests import HASH_SEED, Shard
+from benchgrid.results import store
 from benchgrid.results.events import CellError, CellUnavailable, ExpectedFailure
 from benchgrid.results.store import Manifest
 from benchgrid.run.executor import Executor
@@ -96,7 +101,7 @@ def tasks_of(work: Work, engine: Engine, run_folder: Path | None) -> list[Task]:
 
     notes = []
     if request.overrides:
-        notes.append(f"this run had {shlex.join(as_options(request.overrides))}")
+        notes.append(f"this run had {shlex.join(spelt(request.overrides))}")
     if work.left_out and not work.arguments.tests:
         notes.append(f"-k or -m left out these suites: {', '.join(work.left_out)}")
 
@@ -127,7 +132,7 @@ def tasks_to_record(
 
 def _options_to_run_again(work: Work) -> list[str]:
     request = work.request
-    options = as_options(request.overrides)
+    options = spelt(request.overrides)
     if request.repeat > 1:
         options += ["--repeat", str(request.repeat)]
     if request.fresh:
@@ -142,7 +147,7 @@ def make_tasks(
 ) -> list[Task]:
     """Returns a task for each cell. Locks what is missing or stale on the way, unless the policy forbids it.
 
-    The locks of the images with `relock` are kept in `run_folder`.
+    The locks of the images with `relock`, and of those that `--with` changes, are kept in `run_folder`.
     """
     tasks = [_task(cell, engine, policy) for cell in cells]
     if engine.needs_locks and not all(task.failure for task in tasks):
@@ -193,6 +198,8 @@ def _with_images(
         if task.failure:
             return task
         by_platform = images.by_cell[task.cell.name]
+        if _has_other_packages(task.cell, matrix):
+            return _with_derived_image(matrix, task, engine, policy, run_folder)
         if task.fit.platform not in by_platform:
             others = ", ".join(by_platform)
             reason = f"locked only for {others}; set `platforms: [{others}, {task.fit.platform}]`"
@@ -203,6 +210,29 @@ def _with_images(
         return _task(task.cell, engine, policy, locks.images[name])
 
     return [with_image(task) for task in tasks]
+
+
+def _has_other_packages(cell: Cell, matrix: Matrix) -> bool:
+    """Checks whether `--with` has given a cell another image than the matrix does."""
+    (own,) = [other for other in matrix.cells if other.name == cell.name]
+    if (own.values, own.changes) == (cell.values, cell.changes):
+        return False
+    has_other_platform = "arm64" in {own.values["cpu"]} ^ {cell.values["cpu"]}
+    return has_other_platform or Recipe.of(own, "") != Recipe.of(cell, "")
+
+
+def _with_derived_image(
+    matrix: Matrix, task: Task, engine: Engine, policy: RunPolicy, run_folder: Path | None
+) -> Task:
+    """Locks the image that `--with` asks for, into the run's folder."""
+    notify(f"Locking {task.cell.name} (--with).")
+    with tempfile.TemporaryDirectory(prefix="benchgrid-") as scratch:
+        folder = run_folder or Path(scratch)
+        images = DerivedImages(matrix, engine.host().platform, folder / store.IMAGES, [folder])
+        try:
+            return _task(task.cell, engine, policy, images.image(task.cell, task.fit.platform))
+        except LockError as error:
+            return replace(task, failure=CellError(f"it cannot be locked with that --with: {error}"))
 
 
 def _task(cell: Cell, engine: Engine, policy: RunPolicy, image: Image | None = None) -> Task:

@@ -120,7 +120,7 @@ def find_amplifier(causes: Sequence[Source], swaps: Swaps, trace: Trace) -> Ampl
         for step in correct_steps:
             plan[step.key] = Instruction(swaps=[Swap(outputs=step.outputs)])
         purpose = f"with the cause, and {candidate.place.operation} put right"
-        if recording.tracer.run(recording.passing_side, recording.method, purpose, plan).has_passed:
+        if recording.tracer.run(recording.passing_side, recording.method, purpose, plan).gets_past:
             return candidate
     return None
 

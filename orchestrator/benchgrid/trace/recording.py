@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from benchgrid.factors.kinds.seed import SEED
 from benchgrid.probe.protocol.tracing import CALLS, OPERATIONS, Instruction
 from benchgrid.trace.array_store import spread_that_fits
 from benchgrid.trace.records import Trace, project_frame
@@ -77,7 +78,7 @@ def keeps_results(closed: Recording, opened: Recording) -> bool:
 
 def _with_seeds(tracer: Tracer, failing: Side, passing: Side, method: Method) -> Recording:
     """Records without seeds, and if the runs differ, with the first seed that keeps both outcomes."""
-    if "seed" in failing.setup.suite.instruments:
+    if SEED in failing.setup:
         return _twice(tracer, failing, passing, method)
     seeds, earlier = [None, *range(_MOST_SEEDS)], None
     for seed in seeds:

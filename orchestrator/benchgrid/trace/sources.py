@@ -83,7 +83,7 @@ def find_sources(recording: Recording) -> Sources:
             swap = Swap(outputs=step.outputs, if_inputs=step.inputs)
             plan[step.key] = Instruction(swaps=[swap], saves_outputs=True, compare_outputs=step.outputs)
         run = tracer.run(recording.failing_side, recording.method, "with each source swapped", plan)
-        latest, has_passed = run.read(), run.has_passed
+        latest, has_passed = run.read(), run.gets_past
         swapped = [passing.steps[key] for key, step in latest.steps.items() if step.is_swapped]
         stuck.update(plan.keys() & _unswapped_sources(latest, passing))
 

@@ -37,7 +37,7 @@ class Swaps:
         for source in sources:
             for call in source.calls:
                 plan[call.passing.key] = Instruction(swaps=[Swap(outputs=call.passing.outputs)])
-        return self._run(self.recording.failing_side, self.recording.passing_side, sources, plan).has_passed
+        return self._run(self.recording.failing_side, self.recording.passing_side, sources, plan).gets_past
 
     def harm(self, sources: Sequence[Source]) -> bool:
         """Checks whether the passing side fails once the sources compute as they do on the failing side."""

@@ -3,16 +3,15 @@
 import contextlib
 import itertools
 import tempfile
-import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from benchgrid.causes.answer import experiments_folder, file_about
 from benchgrid.causes.failure import RecordedFailure
 from benchgrid.causes.search.sampling import CannotRunError, OutOfTimeError
-from benchgrid.causes.why import FailureQuery, Observer, open_investigation
+from benchgrid.causes.why import FailureQuery, open_failure
 from benchgrid.errors import UsageError
 from benchgrid.files import write_atomically
+from benchgrid.notices import notify
 from benchgrid.probe.protocol.execution import DEATHS
 from benchgrid.probe.protocol.tracing import CALLS, OPERATIONS
 from benchgrid.trace import page
@@ -40,23 +39,22 @@ _LEFT_OUT = {
 }
 
 
-def trace(query: FailureQuery, against: Sequence[str], seconds: float, observer: Observer) -> TraceAnswer:
+def trace(query: FailureQuery, against: Sequence[str], seconds: float) -> TraceAnswer:
     """Traces a failure within a time budget, and writes the page."""
-    deadline = time.monotonic() + seconds
     with contextlib.ExitStack() as stack:
-        investigation = stack.enter_context(open_investigation(query, observer))
-        failure = investigation.failure
+        failure, oracle = stack.enter_context(open_failure(query))
         _check_traceable(failure)
-        stack.enter_context(investigation.runner.within(seconds))
+        notify(f"Which operation fails {failure.test} in {failure.cell.name}?")
+        stack.enter_context(oracle.runner.within(seconds))
         # Not among the temporary files, which may be held in memory.
         folder = stack.enter_context(
-            tempfile.TemporaryDirectory(prefix="arrays-", dir=experiments_folder(failure))
+            tempfile.TemporaryDirectory(prefix="arrays-", dir=failure.experiments_folder)
         )
-        tracer = Tracer(failure, Path(folder))
+        tracer = Tracer(oracle, Path(folder))
         stack.callback(tracer.arrays.close)
         answer = TraceAnswer(failure, failure.cell.name, runs=tracer.log)
         try:
-            sides = Sides(investigation, query, stack, lambda: deadline - time.monotonic())
+            sides = Sides(failure, oracle, keeps_engine=any(query.engine))
             _investigate(answer, _record_a_pair(answer, tracer, sides, against))
         except NoAnswerError as error:
             answer.reason = str(error)
@@ -67,7 +65,7 @@ def trace(query: FailureQuery, against: Sequence[str], seconds: float, observer:
             answer.reason = "The time ran out before a cause was confirmed."
             answer.untested.append("the remaining experiments: the time ran out. Give it a larger --budget")
     if answer.findings:
-        answer.page = file_about(failure, "trace", ".html")
+        answer.page = failure.file_about("trace", ".html")
         write_atomically(answer.page, page.render(answer))
     return answer
 
@@ -94,9 +92,8 @@ def _record_a_pair(answer: TraceAnswer, tracer: Tracer, sides: Sides, against: S
             sides.reasons.append(str(error))
     if sides.reasons:
         answer.passing = None
-        raise NoAnswerError(
-            " ".join(["It passed nowhere here.", *(f"{each.rstrip('.')}." for each in sides.reasons)])
-        )
+        reasons = [f"{reason.rstrip('.')}." for reason in sides.reasons]
+        raise NoAnswerError(" ".join(["It passed nowhere here.", *reasons]))
     if against:
         raise UsageError("--against selects only cells in which the test failed. Name one where it passes.")
     raise UsageError(
@@ -184,13 +181,13 @@ def _why_swapping_fails(recording: Recording, sources: Sources, paths_part: str 
     if not sources.is_complete:
         return "The test is too large to swap all its sources, and it still fails with those of its first part swapped."
     start = "It still fails with every source swapped." if sources.found else "No operation is a source."
-    pairs = ((step, passing.steps.get(key, step)) for key, step in swapped.steps.items())
-    if step := next((step for step, other in pairs if step.inputs != other.inputs), None):
-        place = swapped.place_of(step)
-        return (
-            f"{start} The inputs of {place.operation} at {project_frame(place).site} differ already, "
-            "and what made them so was not seen."
-        )
+    for key, step in swapped.steps.items():
+        if step.inputs != passing.steps.get(key, step).inputs:
+            place = swapped.place_of(step)
+            return (
+                f"{start} The inputs of {place.operation} at {project_frame(place).site} differ already, "
+                "and what made them so was not seen."
+            )
     if paths_part:
         return f"{start} The two runs take different paths at {paths_part}."
     return f"{start} What decides is no array operation that can be seen."

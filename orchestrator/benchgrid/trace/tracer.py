@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from benchgrid.causes.evidence import Evidence
-from benchgrid.causes.failure import RecordedFailure
+from benchgrid.causes.oracle import Oracle
 from benchgrid.causes.search.sampling import CannotRunError
-from benchgrid.causes.symptoms import resembles
+from benchgrid.causes.trials import show_progress
+from benchgrid.factors.kinds.seed import SEED
 from benchgrid.files import remove_tree
 from benchgrid.probe.protocol.requests import EXCHANGE_IN
 from benchgrid.probe.protocol.tracing import (
@@ -24,6 +25,7 @@ from benchgrid.probe.protocol.tracing import (
     Settings,
     Step,
 )
+from benchgrid.run.trial import Trial
 from benchgrid.trace.array_store import ArrayStore
 from benchgrid.trace.records import Trace
 from benchgrid.trace.sides import Side
@@ -47,9 +49,14 @@ class Method:
 @dataclass(frozen=True)
 class TracedRun:
     evidence: Evidence
-    has_failed: bool
-    """Whether the test failed as it did in the recorded run, and not in another way."""
+    gets_past: bool
+    """Whether the line that failed in the recorded run has held. A later one may fail on the swapped numbers."""
     file: Path
+
+    @property
+    def has_failed(self) -> bool:
+        """Whether the test failed as it did in the recorded run, and not in another way."""
+        return bool(self.evidence.failures)
 
     @property
     def has_passed(self) -> bool:
@@ -57,9 +64,9 @@ class TracedRun:
 
     @property
     def outcome(self) -> str:
-        if self.has_passed or self.has_failed:
-            return "passed" if self.has_passed else "failed"
-        return f"failed in another way ({next(iter(self.evidence.symptoms.values()))})"
+        if self.evidence.other_way is not None:
+            return f"failed in another way ({self.evidence.other_way})"
+        return "passed" if self.has_passed else "failed"
 
     def read(self) -> Trace:
         return Trace.read(self.file)
@@ -68,47 +75,54 @@ class TracedRun:
 class Tracer:
     """Makes the runs, keeps the arrays that they save, and lists what came of each."""
 
-    def __init__(self, failure: RecordedFailure, folder: Path) -> None:
-        self.failure, self.arrays = failure, ArrayStore()
+    def __init__(self, oracle: Oracle, folder: Path) -> None:
+        self.arrays = ArrayStore()
         self.log: list[tuple[str, str]] = []
         """What each run was, and its outcome."""
-        self._folder = folder
+        self._oracle, self._folder = oracle, folder
         self._slowest = 0.0
 
     def run(self, side: Side, method: Method, purpose: str, plan: Plan | None = None) -> TracedRun:
         """Runs the test once on a side. Raises CannotRunError and OutOfTimeError."""
-        plan, test, setup = plan or {}, self.failure.test, side.setup
-        if method.seed is not None:
-            setup = setup.with_instrument("seed", {"seed": method.seed})
-        if method.hooks:
-            settings = Settings(hooks=list(method.hooks), opened=sorted(method.opened))
-            setup = setup.with_instrument("trace", dict(settings))
-        trial = side.runner.trial(setup, [test])
+        oracle, plan = self._oracle, plan or {}
         has_swaps = any("swaps" in instruction for instruction in plan.values())
-        timeout = max(trial.timeout, _SLACK * self._slowest if has_swaps else _NO_TIME_LIMIT)
-        trial = replace(trial, timeout=timeout if method.hooks else trial.timeout, hash_seed=method.seed or 0)
-
+        trial = self._trial(side, method, has_swaps)
         folder, started = self._exchange_folder(plan), time.monotonic()
-        evidence = side.runner.run(trial, test, setup.title, folder)
+        # The result is not stored, since the folder that goes with it is not.
+        evidence = Evidence.of(oracle.test, trial, oracle.runner.execute(trial, folder), oracle.modes)
         if not has_swaps:
             self._slowest = max(self._slowest, time.monotonic() - started)
         remove_tree(folder / EXCHANGE_IN)
         self.arrays.add(folder / SAVED_FILE)
-        has_failed = any(resembles(kind, self.failure.result) for kind in evidence.symptoms)
-        run = TracedRun(evidence, has_failed, folder / TRACE_FILE)
+        run = TracedRun(evidence, evidence.gets_past(oracle.modes), folder / TRACE_FILE)
         self.log.append((f"{side.name}, {purpose}", run.outcome))
-        side.runner.notify(": ".join(self.log[-1]))
+        show_progress(": ".join(self.log[-1]))
         return run
+
+    def _trial(self, side: Side, method: Method, has_swaps: bool) -> Trial:
+        setup = side.setup
+        if method.seed is not None:
+            setup |= {SEED: str(method.seed)}
+        trial = replace(self._oracle.trial(setup), hash_seed=self._oracle.hash_seed + (method.seed or 0))
+        if not method.hooks:
+            return trial
+        settings = Settings(hooks=list(method.hooks), opened=sorted(method.opened))
+        return replace(
+            trial,
+            instruments=(*trial.instruments, "trace"),
+            instrument_settings={**(trial.instrument_settings or {}), "trace": dict(settings)},
+            timeout=max(trial.timeout, _SLACK * self._slowest if has_swaps else _NO_TIME_LIMIT),
+        )
 
     def fetch(self, side: Side, method: Method, steps: Sequence[Step], *, with_inputs: bool = False) -> None:
         """Makes sure that it has the outputs of some of a side's steps, with another run if need be."""
 
         def missing() -> list[Step]:
-            return [
-                step
-                for step in steps
-                if not self.arrays.has([*step.outputs, *step.inputs] if with_inputs else step.outputs)
-            ]
+            lacking = []
+            for step in steps:
+                if not self.arrays.has(step.outputs) or (with_inputs and not self.arrays.has(step.inputs)):
+                    lacking.append(step)
+            return lacking
 
         if wanted := missing():
             saving = Instruction(saves_outputs=True, saves_inputs=with_inputs)
@@ -122,9 +136,10 @@ class Tracer:
         folder = Path(tempfile.mkdtemp(dir=self._folder))
         (folder / EXCHANGE_IN).mkdir()
         (folder / PLAN_FILE).write_text(json.dumps(plan))
-        self.arrays.write(
-            (digest for each in plan.values() for digest in _arrays_for(each)), folder / GIVEN_FILE
-        )
+        digests: list[str] = []
+        for instruction in plan.values():
+            digests += _arrays_for(instruction)
+        self.arrays.write(digests, folder / GIVEN_FILE)
         return folder
 
 

@@ -12,6 +12,7 @@ from benchgrid.causes.search.sampling import (
     measure,
     until_failure,
 )
+from benchgrid.factors.kind import Narrowing
 
 _ATTEMPTS = 4
 
@@ -23,7 +24,6 @@ class Boundary:
     passing: int
     failing: int
     is_exact: bool
-    skipped: dict[int, str] = field(default_factory=dict)
     policy: SamplingPolicy = field(default_factory=SamplingPolicy)
 
 
@@ -34,47 +34,48 @@ class NoBoundaryError(Exception):
         self.end = end
 
 
-Narrowing = Callable[[Callable[[int], bool | None]], tuple[int, int, bool]]
-"""Is given a check of whether a position fails, which says None if that cannot be run.
-
-It returns a passing position, a failing one, and whether nothing lies between them.
-"""
-
-
 def halve(count: int, fails: Callable[[int], bool | None]) -> tuple[int, int, bool]:
     """Narrows so many positions in a line, by trying the middle one of those that are left."""
-    low, high, skipped = 0, count - 1, set[int]()
-    while untried := [position for position in range(low + 1, high) if position not in skipped]:
-        middle = untried[len(untried) // 2]
-        if (has_failed := fails(middle)) is None:
-            skipped.add(middle)
+    low, high = 0, count - 1
+    untried = list(range(1, high))
+    while untried:
+        middle = len(untried) // 2
+        has_failed = fails(untried[middle])
+        if has_failed is None:
+            del untried[middle]
+        elif has_failed:
+            high, untried = untried[middle], untried[:middle]
         else:
-            low, high = (low, middle) if has_failed else (middle, high)
+            low, untried = untried[middle], untried[middle + 1 :]
     return low, high, high - low == 1
 
 
 def find_boundary(
-    count: int, oracle: Callable[[int, int], Count], most_runs: int = 200, narrow: Narrowing | None = None
+    count: int,
+    oracle: Callable[[int, int], Count],
+    most_runs: int = 200,
+    narrow: Narrowing | None = None,
+    known: SamplingPolicy | None = None,
 ) -> Boundary:
-    """Bisects so many positions, of which the first should pass and the last fail. Both are checked first."""
+    """Bisects so many positions, of which the first should pass and the last fail. Both are checked first.
+
+    Unless the policy is `known`, it follows from the rate at the failing end.
+    """
 
     def sample(position: int) -> Sampler:
         return functools.partial(oracle, position)
 
-    at_end = oracle(count - 1, 4)
-    if not at_end.failures:
-        at_end = at_end.plus(until_failure(sample(count - 1), most_runs))
-    if not at_end.failures:
+    if known and not known.fails(sample(count - 1)):
         raise NoBoundaryError("failing")
-    policy = SamplingPolicy.for_count(measure(sample(count - 1), at_end, 5 * most_runs))
-    skipped: dict[int, str] = {}
+    policy = known or _policy_at(sample(count - 1), most_runs)
+    skipped = set()
 
     def fails(position: int) -> bool | None:
         if position not in skipped:
             try:
                 return policy.fails(sample(position))
-            except CannotRunError as error:
-                skipped[position] = str(error)
+            except CannotRunError:
+                skipped.add(position)
         return None
 
     for _ in range(_ATTEMPTS):
@@ -82,7 +83,17 @@ def find_boundary(
             raise NoBoundaryError("passing")
         low, high, is_exact = narrow(fails) if narrow else halve(count, fails)
         # A test that looked steady may only fail often, so the passing side gets more than the usual runs.
-        if policy.confirms(sample(high), sample(low)) and not (policy.runs == 1 and oracle(low, 2).failures):
-            return Boundary(low, high, is_exact, skipped, policy)
+        is_confirmed = policy.confirms(sample(high), sample(low))
+        if is_confirmed and not (policy == SamplingPolicy() and oracle(low, 2).failures):
+            return Boundary(low, high, is_exact, policy)
         policy = policy.stricter()
     raise NoBoundaryError("neither")
+
+
+def _policy_at(failing_end: Sampler, most_runs: int) -> SamplingPolicy:
+    count = failing_end(4)
+    if not count.failures:
+        count = count.plus(until_failure(failing_end, most_runs))
+    if not count.failures:
+        raise NoBoundaryError("failing")
+    return SamplingPolicy.for_count(measure(failing_end, count, 5 * most_runs))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Generic, NamedTuple, TypeVar
 
-from benchgrid.causes.search.sampling import Count, Sampler, SamplingPolicy
+from benchgrid.causes.search.sampling import Count, Sampler
 from benchgrid.findings import rates
 
 T = TypeVar("T")
@@ -11,15 +11,13 @@ _BEYOND_CHANCE = 0.002
 _MOST_RUNS, _MOST_PAIRS = 30, 3
 
 
-class Pair(NamedTuple, Generic[T]):
+class Contrast(NamedTuple, Generic[T]):
     failing: T
     passing: T
-    policy: SamplingPolicy
-    """How to tell the two apart in further runs."""
 
 
-def contrast(failing: Sampler, passing: Sampler) -> SamplingPolicy | None:
-    """Runs two set-ups in turns. If one fails more than chance explains, returns the policy that tells them apart.
+def contrast(failing: Sampler, passing: Sampler) -> bool:
+    """Runs two set-ups in turns, and checks whether the first fails more often than chance explains.
 
     The first must always fail, or the second never.
     """
@@ -30,11 +28,11 @@ def contrast(failing: Sampler, passing: Sampler) -> SamplingPolicy | None:
         if is_hopeless or (good.failures and bad.failures < bad.runs):
             break
         if rates.chance_of_excess(*bad, *good) < _BEYOND_CHANCE:
-            return SamplingPolicy.above_flake(good) if good.failures else SamplingPolicy.for_count(bad)
-    return None
+            return True
+    return False
 
 
-def find_pair(tried: Iterable[tuple[T, bool]], sampler_of: Callable[[T], Sampler]) -> Pair[T] | None:
+def find_pair(tried: Iterable[tuple[T, bool]], sampler_of: Callable[[T], Sampler]) -> Contrast[T] | None:
     """Returns a value with which the test fails and one with which it passes, once new runs have confirmed both.
 
     `tried` gives values, each with whether one run failed with it. Any of those may have been luck.
@@ -45,8 +43,8 @@ def find_pair(tried: Iterable[tuple[T, bool]], sampler_of: Callable[[T], Sampler
         values[has_failed].append(value)
         if values[True] and values[False]:
             failing, passing = values[True].pop(0), values[False].pop(0)
-            if policy := contrast(sampler_of(failing), sampler_of(passing)):
-                return Pair(failing, passing, policy)
+            if contrast(sampler_of(failing), sampler_of(passing)):
+                return Contrast(failing, passing)
             pairs += 1
             if pairs == _MOST_PAIRS:
                 break

@@ -5,14 +5,12 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from benchgrid.causes.search.sampling import (
-    Count,
-    Sampler,
-    SamplingPolicy,
-    measure,
-)
+from benchgrid.causes.search.sampling import Count, Sampler, SamplingPolicy, measure
 
 T = TypeVar("T")
+MOST_SINGLED_OUT = 6
+"""So many candidates are each shown to be needed. With more, the failure builds up, and some may be spare."""
+_MOST_STEPS_FOR_A_PILE = 60
 _ATTEMPTS = 4
 _WORTH_SAVING = 3
 """The cost, in seconds for tests, that it is worth parting neighbours for."""
@@ -34,12 +32,15 @@ def reduce(
         return functools.partial(oracle, chosen)
 
     def holds(found: Sequence[T], policy: SamplingPolicy) -> bool:
-        return all(
-            policy.confirms(sample(found), sample([*found[:n], *found[n + 1 :]])) for n in range(len(found))
-        )
+        for left_out in range(len(found))[-MOST_SINGLED_OUT:]:
+            if not policy.confirms(sample(found), sample([*found[:left_out], *found[left_out + 1 :]])):
+                return False
+        return True
 
     # Most failures have one cause, and halving finds it while running each candidate about once.
-    starts = [likely, candidates] if 0 < len(likely) < len(candidates) else [candidates]
+    starts = [candidates]
+    if 0 < len(likely) < len(candidates):
+        starts.insert(0, likely)
     for tries, suspects in enumerate(starts, 1):
         while len(suspects) > 1:
             cheaper, other = split(suspects, 2, cost)
@@ -58,7 +59,7 @@ def reduce(
                 return None
             whole = measure(sample(candidates), whole, 40)
             sized = SamplingPolicy.for_count(whole)
-        found = _needed(candidates, sample, sized)
+        found = _needed(candidates, lambda chosen: sized.fails(sample(chosen)))  # noqa: B023
         if found and holds(found, sized):
             return found
     return None
@@ -71,36 +72,57 @@ def split(candidates: Sequence[T], most: int, cost: Callable[[T], float]) -> lis
     """
 
     def total(part: Sequence[T]) -> float:
-        return sum(map(cost, part))
+        return sum(cost(candidate) for candidate in part)
 
     def parts_of(positions: Sequence[int]) -> list[list[T]]:
         count = min(most, len(positions))
-        ends = itertools.pairwise(len(positions) * number // count for number in range(count + 1))
-        return sorted(([candidates[n] for n in sorted(positions[a:b])] for a, b in ends), key=total)
+        ends = [len(positions) * number // count for number in range(count + 1)]
+        parts = []
+        for first, last in itertools.pairwise(ends):
+            parts.append([candidates[position] for position in sorted(positions[first:last])])
+        return sorted(parts, key=total)
 
-    in_order = parts_of(range(len(candidates)))
-    by_cost = parts_of(sorted(range(len(candidates)), key=lambda position: cost(candidates[position])))
-    # The dearest part is never run.
-    return by_cost if total(in_order[-2]) - total(by_cost[-2]) > _WORTH_SAVING else in_order
+    positions = range(len(candidates))
+    in_order = parts_of(positions)
+    by_cost = parts_of(sorted(positions, key=lambda position: cost(candidates[position])))
+    # A step runs all the parts but the dearest.
+    if total(in_order[-2]) - total(by_cost[-2]) > _WORTH_SAVING:
+        return by_cost
+    return in_order
 
 
-def _needed(
-    candidates: Sequence[T], sample: Callable[[Sequence[T]], Sampler], policy: SamplingPolicy
-) -> list[T] | None:
+def _needed(candidates: Sequence[T], fails: Callable[[Sequence[T]], bool]) -> list[T] | None:
     """Finds candidates that are needed together. The shortest failing prefix ends in one of them."""
-
-    def fails(chosen: Sequence[T]) -> bool:
-        return policy.fails(sample(chosen))
-
     needed: list[T] = []
     high = len(candidates)
-    while high and len(needed) < 6:
+    while high and len(needed) < MOST_SINGLED_OUT:
         low = 0
         while high - low > 1:
             middle = (low + high) // 2
-            low, high = (low, middle) if fails([*candidates[:middle], *needed]) else (middle, high)
+            if fails([*candidates[:middle], *needed]):
+                high = middle
+            else:
+                low = middle
         high -= 1
         needed.insert(0, candidates[high])
         if fails(needed):
             return needed
-    return None
+    if not fails([*candidates[:high], *needed]):
+        return None
+    return _thinned(candidates[:high], needed, fails) + needed
+
+
+def _thinned(pile: Sequence[T], needed: Sequence[T], fails: Callable[[Sequence[T]], bool]) -> list[T]:
+    """Drops ever smaller stretches of a pile. To single out each of hundreds would take thousands of runs."""
+    kept, size, steps = list(pile), len(pile), 0
+    while size > 1:
+        size = (size + 1) // 2
+        start = 0
+        while start < len(kept) and steps < _MOST_STEPS_FOR_A_PILE:
+            fewer = kept[:start] + kept[start + size :]
+            steps += 1
+            if fails([*fewer, *needed]):
+                kept = fewer
+            else:
+                start += size
+    return kept

@@ -11,6 +11,7 @@ STEP_ERROR = 0.005
 """The chance that one step of a search takes a failing set-up for a passing one."""
 _CONFIRMED = 0.01
 _HIGHEST_FLAKE = 0.7
+_FAILURES_FOR_A_RATE = 8
 
 
 class Count(NamedTuple):
@@ -22,11 +23,21 @@ class Count(NamedTuple):
     def plus(self, other: "Count") -> "Count":
         return Count(self.failures + other.failures, self.runs + other.runs)
 
+    @property
+    def always(self) -> bool:
+        return 0 < self.failures == self.runs
+
+    @property
+    def is_mixed(self) -> bool:
+        return 0 < self.failures < self.runs
+
     def __str__(self) -> str:
-        if self.failures in (0, self.runs):
-            verb = "failed" if self.failures else "passed"
-            return verb if self.runs == 1 else f"{verb} {self.runs:,} of {self.runs:,} runs"
-        return f"failed {self.failures:,} of {self.runs:,} runs"
+        if self.is_mixed:
+            return f"failed {self.failures:,} of {self.runs:,} runs"
+        verb = "failed" if self.failures else "passed"
+        if self.runs == 1:
+            return verb
+        return f"{verb} {self.runs:,} of {self.runs:,} runs"
 
 
 Sampler = Callable[[int], Count]
@@ -64,7 +75,21 @@ class SamplingPolicy:
         _, high = rates.interval(*count)
         return cls(streak=max(3, math.ceil(math.log(STEP_ERROR) / math.log(min(high, _HIGHEST_FLAKE)))))
 
+    @classmethod
+    def between(cls, passing: Count, failing: Count) -> Self | None:
+        """Returns the policy that tells two rates apart, if the first is nothing or the second is everything."""
+        if failing.runs and not failing.failures:
+            return None
+        if not passing.failures:
+            return cls.for_count(failing)
+        is_a_flake = passing.is_mixed and rates.interval(*passing)[0] < _HIGHEST_FLAKE
+        if is_a_flake and failing.failures == failing.runs:
+            return cls.above_flake(passing)
+        return None
+
     def stricter(self) -> "SamplingPolicy":
+        if self.streak > 1:
+            return SamplingPolicy(streak=2 * self.streak)
         return SamplingPolicy(max(8, 3 * self.runs))
 
     def fails(self, sampler: Sampler) -> bool:
@@ -77,10 +102,11 @@ class SamplingPolicy:
         if self.streak > 1:
             return self.fails(failing) and not self.fails(passing)
         if self.runs == 1:
-            return failing(2).failures == 2 and not passing(2).failures
+            return failing(2).always and not passing(2).failures
         bad = good = Count()
         for _ in range(3):
-            bad, good = bad.plus(failing(self.runs)), good.plus(passing(self.runs))
+            bad = bad.plus(failing(self.runs))
+            good = good.plus(passing(self.runs))
             if good.failures:
                 return False
             if rates.chance_of_excess(*bad, *good) < _CONFIRMED:
@@ -104,6 +130,6 @@ def until_failure(sampler: Sampler, most: int, failures: int = 1) -> Count:
 
 def measure(sampler: Sampler, so_far: Count, most: int) -> Count:
     """Makes more runs, until the rate is known well enough to size other experiments by."""
-    if so_far.failures == so_far.runs or so_far.failures >= 8:
+    if so_far.failures == so_far.runs or so_far.failures >= _FAILURES_FOR_A_RATE:
         return so_far
-    return so_far.plus(until_failure(sampler, most, 8 - so_far.failures))
+    return so_far.plus(until_failure(sampler, most, _FAILURES_FOR_A_RATE - so_far.failures))

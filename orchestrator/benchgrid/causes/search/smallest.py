@@ -34,12 +34,16 @@ def _shortest_prefix(longest: int, works: Callable[[int], bool]) -> int | None:
         return None
     while high - low > 1:
         middle = (low + high) // 2
-        low, high = (low, middle) if works(middle) else (middle, high)
+        if works(middle):
+            high = middle
+        else:
+            low = middle
     return high
 
 
 def _without_extras(chosen: list[T], works: Callable[[Sequence[T]], bool]) -> list[T]:
-    for number in range(len(chosen) if len(chosen) > 1 else 0):
-        if works(fewer := [*chosen[:number], *chosen[number + 1 :]]):
+    for number in range(len(chosen)):
+        fewer = chosen[:number] + chosen[number + 1 :]
+        if fewer and works(fewer):
             return _without_extras(fewer, works)
     return chosen

@@ -1,0 +1,320 @@
+"""Makes a trial of one test from a set-up, runs it within a time budget, and stores its result."""
+
+import contextlib
+import copy
+import functools
+import threading
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+from benchgrid.axes.base import EMULATED, TF32_SIMULATED, Fit
+from benchgrid.causes.checkouts import Checkouts
+from benchgrid.causes.search.sampling import CannotRunError, OutOfTimeError
+from benchgrid.engines.choose import EngineChoice
+from benchgrid.engines.protocol import Build, Engine
+from benchgrid.errors import BenchgridError, CancelledError, EngineError, LockError, UsageError
+from benchgrid.factors import kinds
+from benchgrid.factors.kind import Draft, Resolved
+from benchgrid.factors.overrides import check_engine
+from benchgrid.factors.setup import Difference, Factor, Setup, Value, difference
+from benchgrid.files import write_atomically
+from benchgrid.frameworks.base import NoCapError
+from benchgrid.images.derived import DerivedImages
+from benchgrid.images.lock import Image
+from benchgrid.matrix.cell import Cell, Driver, Matrix, Suite
+from benchgrid.notices import notify
+from benchgrid.probe.protocol.execution import Execution
+from benchgrid.probe.protocol.ids import TestId, file_of
+from benchgrid.probe.protocol.messages import Json, Message
+from benchgrid.probe.redaction import HIDDEN
+from benchgrid.results import journal, store
+from benchgrid.run import secrets
+from benchgrid.run.executor import Executor, TrialResult
+from benchgrid.run.pool import run_each
+from benchgrid.run.sources.snapshot import Snapshot
+from benchgrid.run.tasks import fit_for
+from benchgrid.run.trial import Trial
+
+_LONGEST_REASON = 400
+
+
+class TrialRunner:
+    """Turns set-ups into trials of one test, and runs them.
+
+    Each result is stored in a journal, so that a command which is given again repeats no trial.
+    """
+
+    def __init__(
+        self, matrix: Matrix, executor: Executor, folder: Path, stand_ins: Collection[str] = ()
+    ) -> None:
+        self.matrix, self.executor = matrix, executor
+        self.build = Build(folder / "build.log", executor.cancel, show_progress)
+        self.checkouts = Checkouts(matrix, executor.snapshot)
+        self.processes = 0
+        """How many results it has given, stored ones too."""
+        self._folder = folder
+        self._stand_ins = frozenset({EMULATED, TF32_SIMULATED, *stand_ins})
+        folder.mkdir(parents=True, exist_ok=True)
+        write_atomically(folder / ".gitignore", "*\n")
+        platform = executor.engine.host().platform
+        self._images = DerivedImages(matrix, platform, folder / store.IMAGES, _runs_around(folder))
+        self._results = _read_results(folder)
+        self._resolved: dict[Setup, Resolved] = {}
+        self._engines: dict[tuple[str, str | None], Engine] = {}
+        self._executors: dict[tuple[str, str, str], Executor] = {}
+
+    @contextlib.contextmanager
+    def within(self, seconds: float) -> Iterator[None]:
+        """Sets the time budget. Past it, the trial under way is stopped, and raises OutOfTimeError."""
+        timer = threading.Timer(seconds, self.executor.cancel.request)
+        timer.daemon = True
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
+
+    # From a set-up to a trial.
+
+    def nearest_cell(self, setup: Setup) -> Cell:
+        """Returns the cell of the matrix from which a set-up differs in the fewest axes."""
+        axes = {factor.name: value for factor, value in setup.of_kind("axis").items()}
+        return min(self.matrix.cells, key=lambda cell: len(difference(cell.values, axes)))
+
+    def resolve(self, setup: Setup) -> Resolved:
+        """Applies a set-up to the nearest cell, and locks its image. Raises CannotRunError."""
+        if setup not in self._resolved:
+            attempts = max(kind.attempts for kind in kinds.kinds_in(setup))
+            for attempt in range(attempts):
+                try:
+                    self._resolved[setup] = self._resolve(setup, attempt)
+                    break
+                except LockError as error:
+                    reason = " ".join(str(error).split())[:_LONGEST_REASON]
+            else:
+                raise CannotRunError(reason)
+        return self._resolved[setup]
+
+    def differences(self, passing: Setup, failing: Setup) -> list[Difference]:
+        """Returns the factors that two set-ups state differently, each with the value that it has in both."""
+        found = []
+        for factor in sorted({**passing, **failing}, key=lambda factor: factor.kind):
+            values = self.value_of(factor, passing), self.value_of(factor, failing)
+            if values[0] != values[1]:
+                found.append(Difference(factor, *values))
+        return found
+
+    def value_of(self, factor: Factor, setup: Setup) -> Value:
+        if factor in setup:
+            return setup[factor]
+        return kinds.kind_of(factor).value_of(factor, self.resolve(setup))
+
+    def trial(self, setup: Setup, test: TestId) -> Trial:
+        """Returns the trial that runs a test once in a set-up, in a process of its own."""
+        draft = self.resolve(setup).draft
+        whole = self._whole_suite(setup)
+        order = [*draft.order, test]
+        if whole.driver is Driver.PYTEST:
+            whole = replace(whole, arguments=(*whole.arguments, "--maxfail=0"))
+        return replace(
+            whole,
+            tests=tuple(id for id in order if whole.driver.is_test(id)),
+            files=tuple(sorted({file_of(id) for id in order})),
+            repeat=draft.repeat,
+        )
+
+    def _resolve(self, setup: Setup, attempt: int) -> Resolved:
+        cell = self.nearest_cell(setup)
+        draft = Draft(
+            self.matrix,
+            cell,
+            Suite(""),
+            attempt=attempt,
+            masked=functools.partial(secrets.masked, cell=cell),
+            matrix_at=self.checkouts.matrix_at,
+            image_of=functools.partial(self._image, engine=self.executor.engine),
+        )
+        kinds.apply(setup, draft)
+        # The cell's other suites may need more GPUs.
+        draft.cell = replace(draft.cell, suites=(draft.suite,))
+        executor = self._executor(draft)
+        if not executor.engine.needs_locks:
+            with _as_search_errors():
+                check_engine(setup, executor.engine.name)
+        image = self._image(draft.cell, executor.engine)
+        trial = self._trial_of(draft, image)
+
+        passed = secrets.passed_variables(draft.cell).keys() - set(draft.not_passed)
+        variables = dict.fromkeys(executor.private_variables(draft.cell), HIDDEN)
+        variables |= trial.variables
+        variables |= dict.fromkeys(passed, HIDDEN)
+        has_gpu = bool(trial.placement.fit.gpus)
+        return Resolved(draft, image, variables, passed, has_gpu, executor.engine.host())
+
+    def _image(self, cell: Cell, engine: Engine) -> Image | None:
+        platform = self._fit(cell, engine, None).platform
+        if engine.needs_locks:
+            return self._images.image(cell, platform)
+        return None
+
+    def _fit(self, cell: Cell, engine: Engine, image: Image | None) -> Fit:
+        fit = fit_for(cell, engine, self._stand_ins, image)
+        if fit.reason:
+            raise CannotRunError(fit.reason)
+        return fit
+
+    def _whole_suite(self, setup: Setup) -> Trial:
+        resolved = self.resolve(setup)
+        return self._trial_of(resolved.draft, resolved.image)
+
+    def _trial_of(self, draft: Draft, image: Image | None) -> Trial:
+        executor = self._executor(draft)
+        with _as_search_errors():
+            placement = executor.place(draft.cell, self._fit(draft.cell, executor.engine, image), image)
+        trial = executor.trial(placement, draft.suite)
+        trial = replace(trial, not_passed=tuple(draft.not_passed), in_one_process=True)
+        self._executors[_key_of_executor(trial)] = executor
+        return trial
+
+    def _executor(self, draft: Draft) -> Executor:
+        """Returns an executor for a draft's sources and engine. All share the cores, and stop together."""
+        executor = copy.copy(self.executor)
+        if draft.commit:
+            executor.snapshot = self.checkouts.snapshot_at(draft.commit)
+        if draft.engine:
+            key = draft.engine, draft.python
+            if key not in self._engines:
+                with _as_search_errors():
+                    self._engines[key] = EngineChoice(*key).open(draft.cell.base)
+            executor.engine = self._engines[key]
+        return executor
+
+    # Running trials.
+
+    def run(self, trial: Trial, title: str) -> TrialResult:
+        """Returns a trial's stored result, or else runs it and stores that. Raises CannotRunError."""
+        if _key(trial) not in self._results:
+            self._store(trial, title, self.execute(trial))
+        self.processes += 1
+        return self._results[_key(trial)]
+
+    def run_together(self, trials: Sequence[tuple[Trial, str]], width: int) -> list[TrialResult | None]:
+        """Does the same for several trials with their titles, so many at once. Gives None for one that cannot run."""
+        made = {}
+
+        def run_one(trial: Trial) -> None:
+            # A trial without a result is run again by itself, and the error is raised then.
+            with contextlib.suppress(CannotRunError, OutOfTimeError):
+                made[trial.digest] = self.execute(trial)
+
+        wanted = {trial.digest: trial for trial, _ in trials if _key(trial) not in self._results}
+        run_each(
+            [functools.partial(run_one, trial) for trial in wanted.values()], width, self.executor.cancel
+        )
+        results = []
+        for trial, title in trials:
+            if trial.digest in made:
+                self._store(trial, title, made.pop(trial.digest))
+            results.append(self._results.get(_key(trial)))
+        self.processes += len(results) - results.count(None)
+        return results
+
+    def execute(self, trial: Trial, exchange: Path | None = None) -> TrialResult:
+        """Runs a trial now, and does not store its result. Raises CannotRunError."""
+        with _as_search_errors():
+            self.executor.cancel.check()
+            return self._executors[_key_of_executor(trial)].execute(trial, self.build, exchange)
+
+    def collect(self, setup: Setup) -> list[TestId]:
+        """Returns the ids of a suite's tests. A file that cannot be imported stands for its tests."""
+        result = self.run(replace(self._whole_suite(setup), collects_only=True), "the list of tests")
+        if result.broken_claim:
+            raise CannotRunError(result.broken_claim)
+        return [execution.id for execution in result.executions] + list(result.collected or ())
+
+    def _store(self, trial: Trial, title: str, result: TrialResult) -> None:
+        self._results[_key(trial)] = result
+        journal.append(self._folder, StoredTrial(_key(trial), title, trial.describe(), result))
+
+
+@contextlib.contextmanager
+def open_trial_runner(
+    matrix: Matrix, engine: Engine, folder: Path, stand_ins: Collection[str] = ()
+) -> Iterator[TrialRunner]:
+    """Gives a runner for the sources as they are now, which stores its trials in a folder."""
+    with contextlib.closing(Snapshot(matrix)) as snapshot:
+        runner = TrialRunner(matrix, Executor(engine, snapshot), folder, stand_ins)
+        try:
+            with contextlib.closing(runner.checkouts):
+                yield runner
+        except CannotRunError as error:
+            raise BenchgridError(f"the cell cannot run here: {error}") from error
+
+
+def show_progress(text: str) -> None:
+    """Tells the user of one step of an investigation."""
+    notify(f"  {text}")
+
+
+@dataclass
+class StoredTrial(Message):
+    """A trial and its result, as one line of the journal."""
+
+    KIND = "trial"
+
+    key: str
+    setup: str
+    trial: Json
+    result: TrialResult
+
+    def to_json(self) -> Json:
+        executions = [execution.to_json() for execution in self.result.executions]
+        return {**super().to_json(), "result": {**vars(self.result), "executions": executions}}
+
+    @classmethod
+    def from_json(cls, fields: Json) -> Self:
+        result = fields["result"]
+        executions = [Execution.from_json(execution) for execution in result["executions"]]
+        stored = TrialResult(executions, result["collected"], result["error"], result["broken_claim"])
+        return cls(fields["key"], fields["setup"], fields["trial"], stored)
+
+
+def _read_results(folder: Path) -> dict[str, TrialResult]:
+    results = {}
+    with journal.reporting_damage(folder):
+        for fields in journal.read_objects(folder):
+            if fields["event"] == StoredTrial.KIND:
+                stored = StoredTrial.from_json(fields)
+                results[stored.key] = stored.result
+    return results
+
+
+def _key(trial: Trial) -> str:
+    return trial.digest[:20]
+
+
+def _key_of_executor(trial: Trial) -> tuple[str, str, str]:
+    # The hash of the private variables covers the interpreter.
+    return trial.sources, trial.placement.engine, trial.private_variables
+
+
+def _runs_around(folder: Path) -> list[Path]:
+    """Returns the runs that may hold a lock, the newest first.
+
+    For `why` they are the run and its jobs. For `bisect` they are all the stored runs, and may be none.
+    """
+    runs = store.find_runs(folder.parent)
+    return sorted(runs, key=lambda run: (run / store.MANIFEST).stat().st_mtime, reverse=True)
+
+
+@contextlib.contextmanager
+def _as_search_errors() -> Iterator[None]:
+    """Turns the executor's errors into those that a search expects. Neither is stored, as it may not recur."""
+    try:
+        yield
+    except CancelledError as error:
+        raise OutOfTimeError from error
+    except (EngineError, NoCapError, UsageError) as error:
+        raise CannotRunError(str(error).partition(" The log ends")[0]) from error

@@ -1,0 +1,1 @@
+"""What can decide a test's outcome: the kinds of factor, and the set-ups that give them values."""

@@ -1,0 +1,93 @@
+"""An environment variable."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from benchgrid.factors.kind import Draft, Kind, Resolved, Typed, Values
+from benchgrid.factors.setup import Factor, Value
+from benchgrid.matrix.cell import Matrix
+from benchgrid.probe.protocol.requests import HASH_SEED
+from benchgrid.probe.redaction import HIDDEN
+
+HASH_SEED_FACTOR = Factor("variable", HASH_SEED)
+_MOST_REMOVALS = 20
+_PREALLOCATION = {
+    "XLA_PYTHON_CLIENT_PREALLOCATE": ("false", "true"),
+    "TF_FORCE_GPU_ALLOW_GROWTH": ("true", "false"),
+}
+"""For each variable, the value that turns preallocation off, and the one that turns it on."""
+_TIME_ZONES = ("UTC0", "JST-9", "PST8PDT")
+"""In POSIX's form, which needs no database of zones. One lies east, and one west with summer time."""
+_ASCII = {"LC_ALL": "C", "PYTHONUTF8": "0"}
+_UTF8 = {"LC_ALL": "C.UTF-8"}
+
+
+class VariableKind(Kind):
+    name = "variable"
+
+    def apply(self, values: Values, draft: Draft) -> None:
+        """Sets variables, over any value from the matrix, the suite or the machine.
+
+        None takes away the matrix's and the suite's value. So does HIDDEN, which stands for the machine's.
+        """
+        names = {factor.name for factor in values}
+        draft.change_cell(env=_without(names, draft.cell.changes.env))
+        draft.suite = replace(draft.suite, env=_without(names, draft.suite.env))
+        for factor, value in values.items():
+            if value is None or value == HIDDEN:
+                continue
+            draft.set_variable(factor.name, str(value))
+            # A value that starts with `<NAME` stands for a secret, which is still passed and still hidden.
+            if factor.name in draft.cell.pass_env and not str(value).startswith(f"<{factor.name}"):
+                draft.not_passed.append(factor.name)
+
+    def read(self, resolved: Resolved) -> Values:
+        """Returns the variables that the cell and the suite set, less those that `pass_env` overrides."""
+        values = {}
+        for name in {**resolved.draft.cell.changes.env, **resolved.draft.suite.env}:
+            if name not in resolved.passed:
+                values[Factor(self.name, name)] = resolved.variables[name]
+        return values
+
+    def value_of(self, factor: Factor, resolved: Resolved) -> Value:
+        return resolved.variables.get(factor.name)
+
+    def parse(self, typed: Typed, matrix: Matrix) -> Values:
+        name = typed.name.removeprefix("env:")
+        is_meant = name != typed.name or name == name.upper()
+        if typed.sign == "=" and is_meant and re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+            return {Factor(self.name, name): typed.value}
+        return {}
+
+    def spell(self, factor: Factor, value: Value) -> str | None:
+        if value is None:
+            return None
+        if factor.name == factor.name.upper() and not str(value).startswith("="):
+            return f"{factor.name}={value}"
+        return f"env:{factor.name}={value}"
+
+    def guesses(self, resolved: Resolved) -> Iterator[Values]:
+        """Yields the removal of each variable that is set, and changes to preallocation, the zone and the encoding."""
+        for factor in list(self.read(resolved))[:_MOST_REMOVALS]:
+            if factor != HASH_SEED_FACTOR:
+                yield {factor: None}
+        if resolved.has_gpu:
+            for name, (off, on) in _PREALLOCATION.items():
+                yield variables({name: on if resolved.variables.get(name) == off else off})
+        for zone in _TIME_ZONES:
+            yield variables({"TZ": zone})
+        yield variables(_ASCII)
+        if resolved.variables.keys() & {"LC_ALL", "LC_CTYPE", "LANG"}:
+            yield variables(_UTF8)
+
+
+def variables(env: Mapping[str, str | None]) -> dict[Factor, Value]:
+    return {Factor("variable", name): value for name, value in env.items()}
+
+
+def _without(names: set[str], env: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in env.items() if name not in names}
+
+
+KIND = VariableKind()
