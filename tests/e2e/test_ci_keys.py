@@ -26,7 +26,7 @@ CAUSES = {
     "prerelease": ("package", "library"),
     "extras": ("package", "of-extra"),
     "groups": ("package", "of-group"),
-    "args": ("axis", "key"),
+    "args": ("setting", "args"),
     "from_pypi": ("axis", "key"),
 }
 

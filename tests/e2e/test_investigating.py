@@ -252,7 +252,12 @@ def test_why_follows_an_axis_down_to_the_release(project, library):
     answer = why(project, "test_works")
     assert (answer["verdict"], answer["cause"]) == (
         "package",
-        {"changes": [{"name": "library", "passing": "9.0", "failing": "8.0"}]},
+        # Each release of the library needs its own of the companion.
+        {
+            "changes": [
+                {"name": name, "passing": "9.0", "failing": "8.0"} for name in ("library", "companion")
+            ]
+        },
     )
 
 
