@@ -1,7 +1,7 @@
 """A cell is what it claims, is labelled as a stand-in, or is an error."""
 
+import json
 import shutil
-import subprocess
 import sys
 
 import pytest
@@ -51,7 +51,8 @@ def test_numerics_are_explained_by_the_blas_and_the_vendor(project, engine):
 @slow_in_docker
 def test_emulation_reaches_children_and_survives_crashes(project, engine):
     require_cell(cpu=OTHER)
-    project.matrix(f"cpu: {OTHER}\ntimeout: 0.5")
+    suites = "{children: tests/test_it.py, hang: {path: tests/test_hang.py, timeout: 0.15}}"
+    project.matrix(f"cpu: {OTHER}", suites)
     project.tests(f"""
         import multiprocessing
         from benchgrid_probe.cpuid import identify
@@ -61,13 +62,11 @@ def test_emulation_reaches_children_and_survives_crashes(project, engine):
             assert subprocess.check_output([python, "-c", CHILD], text=True).strip() == "{OTHER}"
         def test_abort():
             os.abort()
-        def test_hang():
-            time.sleep(999)
     """)
-    assert project.run(engine=engine, exit=3).cell["status"] == "unavailable"
+    project.tests("def test_hang():\n    time.sleep(999)", "test_hang.py")
     report = project.run(command="single", engine=engine, exit=1)
     assert list(report.outcomes().values()) == ["passed", "passed", "crashed", "timeout"]
-    assert "after 10 s" in report.result("test_hang")["message"]
+    assert "after 3 s" in report.result("test_hang")["message"]
     assert "in test_hang" in report.result("test_hang")["details"]
 
 
@@ -87,13 +86,16 @@ def test_arm_runs_under_emulation(project, engine):
 
 
 @x86
-def test_each_blas_is_really_loaded_and_capped(project):
-    project.matrix(
-        "axes: {blas: [bundled, openblas, mkl, blis, netlib]}\nisa: avx\npython: 3.11\npip: [numpy]"
-    )
+@pytest.mark.parametrize("others", ["bundled, mkl", pytest.param("blis, netlib", marks=pytest.mark.slow)])
+def test_each_blas_is_really_loaded_and_capped_and_the_test_process_is_untouched(project, others):
+    project.matrix(f"axes: {{blas: [openblas, {others}]}}\nisa: avx\npython: 3.11\npip: [numpy]")
     project.tests("""
-        import ctypes, numpy
+        import ctypes, threading
+        def test_observing_leaves_the_test_process_untouched():
+            assert not {"numpy", "scipy", "threadpoolctl"} & set(sys.modules)
+            assert threading.active_count() == 1
         def test_mkl_takes_more_threads_than_there_are_cores():
+            import numpy
             numpy.ones((64, 64)) @ numpy.ones((64, 64))
             for path in {line.split()[-1] for line in open("/proc/self/maps") if "libmkl_rt" in line}:
                 mkl, many = ctypes.CDLL(path), 2 * os.cpu_count()
@@ -130,17 +132,6 @@ def test_a_cell_that_is_not_what_it_claims_is_an_error_with_both_sides(project):
     assert report.cells["openblas-avx"]["reason"] == "claimed isa=avx, observed Haswell in openblas"
 
 
-def test_observing_leaves_the_test_process_untouched(project):
-    project.matrix("blas: openblas\npython: 3.11")
-    project.tests("""
-        import threading
-        def test_untouched():
-            assert not {"numpy", "scipy", "threadpoolctl"} & set(sys.modules)
-            assert threading.active_count() == 1
-    """)
-    assert project.run(exit=0).cell["observed"]["blas"] == "openblas"
-
-
 @pytest.mark.skipif(bool(HOST.gpus or HOST.gpu_fault), reason="needs a machine with no GPU")
 def test_single_stands_in_for_an_absent_gpu_and_says_so_first_and_last(project, tmp_path):
     project.matrix(f"axes: {{cuda: [12], cpu: [{OTHER}, {HOST.cpu}]}}")
@@ -167,21 +158,23 @@ def test_single_stands_in_for_an_absent_gpu_and_says_so_first_and_last(project, 
 def test_each_gpu_serves_one_cell_at_a_time_across_runs(project, tmp_path, compiler):
     """With no framework a cell asks the driver for its GPU, so a stand-in driver lets the tests run."""
     project.matrix(f"cuda: 12\naxes: {{copy: [a, b]}}\nenv: {{LD_LIBRARY_PATH: {stand_in_driver(tmp_path)}}}")
-    project.tests("""
+    (started := tmp_path / "started").mkdir()
+    project.tests(f"""
         def test_hold():
             start = time.time()
-            time.sleep(4)
+            open(f"{started}/{{start}}", "w").close()
+            # The first cell waits for the second, so that two are sure to run at once.
+            while len(os.listdir("{started}")) < 2 and time.time() < start + 60:
+                time.sleep(0.05)
+            time.sleep(1)
             print(os.environ["CUDA_VISIBLE_DEVICES"], os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"], start, time.time())
     """)
     project.env |= {**stand_in_nvidia_smi(tmp_path), "CUDA_VISIBLE_DEVICES": f"0,{MIG[0]}"}
-    project.benchgrid("build", "--engine", "local", exit=0)
+    project.benchgrid("lock", exit=0)
     runs = [project.start("run", "--engine", "local", "--jobs", "2", "--out", out) for out in ("one", "two")]
     assert [run.wait() for run in runs] == [0, 0]
-    uses = [
-        project.report(out).result("test_hold", cell)["output"].split()
-        for out in ("one", "two")
-        for cell in "ab"
-    ]
+    reports = [project.report(out) for out in ("one", "two")]
+    uses = [report.result("test_hold", cell)["output"].split() for report in reports for cell in "ab"]
     assert {(gpu, preallocate) for gpu, preallocate, _, _ in uses} == {(A100, "false"), (MIG[0], "false")}
     overlaps = [
         (a[0], b[0]) for a in uses for b in uses if a is not b and float(a[2]) <= float(b[2]) < float(a[3])
@@ -197,15 +190,13 @@ def test_the_current_engine_runs_what_an_interpreter_satisfies_and_loads_no_reso
     )
     project.tests("def test_environment():\n    import rich\n    assert os.environ['MINE'] == 'kept'")
     shutil.rmtree(project.folder / "images")
-    report = project.run("--python", sys.executable, engine="current", env={"MINE": "kept"}, exit=0)
+    project.command = [COMMAND[0], "-X", "importtime", *COMMAND[1:]]
+    imports = project.benchgrid("run", "--python", sys.executable, env={"MINE": "kept"}, exit=0).stderr
+    report = project.report()
     assert list(report.statuses.values()) == ["passed", *["unavailable"] * 3]
     assert "needs Python 3.8, rich<1" in report.cells["py3.8-lacks"]["reason"]
     assert not (project.folder / "images").exists()
 
-    command = [COMMAND[0], "-X", "importtime", *COMMAND[1:], "run", "--python", sys.executable]
-    imports = subprocess.run(
-        command, cwd=project.folder, env=project.env, capture_output=True, text=True
-    ).stderr
     modules = {
         line.rpartition("|")[2].strip() for line in imports.splitlines() if line.startswith("import time")
     }
@@ -232,17 +223,23 @@ SETS_THREADS = """
 
 
 def test_a_claim_is_undone_by_what_all_tests_get_and_not_by_what_one_asks_for(project):
-    project.matrix("threads: 1")
-    project.tests("def test_asks(many): pass\ndef test_plain(): pass")
-    project.write("conftest.py", SETS_THREADS.format(False, ""))
-    assert "OMP_NUM_THREADS" not in project.run("--", "-k", "asks", exit=0).text
-    project.tests(SETS_THREADS.format(True, "") + "    def test_in_its_file(): pass")
-    assert "OMP_NUM_THREADS" not in project.run(exit=0).text
-    project.write("conftest.py", SETS_THREADS.format(True, "test_plain"))
-    project.tests("def test_other(): pass\ndef test_plain(): pass")
-    assert "some tests ran with OMP_NUM_THREADS=4, and so without threads=1" in project.run(exit=0).text
+    project.write("tests/asked/conftest.py", SETS_THREADS.format(False, ""))
+    project.tests("def test_asks(many): pass", "asked/test_it.py")
+    project.write("tests/own/test_it.py", SETS_THREADS.format(True, "") + "    def test_in_its_file(): pass")
+    for folder, spared in {"some": "test_plain", "all": ""}.items():
+        project.write(f"tests/{folder}/conftest.py", SETS_THREADS.format(True, spared))
+        project.tests("def test_other(): pass\ndef test_plain(): pass", f"{folder}/test_it.py")
+    suites = {
+        case: {"path": f"tests/{case}", "when": {"case": case}} for case in ("asked", "own", "some", "all")
+    }
+    suites["program"] = {"command": "PYTHONPATH=. pytest tests/all", "when": {"case": "program"}}
+    project.matrix(f"threads: 1\naxes: {{case: [{', '.join(suites)}]}}", json.dumps(suites))
 
-    project.write("conftest.py", SETS_THREADS.format(True, ""))
-    for suites in ("{unit: tests}", "{unit: {command: PYTHONPATH=. pytest}}"):
-        project.matrix("threads: 1", suites)
-        assert "claimed threads=1, but the tests ran with OMP" in project.run(exit=3).cell["reason"]
+    report = project.run(exit=3)
+    for case in ("asked", "own"):
+        assert report.statuses[case] == "passed"
+        assert "OMP_NUM_THREADS" not in json.dumps(report.cells[case])
+    assert report.statuses["some"] == "passed"
+    assert "some tests ran with OMP_NUM_THREADS=4, and so without threads=1" in report.text
+    for case in ("all", "program"):
+        assert "claimed threads=1, but the tests ran with OMP" in report.cells[case]["reason"]

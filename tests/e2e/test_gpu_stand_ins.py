@@ -94,26 +94,23 @@ def test_what_the_driver_compiles_is_kept_from_one_run_to_the_next(project, on_g
     assert "can take 30 minutes or more" in runs[0].text
 
 
-def test_a_model_is_named_by_whole_words(project, tmp_path):
-    project.env |= stand_in_cards(tmp_path, A100, "NVIDIA A10G, 8.6")
-    project.matrix("cuda: 12\naxes: {gpu: [a100-80gb, a10]}")
-    assert [not reason for reason in reasons(project).values()] == [True, False]
-    assert "write `gpu: a10g`" in project.run("a10", exit=3).text
-
-
-def test_a_fall_back_to_the_cpu_keeps_the_warning_that_explains_it(project, on_gpus):
-    project.matrix(f"cuda: 12\nenv: {{{on_gpus(A100)}, COMPLAINT: Unable to load cuSPARSE}}")
-    assert project.run(exit=3).cell["reason"].splitlines() == [
+def test_a_cell_that_falls_back_to_the_cpu_or_gets_another_card_is_an_error(project, on_gpus):
+    project.matrix(f"""
+        cuda: 12
+        env: {{{on_gpus(A100)}}}
+        axes:
+          fault:
+            library: {{env: {{COMPLAINT: Unable to load cuSPARSE}}}}
+            card: {{env: {{ATTACHED: {uuid_of(1)}}}}}
+    """)
+    project.tests("def test_one(): pass")
+    report = project.run(exit=3)
+    # The framework's own warning is what explains the fall back.
+    assert report.cells["library"]["reason"].splitlines() == [
         "claimed cuda=12, observed a computation on the CPU",
         "Unable to load cuSPARSE",
     ]
-
-
-def test_a_cell_that_gets_another_card_than_it_was_lent_is_an_error(project, on_gpus):
-    project.matrix(f"cuda: 12\nenv: {{{on_gpus(A100, A100)}, ATTACHED: {uuid_of(1)}}}")
-    project.tests("def test_one(): pass")
-    report = project.run(exit=3)
-    assert f"was lent {uuid_of(0)}, but sees {uuid_of(1)[4:]}" in report.cell["reason"]
+    assert f"was lent {uuid_of(0)}, but sees {uuid_of(1)[4:]}" in report.cells["card"]["reason"]
     assert not report.json["tests"]
 
 
@@ -126,27 +123,6 @@ def test_the_local_engine_finds_a_driver_that_only_the_library_path_leads_to(pro
             assert os.listdir(os.environ["LD_LIBRARY_PATH"]) == ["libcuda.so.1"]
     """)
     project.run(env={"LD_LIBRARY_PATH": f"/nowhere:{tmp_path}/driver"}, exit=0)
-
-
-def test_each_suite_sees_as_many_gpus_as_it_asks_for(project, on_gpus):
-    suites = "{one: tests, two: {path: tests, gpu_count: 2}}"
-    project.matrix(f"cuda: 12\nenv: {{{on_gpus(V100, A100, A100)}}}", suites)
-    project.tests("def test_gpus():\n    print(os.environ['CUDA_VISIBLE_DEVICES'])")
-    report = project.run(exit=0)
-    seen = {test["suite"]: test["results"]["default"]["output"].strip() for test in report.json["tests"]}
-    assert seen == {"one": uuid_of(1), "two": f"{uuid_of(1)},{uuid_of(2)}"}
-
-    on_gpus(A100)
-    assert project.run(exit=3).cell["reason"] == (
-        "the suite two needs 2 GPUs; this machine has 1 that can run it. To run the rest, add `--suite one`"
-    )
-    project.run("--suite", "one", exit=0)
-
-
-def test_precision_highest_reaches_triton(project, on_gpus):
-    project.matrix(f"cuda: 12\nprecision: highest\nenv: {{{on_gpus(A100)}}}")
-    project.tests("def test_triton():\n    assert os.environ['TRITON_F32_DEFAULT'] == 'ieee'")
-    project.run(exit=0)
 
 
 def test_the_gpu_session_needs_no_network_and_skips_by_name_what_is_absent(machine_env, tmp_path):

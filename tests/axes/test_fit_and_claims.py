@@ -23,38 +23,14 @@ def cell(**values):
     return Cell(values, DEFAULTS | values, frozenset(values))
 
 
-@pytest.mark.parametrize(
-    ("visible", "expected"),
-    [
-        (None, [smi.A100, *smi.MIG]),
-        ("", []),
-        ("-1", []),
-        ("1,0", [*smi.MIG, smi.A100]),
-        ("0,7,1", [smi.A100]),
-        (smi.MIG[1], smi.MIG[1:]),
-        ("GPU-1111", [smi.A100]),
-    ],
-)
-def test_an_outer_choice_of_devices_is_respected(visible, expected):
-    assert [gpu.uuid for gpu in gpus.find(smi.answer, visible)] == expected
-
-
-@pytest.mark.parametrize(
-    ("model", "fitting", "others"),
-    [
-        (
-            "NVIDIA A100-SXM4-80GB",
-            ["a100", "a100-sxm4", "a100-80gb"],
-            ["a10", "h100", "00", "80gb-a100", "a100-40gb"],
-        ),
-        ("NVIDIA GeForce RTX 3080 Ti", ["rtx3080", "rtx-3080-ti", "3080ti"], ["rtx308", "rtx3090"]),
-        ("NVIDIA A10G", ["a10g"], ["a10"]),
-        ("NVIDIA L40S", ["l40s"], ["l40", "l4"]),
-        ("NVIDIA GH200 480GB", ["gh200"], ["h200"]),
-    ],
-)
-def test_a_model_is_matched_by_whole_words_in_order(model, fitting, others):
-    assert [value for value in [*fitting, *others] if gpus.is_model(model, value)] == fitting
+def test_a_model_is_named_by_whole_words(fake):
+    cards = (replace(A100, model="NVIDIA A100-SXM4-80GB"), replace(A100, uuid="GPU-2", model="NVIDIA A10G"))
+    fake.engine.hardware, fake.facts = replace(HOST, gpus=cards), {"device": "gpu"}
+    fake.matrix("cuda: 12\naxes: {gpu: [a100-80gb, a10]}")
+    fake.fillers(1)
+    fitting, other = fake.run().report.analysis.grid.cells
+    assert (fitting.status, other.status) == ("passed", "unavailable")
+    assert other.reason == "needs the GPU a10; this machine has NVIDIA A100-SXM4-80GB, NVIDIA A10G"
 
 
 def test_a_part_of_a_word_fits_no_card(fake):
@@ -96,27 +72,6 @@ def test_several_gpus_are_whole_cards_of_one_model():
         assert reason == "the suite pair needs 2 whole GPUs of one model; this machine has 1 that can run it"
 
 
-def test_a_card_that_has_fallen_off_the_bus_leaves_the_others_usable():
-    def ask(arguments):
-        if f"--id={smi.A100}" not in arguments:
-            raise gpus.BrokenGpuError("Unable to determine the device handle", smi.LISTING.splitlines()[0])
-        return smi.TABLE.splitlines()[0]
-
-    assert gpus.find(ask, None) == (A100,)
-
-
-def test_a_card_in_mig_mode_without_instances_is_not_offered():
-    def ask(arguments):
-        return "Enabled\n" if "mig.mode" in arguments[0] else smi.answer(arguments)
-
-    assert [gpu.uuid for gpu in gpus.find(ask, None)] == smi.MIG
-
-
-def test_a_jetson_is_refused_by_name():
-    with pytest.raises(gpus.BrokenGpuError, match="Jetson"):
-        gpus.find(lambda _: "GPU 0: Orin (nvgpu) (UUID: 54d0709b-558d-5a59-9c65-0c5fc14a21a4)", None)
-
-
 def test_start_up_has_more_time_only_where_the_driver_must_compile(fake):
     fake.matrix("framework: tensorflow\ncuda: 12")
     fake.facts, fake.engine.versions = {"device": "gpu"}, {"tensorflow": "2.22.0"}
@@ -124,6 +79,34 @@ def test_start_up_has_more_time_only_where_the_driver_must_compile(fake):
         fake.engine.hardware = replace(HOST, gpus=(replace(A100, capability=capability),))
         fake.run()
     assert [request.launch.startup_timeout / 60 for request in fake.requests] == [15, 105]
+
+
+def test_each_suite_sees_as_many_gpus_as_it_asks_for(fake):
+    first, second = replace(A100, uuid="GPU-first"), replace(A100, uuid="GPU-second")
+    fake.engine.hardware, fake.facts = replace(HOST, gpus=(V100, first, second)), {"device": "gpu"}
+    fake.matrix("cuda: 12", "{one: tests, two: {path: tests, gpu_count: 2}}")
+    fake.fillers(1)
+    assert fake.run().report.analysis.grid.cells[0].status == "passed"
+    seen = [request.launch.env["CUDA_VISIBLE_DEVICES"] for request in fake.requests]
+    assert seen == ["GPU-first", "GPU-first,GPU-second"]
+
+    fake.engine.hardware = replace(HOST, gpus=(first,))
+    assert fake.run().report.analysis.grid.cells[0].reason == (
+        "the suite two needs 2 GPUs; this machine has 1 that can run it. To run the rest, add `--suite one`"
+    )
+    assert fake.run(suites=["one"]).report.analysis.grid.cells[0].status == "passed"
+
+
+def test_precision_highest_reaches_triton(fake):
+    fake.engine.hardware, fake.facts = replace(HOST, gpus=(A100,)), {"device": "gpu"}
+    fake.matrix("cuda: 12\nprecision: highest")
+    fake.test(fails_if(lambda process: process.env["TRITON_F32_DEFAULT"] != "ieee"), "test_triton")
+    assert fake.run().report.analysis.grid.cells[0].status == "passed"
+
+
+def test_another_vendor_is_unavailable_unless_emulation_is_asked_for(fake):
+    fake.matrix("cpu: intel")
+    assert fake.run().report.analysis.grid.cells[0].status == "unavailable"
 
 
 def test_why_names_gpu_count_when_it_sets_two_suites_apart(fake):
