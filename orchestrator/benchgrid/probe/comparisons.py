@@ -40,14 +40,18 @@ def on_host(value: Any) -> Any:
 
 
 def of_arrays(function: str, actual: Any, expected: Any, rtol: Any, atol: Any) -> Measure | None:
+    """Measures a comparison of the form `abs(actual - expected) <= atol + rtol * abs(expected)`."""
     if not (is_plain(actual) and is_plain(expected)):
         return None
     np = sys.modules["numpy"]
     dtype = getattr(actual, "dtype", type(actual).__name__)
     actual, expected = np.asarray(actual), np.asarray(expected)
-    if not actual.size or not expected.size or {actual.dtype.kind, expected.dtype.kind} & set("OSUMm"):
-        return None
-    wide = np.result_type(np.float64, *(a.dtype for a in (actual, expected) if a.dtype.char in "gFDG"))
+    wide = np.dtype(np.float64)
+    for array in (actual, expected):
+        if not array.size or array.dtype.kind in "OSUMm":  # These are objects, text and times.
+            return None
+        if array.dtype.char in "gFDG":  # These are long doubles and complex numbers.
+            wide = np.result_type(wide, array.dtype)
     with np.errstate(all="ignore"):
         actual, expected = np.broadcast_arrays(actual.astype(wide), expected.astype(wide))
         alike = (actual == expected) | (np.isnan(actual) & np.isnan(expected))
@@ -58,25 +62,34 @@ def of_arrays(function: str, actual: Any, expected: Any, rtol: Any, atol: Any) -
 
 
 def of_decimals(function: str, actual: Any, expected: Any, decimal: int, *_: Any) -> Measure | None:
+    """Measures a call of NumPy's `assert_almost_equal` or `assert_array_almost_equal`."""
     return of_arrays(function, actual, expected, 0.0, 1.5 * 10.0**-decimal)
 
 
 def of_unittest(_: Any, first: Any, second: Any, places: int | None, __: Any, delta: Any) -> Measure | None:
-    tolerance = delta if delta is not None else 0.5 * 10.0 ** -(7 if places is None else places)
-    return _of_numbers("assertAlmostEqual", first, second, 0.0, tolerance)
+    """Measures a call of `TestCase.assertAlmostEqual`."""
+    if places is None:
+        places = 7
+    if delta is None:
+        delta = 0.5 * 10.0**-places
+    return _of_numbers("assertAlmostEqual", first, second, delta)
 
 
 def of_approx(approx: Any, actual: Any) -> Measure | None:
-    return _of_numbers("approx", actual, approx.expected, 0.0, approx.tolerance)
+    return _of_numbers("approx", actual, approx.expected, approx.tolerance)
 
 
-def _of_numbers(function: str, actual: Any, expected: Any, rtol: float, atol: float) -> Measure | None:
-    if not all(is_plain(number) and not getattr(number, "ndim", 0) for number in (actual, expected)):
-        return None
-    error = 0.0 if actual == expected else abs(complex(actual) - complex(expected))
-    margin = error and (error / atol if atol else math.inf)
+def _of_numbers(function: str, actual: Any, expected: Any, atol: float) -> Measure | None:
+    for number in (actual, expected):
+        if not is_plain(number) or getattr(number, "ndim", 0) != 0:
+            return None
+    error = margin = 0.0
+    if actual != expected:
+        error = abs(complex(actual) - complex(expected))
+    if error:
+        margin = error / atol if atol else math.inf
     dtype = getattr(actual, "dtype", type(actual).__name__)
-    return make_measure(function, dtype, rtol, atol, margin, error, abs(expected))
+    return make_measure(function, dtype, 0.0, atol, margin, error, abs(expected))
 
 
 def make_measure(
@@ -90,7 +103,7 @@ def is_plain(value: Any) -> bool:
     """Checks whether a value is numbers on the host, so that reading it runs no code and moves nothing."""
     if isinstance(value, (list, tuple)):
         return all(map(is_plain, value))
+    if isinstance(value, (int, float, complex)):
+        return True
     np = sys.modules.get("numpy")
-    return isinstance(value, (int, float, complex)) or (
-        np is not None and (type(value) is np.ndarray or isinstance(value, np.generic))
-    )
+    return np is not None and (type(value) is np.ndarray or isinstance(value, np.generic))

@@ -17,6 +17,7 @@ def before_import(name: str, callback: Callback) -> None:
 
 
 def after_import(name: str, callback: Callback) -> None:
+    """Calls back once a module has run, which may be at once."""
     _watch(name, callback, is_early=False)
 
 
@@ -28,6 +29,8 @@ def _watch(name: str, callback: Callback, *, is_early: bool) -> None:
 
 
 class _Finder:
+    """Lets the other finders find one module, and wraps the loader that they give it."""
+
     def __init__(self, name: str, callback: Callback, is_early: bool) -> None:
         self._name, self._callback, self._is_early = name, callback, is_early
         self._busy = self._done = False
@@ -35,7 +38,7 @@ class _Finder:
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         if name != self._name or self._busy or self._done:
             return None
-        self._busy = True
+        self._busy = True  # The search below comes back to this finder.
         try:
             spec = importlib.util.find_spec(name)
         finally:
@@ -50,6 +53,8 @@ class _Finder:
 
 
 class _Loader:
+    """Calls back around a module's own loader, and leaves no trace of itself on the module."""
+
     def __init__(self, loader: Any, callback: Callback, is_early: bool) -> None:
         self._loader, self._callback, self._is_early = loader, callback, is_early
 

@@ -32,6 +32,7 @@ class Output:
 
 
 def shorten(text: str, limit: int) -> str:
+    """Returns the head and the tail of a text that has more bytes than a limit."""
     output = Output(limit)
     output.add(text.encode(errors="backslashreplace"))
     return output.text()

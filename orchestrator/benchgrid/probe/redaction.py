@@ -54,13 +54,18 @@ class _Form:
             self.letters += word
 
     def is_recognisable(self, start: int, end: int) -> bool:
-        if start and any(first <= start and end <= last for first, last in self._ordinary_words):
-            return False
-        ordinary = sum(last - first for first, last in self._ordinary_words if start <= first and last <= end)
+        """Checks whether a run of the letters would give the value away, and is not just ordinary text."""
+        ordinary = 0
+        for first, last in self._ordinary_words:
+            if start and first <= start and end <= last:
+                return False
+            if start <= first and last <= end:
+                ordinary += last - first
         is_whole = end - start == len(self.letters) > ordinary
         return is_whole or 2 * (end - start) - ordinary >= _ENOUGH
 
     def shortened_ends(self) -> Iterator[str]:
+        """Yields what is left of the value where all but its start or its end has become an ellipsis."""
         for size in range(_SHORTEST_END, min(_ENOUGH, len(self.letters))):
             yield self.letters[:size] + _ELLIPSIS
             yield _ELLIPSIS + self.letters[-size:]
@@ -70,24 +75,37 @@ class Redactor:
     """Hides the values of some variables."""
 
     def __init__(self, secrets: Mapping[str, str]) -> None:
-        self._literals = {
-            text: name
-            for name, value in secrets.items()
-            for part in _parts(value)
-            for text in _spellings(part)
-        }
-        self._words = {value: name for name, value in secrets.items() if len(value) < SHORTEST_SECRET}
-        # The parts of a path, such as `site-packages`, are in every traceback.
-        forms = [_Form(name, text) for text, name in self._literals.items() if not _is_path(secrets[name])]
-        self._literals.update(
-            {_bytes_of(value).hex(): name for name, value in secrets.items() if _parts(value)}
-        )
-        self._ends = {end: form.name for form in forms for end in form.shortened_ends()}
+        # The first three give the name of the variable for each text that is looked for.
+        self._literals: dict[str, str] = {}
+        self._words: dict[str, str] = {}
+        """The values that are too short to be hidden within a word."""
+        self._ends: dict[str, str] = {}
         self._places: dict[str, list[tuple[_Form, int]]] = defaultdict(list)
         """For each short run of characters, where the values have it."""
-        for form in {form.letters: form for form in forms}.values():
+
+        for name, value in secrets.items():
+            if len(value) < SHORTEST_SECRET:
+                self._words[value] = name
+            for part in _parts(value):
+                for text in _spellings(part):
+                    self._literals[text] = name
+
+        forms: dict[str, _Form] = {}
+        for text, name in self._literals.items():
+            # The parts of a path, such as `site-packages`, are in every traceback.
+            if not _is_path(secrets[name]):
+                form = _Form(name, text)
+                forms[form.letters] = form
+                for end in form.shortened_ends():
+                    self._ends[end] = name
+        for form in forms.values():
             for start in range(len(form.letters) - SHORTEST_SECRET + 1):
                 self._places[form.letters[start : start + SHORTEST_SECRET]].append((form, start))
+
+        # A value in hexadecimal gets no form, so only the whole of it is looked for.
+        for name, value in secrets.items():
+            if _parts(value):
+                self._literals[_bytes_of(value).hex()] = name
 
     @property
     def is_idle(self) -> bool:
@@ -104,14 +122,17 @@ class Redactor:
 
     def variable_in(self, text: str) -> str | None:
         """Returns the name of a variable whose value shows in a text."""
-        return next((span.name for span in self._spans(text)), None)
+        spans = self._spans(text)
+        return spans[0].name if spans else None
 
     def variable_in_bytes(self, data: bytes) -> str | None:
         """Returns the name of a variable whose whole value is among some bytes, also as NumPy and Windows store it."""
         for text, name in self._literals.items():
-            wide = [text.encode(encoding, "replace") for encoding in ("utf-16-le", "utf-32-le")]
-            if any(each in data for each in (_bytes_of(text), *wide)):
+            if _bytes_of(text) in data:
                 return name
+            for encoding in ("utf-16-le", "utf-32-le"):
+                if text.encode(encoding, "replace") in data:
+                    return name
         return None
 
     def test_id(self, id: str) -> str:
@@ -120,6 +141,7 @@ class Redactor:
         return id[:start] + self._replace(id[start:], "<{}>", 0)
 
     def _replace(self, text: str, label: str, position: int) -> str:
+        """Returns a text from some position on, with a label in place of each secret."""
         if self.is_idle:
             return text[position:]
         pieces: list[str] = []
@@ -131,30 +153,38 @@ class Redactor:
         return "".join(pieces) + text[position:]
 
     def _spans(self, text: str) -> list[_Span]:
-        spans = [*_occurrences(text, self._literals), *self._fragments(text)]
+        """Returns where a text shows a secret, in order. The spans may overlap."""
+        spans = list(_occurrences(text, self._literals))
+        spans += self._fragments(text)
         for span in _occurrences(text, self._words):
             if not (text[span.start - 1 : span.start].isalnum() or text[span.end : span.end + 1].isalnum()):
                 spans.append(span)
         return sorted(spans)
 
     def _fragments(self, text: str) -> list[_Span]:
+        """Returns where a text shows a part of a secret, whatever lies between its letters."""
         text = _with_marked_ellipses(text)
         letters = _NOISE.sub("", text)
         found = list(self._common_runs(letters))
         if _ELLIPSIS in letters:
             for start, end, name in _occurrences(letters, self._ends):
-                found.append(
-                    _Span(start + (letters[start] == _ELLIPSIS), end - (letters[start] != _ELLIPSIS), name)
-                )
+                # The ellipsis itself stays.
+                if letters[start] == _ELLIPSIS:
+                    found.append(_Span(start + 1, end, name))
+                else:
+                    found.append(_Span(start, end - 1, name))
         if not found:
             return []
+        # These spans count only letters, and must be turned into places in the text.
         blanked = _NOISE.sub(lambda noise: " " * len(noise[0]), text)
         places = [place for place, character in enumerate(blanked) if character != " "]
         return [_Span(places[start], places[end - 1] + 1, name) for start, end, name in found]
 
     def _common_runs(self, letters: str) -> Iterator[_Span]:
+        """Yields the recognisable runs that some letters have in common with a value."""
         covered, places = 0, self._places
-        for start in [at for at in range(len(letters)) if letters[at : at + SHORTEST_SECRET] in places]:
+        starts = [at for at in range(len(letters)) if letters[at : at + SHORTEST_SECRET] in places]
+        for start in starts:
             if start + SHORTEST_SECRET <= covered:
                 continue
             for form, place in places[letters[start : start + SHORTEST_SECRET]][:_MOST_PLACES]:
@@ -175,9 +205,13 @@ def without_passwords(value: str) -> str:
 
 def _parts(value: str) -> list[str]:
     """Returns a value, and those of its parts that are secrets by themselves: its lines, and a password."""
-    lines = [line.strip() for line in value.splitlines() if not _ORDINARY_WORD.fullmatch(line.strip())]
-    passwords = ["".join(groups) for groups in _PASSWORD.findall(value)]
-    parts = [value.strip(), *lines, *passwords, *map(unquote, passwords)]
+    parts = [value.strip()]
+    for line in value.splitlines():
+        if not _ORDINARY_WORD.fullmatch(line.strip()):
+            parts.append(line.strip())
+    for in_address, in_field in _PASSWORD.findall(value):
+        password = in_address or in_field
+        parts += [password, unquote(password)]
     return [part for part in dict.fromkeys(parts) if len(part) >= SHORTEST_SECRET]
 
 
@@ -190,18 +224,13 @@ def _spellings(value: str) -> list[str]:
         json.dumps(value)[1:-1],
         value.encode("unicode_escape").decode(),
     ]
-    twice = [again for text in escaped for again in (repr(text)[1:-1], json.dumps(text)[1:-1])]
-    quoted = [quote(data, safe=""), value.replace("'", "'\"'\"'")]
-    return [
-        value,
-        value.upper(),
-        value.lower(),
-        *escaped,
-        *twice,
-        *quoted,
-        html.escape(value),
-        *_in_base64(data),
-    ]
+    spellings = [value, value.upper(), value.lower()]
+    spellings += escaped
+    for text in escaped:
+        spellings += [repr(text)[1:-1], json.dumps(text)[1:-1]]  # It may be escaped a second time.
+    spellings += [quote(data, safe=""), value.replace("'", "'\"'\"'"), html.escape(value)]
+    spellings += _in_base64(data)
+    return spellings
 
 
 def _in_base64(data: bytes) -> Iterator[str]:
@@ -219,6 +248,7 @@ def _bytes_of(text: str) -> bytes:
 
 
 def _is_path(value: str) -> bool:
+    """Checks whether a value looks like a path, with no part that is long enough to be a token."""
     return bool(re.fullmatch(r"/[a-z\d/:._-]+", value)) and not re.search(r"[a-z\d]{20}", value)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import traceback
-from typing import Any, Callable, Collection, Generator, Mapping
+from typing import Any, Collection, Generator, Mapping
 
 import pytest
 
@@ -16,13 +16,12 @@ from ..pytest_api import internals, node_ids
 from ..redaction import Redactor
 from . import pytest_reports, selection
 from .coverage_plugin import CoveragePlugin
-from .selection import digest_of
 
 HookWrapper = Generator[None, Any, None]
 
-_SIMPLE_TYPES = (bool, bytes, float, int, str, type(None))
 _MOST_ITEMS = 10
 _DEPTH = 3
+"""How far into a parameter's containers its description goes."""
 
 
 class CollectionHooks:
@@ -45,6 +44,7 @@ class CollectionHooks:
         return id(item) in self._repeats
 
     def must_not_import(self, collector: Any) -> bool:
+        """Checks whether a file or a folder is not wanted, or has killed a process already."""
         request, id = self._request, self._name(collector)
         is_unwanted = request.files is not None and id not in request.files
         return id in request.fatal_collectors or (is_unwanted and internals.is_test_file(collector))
@@ -69,7 +69,7 @@ class CollectionHooks:
         outcome = yield
         if outcome.excinfo and isinstance(outcome.excinfo[1], SystemExit):
             outcome.force_result(
-                internals.failed_collect_report(collector, self._describe(outcome.excinfo[1]))
+                internals.failed_collect_report(collector, self._describe_exit(outcome.excinfo[1]))
             )
         if not outcome.excinfo:
             report = outcome.get_result()
@@ -85,7 +85,8 @@ class CollectionHooks:
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[Any]) -> HookWrapper:
         collected = list(items)
-        if not (yield).excinfo:
+        outcome = yield
+        if not outcome.excinfo:
             self._collected = collected
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
@@ -94,40 +95,58 @@ class CollectionHooks:
         is_listed_now = self._is_worker or session.config.option.collectonly
         if is_listed_now:
             self._choose(session)
-        if not (yield).excinfo and not is_listed_now:
+        outcome = yield
+        if not outcome.excinfo and not is_listed_now:
             self._choose(session)
 
     def _choose(self, session: Any) -> None:
+        """Tells the supervisor which tests are wanted, and leaves in the session the runs that are left of them."""
         if self._collected is None:
             return
         request = self._request
         by_id = node_ids.items_by_id(self._collected, session.items, self._name)
-        fixtures = (
-            {id: internals.shared_with_others(item) for id, item in by_id.items()} if request.shard else {}
-        )
+        fixtures = {}
+        if request.shard:
+            fixtures = {id: internals.shared_with_others(item) for id, item in by_id.items()}
         choice = selection.choose(by_id, request, fixtures)
-        chosen, self.split_files = choice.ids, choice.split_files
-        deferred = [id for id in chosen if self._is_deferred(by_id[id])]
-        deselected = self._deselected + len(by_id) - len(set(chosen))
-        max_failures = session.config.option.maxfail or 0
-        summed_up = digests(by_id, self._clean)
-        self._send(
-            Collected(
-                chosen, deferred, deselected, max_failures, summed_up, choice.shared_out, choice.is_empty
-            )
+        self.split_files = choice.split_files
+        to_run, deferred = [], []
+        for test_id in choice.ids:
+            if self._is_deferred(by_id[test_id]):
+                deferred.append(test_id)
+            else:
+                to_run.append(test_id)
+        collected = Collected(
+            choice.ids,
+            deferred,
+            deselected=self._deselected + len(by_id) - len(set(choice.ids)),
+            max_failures=session.config.option.maxfail or 0,
+            digests=self._digests(by_id),
+            shared_out=choice.shared_out,
+            selects_none=choice.is_empty,
         )
-        runs = selection.still_to_run([id for id in chosen if not self._is_deferred(by_id[id])], request)
+        self._send(collected)
+        runs = selection.still_to_run(to_run, request)
         session.items[:] = internals.items_in_order(runs, by_id)
         self._ids = dict(zip(map(id, session.items), runs))
         self._repeats = self._ids.keys() - map(id, by_id.values())
 
+    def _digests(self, items: Mapping[TestId, Any]) -> list[str]:
+        """Sums up what was collected, so that a later process can be compared with this one."""
+        parameters, pairs = [], []
+        for id, item in items.items():
+            if hasattr(item, "callspec"):
+                text = _describe_parameter(item.callspec.params, _DEPTH)
+                # The root of the sources and the secrets may differ between processes.
+                text = self.redactor.text(node_ids.without_own_root(text, self._request.root))
+                parameters.append(text)
+                pairs.append(f"{id} {text}")
+        return [selection.digest_of(items), selection.digest_of(parameters), selection.digest_of(pairs)]
+
     def _name(self, node: Any) -> TestId:
         return TestId(self.redactor.test_id(node_ids.id_of(node, self._request.root)))
 
-    def _clean(self, text: str) -> str:
-        return self.redactor.text(node_ids.without_own_root(text, self._request.root))
-
-    def _describe(self, exit: SystemExit) -> str:
+    def _describe_exit(self, exit: SystemExit) -> str:
         """Describes a `sys.exit` during an import, with the frames that lie in the sources."""
         frames = traceback.extract_tb(exit.__traceback__)
         own = [frame for frame in frames if frame.filename.startswith(self._request.root)] or frames[-1:]
@@ -148,24 +167,18 @@ class CollectionHooks:
         return item.config.option.collectonly or not CoveragePlugin(item.config).is_measuring
 
 
-def digests(items: Mapping[TestId, Any], clean: Callable[[str], str]) -> list[str]:
-    """Returns the digests of `Collected`. `clean` takes from a text what may differ between processes."""
-    parameters = {
-        id: clean(_describe(item.callspec.params, _DEPTH))
-        for id, item in items.items()
-        if hasattr(item, "callspec")
-    }
-    pairs = (f"{id} {text}" for id, text in parameters.items())
-    return [digest_of(items), digest_of(parameters.values()), digest_of(pairs)]
-
-
-def _describe(value: Any, depth: int) -> str:
+def _describe_parameter(value: Any, depth: int) -> str:
     """Describes plain data, and names the type of all else, whose own `repr` may be slow or do harm."""
     kind = type(value)
-    if kind in _SIMPLE_TYPES:
-        return ascii(value[:200] if kind in (bytes, str) else hex(value) if kind is int else value)
+    if kind in (bytes, str):
+        return ascii(value[:200])
+    if kind is int:
+        return ascii(hex(value))  # Python refuses to write a very large number in decimal.
+    if kind in (bool, float, type(None)):
+        return ascii(value)
     if depth and kind is dict:
-        return _describe(list(value.values()), depth)
+        return _describe_parameter(list(value.values()), depth)
     if depth and issubclass(kind, (list, tuple)):
-        return f"({','.join(_describe(each, depth - 1) for each in value[:_MOST_ITEMS])})"
+        described = [_describe_parameter(each, depth - 1) for each in value[:_MOST_ITEMS]]
+        return f"({','.join(described)})"
     return kind.__name__

@@ -23,12 +23,15 @@ class CoveragePlugin:
         return getattr(self._plugin, "cov_controller", None) is not None
 
     def beginning(self) -> CoverageBegan:
+        """Notes where the data will be, and returns the event that says that coverage is measured."""
         self._data_file = os.path.abspath(self._plugin.cov_controller.cov.get_option("run:data_file"))
         return CoverageBegan(self._plugin.options.cov_fail_under or 0.0, self._data_file)
 
     def add_earlier_sessions(self, folder: str) -> None:
         """Puts their data where pytest-cov looks for that of child processes, just before it combines those."""
-        for name in os.listdir(folder) if self._data_file and os.path.isdir(folder) else ():
+        if not (self._data_file and os.path.isdir(folder)):
+            return
+        for name in os.listdir(folder):
             shutil.copyfile(os.path.join(folder, name), f"{self._data_file}.{name}")
 
     def put_off_threshold(self) -> None:
@@ -41,20 +44,27 @@ class CoveragePlugin:
         """Yields what was measured. pytest-cov must have finished."""
         if not self.is_measuring:
             return
-        coverage, options = self._plugin.cov_controller.cov, self._plugin.options
+        coverage = self._plugin.cov_controller.cov
         yield CoverageWritten(coverage.get_data().data_filename())
         if self._threshold:
             # This comes first, so that the threshold is known even if the report then fails.
             yield CoverageShare(self._threshold, 0, {}, {})
-            files = _report(coverage, os.path.join(folder, "coverage.json"))
-            files = {without_own_root(name, root): entry for name, entry in files.items()}
-            precision = getattr(options, "cov_precision", None)
-            yield CoverageShare(
-                threshold=0 if has_failed and options.no_cov_on_fail else self._threshold,
-                precision=coverage.config.precision if precision is None else precision,
-                totals={name: _total(entry["summary"]) for name, entry in files.items()},
-                missed={name: _missed(entry) for name, entry in files.items()},
-            )
+            yield self._share(coverage, folder, root, has_failed)
+
+    def _share(self, coverage: Any, folder: str, root: str, has_failed: bool) -> CoverageShare:
+        options = self._plugin.options
+        threshold = self._threshold
+        if has_failed and options.no_cov_on_fail:
+            threshold = 0
+        precision = getattr(options, "cov_precision", None)
+        if precision is None:
+            precision = coverage.config.precision
+        share = CoverageShare(threshold, precision, totals={}, missed={})
+        for path, entry in _report(coverage, os.path.join(folder, "coverage.json")).items():
+            name, summary = without_own_root(path, root), entry["summary"]
+            share.totals[name] = summary["num_statements"] + summary.get("num_branches", 0)
+            share.missed[name] = _missed(entry)
+        return share
 
 
 def _report(coverage: Any, path: str) -> dict[str, Any]:
@@ -66,10 +76,10 @@ def _report(coverage: Any, path: str) -> dict[str, Any]:
         return dict(json.load(file)["files"])
 
 
-def _total(summary: dict[str, int]) -> int:
-    return summary["num_statements"] + summary.get("num_branches", 0)
-
-
 def _missed(entry: dict[str, Any]) -> list[str]:
-    branches = entry["missing_branches"] if entry["summary"].get("missing_branches") else []
-    return [*map(str, entry["missing_lines"]), *(f"{start}>{end}" for start, end in branches)]
+    """Returns the lines of a file that did not run, as `12`, and its branches, as `12>15`."""
+    missed = [str(line) for line in entry["missing_lines"]]
+    if entry["summary"].get("missing_branches"):
+        for start, end in entry["missing_branches"]:
+            missed.append(f"{start}>{end}")
+    return missed

@@ -47,10 +47,12 @@ def pytest_collection_modifyitems(items: list[Any]) -> Generator[None, Any, None
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtestloop(session: Any) -> bool:
-    if session.items:
-        os.write(_TASK["ready"], b"1")
+    """Runs the test again and again, until the parent writes to its pipe or closes it."""
+    if not session.items:
+        return True
+    os.write(_TASK["ready"], b"1")
     pauses = random.Random(os.getpid())
-    while session.items and not select.select([_TASK["stop"]], [], [], 0)[0]:
+    while not select.select([_TASK["stop"]], [], [], 0)[0]:
         item, started = internals.copy_item(session.items[0]), time.monotonic()
         session.config.hook.pytest_runtest_protocol(item=item, nextitem=None)
         # Two tests of one length would otherwise always meet at the same point.

@@ -22,6 +22,7 @@ from ..protocol.requests import KEYBOARD_PIPE, SuiteRequest
 
 
 def set_up(request: SuiteRequest, folder: str, sender: Sender) -> tuple[CrashRecorder, InstalledInstruments]:
+    """Starts to record crashes and the framework's import, and installs the instruments."""
     crashes = CrashRecorder(os.path.join(folder, f"{os.getpid()}.stack"))
     if request.framework in FRAMEWORKS:
         sender.send(FrameworkImport(False))

@@ -25,7 +25,8 @@ _STARTED_VARIABLE = "BENCHGRID_PROBE_STARTED"
 
 
 def start() -> None:
-    if not (folder := os.environ.get(CONFIG_VARIABLE)):
+    folder = os.environ.get(CONFIG_VARIABLE)
+    if not folder:
         return  # The program has emptied its environment.
     config: PluginConfig[ProgramsRequest] = PluginConfig.read(folder)
     request, sender = config.request, Sender(os.path.join(folder, "main"), config.token)

@@ -23,19 +23,30 @@ class Attempt:
 
     @property
     def failures(self) -> list[Any]:
-        return list(filter(_has_failed, self.logged or self.made))
+        return [report for report in self.logged or self.made if _has_failed(report)]
 
 
 def execution_of_test(id: TestId, attempts: Sequence[Attempt]) -> Execution:
     """Sums up the reports of each attempt at a test."""
-    reports = [report for attempt in attempts for report in attempt.logged]
-    last = next((attempt for attempt in reversed(attempts) if attempt.logged), attempts[-1])
+    reports, last = [], attempts[-1]
+    for attempt in attempts:
+        if attempt.logged:
+            reports += attempt.logged
+            last = attempt
     execution = _execution_of_attempt(id, last.logged)
-    if failed := [attempt for attempt in attempts if attempt is not last and attempt.failures]:
-        failures = len(failed) + (execution.outcome in FAILING)
-        if execution.outcome is Outcome.PASSED:
-            execution = _failure(id, Outcome.FLAKY, [report for each in failed for report in each.failures])
-        execution.runs, execution.failures = len(attempts), failures
+
+    failed_attempts, their_failures = 0, []
+    for attempt in attempts:
+        if attempt is not last and attempt.failures:
+            failed_attempts += 1
+            their_failures += attempt.failures
+    if failed_attempts:
+        if execution.outcome in FAILING:
+            failed_attempts += 1
+        elif execution.outcome is Outcome.PASSED:
+            execution = _failure(id, Outcome.FLAKY, their_failures)
+        execution.runs, execution.failures = len(attempts), failed_attempts
+
     execution.duration = round(sum(report.duration for report in reports if not _is_subtest(report)), 6)
     if execution.outcome in FAILING and reports:
         execution.output = shorten(reports[-1].caplog, _DETAILS_BYTES)
@@ -76,29 +87,40 @@ def _execution_of_attempt(id: TestId, reports: Sequence[Any]) -> Execution:
         execution = _failure(id, Outcome.ERROR if is_outside_test else Outcome.FAILED, failures)
         execution.shared_failure = max(map(_shared_failure, failures))
         return execution
-    own = [report for report in reports if not _is_subtest(report)]
-    for report in own:
+    outcome = Outcome.NOT_RUN  # There is no call under --setup-only, for instance.
+    for report in reports:
+        if _is_subtest(report):
+            continue
         if hasattr(report, "wasxfail"):
             outcome = Outcome.XFAILED if report.skipped else Outcome.XPASSED
             return Execution(id, outcome, message=str(report.wasxfail))
         if report.skipped:
             return Execution(id, Outcome.SKIPPED, message=_skip_reason(report))
-    # There is no call under --setup-only, for instance.
-    return Execution(id, Outcome.PASSED if any(report.when == "call" for report in own) else Outcome.NOT_RUN)
+        if report.when == "call":
+            outcome = Outcome.PASSED
+    return Execution(id, outcome)
 
 
 def _failure(id: TestId, outcome: Outcome, reports: Sequence[Any]) -> Execution:
-    crash = getattr(reports[0].longrepr, "reprcrash", None)
-    lines = reports[0].longreprtext.strip().splitlines() or [""]
-    errors = [line[1:].strip() for line in lines if line.startswith("E ")]
-    message = crash.message if crash else (errors or lines)[-1]
     details = "\n\n".join(_heading(report) + report.longreprtext for report in reports[:20])
     return Execution(
         id,
         outcome,
-        message=shorten(message.strip(), _MESSAGE_BYTES),
+        message=shorten(_message(reports[0]).strip(), _MESSAGE_BYTES),
         details=shorten(details, _DETAILS_BYTES),
     )
+
+
+def _message(report: Any) -> str:
+    """Returns a failure's exception, or else the last line that pytest marks with `E`, or else the last of all."""
+    crash = getattr(report.longrepr, "reprcrash", None)
+    if crash:
+        return str(crash.message)
+    lines: list[str] = report.longreprtext.strip().splitlines() or [""]
+    for line in reversed(lines):
+        if line.startswith("E "):
+            return line[1:]
+    return lines[-1]
 
 
 def _shared_failure(report: Any) -> str:

@@ -55,8 +55,8 @@ class RuntestHooks:
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: Any) -> HookWrapper:
         test = self._begin(item, ends_with_teardown=False)
-        escaped = (yield).excinfo
-        self._end(test, escaped[1] if escaped else None)
+        outcome = yield
+        self._end(test, outcome.excinfo[1] if outcome.excinfo else None)
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_setup(self, item: Any) -> HookWrapper:
@@ -80,7 +80,8 @@ class RuntestHooks:
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_makereport(self, call: Any) -> HookWrapper:
         outcome = yield
-        if (test := self._test) and not outcome.excinfo:
+        test = self._test
+        if test and not outcome.excinfo:
             report = outcome.get_result()
             test.attempts[-1].made.append(report)
             if test.shared_error:

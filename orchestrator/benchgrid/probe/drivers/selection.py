@@ -13,13 +13,15 @@ from collections import Counter
 from typing import Callable, Collection, Iterable, Mapping, NamedTuple
 
 from ..protocol.ids import TestId, file_of, is_among, is_beneath
-from ..protocol.requests import SuiteRequest
+from ..protocol.requests import Shard, SuiteRequest
 
 _MOST_TIED_TESTS, _MOST_TIED_MILLISECONDS = 20, 60_000
 """Up to these, tests that share a fixture stay together even if that leaves the shards uneven."""
 
 
 class Choice(NamedTuple):
+    """The tests that one process is to run, in their order."""
+
     ids: list[TestId]
     shared_out: str = ""
     """In a shard, a digest of how the tests were shared out among all the shards."""
@@ -41,8 +43,17 @@ def choose(
     """
     if request.order is not None:
         return Choice([id for id in request.order if id in collected])
+    ids = _wanted_in_order(collected, request)
+    if request.shard:
+        return _choose_shard(ids, request.shard, fixtures or {})
+    return Choice(ids)
+
+
+def _wanted_in_order(collected: Collection[TestId], request: SuiteRequest) -> list[TestId]:
     # As with pytest's own arguments, the order in which tests are named is the order in which they run.
-    ids = [id for wanted in request.select or ["."] for id in collected if is_beneath(id, wanted)]
+    ids = []
+    for wanted in request.select or ["."]:
+        ids += [id for id in collected if is_beneath(id, wanted)]
     if request.only is not None:
         only = set(request.only)
         ids = [id for id in ids if is_among(id, only)]
@@ -52,14 +63,23 @@ def choose(
     if request.first:
         first = set(request.first)
         ids.sort(key=lambda id: not is_among(id, first))
-    ids = list(dict.fromkeys(ids))
-    if not (shard := request.shard):
-        return Choice(ids)
-    shards = split(ids, shard["count"], shard["milliseconds"], fixtures or {})
+    return list(dict.fromkeys(ids))
+
+
+def _choose_shard(ids: list[TestId], shard: Shard, fixtures: Mapping[TestId, list[str]]) -> Choice:
+    shards = split(ids, shard["count"], shard["milliseconds"], fixtures)
+    places = []
+    for number, tests in enumerate(shards):
+        for id in tests:
+            places.append(f"{number} {id}")
     own = set(shards[shard["number"] - 1])
-    places = (f"{number} {id}" for number, tests in enumerate(shards) for id in tests)
-    elsewhere = {file_of(id) for id in ids if id not in own}
-    return Choice([id for id in ids if id in own], digest_of(places), elsewhere)
+    chosen, files_elsewhere = [], set()
+    for id in ids:
+        if id in own:
+            chosen.append(id)
+        else:
+            files_elsewhere.add(file_of(id))
+    return Choice(chosen, digest_of(places), files_elsewhere)
 
 
 def digest_of(texts: Iterable[str]) -> str:
@@ -92,19 +112,30 @@ def split(
     def weight_of(tests: Collection[TestId]) -> int:
         return sum(weights[id] for id in tests)
 
-    def is_worth_parting(tests: Collection[TestId]) -> bool:
-        is_large = len(tests) > _MOST_TIED_TESTS or weight_of(tests) > _MOST_TIED_MILLISECONDS
-        return is_large and weight_of(tests) > fair_share
+    def class_and_fixtures(id: TestId) -> list[str]:
+        return [_class_of(id), *fixtures.get(id, ())]
+
+    def parts_of(file: list[TestId]) -> list[list[TestId]]:
+        parts = []
+        for tied in _tied_groups(file, class_and_fixtures):
+            is_large = len(tied) > _MOST_TIED_TESTS or weight_of(tied) > _MOST_TIED_MILLISECONDS
+            if is_large and weight_of(tied) > fair_share:
+                parts += _grouped_by(tied, _class_of)
+            else:
+                parts.append(tied)
+        return parts
 
     pieces: list[list[TestId]] = []
     small_pieces: list[list[TestId]] = []
-    for file in _groups(sorted(weights), lambda id: [file_of(id)]):
+    for file in _grouped_by(sorted(weights), file_of):
         if weight_of(file) <= fair_share:
             pieces.append(file)
             continue
-        for tied in _groups(file, lambda id: [_class_of(id), *fixtures.get(id, ())]):
-            for piece in _groups(tied, lambda id: [_class_of(id)]) if is_worth_parting(tied) else [tied]:
-                (pieces if weight_of(piece) > fair_share / 4 else small_pieces).append(piece)
+        for piece in parts_of(file):
+            if weight_of(piece) > fair_share / 4:
+                pieces.append(piece)
+            else:
+                small_pieces.append(piece)
 
     # The heaviest piece goes to the lightest shard.
     shards: list[list[TestId]] = [[] for _ in range(count)]
@@ -124,7 +155,14 @@ def split(
     return shards
 
 
-def _groups(ids: list[TestId], ties_of: Callable[[TestId], list[str]]) -> list[list[TestId]]:
+def _grouped_by(ids: list[TestId], key_of: Callable[[TestId], str]) -> list[list[TestId]]:
+    groups: dict[str, list[TestId]] = {}
+    for id in ids:
+        groups.setdefault(key_of(id), []).append(id)
+    return list(groups.values())
+
+
+def _tied_groups(ids: list[TestId], ties_of: Callable[[TestId], list[str]]) -> list[list[TestId]]:
     """Returns the groups of tests that have a tie in common, directly or through others, in their order."""
     joined_to: dict[str, str] = {}
 
@@ -137,10 +175,7 @@ def _groups(ids: list[TestId], ties_of: Callable[[TestId], list[str]]) -> list[l
         ties = ties_of(id)
         for tie in ties[:-1]:
             joined_to[end_of(tie)] = end_of(ties[-1])
-    groups: dict[str, list[TestId]] = {}
-    for id in ids:
-        groups.setdefault(end_of(ties_of(id)[0]), []).append(id)
-    return list(groups.values())
+    return _grouped_by(ids, lambda id: end_of(ties_of(id)[0]))
 
 
 def _class_of(id: TestId) -> str:

@@ -28,7 +28,7 @@ class SessionHooks:
         self._request, self._sender, self._send, self._crashes = request, sender, sender.send, crashes
         self._folder, self._is_worker = folder, is_worker
         # xdist shows nothing of a worker's own terminal.
-        self._console = Console(None if is_worker else sender, request.live)
+        self._console = _Console(None if is_worker else sender, request.live)
         self._expected_failures = 0
         self._has_lost_worker = False
         self._failures_of_tests: int | None = None
@@ -45,9 +45,9 @@ class SessionHooks:
         self._crashes.enable()  # pytest has pointed faulthandler at its own file by now.
         internals.redirect_terminal(session.config, self._console.in_place_of)
         self._coverage = CoveragePlugin(session.config)
-        if self._request.live and any(
-            getattr(session.config.option, name, False) for name in ("usepdb", "trace")
-        ):
+        options = session.config.option
+        may_debug = getattr(options, "usepdb", False) or getattr(options, "trace", False)
+        if self._request.live and may_debug:
             self._send(DebuggerUsed())
 
     @pytest.hookimpl(optionalhook=True)
@@ -118,7 +118,8 @@ class SessionHooks:
         """Takes what plugins add to the summary. pytest writes its own parts in wrappers outside this one."""
         with self._console.copying() as parts:
             yield
-        if not self._is_worker and (text := "".join(parts).strip("\n")):
+        text = "".join(parts).strip("\n")
+        if text and not self._is_worker:
             self._send(PluginSummary(shorten(text, FAILING_BYTES)))
 
     @pytest.hookimpl(trylast=True)
@@ -127,8 +128,11 @@ class SessionHooks:
         self._sender.enter(Stage.SHUTDOWN)
 
 
-class Console:
-    """A file that sends its text to the supervisor. Without a sender, it drops the text."""
+class _Console:
+    """Takes the place of pytest's terminal, so that its progress is not taken for a test's output.
+
+    It sends its text to the supervisor. Without a sender, it drops the text.
+    """
 
     def __init__(self, sender: Sender | None, is_live: bool) -> None:
         self.is_live = is_live
@@ -145,7 +149,7 @@ class Console:
         yield self._copy
         self._copy = None
 
-    def in_place_of(self, terminal: Any) -> Console:
+    def in_place_of(self, terminal: Any) -> _Console:
         self._terminal = terminal
         return self
 

@@ -8,9 +8,9 @@ from __future__ import annotations
 import importlib
 from typing import Callable, Collection, TypeVar
 
-from ..protocol.events import PluginEvent
+from ..protocol.events import InstrumentUnavailable, PluginEvent
 from ..protocol.requests import PytestRequest, SuiteRequest
-from .base import Instrument, InstrumentContext, UnavailableError
+from .base import Instrument, InstrumentContext, UnavailableError, reason_for
 
 INSTRUMENTS = (
     "benchmarks",
@@ -51,6 +51,8 @@ def load(
 
 
 class InstalledInstruments:
+    """Holds the instruments of one test process, and keeps their errors from the tests."""
+
     def __init__(
         self,
         request: SuiteRequest,
@@ -60,19 +62,22 @@ class InstalledInstruments:
     ) -> None:
         self._working: list[Instrument] = []
 
-        def context_of(name: str) -> InstrumentContext:
-            return InstrumentContext(name, request, send, take_child_stack)
+        def report(name: str, error: Exception) -> None:
+            send(InstrumentUnavailable(name, reason_for(error)))
 
-        loaded = load(request.instruments, lambda name, error: context_of(name).report(error), with_defaults)
-        for name in (name for name in loaded if name not in request.unavailable_instruments):
-            context, instrument_type = context_of(name), loaded[name]
+        for name, instrument_type in load(request.instruments, report, with_defaults).items():
+            if name in request.unavailable_instruments:
+                continue
             if instrument_type.needs_pytest and not isinstance(request, PytestRequest):
                 if name in request.instruments:
-                    context.report(UnavailableError("it works only under pytest"))
+                    report(name, UnavailableError("it works only under pytest"))
                 continue
-            with context.reporting_errors():
-                instrument = instrument_type(context)
+            try:
+                instrument = instrument_type(InstrumentContext(name, request, send, take_child_stack))
                 instrument.install()
+            except Exception as error:
+                report(name, error)
+            else:
                 self._working.append(instrument)
 
     def call(self, hook: Callable[[Instrument, T], None], argument: T) -> None:

@@ -31,13 +31,17 @@ class Beside(Instrument):
     def install(self) -> None:
         request, settings = self.context.request, self.context.settings
         assert isinstance(request, PytestRequest)
-        root, env = request.root, dict(os.environ, PYTEST_XDIST_WORKER="gw1")
+        root = request.root
+        env = dict(os.environ, PYTEST_XDIST_WORKER="gw1")
         if settings.get("apart"):
             env["TMPDIR"] = env["HOME"] = tempfile.mkdtemp()
             root = shutil.copytree(root, os.path.join(env["HOME"], "src"), symlinks=True)
-        file = os.path.join(root, file_of(settings["test"]))
         arguments = [word.replace(request.root, root) for word in (*request.own_args, *request.args)]
-        arguments += [file] if os.path.isfile(file) else []
+        file = os.path.join(root, file_of(settings["test"]))
+        if os.path.isfile(file):
+            arguments.append(file)
+
+        # The neighbour writes to one pipe as it begins its test, and this process to the other to stop it.
         self._ready: int | None
         self._ready, writer = os.pipe()
         reader, stop = os.pipe()

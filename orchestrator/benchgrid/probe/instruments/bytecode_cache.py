@@ -63,12 +63,15 @@ def _cached(real: Rewriter, folder: str, root: str) -> Rewriter:
 
 
 def _with_filename(code: CodeType, path: str) -> CodeType:
+    """Returns code, with the functions in it, as if it had been compiled from another path."""
     if code.co_filename == path:
         return code
-    constants = tuple(
-        _with_filename(each, path) if isinstance(each, CodeType) else each for each in code.co_consts
-    )
-    return code.replace(co_filename=path, co_consts=constants)
+    constants = []
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            constant = _with_filename(constant, path)
+        constants.append(constant)
+    return code.replace(co_filename=path, co_consts=tuple(constants))
 
 
 INSTRUMENT = BytecodeCache

@@ -45,7 +45,8 @@ class ChildFaults(Instrument):
         execution.notes = (*execution.notes, *notes)
 
     def _on_status(self, wait_status: int) -> None:
-        if (number := Original.terminating_signal(wait_status)) in _FAULTS:
+        number = Original.terminating_signal(wait_status)
+        if number in _FAULTS:
             self._signals.add(number)
 
     def _watch_fork_server(self, module: ModuleType) -> None:

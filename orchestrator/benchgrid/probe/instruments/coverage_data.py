@@ -40,22 +40,28 @@ class CoverageData(Instrument):
 
 def _count_as_sources(measurement: Any, installed: str, own: str) -> None:
     """Has coverage.py measure an installed package wherever it was asked for its sources, and report it as those."""
+    is_package = os.path.isdir(installed)
     for option in ("run:source", "run:include", "run:omit"):
         named = list(measurement.get_option(option) or [])
-        for path in map(os.path.abspath, list(named)):
+        added = []
+        for path in map(os.path.abspath, named):
             if f"{path}/".startswith(f"{own}/"):
-                named.append(installed + path[len(own) :])
+                added.append(installed + path[len(own) :])
             elif own.startswith(f"{path}/") and option == "run:source":
-                named.append(
-                    installed if os.path.isdir(installed) else os.path.basename(own).partition(".")[0]
-                )
+                # A source is a folder or the name of a module, and never a file.
+                added.append(installed if is_package else os.path.basename(own).partition(".")[0])
         if named:
-            measurement.set_option(option, named)
+            measurement.set_option(option, named + added)
+
     # A pattern such as `*/src/mylib/_version.py` matches only once the paths are the checkout's again.
-    omitted = [*(measurement.get_option("report:omit") or []), *(measurement.get_option("run:omit") or [])]
+    omitted = list(measurement.get_option("report:omit") or [])
+    omitted += measurement.get_option("run:omit") or []
     if omitted:
         measurement.set_option("report:omit", list(dict.fromkeys(omitted)))
-    folders = [own, installed] if os.path.isdir(own) else [os.path.dirname(own), os.path.dirname(installed)]
+
+    folders = [own, installed]
+    if not os.path.isdir(own):
+        folders = [os.path.dirname(own), os.path.dirname(installed)]
     measurement.set_option("paths", {installed: folders, **measurement.get_option("paths")})
 
 

@@ -33,13 +33,16 @@ class Margins(Instrument):
         self._worst: dict[tuple[str, int], Measure] = {}
         """The worst comparison of the running test at each file and line."""
         self._failing: tuple[CodeType, int, Measure] | None = None
+        """The last comparison, with its code and its line, if it was beyond its tolerance."""
         self._approx: list[Measure] | None = None
+        """The comparisons of single numbers within the `approx` that is being compared."""
         self._is_watching_isclose = False
 
         self.context.after_import("numpy", self._watch_numpy)
         self.context.after_import("numpy.testing", self._watch_numpy_testing)
-        for function in (each for framework in FRAMEWORKS.values() for each in framework.comparisons):
-            self.context.after_import(function.module, functools.partial(self._watch_function, function))
+        for framework in FRAMEWORKS.values():
+            for function in framework.comparisons:
+                self.context.after_import(function.module, functools.partial(self._watch_function, function))
         self._wrap(unittest.TestCase, "assertAlmostEqual", comparisons.of_unittest)
         with self.context.reporting_errors():
             self._watch_approx(*internals.approx_classes())
@@ -62,10 +65,10 @@ class Margins(Instrument):
     def after_test(self, execution: Execution) -> None:
         worst = sorted(self._worst.items(), key=lambda item: -item[1].margin)[:_MOST_SITES]
         self._test_file, self._worst = None, {}
-        execution.margins = tuple(
-            _as_margin(f"{self._relative_path(file, self._root)}:{line}", measure)
-            for (file, line), measure in worst
-        )
+        margins = []
+        for (file, line), measure in worst:
+            margins.append(_as_margin(f"{self._relative_path(file, self._root)}:{line}", measure))
+        execution.margins = tuple(margins)
 
     def _prove(self, name: str, compare: Callable[[], object]) -> None:
         """Makes a comparison as if this file were a test, and raises unless its margin is recorded."""
@@ -104,7 +107,8 @@ class Margins(Instrument):
         while frame:
             if frame.f_code.co_filename == self._test_file:
                 return frame
-            fallback = fallback or (frame if self._is_in_sources(frame) else None)
+            if not fallback and self._is_in_sources(frame):
+                fallback = frame
             frame = frame.f_back
         return fallback
 
@@ -145,24 +149,27 @@ class Margins(Instrument):
                 return real(*args, **kwargs)
             actual, expected = map(comparisons.on_host, args)
             close = real(actual, expected, **kwargs)
-            outer: FrameType | None = caller
-            while (
-                outer
-                and outer.f_globals.get("__name__", "numpy.").startswith("numpy.")
-                and not self._is_in_sources(outer)
-            ):
-                outer = outer.f_back
             take = functools.partial(
                 comparisons.of_arrays, name, actual, expected, kwargs["rtol"], kwargs["atol"]
             )
-            self._record(take, outer, asserts=name != "allclose")
+            self._record(take, self._caller_of_numpy(caller), asserts=name != "allclose")
             return close
 
         numeric.isclose = functools.wraps(real)(isclose)  # type: ignore[attr-defined]
 
+    def _caller_of_numpy(self, frame: FrameType | None) -> FrameType | None:
+        """Returns the innermost frame that is not NumPy's. If NumPy is the project, its frames count."""
+        while frame:
+            is_in_numpy = frame.f_globals.get("__name__", "numpy.").startswith("numpy.")
+            if not is_in_numpy or self._is_in_sources(frame):
+                return frame
+            frame = frame.f_back
+        return None
+
     def _wrap(
         self, owner: Any, name: str, measure: Callable[..., Measure | None], converts: bool = False
     ) -> None:
+        """Replaces a function that asserts by one that first records the comparison."""
         real = getattr(owner, name, None)
         if real is None:
             return
@@ -201,11 +208,16 @@ class Margins(Instrument):
         def eq(approx: Any, actual: Any) -> bool:
             __tracebackhide__ = True
             outermost = self._approx is None
-            parts = self._approx = [] if self._approx is None else self._approx
+            if self._approx is None:
+                self._approx = []
+            parts = self._approx
             try:
                 equal = real(approx, actual)
-                with contextlib.suppress(Exception):
-                    parts += filter(None, [comparisons.of_approx(approx, actual) if is_scalar else None])
+                if is_scalar:
+                    with contextlib.suppress(Exception):
+                        measure = comparisons.of_approx(approx, actual)
+                        if measure:
+                            parts.append(measure)
             finally:
                 if outermost:
                     self._approx = None

@@ -23,7 +23,7 @@ _SHORTEST = 1e-12
 """Stands for a time of zero, which a coarse timer can give and no ratio can take."""
 
 
-class Timing(Instrument):
+class TimingInstrument(Instrument):
     is_optional = True
 
     @staticmethod
@@ -47,10 +47,8 @@ class Timing(Instrument):
 
     def _wrap_fixture(self, module: ModuleType) -> None:
         fixture = module.BenchmarkFixture
-        fixture.__call__, fixture.pedantic = (
-            self._calibrated(fixture.__call__),
-            self._pedantic(fixture.pedantic),
-        )
+        fixture.__call__ = self._calibrated(fixture.__call__)
+        fixture.pedantic = self._pedantic(fixture.pedantic)
 
     def _calibrated(self, original: Callable[..., Any]) -> Callable[..., Any]:
         """Wraps `benchmark(...)`. That calls its function any number of times, so one more call does no harm."""
@@ -90,7 +88,9 @@ class Timing(Instrument):
     def _record(self, fixture: Any, timed: _TimedFunction, *, has_timed_first_call: bool) -> None:
         # These attributes are private. Should one go, the cell is reported as lacking the instrument.
         with self.context.reporting_errors():
-            times = list(fixture.stats.stats.data) if fixture.stats else []
+            if not fixture.stats:
+                return
+            times = list(fixture.stats.stats.data)
             later = times[1:] if has_timed_first_call else times
             if times:
                 self._measured = {
@@ -146,8 +146,14 @@ def _finish(result: object) -> None:
 
 
 def _waits_for(result: object) -> list[Wait]:
-    waits = (framework.wait_for(result) for name, framework in FRAMEWORKS.items() if sys.modules.get(name))
-    return [wait for wait in waits if wait]
+    """Returns a function that waits for a result, for each imported framework that may still be at work on it."""
+    waits = []
+    for name, framework in FRAMEWORKS.items():
+        if sys.modules.get(name):
+            wait = framework.wait_for(result)
+            if wait:
+                waits.append(wait)
+    return waits
 
 
 def _hold_to_cores(count: int | None) -> None:
@@ -185,4 +191,4 @@ def _numbers_in(path: str) -> list[int]:
     return numbers
 
 
-INSTRUMENT = Timing
+INSTRUMENT = TimingInstrument

@@ -28,7 +28,7 @@ _FRAMES_PER_CALL = 4
 """How many frames a recorded call takes in place of one."""
 
 
-class Trace(Instrument):
+class TraceInstrument(Instrument):
     is_optional = True
 
     @staticmethod
@@ -111,4 +111,4 @@ class Trace(Instrument):
         SourceFileLoader.get_code = get_code  # type: ignore[method-assign,assignment]
 
 
-INSTRUMENT = Trace
+INSTRUMENT = TraceInstrument

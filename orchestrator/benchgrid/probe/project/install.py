@@ -20,6 +20,7 @@ import json
 import os
 import re
 import shutil
+import stat
 import sys
 import zipfile
 from typing import Any, Iterator
@@ -54,7 +55,7 @@ def install(
         shutil.rmtree(made, ignore_errors=True)
         os.makedirs(made)
     is_linked = is_editable and not is_compiled
-    if os.path.isdir(source) and not _in(wheels, "*.whl"):
+    if os.path.isdir(source) and not _glob(wheels, "*.whl"):
         try:
             backend = _load_backend(backend_name, backend_paths)
         except ImportError:
@@ -65,18 +66,21 @@ def install(
             return {"paths": paths, "modules": _modules(name, site, paths)}
         _build(backend, wheels, is_linked)
 
-    _unpack(_in(wheels, "*.whl")[0] if os.path.isdir(source) else source, site, f"{folder}/bin")
+    wheel = _glob(wheels, "*.whl")[0] if os.path.isdir(source) else source
+    _unpack(wheel, site, f"{folder}/bin")
     _write_scripts(site, f"{folder}/bin")
     _leave_tests_to_checkout(site, source)
     paths = [line for line in _lines(site, "*.pth") if os.path.isdir(line)]
     modules = _modules(name, site, paths if is_linked else [site])
-    counterparts = {} if is_linked else _find_counterparts(site, source)
-    if is_editable:
-        paths += _move_into_checkout(site, counterparts)
-    elif os.path.isdir(source):
-        _hide_checkout(name, site, source, counterparts)
+    counterparts = {}
+    if not is_editable:
+        counterparts = _find_counterparts(site, source)
+        if os.path.isdir(source):
+            _hide_checkout(name, site, source, counterparts)
+    elif is_compiled:
+        paths += _move_into_checkout(site, _find_counterparts(site, source))
     shutil.copyfile(os.path.join(os.path.dirname(_THIS_FILE), "at_startup.py"), f"{site}/sitecustomize.py")
-    return {"paths": [*paths, site], "modules": modules, "counterparts": {} if is_editable else counterparts}
+    return {"paths": [*paths, site], "modules": modules, "counterparts": counterparts}
 
 
 def _load_backend(name: str, paths: list[str]) -> Any:
@@ -96,53 +100,59 @@ def _build(backend: Any, wheels: str, is_linked: bool) -> None:
         getattr(backend, "build_editable", backend.build_wheel)(wheels)
         return
     checkout = os.getcwd()
-    before = set(_beneath(checkout))
+    before = set(_walk(checkout))
     _stand_in_for_git(sorted(filter(os.path.isfile, before)), os.path.join(os.path.dirname(wheels), "finder"))
     backend.build_wheel(wheels)
     # A sandbox that is handed this wheel has nothing of what the build left, and its tests must fare the same.
-    for path in sorted(set(_beneath(checkout)) - before, reverse=True):
+    for path in sorted(set(_walk(checkout)) - before, reverse=True):
         with contextlib.suppress(OSError):
-            (os.rmdir if os.path.isdir(path) and not os.path.islink(path) else os.unlink)(path)
+            if os.path.isdir(path) and not os.path.islink(path):
+                os.rmdir(path)
+            else:
+                os.unlink(path)
 
 
 def _stand_in_for_git(files: list[str], folder: str) -> None:
     """Lists the files to setuptools, as setuptools-scm would from git. Without that the wheel would lack its data."""
     settings = _lines(".", "pyproject.toml") + _lines(".", "setup.py") + _lines(".", "setup.cfg")
-    if any(re.search(r"setuptools[-_]scm", line.partition("#")[0]) for line in settings):
-        os.makedirs(f"{folder}/benchgrid_files-0.dist-info", exist_ok=True)
-        for name, text in {
-            "benchgrid_files.py": _FILE_FINDER.format(files=list(map(os.path.relpath, files))),
-            "benchgrid_files-0.dist-info/METADATA": "Metadata-Version: 2.1\nName: benchgrid-files\nVersion: 0\n",
-            "benchgrid_files-0.dist-info/entry_points.txt": "[setuptools.file_finders]\ncopy = benchgrid_files:find\n",
-        }.items():
-            with open(f"{folder}/{name}", "w", encoding="utf-8") as file:
-                file.write(text)
-        sys.path.append(folder)
+    if not any(re.search(r"setuptools[-_]scm", line.partition("#")[0]) for line in settings):
+        return
+    info = "benchgrid_files-0.dist-info"
+    plugin = {
+        "benchgrid_files.py": _FILE_FINDER.format(files=[os.path.relpath(file) for file in files]),
+        f"{info}/METADATA": "Metadata-Version: 2.1\nName: benchgrid-files\nVersion: 0\n",
+        f"{info}/entry_points.txt": "[setuptools.file_finders]\ncopy = benchgrid_files:find\n",
+    }
+    os.makedirs(f"{folder}/{info}", exist_ok=True)
+    for name, text in plugin.items():
+        with open(f"{folder}/{name}", "w", encoding="utf-8") as file:
+            file.write(text)
+    sys.path.append(folder)
 
 
 def _leave_tests_to_checkout(site: str, checkout: str) -> None:
     """Takes out a folder of tests that a wheel ships, and that may be stale. What was built for it is kept."""
     for name in ("test", "tests"):
         if os.path.isdir(f"{site}/{name}") and os.path.isdir(f"{checkout}/{name}"):
-            for path in filter(lambda path: path.endswith(".so"), _beneath(f"{site}/{name}")):
-                os.renames(path, checkout + path[len(site) :])
+            for path in _walk(f"{site}/{name}"):
+                if path.endswith(".so"):
+                    os.renames(path, checkout + path[len(site) :])
             shutil.rmtree(f"{site}/{name}", ignore_errors=True)
 
 
 def _unpack(wheel: str, site: str, scripts: str) -> None:
+    """Puts a wheel's modules into one folder, and the scripts that it ships into another."""
     with zipfile.ZipFile(wheel) as archive:
         for member in archive.infolist():
             path = archive.extract(member, site)
-            if member.external_attr >> 16 & 0o100:
+            if member.external_attr >> 16 & stat.S_IXUSR:  # The upper half holds the file's mode.
                 os.chmod(path, 0o755)
-    for library in [*_in(site, "*.data/purelib"), *_in(site, "*.data/platlib")]:
+    for library in _glob(site, "*.data/purelib") + _glob(site, "*.data/platlib"):
         shutil.copytree(library, site, dirs_exist_ok=True)
-    for script in _in(site, "*.data/scripts/*"):
-        with open(script, "rb") as source, open(
-            os.path.join(scripts, os.path.basename(script)), "wb"
-        ) as target:
-            target.write(re.sub(rb"\A#!pythonw?\b", b"#!/usr/bin/env python", source.read()))
-        os.chmod(target.name, 0o755)
+    for script in _glob(site, "*.data/scripts/*"):
+        with open(script, "rb") as file:
+            text = re.sub(rb"\A#!pythonw?\b", b"#!/usr/bin/env python", file.read())
+        _write_program(os.path.join(scripts, os.path.basename(script)), text)
 
 
 def _top_level(site: str) -> list[str]:
@@ -153,34 +163,52 @@ def _top_level(site: str) -> list[str]:
 
 def _find_counterparts(site: str, checkout: str) -> dict[str, str]:
     """Returns, for each of a wheel's top-level packages and modules, the one in the checkout that it was made of."""
-    candidates: dict[str, list[str]] = {name: [] for name in _top_level(site)}
-    for path in sorted(_beneath(checkout), key=lambda path: (path.count("/"), path)):
-        candidates.get(os.path.basename(path), []).append(path)
+    by_name: dict[str, list[str]] = {}
+    for path in sorted(_walk(checkout), key=lambda path: (path.count("/"), path)):
+        by_name.setdefault(os.path.basename(path), []).append(path)
     counterparts = {}
-    for name, paths in candidates.items():
-        installed, most = f"{site}/{name}", 0
-        files = [file[len(installed) :] for file in (installed, *_beneath(installed)) if os.path.isfile(file)]
-        for path in paths:
-            in_common = sum(_is_same(installed + file, path + file) for file in files)
-            # A build may have rewritten the only file that there is, to put the version in.
-            in_common += os.path.isfile(f"{path}/__init__.py")
-            if in_common > most:
-                counterparts[installed], most = path, in_common
+    for name in _top_level(site):
+        installed = f"{site}/{name}"
+        own = _most_alike(installed, by_name.get(name, []))
+        if own:
+            counterparts[installed] = own
     return counterparts
+
+
+def _most_alike(installed: str, candidates: list[str]) -> str | None:
+    """Returns the first of the candidates that have the most files in common with a package or a module."""
+    suffixes = []
+    for path in [installed, *_walk(installed)]:
+        if os.path.isfile(path):
+            suffixes.append(path[len(installed) :])
+    best, most = None, 0
+    for candidate in candidates:
+        in_common = sum(_is_same(installed + suffix, candidate + suffix) for suffix in suffixes)
+        # A build may have rewritten the only file that there is, to put the version in.
+        if os.path.isfile(f"{candidate}/__init__.py"):
+            in_common += 1
+        if in_common > most:
+            best, most = candidate, in_common
+    return best
 
 
 def _move_into_checkout(site: str, counterparts: dict[str, str]) -> list[str]:
     """Puts what a build has made beside the checkout's modules, and returns the folders to import those from."""
     for installed, own in counterparts.items():
-        for path in _beneath(installed):
+        for path in _walk(installed):
             target = own + path[len(installed) :]
             if os.path.isfile(path) and not _is_same(path, target):
                 os.makedirs(os.path.dirname(target), exist_ok=True)
                 os.replace(path, target)
-        (shutil.rmtree if os.path.isdir(installed) else os.unlink)(installed)
+        if os.path.isdir(installed):
+            shutil.rmtree(installed)
+        else:
+            os.unlink(installed)
     folders = sorted(set(map(os.path.dirname, counterparts.values())))
     # An extension finds the libraries that it was shipped with by a path from its own folder.
-    for name in filter(lambda name: name.endswith("libs"), _top_level(site)):
+    for name in _top_level(site):
+        if not name.endswith("libs"):
+            continue
         for folder in folders:
             with contextlib.suppress(FileExistsError):
                 os.symlink(f"{site}/{name}", f"{folder}/{name}")
@@ -190,13 +218,14 @@ def _move_into_checkout(site: str, counterparts: dict[str, str]) -> list[str]:
 def _hide_checkout(name: str, site: str, checkout: str, counterparts: dict[str, str]) -> None:
     """Writes down what `at_startup.py` is to hide. That includes packages which the wheel lacks altogether."""
     folders = {checkout, f"{checkout}/src", *map(os.path.dirname, counterparts.values())}
-    own = [*_top_level(site), *_meant_for_wheel(name, checkout)]
-    names = {_module_name(name), *(each.partition(".")[0] for each in own)}
+    names = {_module_name(name)}
+    for entry in [*_top_level(site), *_meant_for_wheel(name, checkout)]:
+        names.add(entry.partition(".")[0])
     with open(os.path.join(os.path.dirname(site), "hidden.json"), "w") as file:
         json.dump([sorted(map(os.path.realpath, folders)), sorted(names)], file)
     # pytest imports a package's own tests from the wheel, and refuses them unless they are the files that it found.
     for installed, sources in counterparts.items():
-        for path in _beneath(installed):
+        for path in _walk(installed):
             original = sources + path[len(installed) :]
             if _is_test_file(path) and _is_same(path, original):
                 os.unlink(path)
@@ -206,12 +235,12 @@ def _hide_checkout(name: str, site: str, checkout: str, counterparts: dict[str, 
 def _meant_for_wheel(name: str, checkout: str) -> Iterator[str]:
     """Yields what, at the top of a checkout or of its `src`, looks like the project's code and not the tests'."""
     words = [word for word in _module_name(name).split("_") if len(word) > 2]
-    for path in [*_in(checkout, "*"), *_in(checkout, "src/*")]:
+    for path in _glob(checkout, "*") + _glob(checkout, "src/*"):
         entry = os.path.basename(path)
         if _HELPERS.search(entry) or entry == "src" or not (os.path.isdir(path) or entry.endswith(".py")):
             continue
-        is_named_alike = any(word in entry.lower() for word in words) and not _in(path, "test*.py")
-        if is_named_alike or (_in(path, "__init__.py") and not any(map(_is_test_file, _beneath(path)))):
+        is_named_alike = any(word in entry.lower() for word in words) and not _glob(path, "test*.py")
+        if is_named_alike or (_glob(path, "__init__.py") and not any(map(_is_test_file, _walk(path)))):
             yield entry
 
 
@@ -225,40 +254,54 @@ def _module_name(name: str) -> str:
 
 def _modules(name: str, site: str, paths: list[str]) -> list[str]:
     """Returns the names by which the project is imported."""
-    packages = [os.path.dirname(file) for path in paths for file in _in(path, "*/__init__.py")]
-    found = _lines(site, "*.dist-info/top_level.txt") or sorted(map(os.path.basename, packages))
+    packages = []
+    for path in paths:
+        for file in _glob(path, "*/__init__.py"):
+            packages.append(os.path.basename(os.path.dirname(file)))
+    found = _lines(site, "*.dist-info/top_level.txt") or sorted(packages)
     own = _module_name(name)
-    return (
-        [own] if own in found or not found else [module for module in found if not module.startswith("test")]
-    )
+    if own in found or not found:
+        return [own]
+    return [module for module in found if not module.startswith("test")]
 
 
 def _write_scripts(site: str, scripts: str) -> None:
+    """Writes a program for each of a wheel's `console_scripts`."""
     points = configparser.RawConfigParser(delimiters="=")
     points.optionxform = str  # type: ignore[assignment,method-assign]
-    points.read(_in(site, "*.dist-info/entry_points.txt"))
-    for script, target in points.items("console_scripts") if points.has_section("console_scripts") else ():
+    points.read(_glob(site, "*.dist-info/entry_points.txt"))
+    if not points.has_section("console_scripts"):
+        return
+    for script, target in points.items("console_scripts"):
         module, _, function = target.partition("[")[0].strip().partition(":")
-        with open(os.path.join(scripts, script), "w") as file:
-            file.write(_SCRIPT.format(module=module, function=function))
-        os.chmod(file.name, 0o755)
+        _write_program(
+            os.path.join(scripts, script), _SCRIPT.format(module=module, function=function).encode()
+        )
 
 
-def _lines(site: str, pattern: str) -> list[str]:
+def _write_program(path: str, text: bytes) -> None:
+    with open(path, "wb") as file:
+        file.write(text)
+    os.chmod(path, 0o755)
+
+
+def _lines(folder: str, pattern: str) -> list[str]:
+    """Returns the lines, less the blank ones, of the files that match a pattern."""
     lines: list[str] = []
-    for path in _in(site, pattern):
+    for path in _glob(folder, pattern):
         with open(path, errors="replace") as file:
-            lines += filter(None, map(str.strip, file))
+            lines += [line.strip() for line in file if line.strip()]
     return lines
 
 
-def _in(folder: str, pattern: str) -> list[str]:
+def _glob(folder: str, pattern: str) -> list[str]:
     return glob.glob(f"{glob.escape(folder)}/{pattern}")
 
 
-def _beneath(folder: str) -> Iterator[str]:
+def _walk(folder: str) -> Iterator[str]:
     for parent, folders, files in os.walk(folder):
-        yield from (os.path.join(parent, name) for name in (*folders, *files))
+        for name in folders + files:
+            yield os.path.join(parent, name)
 
 
 def _is_same(file: str, other: str) -> bool:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import operator
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import Callable, Iterable, Union
@@ -135,7 +134,7 @@ class Collected(Message):
     deselected: int = 0
     max_failures: int = 0
     digests: list[str] = field(default_factory=list)
-    """Digests of the ids, of the parameters, and of which id has which. Results from before have none."""
+    """Digests of the ids, of the parameters, and of which id has which. Stored results may have none."""
     shared_out: str = ""
     """In a shard, a digest of how the tests were shared out among all the shards."""
     selects_none: bool = False
@@ -148,8 +147,9 @@ class Collected(Message):
         """
         if not (self.digests and other.digests):
             return False
-        same_ids, same_parameters, same_pairs = map(operator.eq, self.digests, other.digests)
-        return not same_ids or (same_parameters and not same_pairs)
+        ids, parameters, pairs = self.digests
+        other_ids, other_parameters, other_pairs = other.digests
+        return ids != other_ids or (parameters == other_parameters and pairs != other_pairs)
 
 
 @dataclass
@@ -321,7 +321,10 @@ class Observation(Message):
     def from_steps(cls, lines: Iterable[str]) -> Observation:
         """Combines the lines that the process wrote, one after each step. A line cut short is left out."""
         whole = cls({})
-        for step in (cls.from_json(json.loads(line)) for line in lines if line.endswith("\n")):
+        for line in lines:
+            if not line.endswith("\n"):
+                continue
+            step = cls.from_json(json.loads(line))
             whole.facts.update(step.facts)
             whole.unavailable.update(step.unavailable)
             whole.not_from_conda.update(step.not_from_conda)

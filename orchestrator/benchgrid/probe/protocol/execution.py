@@ -73,7 +73,7 @@ class Execution(Message):
     process: int = 0
     """The number of its process within the cell, from 1."""
     position: int = 0
-    """Its place among the executions of that process, from 1. Results from before this field have 0."""
+    """Its place among the executions of that process, from 1. Stored results that do not record it have 0."""
     message: str = ""
     details: str = ""
     output: str = ""

@@ -64,7 +64,10 @@ class Sender:
 
     def enter(self, stage: Stage, id: TestId | None = None) -> None:
         """Announces a stage."""
-        self._write(_encode(StageEntered(stage, id)) if id else _PAYLOAD_OF_STAGE[stage])
+        if id:
+            self.send(StageEntered(stage, id))
+        else:
+            self._write(_PAYLOAD_OF_STAGE[stage])
 
     def _write(self, payload: bytes) -> None:
         if self.in_child:
@@ -73,9 +76,8 @@ class Sender:
         prefix = f"{self._token}{self._pid}.{Original.thread_id()} ".encode()
         for start in range(0, len(payload), _PAYLOAD_BYTES):
             end = start + _PAYLOAD_BYTES
-            Original.write(
-                descriptor, prefix + payload[start:end] + (b"+\n" if end < len(payload) else b".\n")
-            )
+            ending = b"+\n" if end < len(payload) else b".\n"  # A plus says that another frame follows.
+            Original.write(descriptor, prefix + payload[start:end] + ending)
 
     def _open(self) -> None:
         self._descriptor = Original.open_descriptor(self._pipe, O_WRONLY)
@@ -95,7 +97,10 @@ class Decoder:
         data, position = self._held + data, 0
         while True:
             start = data.find(self._token, position)
-            end = data.find(b"\n", start) if start >= 0 else -1
+            if start < 0:
+                start = self._start_of_cut_token(data, position)
+                break
+            end = data.find(b"\n", start)
             if end < 0:
                 break
             if start > position:
@@ -106,8 +111,6 @@ class Decoder:
             if payload.endswith(b"."):
                 whole = b"".join(self._parts.pop(sender))
                 yield _EVENT_OF_PAYLOAD.get(whole) or parse_plugin_event(loads(whole))
-        if start < 0:
-            start = self._start_of_cut_token(data, position)
         self._held = data[start:]
         if start > position:
             yield data[position:start]
@@ -118,5 +121,8 @@ class Decoder:
         return held
 
     def _start_of_cut_token(self, data: bytes, position: int) -> int:
-        starts = range(max(position, len(data) - len(self._token) + 1), len(data))
-        return next((start for start in starts if self._token.startswith(data[start:])), len(data))
+        """Returns where the data ends in the first bytes of the token, or else its length."""
+        for start in range(max(position, len(data) - len(self._token) + 1), len(data)):
+            if self._token.startswith(data[start:]):
+                return start
+        return len(data)

@@ -47,8 +47,14 @@ def overlaps(one: str, other: str) -> bool:
 
 def is_among(id: str, ids: Container[str]) -> bool:
     """Checks whether a set holds an id, its file, or a folder above that."""
-    parts = file_of(id).split("/")
-    return id in ids or "." in ids or any("/".join(parts[:end]) in ids for end in range(1, len(parts) + 1))
+    if id in ids or "." in ids:
+        return True
+    path: str = file_of(id)
+    while path:
+        if path in ids:
+            return True
+        path = path.rpartition("/")[0]
+    return False
 
 
 def names_test(pattern: str, id: str) -> bool:
@@ -63,10 +69,14 @@ def is_expected(patterns: Iterable[str], id: str) -> bool:
     """
     if id in (SESSION, START_UP, "."):
         return False
-    return any(pattern == id if id == SHUTDOWN else names_test(pattern, id) for pattern in patterns)
+    if id == SHUTDOWN:
+        return id in patterns
+    return any(names_test(pattern, id) for pattern in patterns)
 
 
 @functools.lru_cache(maxsize=None)
 def _compile(pattern: str) -> re.Pattern[str]:
-    body = ".*".join(map(re.escape, re.sub(r"^\./", "", pattern).rstrip("/").split("*")))
+    """Returns the regular expression for a pattern, in which only a star is special."""
+    pattern = re.sub(r"^\./", "", pattern).rstrip("/")
+    body = ".*".join(re.escape(part) for part in pattern.split("*"))
     return re.compile(rf"(?:^|/|::){body}(?:$|/|::|\[)", re.DOTALL)

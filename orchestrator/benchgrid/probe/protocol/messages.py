@@ -44,7 +44,10 @@ def parser_for(union: Any) -> Callable[[Json], Any]:
 @functools.lru_cache(maxsize=None)
 def _defaults(message_type: type[Message]) -> dict[str, object]:
     """Returns each field's default, or for a field that has none, a value that equals no other."""
-    return {
-        field.name: field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
-        for field in dataclasses.fields(message_type)
-    }
+    defaults: dict[str, object] = {}
+    for field in dataclasses.fields(message_type):
+        if field.default_factory is dataclasses.MISSING:
+            defaults[field.name] = field.default
+        else:
+            defaults[field.name] = field.default_factory()
+    return defaults

@@ -68,8 +68,10 @@ def capture_into_standard_output() -> None:
 
     def passing_capture(method: str) -> Any:
         module._get_multicapture = real_capture  # For a test that runs pytest in its own process.
+        if method == "sys":
+            return real_capture("tee-sys")
         if method != "fd":
-            return real_capture("tee-sys" if method == "sys" else method)
+            return real_capture(method)
         module.TemporaryFile = lambda **_: open(os.dup(1), "wb", buffering=0)  # noqa: SIM115
         try:
             streams = real_capture(method)
@@ -121,7 +123,10 @@ def items_in_order(keys: Iterable[Key], items: Mapping[Key, Any]) -> list[Any]:
     """Returns the item for each key. Where a key comes again, it gets a new copy of its item."""
     seen, ordered = set(), []
     for key in keys:
-        ordered.append(copy_item(items[key]) if key in seen else items[key])
+        item = items[key]
+        if key in seen:
+            item = copy_item(item)
+        ordered.append(item)
         seen.add(key)
     return ordered
 
@@ -130,16 +135,22 @@ def copy_item(item: Any) -> Any:
     """Copies an item that has not run, so that pytest gives it its own fixtures and instance of a class."""
     twin = copy.copy(item)
     twin._report_sections, twin.user_properties = [], list(item.user_properties)
-    for name in ("stash", "_store"):
+    for name in ("stash", "_store"):  # Before pytest 7, it has only the second name.
         if name in vars(item):
-            setattr(twin, name, copy.copy(getattr(item, name)))
-            for storage in vars(item)[name].__slots__:
-                setattr(getattr(twin, name), storage, dict(getattr(getattr(item, name), storage)))
+            setattr(twin, name, _copy_stash(getattr(item, name)))
     if getattr(item, "cls", None) is not None:
         vars(twin).pop("_instance", None)
         twin._obj = None
     if hasattr(twin, "_initrequest"):
         twin._initrequest()
+    return twin
+
+
+def _copy_stash(stash: Any) -> Any:
+    """Copies the dictionary in which plugins keep their data about an item."""
+    twin = copy.copy(stash)
+    for storage in stash.__slots__:
+        setattr(twin, storage, dict(getattr(stash, storage)))
     return twin
 
 
@@ -155,8 +166,10 @@ def fixture_value(item: Any, name: str) -> Any:
 
 def named_fixtures(item: Any) -> set[str]:
     """Returns the fixtures that a test asks for itself, as opposed to those that are used for it automatically."""
-    by_mark = {name for mark in item.iter_markers("usefixtures") for name in mark.args}
-    return by_mark.union(getattr(getattr(item, "_fixtureinfo", None), "argnames", ()))
+    names = set(getattr(getattr(item, "_fixtureinfo", None), "argnames", ()))
+    for mark in item.iter_markers("usefixtures"):
+        names.update(mark.args)
+    return names
 
 
 def shared_with_others(item: Any) -> list[str]:
@@ -164,7 +177,9 @@ def shared_with_others(item: Any) -> list[str]:
     definitions = getattr(getattr(item, "_fixtureinfo", None), "name2fixturedefs", {})
     shared = [name for name, found in definitions.items() if found and found[-1].scope == "module"]
     # A hook may have renamed the test, so that its id no longer shows the class.
-    return [*shared, f"class {item.cls.__name__}"] if getattr(item, "cls", None) else shared
+    if getattr(item, "cls", None):
+        shared.append(f"class {item.cls.__name__}")
+    return shared
 
 
 def fixture_key(fixturedef: Any, request: Any) -> str:

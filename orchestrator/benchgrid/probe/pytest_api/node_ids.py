@@ -24,7 +24,8 @@ def id_of(node: Any, root: str) -> TestId:
     start, colons, name = node.nodeid.partition("::")
     if not colons and isinstance(node, pytest.Item):
         # A conftest.py has renamed it, or the whole file is one test.
-        colons, name = "::", node.name if file.endswith(start) else start
+        colons = "::"
+        name = node.name if file.endswith(start) else start
     return cast("TestId", file + colons + without_own_root(name, root))
 
 
@@ -41,24 +42,33 @@ def items_by_id(
     Items that have one name are numbered in the order of their collection, so that no selection or
     reordering changes an id.
     """
+    # A hook may have listed one item twice. It then becomes two items.
     distinct = items_in_order(map(id, kept), {id(item): item for item in kept})
-    items = {id(item): item for item in [*collected, *distinct]}
-    names = {key: name(item) for key, item in items.items()}
+    names: dict[int, str] = {}
+    for item in [*collected, *distinct]:
+        if id(item) not in names:
+            names[id(item)] = name(item)
+    _number_duplicates(names)
+    return {cast("TestId", names[id(item)]): item for item in distinct}
+
+
+def _number_duplicates(names: dict[int, str]) -> None:
+    """Appends `[#2]`, `[#3]` and so on to each name that has come before."""
     taken = set(names.values())
     counts: Counter[str] = Counter()
-    for key, shared in names.items():
-        counts[shared] += 1
-        if counts[shared] > 1:
-            while f"{shared}[#{counts[shared]}]" in taken:
-                counts[shared] += 1
-            names[key] = f"{shared}[#{counts[shared]}]"
-    return {cast("TestId", names[id(item)]): item for item in distinct}
+    for key, name in names.items():
+        counts[name] += 1
+        if counts[name] > 1:
+            while f"{name}[#{counts[name]}]" in taken:
+                counts[name] += 1
+            names[key] = f"{name}[#{counts[name]}]"
 
 
 @functools.lru_cache(maxsize=None)
 def relative_path(path: str, root: str) -> str:
     """Returns a path from the root of the sources, or for a file outside it, from its entry of sys.path."""
     homes = [entry for entry in sys.path if isinstance(entry, str) and entry]
+    # site-packages comes first, and then the deepest folder.
     homes.sort(key=lambda entry: (not entry.endswith("-packages"), -len(entry)))
     for home in (root, *homes):
         if f"{path}/".startswith(f"{home}/"):

@@ -69,7 +69,10 @@ class HostChannel:
         *lines, self._unread = (self._unread + data).split(b"\n")
         self._is_asked_to_stop = not all(lines)
         self._is_closed = self._is_asked_to_stop or not data
-        for message in (parse_host_message(json.loads(line)) for line in lines if line):
+        for line in lines:
+            if not line:
+                continue
+            message = parse_host_message(json.loads(line))
             if isinstance(message, TypedText):
                 self.typed += message.text.encode(errors="surrogateescape")
                 self.has_typing_ended = not message.text
@@ -78,6 +81,8 @@ class HostChannel:
 
 
 class Keyboard:
+    """The supervisor's end of the pipe from which a debugger reads what the user types."""
+
     def __init__(self, host: HostChannel, path: str) -> None:
         os.mkfifo(path)
         self.is_wanted = False

@@ -31,8 +31,12 @@ _PHASES = {
 
 
 def execution_for(process: Process, status: int | None, stack: str, launch: Launch) -> Execution:
-    ended_by_timeout_plugin = "pytest_timeout.py" in stack[:300]
-    outcome = process.ended_for or (Outcome.TIMEOUT if ended_by_timeout_plugin else Outcome.CRASHED)
+    if process.ended_for:
+        outcome = process.ended_for
+    elif "pytest_timeout.py" in stack[:300]:  # That plugin ends the process itself.
+        outcome = Outcome.TIMEOUT
+    else:
+        outcome = Outcome.CRASHED
     message = f"The process {_how_it_ended(process, status, launch)}{_when(process)}."
     return Execution(
         _culprit(process),
@@ -58,12 +62,17 @@ def _culprit(process: Process) -> TestId:
 def _when(process: Process) -> str:
     if process.in_shared_teardown:
         return " in tear-down of a shared fixture"
-    fixture = f" of the fixture {process.fixture.partition(' ')[0]}" if process.fixture else ""
-    return _WHEN[process.stage] + fixture
+    if process.fixture:
+        return f"{_WHEN[process.stage]} of the fixture {process.fixture.partition(' ')[0]}"
+    return _WHEN[process.stage]
 
 
 def _how_it_ended(process: Process, status: int | None, launch: Launch) -> str:
-    if process.ended_for is Outcome.TIMEOUT:
-        has_short_limit = process.in_test or process.stage is Stage.SHUTDOWN
-        return f"was still running after {launch.timeout if has_short_limit else launch.startup_timeout:g} s"
-    return out_of_memory(launch) if process.ended_for is Outcome.OOM else describe_exit(status)
+    if process.ended_for is Outcome.OOM:
+        return out_of_memory(launch)
+    if process.ended_for is not Outcome.TIMEOUT:
+        return describe_exit(status)
+    limit = launch.startup_timeout
+    if process.in_test or process.stage is Stage.SHUTDOWN:
+        limit = launch.timeout
+    return f"was still running after {limit:g} s"

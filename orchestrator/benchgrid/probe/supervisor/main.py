@@ -63,7 +63,7 @@ def _extend_search_path(request: PytestRequest | ProgramsRequest) -> None:
         paths = [os.path.dirname(startup.__file__), *paths, processes.AROUND_PROBE]
     if paths and request.prefix:
         for site in glob.glob(f"{glob.escape(request.prefix)}/lib/python3.*/site-packages"):
-            # The environment in an image of an earlier release belongs to root.
+            # In an image whose Dockerfile is an old one, the environment belongs to root.
             with contextlib.suppress(PermissionError), open(f"{site}/benchgrid.pth", "wb") as file:
                 file.write(os.fsencode("\n".join(paths)))
 
@@ -81,8 +81,9 @@ class _ScriptResult(NamedTuple):
 
 def _install(host: HostChannel, request: InstallRequest) -> Installation:
     result = _run_script(host, request.launch, "project.install", request.project)
-    installed = Installation() if result.failure else Installation.from_json(json.loads(result.report[0]))
-    return replace(installed, failure=result.failure, output=result.output)
+    if result.failure:
+        return Installation(failure=result.failure, output=result.output)
+    return replace(Installation.from_json(json.loads(result.report[0])), output=result.output)
 
 
 def _observe(host: HostChannel, request: ObserveRequest) -> Observation:
@@ -114,17 +115,18 @@ def _run_script(host: HostChannel, launch: Launch, module: str, arguments: objec
     os.close(writer)
     if status == 0 and lines:
         return _ScriptResult(lines, None, output.text())
-    return _ScriptResult(lines, "hung" if status is None else describe_exit(status), output.text())
+    failure = "hung" if status is None else describe_exit(status)
+    return _ScriptResult(lines, failure, output.text())
 
 
 @contextlib.contextmanager
 def _reporting_coverage_files(host: HostChannel, launch: Launch) -> Iterator[None]:
-    """Tells the host of each data file that is written under its usual name during the block."""
+    """Tells the host of each data file that coverage.py writes under its usual name, however that was started."""
     stem = glob.escape(os.path.join(launch.cwd, launch.env.get("COVERAGE_FILE") or ".coverage"))
 
     def versions() -> set[tuple[str, int]]:
-        files = filter(os.path.isfile, [*glob.glob(stem), *glob.glob(f"{stem}.*")])
-        return {(file, os.stat(file).st_mtime_ns) for file in files}
+        files = glob.glob(stem) + glob.glob(f"{stem}.*")
+        return {(file, os.stat(file).st_mtime_ns) for file in files if os.path.isfile(file)}
 
     before = versions()
     try:

@@ -22,6 +22,10 @@ _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 _CGROUP_OOM_FILES = ("/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control")
 _LIBC = ctypes.CDLL(None)
+_STATE, _PARENT, _THREADS, _EXIT_CODE = 0, 1, 17, 49
+"""The places of some fields in what `_stat` returns."""
+_ENDED = "ZX"
+"""The states of a zombie and of a dead process."""
 
 
 def adopt_orphans() -> None:
@@ -42,7 +46,7 @@ class Child:
             # A test may have removed it, and Python would then fall back to the machine's own.
             with contextlib.suppress(OSError):
                 os.mkdir(env["TMPDIR"])
-        env["PYTHONPATH"] = os.pathsep.join(filter(None, [env.get("PYTHONPATH"), AROUND_PROBE]))
+        env["PYTHONPATH"] = search_path(env.get("PYTHONPATH"), AROUND_PROBE)
         self._popen = subprocess.Popen(
             command,
             cwd=launch.cwd,
@@ -72,13 +76,17 @@ class Child:
         self.poll()
 
 
+def search_path(*parts: str | None) -> str:
+    """Joins the parts of a PYTHONPATH. An empty one is left out, since it would mean the working directory."""
+    return os.pathsep.join(part for part in parts if part)
+
+
 def with_hash_seed(launch: Launch, seed: int | None) -> Launch:
     """Gives all of a suite's processes one hash seed, so that they go through a set in the same order."""
     if {**os.environ, **launch.env}.get(HASH_SEED):
         return launch
-    return replace(
-        launch, env={**launch.env, HASH_SEED: str(seed or 1 + secrets.randbelow(LARGEST_HASH_SEED))}
-    )
+    seed = seed or 1 + secrets.randbelow(LARGEST_HASH_SEED)
+    return replace(launch, env={**launch.env, HASH_SEED: str(seed)})
 
 
 def _die_first() -> None:
@@ -89,39 +97,49 @@ def _die_first() -> None:
 
 
 def exit_status(wait_status: int) -> int:
-    return -os.WTERMSIG(wait_status) if os.WIFSIGNALED(wait_status) else os.WEXITSTATUS(wait_status)
+    if os.WIFSIGNALED(wait_status):
+        return -os.WTERMSIG(wait_status)
+    return os.WEXITSTATUS(wait_status)
 
 
 def is_alive(pid: int) -> bool:
     stat = _stat(pid)
-    return bool(stat) and stat[0] not in "ZX"
+    return bool(stat) and stat[_STATE] not in _ENDED
 
 
 def zombie_status(pid: int) -> int | None:
     """Returns the exit status of a process that is not our child, until its parent collects it."""
     stat = _stat(pid)
-    return exit_status(int(stat[49])) if len(stat) > 49 and stat[0] == "Z" else None
+    if len(stat) > _EXIT_CODE and stat[_STATE] == "Z":
+        return exit_status(int(stat[_EXIT_CODE]))
+    return None
 
 
 def descendants(root: int) -> list[int]:
     children: dict[int, list[int]] = {}
-    for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
+    for name in os.listdir("/proc"):
+        if not name.isdigit():
+            continue
+        pid = int(name)
         stat = _stat(pid)
         # A process whose first thread has ended shows as a zombie while the others run.
-        if stat and (stat[0] not in "ZX" or int(stat[17]) > 1):
-            children.setdefault(int(stat[1]), []).append(pid)
+        if stat and (stat[_STATE] not in _ENDED or int(stat[_THREADS]) > 1):
+            children.setdefault(int(stat[_PARENT]), []).append(pid)
     found = list(children.get(root, []))
-    for pid in found:
+    for pid in found:  # The list grows as it is read.
         found += children.get(pid, [])
     return found
 
 
 def kill_tree(root: int) -> None:
+    """Kills all beneath a process, again and again since those may fork, and that process unless it is this one."""
     deadline = time.monotonic() + 10
     while time.monotonic() < deadline:
         victims = descendants(root)
-        for pid in victims if root == os.getpid() else [*victims, root]:
+        for pid in victims:
             send_signal(pid, signal.SIGKILL)
+        if root != os.getpid():
+            send_signal(root, signal.SIGKILL)
         if not victims:
             return
         time.sleep(0.005)
@@ -137,24 +155,30 @@ def memory_of(pids: list[int], limit: int = 0) -> int:
 
     Counting the pages that forks share only once is slow, so that is done only past the limit.
     """
-    total = sum(_kibibytes(f"/proc/{pid}/status", "RssAnon|RssShmem") for pid in pids)
+    total = sum(_bytes_listed(f"/proc/{pid}/status", "RssAnon|RssShmem") for pid in pids)
     if total > limit and len(pids) > 1:
-        total = sum(_kibibytes(f"/proc/{pid}/smaps_rollup", "Pss_Anon|Pss_Shmem") for pid in pids) or total
+        total = sum(_bytes_listed(f"/proc/{pid}/smaps_rollup", "Pss_Anon|Pss_Shmem") for pid in pids) or total
     return total
 
 
 def oom_kills() -> int:
     """Counts the processes that the kernel has killed for memory, in the container or else the machine."""
-    files = _CGROUP_OOM_FILES if in_container() else ()
-    counts = (re.search(r"^oom_kill (\d+)", _read(file), re.MULTILINE) for file in [*files, "/proc/vmstat"])
-    return next((int(count[1]) for count in counts if count), 0)
+    files = ["/proc/vmstat"]
+    if in_container():
+        files = [*_CGROUP_OOM_FILES, *files]
+    for file in files:
+        count = re.search(r"^oom_kill (\d+)", _read(file), re.MULTILINE)
+        if count:
+            return int(count[1])
+    return 0
 
 
 def in_container() -> bool:
     return os.getpid() == 1
 
 
-def _kibibytes(file: str, names: str) -> int:
+def _bytes_listed(file: str, names: str) -> int:
+    """Adds up some of the sizes in a file of /proc, which gives them in KiB."""
     return 1024 * sum(map(int, re.findall(rf"^(?:{names}):\s+(\d+)", _read(file), re.MULTILINE)))
 
 

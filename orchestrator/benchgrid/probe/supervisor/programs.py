@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from .. import startup
 from ..drivers import selection
-from ..output import FAILING_BYTES, PASSING_BYTES, describe_exit
+from ..output import FAILING_BYTES, PASSING_BYTES, Output, describe_exit
 from ..protocol.events import (
     ClaimUndone,
     Collected,
@@ -47,16 +47,22 @@ class _ProgramWatcher(Watcher):
 def run_programs(host: HostChannel, request: ProgramsRequest) -> SuiteEnded:
     request = replace(request, launch=_with_probe(request.launch))
     choice = selection.choose(request.programs, request)
-    chosen, deselected = choice.ids, len(request.programs) - len(set(choice.ids))
+    deselected = len(request.programs) - len(set(choice.ids))
     host.send(
-        Collected(chosen, deselected=deselected, shared_out=choice.shared_out, selects_none=choice.is_empty)
+        Collected(
+            choice.ids, deselected=deselected, shared_out=choice.shared_out, selects_none=choice.is_empty
+        )
     )
-    for number, id in enumerate([] if request.collects_only else selection.still_to_run(chosen, request), 1):
+    if request.collects_only:
+        return SuiteEnded()
+    for number, id in enumerate(selection.still_to_run(choice.ids, request), 1):
         if request.live:
             host.send(LiveText(f"{id}\n"))
-        execution = replace(_run(host, request, id), process=number, position=1)
-        for name in ("message", "details", "output"):
-            setattr(execution, name, request.with_own_paths(getattr(execution, name)))
+        execution = _run(host, request, id)
+        execution.process, execution.position = number, 1
+        execution.message = request.with_own_paths(execution.message)
+        execution.details = request.with_own_paths(execution.details)
+        execution.output = request.with_own_paths(execution.output)
         host.send(execution)
         line = f"{id} {execution.outcome.upper()}\n"
         host.send(LiveText(line) if request.live else ConsoleText(line))
@@ -64,7 +70,8 @@ def run_programs(host: HostChannel, request: ProgramsRequest) -> SuiteEnded:
 
 
 def _with_probe(launch: Launch) -> Launch:
-    path = os.pathsep.join(filter(None, [os.path.dirname(startup.__file__), launch.env.get("PYTHONPATH")]))
+    """Has each Python process of a program start the probe."""
+    path = processes.search_path(os.path.dirname(startup.__file__), launch.env.get("PYTHONPATH"))
     return replace(launch, env={"PYTHONUNBUFFERED": "1", **launch.env, "PYTHONPATH": path})
 
 
@@ -83,9 +90,8 @@ def _run(host: HostChannel, request: ProgramsRequest, id: TestId) -> Execution:
                     uncaught = event
                 elif isinstance(event, (ClaimUndone, FrameworkImport, InstrumentUnavailable, ProcessFacts)):
                     host.send(event)
-    execution.output = process.test_output.text(
-        FAILING_BYTES if execution.outcome in FAILING else PASSING_BYTES
-    )
+    limit = FAILING_BYTES if execution.outcome in FAILING else PASSING_BYTES
+    execution.output = process.test_output.text(limit)
     return execution
 
 
@@ -112,7 +118,12 @@ def _execution_for(
         return execution
     if uncaught:
         return replace(execution, outcome=Outcome.FAILED, message=uncaught.message, details=uncaught.details)
-    last_lines = [line[:500] for line in process.test_output.text().splitlines() if line.strip()][-5:]
-    ending = ". Its output ends:" if last_lines else "."
-    message = "\n".join([f"The process {describe_exit(status)}{ending}", *last_lines])
-    return replace(execution, outcome=Outcome.FAILED, message=message)
+    return replace(execution, outcome=Outcome.FAILED, message=_describe_failure(status, process.test_output))
+
+
+def _describe_failure(status: int, output: Output) -> str:
+    """Describes a program that failed with no exception, by its status and the last lines that it printed."""
+    lines = [line[:500] for line in output.text().splitlines() if line.strip()]
+    if not lines:
+        return f"The process {describe_exit(status)}."
+    return f"The process {describe_exit(status)}. Its output ends:\n" + "\n".join(lines[-5:])

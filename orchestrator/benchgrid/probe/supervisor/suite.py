@@ -81,7 +81,10 @@ class _Session:
         """Returns the error for an exit status that no test accounts for, as with a coverage threshold."""
         complaints = _COMPLAINT.findall(self.console.text() + output.text())
         lines = [f"pytest {describe_exit(status)}, which the tests' outcomes do not explain."]
-        lines += filter(None, [stop_reason, *complaints[-1:]])
+        if stop_reason:
+            lines.append(stop_reason)
+        if complaints:
+            lines.append(complaints[-1])
         if not self.is_whole:
             lines.append("This process ran only the tests that an earlier one had left.")
         return Execution(
@@ -113,9 +116,8 @@ class SuiteSupervisor:
         while True:
             progress_before = self._progress()
             session = self._run_pytest()
-            max_failures = self._first.max_failures if self._first else 0
-            if 0 < max_failures <= self._failures and self._has_tests_left():
-                ending.stopped = f"pytest was told to stop after {max_failures} failing."
+            if self._first and 0 < self._first.max_failures <= self._failures and self._has_tests_left():
+                ending.stopped = f"pytest was told to stop after {self._first.max_failures} failing."
             # After an expected crash, even in the last test, only pytest can say that all else is well.
             has_work_left = self._has_tests_left() or not (session.is_judged or self._has_unexpected_failures)
             # A restart needs progress to justify it, so there can be no loop.
@@ -125,7 +127,8 @@ class SuiteSupervisor:
         if not (session.is_judged or self._has_unexpected_failures or ending.error or ending.stopped):
             ending.error = "pytest never came to the end of a session. See pytest.log."
         if self._has_tests_left():
-            ending.stopped = ending.stopped or (None if ending.error else "the suite ended early")
+            if not (ending.stopped or ending.error):
+                ending.stopped = "the suite ended early"
         elif not self._has_unexpected_failures:
             ending.stopped = None
         return ending
@@ -186,6 +189,7 @@ class SuiteSupervisor:
             self._host.send(LiveText(text))
 
     def _on_collected(self, collected: Collected) -> None:
+        """Passes on what the first process collected, and what a later one did if that differs."""
         if self._first is None:
             self._first, deferred = collected, set(collected.deferred)
             self._order = [id for id in collected.ids if id not in deferred]
@@ -204,6 +208,7 @@ class SuiteSupervisor:
         self._record(process, execution)
 
     def _on_ended(self, process: Process, ended: ProcessEnded) -> None:
+        """Tells an exit that pytest chose from a death, and accounts for either."""
         status = ended.status
         if process.other_output.size:
             self._host.send(Preamble(self._request.with_own_paths(process.other_output.text())))
@@ -229,10 +234,9 @@ class SuiteSupervisor:
             complaint = self._request.with_own_paths(process.other_output.text(4000)).strip()
             self._ending.error = f"pytest refused its arguments:\n{complaint}"
         elif not session.has_collected:
-            self._ending.error = (
-                f"pytest did not finish collecting the tests: {stop_reason or f'it {describe_exit(status)}'}\n"
-                + self._request.with_own_paths(session.last_words(process.other_output))
-            )
+            reason = stop_reason or f"it {describe_exit(status)}"
+            last_words = self._request.with_own_paths(session.last_words(process.other_output))
+            self._ending.error = f"pytest did not finish collecting the tests: {reason}\n{last_words}"
         elif stop_reason and self._has_tests_left():
             pass  # The tests that were not run carry the reason.
         elif not session.explains(
@@ -281,10 +285,12 @@ class SuiteSupervisor:
             self._session.has_run_tests = True
             if id in self._config.fatal_tests:
                 return  # xdist has retried a test that crashed.
-        elif id in (self._failed if is_failing else self._done):
-            return  # Every process reports a file that cannot be imported.
         elif is_failing:
+            if id in self._failed:
+                return  # Every process reports a file that cannot be imported.
             self._failed.add(id)
+        elif id in self._done:
+            return  # The same goes for a file that skips itself.
         self._done[id] += 1
         self._failures += has_failed
         process.executions += 1
@@ -317,5 +323,8 @@ def _set_coverage_aside(host: HostChannel, data_file: str, folder: str) -> None:
         if os.path.isfile(file) and not file.endswith("-journal"):
             kept = os.path.join(folder, uuid.uuid4().hex)
             # The file itself may hold another suite's data too. The others are this session's parts.
-            (shutil.copyfile if file == data_file else shutil.move)(file, kept)
+            if file == data_file:
+                shutil.copyfile(file, kept)
+            else:
+                shutil.move(file, kept)
             host.send(CoverageWritten(kept))

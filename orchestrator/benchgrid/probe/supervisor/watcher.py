@@ -144,7 +144,8 @@ class Watcher:
             tick = _TICK / 10 if self._main.stage is Stage.SHUTDOWN else _TICK
             ready = select.select([process.pipe for process in self._watched], [], [], tick)[0]
             size = 0
-            for process in [process for process in self._watched if process.pipe in ready]:
+            readable = [process for process in self._watched if process.pipe in ready]
+            for process in readable:
                 data = os.read(process.pipe, 1 << 20)
                 size += len(data)
                 yield from self._decode(process, data)
@@ -154,7 +155,8 @@ class Watcher:
                 yield from self._check()
             if ready and size < 1 << 15:
                 # Waking for each event would cost more than a quick test does.
-                time.sleep(_TICK / 2 if self._main.in_test and not self._is_live else _TICK / 10)
+                can_wait_longer = self._main.in_test and not self._is_live
+                time.sleep(_TICK / 2 if can_wait_longer else _TICK / 10)
 
     def close(self) -> None:
         self._child.end()
@@ -183,6 +185,7 @@ class Watcher:
             self._host.send(LiveText(data[:FAILING_BYTES].decode(errors="backslashreplace")))
 
     def _decode(self, process: Process, data: bytes) -> Iterator[tuple[Process, WatchedEvent]]:
+        """Keeps track of what a process does, and yields those of its events that concern the caller."""
         for event in process.decoder.feed(data):
             if isinstance(event, bytes):
                 self._show(process, event)
@@ -225,25 +228,27 @@ class Watcher:
         main_status = self._child.poll()
         if main_status is not None:
             self._child.end()
+            for process in list(self._watched):
+                if not process.is_worker:
+                    yield from self._let_go(process, ProcessEnded(main_status, with_main=False))
+                elif not processes.is_alive(process.pid):
+                    yield from self._let_go(process, ProcessEnded(None, with_main=True))
+            return
         for process in list(self._watched):
             if process.is_worker and not processes.is_alive(process.pid):
-                status = processes.zombie_status(process.pid) if main_status is None else None
-            elif not process.is_worker and main_status is not None:
-                status = main_status
-            else:
-                continue
-            yield from self._drain(process)
-            if (
-                status in (-signal.SIGKILL, None)
-                and not process.ended_for
-                and self.kernel_killed_for_memory()
-            ):
-                process.ended_for = Outcome.OOM
-            self._watched.remove(process)
-            os.close(process.pipe)
-            yield process, ProcessEnded(status, with_main=process.is_worker and main_status is not None)
-        if main_status is None:
-            self._enforce_limits()
+                status = processes.zombie_status(process.pid)
+                yield from self._let_go(process, ProcessEnded(status, with_main=False))
+        self._enforce_limits()
+
+    def _let_go(self, process: Process, ended: ProcessEnded) -> Iterator[tuple[Process, WatchedEvent]]:
+        """Yields the last events of a process that has ended, and then its end."""
+        yield from self._drain(process)
+        may_be_killed = ended.status in (-signal.SIGKILL, None)
+        if may_be_killed and not process.ended_for and self.kernel_killed_for_memory():
+            process.ended_for = Outcome.OOM
+        self._watched.remove(process)
+        os.close(process.pipe)
+        yield process, ended
 
     def _drain(self, process: Process) -> Iterator[tuple[Process, WatchedEvent]]:
         # One read takes all that the pipe holds, and a surviving child cannot keep us here.
@@ -268,8 +273,14 @@ class Watcher:
                 self._end(process, Outcome.TIMEOUT)
         busy = any(process.in_test for process in self._watched)
         if not busy and now - self._last_event > launch.startup_timeout:
-            stuck = [process for process in running if process.stage in (Stage.START_UP, Stage.COLLECTION)]
-            self._end(stuck[0] if stuck else self._main, Outcome.TIMEOUT)
+            self._end(self._likeliest_stuck(running), Outcome.TIMEOUT)
+
+    def _likeliest_stuck(self, running: list[Process]) -> Process:
+        """Returns the process to blame for a long silence outside any test."""
+        for process in running:
+            if process.stage in (Stage.START_UP, Stage.COLLECTION):
+                return process
+        return self._main
 
     def _end(self, process: Process, outcome: Outcome) -> None:
         """Asks a process for its stacks, and then kills it with all that it started."""
@@ -279,12 +290,13 @@ class Watcher:
         before = self.stack_of(process)
         for pid in self._pids_with_stacks(process):
             processes.send_signal(pid, stack_signal())
-        stack, deadline = before, time.monotonic() + (0.2 if outcome is Outcome.OOM else 2)
+        patience = 0.2 if outcome is Outcome.OOM else 2
+        stack, deadline = before, time.monotonic() + patience
         while time.monotonic() < deadline and processes.is_alive(process.pid):
             time.sleep(0.03)
             previous, stack = stack, self.stack_of(process)
             if stack == previous != before:
-                break
+                break  # It has answered, and has stopped writing.
         processes.kill_tree(process.pid)
 
 

@@ -102,7 +102,8 @@ class Arrays:
         found: list[Array] = []
 
         def collect(value: Any) -> Any:
-            if array := self._read(value):
+            array = self._read(value)
+            if array:
                 found.append(array)
             return value
 
@@ -118,7 +119,9 @@ class Arrays:
             if type(value) in (int, float, complex):
                 if len(numbers) < _MOST_NUMBERS and abs(value) < 2**64:
                     numbers.append(repr(value))
-            elif array := self._read(value):
+                return value
+            array = self._read(value)
+            if array:
                 found.append(array)
             return value
 
@@ -156,7 +159,9 @@ def _mapped(structure: Any, apply: Callable[[Any], Any]) -> Any:
     def visit(value: Any, depth: int) -> Any:
         nonlocal room
         if isinstance(value, (tuple, list)):
-            items = dict(enumerate(value)) if len(value) <= room else {}
+            if len(value) > room:
+                return value
+            items = dict(enumerate(value))
         elif isinstance(value, dict):
             items = value
         elif str(type(value).__module__).startswith(_OPEN_OBJECTS):
@@ -166,17 +171,25 @@ def _mapped(structure: Any, apply: Callable[[Any], Any]) -> Any:
         if len(items) > room or depth > 8:
             return value
         room -= len(items)
-        replaced = {
-            key: new for key, item in list(items.items()) if (new := visit(item, depth + 1)) is not item
-        }
-        return _with_items(value, {**items, **replaced}) if replaced else value
+        replaced = {}
+        for key, item in list(items.items()):
+            new = visit(item, depth + 1)
+            if new is not item:
+                replaced[key] = new
+        if not replaced:
+            return value
+        return _with_items(value, {**items, **replaced})
 
     return visit(structure, 0)
 
 
 def _with_items(container: Any, items: dict[Any, Any]) -> Any:
+    """Returns a copy of a tuple, a list, a dictionary or an object, with other items."""
     if isinstance(container, (tuple, list)):
         return getattr(container, "_make", type(container))(list(items.values()))
     changed = copy.copy(container)
-    (changed if isinstance(changed, dict) else vars(changed)).update(items)
+    if isinstance(changed, dict):
+        changed.update(items)
+    else:
+        vars(changed).update(items)
     return changed

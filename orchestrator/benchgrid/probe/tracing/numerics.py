@@ -24,9 +24,9 @@ def digest(array: Any) -> str:
             part = part.view(part.real.dtype)
         if part.dtype.kind == "f":
             is_nan = np.isnan(part)
-            part = (
-                np.where(is_nan, part.dtype.type("nan"), part) if is_nan.any() else part
-            ) + part.dtype.type(0)
+            if is_nan.any():
+                part = np.where(is_nan, part.dtype.type("nan"), part)
+            part = part + part.dtype.type(0)  # This turns -0.0 into 0.0.
         hashed.update(part)
     return hashed.hexdigest()[:16]
 
@@ -56,16 +56,18 @@ def difference(array: Any, reference: Any, dtype: str) -> Difference:
 
 def scale_of(array: Any) -> float:
     """Returns the largest finite magnitude in an array."""
-    tops = (np.abs(part[np.isfinite(part)]).max(initial=0) for part in map(_wide, _parts(array)))
-    return float(max(tops, default=0))
+    largest = 0.0
+    for part in map(_wide, _parts(array)):
+        largest = max(largest, float(np.abs(part[np.isfinite(part)]).max(initial=0)))
+    return largest
 
 
 def worst(differences: Iterable[Difference]) -> Difference:
-    return max(
-        differences,
-        key=lambda each: math.inf if each.error is None else each.error,
-        default=Difference(0.0, 0.0, 0.0),
-    )
+    return max(differences, key=_badness, default=Difference(0.0, 0.0, 0.0))
+
+
+def _badness(difference: Difference) -> float:
+    return math.inf if difference.error is None else difference.error
 
 
 def shifted(array: Any, start: Any, end: Any) -> Any:
@@ -83,7 +85,8 @@ def _parts(array: Any) -> Iterator[Any]:
     """Yields the elements in C's order, as contiguous vectors."""
     is_cheap_to_flatten = array.size <= _PART or array.flags.c_contiguous
     flat = np.ascontiguousarray(array).reshape(-1) if is_cheap_to_flatten else array.flat
-    return (flat[start : start + _PART] for start in range(0, array.size, _PART))
+    for start in range(0, array.size, _PART):
+        yield flat[start : start + _PART]
 
 
 def _wide(part: Any) -> Any:

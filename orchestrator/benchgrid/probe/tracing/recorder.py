@@ -60,9 +60,19 @@ class Operation:
     """Tells a buffer that holds garbage, and so is neither an input nor an output."""
 
 
-class _Read(NamedTuple):
+class _Operands(NamedTuple):
+    """The inputs or the outputs of an operation."""
+
     arrays: list[Array]
     digests: list[str]
+
+    def size(self) -> int:
+        """Returns their size in bytes."""
+        return sum(array.numbers.nbytes for array in self.arrays)
+
+    def types(self) -> str:
+        """Describes the first few, as in `float32[2, 3]`."""
+        return ", ".join(f"{array.dtype}{list(array.numbers.shape)}" for array in self.arrays[:3])
 
 
 class Recorder:
@@ -112,41 +122,42 @@ class Recorder:
         with self.switched(on=False), np.errstate(all="ignore"):
             found, numbers = self.arrays.in_arguments((operation.subject, operation.args, operation.kwargs))
             inputs = self._read(found, operation)
-            exact = self._before(operation, instruction, inputs, measures) if instruction else []
+            exact = self._before(operation, instruction, inputs, measures)
+
         with self.switched(on=operation.is_open):
             result = operation.function(*operation.args, **operation.kwargs)
         if self._is_closed:
             return result
+
         with self.switched(on=False), np.errstate(all="ignore"):
             holder = self._changed_inputs(inputs) if result is None else result
             outputs = self._read(self.arrays.in_result(holder), operation)
-            are_numbers = not inputs.arrays and all(array.is_plain_number for array in outputs.arrays)
-            if not outputs.arrays or (operation.needs_arrays and are_numbers):
+            if not outputs.arrays or (operation.needs_arrays and _are_plain_numbers(inputs, outputs)):
                 return result
             self._after(instruction, outputs, exact, measures)
-            swap = next(
-                (each for each in instruction.get("swaps", ()) if _applies(each, inputs, outputs)), None
-            )
+            swap = _first_swap(instruction, inputs, outputs)
             swapped = self._swapped(operation, holder, swap, outputs) if swap else None
             step = Step(
-                self._place(operation),
-                key,
-                inputs.digests,
-                numbers,
-                outputs.digests,
-                ", ".join(f"{each.dtype}{list(each.numbers.shape)}" for each in outputs.arrays[:3]),
-                sum(array.numbers.nbytes for array in inputs.arrays),
-                sum(array.numbers.nbytes for array in outputs.arrays),
-                self._steps > steps_before,
-                dict(self._branches) or None,
-                swapped is not None,
-                measures or None,
+                place=self._place(operation),
+                key=key,
+                inputs=inputs.digests,
+                numbers=numbers,
+                outputs=outputs.digests,
+                types=outputs.types(),
+                input_bytes=inputs.size(),
+                output_bytes=outputs.size(),
+                encloses=self._steps > steps_before,
+                branches=dict(self._branches) or None,
+                is_swapped=swapped is not None,
+                measures=measures or None,
             )
             self._write(step)
         self._steps += 1
         self._occurrences[slot] += 1
         self._branches.clear()
-        return result if swapped is None or result is None else swapped
+        if swapped is None or result is None:  # With no result, the swap has changed the inputs in place.
+            return result
+        return swapped
 
     def digests(self, result: Any) -> Digests:
         return [numerics.digest(array.numbers) for array in self.arrays.in_result(result)]
@@ -162,50 +173,56 @@ class Recorder:
         """Records nothing further, and leaves the files as they are. A forked child shares them with its parent."""
         self.is_on, self._is_closed = False, True
 
-    def _read(self, arrays: list[Array], operation: Operation) -> _Read:
+    def _read(self, arrays: list[Array], operation: Operation) -> _Operands:
         if operation.is_scratch:
             arrays = [array for array in arrays if not operation.is_scratch(array)]
-        return _Read(arrays, [numerics.digest(array.numbers) for array in arrays])
+        return _Operands(arrays, [numerics.digest(array.numbers) for array in arrays])
 
-    def _changed_inputs(self, inputs: _Read) -> list[Any]:
+    def _changed_inputs(self, inputs: _Operands) -> list[Any]:
         """Returns the inputs that an operation has changed in place. They are the outputs of one with no result."""
-        return [
-            array.value for array, digest in zip(*inputs) if self.digests(array.value) not in ([digest], [])
-        ]
+        changed = []
+        for array, digest in zip(inputs.arrays, inputs.digests):
+            digests = self.digests(array.value)
+            if digests and digests != [digest]:
+                changed.append(array.value)
+        return changed
 
     def _before(
-        self, operation: Operation, instruction: Instruction, inputs: _Read, measures: Measures
+        self, operation: Operation, instruction: Instruction, inputs: _Operands, measures: Measures
     ) -> list[Array]:
         """Does what needs the inputs before the operation can change them. Returns any result in float64."""
         if instruction.get("saves_inputs"):
             self._plan.save(*inputs)
         if instruction.get("measures_scale"):
-            measures["input_scale"] = max(
-                (numerics.scale_of(each.numbers) for each in inputs.arrays), default=0.0
-            )
+            scales = [numerics.scale_of(array.numbers) for array in inputs.arrays]
+            measures["input_scale"] = max(scales, default=0.0)
         if "compare_inputs" in instruction:
             measures["inputs"] = self._plan.compare(*inputs, instruction["compare_inputs"])
         if "compare_float64" in instruction and any(map(_is_narrow, inputs.arrays)):
             # Many operations have no kernel for it, or hold other operands that stay narrow.
             with contextlib.suppress(Exception):
-                exact = self.arrays.in_result((operation.in_float64 or self._widened(operation))())
-                return [] if any(map(_is_narrow, exact)) else self._read(exact, operation).arrays
+                exact = self.arrays.in_result(self._run_in_float64(operation))
+                if not any(map(_is_narrow, exact)):
+                    return self._read(exact, operation).arrays
         return []
 
     def _after(
-        self, instruction: Instruction, outputs: _Read, exact: list[Array], measures: Measures
+        self, instruction: Instruction, outputs: _Operands, exact: list[Array], measures: Measures
     ) -> None:
+        """Does what the instruction asks for the outputs."""
         if instruction.get("saves_outputs"):
             self._plan.save(*outputs)
         if "compare_outputs" in instruction:
             measures["outputs"] = self._plan.compare(*outputs, instruction["compare_outputs"])
         if len(exact) == len(outputs.arrays) and any(map(_is_narrow, outputs.arrays)):
-            measures["float64"] = [
-                self._plan.compare_with_exact(result, exact, outputs.arrays)
-                for result in instruction["compare_float64"]
-            ]
+            measures["float64"] = []
+            for result in instruction["compare_float64"]:
+                measures["float64"].append(self._plan.compare_with_exact(result, exact, outputs.arrays))
 
-    def _widened(self, operation: Operation) -> Callable[[], Any]:
+    def _run_in_float64(self, operation: Operation) -> Any:
+        if operation.in_float64:
+            return operation.in_float64()
+
         def widen(array: Array) -> Any:
             return array.type.widened(array.value) if _is_narrow(array) else array.value
 
@@ -215,9 +232,9 @@ class Recorder:
         function = operation.function
         if subject is not operation.subject:
             function = subject if function is operation.subject else getattr(subject, function.__name__)
-        return lambda: function(*args, **kwargs)
+        return function(*args, **kwargs)
 
-    def _swapped(self, operation: Operation, result: Any, swap: Swap, outputs: _Read) -> Any:
+    def _swapped(self, operation: Operation, result: Any, swap: Swap, outputs: _Operands) -> Any:
         """Returns a result with the swap's numbers in it, or None if that cannot be made."""
         try:
             numbers = self._plan.replacements(swap, *outputs)
@@ -242,6 +259,7 @@ class Recorder:
         return self._slots[identity]
 
     def _place(self, operation: Operation) -> int:
+        """Returns the number of an operation's place, which is written to the trace when it first comes up."""
         identity, stacks = (operation.name, operation.is_call, operation.stack), self.stacks
         if identity not in self._places:
             self._places[identity] = len(self._places)
@@ -256,9 +274,17 @@ class Recorder:
         Original.write(self._descriptor, f"{Original.to_json(value)}\n".encode())
 
 
-def _applies(swap: Swap, inputs: _Read, outputs: _Read) -> bool:
-    is_needed = swap["outputs"] != swap.get("instead_of", outputs.digests)
-    return is_needed and swap.get("if_inputs", inputs.digests) == inputs.digests
+def _first_swap(instruction: Instruction, inputs: _Operands, outputs: _Operands) -> Swap | None:
+    """Returns the first swap that is meant for these inputs, and that would change the outputs."""
+    for swap in instruction.get("swaps", ()):
+        is_needed = swap["outputs"] != swap.get("instead_of", outputs.digests)
+        if is_needed and swap.get("if_inputs", inputs.digests) == inputs.digests:
+            return swap
+    return None
+
+
+def _are_plain_numbers(inputs: _Operands, outputs: _Operands) -> bool:
+    return not inputs.arrays and all(array.is_plain_number for array in outputs.arrays)
 
 
 def _is_narrow(array: Array) -> bool:
@@ -287,19 +313,19 @@ class _Plan:
     def compare(self, arrays: Sequence[Array], digests: Digests, references: Digests) -> Difference:
         if len(arrays) != len(references):
             return numerics.NO_DISTANCE
-        return numerics.worst(
-            numerics.difference(array.numbers, self._load(reference), array.dtype)
-            for array, digest, reference in zip(arrays, digests, references)
-            if digest != reference
-        )
+        differences = []
+        for array, digest, reference in zip(arrays, digests, references):
+            if digest != reference:
+                differences.append(numerics.difference(array.numbers, self._load(reference), array.dtype))
+        return numerics.worst(differences)
 
     def compare_with_exact(self, result: Digests, exact: Sequence[Array], own: Sequence[Array]) -> Difference:
         """Measures a result against the same in float64, in the units of the step's own outputs."""
-        return numerics.worst(
-            numerics.difference(self._load(digest), wide.numbers, narrow.dtype)
-            for digest, wide, narrow in zip(result, exact, own)
-            if narrow.numbers.dtype.kind in "fc"
-        )
+        differences = []
+        for digest, wide, narrow in zip(result, exact, own):
+            if narrow.numbers.dtype.kind in "fc":
+                differences.append(numerics.difference(self._load(digest), wide.numbers, narrow.dtype))
+        return numerics.worst(differences)
 
     def replacements(self, swap: Swap, outputs: Sequence[Array], digests: Digests) -> list[Any]:
         """Returns the new numbers for each of a step's outputs, or None for one that stays as it is."""
@@ -307,14 +333,15 @@ class _Plan:
         if not len(swap["outputs"]) == len(starts) == len(outputs):
             raise ValueError("it has another number of results in the other cell")
 
-        def replacement(array: Array, own: str, start: str, end: str) -> Any:
+        replacements: list[Any] = []
+        for array, own, start, end in zip(outputs, digests, starts, swap["outputs"]):
             if start == end:
-                return None
-            if own == start:
-                return self._load(end)
-            return numerics.shifted(array.numbers, self._load(start), self._load(end))
-
-        return list(map(replacement, outputs, digests, starts, swap["outputs"]))
+                replacements.append(None)
+            elif own == start:
+                replacements.append(self._load(end))
+            else:
+                replacements.append(numerics.shifted(array.numbers, self._load(start), self._load(end)))
+        return replacements
 
     def close(self) -> None:
         self._saved.close()

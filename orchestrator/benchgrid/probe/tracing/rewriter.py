@@ -57,12 +57,16 @@ class _Rewriter(ast.NodeTransformer):
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
         self.generic_visit(node)
         name = _ARITHMETIC.get(type(node.op))
-        return _hook("operate", node, ast.Constant(name), node.left, node.right) if name else node
+        if not name:
+            return node
+        return _hook("operate", node, ast.Constant(name), node.left, node.right)
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         self.generic_visit(node)
-        name = _COMPARISONS.get(type(node.ops[0])) if len(node.ops) == 1 else None
-        return _hook("operate", node, ast.Constant(name), node.left, *node.comparators) if name else node
+        name = _COMPARISONS.get(type(node.ops[0]))
+        if not name or len(node.ops) > 1:
+            return node
+        return _hook("operate", node, ast.Constant(name), node.left, node.comparators[0])
 
     def visit_AugAssign(self, node: ast.AugAssign) -> ast.AST:
         self.generic_visit(node)
@@ -109,17 +113,18 @@ class _Rewriter(ast.NodeTransformer):
 
 
 def _hook(name: str, where: ast.AST, *args: ast.expr) -> ast.expr:
+    """Returns a call of a hook, at the position of another node."""
     return ast.copy_location(ast.Call(ast.Name(HOOK_NAMES[name], ast.Load()), list(args), []), where)
 
 
 def _last_name(node: ast.expr) -> str:
     """Returns `c` for each of `c`, `a.b.c` and `a.b.c(x)`."""
-    node = node.func if isinstance(node, ast.Call) else node
+    if isinstance(node, ast.Call):
+        node = node.func
     return str(getattr(node, "attr", getattr(node, "id", "")))
 
 
 def _can_be_read_again(target: ast.expr) -> bool:
     """Checks whether an assignment's target calls nothing, so that evaluating it twice does no harm."""
-    return not any(
-        isinstance(node, (ast.Call, ast.NamedExpr, ast.Await, ast.Yield)) for node in ast.walk(target)
-    )
+    with_effects = (ast.Call, ast.NamedExpr, ast.Await, ast.Yield)
+    return not any(isinstance(node, with_effects) for node in ast.walk(target))
