@@ -15,7 +15,8 @@ from benchgrid.files import locked
 from benchgrid.probe.protocol.ids import is_phase
 
 PROJECTS = 1000
-IN_CI = [*range(20), 570]
+IN_CI = [1, 2, 3, 6, 7, 8, 11, 12, 13, 16, 17, 570]
+"""Together these have each version of pytest, each kind of trouble, shards, and runs that are resumed."""
 
 
 @pytest.fixture(scope="session")

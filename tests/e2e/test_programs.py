@@ -11,7 +11,6 @@ SCRIPTS = {
     "raises": "def load():\n    raise KeyError('weights')\nload()",
     "exits": "print('no such dataset'); raise SystemExit(3)",
     "aborts": "import os\ndef kernel():\n    os.write(2, b'last words'); os.abort()\nkernel()",
-    "hangs": "import time\ndef wait():\n    time.sleep(600)\nwait()",
     "spawns": """
         import multiprocessing
         def square(x): return x * x
@@ -26,15 +25,17 @@ def test_each_script_and_each_command_is_one_supervised_test(project, engine):
     for name, text in SCRIPTS.items():
         project.write(f"examples/{name}.py", text)
     project.write("-odd name.py", "")
+    project.write("hangs.py", "import time\ndef wait():\n    time.sleep(600)\nwait()")
     suites = {
-        "examples": {"scripts": ["examples/*.py", "-odd name.py"], "args": "--small", "timeout": 6},
+        "examples": {"scripts": ["examples/*.py", "-odd name.py"], "args": "--small"},
+        "stuck": {"scripts": "hangs.py", "timeout": 2},
         "good": {
             "command": 'test "$MODE" = quick\npython examples/fine.py | grep fine',
             "env": {"MODE": "quick"},
         },
         "first_line": {"command": "python examples/exits.py | cat\ntrue"},
         "crash": {"command": "python examples/aborts.py\ntrue"},
-        "hang": {"command": "python examples/hangs.py; true", "timeout": 3},
+        "hang": {"command": "python hangs.py; true", "timeout": 2},
     }
     project.matrix("args: -x", json.dumps(suites))
     report = project.run(engine=engine, exit=1)
@@ -42,7 +43,7 @@ def test_each_script_and_each_command_is_one_supervised_test(project, engine):
         "examples/aborts.py": "crashed",
         "examples/exits.py": "failed",
         "examples/fine.py": "passed",
-        "examples/hangs.py": "timeout",
+        "hangs.py": "timeout",
         "examples/raises.py": "failed",
         "examples/spawns.py": "passed",
         "-odd name.py": "passed",
@@ -59,7 +60,7 @@ def test_each_script_and_each_command_is_one_supervised_test(project, engine):
         result = report.result(id)
         assert ("SIGABRT" in result["message"], "in kernel" in result["details"]) == (True, True)
         assert "last words" in result["output"]
-    assert all("in wait" in report.result(id)["details"] for id in ("examples/hangs.py", "hang"))
+    assert all("in wait" in report.result(id)["details"] for id in ("hangs.py", "hang"))
 
 
 def test_ids_after_the_dashes_pick_scripts_and_commands(project):

@@ -1,13 +1,16 @@
 """Every collected test ends with a true outcome, whatever the interpreter does."""
 
+import json
 import uuid
 
 import pytest
+from support.marks import slow_in_docker
 from support.project import processes_with
 
-PLUGINS = "pip: [pytest-xdist, pytest-randomly, pytest-rerunfailures, pytest-timeout]\ntimeout: 8"
+PLUGINS = "pip: [pytest-xdist, pytest-randomly, pytest-rerunfailures, pytest-timeout]\ntimeout: 4"
 
 
+@slow_in_docker
 def test_each_way_of_dying_gets_its_own_outcome(project, engine):
     project.copy_suite("crashes")
     report = project.run(engine=engine, exit=1)
@@ -53,7 +56,7 @@ def test_a_crash_keeps_what_was_said_on_import_and_the_tests_warnings(project):
 def test_the_oldest_python_and_pytest_are_served_too(project):
     project.copy_suite("crashes")
     project.write(
-        "matrix.yaml", "python: 3.8\npip: [pytest==6.2.5]\ntimeout: 3\nsuites: {crashes: test_crashes.py}"
+        "matrix.yaml", "python: 3.8\npip: [pytest==6.2.5]\ntimeout: 2\nsuites: {crashes: test_crashes.py}"
     )
     report = project.run("--repeat", "2", exit=1)
     assert report.cell["observed"]["packages"]["pytest"] == "6.2.5"
@@ -76,7 +79,7 @@ def test_fifty_aborts_among_two_hundred_tests_lose_nothing(project):
 
 def test_a_hang_shows_every_thread_and_ends_the_whole_tree(project, engine):
     marker = uuid.uuid4().hex
-    project.matrix("timeout: 3")
+    project.matrix("timeout: 2")
     project.tests(f"""
         import threading
         def stuck_helper():
@@ -117,6 +120,7 @@ def test_running_out_of_memory_is_oom(project, engine):
     assert "300 MiB" in report.result("test_hog")["message"]
 
 
+@slow_in_docker
 def test_a_file_that_cannot_be_imported_does_not_stop_the_others(project, engine):
     project.tests("os.write(2, b'wrong ABI'); os.abort()", "test_a.py")
     project.tests("import no_such_module", "test_b.py")
@@ -184,24 +188,26 @@ def test_a_shared_fixture_is_allowed_to_kill_only_one_process(project):
     assert report.result("test_last")["process"] == 4
 
 
-@pytest.mark.parametrize(
-    ("conftest", "expected"),
-    [
-        ("os.abort()", {"(start-up)": "crashed"}),
-        ("os._exit(0)", {"(start-up)": "crashed"}),
-        ("atexit.register(os.abort)", {"test_one": "passed", "(shutdown)": "crashed"}),
-        ("threading.Timer(999, print).start()", {"test_one": "passed", "(shutdown)": "timeout"}),
-        (
-            "def pytest_sessionfinish(session): session.exitstatus = 1",
-            {"test_one": "passed", "(session)": "error"},
-        ),
-    ],
-)
-def test_trouble_outside_any_test_is_named_as_such(project, conftest, expected):
-    project.matrix("timeout: 4")
-    project.write("conftest.py", f"import atexit, os, threading\n{conftest}")
+TROUBLES = {
+    "abort": ("os.abort()", {"(start-up)": "crashed"}),
+    "exit": ("os._exit(0)", {"(start-up)": "crashed"}),
+    "atexit": ("atexit.register(os.abort)", {"test_one": "passed", "(shutdown)": "crashed"}),
+    "thread": ("threading.Timer(999, print).start()", {"test_one": "passed", "(shutdown)": "timeout"}),
+    "status": (
+        "def pytest_sessionfinish(session): session.exitstatus = 1",
+        {"test_one": "passed", "(session)": "error"},
+    ),
+}
+
+
+def test_trouble_outside_any_test_is_named_as_such(project):
+    cells = {name: {"env": {"TROUBLE": code}} for name, (code, _) in TROUBLES.items()}
+    project.matrix(f"timeout: 3\naxes: {json.dumps({'trouble': cells})}")
+    project.write("conftest.py", "import atexit, os, threading\nexec(os.environ['TROUBLE'])")
     project.tests("def test_one(): pass")
-    assert project.run(exit=1).outcomes() == expected
+    report = project.run(exit=1)
+    for name, (_, expected) in TROUBLES.items():
+        assert (report.statuses[name], report.outcomes(name)) == ("failed", expected)
 
 
 @pytest.mark.slow
@@ -228,6 +234,7 @@ def test_stopping_early_leaves_the_rest_not_run(project):
     assert "enough" in report.result("test_c")["message"]
 
 
+@slow_in_docker
 def test_output_is_bounded_and_cannot_disturb_the_results(project, engine):
     project.tests(r"""
         def test_flood():
