@@ -4,7 +4,7 @@ import shutil
 import hypothesis
 import pytest
 from support import daemons
-from support.browser import browser, page_at
+from support.browser import browser_tab, page_at
 from support.fakes import FakeProject
 from support.guards import (
     compiler,
@@ -24,7 +24,7 @@ from benchgrid.files import locked
 from benchgrid.notices import sent_to
 
 __all__ = [
-    "browser",
+    "browser_tab",
     "compiler",
     "docker",
     "docker_command",

@@ -1,5 +1,6 @@
 """Failures with one cause are one finding, and failures with different causes are not."""
 
+import os
 import random
 import subprocess
 import sys
@@ -91,7 +92,10 @@ def test_pytests_own_tracebacks_are_grouped_by_the_planted_causes(tmp_path, styl
         "--junitxml=out.xml",
         "test_it.py",
     ]
-    subprocess.run([sys.executable, "-m", "pytest", *options], cwd=tmp_path, capture_output=True, check=False)
+    env = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}  # Loading them takes most of the time.
+    subprocess.run(
+        [sys.executable, "-m", "pytest", *options], cwd=tmp_path, env=env, capture_output=True, check=False
+    )
     results, planted = [], {}
     for case in ElementTree.parse(tmp_path / "out.xml").iter("testcase"):
         id, (problem,) = f"test_it.py::{case.get('name')}", case

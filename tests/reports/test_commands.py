@@ -8,6 +8,8 @@ import sys
 import pytest
 from support.grids import AWKWARD, Cell, mixed, result, write_run
 
+from benchgrid.errors import UsageError
+
 COMMAND = [sys.executable, "-m", "benchgrid"]
 ENV = {name: value for name, value in os.environ.items() if "COLOR" not in name} | {
     "COLUMNS": "80",
@@ -17,20 +19,21 @@ LOG = "step 1\nNot equal to tolerance rtol=1e-07\nNot equal to tolerance rtol=1e
 
 
 @pytest.fixture
-def benchgrid(tmp_path):
-    write_run(tmp_path / "good", [Cell({}, [result("t.py::a")], facts={"packages": {"numpy": "2.0"}})])
+def benchgrid(stored):
+    """Runs a command in this process, beside a good run and a bad one, and returns what it printed."""
+    write_run(stored.folder / "good", [Cell({}, [result("t.py::a")], facts={"packages": {"numpy": "2.0"}})])
     failure = result("t.py::a", "failed", message=AWKWARD)
-    write_run(tmp_path / "bad", [Cell({}, [failure], facts={"packages": {"numpy": "2.1"}})])
+    write_run(stored.folder / "bad", [Cell({}, [failure], facts={"packages": {"numpy": "2.1"}})])
+    return stored.benchgrid
 
-    def run(*words, exit, input=None, **env):
-        done = subprocess.run(
-            [*COMMAND, *words], cwd=tmp_path, env=ENV | env, input=input, capture_output=True, text=True
-        )
-        assert done.returncode == exit, done.stderr
-        assert "Traceback" not in done.stderr
-        return done.stderr if exit == 2 else done.stdout
 
-    return run
+def in_a_pipe(folder, *words, exit, input=None, **env):
+    done = subprocess.run(
+        [*COMMAND, *words], cwd=folder, env=ENV | env, input=input, capture_output=True, text=True
+    )
+    assert done.returncode == exit, done.stderr
+    assert "Traceback" not in done.stderr
+    return done.stderr if exit == 2 else done.stdout
 
 
 def in_a_terminal(*words, **env):
@@ -51,10 +54,10 @@ def test_report_merges_and_exits_by_the_result(benchgrid):
     assert (test["results"]["default"]["outcome"], test["results"]["default"]["runs"]) == ("flaky", 2)
 
 
-def test_report_takes_the_latest_run_and_pipes_plain_text_in_80_columns(benchgrid, tmp_path):
+def test_report_takes_the_latest_run_and_pipes_plain_text_in_80_columns(tmp_path):
     write_run(tmp_path / "results/1", [Cell({})])
     write_run(tmp_path / "results/2", mixed())
-    report = benchgrid("report", exit=3, PYTHONIOENCODING="ascii")
+    report = in_a_pipe(tmp_path, "report", exit=3, PYTHONIOENCODING="ascii")
     assert "when blas=mkl and cpu=amd" in report
     assert "\x1b" not in report
     assert max(map(len, report.splitlines())) <= 80
@@ -83,12 +86,18 @@ def test_report_writes_the_format_that_a_file_name_suggests(benchgrid, tmp_path,
         (["report"], "there is no run"),
         (["report", "good", "--format", "htm"], "'html'"),
         (["report", "good", "--out", "bad"], "is a folder"),
+        (["report", "good", "--out", "a.pdf"], "or give --format"),
         (["compare", "good", "nowhere"], "holds no run"),
         (["explain", "nowhere.log"], "cannot read"),
     ],
 )
 def test_mistakes_get_a_message(benchgrid, words, message):
-    assert message in benchgrid(*words, exit=2)
+    with pytest.raises(UsageError, match=message):
+        benchgrid(*words)
+
+
+def test_a_mistake_is_printed_without_a_traceback(tmp_path):
+    assert "there is no run" in in_a_pipe(tmp_path, "report", exit=2)
 
 
 def test_compare_fails_only_on_a_new_failure(benchgrid):
@@ -117,6 +126,6 @@ def test_explain_reads_a_log_in_utf_16(benchgrid, tmp_path):
     )
 
 
-def test_explain_reads_standard_input(benchgrid):
-    assert "tolerance (2 lines)" in benchgrid("explain", "-", input=LOG, exit=0)
-    assert "No known signature" in benchgrid("explain", "-", input="all is well", exit=0)
+def test_explain_reads_standard_input(tmp_path):
+    assert "tolerance (2 lines)" in in_a_pipe(tmp_path, "explain", "-", input=LOG, exit=0)
+    assert "No known signature" in in_a_pipe(tmp_path, "explain", "-", input="all is well", exit=0)
