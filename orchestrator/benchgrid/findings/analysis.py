@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable, Sequence
 
 from benchgrid.findings import attribution, grouping, margins
 from benchgrid.findings.attribution import CellResults, Condition
-from benchgrid.findings.failures import Failure, FailureText
+from benchgrid.findings.failures import Failure, FailureText, files_not_collected, tests_of
 from benchgrid.findings.finding import Age, Ages, Finding
 from benchgrid.findings.signatures import Hints, Match
 from benchgrid.probe.protocol.execution import FAILING, PASSING, Outcome
@@ -127,7 +127,7 @@ class Analysis:
         chosen: dict[str, Result] = {}
         for failure in failures:
             chosen.setdefault(failure.cell.label, failure.result)
-        for test in dict.fromkeys(failure.test for failure in failures):
+        for test in tests_of(failures):
             for cell, result in self._passes[test]:
                 chosen.setdefault(cell.label, result)
         return [(cell, chosen[cell.label]) for cell in self.grid.cells if cell.label in chosen]
@@ -151,7 +151,7 @@ class Analysis:
     def _count_uncollected(self, failures: Sequence[Failure]) -> int:
         """Returns how many tests other cells collected from the files that these failures could not import."""
         count = 0
-        for file in {failure.test for failure in failures if failure.is_import}:
+        for file in files_not_collected(failures):
             count += max((self._tests_in(file, cell) for cell, _ in self._passes[file]), default=0)
         return count
 

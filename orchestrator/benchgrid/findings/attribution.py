@@ -131,13 +131,16 @@ def separating_versions(results: CellResults) -> Iterator[tuple[str, list[str], 
     failing, passing = _failing_and_passing(results)
     if not failing:
         return
-    in_failing = [cell.observed.get("packages", {}) for cell in failing]
-    in_passing = [cell.observed.get("packages", {}) for cell in passing]
-    for name in in_failing[0]:
-        bad = {packages.get(name, "") for packages in in_failing}
-        good = {packages[name] for packages in in_passing if name in packages}
+    for name in failing[0].observed.get("packages", {}):
+        bad = _versions_in(failing, name)
+        good = _versions_in(passing, name) - {""}
         if good and "" not in bad and bad.isdisjoint(good):
             yield name, sorted(bad, key=_version_order), sorted(good, key=_version_order)
+
+
+def _versions_in(cells: Sequence[CellResult], package: str) -> set[str]:
+    """Returns a package's versions in some cells. An empty one stands for the cells that lack it."""
+    return {cell.observed.get("packages", {}).get(package, "") for cell in cells}
 
 
 def _version_order(version: str) -> tuple[list[int], str]:

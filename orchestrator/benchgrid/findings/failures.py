@@ -1,10 +1,11 @@
 """One test's failure in one cell, with what its message and its traceback say."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
 from benchgrid.findings import messages, tracebacks
-from benchgrid.findings.tracebacks import SourceLine, Traceback
+from benchgrid.findings.tracebacks import Traceback, TracebackLine
 from benchgrid.probe.protocol.execution import Outcome
 from benchgrid.probe.protocol.ids import is_phase, is_test
 from benchgrid.results.model import CellResult, Result, TestKey
@@ -35,13 +36,13 @@ class FailureText:
         return cls(headline, traceback, missing, tuple(shapes))
 
     @property
-    def place(self) -> SourceLine | None:
+    def place(self) -> TracebackLine | None:
         """Where it was raised."""
         frames = self.traceback.frames
         return frames[-1] if frames else None
 
     @property
-    def caller(self) -> SourceLine | None:
+    def caller(self) -> TracebackLine | None:
         """The innermost line of the project."""
         for frame in reversed(self.traceback.frames):
             if not frame.is_installed:
@@ -63,3 +64,13 @@ class Failure:
         """Whether it is the failure to collect a file or a folder. A script never has an `error`."""
         id = self.test.id
         return self.result.outcome is Outcome.ERROR and not is_test(id) and not is_phase(id)
+
+
+def tests_of(failures: Iterable[Failure]) -> list[TestKey]:
+    """Returns the tests of some failures, each once, in their order."""
+    return list(dict.fromkeys(failure.test for failure in failures))
+
+
+def files_not_collected(failures: Iterable[Failure]) -> set[TestKey]:
+    """Returns the files and the folders whose import is among some failures."""
+    return {failure.test for failure in failures if failure.is_import}

@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol
 
 from benchgrid.findings import attribution, rates
 from benchgrid.findings.attribution import CellResults, Condition
-from benchgrid.findings.failures import Failure
+from benchgrid.findings.failures import Failure, files_not_collected, tests_of
 from benchgrid.findings.signatures import Match
 from benchgrid.findings.words import abridged, plural
 from benchgrid.probe.protocol.execution import DEATHS, FAILING, PASSING, Outcome
@@ -95,7 +95,7 @@ class Finding:
 
     @functools.cached_property
     def tests(self) -> Sequence[TestKey]:
-        return list(dict.fromkeys(failure.test for failure in self.failures))
+        return tests_of(self.failures)
 
     @functools.cached_property
     def failing(self) -> CellResults:
@@ -104,6 +104,10 @@ class Finding:
     @functools.cached_property
     def passing(self) -> CellResults:
         return [(cell, result) for cell, result in self.results if result.outcome in PASSING]
+
+    @property
+    def failing_labels(self) -> list[str]:
+        return [cell.label for cell, _ in self.failing]
 
     @property
     def is_allowed(self) -> bool:
@@ -161,7 +165,7 @@ class Finding:
         return title
 
     def _what(self) -> str:
-        files = {failure.test for failure in self.failures if failure.is_import}
+        files = files_not_collected(self.failures)
         of_tests = [failure for failure in self.failures if failure.test not in files]
         clauses = []
         if of_tests:
@@ -181,7 +185,7 @@ class Finding:
             outcome = Outcome.FAILED
         verb_for_one, verb_for_several = _VERBS[outcome]
 
-        tests = {failure.test for failure in failures}
+        tests = tests_of(failures)
         if len(tests) == 1:
             return f"1 test {verb_for_one}"
         files = {file_of(test.id) for test in tests}
@@ -195,7 +199,7 @@ class Finding:
         if self.is_scattered or (others and self._cells_may_be_chance):
             return f", seen in {failing} of {failing + others} cells"
         if self._names_one_cell:
-            label = self.failing[0][0].label
+            (label,) = self.failing_labels
             if label == "default" and not others:  # The only cell of a matrix without axes.
                 return ""
             if self.passing and not self.failing_otherwise:
@@ -248,9 +252,8 @@ class Finding:
             return []
         variants = []
         for failures in alike.values():
-            tests = {failure.test for failure in failures}
             cells = list(dict.fromkeys(failure.cell.label for failure in failures))
-            variants.append(Variant(failures[0].text.headline, len(tests), cells))
+            variants.append(Variant(failures[0].text.headline, len(tests_of(failures)), cells))
         return variants[:1] + sorted(variants[1:], key=lambda variant: -variant.tests)
 
     # Its remarks.
@@ -290,7 +293,7 @@ class Finding:
         """Says where the failures are raised, and from which of the project's lines."""
         # A library's lines are numbered differently in other cells.
         texts = [failure.text for failure in self.failures if failure.cell is self.example.cell]
-        callers = [str(line) for line in dict.fromkeys(text.caller for text in texts) if line]
+        callers = list(dict.fromkeys(str(text.caller) for text in texts if text.caller))
         if all(text.missing for text in texts):
             if callers and not any(text.traceback.earlier for text in texts):
                 yield f"It is used at {abridged(callers, 2)}."

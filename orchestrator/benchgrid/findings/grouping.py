@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 from benchgrid.findings import messages
 from benchgrid.findings.failures import Failure
-from benchgrid.findings.tracebacks import SourceLine
+from benchgrid.findings.tracebacks import TracebackLine
 from benchgrid.probe.protocol.execution import DEATHS, Outcome
 from benchgrid.probe.protocol.ids import file_of
 from benchgrid.results.model import TestKey, shape_of
@@ -115,9 +115,9 @@ class _Templates:
     """The templates of the messages that each line has raised."""
 
     def __init__(self) -> None:
-        self._by_line: dict[SourceLine, list[tuple[str, ...]]] = defaultdict(list)
+        self._by_line: dict[TracebackLine, list[tuple[str, ...]]] = defaultdict(list)
 
-    def first_alike(self, line: SourceLine, headline: str) -> tuple[str, ...]:
+    def first_alike(self, line: TracebackLine, headline: str) -> tuple[str, ...]:
         """Returns the first template from a line that is like a message's, or else the message's own."""
         template, known = messages.template(headline), self._by_line[line]
         for other in known:
@@ -167,7 +167,7 @@ def _keys_of_check(failure: Failure) -> list[Hashable]:
     return keys
 
 
-def _lines_of_check(failure: Failure) -> tuple[SourceLine, ...]:
+def _lines_of_check(failure: Failure) -> tuple[TracebackLine, ...]:
     """Returns the lines that say which of the tests' own checks failed.
 
     The line that raises is not enough, since a helper such as `assert_close` serves every test.
@@ -180,7 +180,7 @@ def _lines_of_check(failure: Failure) -> tuple[SourceLine, ...]:
     return tuple(in_project)
 
 
-def _keys_of_exception(failure: Failure, place: SourceLine, templates: _Templates) -> list[Hashable]:
+def _keys_of_exception(failure: Failure, place: TracebackLine, templates: _Templates) -> list[Hashable]:
     """An exception is known by where it was raised, and by its message alone if that says enough."""
     text = failure.text
     is_commonplace = messages.is_commonplace(text.headline)
@@ -199,7 +199,7 @@ def _keys_of_exception(failure: Failure, place: SourceLine, templates: _Template
     return keys
 
 
-def _is_test_code(line: SourceLine, failure: Failure) -> bool:
+def _is_test_code(line: TracebackLine, failure: Failure) -> bool:
     return line.file == file_of(failure.test.id) or bool(_TEST_CODE.search(line.file))
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from benchgrid.results.model import Comparison, Grid
+from benchgrid.results.model import Grid, NumericComparison
 
 NEAR = 0.5
 """The share of its tolerance above which a comparison counts as near to failing."""
@@ -23,7 +23,7 @@ class Site:
     site: str
     cell: str
     """The label of the cell where the comparison was worst."""
-    worst: Comparison
+    worst: NumericComparison
     suggestion: tuple[float, float] | None
     """A wider rtol and atol, where one is called for."""
 
@@ -52,7 +52,7 @@ class Site:
 
 def sites(grid: Grid) -> list[Site]:
     """Returns every call site, the worst first."""
-    worst: dict[str, tuple[str, Comparison]] = {}
+    worst: dict[str, tuple[str, NumericComparison]] = {}
     for cell in grid.cells:
         if not cell.is_true:
             continue
@@ -76,7 +76,7 @@ def split_at_failing(sites: Sequence[Site]) -> tuple[list[Site], list[Site]]:
     return failing, passing
 
 
-def suggest(worst: Comparison) -> tuple[float, float] | None:
+def suggest(worst: NumericComparison) -> tuple[float, float] | None:
     """Returns a wider rtol and atol for a comparison, or None if it needs none or none would be safe.
 
     Both are scaled alike, which divides every element's margin by the same factor.
@@ -91,7 +91,7 @@ def suggest(worst: Comparison) -> tuple[float, float] | None:
     return _round_up(worst.rtol * worst.margin * HEADROOM), _round_up(worst.atol * worst.margin * HEADROOM)
 
 
-def _may_be_rounding(worst: Comparison) -> bool:
+def _may_be_rounding(worst: NumericComparison) -> bool:
     if worst.error is None:
         return False
     if worst.severity > 1:

@@ -23,7 +23,7 @@ _INSTALLED = re.compile(r"^.*/(?:site|dist)-packages/")
 _MACHINERY = re.compile(r"<|_pytest/|pluggy/|.*/lib(?:64)?/python\d")
 
 
-class SourceLine(NamedTuple):
+class TracebackLine(NamedTuple):
     """The line at which a frame of a traceback stands."""
 
     file: str
@@ -44,7 +44,7 @@ class EarlierException(NamedTuple):
 
 
 class Traceback(NamedTuple):
-    frames: tuple[SourceLine, ...]
+    frames: tuple[TracebackLine, ...]
     """The last exception's frames, the innermost last, without those of Python itself and of pytest."""
     earlier: tuple[EarlierException, ...]
     """The exceptions that are chained to it, the latest first."""
@@ -78,10 +78,10 @@ def _ends_in_raise(text: str) -> bool:
     return bool(lines and re.search(r"\braise\b", "".join(lines[-1])))
 
 
-def _frames(text: str) -> tuple[SourceLine, ...]:
+def _frames(text: str) -> tuple[TracebackLine, ...]:
     frames = []
     for pytests_path, pytests_line, path, line in _FRAME.findall(text):
         file, is_installed = _INSTALLED.subn("", pytests_path or path, 1)
         if not _MACHINERY.match(file):
-            frames.append(SourceLine(file, int(pytests_line or line), bool(is_installed)))
+            frames.append(TracebackLine(file, int(pytests_line or line), bool(is_installed)))
     return tuple(frames)

@@ -133,7 +133,7 @@ class PageData:
             "status": problem.status,
             "allowed": problem.is_allowed,
             "reason": printable(problem.reason),
-            "cells": [self._cell_number[cell.label] for cell in problem.cells],
+            "cells": [self._cell_number[label] for label in problem.labels],
             "hints": _hints(self._analysis.hints_for(problem.cells[0])),
         }
 

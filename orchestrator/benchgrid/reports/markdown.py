@@ -130,7 +130,7 @@ def _table(head: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 
 
 def _problem(problem: wording.Problem) -> str:
-    labels = _cell_list([cell.label for cell in problem.cells])
+    labels = _cell_list(problem.labels)
     return f"### {problem.kind.capitalize()}: {labels}\n\n{fenced(problem.reason)}"
 
 
@@ -165,8 +165,7 @@ def _facts(finding: Finding) -> list[str]:
     """Returns the items of the list under a finding: its cells, its remarks and its hints."""
     items = []
     if finding.passing or finding.failing_otherwise:
-        labels = [cell.label for cell, _ in finding.failing]
-        items.append(f"- Seen in {_cell_list(labels)}.")
+        items.append(f"- Seen in {_cell_list(finding.failing_labels)}.")
     for remark in finding.remarks:
         items.append(f"- {_escape(remark)}")
     for match in finding.signatures:

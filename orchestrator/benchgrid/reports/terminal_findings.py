@@ -150,8 +150,7 @@ def _add_in_full(page: Page, finding: Finding, versions_said: set[str]) -> None:
     page.quote(last_output, 4)
 
     if finding.needs_cell_list:
-        labels = [cell.label for cell, _ in finding.failing]
-        page.paragraph(f"Seen in {abridged(labels)}.")
+        page.paragraph(f"Seen in {abridged(finding.failing_labels)}.")
     for remark in finding.remarks:
         if remark.startswith(VERSIONS_DIFFER):
             key = f"{finding.explained_by}{remark}"
@@ -179,7 +178,7 @@ def _add_outline(page: Page, tests: Sequence[TestKey]) -> None:
 
 
 def _add_problem(page: Page, analysis: Analysis, problem: wording.Problem, most_lines: int) -> None:
-    labels = abridged([cell.label for cell in problem.cells])
+    labels = abridged(problem.labels)
     style = "bold yellow" if problem.is_allowed else "bold magenta"
     page.heading(f"{problem.kind.capitalize()}: {labels}", style)
     first, _, rest = problem.reason.partition("\n")

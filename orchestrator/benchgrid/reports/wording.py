@@ -218,6 +218,10 @@ class Problem:
     def kind(self) -> str:
         return status(self.cells[0])
 
+    @property
+    def labels(self) -> list[str]:
+        return [cell.label for cell in self.cells]
+
 
 def problems(cells: Sequence[CellResult]) -> list[Problem]:
     """Returns the errors, then the missing cells, and then the errors that are allowed."""

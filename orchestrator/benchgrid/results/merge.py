@@ -236,8 +236,7 @@ def _join_shards(records: Sequence[CellResult]) -> CellResult:
     """Returns one record for all that a plan's jobs have of a cell's shards."""
     by_number = _attempted_shards(records)
     if not by_number:
-        unavailable = [record for record in records if record.status is Status.UNAVAILABLE]
-        return replace((unavailable or records)[0], shard=None)
+        return replace(_first_reported(records), shard=None)
 
     shards = [by_number[number] for number in sorted(by_number)]
     cell = _add_up_shards(shards)
@@ -332,10 +331,7 @@ def _records_to_show(records: Sequence[CellResult], missing: CellResult | None) 
     shown = [_pool(group) for group in alike.values()]
     if missing and not real:
         shown.insert(0, missing)
-    if shown:
-        return shown
-    unavailable = [record for record in records if record.status is Status.UNAVAILABLE]
-    return unavailable[:1]
+    return shown or [_first_reported(records)]
 
 
 def _identity(record: CellResult) -> dict[str, Hashable]:
@@ -382,6 +378,14 @@ def _pool(records: Sequence[CellResult]) -> CellResult:
 
 
 # What joining and pooling share.
+
+
+def _first_reported(records: Sequence[CellResult]) -> CellResult:
+    """Picks among records of which none ran. One that gives a reason says more than one that is missing."""
+    for record in records:
+        if record.status is not Status.MISSING:
+            return record
+    return records[0]
 
 
 def _without_results(record: CellResult) -> CellResult:

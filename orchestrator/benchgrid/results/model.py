@@ -147,7 +147,7 @@ class Result:
         )
 
 
-class Comparison(NamedTuple):
+class NumericComparison(NamedTuple):
     """The worst numeric comparison at one call site."""
 
     test: TestKey
@@ -227,7 +227,7 @@ class CellResult:
     """What each suite printed outside any test, as on import."""
     summaries: dict[str, str] = field(default_factory=dict)
     """What plugins and options such as `--durations` added to each suite's closing summary."""
-    comparisons: dict[str, Comparison] = field(default_factory=dict)
+    comparisons: dict[str, NumericComparison] = field(default_factory=dict)
     """The worst numeric comparison at each call site."""
     allow_failure: bool = False
     folders: tuple[Path, ...] = ()
@@ -313,7 +313,7 @@ class CellResult:
             results[id] = result
         vars(self).pop("counts", None)  # They are cached.
 
-    def add_comparison(self, site: str, comparison: Comparison) -> None:
+    def add_comparison(self, site: str, comparison: NumericComparison) -> None:
         """Adds a comparison, unless its call site has a worse one."""
         known = self.comparisons.get(site)
         if known is None or (comparison.severity, comparison.test) > (known.severity, known.test):

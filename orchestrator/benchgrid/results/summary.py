@@ -36,8 +36,8 @@ from benchgrid.results.events import (
 from benchgrid.results.model import (
     UNFINISHED,
     CellResult,
-    Comparison,
     CoverageRecord,
+    NumericComparison,
     Result,
     ShardRecord,
     Status,
@@ -199,9 +199,11 @@ class _CellSummary:
     def _add_margins(self, id: str, margins: Sequence[Margin]) -> None:
         for found in margins:
             worst, margin = self._cell.comparisons.get(found["site"]), found["margin"]
-            # Most are not the worst, and this saves making a Comparison of them.
+            # Most are not the worst, and this saves making a NumericComparison of them.
             if worst is None or margin is None or margin >= worst.severity:
-                self._cell.add_comparison(found["site"], Comparison.of(TestKey(self._suite, id), found))
+                self._cell.add_comparison(
+                    found["site"], NumericComparison.of(TestKey(self._suite, id), found)
+                )
 
     def finish(self) -> CellResult:
         cell = self._cell

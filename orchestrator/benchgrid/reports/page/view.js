@@ -43,7 +43,7 @@ function update() {
 
 const isFailing = (letter) => data.failing.includes(letter);
 
-// Reverses `_scaled` in page_data.py, to the middle of a step.
+// Reverses `_scaled` in html.py, to the middle of a step.
 const unscale = (character) => (character === "#" ? 0 : Math.exp((character.charCodeAt(0) - 93.5) / 5));
 
 // A result's "margin" or "duration", or null.
