@@ -57,6 +57,42 @@ def test_needs_in_a_run_that_left_the_other_test_out(project):
     assert not any("order" in line for line in answer["ruled_out"])
 
 
+@slow
+def test_a_package_that_only_drags_the_culprit_in(project):
+    case(project, "dragged-package")
+    project.run(exit=1)
+    assert ask(project, "test_quote")["factors"] == [
+        {"kind": "package", "name": "werkzeug", "passing": "2.3.8", "failing": "3.0.0"}
+    ]
+
+
+@slow
+def test_state_that_piles_up(project):
+    case(project, "pile-up")
+    project.run(exit=1)
+    answer = ask(project, "test_room_is_left")
+    assert (answer["verdict"], len(answer["cause"]["tests"])) == ("order", 7)
+
+
+@slow
+def test_one_of_a_cells_arguments(project):
+    case(project, "coverage-resize")
+    project.run(exit=1)
+    assert ask(project, "test_new_qubit_starts_at_zero")["factors"] == [
+        {"kind": "argument", "name": "args", "passing": None, "failing": "--cov=qstate"}
+    ]
+
+
+def test_with_takes_another_release_of_a_package(project, index):
+    for version in ("1.0", "2.0"):
+        index.add("library", version, body=f"VERSION = {version}")
+    project.matrix(f'indexes: {{own: {{url: "{index.url}", packages: [library]}}}}\npip: library')
+    project.tests("def test_it():\n    import library\n    assert library.VERSION == 2")
+    report = project.run("--with", "library=1.0", exit=1)
+    assert report.cell["observed"]["packages"]["library"] == "1.0"
+    assert "library==2.0" in next(project.folder.glob("images/*/requirements.txt")).read_text()
+
+
 def test_concurrency(project):
     case(project, "mesh-export")
     report = project.run(exit=1)

@@ -55,6 +55,28 @@ def test_a_difference_that_only_fusion_makes_inside_a_jitted_function(project, e
     assert (cause["operation"], cause["stack"]) == ("jax.sub", ["test_jax_jit.py:10", "test_jax_jit.py:18"])
 
 
+@slow
+@needs_avx2
+def test_an_operation_that_only_fails_a_later_assertion_is_no_cause(project):
+    shutil.rmtree(project.folder / "images")
+    project.copy_suite("causes/other-assertion")
+    project.run(exit=1)
+    assert sites(trace(project, "test_total", "--engine", "local")["causes"]) == [("11", "numpy.dot")]
+
+
+@slow
+@needs_avx2
+def test_both_sides_get_the_earlier_test_that_the_failure_takes(project):
+    shutil.rmtree(project.folder / "images")
+    project.copy_suite("causes/other-assertion")
+    text = (project.folder / "test_total.py").read_text().replace("rtol=5e-7", "rtol=RTOL[0]")
+    polluter = "import numpy as np; RTOL = [1.0]\ndef test_a(): RTOL[0] = float(np.float64(5e-7) * 1)\n"
+    project.write("test_total.py", text.replace("import numpy as np\n\n", polluter))
+    project.run(exit=1)
+    assert project.benchgrid("why", "::test_total", exit=0).stdout.count("It also takes blas=netlib") == 1
+    assert sites(trace(project, "::test_total", "--engine", "local")["causes"]) == [("11", "numpy.dot")]
+
+
 @pytest.fixture(scope="module")
 def kinds(tmp_path_factory, machine_env):
     """Returns the project with a library's tests from `suites/traces/kinds`, which has been run."""

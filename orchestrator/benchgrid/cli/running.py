@@ -47,7 +47,7 @@ def run(
     shuffle: Annotated[int | None, Option(metavar="[SEED]", help="Run the tests in a random order.")] = None,
     overrides: Annotated[
         list[str] | None,
-        Option("--with", metavar="NAME=VALUE", help="Set a variable, a `seed` or the like for this run."),
+        Option("--with", metavar="NAME=VALUE", help="Change an axis, a package, a variable or a `seed`."),
     ] = None,
     pairwise: options.Pairwise = False,
     emulate: options.Emulate = False,

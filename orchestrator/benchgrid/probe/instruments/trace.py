@@ -46,6 +46,8 @@ class TraceInstrument(Instrument):
         self._stacks = Stacks(
             request.root, getattr(request, "files", None) or (), request.counterparts, layouts
         )
+        self._earlier_tests = len(getattr(request, "order", None) or [None]) - 1
+        """How many tests are still to run before the one to trace. Their operations are a part of its trace."""
         self._hooks = Hooks(self._stacks.is_standard, layouts)
         self.context.after_import("numpy", lambda _: self._recorder())
         for name in FRAMEWORKS:
@@ -54,11 +56,12 @@ class TraceInstrument(Instrument):
             self._rewrite_imports()
 
     def after_call(self, item: Any) -> None:
-        if self._hooks.recorder:
+        if self._hooks.recorder and not self._earlier_tests:
             self._hooks.recorder.close()
 
     def after_test(self, execution: Execution) -> None:
         self.after_call(None)  # A test whose set-up has failed is never called.
+        self._earlier_tests = max(0, self._earlier_tests - 1)
 
     def _recorder(self) -> Recorder:
         """Returns the recorder. It needs NumPy, so it is made only once the tests have imported that."""
