@@ -11,7 +11,7 @@ from support.fakes import FILE, Crash, counts_runs, fails_if, leaves
 from benchgrid import notices
 from benchgrid.causes import leads
 from benchgrid.causes.conclusions import RuledOut, Untested
-from benchgrid.causes.leads import Behaviour, Lead, Likelihood
+from benchgrid.causes.leads.base import Behaviour, Lead, Likelihood
 from benchgrid.causes.oracle import Pair
 from benchgrid.errors import EngineError
 from benchgrid.factors.kinds.fill import FILL

@@ -5,7 +5,6 @@ import shlex
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from benchgrid.causes.bisection import moved_packages
 from benchgrid.causes.conclusions import LeakedState, RuledOut, Untested
@@ -18,15 +17,13 @@ from benchgrid.factors import kinds
 from benchgrid.factors.kinds import kind_of
 from benchgrid.factors.kinds.axis import values_of
 from benchgrid.factors.kinds.commit import subjects
-from benchgrid.factors.kinds.earlier_test import EARLIER_TEST, earlier, order_of
+from benchgrid.factors.kinds.earlier_test import EARLIER_TEST, order_of
 from benchgrid.factors.kinds.fill import FILL
 from benchgrid.factors.kinds.repeats import REPEATS
 from benchgrid.factors.kinds.seed import SEED
-from benchgrid.factors.kinds.variable import HASH_SEED_FACTOR
 from benchgrid.factors.overrides import as_options
 from benchgrid.factors.setup import (
     Difference,
-    Factor,
     Setup,
     Value,
     difference,
@@ -36,7 +33,7 @@ from benchgrid.factors.setup import (
 from benchgrid.findings import rates
 from benchgrid.findings.words import abridged
 from benchgrid.probe.generators import GENERATORS
-from benchgrid.probe.protocol.ids import TestId, file_of, is_phase
+from benchgrid.probe.protocol.ids import TestId, is_phase
 from benchgrid.probe.protocol.messages import Json
 
 _OF_CHANGES = ("axis", "package", "setting")
@@ -415,58 +412,3 @@ def _change(difference: Difference) -> Json:
         "passing": kind_of(factor).show(passing),
         "failing": kind_of(factor).show(failing),
     }
-
-
-@dataclass(frozen=True)
-class StoredCause:
-    """What `why` has stored about a failure."""
-
-    failing: Setup
-    cure: Setup
-    """The values that make the test pass in that set-up, if they leave its order as it is."""
-    runs: int = 1
-    """How many runs are all but sure to show the failure."""
-    in_one_process: bool = False
-
-
-def stored_cause(failure: RecordedFailure) -> StoredCause | None:
-    try:
-        stored = json.loads(failure.file_about("why", ".json").read_bytes())
-        if "setups" not in stored:
-            return _migrated(stored, failure)
-        setups = stored["setups"]
-        failing, cure = Setup.from_json(setups["failing"]), Setup.from_json(setups["cure"])
-        for factor in (*failing, *cure):
-            kind_of(factor)  # It raises KeyError for a kind that this version lacks.
-        return StoredCause(failing, cure, int(setups["runs"]), bool(setups["in_one_process"]))
-    except (OSError, ValueError, LookupError, TypeError, AttributeError):
-        return None  # `repro` and `trace` can do without an answer that is absent or damaged.
-
-
-def _migrated(stored: dict[str, Any], failure: RecordedFailure) -> StoredCause | None:
-    """Reads an answer that has no set-ups, but a `cause`, and perhaps the trial that failed."""
-    cause, trial = stored["cause"], stored.get("failing_trial", {})
-    if not cause:
-        return None
-    failing = failure.setup
-    if stored["verdict"] == "order":
-        tests = trial.get("tests", [*cause["tests"], failure.test]) * trial.get("repeat", 1)
-        imports = [file for file in trial.get("files", []) if file not in map(file_of, tests)]
-        failing |= earlier(imports + tests[:-1])
-    if stored["verdict"] == "seed":
-        failing |= {SEED: str(cause["failing"])}
-
-    cure: dict[Factor, Value] = {}
-    for change in cause.get("changes", []):
-        name, passing = change["name"], change["passing"]
-        if stored["verdict"] == "package":
-            cure[Factor("package", name)] = passing and f"=={passing}"
-        elif name in failure.cell.values:
-            cure[Factor("axis", name)] = passing
-        else:
-            cure[Factor("variable", name)] = passing
-        if name == HASH_SEED_FACTOR.name:
-            failing |= {HASH_SEED_FACTOR: change["failing"]}
-    is_flaky = stored["verdict"] == "flaky"
-    runs = int(stored.get("runs_to_fail", 1)) if is_flaky or trial.get("repeat", 1) == 1 else 1
-    return StoredCause(failing, Setup(cure), runs, is_flaky and trial.get("repeat", 1) > 1)

@@ -1,4 +1,4 @@
-"""The `bisect` command: finds the set-up and the test to start from, and the line to search. It needs no run."""
+"""The `bisect` command: finds the set-up and the test to start from, and the values to search. It needs no run."""
 
 import contextlib
 import math
@@ -62,14 +62,14 @@ def bisect_test(matrix: Matrix, options: BisectOptions) -> Bisection:
             good, bad = runner.checkouts.resolve(good), runner.checkouts.resolve(bad)
         oracle = _oracle(runner, options)
         notify(f"Bisecting {oracle.test} in {oracle.title(oracle.start)}.")
-        line = kind_of(factor).line(factor, good, bad, runner.resolve(oracle.start))
-        if not line:
+        values = kind_of(factor).between(factor, good, bad, runner.resolve(oracle.start))
+        if not values:
             raise UsageError("--good and --bad each take a release, a date or a commit.")
         if options.slower is None:
-            answer = FailureSearch(oracle, oracle.start, line, fresh=options.fresh).run()
+            answer = FailureSearch(oracle, oracle.start, values, fresh=options.fresh).run()
         else:
             with sole_timer(runner.executor.cancel):
-                answer = SlowdownSearch(oracle, line, options.slower).run()
+                answer = SlowdownSearch(oracle, values, options.slower).run()
         if runner.checkouts.with_todays_test & {*answer.probes, *answer.ratios}:
             answer.remarks.append("Commits that lack the test were given its file from the working tree.")
         return answer

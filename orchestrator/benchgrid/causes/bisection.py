@@ -9,7 +9,7 @@ from benchgrid.causes.oracle import Oracle
 from benchgrid.causes.search.boundary import Boundary, NoBoundaryError, find_boundary
 from benchgrid.causes.search.sampling import STEP_ERROR, CannotRunError, Count, SamplingPolicy
 from benchgrid.causes.trials import TrialRunner, show_progress
-from benchgrid.factors.kind import BranchesPartError, Line
+from benchgrid.factors.kind import BranchesPartError, ValueRange
 from benchgrid.factors.setup import Factor, Setup, difference
 from benchgrid.findings.ratios import Ratio
 from benchgrid.probe.protocol.messages import Json
@@ -97,22 +97,22 @@ def moved_packages(
     return dict(sorted(difference(versions(before), versions(after)).items()))
 
 
-class LineSearch(abc.ABC):
+class RangeSearch(abc.ABC):
     """Bisects the values of one factor in a set-up, from the good end to the bad."""
 
-    def __init__(self, oracle: Oracle, start: Setup, line: Line) -> None:
+    def __init__(self, oracle: Oracle, start: Setup, values: ValueRange) -> None:
         self.ends: tuple[Setup, Setup] | None = None
         """The good and the bad set-up on either side of the boundary, once that is found."""
         self.followers: Collection[Factor] = ()
         """The factors that give way at a step where they cannot keep their values, as jaxlib must for jax."""
-        self._oracle, self._start, self._line = oracle, start, line
-        package = line.factor.name if line.factor.kind == "package" else None
-        self._answer = Bisection(package, "fixed" if line.is_backwards else "broke", line.subjects)
+        self._oracle, self._start, self._range = oracle, start, values
+        package = values.factor.name if values.factor.kind == "package" else None
+        self._answer = Bisection(package, "fixed" if values.is_backwards else "broke", values.subjects)
         self._last = self._name(-1)
         """The name of the step that was tried last."""
 
     def run(self) -> Bisection:
-        answer, steps = self._answer, self._line.steps
+        answer, steps = self._answer, self._range.steps
         try:
             if boundary := self._find():
                 steps = steps[boundary.passing : boundary.failing + 1]
@@ -137,11 +137,11 @@ class LineSearch(abc.ABC):
         """Returns the boundary. If there is none, it adds a remark that says why."""
 
     def _setup_at(self, position: int) -> Setup:
-        step = self._line.steps[position]
+        step = self._range.steps[position]
         self._last = self._name(position)
         if step.reason_to_skip:
             raise CannotRunError(step.reason_to_skip)
-        setup = self._start | {self._line.factor: step.value}
+        setup = self._start | {self._range.factor: step.value}
         try:
             if self.followers:
                 self._oracle.runner.resolve(setup)
@@ -151,13 +151,13 @@ class LineSearch(abc.ABC):
 
     def _skip(self, position: int, reason: str) -> None:
         show_progress(f"{self._name(position)}: skipped: {reason}")
-        self._answer.skipped[self._line.steps[position].label] = reason
+        self._answer.skipped[self._range.steps[position].label] = reason
 
     def _conclude(self, boundary: Boundary) -> None:
-        answer, steps = self._answer, self._line.steps
+        answer, steps = self._answer, self._range.steps
         self.ends = self._setup_at(boundary.passing), self._setup_at(boundary.failing)
         before, after = boundary.passing, boundary.failing
-        if self._line.is_backwards:
+        if self._range.is_backwards:
             before, after = after, before
         answer.before, answer.after = steps[before].label, steps[after].label
         answer.exact = boundary.is_exact
@@ -165,17 +165,17 @@ class LineSearch(abc.ABC):
         answer.moved.pop(answer.package or "", None)
 
     def _name(self, position: int) -> str:
-        return self._answer.name_of(self._line.steps[position].label)
+        return self._answer.name_of(self._range.steps[position].label)
 
 
-class FailureSearch(LineSearch):
+class FailureSearch(RangeSearch):
     """Finds where a test turns from passing to failing."""
 
     def __init__(
         self,
         oracle: Oracle,
         start: Setup,
-        line: Line,
+        values: ValueRange,
         policy: SamplingPolicy | None = None,
         fresh: bool = False,
     ) -> None:
@@ -183,20 +183,20 @@ class FailureSearch(LineSearch):
 
         `fresh` then says whether each repeat of a flaky test needs a process of its own.
         """
-        super().__init__(oracle, start, line)
+        super().__init__(oracle, start, values)
         self._policy, self._fresh = policy, fresh
         self._messages: dict[str, None] = {}
         """The first lines of the failures at the bad end."""
 
     def _find(self) -> Boundary | None:
-        remarks, length = self._answer.remarks, len(self._line.steps)
-        if not self._line.narrow:
+        remarks, length = self._answer.remarks, len(self._range.steps)
+        if not self._range.narrow:
             # Whatever the test does, the halving starts with these, and their environments take long to build.
             first = [position for position in {0, length // 2, length - 1} if self._can_try(position)]
             self._oracle.look_ahead([self._setup_at(position) for position in first], in_answer=False)
         try:
             boundary = find_boundary(
-                length, self._sample, 20 if self._fresh else 200, self._line.narrow, self._policy
+                length, self._sample, 20 if self._fresh else 200, self._range.narrow, self._policy
             )
         except NoBoundaryError as error:
             remarks.append(self._explain(error.end))
@@ -210,7 +210,7 @@ class FailureSearch(LineSearch):
         return boundary
 
     def _can_try(self, position: int) -> bool:
-        return not self._line.steps[position].reason_to_skip
+        return not self._range.steps[position].reason_to_skip
 
     def _sample(self, position: int, runs: int) -> Count:
         try:
@@ -218,12 +218,12 @@ class FailureSearch(LineSearch):
             if self._policy:
                 count = self._oracle.sampler(setup)(runs)
             else:
-                count = self._run(setup, runs, is_bad_end=position == len(self._line.steps) - 1).count
+                count = self._run(setup, runs, is_bad_end=position == len(self._range.steps) - 1).count
                 show_progress(f"{self._last}: {count}")
         except CannotRunError as error:
             self._skip(position, str(error))
             raise
-        label = self._line.steps[position].label
+        label = self._range.steps[position].label
         self._answer.probes[label] = self._answer.probes.get(label, Count()).plus(count)
         return count
 
@@ -248,7 +248,7 @@ class FailureSearch(LineSearch):
 
     def _explain(self, end: str) -> str:
         if end == "failing":
-            count = self._answer.probes[self._line.steps[-1].label]
+            count = self._answer.probes[self._range.steps[-1].label]
             return f"The test does not fail at {self._name(-1)}, given as --bad: it {count}."
         if end == "passing":
             return f"The test fails at {self._name(0)} too, given as --good: {'; '.join(self._messages)}"

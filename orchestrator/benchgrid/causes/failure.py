@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchgrid.causes.evidence import FailureMode
-from benchgrid.causes.orders import RecordedOrder
+from benchgrid.causes.orders import Order, RecordedOrder
 from benchgrid.causes.search.sampling import Count
 from benchgrid.errors import BenchgridError, UsageError, nearest
 from benchgrid.factors.kinds.argument import arguments
@@ -156,6 +156,12 @@ class RecordedFailure:
 
     def order_in(self, record: CellResult) -> RecordedOrder:
         return RecordedOrder(self.suite.name, self.test, read_executions(record), self.suite.driver)
+
+    def order_before(self, found: RecordedPass) -> Order:
+        """Returns the files and the tests that came before one of its passes."""
+        recorded = self.order_in(found.record)
+        orders = recorded.orders_before_pass() or [()]
+        return (*recorded.other_files, *orders[0])
 
     @property
     def experiments_folder(self) -> Path:

@@ -252,16 +252,16 @@ class Minimiser:
         kind, factor = kind_of(whole.factor), whole.factor
         if not kind.can_bisect(whole):
             return None
-        line = kind.line(
+        values = kind.between(
             factor, kind.show(whole.passing), kind.show(whole.failing), self._runner.resolve(pair.failing)
         )
-        if not line or (line.is_backwards and kind.blames_one_step):
+        if not values or (values.is_backwards and kind.blames_one_step):
             return None
-        if len(line.steps) == 2:
+        if len(values.steps) == 2:
             return replace(pair, is_adjacent=True)
 
         search = FailureSearch(
-            self._oracle, pair.failing, line, self._oracle.policy(pair.passing, pair.failing)
+            self._oracle, pair.failing, values, self._oracle.policy(pair.passing, pair.failing)
         )
         search.followers = _factors(pair) - {factor}
         answer = search.run()

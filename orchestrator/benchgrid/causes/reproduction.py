@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, replace
 
-from benchgrid.causes.answer import stored_cause
 from benchgrid.causes.failure import RecordedFailure
 from benchgrid.causes.oracle import Oracle
 from benchgrid.causes.search.sampling import SamplingPolicy, until_failure
+from benchgrid.causes.stored_cause import stored_cause
 from benchgrid.factors.kinds.earlier_test import earlier
 from benchgrid.factors.kinds.repeats import REPEATS
 from benchgrid.factors.kinds.variable import HASH_SEED_FACTOR

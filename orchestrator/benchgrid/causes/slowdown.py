@@ -5,27 +5,27 @@ from collections.abc import Sequence
 
 from benchgrid.bench.rounds import ERROR, STAGES, NoSample, Rounds, Sample
 from benchgrid.bench.trials import cores_for, sample_of, timed
-from benchgrid.causes.bisection import LineSearch
+from benchgrid.causes.bisection import RangeSearch
 from benchgrid.causes.oracle import Oracle
 from benchgrid.causes.search.boundary import Boundary, halve
 from benchgrid.causes.search.sampling import CannotRunError
 from benchgrid.causes.trials import show_progress
-from benchgrid.factors.kind import Line
+from benchgrid.factors.kind import ValueRange
 from benchgrid.factors.setup import SUITE
 from benchgrid.findings.ratios import Ratio, ratio_text
 from benchgrid.results.model import TestKey
 
 
-class SlowdownSearch(LineSearch):
+class SlowdownSearch(RangeSearch):
     """Times each candidate in turns with the good end, so that a machine which slows down misleads no step."""
 
-    def __init__(self, oracle: Oracle, line: Line, ratio: float) -> None:
+    def __init__(self, oracle: Oracle, values: ValueRange, ratio: float) -> None:
         """`ratio` is how many times slower than the good end a candidate must be to count as bad."""
-        super().__init__(oracle, oracle.start, line)
+        super().__init__(oracle, oracle.start, values)
         self._ratio = self._answer.slower = ratio
 
     def _find(self) -> Boundary | None:
-        answer, last = self._answer, len(self._line.steps) - 1
+        answer, last = self._answer, len(self._range.steps) - 1
         limit = self._limit()
         if not limit:
             return None
@@ -42,7 +42,7 @@ class SlowdownSearch(LineSearch):
                 return None
             return ratio.value > limit
 
-        low, high, is_exact = self._line.narrow(is_slow) if self._line.narrow else halve(last + 1, is_slow)
+        low, high, is_exact = self._range.narrow(is_slow) if self._range.narrow else halve(last + 1, is_slow)
         # New rounds of the two against each other check the answer, and give the size of the step itself.
         step = self._compare(high, low, 1)
         measured = f"Timed in turns, {self._name(high)} takes {step} times as long as {self._name(low)}."
@@ -57,7 +57,7 @@ class SlowdownSearch(LineSearch):
     def _limit(self) -> float | None:
         """Times the bad end, and returns the ratio that parts slow candidates from fast ones, if there is one."""
         asked = self._ratio
-        ratio = self._against_good_end(len(self._line.steps) - 1, asked)
+        ratio = self._against_good_end(len(self._range.steps) - 1, asked)
         measured = f"{self._name(-1)}, given as --bad, takes {ratio} times as long as --good"
         if ratio.low > asked:
             return asked
@@ -76,7 +76,7 @@ class SlowdownSearch(LineSearch):
         return between
 
     def _against_good_end(self, position: int, limit: float) -> Ratio:
-        ratio = self._answer.ratios[self._line.steps[position].label] = self._compare(position, 0, limit)
+        ratio = self._answer.ratios[self._range.steps[position].label] = self._compare(position, 0, limit)
         show_progress(f"{self._name(position)}: {ratio} times as long as --good, in {ratio.rounds} rounds")
         return ratio
 
@@ -100,7 +100,7 @@ class SlowdownSearch(LineSearch):
 
         rounds = Rounds(dict.fromkeys(positions, (key,)), take_turn)
         # The error is shared among the steps of the halving, the bad end and the last check.
-        error = ERROR / (len(STAGES) * (math.ceil(math.log2(len(self._line.steps))) + 2))
+        error = ERROR / (len(STAGES) * (math.ceil(math.log2(len(self._range.steps))) + 2))
         while True:
             rounds.run()
             if rounds.count not in STAGES:

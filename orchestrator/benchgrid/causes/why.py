@@ -10,7 +10,8 @@ from benchgrid.causes import leads
 from benchgrid.causes.answer import Answer
 from benchgrid.causes.conclusions import RuledOut, Untested
 from benchgrid.causes.failure import RecordedFailure, find_failure
-from benchgrid.causes.leads import QUICK_SECONDS, AfterCause, Behaviour, Case, Lead, Likelihood, Proposal
+from benchgrid.causes.leads.base import QUICK_SECONDS, AfterCause, Behaviour, Case, Lead, Likelihood, Proposal
+from benchgrid.causes.leads.chance import fills, has_arrays
 from benchgrid.causes.leaked_state import find_leaked_state
 from benchgrid.causes.minimise import Minimiser
 from benchgrid.causes.oracle import Oracle, Pair
@@ -154,7 +155,7 @@ class Investigation:
         # In a race, a change of timing alone can look like a cause.
         if self._answer.verdict == "concurrency":
             return
-        if self._answer.verdict == "order" and leads.has_arrays(self._failure):
+        if self._answer.verdict == "order" and has_arrays(self._failure):
             self._check_for_garbage()
         for lead in all_leads:
             # A hunted test has passed everywhere, so that points nowhere.
@@ -175,7 +176,7 @@ class Investigation:
             return
         if not (evidence.passes and any(evidence.attachments("fill"))):
             return
-        for proposal in leads.fills(self._case, _ROUNDS_OF_FILLS):
+        for proposal in fills(self._case, _ROUNDS_OF_FILLS):
             if not isinstance(proposal, Proposal):
                 self._answer.note(proposal)
             elif pair := self._try(proposal):

@@ -26,7 +26,7 @@ class Cost(IntEnum):
     """Other tests, which may take longer than any build."""
 
 
-class Stage(IntEnum):
+class Precedence(IntEnum):
     """The order in which the kinds are applied. A later one overrides what an earlier one has brought."""
 
     SOURCES = 1
@@ -96,7 +96,7 @@ class Typed(NamedTuple):
     value: str
 
 
-class Step(NamedTuple):
+class Candidate(NamedTuple):
     """One of the values between a passing and a failing one."""
 
     label: str
@@ -113,11 +113,11 @@ It returns a passing position, a failing one, and whether nothing lies between t
 
 
 @dataclass(frozen=True)
-class Line:
+class ValueRange:
     """The values of a factor from a passing one to a failing one, which can be bisected."""
 
     factor: Factor
-    steps: Sequence[Step]
+    steps: Sequence[Candidate]
     is_backwards: bool = False
     """Whether the failing value is the older, so that the search is for a fix."""
     subjects: Mapping[str, str] = field(default_factory=dict)
@@ -127,7 +127,7 @@ class Line:
 
 
 class BranchesPartError(Exception):
-    """A line's narrowing has found that the test fails before the passing end branches off."""
+    """A narrowing has found that the test fails before the passing end branches off."""
 
 
 class Kind:
@@ -137,7 +137,7 @@ class Kind:
     verdict = "setting"
     """What `why` calls a cause of this kind."""
     cost = Cost.PROCESS
-    stage = Stage.SETTINGS
+    precedence = Precedence.SETTINGS
     names: tuple[str, ...] = ()
     """What `--with NAME=VALUE` calls its factors, if those are always the same."""
 
@@ -150,7 +150,7 @@ class Kind:
     moves_together = False
     """Whether a change to one such factor can change others."""
     blames_one_step = False
-    """Whether it is a cause only once its line has been narrowed to a single step."""
+    """Whether it is a cause only once its range has been narrowed to a single step."""
     attempts = 1
     """How many ever looser ways `apply` has, for a set-up that cannot be solved. See `Draft.attempt`."""
 
@@ -225,6 +225,8 @@ class Kind:
         """Checks whether `why` may look for the values between the two of a difference."""
         return True
 
-    def line(self, factor: Factor, good: str | None, bad: str | None, resolved: Resolved) -> Line | None:
+    def between(
+        self, factor: Factor, good: str | None, bad: str | None, resolved: Resolved
+    ) -> ValueRange | None:
         """Returns the values between two that `show` has given, if there are such. Raises UsageError."""
         return None

@@ -19,7 +19,7 @@ from benchgrid.matrix.changes import Index
 
 
 @dataclass(frozen=True)
-class Listed:
+class ListedRelease:
     """A release as its index lists it."""
 
     version: str
@@ -29,34 +29,34 @@ class Listed:
     """Where it comes from, unless that is PyPI or conda-forge."""
 
 
-def between(package: str, ends: Sequence[str], image: Image, cells: Sequence[Cell]) -> list[Listed]:
+def releases_between(
+    package: str, ends: Sequence[str], image: Image, cells: Sequence[Cell]
+) -> list[ListedRelease]:
     """Returns the releases from the first end to the second, whichever is newer.
 
     They come from the image's source. For an end that is not there, the sources of the other `cells` are added.
     A pre-release counts if it is an end, or if it comes from where a cell with `prerelease` takes the package.
     """
-    known: dict[Version, Listed] = {}
+    known: dict[Version, ListedRelease] = {}
     for index in _sources(package, image, cells):
-        known = {Version(release.version): release for release in _all(package, index, image)} | known
+        for release in _releases_on(index, package, image):
+            known.setdefault(Version(release.version), release)
         if all(is_version(end) and Version(end) in known for end in ends):
             break
     if not known:
         raise UsageError(f"the index has no package {package!r}. Check --package.")
     for end in ends:
-        release = known.get(Version(end)) if is_version(end) else None
-        if not release or release.reason_to_skip:
-            raise _no_such_release(package, end, known, release)
-    first, last = map(Version, ends)
-    platform = image.lock.file.platform
-    early = [Recipe.of(cell, platform) for cell in cells if cell.changes.prerelease]
-    with_prereleases = set(map(_address, _indexes_of(package, early)))
-    inside = [
-        version
-        for version, release in known.items()
-        if min(first, last) < version < max(first, last)
-        and (not version.is_prerelease or _address(release.index) in with_prereleases)
-    ]
-    return [known[version] for version in (first, *sorted(inside, reverse=first > last), last)]
+        _check_end(package, end, known)
+
+    first, last = Version(ends[0]), Version(ends[1])
+    early = [Recipe.of(cell, image.lock.file.platform) for cell in cells if cell.changes.prerelease]
+    with_prereleases = {_address(index) for index in _indexes_of(package, early)}
+    releases = [known[first]]
+    for version in sorted(known, reverse=first > last):
+        is_wanted = not version.is_prerelease or _address(known[version].index) in with_prereleases
+        if is_wanted and min(first, last) < version < max(first, last):
+            releases.append(known[version])
+    return [*releases, known[last]]
 
 
 def _sources(package: str, image: Image, cells: Sequence[Cell]) -> Iterator[Index | None]:
@@ -94,36 +94,45 @@ def _address(index: Index | None) -> str | None:
     return index.url if index else None
 
 
-def _no_such_release(
-    package: str, end: str, known: dict[Version, Listed], release: Listed | None
-) -> UsageError:
-    wants_prerelease = is_version(end) and Version(end).is_prerelease
-    ordered = sorted(
-        version
-        for version, other in known.items()
-        if (wants_prerelease or not version.is_prerelease) and not other.reason_to_skip
-    )
-    split = sum(version < Version(end) for version in ordered) if is_version(end) else len(ordered)
-    near = ", ".join(known[version].version for version in ordered[max(0, split - 3) : split + 3])
-    reason = f" ({release.reason_to_skip})" if release else ""
-    return UsageError(
-        f"{package} has no release {end!r} that this cell can get{reason}. Near it are: {near}."
-    )
+def _check_end(package: str, end: str, known: dict[Version, ListedRelease]) -> None:
+    """Raises UsageError, with the nearest releases, if the cell cannot get one."""
+    wanted = Version(end) if is_version(end) else None
+    reason = ""
+    if wanted and wanted in known:
+        if not known[wanted].reason_to_skip:
+            return
+        reason = f" ({known[wanted].reason_to_skip})"
+    older, newer = [], []
+    for version in sorted(known):
+        if known[version].reason_to_skip or (version.is_prerelease and not (wanted and wanted.is_prerelease)):
+            continue
+        if wanted and version >= wanted:
+            newer.append(known[version].version)
+        else:
+            older.append(known[version].version)
+    near = ", ".join(older[-3:] + newer[:3])
+    raise UsageError(f"{package} has no release {end!r} that this cell can get{reason}. Near it are: {near}.")
 
 
-def _all(package: str, index: Index | None, image: Image) -> list[Listed]:
+def _releases_on(index: Index | None, package: str, image: Image) -> list[ListedRelease]:
     platform, python = image.lock.file.platform, image.lock.python
-    for locked in () if index else image.lock.conda:
-        if package in (locked.pypi, locked.name):
-            no_build = f"conda-forge has no build of it for Python {python}"
-            return [
-                Listed(version, reason_to_skip=None if fits else no_build)
-                for version, fits in conda.versions(locked.name, platform, python).items()
-                if is_version(version)
-            ]
-    # A release that has wheels but none for this cell would take a compiler and a long time.
-    no_wheel = "it has no wheel for this Python"
-    return [
-        Listed(r.version, r.is_yanked, no_wheel if r.has_wheels and not r.has_fitting_wheel else None, index)
-        for r in listing.releases(package, index, platform, python)
-    ]
+    for locked in image.lock.conda:
+        if not index and package in (locked.pypi, locked.name):
+            return _releases_on_conda_forge(locked.name, platform, python)
+    releases = []
+    for listed in listing.releases(package, index, platform, python):
+        reason = None
+        # A release that has wheels but none for this cell would take a compiler and a long time.
+        if listed.has_wheels and not listed.has_fitting_wheel:
+            reason = "it has no wheel for this Python"
+        releases.append(ListedRelease(listed.version, listed.is_yanked, reason, index))
+    return releases
+
+
+def _releases_on_conda_forge(name: str, platform: str, python: str) -> list[ListedRelease]:
+    releases = []
+    for version, fits in conda.versions(name, platform, python).items():
+        if is_version(version):
+            reason = None if fits else f"conda-forge has no build of it for Python {python}"
+            releases.append(ListedRelease(version, reason_to_skip=reason))
+    return releases

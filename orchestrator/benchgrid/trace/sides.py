@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from benchgrid.causes.answer import stored_cause
 from benchgrid.causes.failure import RecordedFailure, RecordedPass
 from benchgrid.causes.oracle import Oracle
 from benchgrid.causes.search.sampling import CannotRunError
+from benchgrid.causes.stored_cause import stored_cause
 from benchgrid.errors import BenchgridError
 from benchgrid.factors.kinds.machine import ENGINE, INTERPRETER
 from benchgrid.factors.setup import Setup, difference

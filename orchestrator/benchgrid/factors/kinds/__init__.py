@@ -13,11 +13,11 @@ from benchgrid.results.model import CellResult
 @functools.cache
 def all_kinds() -> Mapping[str, Kind]:
     """Returns each kind by its name, in the order in which they are applied."""
-    by_stage: dict[int, list[Kind]] = {}
+    by_precedence: dict[int, list[Kind]] = {}
     for module in pkgutil.iter_modules(__path__):
         kind = importlib.import_module(f"{__name__}.{module.name}").KIND
-        by_stage.setdefault(kind.stage, []).append(kind)
-    return {kind.name: kind for stage in sorted(by_stage) for kind in by_stage[stage]}
+        by_precedence.setdefault(kind.precedence, []).append(kind)
+    return {kind.name: kind for precedence in sorted(by_precedence) for kind in by_precedence[precedence]}
 
 
 def kind_of(factor: Factor) -> Kind:

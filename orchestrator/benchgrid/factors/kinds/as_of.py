@@ -6,7 +6,7 @@ from datetime import date, timedelta
 from typing import Any
 
 from benchgrid.errors import UsageError
-from benchgrid.factors.kind import Cost, Draft, Kind, Line, Resolved, Stage, Step, Values
+from benchgrid.factors.kind import Candidate, Cost, Draft, Kind, Precedence, Resolved, ValueRange, Values
 from benchgrid.factors.setup import Difference, Factor
 
 AS_OF = Factor("date", "as_of")
@@ -15,7 +15,7 @@ AS_OF = Factor("date", "as_of")
 class DateKind(Kind):
     name = "date"
     cost = Cost.BUILD
-    stage = Stage.DATE
+    precedence = Precedence.DATE
     names = ("as_of",)
     needs_locks = True
 
@@ -35,18 +35,20 @@ class DateKind(Kind):
     ) -> list[Difference]:
         return list(beneath)
 
-    def line(self, factor: Factor, good: str | None, bad: str | None, resolved: Resolved) -> Line | None:
+    def between(
+        self, factor: Factor, good: str | None, bad: str | None, resolved: Resolved
+    ) -> ValueRange | None:
         if not (good and bad):
             return None
         day, last = date.fromisoformat(good), date.fromisoformat(bad)
         if day == last:
             raise UsageError("--good and --bad are the same day. Name two.")
         is_backwards = last < day
-        steps = [Step(good, good)]
+        steps = [Candidate(good, good)]
         while day != last:
             day += timedelta(days=-1 if is_backwards else 1)
-            steps.append(Step(str(day), str(day)))
-        return Line(factor, steps, is_backwards)
+            steps.append(Candidate(str(day), str(day)))
+        return ValueRange(factor, steps, is_backwards)
 
 
 KIND = DateKind()

@@ -6,7 +6,7 @@ from typing import Any
 
 from benchgrid.axes import AXES
 from benchgrid.errors import UsageError, suggest
-from benchgrid.factors.kind import Cost, Draft, Kind, Resolved, Stage, Typed, Values
+from benchgrid.factors.kind import Cost, Draft, Kind, Precedence, Resolved, Typed, Values
 from benchgrid.factors.setup import Difference, Factor, Value, difference
 from benchgrid.images.recipe import Recipe
 from benchgrid.matrix.cell import Matrix
@@ -19,7 +19,7 @@ class AxisKind(Kind):
     name = "axis"
     verdict = "axis"
     cost = Cost.BUILD
-    stage = Stage.AXES
+    precedence = Precedence.AXES
 
     def apply(self, values: Values, draft: Draft) -> None:
         """Swaps what the cell's own values bring for what the new ones do. The cell keeps its name."""

@@ -7,7 +7,17 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchgrid.errors import UsageError
-from benchgrid.factors.kind import BranchesPartError, Cost, Draft, Kind, Line, Resolved, Stage, Step, Values
+from benchgrid.factors.kind import (
+    BranchesPartError,
+    Candidate,
+    Cost,
+    Draft,
+    Kind,
+    Precedence,
+    Resolved,
+    ValueRange,
+    Values,
+)
 from benchgrid.factors.setup import Factor, Value
 from benchgrid.git import git
 from benchgrid.results.model import CellResult
@@ -21,7 +31,7 @@ class CommitKind(Kind):
     name = "commit"
     verdict = "commit"
     cost = Cost.BUILD
-    stage = Stage.SOURCES
+    precedence = Precedence.SOURCES
     blames_one_step = True
 
     def apply(self, values: Values, draft: Draft) -> None:
@@ -48,12 +58,14 @@ class CommitKind(Kind):
             return "the working tree"
         return f"the commit {value[:10]}"
 
-    def line(self, factor: Factor, good: str | None, bad: str | None, resolved: Resolved) -> Line | None:
+    def between(
+        self, factor: Factor, good: str | None, bad: str | None, resolved: Resolved
+    ) -> ValueRange | None:
         """Returns the commits between two, given by their full hashes. No hash stands for the working tree."""
         folder = resolved.draft.matrix.folder
         head = git(folder, "rev-parse", "HEAD") or ""
         if bad is None and good == head:
-            return Line(factor, [Step(head, head), Step("the working tree", None)])
+            return ValueRange(factor, [Candidate(head, head), Candidate("the working tree", None)])
         good, bad = good or head, bad or head
         if good == bad:
             raise UsageError("--good and --bad are the same commit. Name two.")
@@ -67,8 +79,8 @@ class CommitKind(Kind):
         known = subjects(folder, f"{old}..{new}") | subjects(folder, "--no-walk", old, *bases)
         between = [commit for commit in known if commit not in (good, bad)]
         commits = [good, *between, bad]
-        steps = [Step(commit, commit) for commit in commits]
-        return Line(factor, steps, is_backwards, known, _GitBisection(folder, commits, is_backwards))
+        steps = [Candidate(commit, commit) for commit in commits]
+        return ValueRange(factor, steps, is_backwards, known, _GitBisection(folder, commits, is_backwards))
 
 
 def subjects(folder: Path, *revisions: str) -> dict[str, str]:

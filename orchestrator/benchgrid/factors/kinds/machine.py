@@ -1,6 +1,6 @@
 """The machine that a test runs on. The engine and the interpreter can be varied. The rest is only recorded."""
 
-from benchgrid.factors.kind import Cost, Draft, Kind, Stage, Values
+from benchgrid.factors.kind import Cost, Draft, Kind, Precedence, Values
 from benchgrid.factors.setup import Factor, Value
 from benchgrid.results.model import CellResult
 
@@ -15,7 +15,7 @@ PASSED = "pass_env"
 class MachineKind(Kind):
     name = "machine"
     cost = Cost.BUILD
-    stage = Stage.SOURCES
+    precedence = Precedence.SOURCES
 
     def apply(self, values: Values, draft: Draft) -> None:
         draft.engine = self.show(values.get(ENGINE))

@@ -13,7 +13,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from benchgrid.errors import UsageError
-from benchgrid.factors.kind import Cost, Draft, Kind, Line, Resolved, Step, Typed, Values
+from benchgrid.factors.kind import Candidate, Cost, Draft, Kind, Resolved, Typed, ValueRange, Values
 from benchgrid.factors.setup import Difference, Factor, Value, difference
 from benchgrid.images.lock import Image
 from benchgrid.matrix.cell import Matrix
@@ -145,19 +145,21 @@ class PackageKind(Kind):
                 return False
         return True
 
-    def line(self, factor: Factor, good: str | None, bad: str | None, resolved: Resolved) -> Line | None:
+    def between(
+        self, factor: Factor, good: str | None, bad: str | None, resolved: Resolved
+    ) -> ValueRange | None:
         # Imported late, since it loads the clients of the indexes, which `--with` does not need.
-        from benchgrid.factors.releases import between
+        from benchgrid.factors.releases import releases_between
 
         if not (good and bad and resolved.image):
             return None
         steps = []
-        for listed in between(factor.name, (good, bad), resolved.image, resolved.draft.matrix.cells):
+        for listed in releases_between(factor.name, (good, bad), resolved.image, resolved.draft.matrix.cells):
             release = Release.on(listed.index, listed.version)
-            steps.append(Step(listed.version, release, listed.is_yanked, listed.reason_to_skip))
+            steps.append(Candidate(listed.version, release, listed.is_yanked, listed.reason_to_skip))
         if Version(good) == Version(bad):
             raise UsageError("--good and --bad are the same release. Name two.")
-        return Line(factor, steps, is_backwards=Version(good) > Version(bad))
+        return ValueRange(factor, steps, is_backwards=Version(good) > Version(bad))
 
 
 def releases_in(image: Image | None) -> dict[str, Release]:

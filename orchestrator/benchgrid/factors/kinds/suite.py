@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from benchgrid.factors.kind import Draft, Kind, Stage, Values
+from benchgrid.factors.kind import Draft, Kind, Precedence, Values
 from benchgrid.factors.setup import SUITE, Difference, Factor, Value
 
 
 class SuiteKind(Kind):
     name = "suite"
-    stage = Stage.SUITE
+    precedence = Precedence.SUITE
 
     def apply(self, values: Values, draft: Draft) -> None:
         """Takes the cell's suite of that name, or else another cell's."""
