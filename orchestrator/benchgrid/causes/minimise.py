@@ -15,7 +15,7 @@ import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from benchgrid.causes.bisection import Bisection, FailureSearch
+from benchgrid.causes.bisection import FailureSearch
 from benchgrid.causes.conclusions import RuledOut, Untested
 from benchgrid.causes.oracle import Oracle, Pair
 from benchgrid.causes.search.reduce import MOST_SINGLED_OUT, reduce, split
@@ -83,7 +83,9 @@ class Minimiser:
             search.sample(differences, _RUNS_AFTER_A_MISS)
             if search.policy(differences) != policy:
                 pair = self._reduce(search, differences, search.policy(differences))
-            pair = pair or search.pair(differences, is_checked=False)
+            if not pair:
+                text = f"which of {_names(differences)} it takes: no few of them held up"
+                self._note(Untested(text, has_passed_there=True))
         if not pair:
             return None
         spare = [each for each in differences if each not in pair.differences]
@@ -260,24 +262,23 @@ class Minimiser:
         if len(values.steps) == 2:
             return replace(pair, is_adjacent=True)
 
-        search = FailureSearch(
-            self._oracle, pair.failing, values, self._oracle.policy(pair.passing, pair.failing)
-        )
+        policy = self._oracle.policy(pair.passing, pair.failing)
+        if not policy:
+            raise CannotRunError("it both passes and fails at each end")
+        search = FailureSearch(self._oracle, pair.failing, values, policy)
         search.followers = _factors(pair) - {factor}
         answer = search.run()
-        self._note_gaps(answer)
-        if not search.ends:
-            return None
-        passing, failing = search.ends
-        narrower = self._oracle.pair(
-            passing, failing, self._runner.differences(passing, failing), is_checked=True
-        )
-        return narrower and replace(narrower, is_adjacent=answer.exact)
-
-    def _note_gaps(self, answer: Bisection) -> None:
         if not answer.exact:
             for label, reason in answer.skipped.items():
                 self._note(Untested(f"{answer.name_of(label)}: {reason}"))
+        narrower = None
+        if search.ends:
+            narrower = self._oracle.pair(
+                *search.ends, self._runner.differences(*search.ends), is_checked=True
+            )
+        if not narrower:
+            raise CannotRunError("no boundary held up")
+        return replace(narrower, is_adjacent=answer.exact)
 
 
 @dataclass

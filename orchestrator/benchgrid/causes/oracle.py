@@ -36,7 +36,7 @@ _MOST_NAMED = 2
 _MOST_IN_A_TITLE = 4
 _BY_LOAD = frozenset({Outcome.TIMEOUT, Outcome.OOM, Outcome.FLAKY})
 _RUNS_TO_EXPLAIN = 8
-_RUNS_TO_CONFIRM, _RUNS_TO_CONFIRM_AGAINST_CHANCE = 2, 5
+_RUNS_TO_CONFIRM, _RUNS_AGAINST_CHANCE = 2, 5
 _MOST_PROCESSES_FOR_A_RATE = 60
 _MOST_CLEAN_PROCESSES = 30
 
@@ -191,10 +191,17 @@ class Oracle:
         """
         key = self.trial(passing).digest, self.trial(failing).digest
         has_runs = min(self.count(passing).runs, self.count(failing).runs) >= _RUNS_TO_CONFIRM
-        if is_checked and has_runs and not self.suspects_chance:
-            self._confirmed.add(key)
-        if key not in self._confirmed and not self._confirms(passing, failing):
+        is_confirmed = key in self._confirmed or (is_checked and has_runs and not self.suspects_chance)
+        if not (is_confirmed or self._confirms(passing, failing)):
             return None
+        # A steady failure hides a flake from the first runs, and only a passing side can show it.
+        if self.count(self.start).always:
+            is_steady = self.policy(passing, failing) == SamplingPolicy()
+            for setup in (passing, failing):
+                if self.count(setup).runs < _RUNS_AGAINST_CHANCE:
+                    self.run(setup, _RUNS_AGAINST_CHANCE - self.count(setup).runs)
+            if is_steady and self.policy(passing, failing) != SamplingPolicy():
+                return self.pair(passing, failing, differences)
         self._confirmed.add(key)
         if not self.policy(passing, failing):
             return None
@@ -219,7 +226,7 @@ class Oracle:
         bad, good = self.sampler(failing), self.sampler(passing)
         if self.policy(passing, failing) == SamplingPolicy():
             # The nth process of every set-up has the same hash seed, so that cannot tell two steady ones apart.
-            runs = _RUNS_TO_CONFIRM_AGAINST_CHANCE if self.suspects_chance else _RUNS_TO_CONFIRM
+            runs = _RUNS_AGAINST_CHANCE if self.suspects_chance else _RUNS_TO_CONFIRM
             bad(runs)
             if self.count(failing).failures:
                 good(runs)

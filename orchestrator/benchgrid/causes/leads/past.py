@@ -107,7 +107,9 @@ def _at_commits(case: Case, commits: Sequence[str]) -> Proposals:
         except CannotRunError as error:
             yield Untested(f"the commit {commit[:10]}: {error}")
             continue
-        yield Proposal(f"the commit {commit[:10]}", setup, start=failing, tries=2)
+        # If a flake hid a pass at the oldest too, the verdict would be `always`.
+        tries = 6 if commit == commits[-1] else 2
+        yield Proposal(f"the commit {commit[:10]}", setup, start=failing, tries=tries)
         if oracle.count(setup).failures:
             failing = setup
         elif oracle.count(setup).runs:
