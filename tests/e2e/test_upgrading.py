@@ -62,17 +62,18 @@ def test_its_folder_of_images_runs_in_docker_as_it_is(released, docker):
     assert files() == before
 
 
-def test_why_gives_the_stored_answer_again_and_keeps_the_stored_experiments(released):
+@pytest.mark.parametrize("verdict", ["order", pytest.param("setting", marks=pytest.mark.slow)])
+def test_why_gives_the_stored_answer_again_and_keeps_the_stored_experiments(released, verdict):
     experiments = released.folder / "runs/finished/experiments"
     stored = (experiments / "events.jsonl").read_text()
     answers = [json.loads(file.read_text()) for file in sorted(experiments.glob("why-*.json"))]
     assert len(answers) == 2
-    for answer in answers:
-        words = ["why", answer["test"], "--cell", answer["cell"], "--run", "runs/finished", "--json"]
-        today = json.loads(released.benchgrid(*words, exit=0).stdout)
-        assert keys_of(answer) - keys_of(today) == set()
-        assert (today["verdict"], today["command"]) == (answer["verdict"], answer["command"])
-        assert {key: today["cause"][key] for key in answer["cause"]} == answer["cause"]
+    (answer,) = [answer for answer in answers if answer["verdict"] == verdict]
+    words = ["why", answer["test"], "--cell", answer["cell"], "--run", "runs/finished", "--json"]
+    today = json.loads(released.benchgrid(*words, exit=0).stdout)
+    assert keys_of(answer) - keys_of(today) == set()
+    assert (today["verdict"], today["command"]) == (answer["verdict"], answer["command"])
+    assert {key: today["cause"][key] for key in answer["cause"]} == answer["cause"]
     assert (experiments / "events.jsonl").read_text().startswith(stored)
 
 
