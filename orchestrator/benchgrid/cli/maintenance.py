@@ -124,4 +124,5 @@ def clean(
             freed += item.size
         shown = "would go" if dry_run and fate is Fate.REMOVED else fate
         console.line(f"{shown:9}{item.size / 1e9:6.2f} GB  {item.name}")
-    console.line(f"{'Would free' if dry_run else 'Freed'} about {freed / 1e9:.2f} GB.")
+    verb = "Would free" if dry_run else "Freed"
+    console.line(f"{verb} about {freed / 1e9:.2f} GB.")

@@ -134,7 +134,8 @@ def _asked(recipe: Recipe, matrix: Matrix) -> Iterator[_Asked]:
     """Yields every requirement and bound of an image."""
     origins = _origins_in_project(matrix)
     for text in recipe.own_requirements:
-        if name := pip_name(text):
+        name = pip_name(text)
+        if name:
             key, detail = origins.get(text, ("pip", ""))
             yield _Asked(name, text.partition(";")[0].strip(), key, detail)
     for spec in recipe.conda:

@@ -63,7 +63,8 @@ class DerivedImages:
 
         wants_the_newest = recipe.relock and not preferred
         for folder in () if wants_the_newest else [self._folder, *(run / "images" for run in self._runs)]:
-            if image := image_folder.read(folder / key).image(target):
+            image = image_folder.read(folder / key).image(target)
+            if image:
                 return image
 
         # Where the lock that it keeps to has no compiler, one here would be an unseen change too.

@@ -56,7 +56,8 @@ class StoredImage:
 
     def stale_reason(self, target: Target) -> str | None:
         """Returns why a target cannot be built from this folder, or None if it can."""
-        if reason := self.reason_to_solve(target):
+        reason = self.reason_to_solve(target)
+        if reason:
             return reason
         if self.lacks_installer:
             return f"{INSTALLER} is missing or has changed"

@@ -90,7 +90,8 @@ def _missing_build(inputs: SolverInputs) -> UnsolvableError | None:
             continue
         reason = f"It has no build of {name}{specifier} for Python {python}."
         wanted = min(clause.version.removesuffix(".*") for clause in specifier)
-        if near := nearest_versions(built, wanted):
+        near = nearest_versions(built, wanted)
+        if near:
             reason += f" The nearest are {near}."
         return UnsolvableError("conda-forge", reason)
     return None
@@ -145,7 +146,9 @@ def _with_bounds_on_dependencies(inputs: SolverInputs, query: conda.Query) -> co
         settled.add(name)
         bounded = query.constrained_by(_specs(name, inputs.specifiers[name]))
         with contextlib.suppress(UnsolvableError):
-            found = bounded.solve() if name in _out_of_bounds(inputs, solution) else solution
+            found = solution
+            if name in _out_of_bounds(inputs, solution):
+                found = bounded.solve()
             # The solver can also meet a bound by going back to a release that did without the package.
             if name in _provided(found):
                 query, solution = bounded, found

@@ -203,5 +203,6 @@ def exactly_pinned(requirements: Iterable[str]) -> set[str]:
 def _named(requirements: Iterable[str]) -> Iterator[tuple[str, Requirement]]:
     """Yields each requirement with its package's normal name. One that is only an address is left out."""
     for text in requirements:
-        if name := pip_name(text):
+        name = pip_name(text)
+        if name:
             yield name, Requirement(text)

@@ -136,7 +136,11 @@ def _neighbours(locked: Sequence[Locked]) -> Iterator[tuple[str, Locked, Locked]
 
 
 def _axes_apart(one: Target, other: Target) -> list[str]:
-    return [axis for axis in {**one.values, **other.values} if one.values.get(axis) != other.values.get(axis)]
+    apart = []
+    for axis in {**one.values, **other.values}:
+        if one.values.get(axis) != other.values.get(axis):
+            apart.append(axis)
+    return apart
 
 
 def _comparable(one: Target, other: Target, names: Sequence[str]) -> list[str]:

@@ -109,7 +109,8 @@ class Listings:
         retries = Retry(3, backoff_factor=0.5, status_forcelist=_PASSING_FAULTS, raise_on_status=False)
         for scheme in ("http://", "https://"):
             self._session.mount(scheme, HTTPAdapter(max_retries=retries, pool_maxsize=50))
-        if bundle := settings.ca_bundle():
+        bundle = settings.ca_bundle()
+        if bundle:
             self._session.verify = str(bundle)
 
     def files(self, package: str, index: Index | None) -> list[DistributionPackage]:
@@ -165,7 +166,8 @@ def _means_absent(status: int, index: Index | None) -> bool:
 
 def _login(index: Index) -> tuple[str, str] | None:
     """Returns an index's credentials: its own, or those of the machine's mirror on the same server."""
-    if login := settings.index_login(index.name):
+    login = settings.index_login(index.name)
+    if login:
         return login
     mirror, own = urlsplit(settings.mirrors().get("PYPI_MIRROR", "")), urlsplit(index.url)
     if mirror.username and (mirror.scheme, mirror.netloc.rpartition("@")[2]) == (own.scheme, own.netloc):

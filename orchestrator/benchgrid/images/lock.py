@@ -205,7 +205,8 @@ def cuda_majors(versions: Mapping[str, str]) -> dict[str, list[str]]:
     """Returns the names of the packages that belong to each major version of CUDA."""
     by_major: dict[str, list[str]] = {}
     for name, version in versions.items():
-        if match := re.fullmatch(r"nvidia-.*-cu(\d\d)|jax-cuda(\d\d)-.*|cupy-cuda(\d\d)x", name):
+        match = re.fullmatch(r"nvidia-.*-cu(\d\d)|jax-cuda(\d\d)-.*|cupy-cuda(\d\d)x", name)
+        if match:
             by_major.setdefault(match[1] or match[2] or match[3], []).append(name)
         elif name in ("nvidia-cuda-runtime", "cuda-toolkit", "cuda-version"):
             by_major.setdefault(version.partition(".")[0], []).append(name)

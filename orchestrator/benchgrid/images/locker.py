@@ -50,7 +50,8 @@ class Locker:
         locks = Locks()
         for target in targets:
             name, stored = target.name, self._stored[target.name]
-            if image := stored.image(target):
+            image = stored.image(target)
+            if image:
                 locks.images[name] = image
             elif name in self._refusals:
                 locks.errors[name] = self._refusals[name]
@@ -123,9 +124,11 @@ class Locker:
         try:
             folder.check_installer_is_ours(self._root)
         except LockError as error:
-            stale = self.stale(targets)
-            refused = {target.name: str(error) for target in targets if upgrade or target.name in stale}
-            return self.current([t for t in targets if t.name not in refused]) | Locks(errors=refused)
+            locks = Locks() if upgrade else self.current(targets)
+            for target in targets:
+                if target.name not in locks.images:
+                    locks.errors[target.name] = str(error)
+            return locks
         with self._alone():
             solver = self._solve(targets, pin_base, announce, upgrade)
             written = self._store(solver.solved)
@@ -270,7 +273,9 @@ class _LevellingSolver:
             lowered = self._with_lower_versions(group, differing)
             attempt = []
             for target, pins in group:
-                attempt.append((target, lowered[target.name].pins if target.name in lowered else pins))
+                if target.name in lowered:
+                    pins = lowered[target.name].pins
+                attempt.append((target, pins))
             after = {difference.key for difference in levelling.differences(attempt)}
             if after < before:
                 for name, lock in lowered.items():
@@ -287,7 +292,8 @@ class _LevellingSolver:
         for target, pins in group:
             if target.name not in self.solved:
                 continue
-            if lower := levelling.lower_versions(target, pins, group, packages):
+            lower = levelling.lower_versions(target, pins, group, packages)
+            if lower:
                 with contextlib.suppress(LockError):
                     locks[target.name] = self._solve(target, {**pins, **lower}, pins)
         return locks
@@ -305,5 +311,7 @@ class _LevellingSolver:
         """Returns a base with its digest. If no registry answers, a stored digest is better than none."""
         if base not in self._bases:
             pinned = self._pin_base(base)
-            self._bases[base] = pinned if "@" in pinned else self._stored_bases.get(base, base)
+            if "@" not in pinned:
+                pinned = self._stored_bases.get(base, base)
+            self._bases[base] = pinned
         return self._bases[base]

@@ -190,7 +190,10 @@ class Origins:
         addresses = {}
         for text in self._recipe.own_requirements:
             name = pip_name(text)
-            if name and (url := Requirement(text).url):
+            if not name:
+                continue
+            url = Requirement(text).url
+            if url:
                 addresses[name] = url
         return addresses
 

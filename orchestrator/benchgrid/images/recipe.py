@@ -134,7 +134,9 @@ class Recipe:
     @property
     def cutoff(self) -> datetime | None:
         """The last moment of the `as_of` day. The solvers ignore later releases."""
-        return datetime.combine(self.as_of, time(23, 59, 59), UTC) if self.as_of else None
+        if not self.as_of:
+            return None
+        return datetime.combine(self.as_of, time(23, 59, 59), UTC)
 
     @property
     def rules(self) -> list[Rule]:

@@ -31,7 +31,8 @@ def replacement(client: docker.APIClient, base: str, is_required: bool) -> str |
     Raises EngineError if no base is available. With `is_required`, a registry that failed recently is asked again,
     unless benchgrid's own base can serve.
     """
-    if override := settings.base_override():
+    override = settings.base_override()
+    if override:
         if not _is_available(client, override, remember=False):
             remedy = "Run `benchgrid base`" if override == OWN_BASE else "Correct or unset it"
             raise EngineError(f"BENCHGRID_BASE is {override}, which cannot be had. {remedy}, for containers.")
@@ -56,7 +57,8 @@ def pinned(base: str) -> str:
     if "@" in base or (base == DEFAULT_BASE and settings.base_override()):
         return base
     with contextlib.suppress(EngineError), daemon.connect(timeout=20) as client:
-        if found := _registry_digest(client, base, remember=False):
+        found = _registry_digest(client, base, remember=False)
+        if found:
             return f"{base}@{found}"
     return base
 

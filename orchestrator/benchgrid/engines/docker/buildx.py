@@ -36,9 +36,12 @@ def run(name: str, context: Path, base: str, options: Sequence[str], build: Buil
         # The host's network reaches what the host does: a proxy on loopback, or a mirror behind a VPN.
         arguments += [f"--network={os.environ.get('BENCHGRID_BUILD_NETWORK') or 'host'}"]
         # Docker keeps these particular arguments out of an image's history.
-        arguments += [f"--build-arg={name}" for name in settings.PROXY_VARIABLES if name in os.environ]
+        for variable in settings.PROXY_VARIABLES:
+            if variable in os.environ:
+                arguments += [f"--build-arg={variable}"]
         arguments += [f"--secret=id=mirrors,src={secret.name}"]
-        if bundle := settings.ca_bundle():
+        bundle = settings.ca_bundle()
+        if bundle:
             arguments += [f"--secret=id=ca,src={bundle}"]
         env = {**daemon.client_env(), "BUILDX_NO_DEFAULT_ATTESTATIONS": "1"}
         building.run_step(f"building {name}", [*buildx, *arguments, context], env, build)

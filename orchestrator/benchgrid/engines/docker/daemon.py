@@ -18,7 +18,8 @@ _DEFAULT_ADDRESS = "unix:///var/run/docker.sock"
 
 def address() -> str:
     """Returns the address that the `docker` command would connect to."""
-    if given := os.environ.get("DOCKER_HOST"):
+    given = os.environ.get("DOCKER_HOST")
+    if given:
         return given
     with contextlib.suppress(DockerException, OSError, ValueError):
         context = ContextAPI.get_context(os.environ.get("DOCKER_CONTEXT"))

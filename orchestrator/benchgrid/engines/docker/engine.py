@@ -38,7 +38,8 @@ class DockerEngine:
         with daemon.attempting("describe itself"):
             self._info = self._client.info()
         self._is_here = daemon.address().startswith("unix:") and sys.platform == "linux"
-        self._gpu_support = gpu_access.GpuSupport(self._info, gpus.device_files() if self._is_here else ())
+        device_files = gpus.device_files() if self._is_here else ()
+        self._gpu_support = gpu_access.GpuSupport(self._info, device_files)
         container.sweep(self._client)
 
     def host(self) -> Host:
