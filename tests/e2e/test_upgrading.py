@@ -72,7 +72,8 @@ def test_why_gives_the_stored_answer_again_and_keeps_the_stored_experiments(rele
     words = ["why", answer["test"], "--cell", answer["cell"], "--run", "runs/finished", "--json"]
     today = json.loads(released.benchgrid(*words, exit=0).stdout)
     assert keys_of(answer) - keys_of(today) == set()
-    assert (today["verdict"], today["command"]) == (answer["verdict"], answer["command"])
+    with_engine = answer["command"].replace(" -- ", " --engine local -- ")  # The stored one names none.
+    assert (today["verdict"], today["command"]) == (answer["verdict"], with_engine)
     assert {key: today["cause"][key] for key in answer["cause"]} == answer["cause"]
     assert (experiments / "events.jsonl").read_text().startswith(stored)
 
