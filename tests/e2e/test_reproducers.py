@@ -2,17 +2,25 @@
 
 import json
 import os
+import random
 import subprocess
 
 import pytest
 from support.project import Project
 
-CHECK_DRAW = 'assert random.getrandbits(64) != random.Random(7).getrandbits(64), "the unlucky draw"'
-TESTS = f"""
+SCRIPT = """
+    import random
+    assert random.getrandbits(64) != random.Random(7).getrandbits(64), "the unlucky draw"
+"""
+TESTS = """
     import fcntl, random
 
     def test_draw():
-        {CHECK_DRAW}
+        drawn = random.random()
+        assert drawn < 0.5, f"drew {drawn}"
+
+    def test_unlucky():
+        assert random.random() != random.Random(7).random(), "the unlucky draw"
 
     def test_total():
         import numpy
@@ -69,7 +77,7 @@ def project(tmp_path_factory, machine_env):
     project.matrix("pip: [numpy]", "{unit: tests, example: {scripts: draw.py}}")
     project.tests(TESTS)
     project.write("tests/tensorflow.py", TENSORFLOW)
-    project.write("draw.py", f"import random\n{CHECK_DRAW}\n")
+    project.write("draw.py", SCRIPT)
     project.environment = project.benchgrid("build", "--engine", "local", exit=0).stdout.split()[-1]
     return project
 
@@ -77,8 +85,8 @@ def project(tmp_path_factory, machine_env):
 @pytest.mark.parametrize(
     ("test", "change", "error", "in_readme"),
     [
-        ("test_draw", "seed=7", "the unlucky draw", '`{"seed": 7}`'),
-        ("test_total", "fill=large", "the unfilled array", '`{"value": "large"}`'),
+        ("test_unlucky", "seed=7", "the unlucky draw", '"seed": 7'),
+        ("test_total", "fill=large", "the unfilled array", '"value": "large"'),
         ("test_exclusive", "beside=tests/test_it.py::test_holder", "BlockingIOError", "test_holder"),
         ("test_switch", "precision=highest", "full precision", "`full_precision`"),
     ],
@@ -96,6 +104,18 @@ def test_a_failure_that_needs_an_instrument_fails_in_its_reproducer(
     reproducer.set_instruments({})
     status, output = reproducer.run()
     assert (status, "1 passed" in output) == (0, True), output
+
+
+@pytest.mark.slow
+def test_a_reproducer_draws_with_the_seed_that_why_found(project, tmp_path):
+    project.run("--suite", "unit", "--repeat", "40", "--", "tests/test_it.py::test_draw", exit=1)
+    answer = json.loads(project.benchgrid("why", "test_draw", "--json", exit=0).stdout)
+    assert answer["verdict"] == "seed"
+    seed = int(answer["cause"]["failing"])
+    reproducer = Reproducer(project, "test_draw", tmp_path / "repro")
+    status, output = reproducer.run()
+    assert (status, f"drew {random.Random(seed).random()}" in output) == (1, True), output
+    assert f'"seed": {seed}' in reproducer.readme
 
 
 def test_a_script_gets_its_instruments_and_does_not_run_without_them(project, tmp_path):
