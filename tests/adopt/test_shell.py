@@ -7,7 +7,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from benchgrid.adopt.init.ci.model import UNKNOWN
-from benchgrid.adopt.init.ci.shell import Budget, Shell
+from benchgrid.adopt.init.ci.shell import StepBudget, Shell
 from benchgrid.adopt.init.repository import Repository
 
 SHOW = "show() { printf '%s|' show \"$@\" >&3; echo >&3; }; exec 3>&1 >/dev/null; set -f\n"
@@ -21,7 +21,7 @@ def folder(tmp_path_factory):
 def followed(folder, script):
     """Returns a line for each call of `show` that `init` finds."""
     seen = []
-    Shell(Repository(folder), lambda shell, words: seen.append(words), Budget()).run(script)
+    Shell(Repository(folder), lambda shell, words: seen.append(words), StepBudget()).run(script)
     return ["|".join([*words, ""]) for words in seen if words[0] == "show"]
 
 

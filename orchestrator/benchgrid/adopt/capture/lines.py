@@ -36,7 +36,7 @@ _CODE = re.compile(
 
 
 @dataclass(frozen=True)
-class Line:
+class ReportLine:
     """A line of a report that is neither code nor part of a traceback. Those are left blank."""
 
     text: str
@@ -45,7 +45,7 @@ class Line:
     """Whether it shares a fence or a paragraph with code, so that `x==0.5` is likely a comparison."""
 
 
-def read_lines(text: str) -> list[Line]:
+def read_lines(text: str) -> list[ReportLine]:
     """Returns the lines of a report, with a blank one in place of each fence, and of code or an error."""
     lines = []
     for language, block in _blocks(text):
@@ -53,8 +53,8 @@ def read_lines(text: str) -> list[Line]:
         is_fenced = language is not None
         is_near_code = any(is_code) or language in ("py", "python", "python3", "pycon", "ipython")
         for raw, skip in zip(block, is_code, strict=True):
-            lines.append(Line("" if skip else _without_marks(raw), is_fenced, is_near_code))
-        lines.append(Line(""))
+            lines.append(ReportLine("" if skip else _without_marks(raw), is_fenced, is_near_code))
+        lines.append(ReportLine(""))
     return lines
 
 

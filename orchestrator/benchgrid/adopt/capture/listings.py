@@ -7,7 +7,7 @@ from itertools import groupby
 from packaging.utils import canonicalize_name
 
 from benchgrid.adopt.capture import names
-from benchgrid.adopt.capture.lines import Line
+from benchgrid.adopt.capture.lines import ReportLine
 from benchgrid.adopt.capture.model import Captured, Reason
 from benchgrid.adopt.capture.names import NAME
 from benchgrid.images.names import name_on_pypi
@@ -27,16 +27,16 @@ _TOOLS_ON_PYPI = {"clang", "cmake", "docker", "mkl", "poetry", "py"}
 _FOLDER = re.compile(r" +(?:[/~]|[A-Za-z]:\\)")
 
 
-def read_listings(lines: Sequence[Line], captured: Captured) -> list[Line]:
+def read_listings(lines: Sequence[ReportLine], captured: Captured) -> list[ReportLine]:
     """Adds the packages of all listings, and returns the lines with those of the listings left blank."""
     taken = {*_read_tables(lines, captured), *_read_columns(lines, captured)}
     return [
-        Line("") if number in taken or _read_line(line, captured) else line
+        ReportLine("") if number in taken or _read_line(line, captured) else line
         for number, line in enumerate(lines)
     ]
 
 
-def _read_tables(lines: Sequence[Line], captured: Captured) -> Iterator[int]:
+def _read_tables(lines: Sequence[ReportLine], captured: Captured) -> Iterator[int]:
     """Reads the rows below a header of pip or conda, and yields their numbers."""
     table = None
     for number, line in enumerate(lines):
@@ -52,7 +52,7 @@ def _read_tables(lines: Sequence[Line], captured: Captured) -> Iterator[int]:
             yield number
 
 
-def _read_columns(lines: Sequence[Line], captured: Captured) -> Iterator[int]:
+def _read_columns(lines: Sequence[ReportLine], captured: Captured) -> Iterator[int]:
     """Reads rows of `pip list` that came without the header, and yields their numbers.
 
     They are neighbours whose versions are padded to one column. One version must be more than a number,
@@ -75,7 +75,7 @@ def _headless_row(text: str) -> re.Match[str] | None:
     return row if row and (not row[4] or _FOLDER.match(row[4])) else None
 
 
-def _read_line(line: Line, captured: Captured) -> bool:
+def _read_line(line: ReportLine, captured: Captured) -> bool:
     """Reads a line that shows by itself that it is from a listing. Returns whether it was one."""
     text = re.sub(r"^\[(pip3?|conda)\] +", "", line.text)
     is_from_torch = text != line.text
@@ -99,7 +99,7 @@ def _read_line(line: Line, captured: Captured) -> bool:
     return True
 
 
-def _is_comparison(pin: re.Match[str], line: Line) -> bool:
+def _is_comparison(pin: re.Match[str], line: ReportLine) -> bool:
     """Checks whether `name==number` is code rather than a requirement."""
     name, operator, version = pin.groups()
     if not names.is_plain_number(version) or names.is_unmistakable(name.lower()):

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import groupby
 
 from benchgrid.adopt.capture import names
-from benchgrid.adopt.capture.lines import Line
+from benchgrid.adopt.capture.lines import ReportLine
 from benchgrid.adopt.capture.model import Captured, Guess, Reason
 
 _VERSION = (
@@ -34,7 +34,7 @@ _NOT_PROSE = re.compile(
 )
 
 
-def guess_releases(lines: Sequence[Line], captured: Captured) -> list[Guess]:
+def guess_releases(lines: Sequence[ReportLine], captured: Captured) -> list[Guess]:
     """Returns the releases that the lines seem to name. Those on a line of their own come first."""
     stated: list[Guess] = []
     mentioned: list[Guess] = []
@@ -79,7 +79,7 @@ def _is_statement(text: str) -> bool:
     return bool(re.fullmatch(r"(?:[ ,;.)\"'/]|and\b)*", rest))
 
 
-def _read_sentences(text: str, line: Line, captured: Captured) -> Iterator[Guess]:
+def _read_sentences(text: str, line: ReportLine, captured: Captured) -> Iterator[Guess]:
     """Returns the releases in running text, but for those under which the failure is said to be absent."""
     failing, working = split_off_working(text)
     for guess in _guesses(working, line):
@@ -87,7 +87,7 @@ def _read_sentences(text: str, line: Line, captured: Captured) -> Iterator[Guess
     return _guesses(failing, line)
 
 
-def _guesses(text: str, line: Line, *, is_in_list: bool = False) -> Iterator[Guess]:
+def _guesses(text: str, line: ReportLine, *, is_in_list: bool = False) -> Iterator[Guess]:
     for mention in _MENTION.finditer(text):
         name, version = names.package_name(mention["name"]), mention["version"].lower()
         if not names.may_be_package(name) or names.is_measurement(version):

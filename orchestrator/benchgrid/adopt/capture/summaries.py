@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 
 from benchgrid.adopt.capture import names
-from benchgrid.adopt.capture.lines import Line
+from benchgrid.adopt.capture.lines import ReportLine
 from benchgrid.adopt.capture.model import Captured, Guess, Reason
 from benchgrid.adopt.capture.names import NAME
 from benchgrid.adopt.capture.variables import numeric_settings
@@ -26,7 +26,7 @@ _Found = Iterator[tuple[int, str, str]]
 """The number of a line, with the name and the version of a package on it."""
 
 
-def read_summaries(lines: Sequence[Line], captured: Captured, guesses: list[Guess]) -> list[Line]:
+def read_summaries(lines: Sequence[ReportLine], captured: Captured, guesses: list[Guess]) -> list[ReportLine]:
     """Adds what the summaries say, and returns the lines with those that named a package left blank.
 
     A development build becomes a guess, since few are on an index. So does a plugin of pytest.
@@ -49,7 +49,7 @@ def read_summaries(lines: Sequence[Line], captured: Captured, guesses: list[Gues
     elif any(map(_TORCH.match, texts)):
         captured.values["framework"] = "torch"
     return [
-        Line("") if number in taken or line.text.startswith("plugins: ") else line
+        ReportLine("") if number in taken or line.text.startswith("plugins: ") else line
         for number, line in enumerate(lines)
     ]
 

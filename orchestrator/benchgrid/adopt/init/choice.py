@@ -2,17 +2,28 @@
 
 import itertools
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
-from benchgrid.adopt.init.ci.model import Command, Kind
+from benchgrid.adopt.init.ci.model import Command, InstallKind, Job
 from benchgrid.adopt.init.frameworks import FRAMEWORKS, SWITCH, framework_named, framework_of_package
 from benchgrid.adopt.init.repository import Repository, is_within
-from benchgrid.adopt.init.suites import Suite, suite_of
+from benchgrid.adopt.init.suites import DraftSuite, suite_of
 
 PYTHONS = ("3.12", "3.13", "3.11", "3.14", "3.10", "3.9", "3.8")
 """In the order in which the frameworks are likely to have builds for them."""
+_RUNS_FEW_TESTS = re.compile(r"--co|--nbval.*|--[\w-]+-only|--only-[\w-]+")
+_OTHER_PURPOSE = re.compile("bench|perf|release|publish|deploy|wheel|downstream")
+
+
+class Label(NamedTuple):
+    """What tells a run's back end: a variable, an option or a key of the job's matrix, with its value."""
+
+    name: str
+    value: str
 
 
 @dataclass(eq=False)
@@ -21,64 +32,85 @@ class Candidate:
 
     repository: Repository
     command: Command
-    suite: Suite
+    suite: DraftSuite
+
+    @property
+    def job(self) -> Job:
+        return self.command.job
 
     @cached_property
     def reach(self) -> float:
         """Roughly how many of the library's test files it runs."""
-        usual = self.repository.test_paths
-        reach = sum(1 if is_within(file, usual) else 0.1 for file in self.suite.files(self.repository))
-        for text in [*self.suite.values_of("-k"), *self.suite.values_of("-m")]:
-            reach *= 0.9 if text.lstrip("( ").startswith("not ") else 0.1
-        if any(re.fullmatch(r"--co|--nbval.*|--[\w-]+-only|--only-[\w-]+", word) for word in self.suite.args):
+        reach = 0.0
+        for file in self.suite.files(self.repository):
+            reach += 1 if is_within(file, self.repository.test_paths) else 0.1
+        for expression in self.suite.values_of("-k") + self.suite.values_of("-m"):
+            reach *= 0.9 if expression.lstrip("( ").startswith("not ") else 0.1
+        if any(map(_RUNS_FEW_TESTS.fullmatch, self.suite.args)):
             reach *= 0.05
-        return reach * (0.3 if self.suite.is_guessed else 1)
+        if self.suite.is_guessed:
+            reach *= 0.3
+        return reach
 
     @cached_property
-    def switch(self) -> tuple[str, str] | None:
-        """The variable or the option of pytest that chooses a back end, with its value."""
-        words = [part for word in self.suite.args for part in word.split("=", 1)]
-        options = [pair for pair in itertools.pairwise(words) if pair[0].startswith("--")]
-        variables = [(name, value) for name, value in self.suite.env.items() if SWITCH.fullmatch(name)]
-        return next(((name, value) for name, value in (*variables, *options) if framework_named(value)), None)
+    def switch(self) -> Label | None:
+        """The variable or the option of pytest that chooses a back end."""
+        for name, value in self.suite.env.items():
+            if SWITCH.fullmatch(name) and framework_named(value):
+                return Label(name, value)
+        words = []
+        for word in self.suite.args:
+            words += word.split("=", 1)
+        for option, value in itertools.pairwise(words):
+            if option.startswith("--") and framework_named(value):
+                return Label(option, value)
+        return None
 
     @cached_property
-    def label(self) -> tuple[str, str] | None:
-        """Its switch, or else the key of its job's matrix that names one framework, with that name."""
+    def label(self) -> Label | None:
+        """Its switch, or else the key of its job's matrix that names one framework."""
         if self.switch:
             return self.switch
-        metadata = self.repository.metadata()
-        dependencies = " ".join(map(str, metadata.dependencies or [])) if metadata else ""
-        if any(map(framework_of_package, re.findall(r"[\w-]+", dependencies))):
+        if _depends_on_framework(self.repository):
             return None
-        for key, value in self.command.job.values.items():
-            named = {
-                framework_named(word): word for word in re.split(r"[\W_]+", value) if framework_named(word)
-            }
+        for key, value in self.job.values.items():
+            words = re.split(r"[\W_]+", value)
+            named = {framework_named(word): word for word in words if framework_named(word)}
             if len(named) > 1:
-                named.pop("none", None)
+                named.pop("none", None)  # `numpy` beside a framework is only a package.
             if len(named) == 1:
-                return key, named.popitem()[1]
+                return Label(key, named.popitem()[1])
         return None
 
     @property
     def back_end(self) -> str | None:
-        return framework_named(self.label[1]) if self.label else None
+        return framework_named(self.label.value) if self.label else None
 
     @property
     def python(self) -> str | None:
-        match = re.fullmatch(
-            r"(?:python|py)?(3\.(?:[89]|[1-9][0-9]))(\.\w+)?", self.command.job.python.strip()
-        )
+        """Its Python's minor version, if a cell can have that."""
+        match = re.fullmatch(r"(?:python|py)?(3\.(?:[89]|[1-9][0-9]))(\.\w+)?", self.job.python.strip())
         return match[1] if match else None
 
-    def names(self, *kinds: Kind) -> list[str]:
-        """Returns what was installed for it, of some kinds."""
-        return [install.name for install in self.command.job.installs if install.kind in kinds]
+    def installed(self, *kinds: InstallKind) -> list[str]:
+        """Returns the names of what was installed for it, of some kinds."""
+        return [install.name for install in self.job.installs if install.kind in kinds]
 
     @property
     def is_unusual(self) -> bool:
-        return self.command.job.is_occasional or bool(self.names(Kind.PRERELEASE, Kind.LOWEST))
+        return self.job.is_occasional or bool(self.installed(InstallKind.PRERELEASE, InstallKind.LOWEST))
+
+    def is_same_step(self, other: "Candidate") -> bool:
+        """Checks whether another is the same command of the same job, perhaps with other values of its matrix."""
+        return self.job.origin == other.job.origin and self.suite.args == other.suite.args
+
+
+def _depends_on_framework(repository: Repository) -> bool:
+    metadata = repository.metadata()
+    if not metadata or not metadata.dependencies:
+        return False
+    words = re.findall(r"[\w-]+", " ".join(map(str, metadata.dependencies)))
+    return any(map(framework_of_package, words))
 
 
 def candidates_of(repository: Repository, commands: Sequence[Command]) -> list[Candidate]:
@@ -87,54 +119,69 @@ def candidates_of(repository: Repository, commands: Sequence[Command]) -> list[C
 
 def choose(candidates: Sequence[Candidate]) -> list[Candidate]:
     """Returns the main run for each back end, or the one main run if the CI has no back ends, or nothing."""
-    runs = [each for each in candidates if not each.suite.is_script and each.reach]
+    runs = [run for run in candidates if not run.suite.is_script and run.reach]
     if not runs:
         return []
-    widest = max(each.reach for each in runs)
-    runs = [each for each in runs if not each.is_unusual and each.reach >= widest / 10] or runs
+    widest = max(run.reach for run in runs)
+    runs = [run for run in runs if not run.is_unusual and run.reach >= widest / 10] or runs
     main = _best(runs)
-    wide = [each for each in runs if each.reach >= main.reach / 2 or _is_same_step(each, main)]
-    by_back_end = [[each for each in wide if each.back_end == name] for name in (*FRAMEWORKS, "none")]
-    chosen = [_best(group) for group in by_back_end if group]
-    return [_with_other_parts(each, runs) for each in (chosen if len(chosen) > 1 else [main])]
-
-
-def _is_same_step(one: Candidate, other: Candidate) -> bool:
-    return one.command.job.origin == other.command.job.origin and one.suite.args == other.suite.args
+    by_back_end = defaultdict(list)
+    for run in runs:
+        if run.reach >= main.reach / 2 or run.is_same_step(main):
+            by_back_end[run.back_end].append(run)
+    chosen = [_best(by_back_end[name]) for name in (*FRAMEWORKS, "none") if name in by_back_end]
+    if len(chosen) < 2:
+        chosen = [main]
+    return [_with_other_parts(run, runs) for run in chosen]
 
 
 def _best(runs: Sequence[Candidate]) -> Candidate:
     """Returns the widest run. Among equals, it is the plainest variant of the first job that has a framework."""
-    origins = list(dict.fromkeys(each.command.job.origin for each in runs))
+    origins = list(dict.fromkeys(run.job.origin for run in runs))
 
     def rank(run: Candidate) -> tuple[object, ...]:
-        packages = run.names(Kind.PACKAGE, Kind.CONDA)
-        installed = " ".join([*packages, *run.names(Kind.EXTRA, Kind.GROUP)])
-        installed += " ".join(map(run.repository.read, run.names(Kind.FILE)))
-        pins = [match[0] for package in packages if (match := re.search("(<|==|~=).*", package))]
+        pins = _pins_of(run)
+        newest_first = [-int(number) for number in re.findall(r"[0-9]{1,9}", " ".join(pins))]
         return (
             -run.reach,
             not run.command.is_certain,
-            bool(re.search("bench|perf|release|publish|deploy|wheel|downstream", run.command.job.origin)),
-            not any(name in installed for name in FRAMEWORKS),
-            origins.index(run.command.job.origin),
+            bool(_OTHER_PURPOSE.search(run.job.origin)),
+            not _installs_framework(run),
+            origins.index(run.job.origin),
             len(pins),
             PYTHONS.index(run.python) if run.python in PYTHONS else len(PYTHONS),
-            [-int(number) for number in re.findall(r"[0-9]{1,9}", " ".join(pins))],
-            len(run.command.job.installs),
+            newest_first,
+            len(run.job.installs),
             len(run.suite.env),
         )
 
     return min(runs, key=rank)
 
 
+def _pins_of(run: Candidate) -> list[str]:
+    """Returns the bounds of the packages that a run keeps from their newest versions."""
+    pins = []
+    for package in run.installed(InstallKind.PACKAGE, InstallKind.CONDA):
+        pins += re.findall("(?:<|==|~=).*", package)
+    return pins
+
+
+def _installs_framework(run: Candidate) -> bool:
+    texts = run.installed(InstallKind.PACKAGE, InstallKind.CONDA, InstallKind.EXTRA, InstallKind.GROUP)
+    for path in run.installed(InstallKind.FILE):
+        texts.append(run.repository.read(path))
+    installed = " ".join(texts)
+    return any(framework in installed for framework in FRAMEWORKS)
+
+
 def _with_other_parts(main: Candidate, runs: Sequence[Candidate]) -> Candidate:
     """Adds the folders that the CI runs in the same way, where it splits the tests only to save time."""
-    usual, paths = main.repository.test_paths, list(main.suite.paths)
+    paths = list(main.suite.paths)
     for run in runs:
         is_alike = (run.suite.args, run.suite.env) == (main.suite.args, main.suite.env)
-        if is_alike and not run.suite.is_guessed and run.command.job.installs == main.command.job.installs:
-            paths += [
-                path for path in run.suite.paths if is_within(path, usual) and not is_within(path, paths)
-            ]
+        if not is_alike or run.suite.is_guessed or run.job.installs != main.job.installs:
+            continue
+        for path in run.suite.paths:
+            if is_within(path, main.repository.test_paths) and not is_within(path, paths):
+                paths.append(path)
     return replace(main, suite=replace(main.suite, paths=paths))

@@ -4,9 +4,11 @@ import contextlib
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from benchgrid.adopt.init import leftovers
 from benchgrid.adopt.init.choice import PYTHONS, Candidate, candidates_of, choose
@@ -20,32 +22,33 @@ from benchgrid.adopt.init.frameworks import (
     without_framework,
 )
 from benchgrid.adopt.init.packages import Packages, packages_for
-from benchgrid.adopt.init.repository import Repository, is_within
-from benchgrid.adopt.init.suites import Suite, default_suite
-from benchgrid.adopt.init.wheels import reason_against_wheel
+from benchgrid.adopt.init.repository import Repository, is_aside, is_within
+from benchgrid.adopt.init.suites import DraftSuite, default_suite
 from benchgrid.errors import UsageError
+
+_COLLECTS_DOCTESTS = re.compile(r"--(doctest-(modules|plus|glob|cython|rst)|xdoc(test(-modules)?)?)(=.*)?")
 
 
 @dataclass
-class Setup:
+class FrameworkDraft:
     """What the cells of one value of the `framework` axis install and run."""
 
-    framework: str
+    name: str
     packages: Packages
-    suite: Suite
+    suite: DraftSuite
 
 
 @dataclass
 class Draft:
     """All that a first matrix says."""
 
-    setups: list[Setup]
+    frameworks: list[FrameworkDraft]
     python: str
     origin: str | None = None
     """The part of the CI that it follows."""
     installs_wheel: bool = False
     other_pythons: list[str] = field(default_factory=list)
-    other_suites: list[Suite] = field(default_factory=list)
+    other_suites: list[DraftSuite] = field(default_factory=list)
     switch_to_ask_for: str | None = None
     """If the library may pick its back end in a way that was not found: a guess at the variable."""
     notes: list[str] = field(default_factory=list)
@@ -61,100 +64,112 @@ def draft_for(folder: Path) -> Draft:
         )
     candidates = candidates_of(repository, read_ci(repository))
     chosen = choose(candidates)
-    setups = [_setup_of(run, candidates) for run in chosen]
-    if len(chosen) == 1 and not chosen[0].switch:
-        setups[0].framework = "none"
-    if not setups:
+    frameworks = _as_in_ci(repository, chosen, candidates)
+    used = _frameworks_used(repository, frameworks[0].suite)
+    if len(frameworks) == 1 and frameworks[0].name == "none":
+        frameworks = _for_each_framework(repository, frameworks[0], used)
+    if len(frameworks) == 1:
+        _keep_keras_on_tensorflow(repository, frameworks[0])
+
+    draft = Draft(frameworks, _python(repository, frameworks[0].packages, chosen))
+    if chosen:
+        draft.origin = shown(chosen[0].job.origin)
+    tested = {run.python for run in candidates if run.python and not run.suite.is_script}
+    draft.other_pythons = sorted(tested - {draft.python}, key=Version)
+    draft.other_suites = leftovers.other_suites(chosen, candidates)
+    draft.switch_to_ask_for = _switch_to_ask_for(repository, frameworks, used)
+
+    for framework in frameworks:
+        draft.notes += framework.packages.notes + framework.suite.notes
+    _decide_on_wheel(repository, draft)
+    draft.notes += leftovers.notes_on_ci(chosen, candidates)
+    draft.notes += leftovers.notes_on_repository(repository)
+    for suite in draft.other_suites:
+        draft.notes += suite.notes
+    draft.notes = list(dict.fromkeys(draft.notes))
+    return draft
+
+
+def _python(repository: Repository, packages: Packages, chosen: Sequence[Candidate]) -> str:
+    """Returns the Python of the CI's main run, or else the likeliest one that the project allows."""
+    tested = [run.python for run in chosen if run.python]
+    if tested:
+        return max(tested, key=tested.count)
+    if any(re.match(r"3\.[0-7]\b", run.job.python) for run in chosen):
+        return PYTHONS[-1]  # The CI's is too old for a cell, and this one is the nearest.
+    metadata = repository.metadata(packages.project or ".")
+    pinned = ".".join(repository.read(".python-version").strip().split(".")[:2])
+    with contextlib.suppress(InvalidSpecifier):
+        allowed = SpecifierSet(metadata.python if metadata else "")
+        for version in (pinned, *PYTHONS):
+            if version in PYTHONS and (f"{version}.9" in allowed or version in allowed):
+                return version
+    return PYTHONS[0]
+
+
+# The `framework` axis
+
+
+def _as_in_ci(
+    repository: Repository, chosen: Sequence[Candidate], candidates: Sequence[Candidate]
+) -> list[FrameworkDraft]:
+    """Returns a value for each of the CI's back ends, or the one value `none` if it has no back ends."""
+    if not chosen:
         suite = default_suite(repository)
-        setups = [Setup("none", packages_for(repository, suite, []), suite)]
-    used = _frameworks_used(repository, setups[0])
-    if len(setups) == 1 and setups[0].framework == "none":
-        setups = _for_each_framework(repository, setups[0], used)
-    if len(setups) == 1:
-        _keep_keras_on_tensorflow(repository, setups[0])
-
-    tested = [python for run in candidates if not run.suite.is_script and (python := run.python)]
-    python = _python(repository, setups[0].packages, chosen)
-    notes = [note for setup in setups for note in (*setup.packages.notes, *setup.suite.notes)]
-    installs_wheel = _installs_wheel(repository, setups, notes)
-    notes += [*leftovers.notes_on_ci(chosen, candidates), *leftovers.notes_on_repository(repository)]
-    other_suites = leftovers.other_suites(chosen, candidates)
-    for suite in other_suites:
-        notes += suite.notes
-    return Draft(
-        setups,
-        python,
-        origin=shown(chosen[0].command.job.origin) if chosen else None,
-        installs_wheel=installs_wheel,
-        other_pythons=sorted(set(tested) - {python}, key=lambda version: int(version[2:])),
-        other_suites=other_suites,
-        switch_to_ask_for=_switch_to_ask_for(repository, setups, used),
-        notes=list(dict.fromkeys(notes)),
-    )
+        return [FrameworkDraft("none", packages_for(repository, suite, []), suite)]
+    frameworks = []
+    for run in chosen:
+        variants = []
+        for other in candidates:
+            if other.is_same_step(run) and other.back_end == run.back_end:
+                variants.append(other.job.installs)
+        packages = packages_for(repository, run.suite, run.job.installs, variants)
+        frameworks.append(FrameworkDraft(run.back_end or "none", packages, run.suite))
+    if len(chosen) == 1 and not chosen[0].switch:
+        frameworks[0].name = "none"
+    return frameworks
 
 
-def _setup_of(run: Candidate, candidates: Sequence[Candidate]) -> Setup:
-    job = run.command.job
-    variants = [
-        other.command.job.installs
-        for other in candidates
-        if (other.command.job.origin, other.back_end, other.suite.args)
-        == (job.origin, run.back_end, run.suite.args)
-    ]
-    packages = packages_for(run.repository, run.suite, job.installs, variants)
-    return Setup(run.back_end or "none", packages, run.suite)
-
-
-def _installs_wheel(repository: Repository, setups: Sequence[Setup], notes: list[str]) -> bool:
-    """Checks whether the CI tests a built package and the draft can too. If it cannot, adds a note."""
-    project = setups[0].packages.project
-    if not project or not any(setup.packages.is_built for setup in setups):
-        return False
-    for setup in setups:
-        if reason := reason_against_wheel(repository, project, setup.suite):
-            notes.append(f"CI installs a built package. The draft tests the checkout, since {reason}.")
-            return False
-    return True
-
-
-def _frameworks_used(repository: Repository, setup: Setup) -> list[str]:
+def _frameworks_used(repository: Repository, suite: DraftSuite) -> list[str]:
     """Returns the frameworks that the library or its tests import, the most often imported first."""
-    tests = [file for file in repository.python_files if is_within(file, setup.suite.paths)]
-    counts = repository.imports(dict.fromkeys([*repository.library_files, *tests]))
-    return sorted((name for name in FRAMEWORKS if counts[name]), key=lambda name: -counts[name])
+    counts = repository.imports({*repository.library_files, *repository.python_files_in(suite.paths)})
+    used = [name for name in FRAMEWORKS if counts[name]]
+    return sorted(used, key=lambda name: -counts[name])
 
 
-def _for_each_framework(repository: Repository, setup: Setup, used: Sequence[str]) -> list[Setup]:
+def _for_each_framework(
+    repository: Repository, only: FrameworkDraft, used: Sequence[str]
+) -> list[FrameworkDraft]:
     """Gives the `framework` axis its values, where the CI has no back ends."""
-    packages = setup.packages
+    packages = only.packages
     own = _among(packages.dependencies, used)
     installed = _among(packages.names, used)
     if own or len(installed) > 1:
         # Frameworks that are installed together are tested together, in one cell.
-        frameworks = (own or installed)[:1]
-    elif main := _built_on(repository, used):
-        frameworks = [main]
-    else:
-        # A library that serves several frameworks often depends on none of them.
-        imported = repository.imports(f for f in repository.python_files if is_within(f, setup.suite.paths))
-        frameworks = [name for name in FRAMEWORKS if imported[name] or name in installed]
-        frameworks = frameworks or (FRAMEWORKS if _has_built_in_switch(packages) else ["none"])
-        for name in installed:
-            pip = without_framework(packages.pip, name)
-            # If an extra or a file brings it in, every other framework's cell would have it too.
-            frameworks = frameworks if pip != packages.pip else installed
-            packages = replace(packages, pip=pip)
-    return [Setup(name, packages, setup.suite) for name in frameworks]
+        return [replace(only, name=(own or installed)[0])]
+    if main := _built_on(repository, used):
+        return [replace(only, name=main)]
+
+    # A library that serves several frameworks often depends on none of them.
+    imported = repository.imports(repository.python_files_in(only.suite.paths))
+    names = [name for name in FRAMEWORKS if imported[name] or name in installed]
+    if not names:
+        names = FRAMEWORKS if _has_built_in_switch(packages) else ["none"]
+    if installed:
+        pip = without_framework(packages.pip, installed[0])
+        if pip == packages.pip:
+            names = installed  # An extra or a file brings it in, so every other framework's cell would have it too.
+        packages = replace(packages, pip=pip)
+    return [FrameworkDraft(name, packages, only.suite) for name in names]
 
 
-def _keep_keras_on_tensorflow(repository: Repository, setup: Setup) -> None:
+def _keep_keras_on_tensorflow(repository: Repository, framework: FrameworkDraft) -> None:
     """Keeps Keras's default where TensorFlow brings it along, since the `framework` axis would switch it."""
-    has_tensorflow = "tensorflow" in map(framework_of_package, setup.packages.names)
-    is_chosen = any(name.startswith("KERAS_") for name in setup.suite.env) or any(
-        "KERAS_BACKEND" in repository.read(file) for file in repository.python_files
-    )
-    if has_tensorflow and setup.framework != "none" and not is_chosen:
-        setup.suite.env["KERAS_BACKEND"] = "tensorflow"
+    if framework.name == "none" or "tensorflow" not in framework.packages.frameworks:
+        return
+    is_set_by_ci = any(name.startswith("KERAS_") for name in framework.suite.env)
+    if not is_set_by_ci and not repository.any_file_mentions("KERAS_BACKEND"):
+        framework.suite.env["KERAS_BACKEND"] = "tensorflow"
 
 
 def _among(packages: Iterable[str], used: Sequence[str]) -> list[str]:
@@ -166,7 +181,10 @@ def _among(packages: Iterable[str], used: Sequence[str]) -> list[str]:
 def _built_on(repository: Repository, used: Sequence[str]) -> str | None:
     """Returns the framework that half of the library's files import, if there is one."""
     counts = repository.imports(repository.library_files)
-    return next((name for name in used if counts[name] * 2 >= max(len(repository.library_files), 1)), None)
+    for name in used:
+        if counts[name] and counts[name] * 2 >= len(repository.library_files):
+            return name
+    return None
 
 
 def _has_built_in_switch(packages: Packages) -> bool:
@@ -174,30 +192,76 @@ def _has_built_in_switch(packages: Packages) -> bool:
     return any(f"{name.upper()}_BACKEND" in built_in_env(FRAMEWORKS[0]) for name in packages.names)
 
 
-def _switch_to_ask_for(repository: Repository, setups: Sequence[Setup], used: Sequence[str]) -> str | None:
-    packages = setups[0].packages
-    if any(
-        (setup.suite, setup.packages) != (setups[0].suite, packages) for setup in setups
-    ) or _has_built_in_switch(packages):
+def _switch_to_ask_for(
+    repository: Repository, frameworks: Sequence[FrameworkDraft], used: Sequence[str]
+) -> str | None:
+    """Returns a guess at the variable that chooses the back end, if nothing in the draft does that."""
+    first, *others = frameworks
+    if _has_built_in_switch(first.packages):
         return None
-    has_one = len(used) < 2 or _among(packages.dependencies, used) or _built_on(repository, used)
-    if len(setups) == 1 and has_one:
+    if any((other.suite, other.packages) != (first.suite, first.packages) for other in others):
         return None
+    has_one = len(used) < 2 or _among(first.packages.dependencies, used) or _built_on(repository, used)
+    if has_one and not others:
+        return None
+    switches = switches_in(repository, repository.python_files)
+    if switches:
+        return switches[0]
     # Frameworks that are tested together in one cell need no switch, unless the code shows one.
-    guess = "MY_BACKEND" if len(setups) > 1 else None
-    return next(iter(switches_in(repository, repository.python_files)), guess)
+    return "MY_BACKEND" if others else None
 
 
-def _python(repository: Repository, packages: Packages, chosen: Sequence[Candidate]) -> str:
-    """Returns the Python of the CI's main run, or else the likeliest one that the project allows."""
-    if tested := [run.python for run in chosen if run.python]:
-        return max(tested, key=tested.count)
-    if any(re.match(r"3\.[0-7]\b", run.command.job.python) for run in chosen):
-        return PYTHONS[-1]
-    metadata = repository.metadata(packages.project or ".")
-    pinned = ".".join(repository.read(".python-version").strip().split(".")[:2])
-    with contextlib.suppress(InvalidSpecifier):
-        allowed = SpecifierSet(metadata.python if metadata else "")
-        versions = sorted(PYTHONS, key=lambda version: version != pinned)
-        return next((each for each in versions if f"{each}.9" in allowed or each in allowed), PYTHONS[0])
-    return PYTHONS[0]
+# The project's wheel
+
+
+def _decide_on_wheel(repository: Repository, draft: Draft) -> None:
+    """Makes the draft test a wheel if the CI tests a built package. If it cannot, adds a note."""
+    project = draft.frameworks[0].packages.project
+    if not project or not any(framework.packages.is_built for framework in draft.frameworks):
+        return
+    for framework in draft.frameworks:
+        if reason := _reason_against_wheel(repository, project, framework.suite):
+            draft.notes.append(f"CI installs a built package. The draft tests the checkout, since {reason}.")
+            return
+    draft.installs_wheel = True
+
+
+def _reason_against_wheel(repository: Repository, project: str, suite: DraftSuite) -> str | None:
+    """Returns why pytest needs the checkout's packages to collect a suite, if it does. A wheel's run hides them."""
+    paths = [path.partition("::")[0] for path in suite.paths]
+    options = repository.pytest_setting("addopts") + suite.args
+    has_doctests = any(map(_COLLECTS_DOCTESTS.fullmatch, options))
+    for package in _packages_in_wheel(repository, project):
+        is_named = any(is_within(path, [package]) for path in paths)
+        is_reached = is_within(package, paths) and not is_within(package, suite.values_of("--ignore"))
+        if has_doctests and (is_named or is_reached):
+            return f"doctests are collected from {package}"
+        if is_named or any(is_within(file, [package]) for file in suite.files(repository)):
+            return f"the tests are inside {package}"
+    return None
+
+
+def _packages_in_wheel(repository: Repository, project: str) -> list[str]:
+    """Returns the folders and the modules that the project's wheel is likely to hold."""
+    metadata = repository.metadata(project)
+    own_name = canonicalize_name(metadata.name if metadata else "")
+    files, tests = set(repository.python_files), set(repository.test_files)
+    packages = []
+    for file in repository.python_files_in([project]):
+        if file in tests or file.endswith("conftest.py"):
+            continue
+        inner = PurePosixPath(file).relative_to(project)
+        # The file's package is the outermost of its folders that is one, or else the file itself.
+        for part in (*reversed(inner.parents[:-1]), inner):
+            path = str(project / part)
+            # A namespace package has no __init__.py, and is known by its name or its place.
+            if canonicalize_name(part.name.removesuffix(".py")) == own_name:
+                packages.append(path)
+                break
+            if is_aside(str(part)) or re.search(r"(^|_)test(s|ing)?($|_)", part.name):
+                break
+            if f"{path}/__init__.py" in files or part.parent.name == "src":
+                if repository.read(file).strip():  # A folder of tests may have an empty __init__.py too.
+                    packages.append(path)
+                break
+    return list(dict.fromkeys(packages))

@@ -1,7 +1,7 @@
 """Writes the files that it takes to use benchgrid in a repository."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,26 +28,34 @@ class InitialisedFile(NamedTuple):
 
 def init_project(matrix_file: Path, *, github: bool) -> Iterator[InitialisedFile]:
     """Writes a matrix, a noxfile and perhaps a workflow, unless they exist, and yields what became of each."""
-    if os.path.lexists(matrix_file):
-        yield InitialisedFile(matrix_file, is_new=False)
-    else:
-        draft = draft_for(matrix_file.parent)
-        _write(matrix_file, render(draft, with_runners=github))
-        yield InitialisedFile(matrix_file, is_new=True, origin=draft.origin, notes=notes_of(draft))
-    noxfile = matrix_file.with_name("noxfile.py")
-    texts: dict[Path, Callable[[], str]] = {noxfile: lambda: NOXFILE}
+    yield _init_matrix(matrix_file, with_runners=github)
+    yield _init_noxfile(matrix_file.with_name("noxfile.py"))
     if github:
-        texts[Path(".github/workflows/matrix.yml")] = lambda: workflow(
-            own_requirement(), matrix_file.as_posix()
-        )
-    for path, make_text in texts.items():
-        if os.path.lexists(path):
-            is_readable = path == noxfile and path.is_file()
-            lacks_sessions = is_readable and "benchgrid" not in path.read_text(errors="replace")
-            yield InitialisedFile(path, is_new=False, lacks_sessions=lacks_sessions)
-        else:
-            _write(path, text := make_text())
-            yield InitialisedFile(path, is_new=True, lacks_address=UNKNOWN_ADDRESS in text)
+        yield _init_workflow(Path(".github/workflows/matrix.yml"), matrix_file)
+
+
+def _init_matrix(path: Path, *, with_runners: bool) -> InitialisedFile:
+    if os.path.lexists(path):
+        return InitialisedFile(path, is_new=False)
+    draft = draft_for(path.parent)
+    _write(path, render(draft, with_runners=with_runners))
+    return InitialisedFile(path, is_new=True, origin=draft.origin, notes=notes_of(draft))
+
+
+def _init_noxfile(path: Path) -> InitialisedFile:
+    if os.path.lexists(path):
+        lacks_sessions = path.is_file() and "benchgrid" not in path.read_text(errors="replace")
+        return InitialisedFile(path, is_new=False, lacks_sessions=lacks_sessions)
+    _write(path, NOXFILE)
+    return InitialisedFile(path, is_new=True)
+
+
+def _init_workflow(path: Path, matrix_file: Path) -> InitialisedFile:
+    if os.path.lexists(path):
+        return InitialisedFile(path, is_new=False)
+    text = workflow(own_requirement(), matrix_file.as_posix())
+    _write(path, text)
+    return InitialisedFile(path, is_new=True, lacks_address=UNKNOWN_ADDRESS in text)
 
 
 def _write(path: Path, text: str) -> None:

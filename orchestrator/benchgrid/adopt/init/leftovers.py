@@ -6,85 +6,138 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from benchgrid.adopt.init.choice import Candidate
 from benchgrid.adopt.init.ci.credentials import shown
-from benchgrid.adopt.init.ci.model import Kind
+from benchgrid.adopt.init.ci.model import InstallKind
 from benchgrid.adopt.init.frameworks import framework_named
 from benchgrid.adopt.init.repository import Repository, is_within
-from benchgrid.adopt.init.suites import Suite
+from benchgrid.adopt.init.suites import DraftSuite
 
 
-def other_suites(chosen: Sequence[Candidate], candidates: Sequence[Candidate]) -> list[Suite]:
+def other_suites(chosen: Sequence[Candidate], candidates: Sequence[Candidate]) -> list[DraftSuite]:
     """Returns the CI's other runs of pytest and its test scripts, each with only the variables that it adds."""
-    known = {name for each in chosen for name in each.suite.env}
-    suites: list[Suite] = []
-    for each in sorted(candidates, key=lambda each: -each.reach):
-        suite = replace(each.suite, timeout=0)
-        like = [run.suite for run in chosen if run.back_end == each.back_end]
-        suite.env = {
-            name: value
-            for name, value in suite.env.items()
-            if name not in known or (like and like[0].env.get(name) != value)
-        }
-        is_covered = not suite.env and any(
-            (suite.args == run.suite.args or not (suite.args or run.suite.is_selective))
-            and all(is_within(path, run.suite.paths) for path in suite.paths)
-            for run in chosen
-        )
-        is_wanted = not suite.is_script or re.search("test|example", suite.paths[0])
-        if is_covered or not is_wanted or suite.is_guessed or each.is_unusual or suite in suites:
+    suites: list[DraftSuite] = []
+    for candidate in sorted(candidates, key=lambda each: -each.reach):
+        suite = replace(candidate.suite, timeout=0, env=_added_variables(candidate, chosen))
+        if suite.is_guessed or candidate.is_unusual or suite in suites:
             continue
-        if alike := [s for s in suites if suite.is_script and s.is_script and s.env == suite.env]:
-            alike[0].paths = list(dict.fromkeys([*alike[0].paths, *suite.paths]))
-        else:
+        if any(_covers(run.suite, suite) for run in chosen):
+            continue
+        if not suite.is_script:
             suites.append(suite)
+        elif re.search("test|example", suite.paths[0]):
+            _add_script(suite, suites)
     return suites
+
+
+def _added_variables(candidate: Candidate, chosen: Sequence[Candidate]) -> dict[str, str]:
+    """Returns the variables that no chosen run sets, or that the one for the same back end sets otherwise."""
+    alike = [run for run in chosen if run.back_end == candidate.back_end]
+    added = {}
+    for name, value in candidate.suite.env.items():
+        is_known = any(name in run.suite.env for run in chosen)
+        if not is_known or (alike and alike[0].suite.env.get(name) != value):
+            added[name] = value
+    return added
+
+
+def _covers(chosen: DraftSuite, other: DraftSuite) -> bool:
+    """Checks whether a chosen suite runs all the tests of another, in the same way."""
+    if other.env or not all(is_within(path, chosen.paths) for path in other.paths):
+        return False
+    return other.args == chosen.args or not (other.args or chosen.is_selective)
+
+
+def _add_script(script: DraftSuite, suites: list[DraftSuite]) -> None:
+    """Adds a script to the suite of those with the same variables, or as a new suite."""
+    for suite in suites:
+        if suite.is_script and suite.env == script.env:
+            suite.paths = list(dict.fromkeys(suite.paths + script.paths))
+            return
+    suites.append(script)
 
 
 def notes_on_ci(chosen: Sequence[Candidate], candidates: Sequence[Candidate]) -> Iterator[str]:
     """Yields a sentence for each kind of thing that the CI's runs of pytest have, and the chosen ones lack."""
-    runs = [each for each in candidates if not each.suite.is_script]
-    keys = {
-        each.label[0] for each in chosen if each.label and re.search("(?i)back.?end|framework", each.label[0])
-    }
-    values = [(each.command.job.values | each.suite.env).get(key) for each in runs for key in sorted(keys)]
-    if len(chosen) > 1 and (others := [value for value in values if value and not framework_named(value)]):
-        yield f"CI also tests with {_listed(others)}. Give such a back end an axis of your own."
-    if any(each.names(Kind.PRERELEASE) for each in runs):
+    runs = [run for run in candidates if not run.suite.is_script]
+    back_ends = _other_back_ends(chosen, runs)
+    if back_ends and len(chosen) > 1:
+        yield f"CI also tests with {_listed(back_ends)}. Give such a back end an axis of your own."
+    yield from _notes_on_installs(chosen, runs)
+    yield from _notes_on_options(chosen)
+    yield from _notes_on_jobs(chosen, runs)
+
+
+def _other_back_ends(chosen: Sequence[Candidate], runs: Sequence[Candidate]) -> list[str]:
+    """Returns the values of the CI's choice of a back end that are no framework of benchgrid's."""
+    keys = set()
+    for run in chosen:
+        if run.label and re.search("(?i)back.?end|framework", run.label.name):
+            keys.add(run.label.name)
+    back_ends = []
+    for run in runs:
+        for key in sorted(keys):
+            value = (run.job.values | run.suite.env).get(key)
+            if value and not framework_named(value):
+                back_ends.append(value)
+    return back_ends
+
+
+def _notes_on_installs(chosen: Sequence[Candidate], runs: Sequence[Candidate]) -> Iterator[str]:
+    if _installed(runs, InstallKind.PRERELEASE):
         yield "CI also tests pre-releases. See `prerelease`, `indexes`, `relock` and `allow_failure`."
-    if any(each.names(Kind.LOWEST) for each in runs):
+    if _installed(runs, InstallKind.LOWEST):
         yield "CI also tests the oldest versions. See `resolution: lowest`."
-    usual = [
-        each
-        for each in runs
-        if not (each.is_unusual or each.suite.is_guessed) and (len(chosen) < 2 or each.back_end)
-    ]
+    usual = []
+    for run in runs:
+        if not run.is_unusual and not run.suite.is_guessed and (len(chosen) < 2 or run.back_end):
+            usual.append(run)
     for kinds, what in (
-        ((Kind.PACKAGE, Kind.CONDA, Kind.FILE), "Other jobs of the CI also install"),
-        ((Kind.EXTRA, Kind.GROUP), "Other jobs of the CI also take the extras or groups"),
+        ((InstallKind.PACKAGE, InstallKind.CONDA, InstallKind.FILE), "install"),
+        ((InstallKind.EXTRA, InstallKind.GROUP), "take the extras or groups"),
     ):
-        taken = {name for each in chosen for name in each.names(*kinds)}
-        if names := [name for each in usual for name in each.names(*kinds) if name not in taken]:
-            yield f"{what} {_listed(names)}."
-    if names := [name for each in chosen for name in each.names(Kind.APT)]:
-        yield f"CI installs {_listed(names)} with apt. Put any that the tests need under `apt`."
-    if any(word.startswith("--cov") for each in chosen for word in _words(each)):
+        taken = set(_installed(chosen, *kinds))
+        others = [name for name in _installed(usual, *kinds) if name not in taken]
+        if others:
+            yield f"Other jobs of the CI also {what} {_listed(others)}."
+    from_apt = _installed(chosen, InstallKind.APT)
+    if from_apt:
+        yield f"CI installs {_listed(from_apt)} with apt. Put any that the tests need under `apt`."
+
+
+def _installed(runs: Sequence[Candidate], *kinds: InstallKind) -> list[str]:
+    names = []
+    for run in runs:
+        names += run.installed(*kinds)
+    return names
+
+
+def _notes_on_options(chosen: Sequence[Candidate]) -> Iterator[str]:
+    words: list[str] = []
+    for run in chosen:
+        words += run.command.words
+        words += run.command.env.get("PYTEST_ADDOPTS", "").split()
+    if any(word.startswith("--cov") for word in words):
         yield "CI measures coverage, which slows a run. For that, add its `--cov` options to `args`."
-    if any(
-        re.match("-n|--numprocesses|--splits|--num-shards", word) for each in chosen for word in _words(each)
-    ):
+    if any(word.startswith(("-n", "--numprocesses", "--splits", "--num-shards")) for word in words):
         yield "CI splits the tests among processes. For that, give the suite `shards: 2` or more."
-    if origins := [each.command.job.origin for each in runs if each.command.job.is_occasional]:
-        origins = [name for name in origins if all(each.command.job.origin != name for each in chosen)]
-        if origins:
-            yield f"These do not run for every change, or not on a CPU: {_listed(origins, 3)}."
-    if origins := [each.command.job.origin for each in runs if each.suite.is_guessed]:
-        yield f"Some tests are named in a way that was not understood, in {_listed(origins, 2)}."
 
 
-def _words(run: Candidate) -> list[str]:
-    return [*run.command.words, *run.command.env.get("PYTEST_ADDOPTS", "").split()]
+def _notes_on_jobs(chosen: Sequence[Candidate], runs: Sequence[Candidate]) -> Iterator[str]:
+    followed = {run.job.origin for run in chosen}
+    occasional = []
+    not_understood = []
+    for run in runs:
+        if run.job.is_occasional and run.job.origin not in followed:
+            occasional.append(run.job.origin)
+        if run.suite.is_guessed:
+            not_understood.append(run.job.origin)
+    if occasional:
+        yield f"These do not run for every change, or not on a CPU: {_listed(occasional, 3)}."
+    if not_understood:
+        yield f"Some tests are named in a way that was not understood, in {_listed(not_understood, 2)}."
 
 
 def notes_on_repository(repository: Repository) -> Iterator[str]:
@@ -93,7 +146,8 @@ def notes_on_repository(repository: Repository) -> Iterator[str]:
         modules.read_string(repository.read(".gitmodules"))
     for section in modules.sections():
         path = modules.get(section, "path", fallback="")
-        if (found := repository.find(path)) and not next(os.walk(repository.folder / found), (0, 1, 1))[2]:
+        found = repository.find(path)
+        if found and _is_folder_without_files(repository.folder / found):
             yield f"The submodule {path} is empty. Run `git submodule update --init` first."
     for name in (".circleci", ".gitlab-ci.yml", "azure-pipelines.yml"):
         if repository.find(name) and not repository.glob(".github/workflows/*"):
@@ -101,7 +155,14 @@ def notes_on_repository(repository: Repository) -> Iterator[str]:
     yield from repository.notes
 
 
+def _is_folder_without_files(path: Path) -> bool:
+    for _, _, files in os.walk(path):
+        return not files
+    return False
+
+
 def _listed(names: Sequence[str], most: int = 6) -> str:
     names = list(dict.fromkeys(map(shown, names)))
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more
+    if len(names) > most:
+        return f"{', '.join(names[:most])} and {len(names) - most} more"
+    return ", ".join(names)

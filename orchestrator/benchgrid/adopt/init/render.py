@@ -4,15 +4,18 @@ import json
 import re
 import shlex
 import textwrap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from benchgrid.adopt.init.ci.credentials import shown
-from benchgrid.adopt.init.draft import Draft, Setup
-from benchgrid.adopt.init.frameworks import built_in_env, framework_of_package, without_framework
-from benchgrid.adopt.init.suites import Suite
+from benchgrid.adopt.init.draft import Draft, FrameworkDraft
+from benchgrid.adopt.init.frameworks import built_in_env, without_framework
+from benchgrid.adopt.init.suites import DraftSuite
 
-_WIDTH, _MOST_SUITES, _MOST_NOTES, _LONGEST_NOTE = 110, 6, 20, 400
+_WIDTH = 110
+_MOST_SUITES = 6
+_MOST_NOTES = 20
+_LONGEST_NOTE = 400
 _DEFAULT_TIMEOUT = 300
 _RUNNERS = """
 # The self-hosted runners. Say what hardware yours have, and give their labels.
@@ -22,100 +25,137 @@ runners:
 
 
 def render(draft: Draft, *, with_runners: bool) -> str:
-    shared, own = _split([_changes(setup, draft) for setup in draft.setups])
-    lines = ["# Every combination of the axes is a cell. `benchgrid list` shows them."]
-    if draft.origin:
-        lines += _comment(f"This draft follows {draft.origin}.")
-    lines += ["version: 1", f'python: "{draft.python}"']
-    if draft.other_pythons:
-        lines[-1] += f"  # CI also tests {', '.join(draft.other_pythons)}. For those, make this an axis."
-    blocks = [
-        lines,
-        list(_axes(draft, own)),
-        list(_installing(draft, shared)),
-        list(_suites(draft, shared.get("args", []))),
+    shared, own = _split([_changes(framework, draft) for framework in draft.frameworks])
+    sections = [
+        _head(draft),
+        _axes(draft, own),
+        _installing(draft, shared),
+        _suites(draft, shared.get("args")),
+        _not_carried_over(draft),
     ]
-    if notes := notes_of(draft):
-        blocks.append(["# Not carried over:", *(line for note in notes for line in _comment(note, "- "))])
-    return (
-        "\n\n".join("\n".join(block) for block in blocks if block) + "\n" + (_RUNNERS if with_runners else "")
-    )
+    paragraphs = ["\n".join(lines) for lines in sections]
+    text = "\n\n".join(paragraph for paragraph in paragraphs if paragraph) + "\n"
+    return text + _RUNNERS if with_runners else text
 
 
 def notes_of(draft: Draft) -> list[str]:
     """Returns what the draft lacks, as sentences that are safe in a comment and in a terminal."""
-    notes = list(draft.notes)
-    if count := len(draft.other_suites):
+    notes = []
+    if draft.switch_to_ask_for:
+        notes.append("How the library picks its back end was not found. See the comment under `axes`.")
+    count = len(draft.other_suites)
+    if count:
         how_many = "one more set" if count == 1 else f"{count} more sets"
         first = f"the first {_MOST_SUITES} " if count > _MOST_SUITES else ""
-        notes.insert(0, f"CI runs {how_many} of tests. See {first}under `suites`, in comments.")
-    if draft.switch_to_ask_for:
-        notes.insert(0, "How the library picks its back end was not found. See the comment under `axes`.")
+        notes.append(f"CI runs {how_many} of tests. See {first}under `suites`, in comments.")
+    notes += draft.notes
     if len(notes) > _MOST_NOTES:
         notes[_MOST_NOTES:] = [f"There are {len(notes) - _MOST_NOTES} more."]
     return [_one_line(shown(note))[:_LONGEST_NOTE] for note in notes]
 
 
-def _changes(setup: Setup, draft: Draft) -> dict[str, Any]:
-    """Returns all that a set-up says, by the matrix's keys."""
-    packages, implied = setup.packages, built_in_env(setup.framework)
-    changes = {key: getattr(packages, key) for key in ("extras", "groups", "pip", "conda", "constraints")}
-    changes["env"] = {name: value for name, value in setup.suite.env.items() if implied.get(name) != value}
-    changes["args"] = [shlex.join(setup.suite.args)] if setup.suite.args else []
+# What goes at the top of the matrix, and what under a value of `framework`
+
+
+def _changes(framework: FrameworkDraft, draft: Draft) -> dict[str, Any]:
+    """Returns all that one framework's cells need, by the matrix's keys."""
+    packages = framework.packages
+    pip = packages.pip
     # The axis installs a cell's framework. Where CI gives every back end all of them, they stay in one list.
-    if len(draft.setups) == 1 or any(each.packages.pip != packages.pip for each in draft.setups):
-        changes["pip"] = without_framework(packages.pip, setup.framework)
-    return changes
+    if len(draft.frameworks) == 1 or any(other.packages.pip != pip for other in draft.frameworks):
+        pip = without_framework(pip, framework.name)
+    implied = built_in_env(framework.name)
+    return {
+        "extras": packages.extras,
+        "groups": packages.groups,
+        "pip": pip,
+        "conda": packages.conda,
+        "constraints": packages.constraints,
+        "env": {name: value for name, value in framework.suite.env.items() if implied.get(name) != value},
+        "args": shlex.join(framework.suite.args),
+    }
 
 
 def _split(all_changes: Sequence[Mapping[str, Any]]) -> tuple[dict[str, Any], list[dict[str, Any]]]:
-    """Returns the changes that all set-ups share, and the rest of each."""
-
-    def part(changes: Mapping[str, Any], *, is_shared: bool) -> dict[str, Any]:
-        kept = {}
+    """Returns the changes that all frameworks share, and the rest of each."""
+    shared: dict[str, Any] = {}
+    all_own = []
+    for changes in all_changes:
+        own = {}
         for key, value in changes.items():
-            everyones = [_items(other[key]) for other in all_changes]
-            items = [item for item in _items(value) if all(item in each for each in everyones) == is_shared]
-            if items:
-                kept[key] = type(value)(items)
-        return kept
+            common, rest = _common_and_rest(value, [other[key] for other in all_changes])
+            if common:
+                shared.setdefault(key, common)
+            if rest:
+                own[key] = rest
+        all_own.append(own)
+    return shared, all_own
 
-    return part(all_changes[0], is_shared=True), [part(changes, is_shared=False) for changes in all_changes]
+
+def _common_and_rest(value: Any, all_values: Sequence[Any]) -> tuple[Any, Any]:
+    """Splits a list or a mapping into the items that all values have, and the others. Text stays whole."""
+    if isinstance(value, str):
+        return (value, "") if set(all_values) == {value} else ("", value)
+    common, rest = [], []
+    for item in _items(value):
+        if all(item in _items(other) for other in all_values):
+            common.append(item)
+        else:
+            rest.append(item)
+    if isinstance(value, dict):
+        return dict(common), dict(rest)
+    return common, rest
 
 
-def _items(value: Any) -> list[Any]:
-    return list(value.items() if isinstance(value, dict) else value)
+def _items(value: Any) -> Collection[Any]:
+    return value.items() if isinstance(value, dict) else value
+
+
+# The sections
+
+
+def _head(draft: Draft) -> Iterator[str]:
+    yield "# Every combination of the axes is a cell. `benchgrid list` shows them."
+    if draft.origin:
+        yield from _comment(f"This draft follows {draft.origin}.")
+    yield "version: 1"
+    python = f'python: "{draft.python}"'
+    if draft.other_pythons:
+        python += f"  # CI also tests {', '.join(draft.other_pythons)}. For those, make this an axis."
+    yield python
 
 
 def _axes(draft: Draft, own: Sequence[dict[str, Any]]) -> Iterator[str]:
-    frameworks = [setup.framework for setup in draft.setups]
-    names = set().union(*(setup.packages.names for setup in draft.setups))
+    names = [framework.name for framework in draft.frameworks]
+    has_framework = names != ["none"]
     yield "axes:"
     if draft.switch_to_ask_for:
         yield "  # Does the library pick its back end from a variable? Then set that on each value, as in"
         yield f"  # `framework: {{jax: {{env: {{{draft.switch_to_ask_for}: jax}}}}, torch: {{env: ...}}}}`."
     if any(own):
         yield "  framework:"
-        for name, changes in zip(frameworks, own, strict=True):
-            if "args" in changes:
-                changes["args"] = changes["args"][0]
+        for name, changes in zip(names, own, strict=True):
             yield from _entry(name, changes, indent=4)
-    elif frameworks != ["none"]:
-        yield f"  framework: [{', '.join(frameworks)}]"
+    elif has_framework:
+        yield f"  framework: [{', '.join(names)}]"
     # Frameworks that share an image seldom agree on a CUDA major.
-    is_mixed = any(len(set(map(framework_of_package, s.packages.names)) - {None}) > 1 for s in draft.setups)
-    has_cuda = frameworks != ["none"] and not is_mixed
-    if frameworks != ["none"]:
-        yield f"  {'' if has_cuda else '# '}cuda: [none, 12]  # Cells that need a GPU wait for one."
-    is_numeric = frameworks == ["none"] and names & {"numpy", "scipy"}
-    yield f"  {'' if is_numeric else '# '}blas: [openblas, mkl]"
-    yield "  # cpu: [amd, intel]"
-    if has_cuda and "none" in frameworks:
+    is_mixed = any(len(framework.packages.frameworks) > 1 for framework in draft.frameworks)
+    if has_framework:
+        yield _axis("cuda: [none, 12]  # Cells that need a GPU wait for one.", is_on=not is_mixed)
+    has_numpy = not draft.frameworks[0].packages.names.isdisjoint({"numpy", "scipy"})
+    yield _axis("blas: [openblas, mkl]", is_on=has_numpy and not has_framework)
+    yield _axis("cpu: [amd, intel]", is_on=False)
+    if has_framework and not is_mixed and "none" in names:
         yield "exclude: [{framework: none, cuda: 12}]"
 
 
+def _axis(text: str, *, is_on: bool) -> str:
+    return f"  {text}" if is_on else f"  # {text}"
+
+
 def _installing(draft: Draft, shared: Mapping[str, Any]) -> Iterator[str]:
-    if project := draft.setups[0].packages.project:
+    project = draft.frameworks[0].packages.project
+    if project:
         yield "# Its dependencies are locked. Its code is tested as it is now."
         yield "project:"
         yield f"  path: {_scalar(project)}"
@@ -127,62 +167,98 @@ def _installing(draft: Draft, shared: Mapping[str, Any]) -> Iterator[str]:
     for key in ("pip", "conda", "constraints", "env"):
         if key in shared:
             yield from _entry(key, shared[key], indent=0)
-    if (timeout := max(setup.suite.timeout for setup in draft.setups)) > _DEFAULT_TIMEOUT:
+    timeout = max(framework.suite.timeout for framework in draft.frameworks)
+    if timeout > _DEFAULT_TIMEOUT:
         yield f"timeout: {timeout}"
     if draft.origin:
         yield "# network: true  # Unlike in CI, tests in a container cannot download anything without this."
 
 
-def _suites(draft: Draft, args: Sequence[str]) -> Iterator[str]:
+def _suites(draft: Draft, args: str | None) -> Iterator[str]:
     yield "suites:"
-    is_alike = all(setup.suite.paths == draft.setups[0].suite.paths for setup in draft.setups)
-    for setup in draft.setups[:1] if is_alike else draft.setups:
-        suite: dict[str, Any] = {"path": _one_or_more(setup.suite.paths)}
-        suite |= {"args": args[0]} if args else {}
-        suite |= {} if is_alike else {"when": {"framework": setup.framework}}
-        name = "tests" if is_alike else f"tests-{setup.framework}"
-        yield from _entry(name, suite if len(suite) > 1 else suite["path"], indent=2, is_block=True)
+    paths = draft.frameworks[0].suite.paths
+    if all(framework.suite.paths == paths for framework in draft.frameworks):
+        yield from _suite("tests", paths, args)
+    else:
+        for framework in draft.frameworks:
+            yield from _suite(f"tests-{framework.name}", framework.suite.paths, args, framework.name)
     if draft.other_suites:
         yield "  # CI also runs these:"
     for number, other in enumerate(draft.other_suites[:_MOST_SUITES], 2):
-        yield from (f"  # {line}" for line in _entry(f"tests{number}", _suite_entry(other), indent=0))
+        for line in _other_suite(f"tests{number}", other):
+            yield f"  # {line}"
 
 
-def _suite_entry(suite: Suite) -> dict[str, Any]:
-    entry = {"scripts" if suite.is_script else "path": _one_or_more(suite.paths)}
-    return entry | {
-        key: value for key, value in (("args", shlex.join(suite.args)), ("env", suite.env)) if value
-    }
+def _suite(name: str, paths: Sequence[str], args: str | None, framework: str | None = None) -> Iterator[str]:
+    if not args and not framework:
+        yield from _entry(name, _one_or_more(paths), indent=2)
+        return
+    yield f"  {name}:"
+    yield from _entry("path", _one_or_more(paths), indent=4)
+    if args:
+        yield from _entry("args", args, indent=4)
+    if framework:
+        yield from _entry("when", {"framework": framework}, indent=4)
+
+
+def _other_suite(name: str, suite: DraftSuite) -> Iterator[str]:
+    keys = {"scripts" if suite.is_script else "path": _one_or_more(suite.paths)}
+    if suite.args:
+        keys["args"] = shlex.join(suite.args)
+    if suite.env:
+        keys["env"] = suite.env
+    return _entry(name, keys, indent=0)
 
 
 def _one_or_more(items: Sequence[str]) -> Any:
     return items[0] if len(items) == 1 else list(items)
 
 
-def _entry(key: str, value: Any, indent: int, *, is_block: bool = False) -> Iterator[str]:
+def _not_carried_over(draft: Draft) -> Iterator[str]:
+    notes = notes_of(draft)
+    if notes:
+        yield "# Not carried over:"
+    for note in notes:
+        yield from _comment(note, bullet="- ")
+
+
+# YAML
+
+
+def _entry(key: str, value: Any, indent: int) -> Iterator[str]:
     """Yields a key with its value: on one line if that fits, and otherwise on several."""
     start = f"{' ' * indent}{_scalar(key)}:"
-    if isinstance(value, dict) and (is_block or len(f"{start} {_flow(value)}") > _WIDTH):
+    line = f"{start} {_flow(value)}"
+    if isinstance(value, list):
+        yield from _wrapped_list(start, value)
+    elif isinstance(value, dict) and len(line) > _WIDTH:
         yield start
         for name, item in value.items():
             yield from _entry(name, item, indent + 2)
-    elif isinstance(value, list):
-        line = f"{start} ["
-        for position, item in enumerate(map(_scalar, value)):
-            if position and len(line) + len(item) + 3 > _WIDTH:
-                yield f"{line},"
-                line = " " * (len(start) + 2) + item
-            else:
-                line += f", {item}" if position else item
-        yield f"{line}]"
     else:
-        yield f"{start} {_flow(value)}"
+        yield line
+
+
+def _wrapped_list(start: str, items: Sequence[str]) -> Iterator[str]:
+    line = f"{start} ["
+    for position, item in enumerate(map(_scalar, items)):
+        if position == 0:
+            line += item
+        elif len(f"{line}, {item}]") <= _WIDTH:
+            line += f", {item}"
+        else:
+            yield f"{line},"
+            line = " " * len(f"{start} [") + item
+    yield f"{line}]"
 
 
 def _flow(value: Any) -> str:
+    """Returns a value as YAML on one line."""
     if isinstance(value, dict):
         return "{" + ", ".join(f"{_scalar(name)}: {_flow(item)}" for name, item in value.items()) + "}"
-    return f"[{', '.join(map(_flow, value))}]" if isinstance(value, list) else _scalar(value)
+    if isinstance(value, list):
+        return f"[{', '.join(map(_flow, value))}]"
+    return _scalar(value)
 
 
 def _scalar(text: str) -> str:

@@ -1,11 +1,13 @@
 """The files of a repository: its packaging, its tests, and what those import."""
 
+import ast
 import contextlib
 import glob
 import os
 import re
+import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -23,6 +25,7 @@ from benchgrid.run.sources.imports import imported_modules
 _PACKAGING_FILES = ("pyproject.toml", "setup.cfg", "setup.py")
 _OTHER_TEST_FILES = ("*tests.py", "test*.py")
 _SIDE_FOLDERS = re.compile(r"(docs?|examples?|scripts?|tools?|bench(marks?)?|notebooks?|tutorials?)(_\w+)?")
+_NOT_SOURCES = ("build", "dist", "node_modules", "__pycache__")
 
 
 class Repository:
@@ -40,13 +43,14 @@ class Repository:
         if cwd is None or not path or not (cwd + path).isprintable() or "\\" in path or "::" in path:
             return None
         normal = os.path.normpath(os.path.join(cwd, path))
-        if (
-            normal.startswith(("/", ".."))
-            or normal != normal.strip()
-            or not os.path.exists(self.folder / normal)
-        ):
+        if normal.startswith(("/", "..")) or normal != normal.strip():
             return None
-        return normal if Path(os.path.realpath(self.folder / normal)).is_relative_to(self.folder) else None
+        if not os.path.exists(self.folder / normal):
+            return None
+        # A link may lead out of the repository.
+        if not Path(os.path.realpath(self.folder / normal)).is_relative_to(self.folder):
+            return None
+        return normal
 
     def find_file(self, path: str, cwd: str | None = ".") -> str | None:
         found = self.find(path, cwd)
@@ -55,14 +59,19 @@ class Repository:
     def find_module(self, module: str) -> str | None:
         """Returns the folder or the file of one of the repository's own modules."""
         path = module.replace(".", "/")
-        found = (self.find(name, top) for top in (".", "src") for name in (path, f"{path}.py"))
-        return next(filter(None, found), None)
+        for top in (".", "src"):
+            if found := self.find(path, top) or self.find(f"{path}.py", top):
+                return found
+        return None
 
     def glob(self, pattern: str, cwd: str | None = ".") -> list[str]:
         if cwd is None or not pattern.isprintable() or pattern.startswith("/") or ".." in pattern:
             return []
-        matches = sorted(glob.glob(pattern, root_dir=self.folder / cwd))
-        return [found for match in matches if (found := self.find(match, cwd))]
+        paths = []
+        for match in sorted(glob.glob(pattern, root_dir=self.folder / cwd)):
+            if found := self.find(match, cwd):
+                paths.append(found)
+        return paths
 
     def read(self, path: str) -> str:
         """Returns a file's text, or nothing if it is absent or cannot be read."""
@@ -89,6 +98,15 @@ class Repository:
         except (tomli.TOMLDecodeError, RecursionError):
             self.notes.append(f"{path} was not read: it is not valid TOML.")
             return {}
+
+    def read_python(self, path: str) -> ast.Module | None:
+        """Returns the syntax tree of a Python file, or None if it is not valid."""
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                return ast.parse(self.read(path))
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            return None
 
     @cached_property
     def pyproject(self) -> dict[str, Any]:
@@ -117,85 +135,109 @@ class Repository:
         return message.replace(f"{self.folder}/", "").replace(f" in {self.folder}", "")
 
     @cached_property
-    def pytest_section(self) -> dict[str, Any]:
+    def _pytest_settings(self) -> dict[str, Any]:
         """pytest's settings, from the file that pytest would choose."""
-        files = filter(self.find_file, pytest_settings.SETTINGS_FILES)
         with contextlib.suppress(TypeError, ValueError, RecursionError):
-            sections = (pytest_settings.read(self.folder / name) for name in files)
-            return next((section for section in sections if section is not None), {})
+            for name in pytest_settings.SETTINGS_FILES:
+                if not self.find_file(name):
+                    continue
+                section = pytest_settings.read(self.folder / name)
+                if section is not None:
+                    return section
         return {}
 
     def pytest_setting(self, name: str) -> list[str]:
-        value = self.pytest_section.get(name, [])
-        return [word.strip("\"'") for word in (value.split() if isinstance(value, str) else as_texts(value))]
+        value = self._pytest_settings.get(name, [])
+        if isinstance(value, str):
+            value = value.split()
+        return [word.strip("\"'") for word in as_texts(value)]
 
     @cached_property
     def python_files(self) -> list[str]:
-        return list(self._python_files())
-
-    def _python_files(self) -> Iterator[str]:
+        files = []
         for parent, folders, names in os.walk(self.folder):
             folders[:] = sorted(name for name in folders if _holds_sources(Path(parent, name)))
             prefix = Path(parent).relative_to(self.folder)
-            yield from ((prefix / name).as_posix() for name in sorted(names) if name.endswith(".py"))
+            for name in sorted(names):
+                if name.endswith(".py"):
+                    files.append((prefix / name).as_posix())
+        return files
+
+    def python_files_in(self, paths: Sequence[str]) -> list[str]:
+        return [file for file in self.python_files if is_within(file, paths)]
+
+    def any_file_mentions(self, text: str) -> bool:
+        """Checks whether some text is in any Python file."""
+        return any(text in self.read(file) for file in self.python_files)
 
     @cached_property
     def other_test_pattern(self) -> str | None:
         """The pattern that pytest must be given for the test files, if its settings fit none of them."""
-        if self._named(self._configured_patterns):
+        if self._files_named(self._configured_patterns):
             return None
-        return next((pattern for pattern in _OTHER_TEST_FILES if self._named([pattern])), None)
+        for pattern in _OTHER_TEST_FILES:
+            if self._files_named([pattern]):
+                return pattern
+        return None
 
     @cached_property
     def test_files(self) -> list[str]:
-        return self._named(
-            [self.other_test_pattern] if self.other_test_pattern else self._configured_patterns
-        )
+        if self.other_test_pattern:
+            return self._files_named([self.other_test_pattern])
+        return self._files_named(self._configured_patterns)
+
+    def has_tests_in(self, folder: str) -> bool:
+        return any(is_within(file, [folder]) for file in self.test_files)
 
     @property
     def _configured_patterns(self) -> list[str]:
         return self.pytest_setting("python_files") or ["test_*.py", "*_test.py"]
 
-    def _named(self, patterns: list[str]) -> list[str]:
+    def _files_named(self, patterns: list[str]) -> list[str]:
         return [file for file in self.python_files if pytest_settings.matches(self.folder / file, patterns)]
 
     @cached_property
     def test_paths(self) -> list[str]:
         """Where the tests are, if no command says: in `testpaths`, in a usual folder, or wherever there are any."""
-        configured = [path for pattern in self.pytest_setting("testpaths") for path in self.glob(pattern)]
+        configured = []
+        for pattern in self.pytest_setting("testpaths"):
+            configured += self.glob(pattern)
         if configured:
             return list(dict.fromkeys(configured))
+        with_tests = []
+        for file in self.test_files:
+            top = file.partition("/")[0]
+            if top not in with_tests and self.find(top):
+                with_tests.append(top)
         usual = [name for name in ("tests", "test") if self.find(name)]
-        tops = [
-            top for top in dict.fromkeys(file.split("/")[0] for file in self.test_files) if self.find(top)
-        ]
-        main = [top for top in tops if not is_aside(top)]
-        return [name for name in usual if name in tops][:1] or main or usual[:1] or tops
+        for name in usual:
+            if name in with_tests:
+                return [name]
+        main = [top for top in with_tests if not is_aside(top)]
+        return main or usual[:1] or with_tests
 
     def imports(self, files: Iterable[str]) -> Counter[str]:
         """Counts, for each top-level module, the files that import it anywhere."""
-        return Counter(
-            name
-            for file in files
-            for name in sorted({module.partition(".")[0] for module in imported_modules(self.read(file))})
-        )
+        counts: Counter[str] = Counter()
+        for file in files:
+            counts.update({module.partition(".")[0] for module in imported_modules(self.read(file))})
+        return counts
 
     @cached_property
     def library_files(self) -> list[str]:
-        """The Python files that are neither tests, nor examples, documentation or scripts."""
+        """The Python files in folders that are neither tests, nor examples, documentation or scripts."""
         tests = set(self.test_files)
-        return [
-            file
-            for file in self.python_files
-            if "/" in file
-            and file not in tests
-            and not is_aside(file)
-            and not {"test", "tests"}.intersection(file.split("/"))
-        ]
+        files = []
+        for file in self.python_files:
+            is_test = file in tests or not {"test", "tests"}.isdisjoint(file.split("/"))
+            if "/" in file and not is_test and not is_aside(file):
+                files.append(file)
+        return files
 
 
 def _holds_sources(folder: Path) -> bool:
-    if folder.name.startswith(".") or folder.name in ("build", "dist", "node_modules", "__pycache__"):
+    """Checks that a folder is not hidden, a build's output, an environment or another repository."""
+    if folder.name.startswith(".") or folder.name in _NOT_SOURCES:
         return False
     return not any(os.path.exists(folder / name) for name in ("pyvenv.cfg", "conda-meta", ".git"))
 
@@ -214,12 +256,17 @@ def folder_of(path: str) -> str:
     return str(PurePosixPath(path).parent)
 
 
+# A repository's settings may hold anything. These take a value as the type that is expected, or as empty.
+
+
 def as_mapping(value: object) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
 def as_items(value: object) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
+    if value is None:
+        return []
+    return value if isinstance(value, list) else [value]
 
 
 def as_texts(value: object) -> list[str]:

@@ -1,13 +1,17 @@
-"""Tells what a requirement, an extra or a requirements file is for, and makes a requirement fit any cell."""
+"""Tells what a requirement is for and whether the tests import it, and makes it fit any cell."""
 
 import re
+import sys
 from collections.abc import Iterable
+from functools import cached_property
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from benchgrid.adopt.init.repository import Repository, folder_of, is_aside, is_within
+from benchgrid.adopt.init.suites import DraftSuite
 from benchgrid.matrix.requirements import pip_name
 
 _OTHER_WORK = re.compile(
@@ -21,6 +25,22 @@ _TOOLS = re.compile(
     r"|ruff|black|isort|yapf|flake8(-.*)?|pylint(-.*)?|mypy|pytype|pyright|pyrefly|ty|types-.*|toml-sort|codespell"
     r"|coverage|coveralls|codecov|(nb)?sphinx.*|mkdocs.*|pytest(-sugar|-pretty|-github-actions-.*)?"
 )
+# The packages of the modules that tests most often import. For any other, a guess could install a stranger's code.
+_WELL_KNOWN = re.compile(
+    r"numpy|scipy|pandas|matplotlib|sympy|hypothesis|mock|parameterized|packaging|requests|tqdm"
+)
+_NAMED_OTHERWISE = {
+    "mpl_toolkits": "matplotlib",
+    "pylab": "matplotlib",
+    "sklearn": "scikit-learn",
+    "skimage": "scikit-image",
+    "dateutil": "python-dateutil",
+    "yaml": "pyyaml",
+    "PIL": "pillow",
+    "absl": "absl-py",
+    "typing_extensions": "typing-extensions",
+}
+_UNGUARDED_IMPORT = re.compile(r"(?m)^(?:import (\w+)[\w.]*(?: as \w+)? *(?:#.*)?$|from (\w+)[\w.]* import )")
 
 
 def name_of(requirement: str) -> str | None:
@@ -32,12 +52,14 @@ def name_of(requirement: str) -> str | None:
 
 
 def names_of(requirements: Iterable[str]) -> set[str]:
-    return set(filter(None, map(name_of, requirements)))
+    names = {name_of(requirement) for requirement in requirements}
+    return {name for name in names if name}
 
 
 def name_at_address(requirement: str) -> str | None:
     """Returns the package that a requirement takes from an address. A bare address names its repository."""
-    if name := name_of(requirement):
+    name = name_of(requirement)
+    if name:
         return name if Requirement(requirement).url else None
     match = re.search(r"#egg=([\w.-]+)", requirement) or re.search(r"/([\w.-]+)(@[^/]*)?$", requirement)
     return canonicalize_name(match[1].removesuffix(".git")) if match else None
@@ -52,23 +74,29 @@ def is_tool(requirement: str) -> bool:
 
 def is_older_than(requirement: str, others: Iterable[str]) -> bool:
     """Checks whether a requirement stays below the lowest version that another on its package allows."""
-    if not (name := name_of(requirement)):
+    name = name_of(requirement)
+    if not name:
         return False
-    caps = [clause for clause in Requirement(requirement).specifier if clause.operator in ("<", "<=", "==")]
-    clauses = (clause for text in others if name_of(text) == name for clause in Requirement(text).specifier)
-    floors = [Version(clause.version) for clause in clauses if clause.operator == ">="]
-    return any(
-        floor not in cap and floor >= Version(cap.version.removesuffix(".*"))
-        for cap in caps
-        for floor in floors
-    )
+    floors = []
+    for other in others:
+        if name_of(other) == name:
+            floors += [
+                Version(each.version) for each in Requirement(other).specifier if each.operator == ">="
+            ]
+    for cap in Requirement(requirement).specifier:
+        if cap.operator in ("<", "<=", "=="):
+            for floor in floors:
+                if floor not in cap and floor >= Version(cap.version.removesuffix(".*")):
+                    return True
+    return False
 
 
 def is_for_accelerators(text: str) -> bool:
     """Checks whether a requirement, or the name of an extra or a file, is for a GPU or the like."""
-    return not text.startswith("git+") and any(
-        map(_ACCELERATORS.fullmatch, _words(re.split("[;@+]", text)[0]))
-    )
+    if text.startswith("git+"):
+        return False
+    before_marker_or_build = re.split("[;@+]", text)[0]
+    return any(map(_ACCELERATORS.fullmatch, _words(before_marker_or_build)))
 
 
 def is_for_other_work(name: str) -> bool:
@@ -82,7 +110,10 @@ def _words(text: str) -> list[str]:
 
 def unpinned(text: str) -> str:
     """Returns a requirement without its versions, if they have an upper bound."""
-    if not name_of(text) or not re.search(r"<|==|~=", str((requirement := Requirement(text)).specifier)):
+    if not name_of(text):
+        return text
+    requirement = Requirement(text)
+    if not re.search(r"<|==|~=", str(requirement.specifier)):
         return text
     requirement.specifier = SpecifierSet()
     return str(requirement)
@@ -100,9 +131,59 @@ def for_any_machine(text: str) -> str:
 
 def for_linux(text: str) -> str:
     """Returns a requirement without a marker that only names a system, or nothing if that is not Linux."""
-    if not name_of(text) or not (marker := (requirement := Requirement(text)).marker):
+    if not name_of(text):
         return text
-    if not re.fullmatch(r'(sys_platform|platform_system) [=!]= "\w+"', str(marker)):
+    requirement = Requirement(text)
+    marker = requirement.marker
+    if not marker or not re.fullmatch(r'(sys_platform|platform_system) [=!]= "\w+"', str(marker)):
         return text
+    if not marker.evaluate({"sys_platform": "linux", "platform_system": "Linux"}):
+        return ""
     requirement.marker = None
-    return str(requirement) if marker.evaluate({"sys_platform": "linux", "platform_system": "Linux"}) else ""
+    return str(requirement)
+
+
+class Imports:
+    """Tells from a repository's imports which packages a suite needs, and which it does not."""
+
+    def __init__(self, repository: Repository, suite: DraftSuite) -> None:
+        self._repository = repository
+        self._suite = suite
+
+    @cached_property
+    def needed(self) -> set[str]:
+        """The likely packages of the modules without which the suite's files cannot be imported."""
+        files = self._suite.files(self._repository)
+        provided = {"pytest", "_pytest"} | sys.stdlib_module_names
+        for file in self._repository.python_files:
+            provided.update(part.removesuffix(".py") for part in file.split("/"))
+            if file.endswith("conftest.py") and (
+                folder_of(file) == "." or is_within(file, self._suite.paths)
+            ):
+                files.append(file)
+        modules = set()
+        for file in files:
+            before_any_skip = self._repository.read(file).partition("importorskip(")[0]
+            for imported, imported_from in _UNGUARDED_IMPORT.findall(before_any_skip):
+                modules.add(imported or imported_from)
+        return {_package_of(module) for module in modules - provided}
+
+    def is_unused(self, package: str) -> bool:
+        """Checks that neither the library nor the tests so much as name a package."""
+        return package not in self._named
+
+    @cached_property
+    def _named(self) -> set[str]:
+        words = set()
+        for file in self._repository.python_files:
+            if file != "setup.py" and (is_within(file, self._suite.paths) or not is_aside(file)):
+                words.update(re.findall(r"\w+", self._repository.read(file)))
+        return {_package_of(word) for word in words}
+
+
+def is_well_known(package: str) -> bool:
+    return bool(_WELL_KNOWN.fullmatch(package)) or package in _NAMED_OTHERWISE.values()
+
+
+def _package_of(module: str) -> str:
+    return _NAMED_OTHERWISE.get(module, canonicalize_name(module))

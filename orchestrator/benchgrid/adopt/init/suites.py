@@ -6,12 +6,12 @@ import itertools
 import os
 import re
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from benchgrid.adopt.init.ci.credentials import is_credential, shown
-from benchgrid.adopt.init.ci.model import UNKNOWN, Command
-from benchgrid.adopt.init.ci.shell import ROOT
+from benchgrid.adopt.init.ci.model import ROOT, UNKNOWN, Command
 from benchgrid.adopt.init.repository import Repository, is_within
 
 # benchgrid reports, measures and runs cells side by side by itself, and never stops at a first failure.
@@ -47,7 +47,7 @@ _FOR_SCRIPTS = re.compile(r"\w+_(VERSION|ENV)|TASK|SESSION")
 
 
 @dataclass
-class Suite:
+class DraftSuite:
     """A suite of the draft."""
 
     paths: list[str]
@@ -66,8 +66,13 @@ class Suite:
         return any(word != "--doctest-modules" for word in self.args)
 
     def values_of(self, option: str) -> list[str]:
-        following = [word for before, word in zip(self.args, self.args[1:], strict=False) if before == option]
-        return [*following, *(word.partition("=")[2] for word in self.args if word.startswith(f"{option}="))]
+        values = []
+        for before, word in itertools.pairwise(["", *self.args]):
+            if before == option:
+                values.append(word)
+            elif word.startswith(f"{option}="):
+                values.append(word.partition("=")[2])
+        return values
 
     def files(self, repository: Repository) -> list[str]:
         """Returns the test files that it runs whole."""
@@ -75,130 +80,157 @@ class Suite:
         return [f for f in repository.test_files if is_within(f, self.paths) and not is_within(f, ignored)]
 
 
-def default_suite(repository: Repository) -> Suite:
-    return Suite(list(repository.test_paths), _file_pattern(repository, []))
+def default_suite(repository: Repository) -> DraftSuite:
+    return DraftSuite(list(repository.test_paths), _file_pattern(repository, []))
 
 
-def suite_of(repository: Repository, command: Command) -> Suite:
-    suite = Suite([], is_script=command.is_script)
-    suite.env = dict(_variables(repository, command.env, suite.notes))
+def suite_of(repository: Repository, command: Command) -> DraftSuite:
+    suite = DraftSuite([], is_script=command.is_script)
+    _add_variables(repository, command.env, suite)
     if command.is_script:
         suite.paths = list(command.words)
         return suite
+    reader = _ArgumentReader(repository, command, suite)
     with contextlib.suppress(ValueError):
-        _read_arguments(repository, command, shlex.split(command.env.get("PYTEST_ADDOPTS", "")), suite)
-    _read_arguments(repository, command, command.words, suite)
-    if not suite.paths:
-        is_inside = command.cwd not in (".", None) and any(
-            is_within(file, [command.cwd or "."]) for file in repository.test_files
-        )
-        suite.paths = [command.cwd or "."] if is_inside else list(repository.test_paths)
-    suite.paths = list(dict.fromkeys(suite.paths))
+        reader.read(shlex.split(command.env.get("PYTEST_ADDOPTS", "")))
+    reader.read(command.words)
+    suite.paths = list(dict.fromkeys(suite.paths)) or _default_paths(repository, command.cwd)
     suite.args += _file_pattern(repository, suite.args)
     return suite
 
 
+def _default_paths(repository: Repository, cwd: str | None) -> list[str]:
+    """Returns what pytest collects in a folder when it is given no path."""
+    if cwd and cwd != "." and repository.has_tests_in(cwd):
+        return [cwd]
+    return list(repository.test_paths)
+
+
 def _file_pattern(repository: Repository, args: Sequence[str]) -> list[str]:
-    is_needed = repository.other_test_pattern and not any("python_files" in word for word in args)
-    return ["-o", f"python_files={repository.other_test_pattern}"] if is_needed else []
+    """Returns the option without which pytest would find no test files, if it needs one."""
+    if not repository.other_test_pattern or any("python_files" in word for word in args):
+        return []
+    return ["-o", f"python_files={repository.other_test_pattern}"]
 
 
-def _variables(repository: Repository, env: Mapping[str, str], notes: list[str]) -> Iterator[tuple[str, str]]:
+def _add_variables(repository: Repository, env: Mapping[str, str], suite: DraftSuite) -> None:
     for name, value in env.items():
         if _NOT_FOR_TESTS.fullmatch(name) or not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
             continue
-        if _FOR_SCRIPTS.fullmatch(name) and not any(
-            name in repository.read(f) for f in repository.python_files
-        ):
+        if _FOR_SCRIPTS.fullmatch(name) and not repository.any_file_mentions(name):
             continue
         value = _relative(value)
         if value.isprintable() and not is_credential(name, value):
-            yield name, value
+            suite.env[name] = value
         else:
-            notes.append(f"CI sets {name}, whose value is secret or not known. Name it under `pass_env`.")
+            suite.notes.append(
+                f"CI sets {name}, whose value is secret or not known. Name it under `pass_env`."
+            )
 
 
 def _relative(text: str) -> str:
     return text.replace(f"{ROOT}/", "").replace(ROOT, ".")
 
 
-def _read_arguments(repository: Repository, command: Command, words: Sequence[str], suite: Suite) -> None:
-    pending = list(reversed(words))
-    while pending:
-        word = pending.pop()
-        if not word.startswith("-"):
-            paths = _tests_named(repository, command, word)
-            suite.paths += paths
-            suite.is_guessed |= bool(word) and not paths
-            continue
-        name, equals, value = word.partition("=")
-        if _DROPPED_FLAGS.fullmatch(word) or word == "--":
-            continue
-        group = [word]
-        if not equals and pending and _is_value(repository, command, name, pending[-1]):
-            value = pending.pop()
-            group.append(value)
-            # A plugin's option may take a name and then its value, as `--metadata token X` does.
-            is_pair = pending and name not in _TAKE_VALUES and is_credential(value, pending[-1])
-            if is_pair and _is_value(repository, command, name, pending[-1]):
-                group.append(pending.pop())
+class _ArgumentReader:
+    """Sorts pytest's arguments into a suite's paths, its options and its notes."""
+
+    def __init__(self, repository: Repository, command: Command, suite: DraftSuite) -> None:
+        self._repository = repository
+        self._command = command
+        self._suite = suite
+
+    def read(self, words: Sequence[str]) -> None:
+        pending = deque(words)
+        while pending:
+            word = pending.popleft()
+            if not word.startswith("-"):
+                paths = self._tests_named(word)
+                self._suite.paths += paths
+                if word and not paths:
+                    self._suite.is_guessed = True
+            elif word != "--" and not _DROPPED_FLAGS.fullmatch(word):
+                self._add_option(word, self._take_values(word, pending))
+
+    def _take_values(self, option: str, pending: deque[str]) -> list[str]:
+        """Removes and returns the words after an option that belong to it."""
+        if "=" in option or not pending or not self._is_value(option, pending[0]):
+            return []
+        values = [pending.popleft()]
+        # A plugin's option may take a name and then its value, as `--metadata token X` does.
+        is_pair = pending and option not in _TAKE_VALUES and is_credential(values[0], pending[0])
+        if is_pair and self._is_value(option, pending[0]):
+            values.append(pending.popleft())
+        return values
+
+    def _is_value(self, option: str, word: str) -> bool:
+        """Checks whether the word after an option belongs to it. Of a plugin's option, that can only be guessed."""
+        if option in _TAKE_VALUES:
+            return True
+        if word.startswith("-"):
+            return False
+        if _DROPPED_WITH_VALUE.fullmatch(option):
+            return True
+        if not option.startswith("--"):
+            return len(option) == 2 and (UNKNOWN in word or is_credential("", word))
+        paths = [path.partition("::")[0] for path in self._tests_named(word)]
+        return not self._repository.python_files_in(paths)
+
+    def _add_option(self, option: str, values: list[str]) -> None:
+        name, _, value = option.partition("=")
+        if values:
+            value = values[0]
         if name == "--timeout" and re.fullmatch(r"[0-9]{1,6}", value):
-            suite.timeout = int(value)
-        if name in _TAKE_PATHS:
-            path, colons, test = value.partition("::")
-            found = _find(repository, command, path)
-            group = [f"{name}={found}{colons}{test}"] if name[1] == "-" else [name, found or ""]
-            if not found:
-                continue
+            self._suite.timeout = int(value)
         if _DROPPED_WITH_VALUE.fullmatch(name):
-            continue
-        group = list(map(_relative, group))
-        if all(map(str.isprintable, group)) and not _holds_credential(group):
-            suite.args += group
-        else:
-            option = shown(name if name.startswith("--") else name[:2])
-            suite.notes.append(
-                f"CI gives pytest {option}, whose value is secret or not known. "
-                "Have the tests read a secret from a variable, and name that under `pass_env`."
-            )
+            return
+        words = self._with_path(name, value) if name in _TAKE_PATHS else [option, *values]
+        if not words:
+            return
+        words = [_relative(word) for word in words]
+        if "".join(words).isprintable() and not _holds_credential(words[0], words[1:]):
+            self._suite.args += words
+            return
+        if not name.startswith("--"):
+            name = name[:2]  # The rest may be its value.
+        self._suite.notes.append(
+            f"CI gives pytest {shown(name)}, whose value is secret or not known. "
+            "Have the tests read a secret from a variable, and name that under `pass_env`."
+        )
+
+    def _with_path(self, option: str, value: str) -> list[str]:
+        """Returns an option with its path from the repository's root, or nothing if there is no such path."""
+        path, colons, test = value.partition("::")
+        found = self._find(path)
+        if not found:
+            return []
+        if option.startswith("--"):
+            return [f"{option}={found}{colons}{test}"]
+        return [option, found]
+
+    def _tests_named(self, word: str) -> list[str]:
+        """Returns the paths that a word stands for: a path, a glob, or a module under `--pyargs`."""
+        path, colons, test = word.partition("::")
+        found = self._find(path)
+        if not found and "--pyargs" in self._command.words:
+            found = self._repository.find_module(path)
+        if not found and glob.has_magic(path):
+            matches = self._repository.glob(path, self._command.cwd)
+            return [match for match in matches if os.path.basename(match) != "__pycache__"]
+        if found and test.isprintable() and "\\" not in test:
+            return [found + colons + test]
+        return []
+
+    def _find(self, path: str) -> str | None:
+        return self._repository.find(_relative(path), "." if path.startswith(ROOT) else self._command.cwd)
 
 
-def _holds_credential(group: Sequence[str]) -> bool:
+def _holds_credential(option: str, values: list[str]) -> bool:
     """Checks an option with its values, each of which is named by the word before it."""
-    option, *values = group
     if option.startswith("--"):
-        words = [*option.split("=", 1), *values]
+        words = option.split("=", 1)
     else:
-        words = [option[:2], *filter(None, [option[2:].removeprefix("=")]), *values]
-    return any(is_credential(name, value) for name, value in itertools.pairwise(["", *words]))
-
-
-def _is_value(repository: Repository, command: Command, option: str, word: str) -> bool:
-    """Checks whether the word after an option belongs to it. Of a plugin's option, that can only be guessed."""
-    if option in _TAKE_VALUES:
-        return True
-    if word.startswith("-"):
-        return False
-    if _DROPPED_WITH_VALUE.fullmatch(option):
-        return True
-    if not option.startswith("--"):
-        return len(option) == 2 and (UNKNOWN in word or is_credential("", word))
-    paths = [path.partition("::")[0] for path in _tests_named(repository, command, word)]
-    return not any(is_within(file, paths) for file in repository.python_files)
-
-
-def _find(repository: Repository, command: Command, path: str) -> str | None:
-    return repository.find(_relative(path), "." if path.startswith(ROOT) else command.cwd)
-
-
-def _tests_named(repository: Repository, command: Command, word: str) -> list[str]:
-    """Returns the paths that one of pytest's words stands for: a path, a glob, or a module under `--pyargs`."""
-    path, colons, test = word.partition("::")
-    found = _find(repository, command, path)
-    if not found and "--pyargs" in command.words:
-        found = repository.find_module(path)
-    if not found and glob.has_magic(path):
-        return [
-            each for each in repository.glob(path, command.cwd) if os.path.basename(each) != "__pycache__"
-        ]
-    return [found + colons + test] if found and test.isprintable() and "\\" not in test else []
+        words = [option[:2]]
+        if attached := option[2:].removeprefix("="):
+            words.append(attached)
+    return any(is_credential(name, value) for name, value in itertools.pairwise(["", *words, *values]))

@@ -56,11 +56,10 @@ def unless_secret(name: str, value: str) -> str:
 
 def shown(text: str) -> str:
     """Returns text as a note may quote it: without credentials, and without the query of any address."""
-    hidden: set[int] = set()
+    characters = list(text)
     for start, end in _places_in(text):
-        hidden.update(range(start, end))
-    text = "".join(UNKNOWN if place in hidden else character for place, character in enumerate(text))
-    text = re.sub(rf"(?<=//){UNKNOWN}+@|\?\S*[^\s,.]", "", text)
+        characters[start:end] = UNKNOWN * (end - start)
+    text = re.sub(rf"(?<=//){UNKNOWN}+@|\?\S*[^\s,.]", "", "".join(characters))
     return re.sub(f"{UNKNOWN}+", "...", text)
 
 

@@ -2,8 +2,8 @@
 
 import json
 import re
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, TypeAlias
 
 from benchgrid.adopt.init.ci.credentials import unless_secret
 from benchgrid.adopt.init.ci.model import UNKNOWN
@@ -12,39 +12,47 @@ _TOKEN = re.compile(r"'(?:[^']|'')*'|\d[\d.]*|[A-Za-z_][\w-]*|[=!<>]=|&&|\|\||\S
 _EXPRESSION = re.compile(r"(?s)\$\{\{(.{0,2000}?)\}\}")
 _LONGEST = 100_000
 
+Contexts: TypeAlias = Mapping[str, Any]
+"""What an expression can name: `matrix`, `env`, `inputs` and so on."""
 
-def substitute(value: object, contexts: Mapping[str, Any]) -> str:
+
+def substitute(value: object, contexts: Contexts) -> str:
     """Returns text with each `${{ }}` replaced by its value."""
     if not isinstance(value, str):
         return ""
-    return _EXPRESSION.sub(lambda match: as_text(evaluate(match[1], contexts)), value)[:_LONGEST]
+    return _EXPRESSION.sub(lambda match: as_text(_evaluate(match[1], contexts)), value)[:_LONGEST]
 
 
-def resolve(value: object, contexts: Mapping[str, Any]) -> Any:
+def resolve(value: object, contexts: Contexts) -> Any:
     """Returns a value with its expressions evaluated. One that is a whole expression may become a list."""
     if not isinstance(value, str):
         return value
-    if value.count("${{") == 1 and (match := _EXPRESSION.fullmatch(value.strip())):
-        return evaluate(match[1], contexts)
+    whole = _EXPRESSION.fullmatch(value.strip())
+    if whole and value.count("${{") == 1:
+        return _evaluate(whole[1], contexts)
     return substitute(value, contexts)
 
 
-def holds(condition: object, contexts: Mapping[str, Any]) -> bool | None:
+def holds(condition: object, contexts: Contexts) -> bool | None:
     """Returns whether an `if` holds, or None if that depends on the run."""
     if not isinstance(condition, str):
         return True
-    return _truth(resolve(condition, contexts) if "${{" in condition else evaluate(condition, contexts))
+    if "${{" in condition:
+        return _truth(resolve(condition, contexts))
+    return _truth(_evaluate(condition, contexts))
 
 
-def evaluate(expression: str, contexts: Mapping[str, Any]) -> Any:
+def as_text(value: object) -> str:
+    if value is None:
+        return ""
+    return value if isinstance(value, str) else UNKNOWN
+
+
+def _evaluate(expression: str, contexts: Contexts) -> Any:
     try:
         return _Evaluator(_TOKEN.findall(expression), contexts).whole()
     except (IndexError, TypeError, ValueError, RecursionError):
         return UNKNOWN
-
-
-def as_text(value: object) -> str:
-    return "" if value is None else value if isinstance(value, str) else UNKNOWN
 
 
 def _is_unknown(value: object) -> bool:
@@ -52,7 +60,9 @@ def _is_unknown(value: object) -> bool:
 
 
 def _truth(value: object) -> bool | None:
-    return None if _is_unknown(value) else value not in (None, "", "false", "False", "0")
+    if _is_unknown(value):
+        return None
+    return value not in (None, "", "false", "False", "0")
 
 
 def _boolean(value: bool) -> str:
@@ -60,49 +70,54 @@ def _boolean(value: bool) -> str:
 
 
 def _folded(value: object) -> str:
+    """Returns a value as GitHub compares it, which is without regard to case."""
     return as_text(value).lower()
 
 
-def _from_json(text: str) -> Any:
-    return json.loads(text, parse_float=str, parse_int=str)
-
-
-def _contains(whole: object, part: object) -> str:
-    return _boolean(
-        _folded(part) in (list(map(_folded, whole)) if isinstance(whole, list) else _folded(whole))
-    )
-
-
-def _format(template: str, *values: object) -> str:
-    return re.sub(r"\{(\d)\}", lambda match: as_text(values[int(match[1])]), template)[:_LONGEST]
-
-
-_FUNCTIONS: dict[str, Callable[..., Any]] = {
-    "always": lambda: "true",
-    "success": lambda: "true",
-    "failure": lambda: "false",
-    "cancelled": lambda: "false",
-    "contains": _contains,
-    "startswith": lambda text, start: _boolean(_folded(text).startswith(_folded(start))),
-    "endswith": lambda text, end: _boolean(_folded(text).endswith(_folded(end))),
-    "format": _format,
-    "join": lambda items, between=",": as_text(between).join(map(as_text, items)),
-    "fromjson": _from_json,
-}
+def _call(function: str, arguments: list[Any]) -> Any:
+    """Returns the value of one of GitHub's functions, in a job whose steps all succeed."""
+    if any(_is_unknown(argument) for argument in arguments):
+        return UNKNOWN
+    match [function.lower(), *arguments]:
+        case ["always" | "success"]:
+            return "true"
+        case ["failure" | "cancelled"]:
+            return "false"
+        case ["contains", list(items), item]:
+            return _boolean(_folded(item) in map(_folded, items))
+        case ["contains", text, part]:
+            return _boolean(_folded(part) in _folded(text))
+        case ["startswith", text, start]:
+            return _boolean(_folded(text).startswith(_folded(start)))
+        case ["endswith", text, end]:
+            return _boolean(_folded(text).endswith(_folded(end)))
+        case ["format", template, *values]:
+            return re.sub(r"\{(\d)\}", lambda match: as_text(values[int(match[1])]), template)[:_LONGEST]
+        case ["join", items]:
+            return ",".join(map(as_text, items))
+        case ["join", items, separator]:
+            return as_text(separator).join(map(as_text, items))
+        case ["fromjson", text]:
+            return json.loads(text, parse_float=str, parse_int=str)
+    return UNKNOWN
 
 
 class _Evaluator:
     """Descends through the operators, from the loosest to the tightest. Booleans and numbers stay text."""
 
-    def __init__(self, tokens: list[str], contexts: Mapping[str, Any]) -> None:
-        self._tokens, self._contexts = tokens[::-1], contexts
+    def __init__(self, tokens: list[str], contexts: Contexts) -> None:
+        self._tokens = tokens[::-1]  # The next one is the last.
+        self._contexts = contexts
 
     def whole(self) -> Any:
         value = self._either()
         return UNKNOWN if self._tokens else value
 
     def _take(self, *wanted: str) -> str | None:
-        return self._tokens.pop() if self._tokens and self._tokens[-1] in wanted else None
+        """Removes and returns the next token, if it is one of those wanted."""
+        if self._tokens and self._tokens[-1] in wanted:
+            return self._tokens.pop()
+        return None
 
     def _either(self) -> Any:
         value = self._both()
@@ -133,16 +148,21 @@ class _Evaluator:
         return value
 
     def _negation(self) -> Any:
-        if self._take("!"):
-            truth = _truth(self._negation())
-            return UNKNOWN if truth is None else _boolean(not truth)
+        if not self._take("!"):
+            return self._members()
+        truth = _truth(self._negation())
+        return UNKNOWN if truth is None else _boolean(not truth)
+
+    def _members(self) -> Any:
         value = self._operand()
-        while operator := self._take(".", "["):
-            key = self._tokens.pop() if operator == "." else as_text(self._either())
-            if operator == "[":
+        while True:
+            if self._take("."):
+                value = _member(value, self._tokens.pop())
+            elif self._take("["):
+                value = _member(value, as_text(self._either()))
                 self._take("]")
-            value = _member(value, key)
-        return value
+            else:
+                return value
 
     def _operand(self) -> Any:
         token = self._tokens.pop()
@@ -154,22 +174,27 @@ class _Evaluator:
             return token[1:-1].replace("''", "'")
         if token[0].isdigit() or token in ("true", "false"):
             return token
-        if not self._take("("):
-            return None if token == "null" else self._contexts.get(token.lower(), UNKNOWN)
+        if self._take("("):
+            return _call(token, self._arguments())
+        if token == "null":
+            return None
+        return self._contexts.get(token.lower(), UNKNOWN)
+
+    def _arguments(self) -> list[Any]:
         arguments = []
         while not self._take(")"):
             arguments.append(self._either())
             self._take(",")
-        function = _FUNCTIONS.get(token.lower())
-        return UNKNOWN if function is None or any(map(_is_unknown, arguments)) else function(*arguments)
+        return arguments
 
 
 def _member(value: object, key: str) -> Any:
     """Returns a member of a context. One that holds the key UNKNOWN may have more members than it lists."""
     if isinstance(value, dict):
-        found = (item for name, item in value.items() if name.lower() == key.lower())
-        member = next(found, value.get(UNKNOWN))
-        return unless_secret(key, member) if isinstance(member, str) else member
+        for name, member in value.items():
+            if name.lower() == key.lower():
+                return unless_secret(key, member) if isinstance(member, str) else member
+        return value.get(UNKNOWN)
     if isinstance(value, list) and key.isdecimal():
         return value[int(key)]
     return UNKNOWN if _is_unknown(value) else None

@@ -1,4 +1,4 @@
-"""Reads what a command of pip, uv, Poetry, PDM, conda or apt would install."""
+"""Reads what a command of pip, uv, Poetry, conda or apt would install."""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -6,13 +6,14 @@ from collections.abc import Collection, Iterator, Sequence
 from packaging.utils import canonicalize_name
 
 from benchgrid.adopt.init.ci.credentials import is_credential, shown
-from benchgrid.adopt.init.ci.model import ALL, UNKNOWN, Install, Kind
-from benchgrid.adopt.init.ci.shell import ROOT, Shell
-from benchgrid.adopt.init.repository import Repository, as_items, as_mapping, as_texts
+from benchgrid.adopt.init.ci.model import ALL, ROOT, UNKNOWN, Install, InstallKind, uncarried
+from benchgrid.adopt.init.ci.shell import Shell
+from benchgrid.adopt.init.repository import as_items, as_mapping, as_texts
 from benchgrid.frameworks import BUILT_FOR_HARDWARE
 from benchgrid.matrix.requirements import check_conda, check_pip, pip_name
 
 _INDEXES = ("-i", "--index-url", "--default-index", "--extra-index-url", "--index", "-f", "--find-links")
+# The options of each installer that take a value.
 _PIP_VALUES = {
     *_INDEXES,
     *("-r", "--requirement", "--requirements", "-c", "--constraint", "--constraints", "-e", "--editable"),
@@ -40,26 +41,33 @@ class Options:
         rest = iter(words)
         for word in rest:
             name, equals, value = word.partition("=")
-            if word == "--" or not word.startswith("-"):
-                self.others += [] if word == "--" else [word]
-                if stop or word == "--":
+            if word == "--":
+                self.others += rest
+            elif not word.startswith("-"):
+                self.others.append(word)
+                if stop:
                     self.others += rest
             elif word in with_values or (not equals and is_credential(word, UNKNOWN)):
                 self._options.append((word, next(rest, "")))
             elif re.fullmatch(r"-[vqU]+[a-z]", word) and f"-{word[-1]}" in with_values:  # As in `-ve .`.
-                self._options += [(f"-{letter}", "") for letter in word[1:-1]]
+                for letter in word[1:-1]:
+                    self._options.append((f"-{letter}", ""))
                 self._options.append((f"-{word[-1]}", next(rest, "")))
-            elif word[:2] in with_values:
+            elif word[:2] in with_values:  # As in `-rrequirements.txt`.
                 self._options.append((word[:2], word[2:]))
             else:
-                self._options.append((name, value if equals else ""))
+                self._options.append((name, value))
 
     def values(self, *names: str) -> list[str]:
         return [value for name, value in self._options if name in names]
 
+    def last(self, *names: str) -> str:
+        """Returns the last value of an option, or nothing."""
+        return "".join(self.values(*names)[-1:])
+
     def lists(self, *names: str) -> list[str]:
         """Returns the values of options that take several, with commas or spaces between them."""
-        return [item for value in self.values(*names) for item in value.replace(",", " ").split()]
+        return " ".join(self.values(*names)).replace(",", " ").split()
 
     def has(self, *names: str) -> bool:
         return bool(self.values(*names))
@@ -69,19 +77,10 @@ def from_pip(shell: Shell, words: Sequence[str]) -> Iterator[Install]:
     """Reads the arguments of `pip install` or `uv pip install`."""
     options = Options(words, _PIP_VALUES)
     yield from _solver_settings(options)
-    for kind, names in (
-        (Kind.FILE, ("-r", "--requirement", "--requirements")),
-        (Kind.CONSTRAINTS, ("-c", "--constraint", "--constraints")),
-    ):
-        for name in options.values(*names):
-            path = shell.find(name)
-            if path is None:
-                yield Install(
-                    Kind.UNCARRIED, f"CI installs from {shown(name)}, which is not in the repository."
-                )
-            elif not path.endswith("pyproject.toml"):
-                yield Install(kind, path)
-    yield from (Install(Kind.GROUP, name.rpartition(":")[2]) for name in options.values("--group"))
+    yield from _files(shell, InstallKind.FILE, options.values("-r", "--requirement", "--requirements"))
+    yield from _files(shell, InstallKind.CONSTRAINTS, options.values("-c", "--constraint", "--constraints"))
+    for group in options.values("--group"):
+        yield Install(InstallKind.GROUP, group.rpartition(":")[2])
     yield from _extras(options)
     for word in options.values("-e", "--editable"):
         yield from _local(shell, word, is_built=False) or _package(word, options)
@@ -90,11 +89,20 @@ def from_pip(shell: Shell, words: Sequence[str]) -> Iterator[Install]:
         yield from _local(shell, word, is_built=True) or _package(word, options)
 
 
+def _files(shell: Shell, kind: InstallKind, names: Sequence[str]) -> Iterator[Install]:
+    for name in names:
+        path = shell.find(name)
+        if path is None:
+            yield uncarried(f"CI installs from {shown(name)}, which is not in the repository.")
+        elif not path.endswith("pyproject.toml"):
+            yield Install(kind, path)
+
+
 def _solver_settings(options: Options) -> Iterator[Install]:
     if any(value.startswith("lowest") for value in options.values("--resolution")):
-        yield Install(Kind.LOWEST)
+        yield Install(InstallKind.LOWEST)
     if options.has("--pre") or "allow" in options.values("--prerelease") or _is_nightly(options):
-        yield Install(Kind.PRERELEASE)
+        yield Install(InstallKind.PRERELEASE)
 
 
 def _is_nightly(options: Options) -> bool:
@@ -102,15 +110,20 @@ def _is_nightly(options: Options) -> bool:
 
 
 def _extras(options: Options) -> Iterator[Install]:
-    names = [ALL] if options.has("--all-extras") else options.lists("--extra", "-E", "--extras")
-    return (Install(Kind.EXTRA, name) for name in names)
+    if options.has("--all-extras"):
+        yield Install(InstallKind.EXTRA, ALL)
+        return
+    for name in options.lists("--extra", "-E", "--extras"):
+        yield Install(InstallKind.EXTRA, name)
 
 
 def _as_own_folder(shell: Shell, word: str, options: Options) -> str:
     """Returns the repository's folder for the project's own name, if pip looks for that among local files."""
     name, bracket, extras = word.partition("[")
     has_files = any("://" not in place for place in options.values("-f", "--find-links"))
-    return f"{ROOT}{bracket}{extras}" if has_files and canonicalize_name(name) == _own_name(shell) else word
+    if has_files and canonicalize_name(name) == _own_name(shell):
+        return f"{ROOT}{bracket}{extras}"
+    return word
 
 
 def _own_name(shell: Shell) -> str:
@@ -127,14 +140,17 @@ def _local(shell: Shell, word: str, *, is_built: bool) -> list[Install]:
     if path.endswith((".whl", ".tar.gz")) or path.startswith(("dist/", "./dist/")):
         named = re.match(r"([\w.-]+?)-[\d*]", path.rpartition("/")[2])
         if named and _own_name(shell) not in ("", canonicalize_name(named[1])):
-            return [Install(Kind.UNCARRIED, f"CI installs the file {shown(path)}, which is not the project.")]
+            return [uncarried(f"CI installs the file {shown(path)}, which is not the project.")]
         folder = "."
     elif "/" in path or path.startswith("."):
         folder = shell.find(path)
     if folder is None:
         return []
-    names = filter(None, map(str.strip, extras.split(",")))
-    return [Install(Kind.PROJECT, folder, is_built), *(Install(Kind.EXTRA, name) for name in names)]
+    installs = [Install(InstallKind.PROJECT, folder, is_built)]
+    for extra in extras.split(","):
+        if extra.strip():
+            installs.append(Install(InstallKind.EXTRA, extra.strip()))
+    return installs
 
 
 def left_out_for_its_address(requirement: str) -> str:
@@ -143,101 +159,108 @@ def left_out_for_its_address(requirement: str) -> str:
 
 def _package(word: str, options: Options) -> Iterator[Install]:
     if is_credential("", word):
-        yield Install(Kind.UNCARRIED, left_out_for_its_address(word))
+        yield uncarried(left_out_for_its_address(word))
         return
     try:
         requirement = check_pip(word)
         name = pip_name(requirement)
     except ValueError:
         if word.strip(UNKNOWN):
-            yield Install(
-                Kind.UNCARRIED, f"CI installs {shown(word)}, which cannot be locked as it is written."
-            )
+            yield uncarried(f"CI installs {shown(word)}, which cannot be locked as it is written.")
         return
-    indexes = options.values("-i", "--index-url", "--default-index", "--index", "-f", "--find-links")
+    has_index = options.has("-i", "--index-url", "--default-index", "--index", "-f", "--find-links")
     # The frameworks' own indexes only choose a build, which is the matrix's job.
-    if indexes and name not in BUILT_FOR_HARDWARE and not _is_nightly(options):
-        yield Install(
-            Kind.UNCARRIED, f"CI takes {shown(word)} from another index. Name that under `indexes`."
-        )
+    if has_index and name not in BUILT_FOR_HARDWARE and not _is_nightly(options):
+        yield uncarried(f"CI takes {shown(word)} from another index. Name that under `indexes`.")
     elif options.has("--no-deps"):
-        yield Install(Kind.UNCARRIED, f"CI installs {shown(word)} without its dependencies.")
+        yield uncarried(f"CI installs {shown(word)} without its dependencies.")
     else:
-        yield Install(Kind.PACKAGE, requirement)
+        yield Install(InstallKind.PACKAGE, requirement)
         if name and options.has("-U", "--upgrade"):
-            yield Install(Kind.UPGRADE, name)
+            yield Install(InstallKind.UPGRADE, name)
 
 
 def from_uv(shell: Shell, options: Options) -> Iterator[Install]:
     """Reads the options of `uv sync` or `uv run`."""
     yield from from_pip(shell, options.values("--with"))
-    yield from from_pip(shell, [f"-r{name}" for name in options.values("--with-requirements")])
+    yield from _files(shell, InstallKind.FILE, options.values("--with-requirements"))
     if options.has("--no-sync", "--no-project") or "UV_NO_SYNC" in shell.env:
         return
     is_built = options.has("--no-editable") or shell.env.get("UV_NO_EDITABLE", "").lower() in ("1", "true")
-    yield Install(Kind.PROJECT, shell.cwd or ".", is_built)
+    yield Install(InstallKind.PROJECT, shell.cwd or ".", is_built)
     yield from _solver_settings(options)
     yield from _extras(options)
-    defaults = shell.repository.tool("uv").get("default-groups", ["dev"])
+    yield from _uv_groups(shell, options)
+    if options.has("-U", "--upgrade"):
+        yield Install(InstallKind.UPGRADE, ALL)
+    elif lock := shell.find("uv.lock"):
+        yield Install(InstallKind.CONSTRAINTS, lock)
+
+
+def _uv_groups(shell: Shell, options: Options) -> Iterator[Install]:
+    """Yields the groups that the command names, and those that uv takes by default."""
+    settings = shell.repository.tool("uv")
+    defaults = settings.get("default-groups", ["dev"])
     groups = options.values("--group", "--only-group")
     if options.has("--all-groups") or defaults == "all":
         groups.append(ALL)
     elif not options.has("--no-dev", "--no-default-groups", "--only-group"):
         defined = as_mapping(shell.repository.pyproject.get("dependency-groups"))
         groups += [name for name in as_texts(defaults) if name in defined]
-        yield from from_pip(shell, as_texts(shell.repository.tool("uv").get("dev-dependencies")))
-    yield from (Install(Kind.GROUP, name) for name in groups if name not in options.values("--no-group"))
-    if options.has("-U", "--upgrade"):
-        yield Install(Kind.UPGRADE, ALL)
-    elif lock := shell.find("uv.lock"):
-        yield Install(Kind.CONSTRAINTS, lock)
+        yield from from_pip(shell, as_texts(settings.get("dev-dependencies")))
+    for name in groups:
+        if name not in options.values("--no-group"):
+            yield Install(InstallKind.GROUP, name)
 
 
 def from_poetry(shell: Shell, words: Sequence[str]) -> Iterator[Install]:
     """Reads the arguments of `poetry install`."""
     options = Options(words, ("--with", "--without", "--only", "-E", "--extras"))
-    yield Install(Kind.PROJECT, shell.cwd or ".")
+    yield Install(InstallKind.PROJECT, shell.cwd or ".")
     yield from _extras(options)
     tables = shell.repository.tool("poetry", "group")
-    groups = [name for name, table in tables.items() if not as_mapping(table).get("optional")]
+    defaults = [name for name, table in tables.items() if not as_mapping(table).get("optional")]
     if shell.repository.tool("poetry", "dev-dependencies"):
-        groups.append("dev")
-    for name in options.lists("--only") or [*groups, *options.lists("--with")]:
-        if name not in ("main", *options.lists("--without")):
-            yield Install(Kind.GROUP, name)
+        defaults.append("dev")
+    for name in options.lists("--only") or defaults + options.lists("--with"):
+        if name != "main" and name not in options.lists("--without"):
+            yield Install(InstallKind.GROUP, name)
     if shell.find("poetry.lock"):
-        yield Install(
-            Kind.UNCARRIED, "CI uses poetry.lock. Export it as pip's constraints for `constraints`."
-        )
+        yield uncarried("CI uses poetry.lock. Export it as pip's constraints for `constraints`.")
 
 
 def from_conda(shell: Shell, words: Sequence[str]) -> Iterator[Install]:
     """Reads the arguments of conda's `install`, `create` or `update`."""
     options = Options(words, CONDA_VALUES)
-    for path in filter(None, map(shell.find, options.values("-f", "--file"))):
-        specs = _conda_file(shell.repository, path)
-        yield from _conda_specs(as_texts(specs))
-        for line in (line for spec in specs for line in as_texts(as_mapping(spec).get("pip"))):
-            yield from from_pip(shell, line.split() if line.startswith("-") else [line])
+    for name in options.values("-f", "--file"):
+        if path := shell.find(name):
+            yield from _conda_file(shell, path)
     yield from _conda_specs(options.others)
 
 
-def _conda_file(repository: Repository, path: str) -> list[object]:
-    if path.endswith((".yml", ".yaml")):
-        return as_items(repository.read_yaml(path).get("dependencies"))
-    return [line.partition("#")[0] for line in repository.read(path).splitlines()]
+def _conda_file(shell: Shell, path: str) -> Iterator[Install]:
+    if not path.endswith((".yml", ".yaml")):
+        yield from _conda_specs([line.partition("#")[0] for line in shell.repository.read(path).splitlines()])
+        return
+    dependencies = as_items(shell.repository.read_yaml(path).get("dependencies"))
+    yield from _conda_specs(as_texts(dependencies))
+    for dependency in dependencies:
+        for line in as_texts(as_mapping(dependency).get("pip")):
+            yield from from_pip(shell, line.split() if line.startswith("-") else [line])
 
 
 def _conda_specs(specs: Sequence[str]) -> Iterator[Install]:
-    for spec in filter(str.strip, specs):
+    for spec in specs:
+        if not spec.strip():
+            continue
         try:
-            yield Install(Kind.CONDA, check_conda(spec))
+            yield Install(InstallKind.CONDA, check_conda(spec))
         except ValueError:
-            yield Install(
-                Kind.UNCARRIED, f"CI installs {shown(spec)} with conda, which is no conda-forge spec."
-            )
+            yield uncarried(f"CI installs {shown(spec)} with conda, which is no conda-forge spec.")
 
 
 def from_apt(words: Sequence[str]) -> Iterator[Install]:
-    names = Options(words, ("-o", "-t")).others
-    return (Install(Kind.APT, name) for name in names if re.fullmatch(r"[a-z0-9][a-z0-9+.-]+", name))
+    """Reads the arguments of `apt install`."""
+    for name in Options(words, ("-o", "-t")).others:
+        if re.fullmatch(r"[a-z0-9][a-z0-9+.-]+", name):
+            yield Install(InstallKind.APT, name)

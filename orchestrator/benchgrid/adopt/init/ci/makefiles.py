@@ -2,50 +2,82 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from benchgrid.adopt.init.ci.credentials import unless_secret
 from benchgrid.adopt.init.ci.model import UNKNOWN
 
 _VARIABLE = re.compile(r"(?:export +)?([A-Za-z_]\w*) *([?:+]*)= *(.*)")
 _RULE = re.compile(r"([^\s:=#][^:=#]*):(?![:=])([^#;]*)")
-_REFERENCE = re.compile(r"\$\$|\$[({]([^(){}]*)[)}]")
+_REFERENCE = re.compile(r"\$\$|\$[({](?P<name>[^(){}]*)[)}]")
 _LONGEST = 10_000
 
 
 def recipe_lines(makefile: str, words: Sequence[str], env: Mapping[str, str]) -> Iterator[str]:
     """Yields what `make WORDS` would give to a shell, with the targets' prerequisites first."""
-    given = dict(word.partition("=")[::2] for word in words if "=" in word)
-    variables = {"MAKE": "make", "CURDIR": "$(pwd)", **env}
-    rules: dict[str, tuple[list[str], list[str]]] = {}
-    recipe: list[str] = []
+    targets = []
+    overrides = {}
+    for word in words:
+        name, equals, value = word.partition("=")
+        if equals:
+            overrides[name] = value
+        else:
+            targets.append(word)
+    return _Makefile(makefile, env, overrides).lines_for(targets)
 
-    def expanded(text: str) -> str:
-        def value(match: re.Match[str]) -> str:
-            name = match[1]
-            if name is None:
-                return "$"
-            return UNKNOWN if " " in name else unless_secret(name, (variables | given).get(name, ""))
 
-        return _REFERENCE.sub(value, text)[:_LONGEST]
+class _Rule(NamedTuple):
+    prerequisites: list[str]
+    recipe: list[str]
 
-    for line in makefile.replace("\\\n", " ").splitlines():
-        if line.startswith("\t"):
-            recipe.append(line.lstrip("\t @+-"))
-        elif match := _VARIABLE.fullmatch(line.partition(" #")[0].strip()):
-            name, how, value = match.groups()
-            if how != "?" or name not in variables:
-                variables[name] = expanded(f"$({name}) {value}" if how == "+" else value)
-        elif match := _RULE.match(line):
-            recipe = []
-            rules |= dict.fromkeys(expanded(match[1]).split(), (expanded(match[2]).split(), recipe))
 
-    targets = [word for word in words if "=" not in word] or [name for name in rules if name[0] != "."][:1]
-    pending, seen = [(target, False) for target in reversed(targets)], set()
-    while pending:
-        target, is_ready = pending.pop()
-        prerequisites, lines = rules.get(target, ([], []))
-        if is_ready:
-            yield from map(expanded, lines)
-        elif target not in seen:
-            seen.add(target)
-            pending += [(target, True), *((name, False) for name in reversed(prerequisites))]
+class _Makefile:
+    def __init__(self, text: str, env: Mapping[str, str], overrides: dict[str, str]) -> None:
+        self._variables = {"MAKE": "make", "CURDIR": "$(pwd)", **env}
+        self._overrides = overrides
+        self._rules: dict[str, _Rule] = {}
+        recipe: list[str] = []
+        for line in text.replace("\\\n", " ").splitlines():
+            if line.startswith("\t"):
+                recipe.append(line.lstrip("\t @+-"))
+            elif assignment := _VARIABLE.fullmatch(line.partition(" #")[0].strip()):
+                self._assign(*assignment.groups())
+            elif rule := _RULE.match(line):
+                recipe = []
+                prerequisites = self._expanded(rule[2]).split()
+                for target in self._expanded(rule[1]).split():
+                    self._rules[target] = _Rule(prerequisites, recipe)
+
+    def lines_for(self, targets: list[str]) -> Iterator[str]:
+        targets = targets or [name for name in self._rules if not name.startswith(".")][:1]
+        # A target comes up twice: to put its prerequisites above it, and when those are made.
+        pending = [(target, False) for target in reversed(targets)]
+        seen = set()
+        while pending:
+            target, is_ready = pending.pop()
+            rule = self._rules.get(target, _Rule([], []))
+            if is_ready:
+                for line in rule.recipe:
+                    yield self._expanded(line)
+            elif target not in seen:
+                seen.add(target)
+                pending.append((target, True))
+                for prerequisite in reversed(rule.prerequisites):
+                    pending.append((prerequisite, False))
+
+    def _assign(self, name: str, operator: str, value: str) -> None:
+        if operator == "+":
+            value = f"$({name}) {value}"
+        if operator != "?" or name not in self._variables:
+            self._variables[name] = self._expanded(value)
+
+    def _expanded(self, text: str) -> str:
+        return _REFERENCE.sub(self._value, text)[:_LONGEST]
+
+    def _value(self, reference: re.Match[str]) -> str:
+        name = reference["name"]
+        if name is None:
+            return "$"
+        if " " in name:  # A function, such as `$(shell date)`.
+            return UNKNOWN
+        return unless_secret(name, self._overrides.get(name, self._variables.get(name, "")))

@@ -9,9 +9,11 @@ UNKNOWN = "\0"
 """Stands in text for what only a real run would tell, such as a secret or a command's output."""
 ALL = "*"
 """Stands for all of a project's extras, or all of its groups."""
+ROOT = "/\N{OBJECT REPLACEMENT CHARACTER}"
+"""Stands in text for the absolute path of the repository."""
 
 
-class Kind(Enum):
+class InstallKind(Enum):
     """What an install names."""
 
     PACKAGE = auto()
@@ -31,10 +33,15 @@ class Kind(Enum):
 
 
 class Install(NamedTuple):
-    kind: Kind
+    kind: InstallKind
     name: str = ""
     is_built: bool = False
     """For a project: whether it is installed as a built package, and not as an editable one."""
+
+
+def uncarried(sentence: str) -> Install:
+    """Returns an install that a draft cannot express, so that it becomes a note."""
+    return Install(InstallKind.UNCARRIED, sentence)
 
 
 @dataclass
@@ -66,7 +73,7 @@ class Command:
 
 
 @dataclass
-class Environment:
+class ToolEnvironment:
     """An environment of tox, Hatch or pixi, or a session of nox."""
 
     name: str

@@ -1,167 +1,225 @@
 """Reads the sessions of a noxfile from its syntax tree, without importing it."""
 
 import ast
+import contextlib
 import itertools
 import shlex
-import warnings
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 from benchgrid.adopt.init.ci.credentials import unless_secret
-from benchgrid.adopt.init.ci.model import UNKNOWN, Environment
+from benchgrid.adopt.init.ci.model import UNKNOWN, ToolEnvironment
 from benchgrid.adopt.init.repository import Repository, as_items, as_mapping, as_texts
 
+# The methods of a session that start a program, each with the words that come before its arguments.
 _PROGRAMS = {
     "install": ["pip", "install"],
     "conda_install": ["conda", "install"],
-    "chdir": ["cd"],
-    "cd": ["cd"],
+    "run": [],
+    "run_install": [],
+    "run_always": [],
 }
-_PROGRAMS |= {name: [] for name in ("run", "run_install", "run_always")}
-_MOST, _DEEPEST = 64, 3
+_MOST = 64
+_LONGEST = 1000
+_DEEPEST = 3
+
+_Scope: TypeAlias = dict[str, Any]
+"""The value of each Python variable, as far as it is known."""
 
 
-def nox_sessions(repository: Repository, names: Sequence[str], arguments: Sequence[str]) -> list[Environment]:
+def nox_sessions(
+    repository: Repository, names: Sequence[str], arguments: Sequence[str]
+) -> list[ToolEnvironment]:
     """Returns the named sessions, or all, once for each Python and parameter. `arguments` are those after `--`."""
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            tree = ast.parse(repository.read("noxfile.py"))
-        return list(_Noxfile(tree, arguments).sessions(names))
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        repository.notes.append("noxfile.py was not read: it is not valid Python.")
-        return []
+    tree = repository.read_python("noxfile.py")
+    with contextlib.suppress(ValueError, RecursionError):
+        if tree:
+            return list(_Noxfile(tree, arguments).sessions(names))
+    repository.notes.append("noxfile.py was not read: it is not valid Python.")
+    return []
 
 
 class _Noxfile:
     def __init__(self, tree: ast.Module, arguments: Sequence[str]) -> None:
-        self._functions = {node.name: node for node in tree.body if isinstance(node, ast.FunctionDef)}
         self._arguments = list(arguments)
-        self._globals: dict[str, Any] = {}
-        for node in tree.body:
-            self._assign(node, self._globals)
+        self._functions: dict[str, ast.FunctionDef] = {}
+        self._globals: _Scope = {}
+        for statement in tree.body:
+            if isinstance(statement, ast.FunctionDef):
+                self._functions[statement.name] = statement
+            self._assign(statement, self._globals)
 
-    def sessions(self, wanted: Sequence[str]) -> Iterator[Environment]:
+    def sessions(self, wanted: Sequence[str]) -> Iterator[ToolEnvironment]:
         for function in self._functions.values():
-            calls = {
-                ast.unparse(getattr(node, "func", node)).rpartition(".")[2] + str(position): node
-                for position, node in enumerate(function.decorator_list)
-            }
-            session = next((node for key, node in calls.items() if key.startswith("session")), None)
-            if session is None:
+            decorators = _decorators(function, "session")
+            if not decorators:
                 continue
-            settings = self._keywords(session, self._globals)
+            settings = self._keywords(decorators[0], self._globals)
             name = "".join(as_texts(settings.get("name"))) or function.name
-            if wanted and not any(
-                each == name or each.startswith((f"{name}-", f"{name}(")) for each in wanted
-            ):
+            if not _is_selected(name, wanted):
                 continue
-            axes = [[{"python": python} for python in as_texts(settings.get("python"))] or [{}]]
-            axes += [self._parameters(node) for key, node in calls.items() if key.startswith("parametrize")]
-            for parts in itertools.islice(itertools.product(*axes), _MOST):
-                values = {key: value for part in parts for key, value in part.items()}
-                environment = Environment(name, values.get("python", ""), values)
-                self._follow(function.body, self._globals | values, environment, depth=0)
-                yield environment
+            for values in self._variants(function, as_texts(settings.get("python"))):
+                session = ToolEnvironment(name, values.get("python", ""), values)
+                self._follow(function.body, self._globals | values, session, depth=0)
+                yield session
+
+    def _variants(self, function: ast.FunctionDef, pythons: Sequence[str]) -> Iterator[dict[str, str]]:
+        """Yields each combination of a session's Pythons and parameters."""
+        axes = [[{"python": python} for python in pythons] or [{}]]
+        for decorator in _decorators(function, "parametrize"):
+            axes.append(self._parameters(decorator) or [{}])
+        for parts in itertools.islice(itertools.product(*axes), _MOST):
+            values: dict[str, str] = {}
+            for part in parts:
+                values |= part
+            yield values
 
     def _parameters(self, decorator: ast.expr) -> list[dict[str, str]]:
-        given = [self._value(node, self._globals) for node in getattr(decorator, "args", [])]
-        if len(given) < 2:
-            return [{}]
-        names = ",".join(as_texts(given[0])).replace(" ", "").split(",")
-        return [dict(zip(names, as_texts(row), strict=False)) for row in as_items(given[1])] or [{}]
+        if not isinstance(decorator, ast.Call) or len(decorator.args) < 2:
+            return []
+        listed = as_texts(self._value(decorator.args[0], self._globals))
+        names = ",".join(listed).replace(" ", "").split(",")
+        rows = as_items(self._value(decorator.args[1], self._globals))
+        return [dict(zip(names, as_texts(row), strict=False)) for row in rows]
 
-    def _follow(self, body: Sequence[ast.stmt], names: dict[str, Any], into: Environment, depth: int) -> None:
-        for node in body:
-            if isinstance(node, ast.If):
-                test = self._value(node.test, names)
-                self._follow(node.body if test and test != UNKNOWN else node.orelse, names, into, depth)
-            elif isinstance(node, ast.With | ast.Try):
-                self._follow(node.body, names, into, depth)
-            elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
-                self._call(node.value, names, into, depth)
-            elif isinstance(node, ast.Assign) and ast.unparse(node.targets[0]).startswith("session.env["):
-                name = self._value(getattr(node.targets[0], "slice", node.value), names)
-                into.env[_text(name)] = _text(self._value(node.value, names))
-            else:
-                self._assign(node, names)
+    # Statements
 
-    def _call(self, call: ast.Call, names: dict[str, Any], into: Environment, depth: int) -> None:
-        owner, _, method = ast.unparse(call.func).rpartition(".")
-        given, keywords = self._items(call.args, names), self._keywords(call, names)
-        if isinstance(names.get(owner), list) and method in ("append", "extend") and given:
-            names[owner] = [*names[owner], *as_items(given[0])][:_MOST]
-        elif owner and method in _PROGRAMS:
-            env = [f"{name}={_text(value)}" for name, value in as_mapping(keywords.get("env")).items()]
-            into.script.append(shlex.join(["env", *env, *_PROGRAMS[method], *map(_text, given)]))
-            if _PROGRAMS[method] == ["cd"]:
-                into.script[-1] = into.script[-1].removeprefix("env ")
-        elif not owner and method in self._functions and depth < _DEEPEST and len(into.script) < _MOST:
-            function = self._functions[method]
-            parameters = dict(zip((each.arg for each in function.args.args), given, strict=False))
-            self._follow(function.body, self._globals | parameters | keywords, into, depth + 1)
+    def _follow(self, body: Sequence[ast.stmt], scope: _Scope, session: ToolEnvironment, depth: int) -> None:
+        """Adds to a session what some statements install, run and set."""
+        for statement in body:
+            match statement:
+                case ast.If(test, if_true, if_false):
+                    condition = self._value(test, scope)
+                    is_true = condition and condition != UNKNOWN
+                    self._follow(if_true if is_true else if_false, scope, session, depth)
+                case ast.With(body=inner) | ast.Try(body=inner):
+                    self._follow(inner, scope, session, depth)
+                case ast.Expr(ast.Call() as call):
+                    self._call(call, scope, session, depth)
+                case ast.Assign([ast.Subscript(ast.Attribute(ast.Name("session"), "env"), key), *_], value):
+                    session.env[self._text(key, scope)] = self._text(value, scope)
+                case _:
+                    self._assign(statement, scope)
 
-    def _assign(self, node: ast.stmt, names: dict[str, Any]) -> None:
-        match node:
+    def _call(self, call: ast.Call, scope: _Scope, session: ToolEnvironment, depth: int) -> None:
+        owner, _, name = ast.unparse(call.func).rpartition(".")
+        arguments = self._items(call.args, scope)
+        keywords = self._keywords(call, scope)
+        words = [_as_text(argument) for argument in arguments]
+        if isinstance(scope.get(owner), list) and name in ("append", "extend") and arguments:
+            scope[owner] = (scope[owner] + as_items(arguments[0]))[:_MOST]
+        elif owner and name in ("chdir", "cd"):
+            session.script.append(shlex.join(["cd", *words]))
+        elif owner and name in _PROGRAMS:
+            env = [f"{key}={_as_text(value)}" for key, value in as_mapping(keywords.get("env")).items()]
+            session.script.append(shlex.join(["env", *env, *_PROGRAMS[name], *words]))
+        elif not owner and name in self._functions and depth < _DEEPEST and len(session.script) < _MOST:
+            function = self._functions[name]
+            inner = dict(self._globals)
+            for parameter, argument in zip(function.args.args, arguments, strict=False):
+                inner[parameter.arg] = argument
+            self._follow(function.body, inner | keywords, session, depth + 1)
+
+    def _assign(self, statement: ast.stmt, scope: _Scope) -> None:
+        match statement:
             case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, ast.expr() as value):
-                names[name] = self._value(value, names)
+                scope[name] = self._value(value, scope)
             case ast.AugAssign(ast.Name() as target, operator, value):
-                names[target.id] = self._value(ast.BinOp(target, operator, value), names)
+                scope[target.id] = self._value(ast.BinOp(target, operator, value), scope)
 
-    def _keywords(self, call: ast.expr, names: dict[str, Any]) -> dict[str, Any]:
-        return {
-            each.arg: self._value(each.value, names) for each in getattr(call, "keywords", []) if each.arg
-        }
+    # Expressions
 
-    def _items(self, nodes: Sequence[ast.expr], names: dict[str, Any]) -> list[Any]:
-        items = []
-        for node in nodes:
-            is_starred = isinstance(node, ast.Starred)
-            value = self._value(node.value if isinstance(node, ast.Starred) else node, names)
-            items += as_items(value) if is_starred else [value]
-        return items[:_MOST]
-
-    def _value(self, node: ast.expr, names: dict[str, Any]) -> Any:
+    def _value(self, node: ast.expr, scope: _Scope) -> Any:
         """Returns the text, list, mapping or truth that an expression comes to, or else UNKNOWN."""
         match node:
-            case ast.Constant(value):
-                return value if value is None or isinstance(value, bool) else str(value)
+            case ast.Constant(None | bool() as value):
+                return value
+            case ast.Constant(other):
+                return str(other)
             case ast.Name(name):
-                found = names.get(name, UNKNOWN)
+                found = scope.get(name, UNKNOWN)
                 return unless_secret(name, found) if isinstance(found, str) else found
             case ast.Attribute(_, "posargs"):
                 return self._arguments
             case ast.Attribute(_, "python"):
-                return names.get("python", UNKNOWN)
+                return scope.get("python", UNKNOWN)
             case ast.List(items) | ast.Tuple(items):
-                return self._items(items, names)
-            case ast.Dict(keys, values):
-                pairs = zip(keys, values, strict=True)
-                return {
-                    _text(self._value(key, names)): self._value(item, names) for key, item in pairs if key
-                }
+                return self._items(items, scope)
+            case ast.Dict():
+                return self._mapping(node, scope)
             case ast.JoinedStr(parts):
-                return "".join(_text(self._value(part, names)) for part in parts)[:1000]
+                return "".join(self._text(part, scope) for part in parts)[:_LONGEST]
             case ast.FormattedValue(inner):
-                return self._value(inner, names)
-            case ast.BinOp(left, ast.Add(), right):
-                first, second = self._value(left, names), self._value(right, names)
-                if isinstance(first, list):
-                    return [*first, *as_items(second)][:_MOST]
-                return (_text(first) + _text(second))[:1000]
-            case ast.BoolOp(ast.Or(), options):
-                return next(filter(None, (self._value(option, names) for option in options)), None)
-            case ast.UnaryOp(ast.Not(), operand):
-                return UNKNOWN if (value := self._value(operand, names)) == UNKNOWN else not value
-            case ast.IfExp(test, body, other):
-                return self._value(body if self._value(test, names) else other, names)
-            case ast.Compare(left, [ast.Eq() | ast.NotEq() as operator], [right]):
-                sides = _text(self._value(left, names)), _text(self._value(right, names))
-                return UNKNOWN if UNKNOWN in sides else (sides[0] == sides[1]) == isinstance(operator, ast.Eq)
+                return self._value(inner, scope)
             case ast.Call(ast.Attribute(_, "dependency_groups"), [_, *groups]):
-                return [f"--group={_text(group)}" for group in self._items(groups, names)]
+                return [f"--group={_as_text(group)}" for group in self._items(groups, scope)]
+        return self._operation(node, scope)
+
+    def _operation(self, node: ast.expr, scope: _Scope) -> Any:
+        match node:
+            case ast.BinOp(left, ast.Add(), right):
+                start = self._value(left, scope)
+                if isinstance(start, list):
+                    return (start + as_items(self._value(right, scope)))[:_MOST]
+                return (_as_text(start) + self._text(right, scope))[:_LONGEST]
+            case ast.BoolOp(ast.Or(), options):
+                for option in options:
+                    if value := self._value(option, scope):
+                        return value
+                return None
+            case ast.UnaryOp(ast.Not(), operand):
+                value = self._value(operand, scope)
+                if value != UNKNOWN:
+                    return not value
+            case ast.IfExp(test, if_true, if_false):
+                return self._value(if_true if self._value(test, scope) else if_false, scope)
+            case ast.Compare(left, [ast.Eq() | ast.NotEq() as operator], [right]):
+                first, second = self._text(left, scope), self._text(right, scope)
+                if UNKNOWN not in (first, second):
+                    return (first == second) == isinstance(operator, ast.Eq)
         return UNKNOWN
 
+    def _text(self, node: ast.expr, scope: _Scope) -> str:
+        return _as_text(self._value(node, scope))
 
-def _text(value: object) -> str:
+    def _items(self, nodes: Sequence[ast.expr], scope: _Scope) -> list[Any]:
+        items = []
+        for node in nodes:
+            if isinstance(node, ast.Starred):
+                items += as_items(self._value(node.value, scope))
+            else:
+                items.append(self._value(node, scope))
+        return items[:_MOST]
+
+    def _mapping(self, node: ast.Dict, scope: _Scope) -> dict[str, Any]:
+        mapping = {}
+        for key, value in zip(node.keys, node.values, strict=True):
+            if key:  # `**other` has none.
+                mapping[self._text(key, scope)] = self._value(value, scope)
+        return mapping
+
+    def _keywords(self, call: ast.expr, scope: _Scope) -> dict[str, Any]:
+        if not isinstance(call, ast.Call):
+            return {}
+        return {keyword.arg: self._value(keyword.value, scope) for keyword in call.keywords if keyword.arg}
+
+
+def _decorators(function: ast.FunctionDef, name: str) -> list[ast.expr]:
+    """Returns a function's decorators of one name, in any form from `@session` to `@nox.session(...)`."""
+    found = []
+    for decorator in function.decorator_list:
+        called = decorator.func if isinstance(decorator, ast.Call) else decorator
+        if ast.unparse(called).rpartition(".")[2].startswith(name):
+            found.append(decorator)
+    return found
+
+
+def _is_selected(session: str, wanted: Sequence[str]) -> bool:
+    """Checks whether `nox -s WANTED` runs a session, which it may name as `tests-3.12` or `tests(a=1)`."""
+    return not wanted or any(
+        name == session or name.startswith((f"{session}-", f"{session}(")) for name in wanted
+    )
+
+
+def _as_text(value: object) -> str:
     return value if isinstance(value, str) else UNKNOWN

@@ -4,26 +4,31 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from benchgrid.adopt.init.ci.model import Environment
+from benchgrid.adopt.init.ci.model import ToolEnvironment
 from benchgrid.adopt.init.repository import Repository, as_items, as_mapping, as_texts
 
-_DEEPEST, _WIDEST = 3, 10
+# Scripts and tasks may call each other without end.
+_DEEPEST = 3
+_WIDEST = 10
 
 
-def hatch_environment(repository: Repository, name: str, words: Sequence[str]) -> Environment:
+def hatch_environment(repository: Repository, name: str, words: Sequence[str]) -> ToolEnvironment:
     """Returns what `hatch run NAME:WORDS` installs and runs."""
     tables = as_mapping((repository.read_toml("hatch.toml") or repository.tool("hatch")).get("envs"))
     name = name.partition(".")[0]
     own = as_mapping(tables.get(name))
-    inherited = {} if own.get("detached") or name == "hatch-test" else as_mapping(tables.get("default"))
+    inherited = {}
+    if not own.get("detached") and name != "hatch-test":
+        inherited = as_mapping(tables.get("default"))
     table = inherited | own
-    packages = [*as_texts(table.get("dependencies")), *as_texts(table.get("extra-dependencies"))]
-    groups = [f"--group={group}" for group in as_texts(table.get("dependency-groups"))]
-    is_built = table.get("dev-mode") is False and not (table.get("skip-install") or table.get("detached"))
-    project = _project(as_texts(table.get("features")), is_built=is_built)
-    install = ["pip", "install", *project, *packages, *groups]
     scripts = as_mapping(inherited.get("scripts")) | as_mapping(own.get("scripts"))
-    return Environment(
+
+    is_built = table.get("dev-mode") is False and not (table.get("skip-install") or table.get("detached"))
+    install = _installing_project(as_texts(table.get("features")), is_built=is_built)
+    install += as_texts(table.get("dependencies")) + as_texts(table.get("extra-dependencies"))
+    for group in as_texts(table.get("dependency-groups")):
+        install.append(f"--group={group}")
+    return ToolEnvironment(
         name,
         python="".join(as_texts(table.get("python"))),
         values={"environment": name},
@@ -32,69 +37,104 @@ def hatch_environment(repository: Repository, name: str, words: Sequence[str]) -
     )
 
 
-def _project(extras: Sequence[str], *, is_built: bool) -> list[str]:
-    """Returns the arguments with which pip would install the project."""
-    requirement = f".[{','.join(extras)}]"
-    return [requirement] if is_built else ["-e", requirement]
-
-
 def _hatch_lines(scripts: Mapping[str, Any], line: str, depth: int) -> Iterator[str]:
+    """Yields the lines of the script that a line names, or else the line itself."""
     name, _, arguments = line.partition(" ")
     if name not in scripts or depth > _DEEPEST:
         yield line
         return
     for text in as_texts(scripts[name])[:_WIDEST]:
-        before, placeholder, rest = text.partition("{args")
-        default, _, after = rest.removeprefix(":").partition("}")
-        filled = f"{before}{arguments or default}{after}" if placeholder else f"{text} {arguments}"
-        yield from _hatch_lines(scripts, filled.lstrip("- "), depth + 1)
+        yield from _hatch_lines(scripts, _with_arguments(text, arguments).lstrip("- "), depth + 1)
 
 
-def pixi_environment(repository: Repository, name: str, words: Sequence[str]) -> Environment:
+def _with_arguments(text: str, arguments: str) -> str:
+    """Puts arguments in place of Hatch's `{args}` or `{args:default}`, or else at the end."""
+    before, placeholder, rest = text.partition("{args")
+    if not placeholder:
+        return f"{text} {arguments}"
+    default, _, after = rest.removeprefix(":").partition("}")
+    return f"{before}{arguments or default}{after}"
+
+
+def pixi_environment(repository: Repository, name: str, words: Sequence[str]) -> ToolEnvironment:
     """Returns what `pixi run -e NAME WORDS` installs and runs."""
     root = repository.read_toml("pixi.toml") or repository.tool("pixi")
     entry = as_mapping(root.get("environments")).get(name)
-    names = as_texts(entry.get("features") if isinstance(entry, dict) else entry)
-    features = [root, *(as_mapping(as_mapping(root.get("feature")).get(each)) for each in names)]
-    features += [as_mapping(as_mapping(each.get("target")).get("linux-64")) for each in features]
+    features = as_texts(entry.get("features") if isinstance(entry, dict) else entry)
+    settings = _pixi_settings(root, features)
 
-    def merged(key: str) -> dict[str, Any]:
-        return {item: value for feature in features for item, value in as_mapping(feature.get(key)).items()}
-
-    conda = merged("dependencies")
-    sources = map(as_mapping, merged("pypi-dependencies").values())
-    is_built = any(source.get("path") in (".", "./") and not source.get("editable") for source in sources)
-    # A feature may also be one of the project's extras or groups.
-    packages = [*_project(names, is_built=is_built), *(f"--group={each}" for each in names)]
-    packages += [item + _bound(value) for item, value in merged("pypi-dependencies").items()]
-    specs = [
-        f"{item} {_bound(value)}".strip() for item, value in conda.items() if "path" not in as_mapping(value)
+    conda_install = ["conda", "install"]
+    for package, source in settings["dependencies"].items():
+        if "path" not in as_mapping(source):
+            conda_install.append(f"{package} {_pixi_version(source)}".strip())
+    script = [
+        shlex.join(_pixi_pip_install(settings["pypi-dependencies"], features)),
+        shlex.join(conda_install),
     ]
-    script = [shlex.join(["pip", "install", *packages]), shlex.join(["conda", "install", *specs])]
-    return Environment(
+    script += _pixi_lines(settings["tasks"], words, depth=0)
+    return ToolEnvironment(
         name,
-        python=_bound(conda.get("python")).lstrip("=~").removesuffix(".*"),
-        values={f"feature {position}": each for position, each in enumerate(names)},
-        env=_variables(merged("activation").get("env")),
-        script=[*script, *_pixi_lines(merged("tasks"), words, depth=0)],
+        python=_pixi_version(settings["dependencies"].get("python")).lstrip("=~").removesuffix(".*"),
+        values={f"feature {position}": feature for position, feature in enumerate(features)},
+        env=_variables(settings["activation"].get("env")),
+        script=script,
     )
 
 
+def _pixi_settings(root: Mapping[str, Any], features: Sequence[str]) -> dict[str, dict[str, Any]]:
+    """Merges the settings at the top, those of some features, and what each of them says for Linux."""
+    tables = [root]
+    for feature in features:
+        tables.append(as_mapping(as_mapping(root.get("feature")).get(feature)))
+    tables += [as_mapping(as_mapping(table.get("target")).get("linux-64")) for table in tables]
+    settings: dict[str, dict[str, Any]] = {}
+    for key in ("dependencies", "pypi-dependencies", "activation", "tasks"):
+        settings[key] = {}
+        for table in tables:
+            settings[key] |= as_mapping(table.get(key))
+    return settings
+
+
+def _pixi_pip_install(dependencies: Mapping[str, Any], features: Sequence[str]) -> list[str]:
+    is_built = False
+    requirements = []
+    for package, source in dependencies.items():
+        requirements.append(package + _pixi_version(source))
+        if as_mapping(source).get("path") in (".", "./") and not source.get("editable"):
+            is_built = True
+    # A feature may also be one of the project's extras or groups.
+    groups = [f"--group={feature}" for feature in features]
+    return _installing_project(features, is_built=is_built) + groups + requirements
+
+
 def _pixi_lines(tasks: Mapping[str, Any], words: Sequence[str], depth: int) -> Iterator[str]:
+    """Yields the lines of the task that some words name, after those that it depends on, or else the words."""
     if not words or words[0] not in tasks or depth > _DEEPEST:
         yield shlex.join(words)
         return
-    task = tasks[words[0]] if isinstance(tasks[words[0]], dict) else {"cmd": tasks[words[0]]}
+    task = tasks[words[0]]
+    if not isinstance(task, dict):
+        task = {"cmd": task}
     for other in as_items(task.get("depends-on"))[:_WIDEST]:
         yield from _pixi_lines(tasks, as_texts(as_mapping(other).get("task", other)), depth + 1)
-    if command := " ".join(as_texts(task.get("cmd"))):
+    command = " ".join(as_texts(task.get("cmd")))
+    if command:
         env = shlex.join(f"{name}={value}" for name, value in _variables(task.get("env")).items())
         yield f"env {env} {command} {shlex.join(words[1:])}"
 
 
-def _bound(value: object) -> str:
-    version = as_mapping(value).get("version", value)
+def _pixi_version(source: object) -> str:
+    """Returns the versions that a dependency allows, or nothing if it allows any."""
+    version = as_mapping(source).get("version", source)
     return version if isinstance(version, str) and version != "*" else ""
+
+
+def _installing_project(extras: Sequence[str], *, is_built: bool) -> list[str]:
+    """Returns the command with which pip would install the project."""
+    requirement = f".[{','.join(extras)}]"
+    if is_built:
+        return ["pip", "install", requirement]
+    return ["pip", "install", "-e", requirement]
 
 
 def _variables(table: object) -> dict[str, str]:

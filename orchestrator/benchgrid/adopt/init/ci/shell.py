@@ -8,11 +8,9 @@ from typing import Self, TypeAlias
 
 from benchgrid.adopt.init.ci import shell_syntax as syntax
 from benchgrid.adopt.init.ci.credentials import unless_secret
-from benchgrid.adopt.init.ci.model import UNKNOWN
+from benchgrid.adopt.init.ci.model import ROOT, UNKNOWN
 from benchgrid.adopt.init.repository import Repository
 
-ROOT = "/\N{OBJECT REPLACEMENT CHARACTER}"
-"""Stands in text for the absolute path of the repository."""
 ASSIGNMENT = re.compile(r"(?s)([A-Za-z_][A-Za-z0-9_]*)=(.*)")
 """A word that gives a variable its value, as `env` and `export` take it."""
 _KNOWN = {"RUNNER_OS": "Linux", "GITHUB_WORKSPACE": ROOT, "GITHUB_ACTIONS": "true", "OSTYPE": "linux-gnu"}
@@ -31,7 +29,7 @@ class TooLongError(Exception):
 
 
 @dataclass
-class Budget:
+class StepBudget:
     """The commands that may still be followed, so that loops within loops end."""
 
     left: int = 50_000
@@ -49,7 +47,7 @@ class Shell:
     repository: Repository
     on_program: Callable[["Shell", list[str]], None]
     """Is given each command that is not the shell's own."""
-    budget: Budget
+    budget: StepBudget
     env: dict[str, str] = field(default_factory=dict)
     cwd: str | None = "."
     is_certain: bool = True
@@ -292,10 +290,10 @@ class Shell:
         """Returns a word's value where it is not split, as in an assignment."""
         return "".join(self._part(part) for part in word)[:_LONGEST_WORD]
 
-    def _part(self, part: str | syntax.Variable | syntax.Output) -> str:
+    def _part(self, part: str | syntax.Variable | syntax.Substitution) -> str:
         if isinstance(part, syntax.Variable):
             return self._value(part.name) or unless_secret(part.name, self._text(part.default))
-        if isinstance(part, syntax.Output):
+        if isinstance(part, syntax.Substitution):
             return self._output_of(part.command)
         return part
 

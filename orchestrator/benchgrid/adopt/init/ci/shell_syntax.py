@@ -48,14 +48,14 @@ class Variable:
 
 
 @dataclass
-class Output:
+class Substitution:
     """`$(command)`."""
 
     command: str
     is_split: bool
 
 
-Word: TypeAlias = list[str | Variable | Output]
+Word: TypeAlias = list[str | Variable | Substitution]
 """The parts of a word. Text has lost its quotes."""
 
 
@@ -159,7 +159,9 @@ def _with_first_repair(script: str, root: Node) -> str:
 def _with_part_rewritten(script: str, node: Node) -> str | None:
     """Rewrites one small part of a node, so that its error does not spread to the statements around it."""
     for token in node.children:
-        is_misread = node.type != "simple_expansion" if token.type == "$" else node.has_error
+        is_misread = node.has_error
+        if token.type == "$":
+            is_misread = node.type != "simple_expansion"
         if is_misread and token.type in _REWRITES:
             pattern, replacement = _REWRITES[token.type]
             # Within quotes, a token may start with the spaces before it.
@@ -349,10 +351,10 @@ class _Converter:
         word.append(_unescaped(self._script[position : string.end_byte - 1]))
         return [part for part in word if part] or [""]
 
-    def _expansion(self, node: Node, depth: int, *, is_quoted: bool) -> str | Variable | Output:
+    def _expansion(self, node: Node, depth: int, *, is_quoted: bool) -> str | Variable | Substitution:
         text = self._text(node).lstrip()
         if node.type == "command_substitution":
-            return Output(text.strip("$()` "), is_split=not is_quoted)
+            return Substitution(text.strip("$()` "), is_split=not is_quoted)
         # Other operators, such as that of `${NAME%.py}`, are not worked out.
         match = re.fullmatch(r"(?s)\$\{?(\w+|[@*#?$!])(\[[@*]\])?(?:\}|(:?[-=]).*)?", text)
         if not match or depth > _DEEPEST:

@@ -8,29 +8,34 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from benchgrid.adopt.init.ci.credentials import unless_secret
-from benchgrid.adopt.init.ci.model import UNKNOWN, Environment
-from benchgrid.adopt.init.ci.shell import ROOT
+from benchgrid.adopt.init.ci.model import ROOT, UNKNOWN, ToolEnvironment
 from benchgrid.adopt.init.repository import Repository, as_items, as_mapping, as_texts
 
-_SECTIONS = Mapping[str, Mapping[str, str]]
+_Sections = Mapping[str, Mapping[str, str]]
 _CONDITION = re.compile(r"([\w!{}.,-]+(?:, +[\w!{}.,-]+)*): +(.*)")
 _SUBSTITUTION = re.compile(r"\{([^{}]*)\}")
-_MOST, _LONGEST = 64, 10_000
+_MOST_ENVIRONMENTS = 64
+_LONGEST = 10_000
 
 
 def tox_environments(
     repository: Repository, names: Sequence[str], arguments: Sequence[str], *, may_build: bool
-) -> list[Environment]:
+) -> list[ToolEnvironment]:
     """Returns the named environments, or those that tox runs by default. `arguments` are those after `--`."""
     sections = _sections(repository)
-    core = {key.replace("_", ""): value for key, value in sections.get("tox", {}).items()}
-    listed = ",".join(names) or core.get("envlist") or "py"
-    chosen = dict.fromkeys(name for line in listed.splitlines() for name in _generated(line))
-    readers = [_Reader(sections, name, arguments) for name in list(chosen)[:_MOST] if sections]
-    return [reader.environment(may_build=may_build) for reader in readers]
+    if not sections:
+        return []
+    listed = ",".join(names) or _setting(sections, ["tox"], "envlist") or "py"
+    chosen: list[str] = []
+    for line in listed.splitlines():
+        chosen += _expanded_names(line)
+    environments = []
+    for name in list(dict.fromkeys(chosen))[:_MOST_ENVIRONMENTS]:
+        environments.append(_Reader(sections, name, arguments).environment(may_build=may_build))
+    return environments
 
 
-def _sections(repository: Repository) -> _SECTIONS:
+def _sections(repository: Repository) -> _Sections:
     table = repository.tool("tox")
     text = repository.read("tox.ini") or "".join(as_texts(table.get("legacy_tox_ini")))
     if not text:
@@ -44,112 +49,155 @@ def _sections(repository: Repository) -> _SECTIONS:
     return {name: dict(parser[name]) for name in parser.sections()}
 
 
-def _from_toml(table: Mapping[str, Any]) -> _SECTIONS:
+def _from_toml(settings: Mapping[str, Any]) -> _Sections:
     """Converts tox's TOML settings into the INI form."""
-
-    def word(value: object) -> str:
-        if isinstance(value, dict) and value.get("replace") == "posargs":
-            return f"{{posargs:{shlex.join(as_texts(value.get('default')))}}}"
-        text = value if isinstance(value, str) else UNKNOWN
-        return text if text.startswith("{") else shlex.quote(text)
-
-    def lines(value: object) -> str:
-        if isinstance(value, dict):
-            return "\n".join(f"{name} = {item}" for name, item in value.items() if isinstance(item, str))
-        items = (item for item in as_items(value) if not isinstance(item, dict))
-        return "\n".join(" ".join(map(word, item)) if isinstance(item, list) else str(item) for item in items)
-
-    tables = {f"testenv:{name}": value for name, value in as_mapping(table.get("env")).items()}
-    tables |= {"tox": table, "testenv": table.get("env_run_base")} if table else {}
-    return {
-        name: {key: lines(value) for key, value in as_mapping(each).items()} for name, each in tables.items()
-    }
+    if not settings:
+        return {}
+    tables = {"tox": settings, "testenv": settings.get("env_run_base")}
+    for name, table in as_mapping(settings.get("env")).items():
+        tables[f"testenv:{name}"] = table
+    sections = {}
+    for name, table in tables.items():
+        sections[name] = {key: _ini_value(value) for key, value in as_mapping(table).items()}
+    return sections
 
 
-def _generated(text: str) -> Iterator[str]:
+def _ini_value(value: object) -> str:
+    lines = []
+    for name, item in as_mapping(value).items():
+        if isinstance(item, str):
+            lines.append(f"{name} = {item}")
+    for item in as_items(value):
+        if isinstance(item, list):
+            lines.append(" ".join(_ini_word(word) for word in item))
+        elif not isinstance(item, dict):
+            lines.append(str(item))
+    return "\n".join(lines)
+
+
+def _ini_word(word: object) -> str:
+    if isinstance(word, dict) and word.get("replace") == "posargs":
+        return f"{{posargs:{shlex.join(as_texts(word.get('default')))}}}"
+    if not isinstance(word, str):
+        return UNKNOWN
+    return word if word.startswith("{") else shlex.quote(word)
+
+
+def _setting(sections: _Sections, section_names: Sequence[str], key: str) -> str:
+    """Returns a setting from the first of some sections that has it. tox allows `set_env` for `setenv`."""
+    for section in section_names:
+        for name, value in sections.get(section, {}).items():
+            if name.replace("_", "") == key:
+                return value
+    return ""
+
+
+def _expanded_names(text: str) -> Iterator[str]:
     """Yields the names that a list such as `py{311,312}-jax, lint` stands for."""
-    for name in re.findall(r"(?:\{[^{}]*\}|[^\s,{}])+", text):
-        parts = [
-            part.strip("{}").replace(" ", "").split(",") for part in re.findall(r"\{[^{}]*\}|[^{}]+", name)
-        ]
-        yield from map("".join, itertools.islice(itertools.product(*parts), _MOST))
+    for pattern in re.findall(r"(?:\{[^{}]*\}|[^\s,{}])+", text):
+        choices = []
+        for part in re.findall(r"\{[^{}]*\}|[^{}]+", pattern):
+            choices.append(part.strip("{}").replace(" ", "").split(","))
+        for parts in itertools.islice(itertools.product(*choices), _MOST_ENVIRONMENTS):
+            yield "".join(parts)
 
 
 class _Reader:
-    def __init__(self, sections: _SECTIONS, name: str, arguments: Sequence[str]) -> None:
-        self._sections, self._name, self._arguments = sections, name, arguments
+    """Reads the settings that apply to one environment."""
+
+    def __init__(self, sections: _Sections, name: str, arguments: Sequence[str]) -> None:
+        self._sections = sections
+        self._name = name
+        self._arguments = arguments
         self._factors = name.split("-")
-        own = [each for each in sections if each.startswith("testenv:") and name in _generated(each[8:])]
-        self._own = [*own, "testenv"]
-        self._substitutions_left = 1000
+        self._own_sections = []
+        for section in sections:
+            if section.startswith("testenv:") and name in _expanded_names(section.removeprefix("testenv:")):
+                self._own_sections.append(section)
+        self._own_sections.append("testenv")
+        self._substitutions_left = 1000  # Settings may refer to each other without end.
 
-    def environment(self, *, may_build: bool) -> Environment:
-        script = [
-            f"pip install {line if line[0] == '-' else shlex.quote(line)}" for line in self._lines("deps")
-        ]
-        if not self._is_on("skipinstall") and self._lines("package") != ["skip"]:
-            script += self._installing_project(may_build=may_build)
-        groups = ",".join(self._lines("dependencygroups")).split(",")
-        script += [shlex.join(["pip", "install", "--group", group.strip()]) for group in groups if group]
-        script += [shlex.join(["cd", folder]) for folder in self._lines("changedir")]
-        script += [line.lstrip("-! ") for key in ("commandspre", "commands") for line in self._lines(key)]
-        pairs = (line.partition("=") for line in self._lines("setenv"))
-        version = re.search(
-            r"(?:^|-|python|py)3\.?(\d+)(?:-|$)", "-".join([self._name, *self._lines("basepython")])
-        )
-        return Environment(
+    def environment(self, *, may_build: bool) -> ToolEnvironment:
+        return ToolEnvironment(
             self._name,
-            python=f"3.{version[1]}" if version else "",
+            script=list(self._script(may_build=may_build)),
+            env=self._variables(),
+            python=self._python(),
             values={f"factor {position}": factor for position, factor in enumerate(self._factors)},
-            env={name.strip(): value.strip() for name, equals, value in pairs if equals},
-            script=script,
         )
 
-    def _installing_project(self, *, may_build: bool) -> list[str]:
+    def _script(self, *, may_build: bool) -> Iterator[str]:
+        for line in self._lines("deps"):
+            yield f"pip install {line if line.startswith('-') else shlex.quote(line)}"
+        if not self._is_on("skipinstall") and self._lines("package") != ["skip"]:
+            yield shlex.join(["pip", "install", *self._project(may_build=may_build)])
+        for group in ",".join(self._lines("dependencygroups")).split(","):
+            if group:
+                yield shlex.join(["pip", "install", "--group", group.strip()])
+        for folder in self._lines("changedir"):
+            yield shlex.join(["cd", folder])
+        for line in self._lines("commandspre") + self._lines("commands"):
+            yield line.lstrip("-! ")
+
+    def _project(self, *, may_build: bool) -> list[str]:
+        """Returns the arguments with which pip would install the project."""
         extras = ",".join(self._lines("extras"))
         is_editable = self._is_on("usedevelop") or "".join(self._lines("package")).startswith("editable")
         if is_editable or not may_build:
-            return [shlex.join(["pip", "install", "-e", f".[{extras}]"])]
+            return ["-e", f".[{extras}]"]
         if self._is_on("skipsdist", ["tox"]) or self._is_on("nopackage", ["tox"]):
-            return [shlex.join(["pip", "install", "--extra", extras])]  # Any install of it is under `deps`.
-        return [shlex.join(["pip", "install", f".[{extras}]"])]
+            return ["--extra", extras]  # Any install of it is under `deps`.
+        return [f".[{extras}]"]
+
+    def _variables(self) -> dict[str, str]:
+        variables = {}
+        for line in self._lines("setenv"):
+            name, equals, value = line.partition("=")
+            if equals:
+                variables[name.strip()] = value.strip()
+        return variables
+
+    def _python(self) -> str:
+        names = "-".join([self._name, *self._lines("basepython")])
+        version = re.search(r"(?:^|-|python|py)3\.?(\d+)(?:-|$)", names)
+        return f"3.{version[1]}" if version else ""
 
     def _is_on(self, key: str, sections: Sequence[str] = ()) -> bool:
         return any(line.lower() in ("true", "yes", "on", "1") for line in self._lines(key, sections))
 
     def _lines(self, key: str, sections: Sequence[str] = ()) -> list[str]:
-        """Returns the lines of a setting that apply to this environment. Keys are matched without `_`."""
-        values = (
-            value
-            for section in sections or self._own
-            for name, value in self._sections.get(section, {}).items()
-            if name.replace("_", "") == key
-        )
+        """Returns the lines of a setting that apply to this environment, by default from its own sections."""
+        value = _setting(self._sections, sections or self._own_sections, key)
         lines = []
-        for line in next(values, "").replace("\\\n", " ").splitlines():
-            match = _CONDITION.fullmatch(line)
-            if not match or any(map(self._applies, _generated(match[1]))):
-                lines += self._substituted(match[2] if match else line).splitlines()
+        for line in value.replace("\\\n", " ").splitlines():
+            conditional = _CONDITION.fullmatch(line)
+            if not conditional:
+                lines += self._substituted(line).splitlines()
+            elif any(self._meets(condition) for condition in _expanded_names(conditional[1])):
+                lines += self._substituted(conditional[2]).splitlines()
         return [line.strip() for line in lines if line.strip()]
 
-    def _applies(self, condition: str) -> bool:
-        return all(
-            (part.lstrip("!") in self._factors) != part.startswith("!") for part in condition.split("-")
-        )
+    def _meets(self, condition: str) -> bool:
+        """Checks the environment's factors against a condition such as `py311-!jax`."""
+        for factor in condition.split("-"):
+            is_wanted = not factor.startswith("!")
+            if (factor.lstrip("!") in self._factors) != is_wanted:
+                return False
+        return True
 
     def _substituted(self, text: str) -> str:
-        for _ in range(3):
+        for _ in range(3):  # Each round replaces the innermost braces, as in `{env:A:{toxinidir}}`.
             text = _SUBSTITUTION.sub(self._value, text)[:_LONGEST]
         return text
 
-    def _value(self, match: re.Match[str]) -> str:
+    def _value(self, substitution: re.Match[str]) -> str:
         self._substitutions_left -= 1
-        kind, _, rest = match[1].partition(":")
         if self._substitutions_left < 0:
             return UNKNOWN
-        if reference := re.fullmatch(r"\[(.+)\](\w+)", match[1]):
+        if reference := re.fullmatch(r"\[(?P<section>.+)\](?P<key>\w+)", substitution[1]):
             self._substitutions_left -= 20
-            return "\n".join(self._lines(reference[2].replace("_", ""), [reference[1]]))
+            return "\n".join(self._lines(reference["key"].replace("_", ""), [reference["section"]]))
+        kind, _, rest = substitution[1].partition(":")
         if kind == "posargs":
             return shlex.join(self._arguments) or rest
         if kind == "env":
