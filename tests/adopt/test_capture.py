@@ -2,8 +2,8 @@ import sys
 
 import pytest
 
-from benchgrid.adopt.capture.interpreter import from_interpreter
-from benchgrid.adopt.capture.render import as_matrix
+from benchgrid.adopt.capture import from_interpreter
+from benchgrid.adopt.capture.captured import as_matrix
 from benchgrid.adopt.capture.report import from_report
 from benchgrid.errors import UsageError
 from benchgrid.matrix.load import load

@@ -10,9 +10,8 @@ from hypothesis import strategies as st
 from support.index import serve
 from typer.testing import CliRunner
 
-from benchgrid.adopt.capture.checking import MAX_GUESSES
-from benchgrid.adopt.capture.render import as_matrix
-from benchgrid.adopt.capture.report import from_report
+from benchgrid.adopt.capture.captured import as_matrix
+from benchgrid.adopt.capture.report import MAX_GUESSES, from_report
 from benchgrid.axes import AXES
 from benchgrid.cli.app import app
 from benchgrid.errors import LockError, UsageError

@@ -7,7 +7,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from benchgrid.adopt.init.ci.model import UNKNOWN
-from benchgrid.adopt.init.ci.shell import StepBudget, Shell
+from benchgrid.adopt.init.ci.shell import Shell, StepBudget
 from benchgrid.adopt.init.repository import Repository
 
 SHOW = "show() { printf '%s|' show \"$@\" >&3; echo >&3; }; exec 3>&1 >/dev/null; set -f\n"

@@ -49,11 +49,11 @@ def read_lines(text: str) -> list[ReportLine]:
     """Returns the lines of a report, with a blank one in place of each fence, and of code or an error."""
     lines = []
     for language, block in _blocks(text):
-        is_code = list(_find_code(block))
+        are_code = list(_find_code(block))
         is_fenced = language is not None
-        is_near_code = any(is_code) or language in ("py", "python", "python3", "pycon", "ipython")
-        for raw, skip in zip(block, is_code, strict=True):
-            lines.append(ReportLine("" if skip else _without_marks(raw), is_fenced, is_near_code))
+        is_near_code = any(are_code) or language in ("py", "python", "python3", "pycon", "ipython")
+        for line, is_code in zip(block, are_code, strict=True):
+            lines.append(ReportLine("" if is_code else _without_marks(line), is_fenced, is_near_code))
         lines.append(ReportLine(""))
     return lines
 
@@ -63,16 +63,19 @@ def _blocks(text: str) -> Iterator[tuple[str | None, list[str]]]:
     language: str | None = None
     block: list[str] = []
     for line in _raw_lines(text):
+        is_fenced = language is not None
         fence = _FENCE.match(_BULLET.sub("", line.strip()))
         if fence and line.count("```") < 2:
             yield language, block
-            language, block = fence[1].lower() if language is None else None, []
+            language = None if is_fenced else fence[1].lower()
+            block = []
             if fence.end() < len(fence.string):  # The output starts on the fence's own line.
                 block.append(fence.string.lstrip("`~"))
-        elif language is not None and line.rstrip().endswith("```"):
-            yield language, [*block, line.rstrip().rstrip("`")]
+        elif is_fenced and line.rstrip().endswith("```"):
+            block.append(line.rstrip().rstrip("`"))
+            yield language, block
             language, block = None, []
-        elif language is None and not line.strip():
+        elif not is_fenced and not line.strip():
             yield language, block
             block = []
         else:

@@ -109,3 +109,8 @@ def is_plain_number(version: str) -> bool:
 def is_measurement(version: str) -> bool:
     """Checks whether a version looks more like a result, as `0.1871` does."""
     return bool(re.fullmatch(r"\d+\.(\d{3,}|\d*e[+-]?\d*)", version))
+
+
+def without_build(version: str) -> str:
+    """Returns `2.3.1` for `2.3.1+cu121`."""
+    return version.partition("+")[0]

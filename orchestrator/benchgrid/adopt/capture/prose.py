@@ -3,11 +3,10 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby
 
 from benchgrid.adopt.capture import names
+from benchgrid.adopt.capture.captured import Captured, Guess, Reason
 from benchgrid.adopt.capture.lines import ReportLine
-from benchgrid.adopt.capture.model import Captured, Guess, Reason
 
 _VERSION = (
     r"\d{1,8}(?:\.\d{1,8}){1,3}(?:[.-]?(?:alpha|beta|a|b|rc|post|dev)\d{0,12}){0,2}"
@@ -38,11 +37,13 @@ def guess_releases(lines: Sequence[ReportLine], captured: Captured) -> list[Gues
     """Returns the releases that the lines seem to name. Those on a line of their own come first."""
     stated: list[Guess] = []
     mentioned: list[Guess] = []
-    for _, group in groupby(lines, lambda line: bool(line.text)):
-        paragraph = [(line, _tidy(line.text)) for line in group]
+    for paragraph in _paragraphs(lines):
         # Beside "flax 0.8.0", "einops 0.7" is a release too. Beside "loss 0.2", "recall 0.7" is not.
-        lists_releases = any(_is_statement(text) and any(_guesses(text, line)) for line, text in paragraph)
-        for line, text in paragraph:
+        lists_releases = any(
+            _is_statement(line.text) and any(_guesses(line.text, line)) for line in paragraph
+        )
+        for line in paragraph:
+            text = line.text
             if text.startswith("Successfully installed "):
                 for guess in _guesses(re.sub(r"-(?=\d+\.\d)", "==", text), line):
                     stated.append(replace(guess, is_name_printed=True))
@@ -51,19 +52,35 @@ def guess_releases(lines: Sequence[ReportLine], captured: Captured) -> list[Gues
             elif _INSTALL.match(text):
                 mentioned += _guesses(text, line)
             elif not line.is_fenced and not line.is_near_code and not _NOT_PROSE.match(text):
-                mentioned += _read_sentences(text, line, captured)
+                mentioned += _read_sentences(line, captured)
     return stated + mentioned
 
 
 def split_off_working(text: str) -> tuple[str, str]:
     """Returns a text without the clauses that say where the failure is absent, and then those clauses."""
-    kept, working = [], []
+    kept = []
+    working = []
     for line in text.splitlines():
         clauses = _CLAUSE_END.split(line)
-        found = [clause for clause in clauses if _WORKS.search(clause) and not _FAILS.search(clause)]
-        kept.append("; ".join(clause for clause in clauses if clause not in found) if found else line)
-        working += found
+        others = []
+        for clause in clauses:
+            if _WORKS.search(clause) and not _FAILS.search(clause):
+                working.append(clause)
+            else:
+                others.append(clause)
+        kept.append(line if others == clauses else "; ".join(others))
     return "\n".join(kept), "\n".join(working)
+
+
+def _paragraphs(lines: Sequence[ReportLine]) -> list[list[ReportLine]]:
+    """Returns the lines between blank ones, tidied."""
+    paragraphs: list[list[ReportLine]] = [[]]
+    for line in lines:
+        if line.text:
+            paragraphs[-1].append(replace(line, text=_tidy(line.text)))
+        else:
+            paragraphs.append([])
+    return paragraphs
 
 
 def _tidy(text: str) -> str:
@@ -79,11 +96,11 @@ def _is_statement(text: str) -> bool:
     return bool(re.fullmatch(r"(?:[ ,;.)\"'/]|and\b)*", rest))
 
 
-def _read_sentences(text: str, line: ReportLine, captured: Captured) -> Iterator[Guess]:
+def _read_sentences(line: ReportLine, captured: Captured) -> Iterator[Guess]:
     """Returns the releases in running text, but for those under which the failure is said to be absent."""
-    failing, working = split_off_working(text)
+    failing, working = split_off_working(line.text)
     for guess in _guesses(working, line):
-        captured.leave_out(f"{guess.names[0]} {guess.version.partition('+')[0]}", Reason.WORKS)
+        captured.leave_out(f"{guess.names[0]} {names.without_build(guess.version)}", Reason.WORKS)
     return _guesses(failing, line)
 
 

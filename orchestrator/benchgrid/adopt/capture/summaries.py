@@ -1,13 +1,12 @@
 """Reads the packages in what libraries print about their environment, and in pytest's header."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from benchgrid.adopt.capture import names
+from benchgrid.adopt.capture.captured import Captured, Guess, Reason, numeric_settings
 from benchgrid.adopt.capture.lines import ReportLine
-from benchgrid.adopt.capture.model import Captured, Guess, Reason
-from benchgrid.adopt.capture.names import NAME
-from benchgrid.adopt.capture.variables import numeric_settings
+from benchgrid.adopt.capture.names import NAME, without_build
 
 _VERSION = r"\d+\.\d[\w.+!]{0,60}"
 _FIELD = re.compile(rf"({NAME}) *: +({_VERSION})(?: \(.*)?")
@@ -31,47 +30,54 @@ def read_summaries(lines: Sequence[ReportLine], captured: Captured, guesses: lis
 
     A development build becomes a guess, since few are on an index. So does a plugin of pytest.
     """
-    texts, taken = [line.text for line in lines], set()
-    for reader in _READERS:
+    texts = [line.text for line in lines]
+    rest = list(lines)
+    for reader in (_jax, _torch, _show_versions, _numpy, _pytest, _pip_show):
         for number, word, version in reader(texts):
-            taken.add(number)
+            rest[number] = ReportLine("")
             name = names.package_name(word)
             if re.search(r"dev|a0\+", version) and name not in captured.packages:
                 guesses.append(Guess((name,), version, is_name_printed=True))
-            elif not captured.packages.get(name, "").startswith(version.partition("+")[0]):
+            else:
                 _add(captured, name, version)
-            elif "+" in version:
-                captured.packages[name] = version  # It names the build as well.
-    guesses.extend(_plugins(texts))
+    for number, text in enumerate(texts):
+        if text.startswith("plugins: "):
+            rest[number] = ReportLine("")
+            guesses += _plugins(text)
     if any(map(_JAX.match, texts)):
         captured.values["framework"] = "jax"
         _read_variables(texts, captured)
     elif any(map(_TORCH.match, texts)):
         captured.values["framework"] = "torch"
-    return [
-        ReportLine("") if number in taken or line.text.startswith("plugins: ") else line
-        for number, line in enumerate(lines)
-    ]
+    return rest
 
 
 def _add(captured: Captured, name: str, version: str) -> None:
-    if captured.packages.setdefault(name, version) != version:
-        captured.leave_out(f"{name} {version.partition('+')[0]}", Reason.OTHER_VERSION)
+    """Adds a package. Where it has another version already, that one holds."""
+    earlier = captured.packages.setdefault(name, version)
+    if not earlier.startswith(without_build(version)):
+        captured.leave_out(f"{name} {without_build(version)}", Reason.OTHER_VERSION)
+    elif "+" in version:
+        captured.packages[name] = version  # It names the build as well.
 
 
 def _jax(texts: Sequence[str]) -> _Found:
     """Reads `jax.print_environment_info`, which starts with three fields in a fixed order."""
-    fields = [(number, _FIELD.fullmatch(text)) for number, text in enumerate(texts) if text]
-    for start in range(len(fields)):
-        found = [(number, field[1], field[2]) for number, field in fields[start : start + 3] if field]
-        if [name for _, name, _ in found] == ["jax", "jaxlib", "numpy"]:
-            yield from found
+    latest: list[tuple[int, str, str]] = []
+    for number, text in enumerate(texts):
+        if field := _FIELD.fullmatch(text):
+            latest = [*latest[-2:], (number, field[1], field[2])]
+            if [name for _, name, _ in latest] == ["jax", "jaxlib", "numpy"]:
+                yield from latest
+        elif text:
+            latest = []
 
 
 def _torch(texts: Sequence[str]) -> _Found:
     """Reads the first line of `collect_env`. Its other packages are listings."""
     for number, text in enumerate(texts[:-1]):
-        if (field := re.match(rf"PyTorch version *: ({_VERSION})", text)) and _TORCH.match(texts[number + 1]):
+        field = re.match(rf"PyTorch version *: ({_VERSION})", text)
+        if field and _TORCH.match(texts[number + 1]):
             yield number, "torch", field[1]
 
 
@@ -79,11 +85,12 @@ def _show_versions(texts: Sequence[str]) -> _Found:
     """Reads `show_versions` of pandas and scikit-learn: the fields from a heading to the end of their list."""
     is_inside = has_packages = False
     for number, text in enumerate(texts):
+        field = _FIELD.fullmatch(text)
         if _SHOW_VERSIONS.match(text):
             is_inside, has_packages = True, False
         elif not _ANY_FIELD.match(text) or (has_packages and not text):
             is_inside = False
-        elif is_inside and (field := _FIELD.fullmatch(text)) and names.may_be_package(field[1].lower()):
+        elif is_inside and field and names.may_be_package(field[1].lower()):
             has_packages = True
             yield number, field[1], field[2]
 
@@ -111,25 +118,14 @@ def _pip_show(texts: Sequence[str]) -> _Found:
             yield number + 1, fields[1], fields[2]
 
 
-_READERS: tuple[Callable[[Sequence[str]], _Found], ...] = (
-    _jax,
-    _torch,
-    _show_versions,
-    _numpy,
-    _pytest,
-    _pip_show,
-)
-
-
-def _plugins(texts: Sequence[str]) -> Iterator[Guess]:
-    for text in texts:
-        if text.startswith("plugins: "):
-            for word, version in re.findall(rf" ({NAME})-({_VERSION})(?=,|$)", text):
-                name = names.package_name(word)
-                if _UNPREFIXED_PLUGINS.fullmatch(name) or "pytest" in name:
-                    yield Guess((name,), version)
-                else:
-                    yield Guess((f"pytest-{name}", name), version)
+def _plugins(text: str) -> Iterator[Guess]:
+    """Reads the line of pytest's header that lists its plugins."""
+    for word, version in re.findall(rf" ({NAME})-({_VERSION})(?=,|$)", text):
+        name = names.package_name(word)
+        if _UNPREFIXED_PLUGINS.fullmatch(name) or "pytest" in name:
+            yield Guess((name,), version)
+        else:
+            yield Guess((f"pytest-{name}", name), version)
 
 
 def _read_variables(texts: Sequence[str], captured: Captured) -> None:
