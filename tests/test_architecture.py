@@ -13,7 +13,7 @@ from benchgrid.probe.protocol.execution import Execution, Outcome
 from benchgrid.trace.sides import Sides
 
 PAGE = (REPOSITORY / "docs/architecture.md").read_text()
-KIND, ITS_TEST, INSTRUMENT = re.findall(r"(?ms)^```python\n(.*?)^```", PAGE)
+KIND, ITS_TEST, INSTRUMENT, *_ = re.findall(r"(?ms)^```python\n(.*?)^```", PAGE)
 
 
 def executed(source, **names):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from benchgrid.errors import LockError
 from benchgrid.files import digest
+from benchgrid.frameworks import FRAMEWORKS
 from benchgrid.images import folder as image_folder
 from benchgrid.images.lock import Image, Pins
 from benchgrid.images.locker import Locker
@@ -70,13 +71,16 @@ class DerivedImages:
         # Where the lock that it keeps to has no compiler, one here would be an unseen change too.
         lacks_compiler = recipe.framework in preferred and not preferred.keys() >= set(recipe.compilers)
         # So would a framework's build for GPUs in place of conda-forge's, unless its version is being tried.
-        has_cpu_build = "torch" in preferred and bool(preferred["torch"].build)
-        is_pinned = any(pip_name(text) == "torch" and "==" in text for text in recipe.pip)
+        pinned = {pip_name(text) for text in recipe.pip if "==" in text}
+        keeps_cpu_build = False
+        for name, framework in FRAMEWORKS.items():
+            if framework.comes_from_conda and name in preferred and name not in pinned:
+                keeps_cpu_build |= bool(preferred[name].build)
         lock = solve(
             recipe,
             preferred,
             recipe.base,
             with_compilers=not lacks_compiler,
-            with_gpu_builds=is_pinned or not has_cpu_build,
+            with_gpu_builds=not keeps_cpu_build,
         )
         return image_folder.store(self._folder / key, target, lock)

@@ -11,6 +11,7 @@ from benchgrid.factors.kinds.fill import FILL
 from benchgrid.factors.kinds.seed import SEED
 from benchgrid.factors.kinds.variable import HASH_SEED_FACTOR
 from benchgrid.factors.setup import Setup
+from benchgrid.frameworks import FRAMEWORK_PACKAGES
 from benchgrid.probe.protocol.execution import FAILING
 from benchgrid.probe.protocol.requests import FILL_VALUES
 
@@ -114,7 +115,7 @@ def fills(case: Case, rounds: int = 1) -> Proposals:
 
 def has_arrays(failure: RecordedFailure) -> bool:
     return failure.is_pytest_test and bool(
-        {"numpy", "torch"} & failure.record.observed.get("packages", {}).keys()
+        {"numpy", *FRAMEWORK_PACKAGES} & failure.record.observed.get("packages", {}).keys()
     )
 
 

@@ -6,17 +6,13 @@ from dataclasses import replace
 
 from benchgrid.factors.kind import Draft, Kind, Resolved, Typed, Values
 from benchgrid.factors.setup import Factor, Value
+from benchgrid.frameworks import PREALLOCATION
 from benchgrid.matrix.cell import Matrix
 from benchgrid.probe.protocol.requests import HASH_SEED
 from benchgrid.probe.redaction import HIDDEN
 
 HASH_SEED_FACTOR = Factor("variable", HASH_SEED)
 _MOST_REMOVALS = 20
-_PREALLOCATION = {
-    "XLA_PYTHON_CLIENT_PREALLOCATE": ("false", "true"),
-    "TF_FORCE_GPU_ALLOW_GROWTH": ("true", "false"),
-}
-"""For each variable, the value that turns preallocation off, and the one that turns it on."""
 _TIME_ZONES = ("UTC0", "JST-9", "PST8PDT")
 """In POSIX's form, which needs no database of zones. One lies east, and one west with summer time."""
 _ASCII = {"LC_ALL": "C", "PYTHONUTF8": "0"}
@@ -73,7 +69,7 @@ class VariableKind(Kind):
             if factor != HASH_SEED_FACTOR:
                 yield {factor: None}
         if resolved.has_gpu:
-            for name, (off, on) in _PREALLOCATION.items():
+            for name, (off, on) in PREALLOCATION.items():
                 yield variables({name: on if resolved.variables.get(name) == off else off})
         for zone in _TIME_ZONES:
             yield variables({"TZ": zone})
