@@ -87,7 +87,9 @@ app = typer.Typer(
     epilog="New here? Run `benchgrid init`, and then `benchgrid run`. Each command has its own --help.",
 )
 for _name, _function in COMMANDS.items():
-    app.command(_name, help=running.SINGLE_HELP if _name == "single" else None)(_function)
+    # `single` shares its function with `run`, and so cannot take its help from the docstring.
+    _help = running.SINGLE_HELP if _name == "single" else None
+    app.command(_name, help=_help)(_function)
 
 
 def _print_version(asked: bool) -> None:

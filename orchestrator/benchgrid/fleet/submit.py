@@ -271,4 +271,8 @@ def _write_ids(file: Path, ids: dict[str, JobId]) -> None:
 
 def _variables_for(cell: Cell) -> list[str]:
     """Returns the names of the variables of this process that a job must inherit."""
-    return sorted(name for name in os.environ if _NEEDED_VARIABLES.fullmatch(name) or name in cell.pass_env)
+    names = []
+    for name in sorted(os.environ):
+        if _NEEDED_VARIABLES.fullmatch(name) or name in cell.pass_env:
+            names.append(name)
+    return names

@@ -122,11 +122,11 @@ class RunRecord:
     suites: Sequence[SuiteRecord] = ()
     replaced: Sequence[SuiteRecord] = ()
     """The records of the attempts at a job that a later attempt has replaced."""
-    all_suites: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    all_suites: dict[str, list[str]] = field(default_factory=dict)
     """The suites of each cell that ran all that it has."""
     all_cells: Sequence[str] | None = None
     """The cells of the matrix, if the run selected every one."""
-    unfinished: Sequence[str] = ()
+    unfinished: list[str] = field(default_factory=list)
     """The cells that are missing or in error."""
     damage: Sequence[str] = ()
     """A sentence on each part that was left out because it cannot be read."""
@@ -203,8 +203,11 @@ def _condense_parts(parts: Sequence[StoredRun], damage: list[str], number_tests:
     number_tests(replaced.ids)
     numbers = number_tests(grid.ids)
     record = RunRecord(_condense_grid(grid, numbers), _condense_grid(replaced, numbers), damage=damage)
-    record.all_suites = {cell.name: list(cell.results) for cell in grid.cells if _ran_all_its_suites(cell)}
-    record.unfinished = [cell.label for cell in grid.cells if cell.status in (Status.ERROR, Status.MISSING)]
+    for cell in grid.cells:
+        if _ran_all_its_suites(cell):
+            record.all_suites[cell.name] = list(cell.results)
+        if cell.status in (Status.ERROR, Status.MISSING):
+            record.unfinished.append(cell.label)
     if any(_selects_all_cells(manifest.request) for manifest in grid.manifests):
         record.all_cells = [cell.name for cell in grid.cells]
     return record

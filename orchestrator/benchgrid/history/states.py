@@ -94,9 +94,10 @@ def judge(letters: str, occasions: Sequence[Occasion]) -> Judgement | None:
     if kind is _Kind.FAILURE:
         is_new = since == latest and (before is not None or _suite_ran_whole(occasions[:since]))
         state = State.NEW if is_new else State.FAILING
+    elif kind is _Kind.PASS and since == latest and before is not None and letters[before] in FAILING_LETTERS:
+        state = State.FIXED
     else:
-        has_just_failed = since == latest and before is not None and letters[before] in FAILING_LETTERS
-        state = State.FIXED if kind is _Kind.PASS and has_just_failed else State.PASSING
+        state = State.PASSING
     return Judgement(state, since, before, latest)
 
 

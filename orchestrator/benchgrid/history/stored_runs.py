@@ -137,4 +137,9 @@ def _commits_between(folder: Path, old: str, new: str) -> list[Commit]:
         log = git(folder, "log", "--no-show-signature", "-z", "--format=%H %s", f"{old}..{new}", "--") or ""
     except UsageError:
         return []
-    return [Commit(*entry.split(" ", 1)) for entry in log.split("\0") if entry]
+    commits = []
+    for entry in log.split("\0"):
+        if entry:
+            hash, _, subject = entry.partition(" ")
+            commits.append(Commit(hash, subject))
+    return commits

@@ -69,8 +69,11 @@ def _chart(findings: Findings) -> _Chart | None:
     for source in findings.sources:
         for call in source.calls:
             own_differences[call.passing.key] = call.difference
-    # A call that only encloses other steps would draw them again.
-    steps = {key: step for key, step in passing.steps.items() if not step.encloses or key in own_differences}
+    steps = {}
+    for key, step in passing.steps.items():
+        # A call that only encloses other steps would draw them again.
+        if not step.encloses or key in own_differences:
+            steps[key] = step
 
     whole = _series(steps.values(), findings.recording.failing, own_differences)
     if not whole:

@@ -193,6 +193,8 @@ def _lines(frame: Frame, *, has_neighbours: bool) -> list[SourceLine]:
         first, texts = frame.line, textwrap.dedent("\n".join(frame.source[CONTEXT:])).split("\n")
     else:
         first, texts = frame.line, [own.lstrip()]
-    return [
-        SourceLine(number, text, number == frame.line) for number, text in enumerate(texts, first) if text
-    ]
+    lines = []
+    for number, text in enumerate(texts, first):
+        if text:
+            lines.append(SourceLine(number, text, is_marked=number == frame.line))
+    return lines
