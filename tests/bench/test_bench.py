@@ -123,7 +123,8 @@ def test_undecodable_text_is_stored_and_the_history_draws_the_ratios(fake, bench
 
 
 def test_a_very_wide_interval_does_not_crowd_the_historys_axis(fake, bench):
-    fake.test(takes(lambda process: process.random.uniform(1, 2)), "test_benchmark")
+    times = {"1": [1.0, 1.0], "2": [1.0, 2.0], "4": [1.5, 0.8]}  # Each size's two rounds.
+    fake.test(takes(lambda process: times[process.env["SIZE"]].pop()), "test_benchmark")
     assert bench("--rounds", "2")["benchmarks"][0]["cells"]["large"]["interval"][1] > 1000
     assert invoke(["history", "--out", "history.html"]) == 0
     assert 3 <= (fake.folder / "history.html").read_text().count("<text") <= 10
