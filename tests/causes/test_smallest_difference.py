@@ -76,6 +76,20 @@ def test_an_argument_that_the_user_typed_is_named_and_kept_in_the_command(fake):
     assert answer["command"].endswith(f"-- -ra -W error {TEST}")
 
 
+def test_a_plugin_that_only_lets_an_argument_run_is_not_blamed(fake):
+    fake.index.add("plugin", "1")
+    fake.matrix("axes: {job: {quick: {}, full: {pip: plugin, args: -ra --cov}}}")
+
+    @fake.test
+    def test_it(process):
+        if "--cov" in process.args and "plugin" not in process.packages:
+            raise SystemError("unrecognized arguments")
+        assert "--cov" not in process.args
+
+    fake.run()
+    assert factors(fake.why("test_it")) == [("argument", "args", None, "--cov")]
+
+
 def test_a_variable_and_a_release_are_named_in_full(fake):
     publish(fake)
     fake.matrix(OLD_AND_NEW.replace("new: {}", "new: {env: {A: 1, B: 1}}"))

@@ -214,7 +214,9 @@ class Answer:
                 return self._commit_sentence(pair)
         failing_text = kinds.describe(failing_values(differences))
         sentence = f"It fails because of {failing_text}. With {kinds.describe(passing_values(differences))} it passes."
-        if len(pair.differences) > 1 and kind_of(differences[0].factor).moves_together:
+        if len(pair.differences) > 1 and all(
+            kind_of(each.factor).moves_together for each in pair.differences
+        ):
             sentence += " Those could not be changed one at a time."
         return sentence
 

@@ -13,7 +13,7 @@ import contextlib
 import functools
 import itertools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from benchgrid.causes.bisection import FailureSearch
 from benchgrid.causes.conclusions import RuledOut, Untested
@@ -88,7 +88,11 @@ class Minimiser:
                 self._note(Untested(text, has_passed_there=True))
         if not pair:
             return None
-        spare = [each for each in differences if each not in pair.differences]
+        spare = []
+        for each in differences:
+            is_on_both_sides = pair.passing.get(each.factor, each.passing) != each.passing
+            if each not in pair.differences and not is_on_both_sides:
+                spare.append(each)
         if to_failing and len(spare) <= _MOST_LISTED:
             self._rule_out(spare, pair)
         return pair
@@ -114,6 +118,14 @@ class Minimiser:
                 return None
             kept += found
             is_checked = True
+
+        # What only lets the others run, as a plugin does for its option, is no cause. Both sides get it.
+        enabling = []
+        for each in kept if 1 < len(kept) <= MOST_SINGLED_OUT else []:
+            if not search.can_run([other for other in kept if other != each]):
+                enabling.append(each)
+        if 0 < len(enabling) < len(kept) and search.can_run(enabling):
+            return search.pair([each for each in kept if each not in enabling], enabling, is_checked=False)
         return search.pair(kept, is_checked=is_checked)
 
     def _reduce_group(
@@ -291,6 +303,7 @@ class _Search:
     _differences: int
     to_failing: bool
     _note: Callable[[Untested], None]
+    _unusable: set[Setup] = field(default_factory=set)
 
     def setup(self, chosen: Sequence[Difference]) -> Setup:
         if len(chosen) == self._differences:
@@ -299,19 +312,32 @@ class _Search:
             return self.start | failing_values(chosen)
         return self.start | passing_values(chosen)
 
-    def sides(self, chosen: Sequence[Difference]) -> tuple[Setup, Setup]:
-        """Returns the passing and the failing one of the start and a set-up with some differences."""
+    def sides(self, chosen: Sequence[Difference], held: Sequence[Difference] = ()) -> tuple[Setup, Setup]:
+        """Returns the passing and the failing one of two set-ups that differ in `chosen`. Both have `held`."""
         if self.to_failing:
-            return self.start, self.setup(chosen)
-        return self.setup(chosen), self.start
+            return self.setup(held), self.setup([*held, *chosen])
+        return self.setup([*held, *chosen]), self.setup(held)
 
     def sample(self, chosen: Sequence[Difference], runs: int) -> Count:
         """Counts the runs that end unlike the start's. A mixture that cannot be run has none."""
-        try:
-            return self._oracle.sampler(self.setup(chosen), seeks_passes=not self.to_failing)(runs)
-        except CannotRunError as error:
-            self._note(Untested(f"{self._oracle.title(self.setup(chosen))}: {error}"))
-            return Count(0, runs)
+        setup = self.setup(chosen)
+        if setup not in self._unusable:
+            try:
+                return self._oracle.sampler(setup, seeks_passes=not self.to_failing)(runs)
+            except CannotRunError as error:
+                self._give_up(setup, error)
+        return Count(0, runs)
+
+    def can_run(self, chosen: Sequence[Difference]) -> bool:
+        with contextlib.suppress(CannotRunError):
+            if self._oracle.count(self.setup(chosen)).runs:
+                return True
+        self.sample(chosen, 1)
+        return self.setup(chosen) not in self._unusable
+
+    def _give_up(self, setup: Setup, error: CannotRunError) -> None:
+        self._unusable.add(setup)
+        self._note(Untested(f"{self._oracle.title(setup)}: {' '.join(str(error).split())}"))
 
     def policy(self, chosen: Sequence[Difference]) -> SamplingPolicy | None:
         try:
@@ -326,11 +352,13 @@ class _Search:
             return False
         return bool(evidence.failures if self.to_failing else evidence.passes)
 
-    def pair(self, chosen: Sequence[Difference], *, is_checked: bool) -> Pair | None:
+    def pair(
+        self, chosen: Sequence[Difference], held: Sequence[Difference] = (), *, is_checked: bool
+    ) -> Pair | None:
         try:
-            pair = self._oracle.pair(*self.sides(chosen), chosen, is_checked=is_checked)
+            pair = self._oracle.pair(*self.sides(chosen, held), chosen, is_checked=is_checked)
         except CannotRunError as error:
-            self._note(Untested(f"{self._oracle.title(self.setup(chosen))}: {error}"))
+            self._give_up(self.setup([*held, *chosen]), error)
             return None
         return pair and replace(pair, is_cure=not self.to_failing)
 
