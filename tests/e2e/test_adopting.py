@@ -2,6 +2,7 @@
 
 import shutil
 
+import pytest
 from support.git import commit_all, git
 from support.marks import slow_in_docker
 
@@ -40,6 +41,7 @@ def library(project, source, dependencies='"six"', requires="setuptools", backen
     shutil.rmtree(project.folder / "images")
 
 
+@pytest.mark.slow  # The next test shows `init` and a run of its draft, and needs no framework.
 def test_init_and_run_work_unedited_on_a_src_layout_with_jax(project):
     library(project, "src/my_lib", '"jax"', "hatchling", "hatchling.build")
     project.write("tests/test_jax.py", "import jax\ndef test_jax():\n    assert jax.numpy.ones(3).sum() == 3")
@@ -58,6 +60,7 @@ def test_init_and_run_work_unedited_on_a_src_layout_with_jax(project):
 def test_a_change_to_the_code_is_tested_without_a_rebuild(project, engine):
     library(project, "my_lib")
     project.write("noxfile.py", "# mine")
+    commit_all(project.folder)
     assert "add to it" in project.benchgrid("init", exit=0).text
     written = (project.folder / "matrix.yaml").read_text()
     assert "Kept matrix.yaml" in project.benchgrid("init", exit=0).text
@@ -65,10 +68,11 @@ def test_a_change_to_the_code_is_tested_without_a_rebuild(project, engine):
         "# mine",
         written,
     )
-    assert project.run(engine=engine, exit=0).outcomes() == {
-        "test_answer": "passed",
-        "test_installed": "passed",
-    }
+    first = project.run(engine=engine, exit=0)
+    assert first.outcomes() == {"test_answer": "passed", "test_installed": "passed"}
+    assert first.cell["observed"]["imported_from"] == {"my_lib": "my_lib/__init__.py"}
+    assert first.cell["origin"]["commit"] == git(project.folder, "rev-parse", "HEAD").strip()
+    assert first.cell["origin"]["dirty"] is True
     project.write("my_lib/__init__.py", "ANSWER = 41\ndef main(): print(42)")
     report = project.run(engine=engine, exit=1)
     assert report.outcomes()["test_answer"] == "failed"
