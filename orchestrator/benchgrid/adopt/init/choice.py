@@ -27,7 +27,7 @@ class Label(NamedTuple):
 
 
 @dataclass(eq=False)
-class Candidate:
+class CandidateRun:
     """A command of the CI, as a suite."""
 
     repository: Repository
@@ -74,8 +74,11 @@ class Candidate:
         if _depends_on_framework(self.repository):
             return None
         for key, value in self.job.values.items():
-            words = re.split(r"[\W_]+", value)
-            named = {framework_named(word): word for word in words if framework_named(word)}
+            named = {}
+            for word in re.split(r"[\W_]+", value):
+                framework = framework_named(word)
+                if framework:
+                    named[framework] = word
             if len(named) > 1:
                 named.pop("none", None)  # `numpy` beside a framework is only a package.
             if len(named) == 1:
@@ -100,7 +103,7 @@ class Candidate:
     def is_unusual(self) -> bool:
         return self.job.is_occasional or bool(self.installed(InstallKind.PRERELEASE, InstallKind.LOWEST))
 
-    def is_same_step(self, other: "Candidate") -> bool:
+    def is_same_step(self, other: "CandidateRun") -> bool:
         """Checks whether another is the same command of the same job, perhaps with other values of its matrix."""
         return self.job.origin == other.job.origin and self.suite.args == other.suite.args
 
@@ -113,17 +116,18 @@ def _depends_on_framework(repository: Repository) -> bool:
     return any(map(framework_of_package, words))
 
 
-def candidates_of(repository: Repository, commands: Sequence[Command]) -> list[Candidate]:
-    return [Candidate(repository, command, suite_of(repository, command)) for command in commands]
+def candidates_of(repository: Repository, commands: Sequence[Command]) -> list[CandidateRun]:
+    return [CandidateRun(repository, command, suite_of(repository, command)) for command in commands]
 
 
-def choose(candidates: Sequence[Candidate]) -> list[Candidate]:
+def choose(candidates: Sequence[CandidateRun]) -> list[CandidateRun]:
     """Returns the main run for each back end, or the one main run if the CI has no back ends, or nothing."""
     runs = [run for run in candidates if not run.suite.is_script and run.reach]
     if not runs:
         return []
     widest = max(run.reach for run in runs)
-    runs = [run for run in runs if not run.is_unusual and run.reach >= widest / 10] or runs
+    usual = [run for run in runs if not run.is_unusual and run.reach >= widest / 10]
+    runs = usual or runs
     main = _best(runs)
     by_back_end = defaultdict(list)
     for run in runs:
@@ -135,11 +139,11 @@ def choose(candidates: Sequence[Candidate]) -> list[Candidate]:
     return [_with_other_parts(run, runs) for run in chosen]
 
 
-def _best(runs: Sequence[Candidate]) -> Candidate:
+def _best(runs: Sequence[CandidateRun]) -> CandidateRun:
     """Returns the widest run. Among equals, it is the plainest variant of the first job that has a framework."""
     origins = list(dict.fromkeys(run.job.origin for run in runs))
 
-    def rank(run: Candidate) -> tuple[object, ...]:
+    def rank(run: CandidateRun) -> tuple[object, ...]:
         pins = _pins_of(run)
         newest_first = [-int(number) for number in re.findall(r"[0-9]{1,9}", " ".join(pins))]
         return (
@@ -158,7 +162,7 @@ def _best(runs: Sequence[Candidate]) -> Candidate:
     return min(runs, key=rank)
 
 
-def _pins_of(run: Candidate) -> list[str]:
+def _pins_of(run: CandidateRun) -> list[str]:
     """Returns the bounds of the packages that a run keeps from their newest versions."""
     pins = []
     for package in run.installed(InstallKind.PACKAGE, InstallKind.CONDA):
@@ -166,7 +170,7 @@ def _pins_of(run: Candidate) -> list[str]:
     return pins
 
 
-def _installs_framework(run: Candidate) -> bool:
+def _installs_framework(run: CandidateRun) -> bool:
     texts = run.installed(InstallKind.PACKAGE, InstallKind.CONDA, InstallKind.EXTRA, InstallKind.GROUP)
     for path in run.installed(InstallKind.FILE):
         texts.append(run.repository.read(path))
@@ -174,7 +178,7 @@ def _installs_framework(run: Candidate) -> bool:
     return any(framework in installed for framework in FRAMEWORKS)
 
 
-def _with_other_parts(main: Candidate, runs: Sequence[Candidate]) -> Candidate:
+def _with_other_parts(main: CandidateRun, runs: Sequence[CandidateRun]) -> CandidateRun:
     """Adds the folders that the CI runs in the same way, where it splits the tests only to save time."""
     paths = list(main.suite.paths)
     for run in runs:

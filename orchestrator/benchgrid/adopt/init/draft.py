@@ -11,7 +11,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from benchgrid.adopt.init import leftovers
-from benchgrid.adopt.init.choice import PYTHONS, Candidate, candidates_of, choose
+from benchgrid.adopt.init.choice import PYTHONS, CandidateRun, candidates_of, choose
 from benchgrid.adopt.init.ci.credentials import shown
 from benchgrid.adopt.init.ci.workflows import read_ci
 from benchgrid.adopt.init.frameworks import (
@@ -39,7 +39,7 @@ class FrameworkDraft:
 
 
 @dataclass
-class Draft:
+class MatrixDraft:
     """All that a first matrix says."""
 
     frameworks: list[FrameworkDraft]
@@ -55,7 +55,7 @@ class Draft:
     """Sentences about what was not carried over."""
 
 
-def draft_for(folder: Path) -> Draft:
+def draft_for(folder: Path) -> MatrixDraft:
     """Reads a repository, and returns its draft. Raises UsageError if it has no tests."""
     repository = Repository(folder)
     if not repository.test_paths:
@@ -71,7 +71,7 @@ def draft_for(folder: Path) -> Draft:
     if len(frameworks) == 1:
         _keep_keras_on_tensorflow(repository, frameworks[0])
 
-    draft = Draft(frameworks, _python(repository, frameworks[0].packages, chosen))
+    draft = MatrixDraft(frameworks, _python(repository, frameworks[0].packages, chosen))
     if chosen:
         draft.origin = shown(chosen[0].job.origin)
     tested = {run.python for run in candidates if run.python and not run.suite.is_script}
@@ -90,7 +90,7 @@ def draft_for(folder: Path) -> Draft:
     return draft
 
 
-def _python(repository: Repository, packages: Packages, chosen: Sequence[Candidate]) -> str:
+def _python(repository: Repository, packages: Packages, chosen: Sequence[CandidateRun]) -> str:
     """Returns the Python of the CI's main run, or else the likeliest one that the project allows."""
     tested = [run.python for run in chosen if run.python]
     if tested:
@@ -111,7 +111,7 @@ def _python(repository: Repository, packages: Packages, chosen: Sequence[Candida
 
 
 def _as_in_ci(
-    repository: Repository, chosen: Sequence[Candidate], candidates: Sequence[Candidate]
+    repository: Repository, chosen: Sequence[CandidateRun], candidates: Sequence[CandidateRun]
 ) -> list[FrameworkDraft]:
     """Returns a value for each of the CI's back ends, or the one value `none` if it has no back ends."""
     if not chosen:
@@ -214,7 +214,7 @@ def _switch_to_ask_for(
 # The project's wheel
 
 
-def _decide_on_wheel(repository: Repository, draft: Draft) -> None:
+def _decide_on_wheel(repository: Repository, draft: MatrixDraft) -> None:
     """Makes the draft test a wheel if the CI tests a built package. If it cannot, adds a note."""
     project = draft.frameworks[0].packages.project
     if not project or not any(framework.packages.is_built for framework in draft.frameworks):

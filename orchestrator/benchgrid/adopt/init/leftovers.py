@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from benchgrid.adopt.init.choice import Candidate
+from benchgrid.adopt.init.choice import CandidateRun
 from benchgrid.adopt.init.ci.credentials import shown
 from benchgrid.adopt.init.ci.model import InstallKind
 from benchgrid.adopt.init.frameworks import framework_named
@@ -16,7 +16,7 @@ from benchgrid.adopt.init.repository import Repository, is_within
 from benchgrid.adopt.init.suites import DraftSuite
 
 
-def other_suites(chosen: Sequence[Candidate], candidates: Sequence[Candidate]) -> list[DraftSuite]:
+def other_suites(chosen: Sequence[CandidateRun], candidates: Sequence[CandidateRun]) -> list[DraftSuite]:
     """Returns the CI's other runs of pytest and its test scripts, each with only the variables that it adds."""
     suites: list[DraftSuite] = []
     for candidate in sorted(candidates, key=lambda each: -each.reach):
@@ -32,7 +32,7 @@ def other_suites(chosen: Sequence[Candidate], candidates: Sequence[Candidate]) -
     return suites
 
 
-def _added_variables(candidate: Candidate, chosen: Sequence[Candidate]) -> dict[str, str]:
+def _added_variables(candidate: CandidateRun, chosen: Sequence[CandidateRun]) -> dict[str, str]:
     """Returns the variables that no chosen run sets, or that the one for the same back end sets otherwise."""
     alike = [run for run in chosen if run.back_end == candidate.back_end]
     added = {}
@@ -59,7 +59,7 @@ def _add_script(script: DraftSuite, suites: list[DraftSuite]) -> None:
     suites.append(script)
 
 
-def notes_on_ci(chosen: Sequence[Candidate], candidates: Sequence[Candidate]) -> Iterator[str]:
+def notes_on_ci(chosen: Sequence[CandidateRun], candidates: Sequence[CandidateRun]) -> Iterator[str]:
     """Yields a sentence for each kind of thing that the CI's runs of pytest have, and the chosen ones lack."""
     runs = [run for run in candidates if not run.suite.is_script]
     back_ends = _other_back_ends(chosen, runs)
@@ -70,7 +70,7 @@ def notes_on_ci(chosen: Sequence[Candidate], candidates: Sequence[Candidate]) ->
     yield from _notes_on_jobs(chosen, runs)
 
 
-def _other_back_ends(chosen: Sequence[Candidate], runs: Sequence[Candidate]) -> list[str]:
+def _other_back_ends(chosen: Sequence[CandidateRun], runs: Sequence[CandidateRun]) -> list[str]:
     """Returns the values of the CI's choice of a back end that are no framework of benchgrid's."""
     keys = set()
     for run in chosen:
@@ -85,7 +85,7 @@ def _other_back_ends(chosen: Sequence[Candidate], runs: Sequence[Candidate]) -> 
     return back_ends
 
 
-def _notes_on_installs(chosen: Sequence[Candidate], runs: Sequence[Candidate]) -> Iterator[str]:
+def _notes_on_installs(chosen: Sequence[CandidateRun], runs: Sequence[CandidateRun]) -> Iterator[str]:
     if _installed(runs, InstallKind.PRERELEASE):
         yield "CI also tests pre-releases. See `prerelease`, `indexes`, `relock` and `allow_failure`."
     if _installed(runs, InstallKind.LOWEST):
@@ -107,14 +107,14 @@ def _notes_on_installs(chosen: Sequence[Candidate], runs: Sequence[Candidate]) -
         yield f"CI installs {_listed(from_apt)} with apt. Put any that the tests need under `apt`."
 
 
-def _installed(runs: Sequence[Candidate], *kinds: InstallKind) -> list[str]:
+def _installed(runs: Sequence[CandidateRun], *kinds: InstallKind) -> list[str]:
     names = []
     for run in runs:
         names += run.installed(*kinds)
     return names
 
 
-def _notes_on_options(chosen: Sequence[Candidate]) -> Iterator[str]:
+def _notes_on_options(chosen: Sequence[CandidateRun]) -> Iterator[str]:
     words: list[str] = []
     for run in chosen:
         words += run.command.words
@@ -125,7 +125,7 @@ def _notes_on_options(chosen: Sequence[Candidate]) -> Iterator[str]:
         yield "CI splits the tests among processes. For that, give the suite `shards: 2` or more."
 
 
-def _notes_on_jobs(chosen: Sequence[Candidate], runs: Sequence[Candidate]) -> Iterator[str]:
+def _notes_on_jobs(chosen: Sequence[CandidateRun], runs: Sequence[CandidateRun]) -> Iterator[str]:
     followed = {run.job.origin for run in chosen}
     occasional = []
     not_understood = []

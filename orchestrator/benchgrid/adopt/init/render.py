@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from benchgrid.adopt.init.ci.credentials import shown
-from benchgrid.adopt.init.draft import Draft, FrameworkDraft
+from benchgrid.adopt.init.draft import FrameworkDraft, MatrixDraft
 from benchgrid.adopt.init.frameworks import built_in_env, without_framework
 from benchgrid.adopt.init.suites import DraftSuite
 
@@ -17,14 +17,14 @@ _MOST_SUITES = 6
 _MOST_NOTES = 20
 _LONGEST_NOTE = 400
 _DEFAULT_TIMEOUT = 300
-_RUNNERS = """
+_RUNNERS = """\
 # The self-hosted runners. Say what hardware yours have, and give their labels.
 runners:
   gpu: {gpu: any, labels: [self-hosted, linux, gpu]}
 """
 
 
-def render(draft: Draft, *, with_runners: bool) -> str:
+def render(draft: MatrixDraft, *, with_runners: bool) -> str:
     shared, own = _split([_changes(framework, draft) for framework in draft.frameworks])
     sections = [
         _head(draft),
@@ -33,21 +33,30 @@ def render(draft: Draft, *, with_runners: bool) -> str:
         _suites(draft, shared.get("args")),
         _not_carried_over(draft),
     ]
-    paragraphs = ["\n".join(lines) for lines in sections]
-    text = "\n\n".join(paragraph for paragraph in paragraphs if paragraph) + "\n"
-    return text + _RUNNERS if with_runners else text
+    paragraphs = []
+    for lines in sections:
+        paragraph = "\n".join(lines)
+        if paragraph:
+            paragraphs.append(paragraph + "\n")
+    if with_runners:
+        paragraphs.append(_RUNNERS)
+    return "\n".join(paragraphs)
 
 
-def notes_of(draft: Draft) -> list[str]:
+def notes_of(draft: MatrixDraft) -> list[str]:
     """Returns what the draft lacks, as sentences that are safe in a comment and in a terminal."""
     notes = []
     if draft.switch_to_ask_for:
         notes.append("How the library picks its back end was not found. See the comment under `axes`.")
     count = len(draft.other_suites)
-    if count:
-        how_many = "one more set" if count == 1 else f"{count} more sets"
-        first = f"the first {_MOST_SUITES} " if count > _MOST_SUITES else ""
-        notes.append(f"CI runs {how_many} of tests. See {first}under `suites`, in comments.")
+    if count == 1:
+        notes.append("CI runs one more set of tests. See under `suites`, in comments.")
+    elif count > _MOST_SUITES:
+        notes.append(
+            f"CI runs {count} more sets of tests. See the first {_MOST_SUITES} under `suites`, in comments."
+        )
+    elif count:
+        notes.append(f"CI runs {count} more sets of tests. See under `suites`, in comments.")
     notes += draft.notes
     if len(notes) > _MOST_NOTES:
         notes[_MOST_NOTES:] = [f"There are {len(notes) - _MOST_NOTES} more."]
@@ -57,7 +66,7 @@ def notes_of(draft: Draft) -> list[str]:
 # What goes at the top of the matrix, and what under a value of `framework`
 
 
-def _changes(framework: FrameworkDraft, draft: Draft) -> dict[str, Any]:
+def _changes(framework: FrameworkDraft, draft: MatrixDraft) -> dict[str, Any]:
     """Returns all that one framework's cells need, by the matrix's keys."""
     packages = framework.packages
     pip = packages.pip
@@ -95,7 +104,9 @@ def _split(all_changes: Sequence[Mapping[str, Any]]) -> tuple[dict[str, Any], li
 def _common_and_rest(value: Any, all_values: Sequence[Any]) -> tuple[Any, Any]:
     """Splits a list or a mapping into the items that all values have, and the others. Text stays whole."""
     if isinstance(value, str):
-        return (value, "") if set(all_values) == {value} else ("", value)
+        if set(all_values) == {value}:
+            return value, ""
+        return "", value
     common, rest = [], []
     for item in _items(value):
         if all(item in _items(other) for other in all_values):
@@ -114,7 +125,7 @@ def _items(value: Any) -> Collection[Any]:
 # The sections
 
 
-def _head(draft: Draft) -> Iterator[str]:
+def _head(draft: MatrixDraft) -> Iterator[str]:
     yield "# Every combination of the axes is a cell. `benchgrid list` shows them."
     if draft.origin:
         yield from _comment(f"This draft follows {draft.origin}.")
@@ -125,7 +136,7 @@ def _head(draft: Draft) -> Iterator[str]:
     yield python
 
 
-def _axes(draft: Draft, own: Sequence[dict[str, Any]]) -> Iterator[str]:
+def _axes(draft: MatrixDraft, own: Sequence[dict[str, Any]]) -> Iterator[str]:
     names = [framework.name for framework in draft.frameworks]
     has_framework = names != ["none"]
     yield "axes:"
@@ -153,7 +164,7 @@ def _axis(text: str, *, is_on: bool) -> str:
     return f"  {text}" if is_on else f"  # {text}"
 
 
-def _installing(draft: Draft, shared: Mapping[str, Any]) -> Iterator[str]:
+def _installing(draft: MatrixDraft, shared: Mapping[str, Any]) -> Iterator[str]:
     project = draft.frameworks[0].packages.project
     if project:
         yield "# Its dependencies are locked. Its code is tested as it is now."
@@ -174,7 +185,7 @@ def _installing(draft: Draft, shared: Mapping[str, Any]) -> Iterator[str]:
         yield "# network: true  # Unlike in CI, tests in a container cannot download anything without this."
 
 
-def _suites(draft: Draft, args: str | None) -> Iterator[str]:
+def _suites(draft: MatrixDraft, args: str | None) -> Iterator[str]:
     yield "suites:"
     paths = draft.frameworks[0].suite.paths
     if all(framework.suite.paths == paths for framework in draft.frameworks):
@@ -214,7 +225,7 @@ def _one_or_more(items: Sequence[str]) -> Any:
     return items[0] if len(items) == 1 else list(items)
 
 
-def _not_carried_over(draft: Draft) -> Iterator[str]:
+def _not_carried_over(draft: MatrixDraft) -> Iterator[str]:
     notes = notes_of(draft)
     if notes:
         yield "# Not carried over:"

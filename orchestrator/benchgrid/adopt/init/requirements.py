@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from packaging.requirements import Requirement
@@ -52,8 +52,12 @@ def name_of(requirement: str) -> str | None:
 
 
 def names_of(requirements: Iterable[str]) -> set[str]:
-    names = {name_of(requirement) for requirement in requirements}
-    return {name for name in names if name}
+    names = set()
+    for requirement in requirements:
+        name = name_of(requirement)
+        if name:
+            names.add(name)
+    return names
 
 
 def name_at_address(requirement: str) -> str | None:
@@ -77,18 +81,20 @@ def is_older_than(requirement: str, others: Iterable[str]) -> bool:
     name = name_of(requirement)
     if not name:
         return False
-    floors = []
-    for other in others:
-        if name_of(other) == name:
-            floors += [
-                Version(each.version) for each in Requirement(other).specifier if each.operator == ">="
-            ]
-    for cap in Requirement(requirement).specifier:
-        if cap.operator in ("<", "<=", "=="):
-            for floor in floors:
-                if floor not in cap and floor >= Version(cap.version.removesuffix(".*")):
-                    return True
+    for floor in _lower_bounds(name, others):
+        for cap in Requirement(requirement).specifier:
+            is_cap = cap.operator in ("<", "<=", "==")
+            if is_cap and floor not in cap and floor >= Version(cap.version.removesuffix(".*")):
+                return True
     return False
+
+
+def _lower_bounds(name: str, requirements: Iterable[str]) -> Iterator[Version]:
+    for requirement in requirements:
+        if name_of(requirement) == name:
+            for clause in Requirement(requirement).specifier:
+                if clause.operator == ">=":
+                    yield Version(clause.version)
 
 
 def is_for_accelerators(text: str) -> bool:

@@ -65,7 +65,9 @@ class _Noxfile:
 
     def _variants(self, function: ast.FunctionDef, pythons: Sequence[str]) -> Iterator[dict[str, str]]:
         """Yields each combination of a session's Pythons and parameters."""
-        axes = [[{"python": python} for python in pythons] or [{}]]
+        axes = []
+        if pythons:
+            axes.append([{"python": python} for python in pythons])
         for decorator in _decorators(function, "parametrize"):
             axes.append(self._parameters(decorator) or [{}])
         for parts in itertools.islice(itertools.product(*axes), _MOST):
@@ -138,7 +140,9 @@ class _Noxfile:
                 return str(other)
             case ast.Name(name):
                 found = scope.get(name, UNKNOWN)
-                return unless_secret(name, found) if isinstance(found, str) else found
+                if isinstance(found, str):
+                    return unless_secret(name, found)
+                return found
             case ast.Attribute(_, "posargs"):
                 return self._arguments
             case ast.Attribute(_, "python"):
@@ -216,9 +220,10 @@ def _decorators(function: ast.FunctionDef, name: str) -> list[ast.expr]:
 
 def _is_selected(session: str, wanted: Sequence[str]) -> bool:
     """Checks whether `nox -s WANTED` runs a session, which it may name as `tests-3.12` or `tests(a=1)`."""
-    return not wanted or any(
-        name == session or name.startswith((f"{session}-", f"{session}(")) for name in wanted
-    )
+    for name in wanted:
+        if name == session or name.startswith((f"{session}-", f"{session}(")):
+            return True
+    return not wanted
 
 
 def _as_text(value: object) -> str:

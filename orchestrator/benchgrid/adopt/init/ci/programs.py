@@ -183,7 +183,9 @@ class JobReader:
 
     def _script(self, shell: Shell, words: list[str]) -> None:
         """Follows a script of the repository. One that is not Python is taken for a shell script."""
-        path = shell.find(words[0]) if words else None
+        if not words:
+            return
+        path = shell.find(words[0])
         if path and path.endswith(".py"):
             self._python(shell, words)
         elif path:
@@ -240,8 +242,9 @@ def _make(shell: Shell, options: Options) -> None:
 
 def _without_python_options(words: list[str]) -> list[str]:
     while words and words[0].startswith("-") and not words[0].startswith(("-m", "-c")):
-        takes_value = words[0] in ("-W", "-X")
-        words = words[2:] if takes_value else words[1:]
+        option, *words = words
+        if option in ("-W", "-X"):
+            words = words[1:]  # Its value is the next word.
     return words
 
 
@@ -283,12 +286,17 @@ def _pip_lines_for(repository: Repository, script: str, back_end: str) -> Iterat
     tree = repository.read_python(script)
     if not tree or "pip install" not in repository.read(script):
         return
-    for table in ast.walk(tree):
-        if not isinstance(table, ast.Dict):
-            continue
-        for entry in zip(table.keys, table.values, strict=True):
-            match entry:
-                case ast.Constant(str(name)), ast.List(items) if framework_named(name) == framework_named(
-                    back_end
-                ):
-                    yield from (str(item.value) for item in items if isinstance(item, ast.Constant))
+    for name, items in _lists_in_dicts(tree):
+        if framework_named(name) == framework_named(back_end):
+            for item in items:
+                if isinstance(item, ast.Constant):
+                    yield str(item.value)
+
+
+def _lists_in_dicts(tree: ast.Module) -> Iterator[tuple[str, list[ast.expr]]]:
+    """Yields the key and the items of each entry such as `"jax": [...]`."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Dict):
+            for key, value in zip(node.keys, node.values, strict=True):
+                if isinstance(key, ast.Constant) and isinstance(value, ast.List):
+                    yield str(key.value), value.elts

@@ -96,7 +96,7 @@ class Shell:
                 return self._chain(pipelines)
             case syntax.If():
                 self._if(statement)
-            case syntax.Case():
+            case syntax.CaseStatement():
                 self._case(statement)
             case syntax.Loop(name, words, body):
                 for value in self._expand(words):
@@ -118,12 +118,16 @@ class Shell:
                 self._block(body, is_certain=bool(status))
                 return
 
-    def _case(self, statement: syntax.Case) -> None:
+    def _case(self, statement: syntax.CaseStatement) -> None:
         text = self._text(statement.word)
         for patterns, body in statement.branches:
-            if UNKNOWN in text or any(_fits(text, self._text(pattern)) for pattern in patterns):
-                self._block(body, is_certain=UNKNOWN not in text)
+            if UNKNOWN in text:
+                self._block(body, is_certain=False)
                 return
+            for pattern in patterns:
+                if _fits(text, self._text(pattern)):
+                    self._block(body)
+                    return
 
     def _chain(self, pipelines: Sequence[syntax.Pipeline]) -> Status:
         """Follows `a && b || c`, on the assumption that programs succeed."""
@@ -171,7 +175,9 @@ class Shell:
     def _builtin_or_program(self, words: list[str], assigned: dict[str, str]) -> None:
         match words:
             case ["cd" | "pushd", *rest]:
-                folder = self._value("OLDPWD") if rest == ["-"] else "".join(rest[-1:])
+                folder = "".join(rest[-1:])
+                if folder == "-":
+                    folder = self._value("OLDPWD")
                 self.variables["OLDPWD"] = self._value("PWD")
                 self.cwd = self.find(folder)
             case ["popd", *_]:
@@ -253,7 +259,9 @@ class Shell:
         if re.fullmatch("[0-9]", name):
             return "".join(self.arguments[int(name) : int(name) + 1])
         if name == "PWD":
-            return UNKNOWN if self.cwd is None else f"{ROOT}/{self.cwd}".removesuffix("/.")
+            if self.cwd is None:
+                return UNKNOWN
+            return f"{ROOT}/{self.cwd}".removesuffix("/.")
         for known in (self.variables, self.env, _KNOWN):
             if name in known:
                 return unless_secret(name, known[name])

@@ -104,7 +104,7 @@ class Loop:
 
 
 @dataclass
-class Case:
+class CaseStatement:
     word: Word
     branches: list[tuple[list[Word], "Block"]]
 
@@ -121,7 +121,7 @@ class Function:
     body: "Block"
 
 
-Statement: TypeAlias = Simple | Chain | If | Loop | Case | Group | Function
+Statement: TypeAlias = Simple | Chain | If | Loop | CaseStatement | Group | Function
 Block: TypeAlias = list[Statement]
 
 
@@ -278,8 +278,8 @@ class _Converter:
                 part += self.block([node], depth)
         return If(branches)
 
-    def _case(self, statement: Node, depth: int) -> Case:
-        case = Case(self._word(statement.children_by_field_name("value")), [])
+    def _case(self, statement: Node, depth: int) -> CaseStatement:
+        case = CaseStatement(self._word(statement.children_by_field_name("value")), [])
         for item in statement.children:
             if item.type == "case_item":
                 patterns = self._words(item.children_by_field_name("value"))

@@ -128,7 +128,10 @@ class _Reader:
 
     def _script(self, *, may_build: bool) -> Iterator[str]:
         for line in self._lines("deps"):
-            yield f"pip install {line if line.startswith('-') else shlex.quote(line)}"
+            if line.startswith("-"):
+                yield f"pip install {line}"
+            else:
+                yield shlex.join(["pip", "install", line])
         if not self._is_on("skipinstall") and self._lines("package") != ["skip"]:
             yield shlex.join(["pip", "install", *self._project(may_build=may_build)])
         for group in ",".join(self._lines("dependencygroups")).split(","):
