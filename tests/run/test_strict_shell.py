@@ -139,3 +139,7 @@ def test_generated_scripts_end_where_the_rule_says(seeds):
         assert (found, found[2]) == (run([*BASH, checked]), ""), f"seed {seed}:\n{plain}"
         changed += found != run([*BASH, plain])
     assert changed > len(seeds) / 5, "too few of the scripts would end elsewhere under bash alone"
+
+
+def test_a_rare_character_after_a_brace_is_kept():
+    assert "{\U000e0100" in make_strict("echo {\U000e0100 && b")

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from benchgrid.causes.evidence import is_numeric
 from benchgrid.causes.search.smallest import smallest
 from benchgrid.probe.protocol.execution import Execution, Outcome
-from benchgrid.probe.protocol.tracing import Difference, End, Frame, Place, Step
+from benchgrid.probe.protocol.tracing import Distance, End, Frame, Place, Step
 from benchgrid.trace.records import Trace, where_paths_part
 from benchgrid.trace.sources import Call, Source
 from benchgrid.trace.swaps import MOST_CAUSES, sort_sources
@@ -41,7 +41,7 @@ def test_whatever_works_a_set_that_is_returned_works_and_has_nothing_to_spare(wo
 
 
 def step(key, place=0, error=0.0, branches=None):
-    measures = {"outputs": Difference(abs(error), None, 1.0)}
+    measures = {"outputs": Distance(abs(error), None, 1.0)}
     return Step(place, key, (), "", (key,), "", 0, 0, False, branches, False, measures)
 
 

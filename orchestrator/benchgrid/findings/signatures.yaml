@@ -930,7 +930,7 @@ no-compiler:
       source: triton-lang/triton:python/triton/runtime/build.py
   cause: torch.compile and Triton need a compiler at run time, and this environment has none.
   remedy: >-
-    With `framework: torch`, run `benchgrid lock --upgrade`: locks from the first release lack
+    With `framework: torch`, run `benchgrid lock --upgrade`: an older lock may lack
     the compiler. In any other image, add `conda: [gxx]`.
 
 missing-build-tool:

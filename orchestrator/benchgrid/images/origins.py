@@ -21,7 +21,7 @@ from benchgrid.frameworks import CPU_BUILDS
 from benchgrid.images.lock import Lock, PypiPackage
 from benchgrid.images.names import NUMERICS, is_version, name_on_pypi
 from benchgrid.images.recipe import Recipe
-from benchgrid.matrix.changes import PYPI, Index, Rank, Source
+from benchgrid.matrix.changes import PYPI, Index, PackageSource, Rank
 from benchgrid.matrix.constraints import contents
 from benchgrid.matrix.requirements import pip_name
 from benchgrid.matrix.sources import build_of, index_at
@@ -38,7 +38,7 @@ class Origins:
     def __init__(self, recipe: Recipe) -> None:
         self._recipe = recipe
         self._files = [contents(file) for file in recipe.constraints]
-        self._locked: dict[str, list[Source]] = {}
+        self._locked: dict[str, list[PackageSource]] = {}
         for file in self._files:
             for source in file.sources:
                 # Every lock has the project itself on a path.
@@ -79,14 +79,14 @@ class Origins:
                 named[own.name] = replace(own, packages=packages)
         return named
 
-    def source_of(self, package: str) -> Source | None:
+    def source_of(self, package: str) -> PackageSource | None:
         """Returns the one place that is given for a package, or None if it is to be searched for."""
         recipe = self._recipe
         for index in recipe.indexes:
             if package in index.packages:
-                return Source(package, rank=Rank.CHOSEN, index=self.indexes[index.name])
+                return PackageSource(package, rank=Rank.CHOSEN, index=self.indexes[index.name])
         if package in self._addresses_in_pip:
-            return Source(package, rank=Rank.CHOSEN, address=self._addresses_in_pip[package])
+            return PackageSource(package, rank=Rank.CHOSEN, address=self._addresses_in_pip[package])
         source = self._choose(package, self._project_sources(package))
         if not source or not (source.index or source.address or source.path or source.problem):
             locked = [each for each in self._locked.get(package, []) if recipe.holds(each.marker)]
@@ -197,7 +197,7 @@ class Origins:
                 addresses[name] = url
         return addresses
 
-    def _project_sources(self, package: str) -> list[Source]:
+    def _project_sources(self, package: str) -> list[PackageSource]:
         """Returns the project's sources that name a package, or else the first whose pattern matches it."""
         named = [source for source in self._recipe.sources if source.package == package]
         if named:
@@ -214,7 +214,7 @@ class Origins:
         source = self.source_of(package)
         return bool(source and source.problem)
 
-    def _choose(self, package: str, sources: Sequence[Source]) -> Source | None:
+    def _choose(self, package: str, sources: Sequence[PackageSource]) -> PackageSource | None:
         """Returns the one of several sources that counts. It has a problem if they disagree."""
         usable = [source for source in sources if not source.index or self._may_serve(source.index, package)]
         if not usable:
@@ -233,9 +233,9 @@ class Origins:
             return max(candidates, key=self._fitness)
         names = " and ".join(sorted(_name_of_place(source) for source in candidates))
         problem = f"it has several sources, {names}. Choose one by `extras` or `groups`, or under `indexes`."
-        return Source(package, rank=rank, problem=problem)
+        return PackageSource(package, rank=rank, problem=problem)
 
-    def _fitness(self, source: Source) -> tuple[bool, tuple[str, ...]]:
+    def _fitness(self, source: PackageSource) -> tuple[bool, tuple[str, ...]]:
         """Ranks indexes of builds for some hardware. One that suits `cuda` wins, and then the last by address."""
         return bool(source.index and self._suits_cuda(source.index)), _place(source)
 
@@ -341,12 +341,12 @@ class Origins:
         return {file.digests.get("sha256", "") for file in self.listings.files(package, index)}
 
 
-def _place(source: Source) -> tuple[str, ...]:
+def _place(source: PackageSource) -> tuple[str, ...]:
     url = source.index.url if source.index else "-"
     return url, source.address, source.path, source.problem
 
 
-def _name_of_place(source: Source) -> str:
+def _name_of_place(source: PackageSource) -> str:
     if source.index:
         return source.index.name
     return source.address or source.path or "a path"

@@ -12,7 +12,7 @@ from benchgrid.axes import DEFAULTS, rules_for
 from benchgrid.files import digest
 from benchgrid.frameworks.base import Rule
 from benchgrid.matrix.cell import Cell
-from benchgrid.matrix.changes import Changes, ConstraintsFile, Index, Scoped, Source, said
+from benchgrid.matrix.changes import Changes, ConstraintsFile, Index, PackageSource, Scoped, said
 from benchgrid.matrix.requirements import conda_name, marker_holds, pip_name
 
 MACHINES = {"linux-64": "x86_64", "linux-aarch64": "aarch64"}
@@ -41,7 +41,7 @@ class Recipe:
     constraints: tuple[ConstraintsFile, ...] = ()
     prerelease: bool = False
     from_pypi: tuple[str, ...] = ()
-    sources: tuple[Source, ...] = ()
+    sources: tuple[PackageSource, ...] = ()
     """Those of the project's sources whose markers hold in this image."""
     searched: tuple[Index, ...] = ()
     overrides: tuple[str, ...] = ()
@@ -207,7 +207,7 @@ class Recipe:
         return marker_holds(marker, self.python, MACHINES[self.platform])
 
 
-def _local_packages(cell: Cell, sources: Sequence[Source], project: str) -> set[str]:
+def _local_packages(cell: Cell, sources: Sequence[PackageSource], project: str) -> set[str]:
     """Returns the packages that the image must not hold, since each cell installs them from a path."""
     changes = cell.changes
     local: set[str] = {canonicalize_name(package.name) for package in cell.local_packages}
@@ -230,7 +230,7 @@ def _packages_on(indexes: Sequence[Index]) -> set[str]:
     return packages
 
 
-def _beyond_pip(sources: Sequence[Source], pip: Sequence[str]) -> list[Source]:
+def _beyond_pip(sources: Sequence[PackageSource], pip: Sequence[str]) -> list[PackageSource]:
     """Returns the sources that say more than the requirements do by their own addresses."""
     if not sources:
         return []

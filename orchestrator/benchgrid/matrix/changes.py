@@ -67,7 +67,7 @@ class Rank(IntEnum):
 
 
 @dataclass(frozen=True)
-class Source:
+class PackageSource:
     """Where a project or its lock takes a package from: an index, an address or a path."""
 
     package: str
@@ -96,7 +96,7 @@ class Scoped(NamedTuple):
     requirements: tuple[str, ...]
 
 
-def said(value: Index | Source) -> dict[str, Any]:
+def said(value: Index | PackageSource) -> dict[str, Any]:
     """Returns the fields of an index or a source that are set, for a digest.
 
     Neither a new field nor a new wording of a problem then makes a lock stale.
@@ -142,7 +142,7 @@ class Changes:
     args: tuple[tuple[str, ...], ...] = ()
     """pytest's arguments, with those of each part together."""
     allow_failure: bool | None = None
-    sources: tuple[Source, ...] = ()
+    sources: tuple[PackageSource, ...] = ()
     """Where the project takes particular packages from."""
     searched: tuple[Index, ...] = ()
     """The indexes on which the project looks for any other package, in order."""
@@ -151,7 +151,7 @@ class Changes:
     scoped: tuple[Scoped, ...] = ()
     limits: tuple[str, ...] = ()
     """The project's bounds on packages, which install nothing by themselves."""
-    local: tuple[Source, ...] = ()
+    local: tuple[PackageSource, ...] = ()
     """The paths that `pip` needs, dependencies first. `pip` has their requirements too."""
 
     @classmethod

@@ -16,7 +16,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from benchgrid.files import digest
-from benchgrid.matrix.changes import PYPI, ConstraintsFile, Index, Rank, Scoped, Source, said
+from benchgrid.matrix.changes import PYPI, ConstraintsFile, Index, PackageSource, Rank, Scoped, said
 from benchgrid.matrix.project import path_in, read_metadata
 from benchgrid.matrix.reading import MAX_DEPTH, MAX_REQUIREMENTS, UnreadableError, read_text
 from benchgrid.matrix.requirements import (
@@ -61,7 +61,7 @@ class Constraints(ConstraintsFile):
     """The Pythons that a lock was made for."""
     is_lock: bool = field(default=False, compare=False, repr=False)
     """In a lock, two entries for one package are alternatives. In pip's constraints both hold."""
-    sources: tuple[Source, ...] = field(default=(), compare=False, repr=False)
+    sources: tuple[PackageSource, ...] = field(default=(), compare=False, repr=False)
     """The index or the path of each entry that has one."""
     searched: tuple[Index, ...] = field(default=(), compare=False, repr=False)
     overrides: tuple[str, ...] = field(default=(), compare=False, repr=False)
@@ -92,7 +92,7 @@ class _Entries:
 
     path: Path
     requirements: list[str] = field(default_factory=list)
-    sources: list[Source] = field(default_factory=list)
+    sources: list[PackageSource] = field(default_factory=list)
     searched: list[Index] = field(default_factory=list)
     overrides: list[str] = field(default_factory=list)
     scoped: list[Scoped] = field(default_factory=list)
@@ -108,7 +108,7 @@ class _Entries:
         release = _release_of(entry)
         if index:
             marker = str(entry.marker or "")
-            self.sources.append(Source(entry.name, marker, Rank.LOCKED, index, version=release))
+            self.sources.append(PackageSource(entry.name, marker, Rank.LOCKED, index, version=release))
         given = set(map(str.lower, hashes))
         if release and given:
             by_index = self.hashes.setdefault((entry.name, release), {})
@@ -121,7 +121,7 @@ class _Entries:
             f"{self.path.name} takes it from the path {path!r}. Set `project` to it, or to the project that has "
             "this path among its sources. To test a release in its place, name its index under `indexes`."
         )
-        self.sources.append(Source(entry.name, str(entry.marker or ""), Rank.LOCKED, problem=problem))
+        self.sources.append(PackageSource(entry.name, str(entry.marker or ""), Rank.LOCKED, problem=problem))
 
     def constraints(self, python: str = "", *, is_lock: bool = False) -> Constraints:
         entries = tuple(sorted(set(self.requirements)))

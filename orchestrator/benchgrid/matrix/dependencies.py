@@ -9,7 +9,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from benchgrid.matrix.cell import Project
-from benchgrid.matrix.changes import Changes, Index, Rank, Source
+from benchgrid.matrix.changes import Changes, Index, PackageSource, Rank
 from benchgrid.matrix.project import Metadata, extras_in, read_metadata, read_wheel, with_extras_decided
 from benchgrid.matrix.reading import MAX_DEPTH, MAX_REQUIREMENTS
 from benchgrid.matrix.requirements import joined_markers, marker_holds, pip_name, with_marker
@@ -41,8 +41,8 @@ class _Needs:
     """What has been found so far in following some requirements."""
 
     pip: list[str] = field(default_factory=list)
-    sources: list[Source] = field(default_factory=list)
-    local: list[Source] = field(default_factory=list)
+    sources: list[PackageSource] = field(default_factory=list)
+    local: list[PackageSource] = field(default_factory=list)
     packages: list[_Package] = field(default_factory=list)
     followed: set[tuple[str, frozenset[str], str]] = field(default_factory=set)
     """The path, the extras and the marker of each package whose requirements have been added."""
@@ -97,7 +97,7 @@ class Dependencies:
             return ()
         elsewhere = _taken_from_elsewhere(changes)
         machine = "aarch64" if values["cpu"] == "arm64" else "x86_64"
-        chosen: dict[str, Source] = {}
+        chosen: dict[str, PackageSource] = {}
         for source in changes.local:
             if source.package in elsewhere or not marker_holds(source.marker, values["python"], machine):
                 continue
@@ -168,7 +168,7 @@ class Dependencies:
                 self._follow_source(source, requirement, needs, (*dependants, package.name))
 
     def _follow_source(
-        self, source: Source, requirement: Requirement, needs: _Needs, dependants: tuple[str, ...]
+        self, source: PackageSource, requirement: Requirement, needs: _Needs, dependants: tuple[str, ...]
     ) -> None:
         """Adds a source. If it is a path, it also adds the package there, after all that the package needs."""
         marker = joined_markers(requirement.marker, source.marker)
@@ -200,11 +200,11 @@ class Dependencies:
 
     def _sources_of(
         self, requirement: Requirement, package: _Package, extras: Collection[str], groups: Collection[str]
-    ) -> list[Source]:
+    ) -> list[PackageSource]:
         """Returns the sources of one of a package's requirements. Their markers say where each applies."""
         name = canonicalize_name(requirement.name)
         if name == self._root.name and package is not self._root:
-            return [Source(name, rank=Rank.REQUIRED, path=str(self._root.path))]
+            return [PackageSource(name, rank=Rank.REQUIRED, path=str(self._root.path))]
         declared = package.declared.sources.get(name) or self._root.declared.sources.get(name, [])
         sources = _applicable(declared, extras, groups)
         marker = str(requirement.marker or "")
@@ -214,14 +214,14 @@ class Dependencies:
             return sources
         path = package.path_of(name) or self._root.path_of(name)
         if path:
-            return [Source(name, marker, Rank.REQUIRED, path=path)]
+            return [PackageSource(name, marker, Rank.REQUIRED, path=path)]
         if requirement.url:
             return [replace(at_address(name, requirement.url), marker=marker, rank=Rank.REQUIRED)]
         if declared:  # They are all for other extras or groups, so it comes from the searched indexes.
-            return [Source(name, marker, Rank.ORDINARY)]
+            return [PackageSource(name, marker, Rank.ORDINARY)]
         return []
 
-    def _sources_for_others(self, package: _Package) -> list[Source]:
+    def _sources_for_others(self, package: _Package) -> list[PackageSource]:
         """Returns a package's sources for whatever else may need them: a dependency, or the matrix's `pip`."""
         sources = []
         for alternatives in package.declared.sources.values():
@@ -258,7 +258,7 @@ class Dependencies:
             self._root.declared.add(replace(at_address(name, requirement.url), marker=marker))
             requirement.url = None
         elif path:
-            self._root.declared.add(Source(name, marker, path=path))
+            self._root.declared.add(PackageSource(name, marker, path=path))
         return str(requirement)
 
     def _package(self, path: str) -> _Package:
@@ -279,7 +279,7 @@ class Dependencies:
             is_editable=is_editable,
         )
 
-    def _portable(self, source: Source) -> Source:
+    def _portable(self, source: PackageSource) -> PackageSource:
         """Returns a source with its path from the matrix's folder, so that it is the same on every machine."""
         if not source.path:
             return source
@@ -299,7 +299,7 @@ def _read_package(path: str) -> _Package:
 
 def _applicable(
     alternatives: Sequence[DeclaredSource], extras: Collection[str], groups: Collection[str]
-) -> list[Source]:
+) -> list[PackageSource]:
     """Returns the sources that apply with these extras and groups. Those that one of them chooses rank higher."""
     sources = []
     for declared in alternatives:

@@ -10,7 +10,7 @@ from typing import Any
 
 from packaging.utils import canonicalize_name
 
-from benchgrid.matrix.changes import PYPI, Index, Scoped, Source
+from benchgrid.matrix.changes import PYPI, Index, PackageSource, Scoped
 from benchgrid.matrix.project import path_in
 from benchgrid.matrix.requirements import NEVER, check_index, check_pip, check_url
 
@@ -25,7 +25,7 @@ _ARCHIVE = re.compile(r"(.+?)-\d.*\.(whl|tar\.gz|zip)")
 class DeclaredSource:
     """A source as a table gives it, which may hold only for an extra or a group. Its path is absolute."""
 
-    source: Source
+    source: PackageSource
     extra: str = ""
     group: str = ""
 
@@ -41,7 +41,7 @@ class Declarations:
     scoped: list[Scoped] = field(default_factory=list)
     limits: list[str] = field(default_factory=list)
 
-    def add(self, source: Source) -> None:
+    def add(self, source: PackageSource) -> None:
         """Adds a package's only source, unless a table that was read earlier has given it some."""
         self.add_alternatives([DeclaredSource(source)])
 
@@ -141,20 +141,22 @@ def files_in(folder: Path) -> dict[str, list[Path]]:
 # Sources
 
 
-def at_path(package: str, path: Path, *, is_editable: bool = False, is_virtual: bool = False) -> Source:
-    return Source(package, path=os.path.abspath(path), is_editable=is_editable, is_virtual=is_virtual)
+def at_path(
+    package: str, path: Path, *, is_editable: bool = False, is_virtual: bool = False
+) -> PackageSource:
+    return PackageSource(package, path=os.path.abspath(path), is_editable=is_editable, is_virtual=is_virtual)
 
 
-def at_address(package: str, url: str) -> Source:
+def at_address(package: str, url: str) -> PackageSource:
     """Returns the source for an archive's or a repository's address. It keeps none that cannot be committed."""
     try:
-        return Source(package, address=check_url(url))
+        return PackageSource(package, address=check_url(url))
     except ValueError as error:
         problem = f"the project gives an address for it, but {error} Or give another under `pip`."
-        return Source(package, problem=problem)
+        return PackageSource(package, problem=problem)
 
 
-def in_folder(package: str, folder: Path) -> Source:
+def in_folder(package: str, folder: Path) -> PackageSource:
     """Returns the source for a package's one wheel in a folder that serves as an index."""
     files = files_in(folder).get(package, [])
     wheels = [file for file in files if file.suffix == ".whl"]
@@ -164,14 +166,14 @@ def in_folder(package: str, folder: Path) -> Source:
         f"the project takes it from the folder {folder.name!r}, which has {len(wheels)} wheels of it. "
         "Keep exactly one there, or serve the folder and name it under `indexes`."
     )
-    return Source(package, problem=problem)
+    return PackageSource(package, problem=problem)
 
 
-def from_table(package: str, table: Table, folder: Path) -> Source | None:
+def from_table(package: str, table: Table, folder: Path) -> PackageSource | None:
     """Returns the source in a table with `path`, `git` or `url`, which uv, Poetry and pixi spell alike."""
     path = table.get("path") or table.get("file")
     if path and "git" in table:
-        return Source(package, problem="it is a file in a repository. Give an address under `pip`.")
+        return PackageSource(package, problem="it is a file in a repository. Give an address under `pip`.")
     if path:
         is_editable = bool(table.get("editable") or table.get("develop"))
         is_virtual = table.get("package") is False

@@ -13,7 +13,7 @@ from typing import Any
 import tomli
 from packaging.utils import canonicalize_name
 
-from benchgrid.matrix.changes import PYPI, Index, Source
+from benchgrid.matrix.changes import PYPI, Index, PackageSource
 from benchgrid.matrix.project import BAD_METADATA, Metadata, path_in
 from benchgrid.matrix.reading import UnreadableError, read_text
 from benchgrid.matrix.requirements import check_pip
@@ -100,7 +100,7 @@ def _mentions_workspace(file: Path) -> bool:
 
 
 def _add_uv_sources(
-    declared: Declarations, tables: Sequence[_PlacedTable], members: Mapping[str, Source]
+    declared: Declarations, tables: Sequence[_PlacedTable], members: Mapping[str, PackageSource]
 ) -> None:
     indexes: dict[str, _PlacedTable] = {}
     for place, table in tables:
@@ -124,15 +124,15 @@ def _uv_source(
     entry: Table,
     folder: Path,
     indexes: Mapping[str, _PlacedTable],
-    members: Mapping[str, Source],
-) -> Source:
+    members: Mapping[str, PackageSource],
+) -> PackageSource:
     if "index" in entry:
         if entry["index"] not in indexes:
             return _undefined(package, f"the index {entry['index']!r}")
         place, index = indexes[entry["index"]]
         if not is_remote(index["url"]):
             return in_folder(package, place / path_in(index["url"]))
-        return Source(package, index=index_at(index["url"], index["name"], **_uv_traits(index)))
+        return PackageSource(package, index=index_at(index["url"], index["name"], **_uv_traits(index)))
     if "workspace" in entry:
         if package not in members:
             return _undefined(package, "a member of its workspace")
@@ -250,7 +250,7 @@ def _add_poetry_indexes(declared: Declarations, tables: Iterable[Table]) -> dict
 
 def _poetry_source(
     package: str, entry: str | Table, folder: Path, indexes: Mapping[str, Index]
-) -> Source | None:
+) -> PackageSource | None:
     """Returns the source of one of Poetry's dependencies, or None if it only has a version."""
     from poetry.core.factory import Factory
 
@@ -266,10 +266,10 @@ def _poetry_source(
     return _with_marker(source, str(dependency.marker))
 
 
-def _on_poetry_index(package: str, name: str, indexes: Mapping[str, Index]) -> Source:
+def _on_poetry_index(package: str, name: str, indexes: Mapping[str, Index]) -> PackageSource:
     if name.lower() not in indexes:
         return _undefined(package, f"the source {name!r}")
-    return Source(package, index=indexes[name.lower()])
+    return PackageSource(package, index=indexes[name.lower()])
 
 
 # PDM and Rye, whose tables are spelt alike
@@ -298,7 +298,7 @@ def _pdm_indexes(declared: Declarations, folder: Path, table: Table, default_nam
     url = table.get("url", "$")
     traits = {"is_flat": table.get("type", "").startswith("find"), "needs_login": "username" in table}
     for pattern in table.get("include_packages", []):
-        declared.add(Source(canonicalize_name(pattern), index=index_at(url, name, **traits)))
+        declared.add(PackageSource(canonicalize_name(pattern), index=index_at(url, name, **traits)))
     excluded = tuple(map(canonicalize_name, table.get("exclude_packages", [])))
     return declared.indexes_at(
         folder, url, name, is_default=name == default_name, is_merged=True, excluded=excluded, **traits
@@ -315,7 +315,7 @@ def _add_pixi(declared: Declarations, folder: Path, pixi: Table) -> None:
             continue
         package = canonicalize_name(name)
         if "index" in entry:
-            declared.add(Source(package, index=index_at(entry["index"])))
+            declared.add(PackageSource(package, index=index_at(entry["index"])))
             continue
         source = from_table(package, entry, folder)
         if source:
@@ -375,9 +375,9 @@ def _members(root: Path, patterns: Iterable[str], excluded: Sequence[str]) -> li
     return members
 
 
-def _editable_projects(folders: Iterable[Path]) -> dict[str, Source]:
+def _editable_projects(folders: Iterable[Path]) -> dict[str, PackageSource]:
     """Returns an editable source for each folder that holds a project, by the project's name."""
-    sources: dict[str, Source] = {}
+    sources: dict[str, PackageSource] = {}
     for folder in folders:
         name = _read_toml(folder / "pyproject.toml").get("project", {}).get("name")
         if name:
@@ -411,15 +411,15 @@ def _merges_indexes(settings: Table) -> bool:
     return strategy.startswith("unsafe")
 
 
-def _undefined(package: str, what: str) -> Source:
+def _undefined(package: str, what: str) -> PackageSource:
     """Returns a source that is an error once it is needed, since it names something that does not exist."""
     problem = (
         f"the project takes it from {what}, which it does not define. Define it, or name one under `indexes`."
     )
-    return Source(package, problem=problem)
+    return PackageSource(package, problem=problem)
 
 
-def _with_marker(source: Source, marker: str) -> Source:
+def _with_marker(source: PackageSource, marker: str) -> PackageSource:
     """Returns a source that applies where a marker holds. Raises ValueError if the marker is not valid."""
     if marker:
         check_pip(f"{source.package} ; {marker}")

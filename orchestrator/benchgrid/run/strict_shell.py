@@ -62,7 +62,8 @@ class _Outline:
     """
 
     def __init__(self, source: bytes) -> None:
-        self.text = bytearray(source.replace(b"\n\\\n", b"\n  "))
+        # A `{` before some rare characters crashes the grammar.
+        self.text = bytearray(re.sub(rb"[\x80-\xff]", b":", source).replace(b"\n\\\n", b"\n  "))
         self.prefixes: dict[int, tuple[int, bool]] = {}
         """For the start of a command: where a `!` or a `time` before it starts, and whether it is a `!`."""
         parser = Parser(Language(tree_sitter_bash.language()))

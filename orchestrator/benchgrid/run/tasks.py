@@ -124,7 +124,11 @@ def tasks_to_record(
     recorded = []
     for task in tasks:
         name = task.cell.name
-        rerun = single_command(name) + options
+        start = single_command(name)
+        # The interpreter may have come from the PATH or from an earlier run, and not from the command line.
+        if work.request.python and "--python" not in start:
+            start = [*start, "--python", work.request.python]
+        rerun = start + options
         for shard in manifest.shards.get(name) or all_shards[name]:
             recorded.append(replace(task, rerun=rerun, shard=shard, hash_seed=manifest.hash_seed))
     return recorded

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchgrid.causes.failure import RecordedFailure
 from benchgrid.probe.protocol.messages import Json
-from benchgrid.probe.protocol.tracing import Difference, Place
+from benchgrid.probe.protocol.tracing import Distance, Place
 from benchgrid.trace.measures import Accuracy, Amplifier, Spread
 from benchgrid.trace.recording import Recording
 from benchgrid.trace.records import library_frame, operation_at_site, project_frame
@@ -126,7 +126,7 @@ class TraceAnswer:
         }
 
 
-def _operation_json(place: Place, difference: Difference) -> Json:
+def _operation_json(place: Place, difference: Distance) -> Json:
     library = library_frame(place)
     return {
         "site": project_frame(place).site,
@@ -137,7 +137,7 @@ def _operation_json(place: Place, difference: Difference) -> Json:
     }
 
 
-def _difference_json(difference: Difference) -> Json:
+def _difference_json(difference: Distance) -> Json:
     return {"error": difference.error, "ulps": difference.ulps}
 
 

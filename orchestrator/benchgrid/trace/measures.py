@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from benchgrid.probe.protocol.tracing import Difference, Instruction, Place, Step, Swap
+from benchgrid.probe.protocol.tracing import Distance, Instruction, Place, Step, Swap
 from benchgrid.trace.array_store import first_that_fit, spread_that_fits
 from benchgrid.trace.recording import Recording
 from benchgrid.trace.records import Trace
@@ -30,8 +30,8 @@ class Accuracy(NamedTuple):
 
     input_scale: float
     """The largest magnitude among its inputs."""
-    failing: Difference | None = None
-    passing: Difference | None = None
+    failing: Distance | None = None
+    passing: Distance | None = None
     """These two are None where the operation is in float64 already, or cannot be run so."""
 
 
@@ -65,8 +65,8 @@ class Amplifier:
 
     place: Place
     key: str
-    inputs: Difference
-    outputs: Difference
+    inputs: Distance
+    outputs: Distance
 
     @property
     def gain(self) -> float:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from benchgrid.probe.protocol.tracing import Difference, Place, Step
+from benchgrid.probe.protocol.tracing import Distance, Place, Step
 from benchgrid.reports.static_page import Scale, render_page
 from benchgrid.trace import wording
 from benchgrid.trace.answer import Findings, TraceAnswer
@@ -40,7 +40,7 @@ class _Value(NamedTuple):
     """The difference in one step, before it has a place on the chart."""
 
     key: str
-    difference: Difference
+    difference: Distance
     role: str = ""
 
     @property
@@ -105,7 +105,7 @@ def _chart(findings: Findings) -> _Chart | None:
     return _Chart(points(whole), points(alone), points(marks), x_ticks, y_ticks)
 
 
-def _series(passing: Iterable[Step], trace: Trace, own_differences: Mapping[str, Difference]) -> list[_Value]:
+def _series(passing: Iterable[Step], trace: Trace, own_differences: Mapping[str, Distance]) -> list[_Value]:
     """Returns how far each of a trace's steps is from the passing side's, where that is known.
 
     A swapped step is drawn at the difference that it makes from equal inputs, which `own_differences` has.
@@ -116,7 +116,7 @@ def _series(passing: Iterable[Step], trace: Trace, own_differences: Mapping[str,
         if not step:
             continue
         if step.outputs == expected.outputs:
-            difference = Difference(0.0, 0.0, 0.0)
+            difference = Distance(0.0, 0.0, 0.0)
         elif step.measures and "outputs" in step.measures:
             difference = step.measures["outputs"]
         else:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from benchgrid.probe.protocol.tracing import Branches, Difference, End, Frame, Measures, Place, Step
+from benchgrid.probe.protocol.tracing import Branches, Distance, End, Frame, Measures, Place, Step
 
 
 @dataclass
@@ -80,9 +80,9 @@ def _measures(raw: Measures) -> Measures:
     """Turns the lists that JSON has made of the differences back into Differences."""
     for name in ("inputs", "outputs"):
         if name in raw:
-            raw[name] = Difference(*raw[name])
+            raw[name] = Distance(*raw[name])
     if "float64" in raw:
-        raw["float64"] = [Difference(*fields) for fields in raw["float64"]]
+        raw["float64"] = [Distance(*fields) for fields in raw["float64"]]
     return raw
 
 
@@ -105,7 +105,7 @@ def operation_at_site(place: Place) -> str:
     return f"{place.operation} at {project_frame(place).site}"
 
 
-def error_of(difference: Difference) -> float:
+def error_of(difference: Distance) -> float:
     """Returns a difference's error as a number that can be ordered: infinity, where it has no finite one."""
     return math.inf if difference.error is None else difference.error
 

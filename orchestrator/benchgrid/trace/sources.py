@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from benchgrid.probe.protocol.tracing import Difference, Instruction, Place, Step, Swap
+from benchgrid.probe.protocol.tracing import Distance, Instruction, Place, Step, Swap
 from benchgrid.trace.array_store import first_that_fit
 from benchgrid.trace.recording import Recording
 from benchgrid.trace.records import Trace, error_of
@@ -26,7 +26,7 @@ class Call(NamedTuple):
     passing: Step
 
     @property
-    def difference(self) -> Difference:
+    def difference(self) -> Distance:
         return (self.failing.measures or {})["outputs"]
 
     @property

@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from benchgrid.probe.protocol.tracing import CONTEXT, Difference, Frame, Place
+from benchgrid.probe.protocol.tracing import CONTEXT, Distance, Frame, Place
 from benchgrid.trace.answer import TraceAnswer
 from benchgrid.trace.measures import Accuracy, Amplifier
 from benchgrid.trace.records import library_frame, operation_at_site, project_frame
@@ -93,7 +93,7 @@ def one_line(source: Source) -> str:
     return line
 
 
-def distance(difference: Difference) -> str:
+def distance(difference: Distance) -> str:
     if difference.error is None:
         return "no finite amount"
     if difference.ulps is None:

@@ -65,7 +65,7 @@ class LocalEngine:
     def prepare(self, image: Image | None, build: Build) -> Iterator[Environment]:
         assert image
         environment = self.environment(image, build.cancel)
-        installation = installing.Installation(image, Path(environment.id), build)
+        installation = installing.InstalledEnvironment(image, Path(environment.id), build)
         with building.leased(environment.name, installation.is_intact, installation.install, build.cancel):
             yield environment
 

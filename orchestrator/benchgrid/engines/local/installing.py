@@ -37,7 +37,7 @@ def is_intact(prefix: Path) -> bool:
     return edition_of(prefix) is not None and not seal.changed_files(prefix)
 
 
-class Installation:
+class InstalledEnvironment:
     """The check of an image's environment, and its installation if it is missing or has changed."""
 
     def __init__(self, image: Image, prefix: Path, build: Build) -> None:

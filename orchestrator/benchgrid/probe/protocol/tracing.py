@@ -74,7 +74,7 @@ class Place(Message):
     """The name under which it can be opened, if it is compiled code or a library's."""
 
 
-class Difference(NamedTuple):
+class Distance(NamedTuple):
     """How far some arrays are from their references, at the worst. None stands for no finite distance."""
 
     error: float | None
@@ -89,9 +89,9 @@ class Measures(TypedDict, total=False):
     """What an instruction asked to be measured."""
 
     input_scale: float
-    inputs: Difference
-    outputs: Difference
-    float64: list[Difference]
+    inputs: Distance
+    outputs: Distance
+    float64: list[Distance]
 
 
 class Step(NamedTuple):

@@ -8,12 +8,12 @@ from typing import Any, Iterable, Iterator
 
 import numpy as np
 
-from ..protocol.tracing import Difference
+from ..protocol.tracing import Distance
 
 _PART = 2**18
 _FRACTION_BITS = {"bfloat16": 7, "float8_e4m3fn": 3, "float8_e5m2": 2}
 """For the types that NumPy lacks. They are held as float32."""
-NO_DISTANCE = Difference(None, None, 0.0)
+NO_DISTANCE = Distance(None, None, 0.0)
 
 
 def digest(array: Any) -> str:
@@ -31,7 +31,7 @@ def digest(array: Any) -> str:
     return hashed.hexdigest()[:16]
 
 
-def difference(array: Any, reference: Any, dtype: str) -> Difference:
+def difference(array: Any, reference: Any, dtype: str) -> Distance:
     """Measures how far an array is from a reference, with the units in the last place of the named type."""
     if array.shape != reference.shape:
         return NO_DISTANCE
@@ -48,10 +48,10 @@ def difference(array: Any, reference: Any, dtype: str) -> Difference:
     if not math.isfinite(error):
         return NO_DISTANCE
     if array.dtype.kind not in "fc":
-        return Difference(error, None, scale)
+        return Distance(error, None, scale)
     bits = _FRACTION_BITS.get(dtype) or np.finfo(array.dtype).nmant
     ulps = error * math.frexp(scale)[0] * 2.0 ** (bits + 1)
-    return Difference(error, ulps if math.isfinite(ulps) else None, scale)
+    return Distance(error, ulps if math.isfinite(ulps) else None, scale)
 
 
 def scale_of(array: Any) -> float:
@@ -62,11 +62,11 @@ def scale_of(array: Any) -> float:
     return largest
 
 
-def worst(differences: Iterable[Difference]) -> Difference:
-    return max(differences, key=_badness, default=Difference(0.0, 0.0, 0.0))
+def worst(differences: Iterable[Distance]) -> Distance:
+    return max(differences, key=_badness, default=Distance(0.0, 0.0, 0.0))
 
 
-def _badness(difference: Difference) -> float:
+def _badness(difference: Distance) -> float:
     return math.inf if difference.error is None else difference.error
 
 

@@ -21,8 +21,8 @@ from ..protocol.tracing import (
     PLAN_FILE,
     SAVED_FILE,
     TRACE_FILE,
-    Difference,
     Digests,
+    Distance,
     End,
     Instruction,
     Measures,
@@ -310,7 +310,7 @@ class _Plan:
                 with self._saved.open(zipfile.ZipInfo(f"{digest}.npy"), "w", force_zip64=True) as member:
                     npy.write_array(member, array.numbers, allow_pickle=False)
 
-    def compare(self, arrays: Sequence[Array], digests: Digests, references: Digests) -> Difference:
+    def compare(self, arrays: Sequence[Array], digests: Digests, references: Digests) -> Distance:
         if len(arrays) != len(references):
             return numerics.NO_DISTANCE
         differences = []
@@ -319,7 +319,7 @@ class _Plan:
                 differences.append(numerics.difference(array.numbers, self._load(reference), array.dtype))
         return numerics.worst(differences)
 
-    def compare_with_exact(self, result: Digests, exact: Sequence[Array], own: Sequence[Array]) -> Difference:
+    def compare_with_exact(self, result: Digests, exact: Sequence[Array], own: Sequence[Array]) -> Distance:
         """Measures a result against the same in float64, in the units of the step's own outputs."""
         differences = []
         for digest, wide, narrow in zip(result, exact, own):
