@@ -142,4 +142,4 @@ def test_generated_scripts_end_where_the_rule_says(seeds):
 
 
 def test_a_rare_character_after_a_brace_is_kept():
-    assert "{\U000e0100" in make_strict("echo {\U000e0100 && b")
+    assert "{\U000e0100" in shell_command("echo {\U000e0100 && b")[-1]
