@@ -63,6 +63,14 @@ def test_a_flaky_test_is_repeated_as_the_run_repeated_it(fake, fresh):
     assert (repeated > 40, single, found.has_failed) == (True, 1, True)
 
 
+def test_what_a_hunt_has_found_is_kept(fake):
+    fake.test(fails_if(lambda process: process.env.get("TZ") == "JST-9"), "test_it")
+    fake.run()
+    fake.why("test_it", hunts=True)
+    found = reproduction(fake, "test_it")
+    assert (found.trial.variables["TZ"], found.has_failed) == ("JST-9", True)
+
+
 def test_a_failure_that_does_not_come_back_is_not_claimed(fake):
     fake.test(fails_if(lambda process: True), "test_it")
     fake.run()

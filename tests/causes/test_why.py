@@ -558,6 +558,8 @@ def test_why_starts_from_a_run_with_an_override_and_names_it(fake):
     answer = fake.why("test_it")
     assert answer["cause"] == change("FAST", None, "1")
     assert "--with FAST=1" in answer["command"]
+    counts = {each["experiment"]: each["failures"] for each in answer["evidence"]}
+    assert (counts["alone, in default"], counts["alone, in default with FAST=1"] > 0) == (0, True)
 
 
 def test_the_cause_is_shown_once_before_the_runs_that_look_for_details(fake):

@@ -24,7 +24,7 @@ from benchgrid.causes.trials import TrialRunner, show_progress
 from benchgrid.factors import kinds
 from benchgrid.factors.kinds.earlier_test import EARLIER_TEST, order_of
 from benchgrid.factors.kinds.repeats import REPEATS
-from benchgrid.factors.setup import Difference, Setup
+from benchgrid.factors.setup import SUITE, Difference, Factor, Setup, Value
 from benchgrid.probe.protocol.execution import Outcome
 from benchgrid.probe.protocol.ids import TestId
 from benchgrid.run.budget import Need
@@ -33,7 +33,7 @@ from benchgrid.run.trial import Trial
 
 _MOST_NAMED = 2
 """How many earlier tests a line of progress names. A longer order is left out of the answer's evidence."""
-_MOST_IN_A_TITLE = 4
+_MOST_IN_A_TITLE = 6
 _BY_LOAD = frozenset({Outcome.TIMEOUT, Outcome.OOM, Outcome.FLAKY})
 _RUNS_TO_EXPLAIN = 8
 _RUNS_TO_CONFIRM, _RUNS_AGAINST_CHANCE = 2, 5
@@ -139,20 +139,22 @@ class Oracle:
 
     def title(self, setup: Setup) -> str:
         """Returns the name of the nearest cell, with what the set-up has besides. Its order is left out."""
-        cell = self.runner.nearest_cell(setup)
-        usual = self.start.without("axis") | Setup.of(cell, "").without("suite")
+        name, others = self.runner.nearest_cell(setup).name, list(self._besides_the_cell(setup).items())
+        if not others:
+            return name
+        title = f"{name} with {kinds.describe(dict(others[:_MOST_IN_A_TITLE]), ', ')}"
+        if len(others) > _MOST_IN_A_TITLE:
+            title += f" and {len(others) - _MOST_IN_A_TITLE:,} more"
+        return title
+
+    def _besides_the_cell(self, setup: Setup) -> dict[Factor, Value]:
+        usual = Setup.of(self.runner.nearest_cell(setup), str(self.start[SUITE]))
         others = {}
         for factor, value in setup.without(EARLIER_TEST).items():
             is_default = value is None and kinds.kind_of(factor).needs_own_process
             if (factor not in usual or usual[factor] != value) and not is_default:
                 others[factor] = value
-        if not others:
-            return cell.name
-        named = dict(list(others.items())[:_MOST_IN_A_TITLE])
-        title = f"{cell.name} with {kinds.describe(named, ', ')}"
-        if len(others) > len(named):
-            title += f" and {len(others) - len(named):,} more"
-        return title
+        return others
 
     def _record(self, setup: Setup) -> _Record:
         # By the trial, since set-ups that are written differently can come to the same.
@@ -407,7 +409,8 @@ class Oracle:
         description = f"{company}, in {self.title(setup)}{remark}"
         if self.shows_progress:
             show_progress(f"{description}: {count}")
-        if in_answer:
+        # A title that is cut short may stand for several set-ups.
+        if in_answer and len(self._besides_the_cell(setup)) <= _MOST_IN_A_TITLE:
             self.listed[description] = self.listed.get(description, Count()).plus(count)
 
     # Trials side by side. There is one rule: a result that was made beside others is evidence only if it needs

@@ -14,9 +14,9 @@ import jinja2
 
 from benchgrid.axes.base import NO_GPU, TF32_SIMULATED
 from benchgrid.causes.failure import RecordedFailure
+from benchgrid.causes.oracle import Oracle
 from benchgrid.causes.replay import held_instruments, replay_files
 from benchgrid.causes.reproduction import Reproduction, find_reproduction
-from benchgrid.causes.trials import TrialRunner
 from benchgrid.causes.why import FailureQuery, open_failure
 from benchgrid.errors import UsageError
 from benchgrid.factors.kinds.earlier_test import order_of
@@ -48,16 +48,18 @@ def write_reproducer(query: FailureQuery, folder: Path) -> Reproduction:
                 "a reproducer needs a lock, and the current engine has none. Start with `benchgrid capture`."
             )
         reproduction = find_reproduction(failure, oracle)
-        texts = _files(failure, oracle.runner, reproduction)
+        texts = _files(failure, oracle, reproduction)
         withheld = _write(folder, oracle.runner.executor.snapshot, texts, redactor_for_files(failure.cell))
         for name, reason in withheld.items():
             notify(f"Warning: {name} was withheld: {reason}.")
     return reproduction
 
 
-def _files(failure: RecordedFailure, runner: TrialRunner, reproduction: Reproduction) -> dict[str, str]:
+def _files(failure: RecordedFailure, oracle: Oracle, reproduction: Reproduction) -> dict[str, str]:
     """Returns the text of each file beside the sources."""
-    executor, trial = runner.executor, reproduction.trial
+    runner, executor, trial = oracle.runner, oracle.runner.executor, reproduction.trial
+    # The run of a hunt has only a pass to show.
+    hunted = oracle.evidence(reproduction.setup).failures if failure.is_hunt else []
     draft, image = runner.resolve(reproduction.setup).draft, trial.placement.image
     assert image
     with executor.open(trial.placement, runner.build) as cell:
@@ -80,6 +82,8 @@ def _files(failure: RecordedFailure, runner: TrialRunner, reproduction: Reproduc
     programs = {} if is_pytest else programs_of(trial, "python", executor.snapshot.cwd)
     fields = {
         "failure": failure,
+        "seen": hunted[0] if hunted else failure.result,
+        "title": oracle.title(reproduction.setup),
         "observed": failure.record.observed,
         "reproduction": reproduction,
         "first": first,
@@ -96,7 +100,9 @@ def _files(failure: RecordedFailure, runner: TrialRunner, reproduction: Reproduc
         "needs_gpu": draft.cell.wants_gpu and NO_GPU not in failure.record.stand_ins,
         "instruments": held_instruments(trial),
         # An instrument simulates TF32, so the folder holds that stand-in.
-        "missing_stand_ins": [name for name in failure.record.stand_ins if name != TF32_SIMULATED],
+        "missing_stand_ins": sorted(
+            {*failure.record.stand_ins, *trial.placement.fit.stand_ins} - {TF32_SIMULATED}
+        ),
     }
     render = functools.partial(_render, fields=fields, variables=failure.cell.pass_env)
     texts = {**image.files, "run.sh": render("run.sh"), "README.md": render("README.md")}

@@ -69,5 +69,4 @@ def _with_hash_seed(found: Reproduction, failure: RecordedFailure, oracle: Oracl
     """Fixes the hash seed with which a single attempt has failed, since it may be a part of the cause."""
     if found.attempts > 1 or oracle.runner.value_of(HASH_SEED_FACTOR, found.setup):
         return found
-    setup = found.setup | {HASH_SEED_FACTOR: str(failure.hash_seed)}
-    return replace(found, setup=setup, trial=oracle.trial(setup))
+    return replace(found, trial=oracle.trial(found.setup | {HASH_SEED_FACTOR: str(failure.hash_seed)}))

@@ -9,13 +9,14 @@ from pathlib import Path
 from benchgrid.causes import leads
 from benchgrid.causes.answer import Answer
 from benchgrid.causes.conclusions import RuledOut, Untested
-from benchgrid.causes.failure import RecordedFailure, find_failure
+from benchgrid.causes.failure import NoFailureError, RecordedFailure, find_failure
 from benchgrid.causes.leads.base import QUICK_SECONDS, AfterCause, Behaviour, Case, Lead, Likelihood, Proposal
 from benchgrid.causes.leads.chance import fills, has_arrays
 from benchgrid.causes.leaked_state import find_leaked_state
 from benchgrid.causes.minimise import Minimiser
 from benchgrid.causes.oracle import Oracle, Pair
 from benchgrid.causes.search.sampling import CannotRunError, OutOfTimeError, SamplingPolicy
+from benchgrid.causes.stored_cause import stored_cause
 from benchgrid.causes.trials import open_trial_runner, show_progress
 from benchgrid.engines.choose import EngineChoice
 from benchgrid.factors.kinds.fill import FILL
@@ -45,11 +46,10 @@ class FailureQuery:
 @contextlib.contextmanager
 def open_failure(query: FailureQuery) -> Iterator[tuple[RecordedFailure, Oracle]]:
     """Finds a failure in the stored runs, and gives the oracle that runs its test as that run did."""
-    failure = find_failure(query.matrix, query.runs, query.test, query.selectors, hunts=query.hunts)
+    failure = _failure_meant(query)
     record = failure.record
-    engine = query.engine.or_as_recorded(EngineChoice(record.engine, record.request.python)).open(
-        failure.cell.base
-    )
+    choice = query.engine.or_as_recorded(EngineChoice(record.engine, record.request.python))
+    engine = choice.open(failure.cell.base)
     if failure.folder != query.runs[0]:
         notify(
             f"Starting from {_short(failure.folder)}, in which it {'ran' if failure.is_hunt else 'failed'}."
@@ -62,6 +62,18 @@ def open_failure(query: FailureQuery) -> Iterator[tuple[RecordedFailure, Oracle]
         oracle = Oracle(runner, failure.test, failure.setup, failure.modes, failure.hash_seed)
         oracle.suspects_chance = failure.count.is_mixed
         yield failure, oracle
+
+
+def _failure_meant(query: FailureQuery) -> RecordedFailure:
+    """Returns a failure from the stored runs, or else a pass from which a hunt has found one."""
+    try:
+        return find_failure(query.matrix, query.runs, query.test, query.selectors, hunts=query.hunts)
+    except NoFailureError:
+        with contextlib.suppress(NoFailureError):
+            hunted = find_failure(query.matrix, query.runs, query.test, query.selectors, hunts=True)
+            if stored_cause(hunted):
+                return hunted
+        raise
 
 
 def _short(folder: Path) -> Path:
@@ -220,7 +232,9 @@ class Investigation:
 
     def _add_condition(self, proposal: Proposal, pair: Pair) -> None:
         self._case.blamed.update(each.factor for each in pair.differences)
-        self._answer.conditions.append(pair)
+        cures = [self._oracle.trial(part.passing) for part in self._minimiser.pairs]
+        if self._oracle.trial(pair.passing).digest not in [trial.digest for trial in cures]:
+            self._answer.conditions.append(pair)
 
     def _try(self, proposal: Proposal) -> Pair | None:
         """Returns the smallest difference that a proposal leads to, or else notes what it has shown."""

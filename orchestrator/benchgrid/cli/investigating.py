@@ -60,8 +60,7 @@ def why(
     else:
         failure, used = answer.failure, answer.oracle.runner.executor.engine
         words = [failure.test, "--cell", failure.cell.name]
-        # After a hunt, the failure is in the run that the first command is still to make.
-        if run and not failure.is_hunt:
+        if run:
             words += ["--run", str(run)]
         words += options.same_options(file, used.name, used.python)
         show_why(answer, console.command_line("trace", *words))

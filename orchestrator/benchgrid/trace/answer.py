@@ -118,7 +118,7 @@ class TraceAnswer:
             "leads": [_source_json(lead) for lead in self.leads],
             "untested": self.not_tested,
             "test": self.failure.test,
-            "cell": self.failing,
+            "cell": self.failure.cell.name,
             "against": self.passing,
             "summary": self.summary,
             "runs": len(self.runs),

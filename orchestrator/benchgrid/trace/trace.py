@@ -55,6 +55,7 @@ def trace(query: FailureQuery, against: Sequence[str], seconds: float) -> TraceA
         answer = TraceAnswer(failure, failure.cell.name, runs=tracer.log)
         try:
             sides = Sides(failure, oracle, keeps_engine=any(query.engine))
+            answer.failing = sides.failing.name
             _investigate(answer, _record_a_pair(answer, tracer, sides, against))
         except NoAnswerError as error:
             answer.reason = str(error)
