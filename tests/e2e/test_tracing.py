@@ -210,7 +210,7 @@ def test_across_engines(project, docker):
     answer = trace(project, "test_it")
     assert (sites(answer["causes"]), answer["against"]) == (
         [("7", "numpy.multiply")],
-        "default in the local engine",
+        "default with the local engine",
     )
 
 

@@ -65,7 +65,10 @@ class Sides:
         setup = self._failure.setup_of(record, found.suite)
         if self._keeps_engine or (record.engine, record.request.python) == (own.engine, own.request.python):
             return setup
-        return setup | {ENGINE: record.engine, INTERPRETER: record.request.python}
+        setup |= {ENGINE: record.engine}
+        if record.request.python:
+            setup |= {INTERPRETER: record.request.python}
+        return setup
 
     def _side(self, setup: Setup) -> Side:
         return Side(self._oracle.title(setup), setup, self._oracle.trial(setup).placement.fit.stand_ins)
