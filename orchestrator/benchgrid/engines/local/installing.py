@@ -146,12 +146,14 @@ def _is_from_wheel(record: Path) -> bool:
 
 
 def _discard_downloads(prefix: Path, changed: list[str]) -> None:
-    """Removes from the cache each unpacked package that has a copy of a changed file, and any changed bytecode."""
+    """Removes from the cache every link to a changed file or to a copy of it, with the packages that hold them."""
     downloads = settings.cache("downloads")
-    packages = [*downloads.glob("conda/*/"), *downloads.glob("uv/archive-*/*")]
+    packages = {*downloads.glob("conda/*/"), *downloads.glob("uv/archive-*/*")}
+    damaged = set()
     for path in changed:
         if not os.path.isfile(prefix / path):
             continue
+        damaged.add(_identity(prefix / path))
         # The seal of any other environment that links to the file then has to read it.
         with contextlib.suppress(OSError):
             os.utime(prefix / path)
@@ -159,6 +161,20 @@ def _discard_downloads(prefix: Path, changed: list[str]) -> None:
         module = path.rpartition("site-packages/")[2]
         for package, name in itertools.product(packages, {path, f"site-packages/{module}", module}):
             if os.path.isfile(package / name) and filecmp.cmp(package / name, prefix / path):
-                remove_tree(package)
-        if path.endswith(".pyc") and (prefix / path).stat().st_nlink > 1:
-            remove_tree(downloads / "bytecode")
+                damaged.add(_identity(package / name))
+
+    # uv also keeps each file under the hash that it came with, and would link a new download to it again.
+    for folder, _, names in os.walk(downloads):
+        for name in names:
+            file = Path(folder, name)
+            with contextlib.suppress(FileNotFoundError):
+                if _identity(file) in damaged:
+                    file.unlink()
+                    for package in packages.intersection(file.parents):
+                        remove_tree(package)
+
+
+def _identity(file: Path) -> tuple[int, int]:
+    """Returns what all hard links to a file have in common."""
+    status = file.lstat()
+    return status.st_dev, status.st_ino
