@@ -37,6 +37,7 @@ def names(factors):
     return [factor["name"] for factor in factors]
 
 
+@slow
 def test_seed(project):
     case(project, "mesh-smoothing")
     project.run("--repeat", 100, exit=1)
@@ -47,7 +48,7 @@ def test_seed(project):
     project.run("--with", f"seed={cause['passing']}", "--", "-k", "peak", exit=0)
 
 
-@pytest.mark.slow
+@slow
 def test_needs_in_a_run_that_left_the_other_test_out(project):
     case(project, "segment-labels")
     project.run("--", "-k", "test_long_series", exit=1)
@@ -93,6 +94,7 @@ def test_with_takes_another_release_of_a_package(project, index):
     assert "library==2.0" in next(project.folder.glob("images/*/requirements.txt")).read_text()
 
 
+@slow
 def test_concurrency(project):
     case(project, "mesh-export")
     report = project.run(exit=1)
@@ -121,6 +123,7 @@ def test_concurrency_between_shards(project, tmp_path):
     )
 
 
+@slow
 def test_uninitialised(project):
     case(project, "batch-det")
     project.run(exit=1)
@@ -128,7 +131,7 @@ def test_uninitialised(project):
     assert (answer["verdict"], answer["cause"]) == ("uninitialised", {"site": "tests/test_det.py:19"})
 
 
-@pytest.mark.slow
+@slow
 def test_a_hunt_finds_the_time_zone(project):
     case(project, "stamp-roundtrip")
     project.run(exit=0)

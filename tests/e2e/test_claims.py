@@ -71,7 +71,7 @@ def test_emulation_reaches_children_and_survives_crashes(project, engine):
 
 
 @x86
-@slow_in_docker
+@pytest.mark.slow
 def test_arm_runs_under_emulation(project, engine):
     require_cell(cpu="arm64")
     project.matrix("cpu: arm64\npython: 3.13\nblas: openblas")

@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import pytest
+from support.marks import slow_in_docker
 from support.project import Project
 
 RUNNERS = "runners: {any: {labels: [linux]}}"
@@ -64,6 +65,7 @@ def test_shards_that_collect_different_tests_are_an_error(project):
     assert "its shards collected different tests" in project.run(exit=3).cell["reason"]
 
 
+@slow_in_docker
 def test_a_threshold_is_judged_on_all_shards_and_their_data_combines(covered, engine):
     with_threshold(covered, 90)
     report = covered.run(engine=engine, exit=0)

@@ -300,7 +300,12 @@ def test_ordinary_outcomes_and_the_users_settings_are_kept(project):
 
 
 @pytest.mark.parametrize(
-    "arguments", [["-n", "2"], pytest.param(["-n", "2", "--dist", "loadfile"], marks=pytest.mark.slow), []]
+    "arguments",
+    [
+        ["-n", "2"],
+        pytest.param(["-n", "2", "--dist", "loadfile"], marks=pytest.mark.slow),
+        pytest.param([], marks=pytest.mark.slow),
+    ],
 )
 def test_plugins_keep_working_and_each_test_gets_one_verdict(project, arguments):
     project.matrix(PLUGINS)

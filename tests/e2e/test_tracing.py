@@ -48,8 +48,8 @@ def test_a_fused_operation_of_torch_after_a_harmless_one(project, engine):
     assert exact["passing"]["ulps"] <= 0.5 < 100 < exact["failing"]["ulps"]
 
 
+@slow
 @needs_avx2
-@pytest.mark.parametrize("engine", ["local", pytest.param("docker", marks=slow)], indirect=True)
 def test_a_difference_that_only_fusion_makes_inside_a_jitted_function(project, engine):
     (cause,) = traced_case(project, "jax-jit", engine)["causes"]
     assert (cause["operation"], cause["stack"]) == ("jax.sub", ["test_jax_jit.py:10", "test_jax_jit.py:18"])
