@@ -138,11 +138,11 @@ def test_the_printed_command_reruns_just_that_failure(project):
         def test_text(text):
             assert text == "fine" or not os.environ.get("BROKEN")
     """)
-    report = project.run(exit=1)
-    assert report.statuses == {"a": "passed", "b": "failed"}
-    command = report.stdout.partition("$ benchgrid ")[2].replace("\\\n", "").splitlines()[0]
+    first = project.benchgrid("run", env={"BENCHGRID_ENGINE": "local"}, exit=1)
+    assert project.report().statuses == {"a": "passed", "b": "failed"}
+    command = first.stdout.partition("$ benchgrid ")[2].replace("\\\n", "").splitlines()[0]
     again = project.benchgrid(*shlex.split(command), exit=1)
-    assert "Running b" in again.text
+    assert "Running b with the local engine" in again.text
     assert project.report().outcomes() == {"test_text[it's $HOME; *]": "failed"}
 
 

@@ -93,7 +93,7 @@ def test_why_names_the_variable_that_fails_a_command(project):
     project.run(exit=1)
     answer = json.loads(project.benchgrid("why", "check", "--json", exit=0).stdout)
     assert answer["cause"] == {"changes": [{"name": "STRICT", "passing": "0", "failing": "1"}]}
-    assert answer["command"].endswith("single new -- check")
+    assert answer["command"].endswith("single new --engine local -- check")
 
 
 @pytest.fixture

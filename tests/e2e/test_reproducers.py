@@ -118,6 +118,27 @@ def test_a_reproducer_draws_with_the_seed_that_why_found(project, tmp_path):
     assert f'"seed": {seed}' in reproducer.readme
 
 
+@pytest.mark.slow
+def test_a_reproducer_rounds_as_simulated_tf32_did(tmp_path, machine_env):
+    project = Project(tmp_path / "project", machine_env)
+    project.matrix("framework: torch\nprecision: tf32")
+    project.tests("""
+        def test_product():
+            import torch
+            torch.backends.cuda.matmul.allow_tf32 = True
+            x = torch.full((1, 1), 1 + 2**-20)
+            assert x @ torch.ones(1, 1) == x, "the rounded product"
+    """)
+    project.environment = project.benchgrid("build", "--engine", "local", exit=0).stdout.split()[-1]
+    project.run(exit=1)
+    reproducer = Reproducer(project, "test_product", tmp_path / "repro")
+    status, output = reproducer.run()
+    assert (status, "the rounded product" in output) == (1, True), output
+
+    reproducer.set_instruments({})
+    assert reproducer.run()[0] == 0
+
+
 def test_a_script_gets_its_instruments_and_does_not_run_without_them(project, tmp_path):
     project.run("--suite", "example", "--with", "seed=7", exit=1)
     reproducer = Reproducer(project, "draw.py", tmp_path / "repro")

@@ -13,6 +13,7 @@ from benchgrid.causes.failure import RecordedFailure
 from benchgrid.causes.oracle import Oracle, Pair
 from benchgrid.causes.search.reduce import MOST_SINGLED_OUT
 from benchgrid.causes.search.sampling import Count, SamplingPolicy
+from benchgrid.engines.choose import engine_options
 from benchgrid.factors import kinds
 from benchgrid.factors.kinds import kind_of
 from benchgrid.factors.kinds.axis import values_of
@@ -298,7 +299,7 @@ class Answer:
     def finish(self, single_command: Sequence[str]) -> None:
         """Makes the command, from the start of one that runs the cell. It holds the whole of the failing set-up."""
         failure, engine = self.failure, self.oracle.runner.executor.engine
-        words = [*single_command, *engine_options(engine.name, engine.python)]
+        words = [*single_command, *engine_options(engine)]
         if len(failure.cell.suites) > 1:
             words += ["--suite", failure.suite.name]
         changed = difference(Setup.of(failure.cell, failure.suite.name), self.witness)
@@ -398,13 +399,6 @@ class Answer:
                 "in_one_process": self.oracle.repeats_in_one_process and self.witness == self.failure.setup,
             }
         return stored
-
-
-def engine_options(name: str, python: str | None) -> list[str]:
-    """Returns the options that choose an engine and its interpreter, whatever the environment says."""
-    if python:
-        return ["--engine", name, "--python", python]
-    return ["--engine", name]
 
 
 def _change(difference: Difference) -> Json:

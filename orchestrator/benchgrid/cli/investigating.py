@@ -54,7 +54,7 @@ def why(
 
     seconds = _seconds(budget)
     query = replace(_query(test, run, cell, file, engine, python), hunts=hunt)
-    answer = why(query, seconds, options.single_command(file, None, None))
+    answer = why(query, seconds, options.single_command(file))
     if json:
         console.show_json(answer.to_json())
     else:

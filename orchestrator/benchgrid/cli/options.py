@@ -104,9 +104,9 @@ def same_options(file: Path, engine: str | None = None, python: str | None = Non
     return words
 
 
-def single_command(file: Path, engine: str | None, python: str | None) -> Callable[[str], list[str]]:
-    """Returns a function that gives the start of the command that runs one cell as this command would."""
-    return lambda cell: [*console.launcher("single"), cell, *same_options(file, engine, python)]
+def single_command(file: Path) -> Callable[[str], list[str]]:
+    """Returns a function that gives the start of the command that runs one cell of a matrix."""
+    return lambda cell: [*console.launcher("single"), cell, *same_options(file)]
 
 
 def results_folder(file: Path) -> Path:

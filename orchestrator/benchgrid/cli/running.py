@@ -107,9 +107,7 @@ def run(
     if any(word in COLLECT_ONLY for word in context.obj):
         raise typer.Exit(_show_collected(collect_tests(matrix, run_options)))
 
-    finished = run_matrix(
-        matrix, run_options, TerminalDisplay(), options.single_command(file, engine, python)
-    )
+    finished = run_matrix(matrix, run_options, TerminalDisplay(), options.single_command(file))
     show_report(finished.report, is_live=given.single)
     _suggest_next_command(finished, file, engine, python)
     raise typer.Exit(finished.exit_code)

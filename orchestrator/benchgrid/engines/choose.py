@@ -51,6 +51,13 @@ def engine_name(given: str | None, python: str | None = None) -> str:
     return name
 
 
+def engine_options(engine: Engine) -> list[str]:
+    """Returns the options that choose an engine and its interpreter, whatever the environment says."""
+    if engine.python:
+        return ["--engine", engine.name, "--python", engine.python]
+    return ["--engine", engine.name]
+
+
 def choose(name: str, base: str, python: str | None) -> Engine:
     """Opens an engine. `auto` is Docker if that can be used, and otherwise the local engine."""
     if name == "current":

@@ -95,7 +95,7 @@ def run_matrix(
         manifest.matrix = os.path.relpath(matrix.file, folder)
         store.write_manifest(folder, manifest)
         work.earlier.write(folder)
-        tasks = tasks_to_record(tasks, work, manifest, single_command)
+        tasks = tasks_to_record(tasks, work, engine, manifest, single_command)
 
         snapshot = Snapshot(matrix, [folder], work.arguments.options)
         for notice in snapshot.notices:

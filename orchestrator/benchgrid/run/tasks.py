@@ -9,6 +9,7 @@ from pathlib import Path
 from benchgrid.axes import claims
 from benchgrid.axes.base import EMULATED, NO_GPU, TF32_SIMULATED, Fit
 from benchgrid.axes.fit import fit, ptx_warnings
+from benchgrid.engines.choose import engine_options
 from benchgrid.engines.protocol import Engine
 from benchgrid.errors import LockError
 from benchgrid.factors.overrides import spelt
@@ -113,22 +114,22 @@ def tasks_of(work: Work, engine: Engine, run_folder: Path | None) -> list[Task]:
 
 
 def tasks_to_record(
-    tasks: Sequence[Task], work: Work, manifest: Manifest, single_command: Callable[[str], list[str]]
+    tasks: Sequence[Task],
+    work: Work,
+    engine: Engine,
+    manifest: Manifest,
+    single_command: Callable[[str], list[str]],
 ) -> list[Task]:
     """Returns a task for each shard that an attempt runs, with the run's hash seed and the command to run it again.
 
     In a job of a plan, those are the job's own shards.
     """
     all_shards = {cell.name: cell.shard_numbers for cell in manifest.cells}
-    options = _options_to_run_again(work)
+    options = engine_options(engine) + _options_to_run_again(work)
     recorded = []
     for task in tasks:
         name = task.cell.name
-        start = single_command(name)
-        # The interpreter may have come from the PATH or from an earlier run, and not from the command line.
-        if work.request.python and "--python" not in start:
-            start = [*start, "--python", work.request.python]
-        rerun = start + options
+        rerun = single_command(name) + options
         for shard in manifest.shards.get(name) or all_shards[name]:
             recorded.append(replace(task, rerun=rerun, shard=shard, hash_seed=manifest.hash_seed))
     return recorded
