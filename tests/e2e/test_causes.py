@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 from support.git import commit_all, git
+from support.project import NUMPY_FOR_TENSORFLOW
 
 from benchgrid.hardware.host import this_machine
 
@@ -242,7 +243,7 @@ def test_no_value_of_the_machine_is_stored_with_the_state(project):
         ),
         ("framework: torch", "import torch\ndef draw(): return torch.rand(())", "torch"),
         (
-            "framework: tensorflow",
+            f"framework: tensorflow\npip: {NUMPY_FOR_TENSORFLOW}",
             "import tensorflow as tf\ndef draw(): return tf.random.uniform(())",
             "tensorflow",
         ),

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 from support.gpus import stand_in_driver
-from support.project import REPOSITORY, short
+from support.project import NUMPY_FOR_TENSORFLOW, REPOSITORY, short
 
 from benchgrid.hardware.host import this_machine
 
@@ -14,7 +14,7 @@ pytestmark = pytest.mark.slow
 def test_simulated_tf32_rounds_what_it_should_and_fixes_no_configuration(project):
     project.copy_suite("precision")
     project.matrix(
-        "axes: {framework: [jax, torch, tensorflow]}\nprecision: tf32\npip: [keras, scipy]",
+        f"axes: {{framework: [jax, torch, tensorflow]}}\nprecision: tf32\npip: [keras, scipy, {NUMPY_FOR_TENSORFLOW}]",
         suites="{rounding: test_rounding.py, configuration: test_configuration.py}",
     )
     report = project.run(exit=0)
@@ -63,7 +63,9 @@ def test_jaxlibs_crash_under_numpy_2_comes_with_numpys_own_message(project):
 
 
 def test_precision_highest_sets_tensorflows_switch_and_probes_a_compiled_product(project):
-    project.matrix("axes: {framework: [jax, tensorflow], precision: [default, highest]}")
+    project.matrix(
+        f"axes: {{framework: [jax, tensorflow], precision: [default, highest]}}\npip: {NUMPY_FOR_TENSORFLOW}"
+    )
     project.tests("""
         def test_switch():
             tf = pytest.importorskip("tensorflow")
@@ -119,7 +121,7 @@ def test_the_suite_of_the_gpu_session_runs_in_every_framework(project, tmp_path,
     project.matrix(
         f"""
         axes: {{framework: [jax, torch, tensorflow], precision: [highest, tf32]}}
-        pip: [numpy]
+        pip: [{NUMPY_FOR_TENSORFLOW}]
         env: {{LD_LIBRARY_PATH: {stand_in_driver(tmp_path)}}}
         """,
         "{all: {path: ., when: {precision: highest}}, tf32: {path: test_precision.py, when: {precision: tf32}}}",

@@ -14,6 +14,8 @@ import psutil
 REPOSITORY = Path(__file__).parents[2]
 SUITES = REPOSITORY / "tests" / "suites"
 COMMAND = [sys.executable, "-m", "benchgrid"]
+NUMPY_FOR_TENSORFLOW = "numpy<2.6"
+"""TensorFlow 2.22 accepts NumPy 2.6, and cannot be imported with it."""
 
 
 class Project:

@@ -5,7 +5,7 @@ import json
 import re
 import shutil
 
-from support.project import SUITES
+from support.project import NUMPY_FOR_TENSORFLOW, SUITES
 
 AXES = "axes: {kernels: {exact: {env: {FAULTY: 'no'}}, faulty: {env: {FAULTY: 'yes'}}}}"
 PACKAGES = {
@@ -13,7 +13,7 @@ PACKAGES = {
     "numpy": "pip: numpy",
     "torch": "framework: torch",
     "jax": "framework: jax\npip: dm-haiku",
-    "tensorflow": "framework: tensorflow",
+    "tensorflow": f"framework: tensorflow\npip: {NUMPY_FOR_TENSORFLOW}",
 }
 
 

@@ -9,7 +9,10 @@ axes:
     preallocated: {env: {XLA_PYTHON_CLIENT_PREALLOCATE: true, TF_FORCE_GPU_ALLOW_GROWTH: false}}
     hidden: {}
   precision: [default, highest, tf32]
-  framework: [jax, torch, tensorflow]
+  framework:
+    jax: {}
+    torch: {}
+    tensorflow: {pip: [numpy<2.6]}  # TensorFlow 2.22 accepts NumPy 2.6, and cannot be imported with it.
   cuda: [none, 12, 13]
 
 exclude:
