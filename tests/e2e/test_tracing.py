@@ -104,6 +104,15 @@ def test_the_marked_lines_are_named(kinds, library, test):
     assert not any("changes the outcome" in line for line in answer["untested"])
 
 
+@slow
+def test_an_operation_that_fails_a_later_line_is_not_called_harmless(kinds):
+    answer = trace(kinds("arrays"), "test_a_second_assertion_has_its_own_cause")
+    assert "the failing line holds in faulty, though a later one fails" in answer["summary"]
+    (line,) = answer["untested"]
+    assert line.startswith("numpy.cos at tests/test_arrays.py:47: ")
+    assert line.endswith("makes the test fail in another way")
+
+
 @pytest.mark.parametrize(
     ("test", "reason"),
     [

@@ -52,7 +52,8 @@ def place(line, **fields):
 class Sum:
     """A test that fails where the errors of its calls add up to more than 1. Swapping wipes out earlier errors."""
 
-    def __init__(self, errors):
+    def __init__(self, errors, fail_a_later_line=()):
+        self.fail_a_later_line = fail_a_later_line
         self.errors = {f"{n}.{k}": error for n, calls in enumerate(errors) for k, error in enumerate(calls)}
         self.sources = [
             Source(
@@ -66,6 +67,9 @@ class Sum:
 
     def harm(self, sources):
         return abs(sum(self.errors[call.passing.key] for source in sources for call in source.calls)) > 1
+
+    def upset(self, sources):
+        return self.harm(sources) or any(source.position in self.fail_a_later_line for source in sources)
 
     def mend(self, sources):
         last = max(list(self.errors).index(call.passing.key) for source in sources for call in source.calls)
@@ -88,19 +92,24 @@ def test_causes_flip_the_outcome_both_ways_and_harmless_sources_do_not(errors):
 @given(st.lists(st.floats(-0.01, 0.01), max_size=40), st.integers(0, 40), st.floats(1.5, 100))
 def test_one_decisive_source_is_told_from_those_before_and_after_it(small, at, large):
     errors = [[each] for each in [*small[:at], large, *small[at:]]]
-    causes, harmless = Sum(errors).sorted()
+    causes, harmless, _ = Sum(errors).sorted()
     assert [each.position for each in causes] == [min(at, len(small))]
     assert len(harmless) == len(small)
 
 
 def test_the_one_call_that_decides_is_singled_out():
-    (cause,), _ = Sum([[0.01, 0.02, 5, 0.01]]).sorted()
+    (cause,) = Sum([[0.01, 0.02, 5, 0.01]]).sorted().causes
     assert ([call.passing.key for call in cause.calls], cause.is_whole) == (["0.2"], False)
 
 
 def test_errors_that_only_cancel_each_other_are_not_called_harmless():
-    causes, harmless = Sum([[1.5], [-1.5], [0.001], [3]]).sorted()
+    causes, harmless, _ = Sum([[1.5], [-1.5], [0.001], [3]]).sorted()
     assert ([each.position for each in causes], [each.position for each in harmless]) == ([3], [2])
+
+
+def test_a_source_that_fails_another_line_is_neither_a_cause_nor_harmless():
+    sorting = Sum([[3], [0.001], [0.002], [0.003]], fail_a_later_line={1, 3}).sorted()
+    assert [sorted(each.position for each in part) for part in sorting] == [[0], [2], [1, 3]]
 
 
 def test_an_error_that_builds_up_from_many_has_no_cause():

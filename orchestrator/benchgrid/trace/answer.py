@@ -27,6 +27,8 @@ class Findings:
     """The site at which the two runs go on to different operations, if they do."""
     sources: Sequence[Source] = ()
     sorting: Sorting = _NOTHING_SORTED
+    then_passes: bool = True
+    """Whether the whole test passes once its causes are mended, and not only the line that failed."""
     reason: str = ""
     """Why it has no cause."""
     spread: Spread | None = None
@@ -86,8 +88,11 @@ class TraceAnswer:
             subject, results = f"{operation_at_site(self.causes[0].place)} makes", "its result"
         else:
             subject, results = f"{len(self.causes)} operations make", "their results"
+        mended = f"it passes in {self.failing}"
+        if self.findings and not self.findings.then_passes:
+            mended = f"the failing line holds in {self.failing}, though a later one fails"
         return (
-            f"{subject} the test fail. Given {results} from {self.passing}, it passes in {self.failing}. "
+            f"{subject} the test fail. Given {results} from {self.passing}, {mended}. "
             f"Given {results} from {self.failing}, it fails in {self.passing}."
         )
 
@@ -97,7 +102,10 @@ class TraceAnswer:
         lines = list(self.untested)
         undecided = self.findings.undecided if self.findings else []
         for source in undecided[:_MOST_UNDECIDED]:
-            lines.append(f"{operation_at_site(source.place)}: it differs too, and may or may not matter")
+            remark = "it differs too, and may or may not matter"
+            if self.findings and source in self.findings.sorting.upsetting:
+                remark = "it differs too, and a swap of it makes the test fail in another way"
+            lines.append(f"{operation_at_site(source.place)}: {remark}")
         if len(undecided) > _MOST_UNDECIDED:
             lines.append(f"{len(undecided) - _MOST_UNDECIDED:,} more operations that differ")
         return list(dict.fromkeys(lines))

@@ -32,16 +32,23 @@ class Swaps:
         self._as_they_failed = self._steps_on_failing_inputs(sources)
 
     def mend(self, sources: Sequence[Source]) -> bool:
-        """Checks whether the failing side passes once the sources give the passing side's outputs."""
+        """Checks whether the failing line holds once the sources give the passing side's outputs."""
+        return self.mended_run(sources).gets_past
+
+    def mended_run(self, sources: Sequence[Source]) -> TracedRun:
         plan = {}
         for source in sources:
             for call in source.calls:
                 plan[call.passing.key] = Instruction(swaps=[Swap(outputs=call.passing.outputs)])
-        return self._run(self.recording.failing_side, self.recording.passing_side, sources, plan).gets_past
+        return self._run(self.recording.failing_side, self.recording.passing_side, sources, plan)
 
     def harm(self, sources: Sequence[Source]) -> bool:
         """Checks whether the passing side fails once the sources compute as they do on the failing side."""
         return self.harmed_run(sources).has_failed
+
+    def upset(self, sources: Sequence[Source]) -> bool:
+        """Checks the same as `harm`, but takes a failure of any kind."""
+        return not self.harmed_run(sources).has_passed
 
     def harmed_run(self, sources: Sequence[Source]) -> TracedRun:
         recording = self.recording
@@ -106,6 +113,8 @@ class Sorting(NamedTuple):
 
     causes: Sequence[Source]
     harmless: Sequence[Source] = ()
+    upsetting: Sequence[Source] = ()
+    """Those that make the test fail in another way, as at a later line."""
 
 
 def sort_sources(sources: Sequence[Source], swaps: Swaps) -> Iterator[Sorting]:
@@ -148,12 +157,26 @@ def sort_sources(sources: Sequence[Source], swaps: Swaps) -> Iterator[Sorting]:
         yield Sorting(causes)
         return
 
-    harmless = _harmless_alone_too(others(), causes, swaps)
-    yield Sorting(causes, harmless)
+    upsetting, rest = _set_apart_other_failures(others(), swaps)
+    harmless = _harmless_alone_too(rest, causes, swaps)
+    yield Sorting(causes, harmless, upsetting)
     if len(causes) == 1:
         call = _only_call(causes[0], others(), swaps)
         if call:
-            yield Sorting([call], harmless)
+            yield Sorting([call], harmless, upsetting)
+
+
+def _set_apart_other_failures(others: Sequence[Source], swaps: Swaps) -> tuple[list[Source], list[Source]]:
+    """Returns the sources that make the test fail in another way, and others with which it is known to pass."""
+    upsetting: list[Source] = []
+    rest = list(others)
+    while rest and swaps.upset(rest):
+        found = smallest(rest, swaps.upset, MOST_CAUSES - len(upsetting))
+        if not found:
+            return upsetting, []
+        upsetting += found
+        rest = [source for source in rest if source not in found]
+    return upsetting, rest
 
 
 def _harmless_alone_too(others: Sequence[Source], causes: Sequence[Source], swaps: Swaps) -> list[Source]:

@@ -152,6 +152,7 @@ def _search(answer: TraceAnswer, recording: Recording, publish: Callable[[Findin
         return None
     swaps = Swaps(recording, sources.found)
     for findings.sorting in sort_sources(sources.found, swaps):
+        findings.then_passes = swaps.mended_run(findings.sorting.causes).has_passed
         publish(findings)
     if findings.causes:
         return swaps

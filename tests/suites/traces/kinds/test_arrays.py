@@ -44,7 +44,7 @@ def test_two_are_needed_together():
 
 def test_a_second_assertion_has_its_own_cause():
     check(np.tanh(X), exactly(math.tanh, WIDE))  # cause
-    check(np.cos(X), exactly(math.cos, WIDE))  # cause
+    check(np.cos(X), exactly(math.cos, WIDE))  # This is another failure.
 
 
 def test_one_call_in_a_loop():
