@@ -54,8 +54,7 @@ def test_why_makes_new_trials_after_a_passed_variable_has_changed(project):
     project.matrix("pass_env: [MODE]")
     project.tests("""
         def test_it():
-            assert os.environ["MODE"] != "threaded" or os.environ["OMP_NUM_THREADS"] == "2"
-            assert os.environ["MODE"] == "threaded"
+            assert os.environ["MODE"] == "threaded" and os.environ["OMP_NUM_THREADS"] == "2"
     """)
     project.run(env={"MODE": "broken"}, exit=1)
     assert why(project, "test_it", env={"MODE": "broken"})["verdict"] == "always"
