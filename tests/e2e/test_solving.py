@@ -257,7 +257,10 @@ def test_a_nightly_cell_is_locked_by_each_run_and_why_finds_the_build(
     assert [path.name.partition("-")[0] for path in project.folder.glob("images/*/")] == ["stable"]
 
     index.add("six", "99.dev5")
-    assert cause(project) == [{"name": "six", "passing": "99.dev2", "failing": "99.dev3"}]
+    assert cause(project) == [
+        {"name": "six", "passing": "99.dev2", "failing": "99.dev3"},
+        {"name": "companion", "passing": "1.dev2", "failing": "1.dev3"},
+    ]
     project.run("nightly", "--locked", engine=engine, exit=0)
 
 
@@ -288,7 +291,10 @@ def test_why_finds_the_release_between_an_old_cell_and_a_new_one(project, index,
     project.tests("def test_works():\n    import library\n    assert library.WORKS")
     project.run(exit=1)
     passing, failing = ("3.0", "2.0") if old_fails else ("2.0", "3.0")
-    assert cause(project) == [{"name": "library", "passing": passing, "failing": failing}]
+    # Each release pins its companion, so the two cannot be parted.
+    assert cause(project) == [
+        {"name": name, "passing": passing, "failing": failing} for name in ("library", "companion")
+    ]
 
     ends = ["--good", "5.0", "--bad", "1.0"] if old_fails else ["--good", "1.0", "--bad", "5.0"]
     shutil.rmtree(project.folder / "results")
