@@ -142,7 +142,8 @@ def test_a_torch_lock_without_a_compiler_stays_fresh_and_is_told_how_to_gain_one
 ):
     project.matrix("framework: torch\nblas: openblas")
     project.tests("def test_compile():\n    import torch\n    torch.compile(torch.sin)(torch.ones(9))")
-    lock_with_compilers(project, monkeypatch, [])
+    with monkeypatch.context() as for_one_lock:
+        lock_with_compilers(project, for_one_lock, [])
     report = project.run("--locked", engine="docker", exit=1)
     assert report.result("test_compile")["signatures"] == ["no-compiler"]
     assert "lock --upgrade" in report.text
