@@ -198,7 +198,9 @@ def test_a_file_that_cannot_be_cleaned_is_withheld_only_if_it_holds_the_secret(t
     assert {file.name: file.read_bytes() for file in (tmp_path / "kept").iterdir()} == {"good": good}
 
 
-@pytest.mark.parametrize("data", [b"\x28\xb5\x2f\xfd\0", gzip.compress(b"cut short")[:-6], b"PK\x03\x04\0"])
+@pytest.mark.parametrize(
+    "data", [b"\x28\xb5\x2f\xfd\0", gzip.compress(b"cut short", mtime=0)[:-6], b"PK\x03\x04\0"]
+)
 def test_an_archive_that_cannot_be_searched_is_withheld_unless_there_is_no_secret(tmp_path, data):
     (tmp_path / "file").write_bytes(data)
     assert "cannot be searched" in secret_files.clean(tmp_path / "file", REDACTOR)
