@@ -4,6 +4,7 @@ import base64
 import json
 import os
 import random
+import sys
 
 import pytest
 from support.marks import slow_in_docker
@@ -132,3 +133,15 @@ def test_a_secret_is_in_no_argument_artifact_coverage_data_or_reproducer(project
     )
     assert not spellings_in(project.folder / "results", secret, report.text, again.text, written.text)
     assert "--token=<MY_TOKEN>" in (again.folder / "run.json").read_text()
+
+
+def test_a_credential_that_nobody_declared_is_not_stored(project):
+    secret = made_up_secrets()["TOK"]
+    project.tests("def test_it():\n    assert not os.environ['HF_TOKEN']")
+    refused = project.benchgrid("run", "--engine", "local", "--with", f"HF_TOKEN={secret}", exit=2)
+    assert "Add HF_TOKEN to `pass_env`" in refused.text
+
+    options = ["--python", sys.executable]
+    report = project.run(*options, engine="current", env={"HF_TOKEN": secret}, exit=1)
+    assert "assert not '***'" in report.text
+    assert not spellings_in(project.folder / "results", secret, report.text, refused.text)

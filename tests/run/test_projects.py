@@ -47,6 +47,15 @@ def test_a_wheel_is_built_again_only_for_what_its_build_may_read(fake, file, var
     assert (key_of(fake) != before) == is_built_again
 
 
+def test_a_wheel_is_built_again_with_another_compiler(fake, tmp_path, monkeypatch):
+    monkeypatch.setattr(projects, "SYSTEM_PATH", str(tmp_path))
+    (tmp_path / "cc").touch(0o755)
+    before = key_of(fake)
+    assert key_of(fake) == before
+    (tmp_path / "cc").write_text("upgraded")
+    assert key_of(fake) != before
+
+
 def test_only_a_build_that_succeeds_is_kept_and_handed_to_the_next_sandbox(fake):
     steps = []
 

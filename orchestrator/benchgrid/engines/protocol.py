@@ -17,6 +17,8 @@ from benchgrid.notices import notify
 
 USER_ID = 10001
 """The user and the group that run the tests in benchgrid's images."""
+SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
+"""Where a sandbox on this machine finds the programs that its environment lacks."""
 
 # Starts the supervisor from the folder that follows it on the command line.
 SUPERVISE = (

@@ -62,6 +62,7 @@ class Executor:
     def place(self, cell: Cell, fit: Fit, image: Image | None) -> Placement:
         """Returns a cell as this executor's engine runs it. It builds nothing."""
         environment = self.engine.environment(image, self.cancel)
+        cell = secrets.with_inherited_credentials(cell, self.engine.inherited_variables())
         return Placement(cell, fit, image, environment, self.engine.name, self.engine.host().model)
 
     def trial(self, placement: Placement, suite: Suite, arguments: Arguments | None = None) -> Trial:

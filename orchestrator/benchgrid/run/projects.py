@@ -1,7 +1,9 @@
 """Says how a package from the sources is installed in a sandbox, and keeps its wheel so that it is built once."""
 
+import hashlib
 import posixpath
 import re
+import shutil
 import tempfile
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
@@ -12,7 +14,7 @@ from packaging.utils import canonicalize_name
 from benchgrid import settings
 from benchgrid.cancel import Cancel
 from benchgrid.engines.building import leased
-from benchgrid.engines.protocol import Sandbox
+from benchgrid.engines.protocol import SYSTEM_PATH, Sandbox
 from benchgrid.files import digest
 from benchgrid.matrix.cell import Project
 from benchgrid.matrix.requirements import pip_name
@@ -31,6 +33,7 @@ _COMPILING_TOOLS = {
     "scikit-build",
     "setuptools-rust",
 }
+_COMPILERS = ("cc", "c++", "gfortran", "nvcc", "rustc")
 _TOOLCHAIN_VARIABLE = re.compile(
     r"^(AR|AS|CC|CXX|FC|F77|F90|LD|NM)$|^(LD|NPY|PIP|PYO3|CARGO|RUST|HATCH|PDM|POETRY|SETUPTOOLS|DISTUTILS|SOURCE)"
     r"|(?<!XLA_)FLAGS|MAKE|MESON|MATURIN|CYTHON|NINJA|BUILD|COMPIL|LINK|SHARED|DEBUG|ARCH|CUDA|NVCC|GCC|CLANG|OPENMP"
@@ -124,8 +127,20 @@ def key_of(
     read |= snapshot.names_in_code(frozenset(variables.keys() - read), project.path)
     # A build may tune itself to the processor and the card that it finds.
     hardware = [placement.cpu_model, sorted({gpu.model for gpu in placement.fit.gpus})]
-    inputs = [snapshot.digest_without_tests(project.path), {name: variables[name] for name in read}]
+    inputs: list[object] = [snapshot.digest_without_tests(project.path), {name: variables[name] for name in read}]
+    if _is_compiled(project):
+        inputs.append(_compilers(variables))
     return digest([placement.environment.id, hardware, asdict(project) | {"is_editable": None}, inputs])[:20]
+
+
+def _compilers(variables: Mapping[str, str]) -> dict[str, str]:
+    """Returns a hash of each compiler of this machine, which builds the project wherever there is no container."""
+    folders = variables.get("PATH", SYSTEM_PATH)
+    hashes = {}
+    for name in [*_COMPILERS, *(variables[name] for name in ("CC", "CXX", "FC") if name in variables)]:
+        if program := shutil.which(name, path=folders):
+            hashes[name] = hashlib.sha256(Path(program).read_bytes()).hexdigest()
+    return hashes
 
 
 def install_built_once(

@@ -8,6 +8,7 @@ import os
 import re
 import time
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from benchgrid import settings
@@ -44,6 +45,15 @@ def is_credential(name: str) -> bool:
     It asks for more than a hint, since to take a setting such as MAX_TOKENS for one would mix results.
     """
     return suspicion_of(name) >= Suspicion.LIKELY
+
+
+def with_inherited_credentials(cell: Cell, inherited: Iterable[str]) -> Cell:
+    """Returns a cell that declares the credentials among the variables that its tests get without `pass_env`."""
+    own = {*cell.pass_env, *cell.changes.env}
+    for suite in cell.suites:
+        own.update(suite.env)
+    credentials = [name for name in sorted(inherited) if is_credential(name) and name not in own]
+    return replace(cell, pass_env=(*cell.pass_env, *credentials))
 
 
 def secrets_of(cell: Cell) -> dict[str, str]:
@@ -89,6 +99,10 @@ def _is_ordinary_words(name: str, value: str) -> bool:
     """
     if suspicion_of(name) is not Suspicion.NONE or _SIGN_OF_SECRET.search(value):
         return False
+    return _is_words(value)
+
+
+def _is_words(value: str) -> bool:
     return all(_NAME_OR_NUMBER.fullmatch(word) for word in re.findall(r"[^\W_]+", value))
 
 
@@ -189,6 +203,12 @@ def mask_request(request: RunRequest, cell: Cell) -> None:
     """Takes the secrets out of what the user has typed, before any of that is stored or printed."""
     request.overrides = {name: masked(value, cell) for name, value in request.overrides.items()}
     for name, value in request.overrides.items():
+        is_undeclared = is_credential(name) and name not in cell.pass_env
+        if is_undeclared and not (_MENTION.search(value) or _is_plain(name, value) or _is_words(value)):
+            raise UsageError(
+                f"--with {name} seems to hold a credential, and would be stored with the results. "
+                f"Add {name} to `pass_env`, whose values are not."
+            )
         is_typed_in = name in cell.pass_env and not _MENTION.fullmatch(value)
         if is_typed_in and not (_is_plain(name, value) or _is_ordinary_words(name, value)):
             os.environ[name] = unmasked(value, cell)  # This value is now the secret.

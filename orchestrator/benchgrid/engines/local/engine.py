@@ -14,7 +14,7 @@ from benchgrid import settings
 from benchgrid.cancel import Cancel
 from benchgrid.engines import building
 from benchgrid.engines.local import copies, installing, seal
-from benchgrid.engines.protocol import Build, Environment, Limits, Sandbox
+from benchgrid.engines.protocol import SYSTEM_PATH, Build, Environment, Limits, Sandbox
 from benchgrid.engines.subprocess_sandbox import Interpreter, open_sandbox, require_linux
 from benchgrid.files import remove_tree
 from benchgrid.hardware.host import Host, this_machine
@@ -72,7 +72,7 @@ class LocalEngine:
     @contextlib.contextmanager
     def open(self, environment: Environment, limits: Limits) -> Iterator[Sandbox]:
         """Makes a sandbox that gets nothing of this machine's environment, such as PYTHONPATH."""
-        env = {"PATH": "/usr/local/bin:/usr/bin:/bin", "LANG": "C.UTF-8", "PYTHONNOUSERSITE": "1"}
+        env = {"PATH": SYSTEM_PATH, "LANG": "C.UTF-8", "PYTHONNOUSERSITE": "1"}
         with contextlib.suppress(KeyError, OSError):
             env["USER"] = getpass.getuser()
         prefix = Path(environment.id)
