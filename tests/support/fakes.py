@@ -67,6 +67,8 @@ class FakeProcess:
     """The folder with the project's files, as the commit under test has them."""
     neighbours: list = field(default_factory=list)
     """The tests that other processes run at the same time."""
+    machine: dict = field(default_factory=dict)
+    """The machine's settings, with any that the trial has changed."""
     hash_seed: int | None = None
     position: int = 0
     execution: Execution | None = None
@@ -84,6 +86,7 @@ class FakeEngine:
     def __init__(self):
         self.hardware = Host("amd", "a fake CPU", "avx2", 4, 2**34)
         self.inherited, self.versions = {}, {}
+        self.settings = {"cpus": "4", "cpu_count": "4", "umask": "022", "home": "empty"}
         self.build_error = None
 
     def host(self):
@@ -100,6 +103,9 @@ class FakeEngine:
 
     def inherited_variables(self):
         return self.inherited
+
+    def machine(self):
+        return self.settings
 
     def environment(self, image, cancel):
         return Environment(image.lock.digest if image else "fake", "python", "linux-64")
@@ -163,6 +169,7 @@ class FakeConnection(Connection):
                 process = replace(
                     process, packages=self._locked, sources=self._root, hash_seed=request.hash_seed
                 )
+                process.machine = fake.engine.settings | request.launch.machine
                 number, position = number + 1, 0
             position += 1
             execution = Execution(id, Outcome.PASSED, 0.1, number, position)

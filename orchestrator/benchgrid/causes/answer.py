@@ -1,9 +1,10 @@
 """The answer of `why`: its verdict, the words and the command for it, and how it is stored."""
 
+import contextlib
 import json
-import shlex
+import linecache
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from benchgrid.causes.bisection import moved_packages
@@ -13,31 +14,30 @@ from benchgrid.causes.failure import RecordedFailure
 from benchgrid.causes.oracle import Oracle, Pair
 from benchgrid.causes.search.reduce import MOST_SINGLED_OUT
 from benchgrid.causes.search.sampling import Count, SamplingPolicy
-from benchgrid.engines.choose import engine_options
 from benchgrid.factors import kinds
-from benchgrid.factors.kinds import kind_of
+from benchgrid.factors.kinds import kind_of, machine
 from benchgrid.factors.kinds.axis import values_of
 from benchgrid.factors.kinds.commit import subjects
 from benchgrid.factors.kinds.earlier_test import EARLIER_TEST, order_of
 from benchgrid.factors.kinds.fill import FILL
-from benchgrid.factors.kinds.repeats import REPEATS
 from benchgrid.factors.kinds.seed import SEED
-from benchgrid.factors.overrides import as_options
 from benchgrid.factors.setup import (
     Difference,
+    Factor,
     Setup,
     Value,
-    difference,
     failing_values,
     passing_values,
 )
 from benchgrid.findings import rates
-from benchgrid.findings.words import abridged
+from benchgrid.findings.failures import FailureText
+from benchgrid.findings.words import abridged, plural
 from benchgrid.probe.generators import GENERATORS
-from benchgrid.probe.protocol.ids import TestId, is_phase
+from benchgrid.probe.protocol.ids import TestId
 from benchgrid.probe.protocol.messages import Json
+from benchgrid.results.answers import INCONCLUSIVE
 
-_OF_CHANGES = ("axis", "package", "setting")
+_OF_CHANGES = ("axis", "package", "setting", "machine")
 """The verdicts whose `cause` is a list of changes."""
 _LONGEST_VALUES = 120
 
@@ -50,6 +50,8 @@ class Answer:
     oracle: Oracle
     witness: Setup
     """The recorded set-up, with whatever else it takes for the test to fail."""
+    tests: list[TestId]
+    """The test, and then the others that have been shown to share its cause."""
     cause: list[Pair] = field(default_factory=list)
     """A pair of set-ups for each part of the smallest difference. The first gives the verdict."""
     state: LeakedState | None = None
@@ -61,6 +63,10 @@ class Answer:
     has_fixed_hash_seed: bool = False
     is_complete: bool = False
     """Whether every lead that applies has been followed to its end."""
+    ran_out_of_time: bool = False
+    processes: int = 0
+    trace: Json | None = None
+    """The answer of `trace`."""
     command: str = ""
     """A command that shows the failure."""
     _ruled_out: dict[str, RuledOut] = field(default_factory=dict)
@@ -70,6 +76,22 @@ class Answer:
             self._ruled_out.setdefault(conclusion.text, conclusion)
         elif conclusion not in self.untested:
             self.untested.append(conclusion)
+
+    @contextlib.contextmanager
+    def counting_processes(self) -> Iterator[None]:
+        """Counts the processes of a block as this answer's, since answers may share a runner."""
+        before = self.oracle.runner.processes
+        try:
+            yield
+        finally:
+            self.processes += self.oracle.runner.processes - before
+
+    def take_over(self, earlier: Json) -> None:
+        """Keeps what a stored answer with the same cause has found besides."""
+        self.tests = list(dict.fromkeys([*self.tests, *earlier.get("tests", [])]))
+        trace = earlier.get("trace")
+        if isinstance(trace, dict) and trace.get("causes"):
+            self.trace = trace
 
     def take(self, pairs: Sequence[Pair], witness: Setup) -> None:
         """Takes the minimiser's pairs as the cause."""
@@ -100,6 +122,8 @@ class Answer:
         for pair in self.cause:
             if pair not in self._first_parts():
                 sentences.append(self._further_sentence(pair))
+        if self.ran_out_of_time and self.verdict == "package" and not self.cause[0].is_adjacent:
+            sentences.append(self._narrowest_sentence().strip())
         flake = self.oracle.count(self.cause[0].passing)
         if flake.failures and self.verdict != "order":
             sentences.append(f"It is also flaky: even then it {flake}.")
@@ -110,7 +134,40 @@ class Answer:
 
     @property
     def is_conclusive(self) -> bool:
-        return self.verdict not in ("inconclusive", "not-reproduced")
+        return self.verdict not in INCONCLUSIVE
+
+    @property
+    def certainty(self) -> str:
+        """A sentence on the runs that the verdict rests on."""
+        if not self.cause:
+            setups = len({self.oracle.trial(setup).digest for setup in self.oracle.tried})
+            return f"That rests on {plural(self.oracle.runs, 'run')} in {plural(setups, 'set-up')}."
+        failing, passing = (
+            self.oracle.count(side) for side in (self.cause[0].failing, self.cause[0].passing)
+        )
+        return (
+            f"Confirmed both ways: it failed {failing.failures:,} of {failing.runs:,} runs with the cause, "
+            f"and {passing.failures:,} of {passing.runs:,} without."
+        )
+
+    @property
+    def line(self) -> str | None:
+        """The project's line that `trace` has found, or else its innermost line in the traceback."""
+        if self.trace and self.trace["causes"]:
+            return str(self.trace["causes"][0]["site"])
+        failures = self.oracle.evidence(self.cause[0].failing).failures if self.cause else []
+        # The run of a hunt has no failure to show.
+        failure = failures[-1] if self.failure.is_hunt and failures else self.failure.result
+        caller = FailureText.of(failure.message, failure.details).caller
+        return str(caller) if caller else None
+
+    def source_at(self, site: str) -> str:
+        """Returns the text of a line, unless the sources have changed since the run."""
+        file, _, number = site.rpartition(":")
+        snapshot = self.oracle.runner.executor.snapshot
+        if snapshot.digest != self.failure.record.origin.get("sources") or not number.isdecimal():
+            return ""
+        return linecache.getline(str(snapshot.root / file), int(number)).strip()
 
     @property
     def ruled_out(self) -> list[str]:
@@ -149,7 +206,7 @@ class Answer:
         if self.has_measured and self._alone.is_mixed:
             return "flaky", f"It is flaky by itself: {rates.describe(*self._alone)}."
         if not self.is_complete:
-            return "inconclusive", "No cause was established."
+            return "inconclusive", f"No cause was established.{self._narrowest_sentence()}"
         if self._alone.failures:
             has_passed = self.failure.passes or self.oracle.has_seen_a_pass
             if has_passed or any(each.has_passed_there for each in self.untested):
@@ -169,6 +226,24 @@ class Answer:
         if other_way := self.oracle.evidence(self.failure.setup).other_way:
             return "not-reproduced", f"It now fails in another way ({other_way}). Run the matrix again."
         return "not-reproduced", "It did not fail again here, alone or in its recorded order."
+
+    def _narrowest_sentence(self) -> str:
+        """Says how far the search had got: from the last set-up in which it passed to the nearest where it failed."""
+        oracle = self.oracle
+        passing = [setup for setup in oracle.tried if oracle.evidence(setup).passes]
+        failing = [setup for setup in reversed(oracle.tried) if oracle.count(setup).always]
+        if not failing:
+            return ""
+        if not passing:
+            return f" So far it has failed everywhere, last in {oracle.title(failing[0])}."
+        nearest = min((oracle.runner.differences(passing[-1], setup) for setup in failing), key=len)
+        if len(nearest) > MOST_SINGLED_OUT:
+            names = abridged([each.factor.name for each in nearest])
+            return f" So far it seems to lie among {len(nearest):,} differences: {names}."
+        return (
+            f" So far, and not confirmed, it passes with {kinds.describe(passing_values(nearest))}, "
+            f"and fails with {kinds.describe(failing_values(nearest))}."
+        )
 
     # The words for a cause.
 
@@ -264,6 +339,9 @@ class Answer:
         if not self.state:
             return ""
         if not self.state.needed:
+            growth = [f"{factor.name} from {before} to {after}" for factor, before, after in self.state.grows]
+            if growth:
+                return f" What grows in the process meanwhile: {', and '.join(growth)}."
             return " The state that is left behind was not found."
         changes = []
         for factor, passing, failing in (*self.state.needed, *self.state.alternatives):
@@ -296,35 +374,18 @@ class Answer:
         count = self.oracle.count(self.witness) if self.cause or self.has_measured else Count()
         return SamplingPolicy.for_count(count).runs if count.failures else 1
 
-    def finish(self, single_command: Sequence[str]) -> None:
-        """Makes the command, from the start of one that runs the cell. It holds the whole of the failing set-up."""
-        failure, engine = self.failure, self.oracle.runner.executor.engine
-        words = [*single_command, *engine_options(engine)]
-        if len(failure.cell.suites) > 1:
-            words += ["--suite", failure.suite.name]
-        changed = difference(Setup.of(failure.cell, failure.suite.name), self.witness)
-        words += as_options({factor: value for factor, (_, value) in changed.items()})
-
-        # A test that must run several times first is repeated, with all the others.
-        order = Counter([*order_of(self.witness), failure.test])
-        in_one_process = max(order.values()) * int(str(self.witness.get(REPEATS, 1)))
-        runs = max(self.runs_to_fail * int(str(self.witness.get(REPEATS, 1))), in_one_process)
-        if runs > 1:
-            words += ["--repeat", str(runs)]
-            is_cheap = self.oracle.repeats_in_one_process and self.witness == failure.setup
-            if in_one_process == 1 and not is_cheap:
-                words.append("--fresh")
-
-        tests = [id for id in order if id != failure.test] + [failure.test]
-        tests = [id for id in tests if not is_phase(id)]
-        if tests:
-            words.append("--")
-            for argument in self.witness.of_kind("argument").values():
-                words += shlex.split(str(argument or ""))
-            # xdist would give each test or repeat to another process.
-            if failure.has_xdist and (len(tests) > 1 or runs > 1):
-                words.append("-n0")
-        self.command = shlex.join(words + tests)
+    @property
+    def witness_anywhere(self) -> Setup:
+        """The witness, with the settings of its machine that it takes, so that it fails in another shell too."""
+        recorded = machine.factors_of(self.failure.record.machine)
+        stated: dict[Factor, Value] = {}
+        for pair in self.cause:
+            for factor, _, failing in pair.differences:
+                if machine.is_in_home(factor):
+                    stated[machine.HOME] = recorded.get(machine.HOME)
+                elif factor.kind == "machine" and machine.can_vary(factor) and factor in recorded:
+                    stated[factor] = failing
+        return Setup({**stated, **self.witness})
 
     # JSON.
 
@@ -348,8 +409,12 @@ class Answer:
             "command": self.command,
             "test": self.failure.test,
             "cell": self.failure.cell.name,
+            "suite": self.failure.suite.name,
             "summary": self.summary,
-            "processes": self.oracle.runner.processes,
+            "processes": self.processes,
+            "tests": self.tests,
+            "line": self.line,
+            "trace": self.trace,
             "evidence": [
                 {"experiment": what, **count._asdict()} for what, count in self.oracle.listed.items()
             ],
@@ -369,6 +434,7 @@ class Answer:
                 return {
                     "tests": names,
                     "state": [_change(each) for each in (*state.needed, *state.alternatives)],
+                    **({"grows": [_change(each) for each in state.grows]} if state.grows else {}),
                 }
             case "needs":
                 return {"tests": names}
@@ -388,16 +454,24 @@ class Answer:
         return {"changes": [_change(each) for each in differences]}
 
     def to_stored(self) -> Json:
-        """Returns the JSON with the set-ups that `repro` and `trace` start from."""
-        stored = self.to_json()
-        if self.cause or self.verdict == "flaky":
-            cure = passing_values(self.pair_to_trace.differences) if self.pair_to_trace else {}
-            stored["setups"] = {
-                "failing": self.witness.to_json(),
-                "cure": Setup(cure).to_json(),
-                "runs": self.runs_to_fail,
-                "in_one_process": self.oracle.repeats_in_one_process and self.witness == self.failure.setup,
-            }
+        setups = self.setups_to_store()
+        return self.to_json() | ({"setups": setups} if setups else {})
+
+    def setups_to_store(self) -> Json | None:
+        """Returns the set-ups that `repro` and `trace` start from, as they are once read back."""
+        if not (self.cause or self.verdict == "flaky"):
+            return None
+        pair = self.pair_to_trace
+        setups = {
+            "failing": self.witness_anywhere.to_json(),
+            "cure": Setup(passing_values(pair.differences) if pair else {}).to_json(),
+            "runs": self.runs_to_fail,
+            "in_one_process": self.oracle.repeats_in_one_process and self.witness == self.failure.setup,
+        }
+        # An old release may work only with the other packages of its time.
+        if pair and kind_of(pair.differences[0].factor).moves_together:
+            setups["sides"] = [pair.passing.to_json(), pair.failing.to_json()]
+        stored: Json = json.loads(json.dumps(setups))
         return stored
 
 

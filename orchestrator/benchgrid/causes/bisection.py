@@ -1,17 +1,19 @@
 """Finds the release, the day or the commit at which a test broke or was fixed."""
 
 import abc
+import functools
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from benchgrid.causes.evidence import Evidence
 from benchgrid.causes.oracle import Oracle
-from benchgrid.causes.search.boundary import Boundary, NoBoundaryError, find_boundary
+from benchgrid.causes.search.boundary import Boundary, NoBoundaryError, find_boundary, halve
 from benchgrid.causes.search.sampling import STEP_ERROR, CannotRunError, Count, SamplingPolicy
-from benchgrid.causes.trials import TrialRunner, show_progress
+from benchgrid.causes.trials import TrialRunner
 from benchgrid.factors.kind import BranchesPartError, ValueRange
 from benchgrid.factors.setup import Factor, Setup, difference
 from benchgrid.findings.ratios import Ratio
+from benchgrid.notices import show_progress
 from benchgrid.probe.protocol.messages import Json
 from benchgrid.results.model import headline
 
@@ -190,14 +192,13 @@ class FailureSearch(RangeSearch):
 
     def _find(self) -> Boundary | None:
         remarks, length = self._answer.remarks, len(self._range.steps)
-        if not self._range.narrow:
+        if not (self._range.narrow or self._policy):
             # Whatever the test does, the halving starts with these, and their environments take long to build.
-            first = [position for position in {0, length // 2, length - 1} if self._can_try(position)]
+            first = [position for position in (0, length - 1) if self._can_try(position)]
             self._oracle.look_ahead([self._setup_at(position) for position in first], in_answer=False)
+        narrow = self._range.narrow or functools.partial(halve, [step.weight for step in self._range.steps])
         try:
-            boundary = find_boundary(
-                length, self._sample, 20 if self._fresh else 200, self._range.narrow, self._policy
-            )
+            boundary = find_boundary(length, self._sample, 20 if self._fresh else 200, narrow, self._policy)
         except NoBoundaryError as error:
             remarks.append(self._explain(error.end))
             return None

@@ -25,7 +25,7 @@ class Checkouts:
     def __init__(self, matrix: Matrix, snapshot: Snapshot) -> None:
         self._matrix, self._snapshot = matrix, snapshot
         self._stack = contextlib.ExitStack()
-        self._made: dict[str, tuple[Matrix, Snapshot]] = {}
+        self._made: dict[tuple[str, TestId], tuple[Matrix, Snapshot]] = {}
         self.test = TestId("")
         """The test that each commit must have."""
         self.with_todays_test: set[str] = set()
@@ -61,9 +61,9 @@ class Checkouts:
         return self._at(commit)[1]
 
     def _at(self, commit: str) -> tuple[Matrix, Snapshot]:
-        if commit not in self._made:
-            self._made[commit] = self._check_out(commit)
-        return self._made[commit]
+        if (commit, self.test) not in self._made:
+            self._made[commit, self.test] = self._check_out(commit)
+        return self._made[commit, self.test]
 
     @functools.cached_property
     def _top(self) -> Path:

@@ -35,3 +35,5 @@ class LeakedState:
     needed: Sequence[Difference] = ()
     alternatives: Sequence[Difference] = ()
     """Other attributes of the same object, any one of which does as well."""
+    grows: Sequence[Difference] = ()
+    """The descriptors, memory or threads that pile up over the tests. That was seen, and not undone."""

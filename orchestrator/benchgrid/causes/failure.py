@@ -7,18 +7,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from benchgrid.causes.clues import Clues
 from benchgrid.causes.evidence import FailureMode
 from benchgrid.causes.orders import Order, RecordedOrder
 from benchgrid.causes.search.sampling import Count
 from benchgrid.errors import BenchgridError, UsageError, nearest
 from benchgrid.factors.kinds.argument import arguments
+from benchgrid.factors.kinds.machine import ENGINE, INTERPRETER
 from benchgrid.factors.overrides import factors_of
-from benchgrid.factors.setup import Setup, difference
+from benchgrid.factors.setup import Factor, Setup, Value, difference
 from benchgrid.files import digest
 from benchgrid.matrix.cell import Cell, Driver, Matrix, Suite
 from benchgrid.matrix.select import select
 from benchgrid.probe.protocol.execution import FAILING, PASSING, Outcome
 from benchgrid.probe.protocol.ids import TestId, is_beneath, is_test, names_test
+from benchgrid.results import answers
 from benchgrid.results.merge import load
 from benchgrid.results.model import CellResult, Result, TestKey
 from benchgrid.results.read import read_executions
@@ -102,6 +105,11 @@ class RecordedFailure:
         return list({FailureMode.of(execution, sources): None for execution in self.order.failures()})
 
     @functools.cached_property
+    def clues(self) -> Clues:
+        failures = self.order.failures()
+        return Clues.of(failures[0], self.record.observed) if failures else Clues()
+
+    @functools.cached_property
     def passes(self) -> list[RecordedPass]:
         """Where the test has passed: in its own run first, and then in the other stored runs, the newest first."""
         found = list(self.passes_in_run)
@@ -154,6 +162,14 @@ class RecordedFailure:
             return setup | arguments(options)
         return setup | arguments(_without_choice_of_tests(options))
 
+    def engine_of(self, record: CellResult) -> dict[Factor, Value]:
+        """Returns the engine and the interpreter of another run, unless they are this one's."""
+        if (record.engine, record.request.python) == (self.record.engine, self.record.request.python):
+            return {}
+        if record.request.python:
+            return {ENGINE: record.engine, INTERPRETER: record.request.python}
+        return {ENGINE: record.engine}
+
     def order_in(self, record: CellResult) -> RecordedOrder:
         return RecordedOrder(self.suite.name, self.test, read_executions(record), self.suite.driver)
 
@@ -165,7 +181,7 @@ class RecordedFailure:
 
     @property
     def experiments_folder(self) -> Path:
-        return self.folder / "experiments"
+        return self.folder / answers.FOLDER
 
     def file_about(self, command: str, suffix: str) -> Path:
         """Returns where a command keeps its answer about this failure."""
@@ -241,7 +257,7 @@ def _has_overrides(run: Path) -> bool:
 def _failure_in(
     matrix: Matrix, folder: Path, typed: str, selectors: Sequence[str], hunts: bool
 ) -> RecordedFailure:
-    cells = {cell.name: cell for cell in matrix.cells}
+    cells = {cell.name for cell in matrix.cells}
     selected_names = {cell.name for cell in select(matrix.cells, selectors)}
     records = [record for record in load([folder]).cells if record.name in cells]
     selected = [record for record in records if record.name in selected_names]
@@ -264,8 +280,17 @@ def _failure_in(
         distances = [len(difference(record.values, each.record.values)) for each in passes]
         return len(record.stand_ins), -result.failures / (result.runs or 1), min(distances, default=0)
 
-    record, result = min(starts, key=difficulty)
-    cell = cells[record.name]
+    record, _ = min(starts, key=difficulty)
+    return failure_of(matrix, folder, records, record, test)
+
+
+def failure_of(
+    matrix: Matrix, folder: Path, records: Sequence[CellResult], record: CellResult, test: TestKey
+) -> RecordedFailure:
+    """Returns a test's result in one of a run's records."""
+    (cell,) = [cell for cell in matrix.cells if cell.name == record.name]
+    result = record.results[test.suite][test.id]
+    passes = _passes_of(TestId(test.id), folder, records, matrix)
     failures = [each for each, _ in _with_outcome(test, records, FAILING)]
     suite = _suite_of(cell, test.suite)
     return RecordedFailure(TestId(test.id), matrix, cell, suite, folder, record, result, passes, failures)

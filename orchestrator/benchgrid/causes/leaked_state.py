@@ -13,30 +13,45 @@ from benchgrid.factors.setup import Difference, Factor, Setup, Value, passing_va
 from benchgrid.probe.redaction import HIDDEN
 
 _MOST_SINGLY, _MOST_SIBLINGS = 8, 3
+_LEAST_GROWTH = {"descriptors": 4, "memory": 64, "threads": 2}
 
 
 def find_leaked_state(oracle: Oracle, minimiser: Minimiser, failing: Setup) -> LeakedState:
     """Returns the state that matters in a set-up with earlier tests, by its values. Raises CannotRunError."""
-    changed, ways_back = _changes(oracle, failing)
+    watched = failing | {WATCHED: "yes"}
+    after = _state(oracle, watched)
+    changed, ways_back = _changes(after, after["literals"])
     needed = _fewest_to_restore(oracle, minimiser, failing, ways_back)
+    if not needed:
+        # An import may have changed something, which only a process without the earlier tests can show.
+        changed, ways_back = _changes(after, _state(oracle, watched.without(EARLIER_TEST))["literals"])
+        needed = _fewest_to_restore(oracle, minimiser, failing, ways_back)
     # Of an object's attributes, the one that is found first may be the one that says least.
     siblings = [each for each in _siblings(needed, ways_back) if _cures(oracle, failing, [each], runs=3)]
 
     def for_the_reader(found: Sequence[Difference]) -> list[Difference]:
         return [_readable(oracle, failing, changed[each.factor]) for each in found]
 
-    return LeakedState(for_the_reader(needed), for_the_reader(siblings))
+    return LeakedState(for_the_reader(needed), for_the_reader(siblings), [] if needed else _growth(after))
 
 
-def _changes(oracle: Oracle, failing: Setup) -> tuple[dict[Factor, Difference], list[Difference]]:
+def _growth(state: Mapping[str, Any]) -> list[Difference]:
+    """Returns the resources of which the process has come to hold clearly more."""
+    grown = []
+    for name, (before, after) in state.get("usage", {}).items():
+        if after - before >= _LEAST_GROWTH[name]:
+            unit = " MiB" if name == "memory" else ""
+            grown.append(Difference(Factor("state", name), f"{before}{unit}", f"{after}{unit}"))
+    return grown
+
+
+def _changes(
+    after: Mapping[str, Any], alone: Mapping[str, str]
+) -> tuple[dict[Factor, Difference], list[Difference]]:
     """Returns the state that differs, and a difference that undoes each piece.
 
     First comes what the earlier tests have changed, and then what differs from a process without their imports.
     """
-    watched = failing | {WATCHED: "yes"}
-    after = _state(oracle, watched)
-    alone = _state(oracle, watched.without(EARLIER_TEST))["literals"]
-
     changed: dict[Factor, Difference] = {}
     ways_back: dict[Factor, Value] = {}
     for name, (before, now) in after["changed"].items():
@@ -68,16 +83,20 @@ def _fewest_to_restore(
     groups = [tuple(ways_back), tuple(each for each in ways_back if each.passing == AS_AT_START)]
     groups += [(each,) for each in ways_back[:_MOST_SINGLY]]
     for group in dict.fromkeys(groups):
-        if group and _cures(oracle, failing, group, runs=1):
+        with oracle.hastily():
+            if not (group and _cures(oracle, failing, group, runs=1)):
+                continue
             pair = minimiser.fewest(failing, failing | passing_values(group), group, to_failing=False)
-            if pair and not pair.passed.failures:
-                return pair.differences
+        pair = pair and oracle.pair(pair.passing, pair.failing, pair.differences)
+        if pair and not pair.passed.failures:
+            return pair.differences
     return []
 
 
 def _cures(oracle: Oracle, failing: Setup, chosen: Sequence[Difference], runs: int) -> bool:
     try:
-        return all(oracle.run(failing | passing_values(chosen)).passes for _ in range(runs))
+        passes = oracle.sampler(failing | passing_values(chosen), seeks_passes=True)
+        return all(passes(1).failures for _ in range(runs))
     except CannotRunError:
         return False
 

@@ -7,6 +7,8 @@ variables and packages, and packages move together. The passes are:
 2. Replace each of those by its parts, such as an axis by what it brings, and go back to the first.
 3. Part a package from those that it has dragged along.
 4. Bisect a release or a commit, and go back to the third.
+
+For a steady test, all of that is first done hastily, with one run for each step, and only the end is confirmed.
 """
 
 import contextlib
@@ -37,16 +39,58 @@ class Minimiser:
     """Finds the smallest differences for one test. `pairs` always has the best so far, for when the time runs out."""
 
     def __init__(
-        self, oracle: Oracle, durations: Mapping[str, float], note: Callable[[RuledOut | Untested], None]
+        self,
+        oracle: Oracle,
+        durations: Mapping[str, float],
+        suspects: Sequence[str],
+        note: Callable[[RuledOut | Untested], None],
     ) -> None:
-        """`durations` has the seconds that each test takes. `note` is told what is learnt on the way."""
+        """`durations` has the seconds that each test takes. `note` is told what is learnt on the way.
+
+        `suspects` are the names of the factors to try first.
+        """
         self.pairs: list[Pair] = []
         self._oracle, self._runner = oracle, oracle.runner
-        self._durations, self._note = durations, note
+        self._durations, self._suspects, self._note = durations, suspects, note
         self._bisected: set[Factor] = set()
 
-    def add(self, pair: Pair) -> None:
-        """Takes a pair that `fewest` has given, and refines each of its differences as far as it goes."""
+    def add(self, find: Callable[[], Pair | None]) -> Pair | None:
+        """Adds what a search such as `fewest` finds, refined as far as it goes. Returns the search's own pair."""
+        pair = self.add_hastily(find)
+        if not pair and (pair := find()):
+            self._refine(pair)
+        return pair
+
+    def add_hastily(self, find: Callable[[], Pair | None]) -> Pair | None:
+        """Does the same with one run for each step. Unless new runs then confirm the end, it leaves no trace."""
+        if self._oracle.suspects_chance:
+            return None
+        notes: list[RuledOut | Untested] = []
+        before = list(self.pairs), set(self._bisected), self._note
+        self._note = notes.append
+        try:
+            with self._oracle.hastily():
+                pair = find()
+                if pair:
+                    self._refine(pair)
+            found, bisected = self.pairs[len(before[0]) :], self._bisected
+        finally:
+            self.pairs, self._bisected, self._note = before
+
+        confirmed = []
+        for each in found:
+            sure = self._oracle.pair(each.passing, each.failing, each.differences)
+            # If chance has shown itself, any step may have gone astray.
+            if not sure or self._oracle.suspects_chance:
+                return None
+            confirmed.append(replace(each, passed=sure.passed, failed=sure.failed))
+        if pair:
+            self.pairs, self._bisected = self.pairs + confirmed, bisected
+            for conclusion in notes:
+                self._note(conclusion)
+        return pair
+
+    def _refine(self, pair: Pair) -> None:
         position = len(self.pairs)
         known = set().union(*map(_factors, self.pairs))
         self.pairs += self._one_by_one(pair)
@@ -56,7 +100,7 @@ class Minimiser:
                 del self.pairs[position]  # Another lead has come down to the same.
                 continue
             try:
-                smaller = self._into_parts(current) or self._parted(current) or self._narrowed(current)
+                smaller = self._smaller(current)
             except CannotRunError as error:
                 self._note(Untested(f"what is beneath {_names(current.differences)}: {error}"))
                 smaller = []
@@ -138,8 +182,9 @@ class Minimiser:
         def sample(chosen: Sequence[Difference], runs: int) -> Count:
             return search.sample([*held, *chosen], runs)
 
-        likely = group
-        if policy == SamplingPolicy() and self._durations.get(self._oracle.test, 0) >= _SLOW_SECONDS:
+        likely: Sequence[Difference] = [each for each in group if each.factor.name in self._suspects[:2]]
+        is_slow = self._durations.get(self._oracle.test, 0) >= _SLOW_SECONDS
+        if not likely and is_slow and policy == SamplingPolicy():
             likely = self._likely(search, group, held)
         return reduce(group, sample, policy, self._cost, likely)
 
@@ -191,6 +236,17 @@ class Minimiser:
         return pairs
 
     # Refining one difference.
+
+    def _smaller(self, pair: Pair) -> list[Pair]:
+        """Returns what the first pass that applies makes of a pair."""
+        passes = [self._into_parts, self._parted, self._narrowed]
+        if pair.differences[0].factor.name in self._suspects[:1]:
+            # It is likely the culprit itself, and between neighbouring releases there is less to part it from.
+            passes.insert(0, self._narrowed)
+        for refine in passes:
+            if smaller := refine(pair):
+                return smaller
+        return []
 
     def _into_parts(self, pair: Pair) -> list[Pair]:
         """Returns the parts of a difference through which it matters, if it has such."""

@@ -6,7 +6,7 @@ Nothing else decides how many runs that takes, which of them may share the machi
 import contextlib
 import functools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from benchgrid.causes.evidence import Evidence, FailureMode
@@ -20,11 +20,12 @@ from benchgrid.causes.search.sampling import (
     measure,
     until_failure,
 )
-from benchgrid.causes.trials import TrialRunner, show_progress
+from benchgrid.causes.trials import TrialRunner
 from benchgrid.factors import kinds
 from benchgrid.factors.kinds.earlier_test import EARLIER_TEST, order_of
 from benchgrid.factors.kinds.repeats import REPEATS
 from benchgrid.factors.setup import SUITE, Difference, Factor, Setup, Value
+from benchgrid.notices import show_progress
 from benchgrid.probe.protocol.execution import Outcome
 from benchgrid.probe.protocol.ids import TestId
 from benchgrid.run.budget import Need
@@ -106,12 +107,16 @@ class Oracle:
         self._made_together: dict[str, TrialResult] = {}
         self._confirmed: set[tuple[str, str]] = set()
         self._may_share = True
+        self._is_hasty = False
+        self.tried: dict[Setup, None] = {}
+        """The set-ups that have been run, in the order of their first runs."""
         runner.checkouts.test = test
 
     # What is known.
 
     def trial(self, setup: Setup) -> Trial:
         if setup not in self._trials:
+            self.runner.checkouts.test = self.test
             self._trials[setup] = self.runner.trial(setup, self.test)
         return self._trials[setup]
 
@@ -163,6 +168,18 @@ class Oracle:
 
     # Questions.
 
+    @contextlib.contextmanager
+    def hastily(self) -> Iterator[None]:
+        """Takes one run of a set-up for all its runs, as long as the test has been steady.
+
+        A search then costs one process for each step. What it finds must be confirmed after the block.
+        """
+        was_hasty, self._is_hasty = self._is_hasty, not self.suspects_chance
+        try:
+            yield
+        finally:
+            self._is_hasty = was_hasty
+
     def flips(self, start: Setup, other: Setup, *, to_failing: bool, tries: int = 1) -> bool:
         """Checks whether the test seems to behave in another set-up as it does not in the first.
 
@@ -191,6 +208,10 @@ class Oracle:
 
         `is_checked` says that a search has just made such runs, which suffice unless chance has a part.
         """
+        if self._is_hasty:
+            if not self.sampler(failing)(1).failures or self.sampler(passing)(1).failures:
+                return None
+            return Pair(passing, failing, differences, self.evidence(passing), self.evidence(failing))
         key = self.trial(passing).digest, self.trial(failing).digest
         has_runs = min(self.count(passing).runs, self.count(failing).runs) >= _RUNS_TO_CONFIRM
         is_confirmed = key in self._confirmed or (is_checked and has_runs and not self.suspects_chance)
@@ -200,8 +221,7 @@ class Oracle:
         if self.count(self.start).always:
             is_steady = self.policy(passing, failing) == SamplingPolicy()
             for setup in (passing, failing):
-                if self.count(setup).runs < _RUNS_AGAINST_CHANCE:
-                    self.run(setup, _RUNS_AGAINST_CHANCE - self.count(setup).runs)
+                self._run_at_least(setup, _RUNS_AGAINST_CHANCE)
             if is_steady and self.policy(passing, failing) != SamplingPolicy():
                 return self.pair(passing, failing, differences)
         self._confirmed.add(key)
@@ -229,7 +249,9 @@ class Oracle:
         if self.policy(passing, failing) == SamplingPolicy():
             # The nth process of every set-up has the same hash seed, so that cannot tell two steady ones apart.
             runs = _RUNS_AGAINST_CHANCE if self.suspects_chance else _RUNS_TO_CONFIRM
-            bad(runs)
+            has_held = any(self.trial(failing).digest == digest for _, digest in self._confirmed)
+            if self.suspects_chance or not has_held:
+                bad(runs)
             if self.count(failing).failures:
                 good(runs)
             if self.policy(passing, failing) == SamplingPolicy():
@@ -258,8 +280,9 @@ class Oracle:
 
     def measure_alone(self, recorded: Count, repeats: int) -> None:
         """Finds out whether the test fails by itself: in new processes, and then so many times in one."""
-        if self.run(self.start, 2).failures:
-            self.run(self.start, 3)
+        self._run_at_least(self.start, 1 if repeats >= 2 else 2)
+        if self.count(self.start).failures:
+            self._run_at_least(self.start, _RUNS_AGAINST_CHANCE)
         if recorded.is_mixed:
             # So many runs would hold a pass 99 times in 100, if it passed alone as often as in the run.
             enough = math.ceil(math.log(0.01) / math.log(recorded.failures / recorded.runs))
@@ -313,6 +336,10 @@ class Oracle:
         """Returns a function that makes further runs. With `seeks_passes`, it counts each pass as a failure."""
 
         def sample(runs: int) -> Count:
+            if self._is_hasty:
+                self._run_at_least(setup, 1)
+                seen = self.evidence(setup).passes if seeks_passes else self.count(setup).failures
+                return Count(runs if seen else 0, runs)
             if runs > 1 and self.repeats_in_one_process and not self._needs_own_process(setup):
                 evidence = self.repeat(setup, runs)
                 self._tally(setup, evidence.count)
@@ -340,6 +367,10 @@ class Oracle:
         """Runs the test several times in one process. Those runs are left out of `count`."""
         return self._shown(setup, self._run_process(setup, runs), in_any_way=False)
 
+    def _run_at_least(self, setup: Setup, runs: int) -> None:
+        if self.count(setup).runs < runs:
+            self.run(setup, runs - self.count(setup).runs)
+
     def _needs_own_process(self, setup: Setup) -> bool:
         return any(kind.needs_own_process for kind in kinds.kinds_in(setup))
 
@@ -358,6 +389,7 @@ class Oracle:
             if len(record.seen_alone) > 1 or any(each.outcome in _BY_LOAD for each in result.executions):
                 self._may_share = False
         record.processes += 1
+        self.tried[setup] = None
 
         evidence = self._evidence_in(setup, trial, result)
         self.runs += evidence.count.runs

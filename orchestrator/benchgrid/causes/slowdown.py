@@ -9,10 +9,10 @@ from benchgrid.causes.bisection import RangeSearch
 from benchgrid.causes.oracle import Oracle
 from benchgrid.causes.search.boundary import Boundary, halve
 from benchgrid.causes.search.sampling import CannotRunError
-from benchgrid.causes.trials import show_progress
 from benchgrid.factors.kind import ValueRange
 from benchgrid.factors.setup import SUITE
 from benchgrid.findings.ratios import Ratio, ratio_text
+from benchgrid.notices import show_progress
 from benchgrid.results.model import TestKey
 
 

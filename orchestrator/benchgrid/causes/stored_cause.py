@@ -1,6 +1,8 @@
 """Reads the cause that `why` has stored, from which `repro` and `trace` start."""
 
-import json
+import contextlib
+import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +17,8 @@ from benchgrid.factors.setup import (
     Value,
 )
 from benchgrid.probe.protocol.ids import file_of
+from benchgrid.probe.protocol.messages import Json
+from benchgrid.results import answers
 
 
 @dataclass(frozen=True)
@@ -27,19 +31,33 @@ class StoredCause:
     runs: int = 1
     """How many runs are all but sure to show the failure."""
     in_one_process: bool = False
+    sides: Sequence[Setup] = ()
+    """For a release, the set-up just before it and the one with it."""
+
+
+def stored_json(failure: RecordedFailure) -> Json:
+    """Returns the newest answer that covers a failure, which may be another test's, or an empty one."""
+    suite = failure.suite.name
+    for stored in answers.read_files(failure.folder):
+        with contextlib.suppress(LookupError, TypeError, AttributeError):
+            is_there = stored["cell"] == failure.cell.name and stored.get("suite", suite) == suite
+            if is_there and failure.test in stored.get("tests", [stored["test"]]):
+                return dict(stored)
+    return {}
 
 
 def stored_cause(failure: RecordedFailure) -> StoredCause | None:
+    stored = stored_json(failure)
     try:
-        stored = json.loads(failure.file_about("why", ".json").read_bytes())
         if "setups" not in stored:
             return _migrated(stored, failure)
         setups = stored["setups"]
         failing, cure = Setup.from_json(setups["failing"]), Setup.from_json(setups["cure"])
-        for factor in (*failing, *cure):
+        sides = [Setup.from_json(rows) for rows in setups.get("sides", [])]
+        for factor in itertools.chain(failing, cure, *sides):
             kind_of(factor)  # It raises KeyError for a kind that this version lacks.
-        return StoredCause(failing, cure, int(setups["runs"]), bool(setups["in_one_process"]))
-    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        return StoredCause(failing, cure, int(setups["runs"]), bool(setups["in_one_process"]), sides)
+    except (ValueError, LookupError, TypeError, AttributeError):
         return None  # `repro` and `trace` can do without an answer that is absent or damaged.
 
 

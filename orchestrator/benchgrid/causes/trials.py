@@ -17,6 +17,7 @@ from benchgrid.engines.protocol import Build, Engine
 from benchgrid.errors import BenchgridError, CancelledError, EngineError, LockError, UsageError
 from benchgrid.factors import kinds
 from benchgrid.factors.kind import Draft, Resolved
+from benchgrid.factors.kinds.package import releases_in
 from benchgrid.factors.overrides import check_engine
 from benchgrid.factors.setup import Difference, Factor, Setup, Value, difference
 from benchgrid.files import write_atomically
@@ -24,7 +25,7 @@ from benchgrid.frameworks.base import NoCapError
 from benchgrid.images.derived import DerivedImages
 from benchgrid.images.lock import Image
 from benchgrid.matrix.cell import Cell, Driver, Matrix, Suite
-from benchgrid.notices import notify
+from benchgrid.notices import show_progress
 from benchgrid.probe.protocol.execution import Execution
 from benchgrid.probe.protocol.ids import TestId, file_of
 from benchgrid.probe.protocol.messages import Json, Message
@@ -111,11 +112,11 @@ class TrialRunner:
             return setup[factor]
         return kinds.kind_of(factor).value_of(factor, self.resolve(setup))
 
-    def trial(self, setup: Setup, test: TestId) -> Trial:
-        """Returns the trial that runs a test once in a set-up, in a process of its own."""
+    def trial(self, setup: Setup, *tests: TestId) -> Trial:
+        """Returns the trial that runs some tests once in a set-up, in a process of their own."""
         draft = self.resolve(setup).draft
         whole = self._whole_suite(setup)
-        order = [*draft.order, test]
+        order = [*draft.order, *tests]
         if whole.driver is Driver.PYTEST:
             whole = replace(whole, arguments=(*whole.arguments, "--maxfail=0"))
         return replace(
@@ -151,7 +152,15 @@ class TrialRunner:
         variables |= trial.variables
         variables |= dict.fromkeys(passed, HIDDEN)
         has_gpu = bool(trial.placement.fit.gpus)
-        return Resolved(draft, image, variables, passed, has_gpu, executor.engine.host())
+        engine = executor.engine
+        draft.engine, draft.python = engine.name, engine.python
+        packages = {
+            name: each.version for name, each in releases_in(image).items()
+        } or engine.installed_versions()
+        machine = executor.machine(draft.cell)
+        return Resolved(
+            draft, image, variables, passed, has_gpu, engine.host(), machine, packages, engine.isolates
+        )
 
     def _image(self, cell: Cell, engine: Engine) -> Image | None:
         platform = self._fit(cell, engine, None).platform
@@ -183,7 +192,7 @@ class TrialRunner:
         executor = copy.copy(self.executor)
         if draft.commit:
             executor.snapshot = self.checkouts.snapshot_at(draft.commit)
-        if draft.engine:
+        if draft.engine and (draft.engine, draft.python) != (executor.engine.name, executor.engine.python):
             key = draft.engine, draft.python
             if key not in self._engines:
                 with _as_search_errors():
@@ -251,11 +260,6 @@ def open_trial_runner(
                 yield runner
         except CannotRunError as error:
             raise BenchgridError(f"the cell cannot run here: {error}") from error
-
-
-def show_progress(text: str) -> None:
-    """Tells the user of one step of an investigation."""
-    notify(f"  {text}")
 
 
 @dataclass

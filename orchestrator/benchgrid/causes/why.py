@@ -1,6 +1,7 @@
 """Finds the cause of a failure: it follows the leads, the likeliest first, and minimises what each one finds."""
 
 import contextlib
+import functools
 import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from pathlib import Path
 
 from benchgrid.causes import leads
 from benchgrid.causes.answer import Answer
+from benchgrid.causes.command import command_for
 from benchgrid.causes.conclusions import RuledOut, Untested
 from benchgrid.causes.failure import NoFailureError, RecordedFailure, find_failure
 from benchgrid.causes.leads.base import QUICK_SECONDS, AfterCause, Behaviour, Case, Lead, Likelihood, Proposal
@@ -16,15 +18,17 @@ from benchgrid.causes.leaked_state import find_leaked_state
 from benchgrid.causes.minimise import Minimiser
 from benchgrid.causes.oracle import Oracle, Pair
 from benchgrid.causes.search.sampling import CannotRunError, OutOfTimeError, SamplingPolicy
-from benchgrid.causes.stored_cause import stored_cause
-from benchgrid.causes.trials import open_trial_runner, show_progress
+from benchgrid.causes.stored_cause import stored_cause, stored_json
+from benchgrid.causes.trials import TrialRunner, open_trial_runner
 from benchgrid.engines.choose import EngineChoice
 from benchgrid.factors.kinds.fill import FILL
 from benchgrid.factors.setup import Setup
 from benchgrid.files import write_atomically
 from benchgrid.matrix.cell import Matrix
-from benchgrid.notices import notify
+from benchgrid.notices import notify, show_progress
 from benchgrid.probe.protocol.execution import DEATHS
+from benchgrid.results import answers
+from benchgrid.results.model import CellResult
 
 _ROUNDS_OF_FILLS = 6
 
@@ -47,21 +51,33 @@ class FailureQuery:
 def open_failure(query: FailureQuery) -> Iterator[tuple[RecordedFailure, Oracle]]:
     """Finds a failure in the stored runs, and gives the oracle that runs its test as that run did."""
     failure = _failure_meant(query)
-    record = failure.record
-    choice = query.engine.or_as_recorded(EngineChoice(record.engine, record.request.python))
-    engine = choice.open(failure.cell.base)
     if failure.folder != query.runs[0]:
         notify(
             f"Starting from {_short(failure.folder)}, in which it {'ran' if failure.is_hunt else 'failed'}."
         )
-    with open_trial_runner(query.matrix, engine, failure.experiments_folder, record.stand_ins) as runner:
-        if runner.executor.snapshot.digest != record.origin.get("sources"):
+    with open_runner(query, failure.folder, [failure.record]) as runner:
+        yield failure, oracle_for(failure, runner)
+
+
+@contextlib.contextmanager
+def open_runner(query: FailureQuery, run: Path, records: Sequence[CellResult]) -> Iterator[TrialRunner]:
+    """Gives a runner for experiments on some cells of a run, with the engine that the first had."""
+    first = records[0]
+    choice = query.engine.or_as_recorded(EngineChoice(first.engine, first.request.python))
+    (cell,) = [cell for cell in query.matrix.cells if cell.name == first.name]
+    stand_ins = set().union(*(record.stand_ins for record in records))
+    with open_trial_runner(query.matrix, choice.open(cell.base), run / answers.FOLDER, stand_ins) as runner:
+        if runner.executor.snapshot.digest != first.origin.get("sources"):
             notify(
                 "Warning: the sources have changed since that run. The experiments use them as they are now."
             )
-        oracle = Oracle(runner, failure.test, failure.setup, failure.modes, failure.hash_seed)
-        oracle.suspects_chance = failure.count.is_mixed
-        yield failure, oracle
+        yield runner
+
+
+def oracle_for(failure: RecordedFailure, runner: TrialRunner) -> Oracle:
+    oracle = Oracle(runner, failure.test, failure.setup, failure.modes, failure.hash_seed)
+    oracle.suspects_chance = failure.count.is_mixed
+    return oracle
 
 
 def _failure_meant(query: FailureQuery) -> RecordedFailure:
@@ -92,43 +108,63 @@ def why(query: FailureQuery, seconds: float, single_command: Callable[[str], lis
             notify(f"What makes {failure.test} fail in {failure.cell.name}?")
         else:
             notify(f"Why does {failure.test} fail in {failure.cell.name}?")
-        investigation = Investigation(failure, oracle)
+        investigation = Investigation(failure, oracle, leads.LEADS)
         with oracle.runner.within(seconds):
-            investigation.run(leads.LEADS)
+            investigation.run()
         answer = investigation.answer()
-        answer.finish(single_command(failure.cell.name))
-    write_atomically(failure.file_about("why", ".json"), json.dumps(answer.to_stored(), indent=1))
+        store_answer(answer, single_command)
     return answer
+
+
+def store_answer(answer: Answer, single_command: Callable[[str], list[str]]) -> None:
+    """Finishes an answer, and stores it. It takes over the trace of an earlier answer with the same cause."""
+    answer.command = command_for(answer, single_command(answer.failure.cell.name))
+    earlier = stored_json(answer.failure)
+    if earlier.get("test") == answer.failure.test and earlier.get("setups") == answer.setups_to_store():
+        answer.take_over(earlier)
+    write_answer(answer)
+
+
+def write_answer(answer: Answer) -> None:
+    write_atomically(answer.failure.file_about("why", ".json"), json.dumps(answer.to_stored(), indent=1))
 
 
 class Investigation:
     """The search for the cause of one failure."""
 
-    def __init__(self, failure: RecordedFailure, oracle: Oracle) -> None:
+    def __init__(self, failure: RecordedFailure, oracle: Oracle, all_leads: Sequence[Lead]) -> None:
         self._failure, self._oracle = failure, oracle
+        self._leads, self._remaining = all_leads, list(all_leads)
         self._case = Case(failure, oracle, failure.setup)
-        self._answer = Answer(failure, oracle, failure.setup)
-        self._minimiser = Minimiser(oracle, failure.order.durations, self._answer.note)
-        self._has_measured = False
+        self._answer = Answer(failure, oracle, failure.setup, [failure.test])
+        self._minimiser = Minimiser(
+            oracle, failure.order.durations, failure.clues.packages, self._answer.note
+        )
+        self._has_run_alone = self._has_measured = False
 
     def answer(self) -> Answer:
         """Returns what is known so far."""
         self._answer.take(self._minimiser.pairs, self._case.start)
         return self._answer
 
-    def run(self, all_leads: Sequence[Lead]) -> None:
+    def run(self, least: Likelihood = Likelihood.REMOTE) -> None:
+        """Follows the leads that are at least so likely. It can be called again, to go on with the others."""
+        answer = self._answer
+        self._oracle.runner.checkouts.test = self._failure.test
         try:
-            self._oracle.measure_alone(self._failure.count, self._repeats_to_try())
-            self._find_cause(list(all_leads))
-            if self.answer().cause:
-                show_progress(f"So far: {self._answer.summary} The remaining runs look deeper.")
-                self._look_deeper(all_leads)
-            self._answer.is_complete = True
+            with answer.counting_processes():
+                if not self._find_cause(least):
+                    return
+                if self.answer().cause:
+                    show_progress(f"So far: {answer.summary} The remaining runs look deeper.")
+                    self._look_deeper()
+            answer.is_complete = True
         except CannotRunError as error:
-            self._answer.note(Untested(f"{self._failure.cell.name}, where it failed: {error}"))
+            answer.note(Untested(f"{self._failure.cell.name}, where it failed: {error}"))
         except OutOfTimeError:
+            answer.ran_out_of_time = True
             text = "the remaining experiments: the time ran out. The same command goes on from here"
-            self._answer.note(Untested(text))
+            answer.note(Untested(text))
 
     def _repeats_to_try(self) -> int:
         failure = self._failure
@@ -141,15 +177,37 @@ class Investigation:
             return 0
         return min(200, int(QUICK_SECONDS / failure.seconds_a_run))
 
-    def _find_cause(self, remaining: list[Lead]) -> None:
-        """Follows the likeliest lead, again and again, since each may show more of how the test behaves."""
+    def _find_cause(self, least: Likelihood) -> bool:
+        """Follows the likeliest lead, again and again, since each may show more of how the test behaves.
+
+        Returns False if it has stopped short of leads that are too unlikely for now.
+        """
+        failure, oracle = self._failure, self._oracle
+        if not oracle.count(failure.setup).runs:
+            oracle.run(failure.setup)
+        # A name that is missing once is missing every time, so its rate can wait until the likely leads are spent.
+        is_plain = failure.clues.points_to_a_release and not failure.count.is_mixed
+        if not (is_plain and oracle.count(failure.setup).always):
+            self._run_alone_once()
         while not self.answer().cause:
             self._measure_once()
-            lead = max(remaining, key=lambda lead: lead.likelihood(self._case), default=None)
-            if not lead or lead.likelihood(self._case) is Likelihood.NONE:
-                return
-            remaining.remove(lead)
-            self._follow(lead, self._add_to_cause, until_found=True)
+            lead = max(self._remaining, key=lambda lead: lead.likelihood(self._case), default=None)
+            likelihood = lead.likelihood(self._case) if lead else Likelihood.NONE
+            if Likelihood.NONE < likelihood < least:
+                return False
+            if likelihood < Likelihood.LIKELY and not self._has_run_alone:
+                self._run_alone_once()
+            elif lead and likelihood:
+                self._remaining.remove(lead)
+                self._follow(lead, self._add_to_cause, until_found=True)
+            else:
+                break
+        return True
+
+    def _run_alone_once(self) -> None:
+        if not self._has_run_alone:
+            self._oracle.measure_alone(self._failure.count, self._repeats_to_try())
+        self._has_run_alone = True
 
     def _measure_once(self) -> None:
         """Measures the rate of a test that has failed by itself, which sizes the later experiments."""
@@ -159,23 +217,25 @@ class Investigation:
             if not self._has_measured:
                 oracle.measure_rate(max(50, min(10_000, affordable)))
             self._has_measured = True
-        self._answer.has_measured = behaviour in (Behaviour.IS_FLAKY, Behaviour.FAILS)
+        self._answer.has_measured = behaviour is Behaviour.IS_FLAKY or (
+            behaviour is Behaviour.FAILS and self._has_run_alone
+        )
         self._answer.has_fixed_hash_seed = self._case.fixed_hash_seed(self._failure.setup) is not None
 
-    def _look_deeper(self, all_leads: Sequence[Lead]) -> None:
+    def _look_deeper(self) -> None:
         """Looks for the rest of a cause, for what its earlier tests leave behind, and for other cures."""
         # In a race, a change of timing alone can look like a cause.
         if self._answer.verdict == "concurrency":
             return
-        if self._answer.verdict == "order" and has_arrays(self._failure):
-            self._check_for_garbage()
-        for lead in all_leads:
+        for lead in self._leads:
             # A hunted test has passed everywhere, so that points nowhere.
             if lead.after_cause is AfterCause.MORE_OF_IT and not self._failure.is_hunt:
                 self._follow(lead, self._add_to_cause)
         if self.answer().verdict == "order" and self._failure.is_pytest_test:
             self._find_state()
-        for lead in all_leads:
+            if has_arrays(self._failure) and not (self._answer.state and self._answer.state.needed):
+                self._check_for_garbage()
+        for lead in self._leads:
             if lead.after_cause is AfterCause.CONDITIONS:
                 self._follow(lead, self._add_condition)
 
@@ -188,17 +248,14 @@ class Investigation:
             return
         if not (evidence.passes and any(evidence.attachments("fill"))):
             return
-        for proposal in fills(self._case, _ROUNDS_OF_FILLS):
-            if not isinstance(proposal, Proposal):
-                self._answer.note(proposal)
-            elif pair := self._try(proposal):
-                self._minimiser.pairs.clear()
-                self._case.blamed.clear()
-                self._add_to_cause(proposal, pair)
-                return
-        self._answer.note(
-            Untested("unfilled memory: it passed in that order with zeros, but no value made it fail")
-        )
+        known = list(self._minimiser.pairs)
+        self._follow(Lead(functools.partial(fills, rounds=_ROUNDS_OF_FILLS), {}), self._add_to_cause)
+        if len(self._minimiser.pairs) > len(known):
+            del self._minimiser.pairs[: len(known)]
+            self._answer.state = None
+        else:
+            text = "unfilled memory: it passed in that order with zeros, but no value made it fail"
+            self._answer.note(Untested(text))
 
     def _find_state(self) -> None:
         failing = self._case.start
@@ -210,60 +267,78 @@ class Investigation:
         except CannotRunError as error:
             self._answer.note(Untested(f"what is left behind: {error}"))
 
-    def _follow(
-        self, lead: Lead, take: Callable[[Proposal, Pair], None], *, until_found: bool = False
-    ) -> None:
+    def _follow(self, lead: Lead, take: Callable[[Proposal], bool], *, until_found: bool = False) -> None:
         for proposal in lead.propose(self._case):
             if not isinstance(proposal, Proposal):
                 self._answer.note(proposal)
-            elif pair := self._try(proposal):
-                take(proposal, pair)
-                if until_found:
+                continue
+            try:
+                if take(proposal) and until_found:
                     return
+            except CannotRunError as error:
+                self._answer.note(Untested(f"{proposal.title}: {error}", proposal.has_passed_there))
 
-    def _add_to_cause(self, proposal: Proposal, pair: Pair) -> None:
-        if proposal.to_failing:
+    def _add_to_cause(self, proposal: Proposal) -> bool:
+        """Adds the smallest difference that a proposal leads to, or else notes what it has shown."""
+        search = self._search_for(proposal)
+        if not search:
+            return False
+        pair = self._minimiser.add_hastily(search) if proposal.is_expected else None
+        if not pair and self._flips(proposal):
+            pair = self._minimiser.add(search)
+            self._note_if_lost(proposal, pair)
+        if not pair:
+            return False
+        if proposal.to_failing and not proposal.is_elsewhere:
             self._case.start = pair.failing
-        self._case.blamed.update(each.factor for each in pair.differences)
-        known = len(self._minimiser.pairs)
-        self._minimiser.add(pair)
-        for refined in self._minimiser.pairs[known:]:
-            self._case.blamed.update(each.factor for each in refined.differences)
+        for part in (pair, *self._minimiser.pairs):
+            self._case.blamed.update(each.factor for each in part.differences)
+        return True
 
-    def _add_condition(self, proposal: Proposal, pair: Pair) -> None:
+    def _add_condition(self, proposal: Proposal) -> bool:
+        search = self._search_for(proposal)
+        if not (search and self._flips(proposal)):
+            return False
+        pair = search()
+        self._note_if_lost(proposal, pair)
+        if not pair:
+            return False
         self._case.blamed.update(each.factor for each in pair.differences)
         cures = [self._oracle.trial(part.passing) for part in self._minimiser.pairs]
         if self._oracle.trial(pair.passing).digest not in [trial.digest for trial in cures]:
             self._answer.conditions.append(pair)
+        return True
 
-    def _try(self, proposal: Proposal) -> Pair | None:
-        """Returns the smallest difference that a proposal leads to, or else notes what it has shown."""
-        oracle, note = self._oracle, self._answer.note
+    def _search_for(self, proposal: Proposal) -> Callable[[], Pair | None] | None:
+        """Returns the search for the fewest of a proposal's changes, unless it changes nothing."""
         start, other = proposal.start or self._case.start, proposal.setup
-        try:
-            passing, failing = (start, other) if proposal.to_failing else (other, start)
-            differences = oracle.runner.differences(passing, failing)
-            if not differences:
-                return None
-            self._check_not_overridden(start, other)
-            if proposal.tries and not oracle.flips(
-                start, other, to_failing=proposal.to_failing, tries=proposal.tries
-            ):
-                self._rule_out(proposal)
-                return None
-            if proposal.is_smallest:
-                pair = oracle.pair(passing, failing, differences)
-            elif proposal.is_plainer:
-                pair = self._minimiser.fewest(other, start, differences, to_failing=True)
-            else:
-                pair = self._minimiser.fewest(start, other, differences, to_failing=proposal.to_failing)
-        except CannotRunError as error:
-            note(Untested(f"{proposal.title}: {error}", proposal.has_passed_there))
+        passing, failing = (start, other) if proposal.to_failing else (other, start)
+        differences = self._oracle.runner.differences(passing, failing)
+        if not differences:
             return None
+        self._check_not_overridden(start, other)
+        if proposal.is_smallest:
+            return functools.partial(self._oracle.pair, passing, failing, differences)
+        if proposal.is_plainer:
+            return functools.partial(self._minimiser.fewest, other, start, differences, to_failing=True)
+        return functools.partial(
+            self._minimiser.fewest, start, other, differences, to_failing=proposal.to_failing
+        )
+
+    def _flips(self, proposal: Proposal) -> bool:
+        """Checks whether the test seems to behave otherwise in a proposal's set-up. If not, that is ruled out."""
+        start = proposal.start or self._case.start
+        if proposal.tries and not self._oracle.flips(
+            start, proposal.setup, to_failing=proposal.to_failing, tries=proposal.tries
+        ):
+            self._rule_out(proposal)
+            return False
+        return True
+
+    def _note_if_lost(self, proposal: Proposal, pair: Pair | None) -> None:
         if not pair and proposal.tries:
             verb = "failed" if proposal.to_failing else "passed"
-            note(Untested(f"{proposal.title}: it {verb} at first, but that did not hold up"))
-        return pair
+            self._answer.note(Untested(f"{proposal.title}: it {verb} at first, but that did not hold up"))
 
     def _rule_out(self, proposal: Proposal) -> None:
         evidence = self._oracle.evidence(proposal.setup)

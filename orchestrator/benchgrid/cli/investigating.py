@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -13,6 +14,7 @@ from benchgrid.cli import console, options
 from benchgrid.errors import Exit, UsageError
 
 if TYPE_CHECKING:
+    from benchgrid.causes.answer import Answer
     from benchgrid.causes.why import FailureQuery
     from benchgrid.run.tasks import Task
 
@@ -29,7 +31,10 @@ Cell = Annotated[
 
 
 def why(
-    test: Test,
+    test: Annotated[
+        str | None,
+        Argument(help="A test's id, or enough of it to tell it from the others.  [default: all that failed]"),
+    ] = None,
     run: RunFolder = None,
     cell: Cell = None,
     budget: Annotated[
@@ -38,32 +43,58 @@ def why(
     hunt: Annotated[
         bool, Option("--hunt", help="For a test that passes: look for a way to make it fail.")
     ] = False,
+    verbose: Annotated[
+        bool, Option("--verbose", "-v", help="Also print the evidence, and what was ruled out.")
+    ] = False,
     file: options.File = options.MATRIX,
     engine: options.RecordedEngineName = None,
     python: options.Python = None,
     json: options.Json = False,
 ) -> None:
-    """Find the cause of a failure by experiment.
+    """Find the cause of a failure by experiment, or of every failure of a run.
 
     \b
     Example:
+      benchgrid why
       benchgrid why test_attention --cell mkl --budget 10m
     """
+    from benchgrid.causes.whole_run import why_run
     from benchgrid.causes.why import why
-    from benchgrid.cli.answers import show_why
+    from benchgrid.cli.why_answer import show_answer, show_answers, showing_steps
+    from benchgrid.history.stored_runs import StoredRuns
+    from benchgrid.run.run import rewrite_reports
+    from benchgrid.trace.after_why import trace_answers
 
-    seconds = _seconds(budget)
-    query = replace(_query(test, run, cell, file, engine, python), hunts=hunt)
-    answer = why(query, seconds, options.single_command(file))
-    if json:
-        console.show_json(answer.to_json())
-    else:
+    def trace_command(answer: "Answer") -> str:
         failure, used = answer.failure, answer.oracle.runner.executor.engine
         words = [failure.test, "--cell", failure.cell.name]
         if run:
             words += ["--run", str(run)]
-        words += options.same_options(file, used.name, used.python)
-        show_why(answer, console.command_line("trace", *words))
+        return console.command_line("trace", *words, *options.same_options(file, used.name, used.python))
+
+    if hunt and test is None:
+        raise UsageError("--hunt needs a test. Name the one that is to fail.")
+    seconds, started = _seconds(budget), time.monotonic()
+    query = replace(_query(test or "", run, cell, file, engine, python), hunts=hunt)
+    stored_runs = StoredRuns(query.matrix.folder / "results", query.matrix.file)
+    if test is None:
+        with showing_steps(verbose=verbose):
+            found = why_run(query, seconds, options.single_command(file))
+            trace_answers(query, found.answers, started + seconds)
+        rewrite_reports(found.folder, stored_runs)
+        if json:
+            console.show_json({"answers": [answer.to_json() for answer in found.answers]})
+        else:
+            show_answers(found, trace_command, verbose=verbose)
+        raise typer.Exit(Exit.OK if found.is_conclusive else Exit.FAILED)
+
+    with showing_steps(verbose=verbose):
+        answer = why(query, seconds, options.single_command(file))
+    rewrite_reports(answer.failure.folder, stored_runs)
+    if json:
+        console.show_json(answer.to_json())
+    else:
+        show_answer(answer, trace_command(answer), verbose=verbose)
     raise typer.Exit(Exit.OK if answer.is_conclusive else Exit.FAILED)
 
 
@@ -128,7 +159,7 @@ def bisect(
       benchgrid bisect test_matmul --good v1.4 --bad main --slower 1.5
     """
     from benchgrid.causes.bisect import BisectOptions, bisect_test
-    from benchgrid.cli.answers import show_bisect
+    from benchgrid.cli.bisect_answer import show_bisect
     from benchgrid.engines.choose import EngineChoice
 
     results = options.results_folder(file)

@@ -122,10 +122,10 @@ def _suggest_next_command(
         resuming = console.command_line("run", *words, *options.same_options(file, engine, python))
         console.notice(f"Interrupted. To go on: {resuming}")
     elif finished.exit_code is Exit.FAILED and not finished.is_job:
-        asking = console.command_line("why", "TEST", *options.same_options(file))
+        asking = console.command_line("why", *options.same_options(file))
         ran = [cell for cell in finished.report.analysis.grid.cells if cell.results]
         caution = "A pattern in the grid may be chance. " if len(ran) > 1 else ""
-        console.notice(f"{caution}To find a cause by experiment: {asking}", "dim")
+        console.notice(f"{caution}To find the causes by experiment: {asking}", "dim")
 
 
 def _show_collected(cells: Sequence["CollectedCell"]) -> Exit:

@@ -16,7 +16,7 @@ from packaging.requirements import Requirement
 from benchgrid.axes.python import is_python
 from benchgrid.cancel import Cancel
 from benchgrid.engines.protocol import Build, Environment, Limits, Sandbox, probe_files
-from benchgrid.engines.subprocess_sandbox import Interpreter, open_sandbox, require_linux
+from benchgrid.engines.subprocess_sandbox import Interpreter, inherited_settings, open_sandbox, require_linux
 from benchgrid.errors import UsageError, tail
 from benchgrid.files import digest
 from benchgrid.frameworks import FRAMEWORKS
@@ -26,11 +26,12 @@ from benchgrid.images.recipe import Recipe
 from benchgrid.matrix.cell import Cell
 from benchgrid.matrix.requirements import pip_name
 from benchgrid.probe import NAME_IN_CELL
+from benchgrid.probe.machine import EMPTY
 from benchgrid.probe.protocol.events import Observation
 from benchgrid.probe.protocol.facts import Facts
 
 # These differ from one terminal or command to the next, and mean nothing to a test.
-_OF_THE_SHELL = re.compile(r"_|(OLD)?PWD|SHLVL|COLUMNS|LINES|WINDOWID|(SSH|TMUX|XDG_SESSION|BENCHGRID)\w*")
+_OF_THE_SHELL = re.compile(r"_|(OLD)?PWD|SHLVL|WINDOWID|(SSH|TMUX|XDG_SESSION|BENCHGRID)\w*")
 _UNCHECKED = (
     "conda",
     "apt",
@@ -119,6 +120,9 @@ class CurrentEngine:
 
     def inherited_variables(self) -> Mapping[str, str]:
         return {name: value for name, value in _own_variables().items() if not _OF_THE_SHELL.fullmatch(name)}
+
+    def machine(self) -> Mapping[str, str]:
+        return inherited_settings(home=os.environ.get("HOME", EMPTY))
 
     def environment(self, image: Image | None, cancel: Cancel) -> Environment:
         contents = digest([self._facts.get(name) for name in ("python", "packages", "blas")])

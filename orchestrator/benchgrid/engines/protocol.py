@@ -133,6 +133,9 @@ class Engine(Protocol):
     def inherited_variables(self) -> Mapping[str, str]:
         """Returns this machine's variables that reach every test and could change its outcome."""
 
+    def machine(self) -> Mapping[str, str]:
+        """Returns the settings that its sandboxes take from this machine, as `probe/machine.py` names them."""
+
     def environment(self, image: Image | None, cancel: Cancel) -> Environment:
         """Returns the environment for an image, which need not have been built."""
 

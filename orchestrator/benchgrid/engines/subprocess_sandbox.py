@@ -16,6 +16,7 @@ from benchgrid.engines.protocol import SUPERVISE, Limits
 from benchgrid.errors import EngineError, UsageError, tail
 from benchgrid.files import locked, remove_tree
 from benchgrid.hardware.gpus import driver_libraries_on_path, visible_devices
+from benchgrid.probe import machine
 from benchgrid.probe.output import describe_exit
 
 PREFIX = "benchgrid-cell-"
@@ -28,6 +29,11 @@ _RUN_THEN_REMOVE = 'root=$1; shift; "$@"; status=$?; chmod -R u+rwX "$root"; rm 
 def require_linux(engine: str) -> None:
     if sys.platform != "linux":
         raise UsageError(f"the {engine} engine needs Linux. Start Docker, and use `--engine docker`.")
+
+
+def inherited_settings(home: str = machine.EMPTY) -> dict[str, str]:
+    """Returns the settings of the machine that a sandbox takes from this process."""
+    return {**machine.of_this_process(), "home": home, "tmp": tempfile.gettempdir()}
 
 
 class Interpreter:

@@ -51,6 +51,8 @@ class Draft:
     commit: str | None = None
     engine: str | None = None
     python: str | None = None
+    machine: Json = field(default_factory=dict)
+    """The settings that differ from the machine's own."""
 
     attempt: int = 0
     """How many drafts of the same set-up could not be solved before this one."""
@@ -86,6 +88,11 @@ class Resolved:
     """The variables whose values come through `pass_env`."""
     has_gpu: bool
     host: Host
+    machine: Mapping[str, str]
+    """The engine's settings and variables, as a run records them."""
+    packages: Mapping[str, str]
+    """The version of each Python package."""
+    is_in_container: bool
 
 
 class Typed(NamedTuple):
@@ -103,6 +110,8 @@ class Candidate(NamedTuple):
     value: Value
     is_yanked: bool = False
     reason_to_skip: str | None = None
+    weight: float = 1
+    """How likely the step to it is to change a test's outcome, beside the other steps."""
 
 
 Narrowing = Callable[[Callable[[int], bool | None]], tuple[int, int, bool]]
@@ -140,6 +149,9 @@ class Kind:
     precedence = Precedence.SETTINGS
     names: tuple[str, ...] = ()
     """What `--with NAME=VALUE` calls its factors, if those are always the same."""
+
+    symptoms: Mapping[str, str] = {}
+    """For some factors, by name, a pattern for the text of the failures that they are known to cause."""
 
     needs_locks = False
     """Whether it takes an engine that installs packages."""
@@ -205,6 +217,10 @@ class Kind:
 
     def guesses(self, resolved: Resolved) -> Iterable[Values]:
         """Yields the changes that an expert would try, to make a test pass or to make it fail."""
+        return ()
+
+    def oddities(self, resolved: Resolved) -> Iterable[Values]:
+        """Yields those of the guesses that take away what the cell or the machine has brought along."""
         return ()
 
     def stand_ins(self, resolved: Resolved) -> Iterable[Values]:

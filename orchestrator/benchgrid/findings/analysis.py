@@ -11,6 +11,7 @@ from benchgrid.findings.finding import Age, Ages, Finding
 from benchgrid.findings.signatures import Hints, Match
 from benchgrid.probe.protocol.execution import FAILING, PASSING, Outcome
 from benchgrid.probe.protocol.ids import file_of, is_test
+from benchgrid.results.answers import StoredAnswer
 from benchgrid.results.model import CellResult, Grid, Result, TestKey
 
 
@@ -116,7 +117,15 @@ class Analysis:
             uncollected=self._count_uncollected(failures),
             age=self._age(failures[0]),
             past=past,
+            answers=self._answers_about(failures),
         )
+
+    def _answers_about(self, failures: Sequence[Failure]) -> list[tuple[StoredAnswer, int]]:
+        covered: dict[int, tuple[StoredAnswer, set[TestKey]]] = {}
+        for failure in failures if self.grid.answers else ():
+            if answer := self.grid.answer_about(failure.cell, failure.test):
+                covered.setdefault(id(answer), (answer, set()))[1].add(failure.test)
+        return [(answer, len(tests)) for answer, tests in covered.values()]
 
     def _failure_order(self, failure: Failure) -> tuple[object, ...]:
         """Puts a new failure that counts first, so that it is the one that is shown and run again."""

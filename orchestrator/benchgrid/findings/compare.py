@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from benchgrid.factors import kinds
 from benchgrid.factors.kinds.commit import SOURCES
-from benchgrid.factors.kinds.machine import HARDWARE, PASSED, STAND_INS
+from benchgrid.factors.kinds.machine import HARDWARE, PASSED, STAND_INS, changes_in_words
 from benchgrid.factors.setup import Factor, Value, difference
 from benchgrid.findings import rates
 from benchgrid.findings.words import abridged
@@ -175,6 +175,10 @@ def _remarks(old: CellResult, new: CellResult, changed: Changed) -> Iterator[str
         yield "The recorded values of `pass_env` changed."
     if HARDWARE in changed:
         yield f"The hardware changed, so times are not compared: {old.hardware} -> {new.hardware}."
+    if of_machine := changes_in_words(old.machine, new.machine):
+        yield f"The machine changed: {abridged(of_machine, 8)}."
+    if old.request.shuffle != new.request.shuffle:
+        yield "The order of the tests changed."
     if STAND_INS in changed:
         then, now = changed[STAND_INS]
         yield f"Stand-ins changed: {then or 'none'} -> {now or 'none'}."

@@ -16,6 +16,7 @@ from benchgrid.findings.signatures import Match
 from benchgrid.findings.words import abridged, plural
 from benchgrid.probe.protocol.execution import DEATHS, FAILING, PASSING, Outcome
 from benchgrid.probe.protocol.ids import file_of, is_phase
+from benchgrid.results.answers import INCONCLUSIVE, StoredAnswer
 from benchgrid.results.model import CellResult, Result, Symptom, TestKey
 
 _VERBS = {
@@ -29,6 +30,7 @@ _VERBS = {
 VERSIONS_DIFFER = "Versions differ there too"
 _MOST_IN_TITLE = 2
 _MOST_VERSIONS = 6
+_MOST_ANSWERS = 5
 
 
 class Age(StrEnum):
@@ -92,6 +94,19 @@ class Finding:
     """That of its newest failure that counts, or None if there is no earlier run."""
     past: Sequence[str]
     """Sentences on when its failures began, and on what changed then."""
+    answers: Sequence[tuple[StoredAnswer, int]] = ()
+    """What `why` has found, with the number of these tests that each answer covers."""
+
+    @property
+    def causes(self) -> list[str]:
+        """The text of each of those, which says so if it is not true of all the tests."""
+        texts = []
+        for answer, count in self.answers[:_MOST_ANSWERS]:
+            extent = "" if count == len(self.tests) else f" That was shown for {count:,} of these tests."
+            if answer.verdict in INCONCLUSIVE and extent:
+                extent = f" It looked at {answer.test}."
+            texts.append(answer.text + extent)
+        return texts
 
     @functools.cached_property
     def tests(self) -> Sequence[TestKey]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
+from urllib.parse import parse_qsl
 
 from benchgrid.factors.kinds.machine import passed_values
 from benchgrid.factors.setup import difference
@@ -35,6 +36,8 @@ class RunChanges:
     packages: Mapping[str, _Move]
     lock: bool
     machine: _Move | None
+    machine_settings: Mapping[str, _Move]
+    shuffle: _Move | None
     engine: _Move | None
     settings: bool
     arguments: _Move | None
@@ -56,6 +59,10 @@ class RunChanges:
             packages=dict(sorted(difference(before.versions_by_name(), after.versions_by_name()).items())),
             lock="lock" in changed,
             machine=changed.get("machine"),
+            machine_settings=_differing(before.machine_settings, after.machine_settings),
+            shuffle=None
+            if before.shuffle == after.shuffle
+            else (_order(before.shuffle), _order(after.shuffle)),
             engine=changed.get("engine"),
             settings="settings" in changed,
             arguments=changed.get("arguments"),
@@ -77,6 +84,11 @@ class RunChanges:
             yield "The lock changed, though no observed version did."
         if self.machine:
             yield f"The machine changed: {_move(self.machine, 'unknown')}."
+        if self.machine_settings:
+            moves = [f"{name} {_move(pair, 'unset')}" for name, pair in self.machine_settings.items()]
+            yield f"The machine's settings changed: {abridged(moves, _MOST_PACKAGES)}."
+        if self.shuffle:
+            yield f"The order of the tests changed: {_move(self.shuffle, 'as collected')}."
         if self.engine:
             yield f"The engine changed: {_move(self.engine, 'unknown')}."
         if self.settings:
@@ -85,6 +97,19 @@ class RunChanges:
             yield f"The recorded values of `pass_env` changed: {', '.join(self.passed)}."
         if self.arguments:
             yield f"The arguments for pytest changed: {_move(self.arguments, 'none')}."
+
+
+def _differing(old: str, new: str) -> dict[str, _Move]:
+    """Returns the settings that differ between two query strings. A run that recorded none differs in none."""
+    if not (old and new):
+        return {}
+    moves = difference(dict(parse_qsl(old)), dict(parse_qsl(new)))
+    # There may be dozens of variables, which must not push a setting out of view.
+    return dict(sorted(moves.items(), key=lambda move: move[0].startswith("$")))
+
+
+def _order(shuffle: int | None) -> str | None:
+    return None if shuffle is None else f"shuffled with seed {shuffle}"
 
 
 def short(commit: str) -> str:

@@ -47,10 +47,14 @@ class Episode:
     def evidence(self) -> str:
         """A sentence on the earlier result that the state rests on."""
         if self._flake:
-            passed = self._first.entry(self._flake.passed).run
-            failed = self._first.entry(self._flake.failed).run
-            start = "Failed" if passed is failed else f"Failed in {failed.name}"
-            return f"{start} and passed in {passed.name}, with the same sources, lock, settings and machine."
+            passed, failed = self._first.entry(self._flake.passed), self._first.entry(self._flake.failed)
+            start = "Failed" if passed.run is failed.run else f"Failed in {failed.run.name}"
+            start += f" and passed in {passed.run.name}, with the same sources"
+            if passed.record.order != failed.record.order:
+                return f"{start}, lock and settings. But other tests ran, or in another order."
+            if passed.record.was_busy != failed.record.was_busy:
+                return f"{start}, lock and settings. But the CPU was busy in only one of the two."
+            return f"{start}, lock, settings and machine."
         if self.before:
             outcome = self._first.outcomes()[self.before.run]
             return f"Last {_VERBS.get(outcome, 'failed')} in {run_and_commit(self.before)}."

@@ -51,9 +51,21 @@ def _changed(changes: RunChanges | None) -> dict[str, Any] | None:
         "sources": changes.sources,
         "packages": {name: _pair(versions) for name, versions in changes.packages.items()},
         "lock": changes.lock,
-        "machine": _pair(changes.machine),
+        "machine": _pair(_machines(changes)),
+        "order": bool(changes.shuffle),
         "settings": bool(changes.settings or changes.passed or changes.arguments or changes.engine),
     }
+
+
+def _machines(changes: RunChanges) -> tuple[str, str] | None:
+    """Describes the old and the new machine by what differs: its hardware, and its settings as `NAME=VALUE`."""
+    sides = []
+    for side in (0, 1):
+        parts = [changes.machine[side] or "unknown"] if changes.machine else []
+        for name, move in changes.machine_settings.items():
+            parts.append(f"{name}={move[side] or 'unset'}")
+        sides.append(", ".join(parts))
+    return (sides[0], sides[1]) if any(sides) else None
 
 
 def _pair(values: tuple[str | None, str | None] | None) -> dict[str, str | None] | None:

@@ -13,6 +13,7 @@ from urllib.parse import parse_qsl, urlencode
 
 from benchgrid.errors import UsageError
 from benchgrid.factors.overrides import spelt
+from benchgrid.files import digest
 from benchgrid.history.catalog import ListedRun
 from benchgrid.probe.protocol.execution import FAILING
 from benchgrid.results import journal, plan_file
@@ -80,6 +81,9 @@ class Conditions(NamedTuple):
     engine: str | None
     passed: str
     """`NAME=MARK` for each value of `pass_env` that is no credential, as far as the run recorded them."""
+    machine_settings: str
+    """The machine's settings and variables and the interpreter, as a query string."""
+    shuffle: int | None
 
     def versions_by_name(self) -> dict[str, str]:
         return dict(parse_qsl(self.versions))
@@ -106,6 +110,9 @@ class SuiteRecord:
     """The margins likewise, as 32-bit floats in Base64. It is empty if no test has one."""
     headlines: dict[str, str]
     """The first line of each failure, by the test's id."""
+    order: str
+    """A digest of the tests in the order in which they ran."""
+    was_busy: bool
 
     @property
     def label(self) -> str:
@@ -261,10 +268,15 @@ def condense_cell(cell: CellResult, numbers: TestNumbers) -> Iterator[SuiteRecor
             letters="".join(letters),
             packed_margins=_packed(margins),
             headlines=headlines,
+            order=digest(list(results))[:12],
+            was_busy=cell.observed.get("machine", {}).get("load") == "busy",
         )
 
 
 def _conditions(cell: CellResult) -> Conditions:
+    machine = cell.machine
+    if machine and cell.request.python:
+        machine["interpreter"] = cell.request.python
     return Conditions(
         sources=_origin(cell, "sources"),
         lock=_origin(cell, "lock"),
@@ -274,6 +286,8 @@ def _conditions(cell: CellResult) -> Conditions:
         machine=cell.hardware,
         engine=cell.engine,
         passed=_origin(cell, "passed") or "",
+        machine_settings=urlencode(sorted(machine.items())),
+        shuffle=cell.request.shuffle,
     )
 
 

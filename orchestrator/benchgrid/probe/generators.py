@@ -39,11 +39,19 @@ def _seed_fresh_numpy(module: Any, seed: int) -> None:
         raise LookupError("NumPy no longer takes its entropy from `randbits`")
 
 
+def _seed_hypothesis(module: Any, seed: int) -> None:
+    """Does what `--hypothesis-seed` does. A test's own `@seed` or `derandomize` still wins."""
+    if not hasattr(module, "global_force_seed"):
+        raise LookupError("Hypothesis no longer has `global_force_seed`")
+    module.global_force_seed = seed
+
+
 GENERATORS = {
     "random": Generator("Python's `random`", "random", _seed_python, "seed"),
     "numpy": Generator("NumPy's global generator", "numpy.random", _seed_numpy, "seed"),
     "numpy-fresh": Generator(
         "a NumPy generator that is made without a seed", "numpy.random", _seed_fresh_numpy
     ),
+    "hypothesis": Generator("Hypothesis's draw of examples", "hypothesis.core", _seed_hypothesis),
 }
 GENERATORS.update({name: library.generator for name, library in LIBRARIES.items() if library.generator})

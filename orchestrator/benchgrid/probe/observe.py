@@ -10,7 +10,7 @@ import sys
 import sysconfig
 from typing import Iterator
 
-from . import cpuid, libraries
+from . import cpuid, libraries, machine
 from .frameworks import FRAMEWORKS
 from .instruments import load
 from .instruments.base import reason_for
@@ -42,6 +42,7 @@ def steps(framework_name: str, instruments: list[str] | None) -> Iterator[Observ
     yield Observation({"python": platform.python_version(), "cpu": vendor, "cpu_model": model})
     if sysconfig.get_config_var("Py_GIL_DISABLED"):
         yield Observation({"free_threaded": True})
+    yield Observation({"machine": machine.observe()})
     yield _packages()
     if importlib.util.find_spec("numpy"):
         yield Observation(_numpy())

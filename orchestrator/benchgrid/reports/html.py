@@ -100,6 +100,7 @@ class PageData:
             "headline": printable(wording.gist(finding)),
             "differ": wording.MESSAGES_DIFFER if differing else "",
             "message": printable("\n".join(lines)[:4000]),
+            "causes": list(map(printable, finding.causes)),
             "remarks": list(map(printable, finding.remarks)),
             "hints": _hints(finding.signatures),
             "command": printable(finding.command()),

@@ -5,13 +5,14 @@ A cell that did not run is a test case too, so that CI cannot miss it.
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from xml.sax.saxutils import escape
 
 from benchgrid.findings.analysis import Analysis
 from benchgrid.probe.protocol.execution import FAILING, Outcome
 from benchgrid.reports import wording
 from benchgrid.reports.safe_text import printable
-from benchgrid.results.model import CellResult, Result, Status
+from benchgrid.results.model import CellResult, Grid, Result, Status, TestKey
 
 _ELEMENTS = {
     Outcome.FAILED: "failure",
@@ -33,11 +34,11 @@ def render(analysis: Analysis) -> Iterator[str]:
         names[suite] = {id: _names(suite, id) for id in ids}
     yield '<?xml version="1.0" encoding="utf-8"?>\n<testsuites name="benchgrid">\n'
     for cell in analysis.grid.cells:
-        yield from _testsuite(cell, names)
+        yield from _testsuite(analysis.grid, cell, names)
     yield "</testsuites>\n"
 
 
-def _testsuite(cell: CellResult, names: Mapping[str, Mapping[str, str]]) -> Iterator[str]:
+def _testsuite(grid: Grid, cell: CellResult, names: Mapping[str, Mapping[str, str]]) -> Iterator[str]:
     """Yields a cell's element. `names` has the XML of each test's names, which all the cells share."""
     title = cell.label
     for stand_in in cell.stand_ins:
@@ -52,6 +53,8 @@ def _testsuite(cell: CellResult, names: Mapping[str, Mapping[str, str]]) -> Iter
     for suite, results in cell.results.items():
         cases = []
         for id, result in results.items():
+            if result.failures and (answer := grid.answer_about(cell, TestKey(suite, id))):
+                result = replace(result, notes=(*result.notes, answer.text))
             cases.append(_case(title, names[suite][id], result, result.outcome in allowed))
         yield "".join(cases)
     untested = wording.untested([cell])

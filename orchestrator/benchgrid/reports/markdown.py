@@ -162,8 +162,8 @@ def _test_list(finding: Finding) -> str:
 
 
 def _facts(finding: Finding) -> list[str]:
-    """Returns the items of the list under a finding: its cells, its remarks and its hints."""
-    items = []
+    """Returns the items of the list under a finding: its causes, its cells, its remarks and its hints."""
+    items = [f"- **{_escape(cause)}**" for cause in finding.causes]
     if finding.passing or finding.failing_otherwise:
         items.append(f"- Seen in {_cell_list(finding.failing_labels)}.")
     for remark in finding.remarks:

@@ -132,6 +132,8 @@ def _add_in_brief(page: Page, finding: Finding) -> None:
     page.paragraph(finding.title, _title_style(finding), 0)
     page.row("  ", clip(finding.tests[0].id, page.width - 2))
     page.row(("  | ", "dim"), clip_end(wording.gist(finding), page.width - 4))
+    for cause in finding.causes[:1]:
+        page.paragraph(cause, "bold")
     if finding.past:
         page.paragraph(finding.past[0], "dim")
 
@@ -149,6 +151,8 @@ def _add_in_full(page: Page, finding: Finding, versions_said: set[str]) -> None:
     last_output = "\n".join(finding.last_output)
     page.quote(last_output, 4)
 
+    for cause in finding.causes:
+        page.paragraph(cause, "bold")
     if finding.needs_cell_list:
         page.paragraph(f"Seen in {abridged(finding.failing_labels)}.")
     for remark in finding.remarks:

@@ -31,6 +31,8 @@ class Origin(TypedDict, total=False):
     settings: str
     passed: str
     """A word `NAME=mark` for each variable of `pass_env` that is no credential. Equal values have equal marks."""
+    machine: dict[str, str]
+    """The settings of the engine's machine. Each variable that tests get from it is there too, as `$NAME`."""
     commit: str | None
     dirty: bool | None
     hash_seed: int

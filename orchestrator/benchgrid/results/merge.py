@@ -14,6 +14,7 @@ from pathlib import Path
 from benchgrid.errors import UsageError
 from benchgrid.probe.protocol.execution import Outcome
 from benchgrid.results import coverage_data, store
+from benchgrid.results.answers import read_answers
 from benchgrid.results.model import ATTEMPTED, CellResult, Grid, ShardRecord, Status
 from benchgrid.results.read import StoredRun, read_run
 
@@ -26,9 +27,10 @@ _MUST_MATCH = {
 """The parts of their origin that two records must share to be shown as one, and the words for them."""
 
 
-def load(folders: Iterable[Path]) -> Grid:
+def load(folders: Sequence[Path]) -> Grid:
     """Reads and merges the runs in some folders."""
     found: set[Path] = set()
+    named = [folder.resolve() for folder in folders]
     for folder in folders:
         runs = store.find_runs(folder)
         if not runs:
@@ -41,6 +43,8 @@ def load(folders: Iterable[Path]) -> Grid:
         grid = merge([read_run(folder) for folder in sorted(found)])
     if not grid.cells:
         raise UsageError(f"{min(found) / store.MANIFEST} names no cell. Run the matrix again.")
+    # The answers about a plan's jobs are in the folder that holds them all.
+    grid.answers = read_answers(sorted({*named, *found}))
     return grid
 
 
@@ -341,6 +345,7 @@ def _identity(record: CellResult) -> dict[str, Hashable]:
     for key, words in _MUST_MATCH.items():
         identity[words] = record.origin.get(key)
     identity["hardware"] = facts.get("cpu_model"), facts.get("gpu"), facts.get("driver")
+    identity["machines' settings"] = frozenset(record.machine.items())
     identity["stand-ins"] = record.stand_ins
     identity["claims"] = record.is_true
     return identity

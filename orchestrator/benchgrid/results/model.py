@@ -27,6 +27,7 @@ from benchgrid.probe.protocol.execution import (
     Outcome,
 )
 from benchgrid.probe.protocol.facts import Facts
+from benchgrid.results.answers import StoredAnswer
 from benchgrid.results.events import Origin
 from benchgrid.results.store import Manifest, RunRequest
 
@@ -301,6 +302,13 @@ class CellResult:
         """The models of its CPU and its GPU."""
         return ", ".join(filter(None, [self.observed.get("cpu_model"), self.observed.get("gpu")]))
 
+    @property
+    def machine(self) -> dict[str, str]:
+        """The recorded settings and variables of its machine, except the load, which changes all the time."""
+        machine = {**self.origin.get("machine", {}), **self.observed.get("machine", {})}
+        machine.pop("load", None)
+        return machine
+
     def add_summary(self, suite: str, text: str) -> None:
         if suite in self.summaries:
             text = f"{self.summaries[suite]}\n{text}"
@@ -331,6 +339,17 @@ class Grid:
     """Whether it is a job's shard, whose suite may have too few tests to leave it any."""
     manifests: Sequence[Manifest] = field(default=(), compare=False)
     """Those of the runs that were merged into it, oldest first."""
+    answers: Sequence[StoredAnswer] = field(default=(), compare=False)
+    """What `why` has found out about its failures."""
+
+    def answer_about(self, cell: CellResult, test: TestKey) -> StoredAnswer | None:
+        """Returns the answer that covers a test's failure in a cell."""
+        answer = self._answers.get((cell.name, test.id))
+        return answer if answer and answer.suite in ("", test.suite) else None
+
+    @functools.cached_property
+    def _answers(self) -> dict[tuple[str, str], StoredAnswer]:
+        return {(answer.cell, id): answer for answer in reversed(self.answers) for id in answer.ids}
 
     @functools.cached_property
     def ids(self) -> dict[str, list[str]]:

@@ -192,6 +192,7 @@ class CellRun:
         """Goes on from the earlier attempts' events if those are of the same trials, and else starts over."""
         cell, snapshot = self._task.cell, self._executor.snapshot
         self._origin = origin_of(cell, placement.image, placement.environment.name, snapshot)
+        self._origin["machine"] = self._executor.machine(cell)
         self._fingerprint = self._fingerprint_of(trials)
         earlier, progress = self._earlier_attempt, CellProgress(events)
         if not (earlier and _is_attempt_at(earlier, self._fingerprint)):
@@ -287,7 +288,7 @@ class SuiteRun:
             # The last repeat is always started, so that the suite gets its end.
             if is_done and earlier_repeats + 1 < request.repeat:
                 continue
-            trial = first
+            trial = replace(first, is_repeated=request.repeat > 1)
             if first.shuffle is not None:
                 trial = replace(trial, shuffle=first.shuffle + earlier_repeats)
             if first.hash_seed:

@@ -224,6 +224,7 @@ class Connection:
             shard=trial.shard,
             order=_as_list(trial.tests),
             repeat=trial.repeat,
+            is_repeated=trial.is_repeated,
             shuffle=trial.shuffle,
             hash_seed=trial.hash_seed,
             done=dict(checkpoint.done),
@@ -342,6 +343,7 @@ class Connection:
             timeout=trial.timeout,
             startup_timeout=max(60, 3 * trial.timeout),
             memory=self._cell.memory,
+            machine=trial.machine,
         )
         if self._placement.fit.ptx_warning:
             launch.startup_timeout += _SECONDS_FOR_PTX
@@ -355,7 +357,10 @@ class Connection:
 
     def _environment(self, trial: Trial, variables: Mapping[str, str]) -> dict[str, str]:
         """Returns the sandbox's variables, overridden by the trial's, and those by the ones that are passed."""
-        env = dict(self._sandbox.env)
+        of_machine = trial.machine.get("variables", {})
+        env = {
+            name: value for name, value in (dict(self._sandbox.env) | of_machine).items() if value is not None
+        }
         if trial.gpu_count < len(self._gpus):
             env |= visible_devices(self.gpus_of(trial))
         if self._placement.fit.ptx_warning:
@@ -363,7 +368,7 @@ class Connection:
         for name, value in variables.items():
             env[name] = self._unmasked(value)
         for name, value in secrets.passed_variables(self._cell).items():
-            if name not in trial.not_passed:
+            if name not in trial.not_passed and name not in of_machine:
                 env[name] = value
         for name, folders in self.packages.search_paths(self._sandbox.root).items():
             env[name] = f"{folders}:{env[name]}" if env.get(name) else folders

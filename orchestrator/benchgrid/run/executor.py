@@ -74,6 +74,7 @@ class Executor:
         private = self.private_variables(cell)
         if self.engine.python:
             private["the interpreter"] = self.engine.python  # Two may have the same versions, and other code.
+        private |= self.engine.machine()
         words = [secrets.masked(word, cell) for word in cell.arguments_of(suite)]
         if suite.driver is Driver.PYTEST:
             words += arguments.options
@@ -97,6 +98,13 @@ class Executor:
     def private_variables(self, cell: Cell) -> dict[str, str]:
         """Returns the variables that reach a cell's tests from this machine's environment."""
         return {**self.engine.inherited_variables(), **secrets.passed_variables(cell)}
+
+    def machine(self, cell: Cell) -> dict[str, str]:
+        """Returns what may be stored of the machine as a cell's tests have it. Each variable is there as `$NAME`."""
+        machine = dict(self.engine.machine())
+        for name, value in sorted(self.private_variables(cell).items()):
+            machine[f"${name}"] = secrets.storable(name, value, cell)
+        return machine
 
     @contextlib.contextmanager
     def open(

@@ -127,7 +127,10 @@ def key_of(
     read |= snapshot.names_in_code(frozenset(variables.keys() - read), project.path)
     # A build may tune itself to the processor and the card that it finds.
     hardware = [placement.cpu_model, sorted({gpu.model for gpu in placement.fit.gpus})]
-    inputs: list[object] = [snapshot.digest_without_tests(project.path), {name: variables[name] for name in read}]
+    inputs: list[object] = [
+        snapshot.digest_without_tests(project.path),
+        {name: variables[name] for name in read},
+    ]
     if _is_compiled(project):
         inputs.append(_compilers(variables))
     return digest([placement.environment.id, hardware, asdict(project) | {"is_editable": None}, inputs])[:20]

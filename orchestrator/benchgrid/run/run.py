@@ -142,6 +142,14 @@ def report_run(folder: Path, checkout: Path, runs: StoredRuns, named: Sequence[s
     return _write_reports(folder, checkout, runs.analyse(grid), _unmatched(grid, named))
 
 
+def rewrite_reports(folder: Path, runs: StoredRuns) -> None:
+    """Writes a run's reports again, with the answers that it has gained. A job's cover only its own cells, and stay."""
+    grid = load([folder])
+    is_one_job = len(grid.manifests) == 1 and grid.manifests[0].job
+    if grid.answers and not is_one_job and (folder / formats.FORMATS["json"][0]).exists():
+        formats.write_all(runs.analyse(grid), folder)
+
+
 def _report_job(folder: Path, checkout: Path, cells: Collection[str]) -> RunReport:
     """Reports on one job of a plan. The other jobs answer for their own cells, and for their own tests."""
     run = read_own_part(folder, cells)

@@ -18,7 +18,7 @@ from benchgrid.files import locked
 from benchgrid.matrix.cell import Cell
 from benchgrid.probe.protocol.events import LiveText, SuiteEnded
 from benchgrid.probe.protocol.messages import Json
-from benchgrid.probe.redaction import SHORTEST_SECRET, Redactor, without_passwords
+from benchgrid.probe.redaction import HIDDEN, SHORTEST_SECRET, Redactor, without_passwords
 from benchgrid.results.store import RunRequest
 
 # Which values are secrets.
@@ -32,6 +32,13 @@ _WORD_OR_NUMBER = re.compile(r"[A-Z]?[a-z]{1,12}|[A-Z]{1,12}|[\d.,]{1,9}")
 _NAME_OR_NUMBER = re.compile(r"([A-Z]?[a-z]{1,12}|[A-Z]{1,12})\d{0,4}|\d{1,4}[a-zA-Z]?")
 _SIGN_OF_SECRET = re.compile(r"(?i)secret|token|pass|key|@")
 _SHORTEST_CREDENTIAL = 4
+_HARMLESS_NAME = re.compile(
+    r"TZ|LANG|LANGUAGE|LC_[A-Z]+|COLUMNS|LINES|TERM|(NO|FORCE)_COLOR|CI|[A-Z]+_NUM_THREADS|MPLBACKEND|KERAS_BACKEND"
+    r"|PYTHON(OPTIMIZE|WARNINGS|UTF8|IOENCODING|DEVMODE|DONTWRITEBYTECODE|SAFEPATH|_GIL)|SOURCE_DATE_EPOCH"
+    r"|JAX_(ENABLE_X64|PLATFORMS|DISABLE_JIT|DEFAULT_MATMUL_PRECISION|THREEFRY_PARTITIONABLE)|NUMBA_DISABLE_JIT"
+    r"|OPENBLAS_CORETYPE|MKL_CBWR|NPY_DISABLE_CPU_FEATURES|TF_ENABLE_ONEDNN_OPTS|NVIDIA_TF32_OVERRIDE"
+)
+"""The machine's variables whose values a run records."""
 
 
 def passed_variables(cell: Cell) -> dict[str, str]:
@@ -63,6 +70,17 @@ def secrets_of(cell: Cell) -> dict[str, str]:
         if not _is_plain(name, value.strip()):
             secrets[name] = value
     return secrets
+
+
+def storable(name: str, value: str, cell: Cell) -> str:
+    """Returns the value of one of the machine's variables if it is a harmless setting, and otherwise `***`."""
+    if (
+        _HARMLESS_NAME.fullmatch(name)
+        and name not in cell.pass_env
+        and re.fullmatch(r"[\w .,:+/-]{0,80}", value)
+    ):
+        return value
+    return HIDDEN
 
 
 def redactor_for(cell: Cell) -> Redactor:

@@ -102,6 +102,8 @@ class Trial:
     """If given, only these test files are imported."""
     repeat: int = 1
     """How many times in a row each test is run."""
+    is_repeated: bool = False
+    """Whether further trials repeat it in the same sandbox, as under `--fresh`."""
     shuffle: int | None = None
     """The seed of the tests' order, if that is random."""
     hash_seed: int | None = None
@@ -115,6 +117,11 @@ class Trial:
     caches: tuple[Cache, ...] = ()
     is_speculative: bool = False
     """Whether it is run beside other trials with no check on their effect. It then gives no evidence."""
+
+    @property
+    def machine(self) -> Json:
+        """The settings that it has in place of the machine's own."""
+        return dict((self.instrument_settings or {}).get("machine", {}))
 
     def describe(self) -> Json:
         """Returns the trial as JSON, to be stored beside its executions.

@@ -8,7 +8,6 @@ from benchgrid.causes.oracle import Oracle
 from benchgrid.causes.search.sampling import CannotRunError
 from benchgrid.causes.stored_cause import stored_cause
 from benchgrid.errors import BenchgridError
-from benchgrid.factors.kinds.machine import ENGINE, INTERPRETER
 from benchgrid.factors.setup import Setup, difference
 from benchgrid.matrix.select import select
 
@@ -23,21 +22,29 @@ class Side:
 class Sides:
     """Finds the set-ups in which a test may pass."""
 
-    def __init__(self, failure: RecordedFailure, oracle: Oracle, *, keeps_engine: bool) -> None:
-        """With `keeps_engine`, a side that another engine recorded runs in this one all the same."""
+    def __init__(
+        self, failure: RecordedFailure, oracle: Oracle, selectors: Sequence[str], *, keeps_engine: bool
+    ) -> None:
+        """`selectors` name the cells to compare with.
+
+        With `keeps_engine`, a side that another engine recorded runs in this one all the same.
+        """
         self._failure, self._oracle, self._keeps_engine = failure, oracle, keeps_engine
-        self._cause = stored_cause(failure)
+        self._selectors, self._cause = selectors, stored_cause(failure)
         setup = self._cause.failing if self._cause else failure.setup
         self._added = {factor: setup[factor] for factor in difference(failure.setup, setup)}
         """What `why` has found that the failure needs, such as a seed. Both sides have it."""
+        self._cured = setup | self._cause.cure if self._cause and not selectors else None
+        if self._cause and self._cause.sides and not selectors:
+            self._cured, setup = self._cause.sides
         self.failing = self._side(setup)
         self.reasons: list[str] = []
         """Why each side that was passed over could not be used."""
 
-    def passing(self, selectors: Sequence[str]) -> Iterator[Side]:
+    def passing(self) -> Iterator[Side]:
         """Yields the sides to try, with those that differ least from the failing one first."""
         seen = {self._oracle.trial(self.failing.setup).digest}
-        for setup in self._candidates(selectors):
+        for setup in self._candidates():
             try:
                 digest = self._oracle.trial(setup).digest
             except (CannotRunError, BenchgridError) as error:
@@ -47,11 +54,11 @@ class Sides:
                 seen.add(digest)
                 yield self._side(setup)
 
-    def _candidates(self, selectors: Sequence[str]) -> Iterator[Setup]:
-        failure = self._failure
+    def _candidates(self) -> Iterator[Setup]:
+        failure, selectors = self._failure, self._selectors
         cells = select(failure.matrix.cells, selectors)
-        if self._cause and not selectors:
-            yield self.failing.setup | self._cause.cure
+        if self._cured:
+            yield self._cured
         for found in failure.nearest_passes:
             if any(cell.name == found.record.name for cell in cells):
                 yield self._as_recorded(found) | self._added
@@ -61,14 +68,10 @@ class Sides:
                 yield self.failing.setup.without("axis") | Setup.of(cell, failure.suite.name)
 
     def _as_recorded(self, found: RecordedPass) -> Setup:
-        record, own = found.record, self._failure.record
-        setup = self._failure.setup_of(record, found.suite)
-        if self._keeps_engine or (record.engine, record.request.python) == (own.engine, own.request.python):
+        setup = self._failure.setup_of(found.record, found.suite)
+        if self._keeps_engine:
             return setup
-        setup |= {ENGINE: record.engine}
-        if record.request.python:
-            setup |= {INTERPRETER: record.request.python}
-        return setup
+        return setup | self._failure.engine_of(found.record)
 
     def _side(self, setup: Setup) -> Side:
         return Side(self._oracle.title(setup), setup, self._oracle.trial(setup).placement.fit.stand_ins)

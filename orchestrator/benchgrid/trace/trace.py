@@ -54,7 +54,7 @@ def trace(query: FailureQuery, against: Sequence[str], seconds: float) -> TraceA
         stack.callback(tracer.arrays.close)
         answer = TraceAnswer(failure, failure.cell.name, runs=tracer.log)
         try:
-            sides = Sides(failure, oracle, keeps_engine=any(query.engine))
+            sides = Sides(failure, oracle, against, keeps_engine=any(query.engine))
             answer.failing = sides.failing.name
             _investigate(answer, _record_a_pair(answer, tracer, sides, against))
         except NoAnswerError as error:
@@ -85,7 +85,7 @@ def _check_traceable(failure: RecordedFailure) -> None:
 
 def _record_a_pair(answer: TraceAnswer, tracer: Tracer, sides: Sides, against: Sequence[str]) -> Recording:
     """Records the failing side with the first other one on which the test passes."""
-    for side in itertools.islice(sides.passing(against), _MOST_SIDES):
+    for side in itertools.islice(sides.passing(), _MOST_SIDES):
         try:
             answer.passing, answer.stand_ins = side.name, sorted({*sides.failing.stand_ins, *side.stand_ins})
             return record(tracer, sides.failing, side)

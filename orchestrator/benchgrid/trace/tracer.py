@@ -10,9 +10,9 @@ from pathlib import Path
 from benchgrid.causes.evidence import Evidence
 from benchgrid.causes.oracle import Oracle
 from benchgrid.causes.search.sampling import CannotRunError
-from benchgrid.causes.trials import show_progress
 from benchgrid.factors.kinds.seed import SEED
 from benchgrid.files import remove_tree
+from benchgrid.notices import show_progress
 from benchgrid.probe.protocol.requests import EXCHANGE_IN
 from benchgrid.probe.protocol.tracing import (
     CALLS,

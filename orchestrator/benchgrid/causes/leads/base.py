@@ -35,7 +35,7 @@ class Likelihood(IntEnum):
     GUESS = 2
     """Nothing points to it."""
     LIKELY = 3
-    """The stored runs point to it, or it takes only a few processes."""
+    """The stored runs or the failure's text point to it."""
 
 
 @dataclass
@@ -89,6 +89,10 @@ class Proposal:
     """Whether the search adds to this set-up all that the failure needs. Otherwise it finds the least change."""
     is_smallest: bool = False
     has_passed_there: bool = False
+    is_expected: bool = False
+    """Whether the run has seen the test behave so, which makes it worth a hasty search before any check."""
+    is_elsewhere: bool = False
+    """Whether both set-ups stand in for the case's, which fails as it is."""
 
 
 Proposals = Iterator[Proposal | RuledOut | Untested]
@@ -109,9 +113,11 @@ class Lead:
     after_cause: AfterCause = AfterCause.NOTHING
     least_rate: float = 0
     """How often the test must fail. The rarer a failure, the more runs each proposal takes."""
+    by_clues: Callable[[Case], Likelihood] = lambda _: Likelihood.LIKELY
+    """How likely it is at most, for what the failure says."""
 
     def likelihood(self, case: Case) -> Likelihood:
         failures, runs = case.oracle.count(case.start)
         if failures < self.least_rate * runs:
             return Likelihood.NONE
-        return self.by_behaviour.get(case.behaviour, Likelihood.NONE)
+        return min(self.by_behaviour.get(case.behaviour, Likelihood.NONE), self.by_clues(case))

@@ -4,7 +4,7 @@ import itertools
 
 from benchgrid.causes.conclusions import RuledOut, Untested
 from benchgrid.causes.failure import RecordedFailure
-from benchgrid.causes.leads.base import QUICK_SECONDS, Behaviour, Case, Proposal, Proposals
+from benchgrid.causes.leads.base import QUICK_SECONDS, Behaviour, Case, Likelihood, Proposal, Proposals
 from benchgrid.causes.search.sampling import CannotRunError, SamplingPolicy, until_failure
 from benchgrid.factors.kinds.earlier_test import earlier
 from benchgrid.factors.kinds.fill import FILL
@@ -84,6 +84,15 @@ def _promising_seeds(case: Case, runs: int) -> list[int]:
             outcomes = failed if execution.outcome in FAILING else passed
             outcomes.append(execution.attachments["seed"]["seed"])
     return list(itertools.chain(*zip(failed[:6], passed, strict=False)))
+
+
+def likelihood_of_garbage(case: Case) -> Likelihood:
+    """Unfilled memory mostly shows as wrong numbers, or as a failure that comes and goes."""
+    if case.failure.clues.points_to_a_release:
+        return Likelihood.REMOTE
+    if case.failure.clues.is_numeric or case.behaviour in (Behaviour.IS_FLAKY, Behaviour.IS_HUNTED):
+        return Likelihood.LIKELY
+    return Likelihood.GUESS
 
 
 def fills(case: Case, rounds: int = 1) -> Proposals:

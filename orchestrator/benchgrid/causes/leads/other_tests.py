@@ -32,7 +32,9 @@ def orders_in_which_it_failed(case: Case) -> Proposals:
         if not (failure.count.is_mixed or failure.is_hunt) and case.seconds_of(order) < 3 * QUICK_SECONDS:
             yield Proposal("the run's order", case.start | earlier(order), to_failing=True)
         return
-    yield Proposal("the other files", case.start | earlier(files), to_failing=True)
+    is_quick = bool(orders) and case.seconds_of(orders[0]) < QUICK_SECONDS
+    if failure.is_hunt or not is_quick:
+        yield Proposal("the other files", case.start | earlier(files), to_failing=True)
     if failure.is_hunt:
         # It has passed in the run's order, so it goes last, after that order and after its reverse.
         orders = [recorded.other_tests, recorded.other_tests[::-1]]
@@ -44,9 +46,8 @@ def orders_in_which_it_failed(case: Case) -> Proposals:
         else:
             tries = 0  # To halve the likeliest order costs no more than to replay it whole.
         if tests:
-            yield Proposal(
-                "the run's order", case.start | earlier([*files, *tests]), to_failing=True, tries=tries
-            )
+            setup, is_expected = case.start | earlier([*files, *tests]), not (number or failure.is_hunt)
+            yield Proposal("the run's order", setup, to_failing=True, tries=tries, is_expected=is_expected)
 
 
 def orders_in_which_it_passed(case: Case) -> Proposals:

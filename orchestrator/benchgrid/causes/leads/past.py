@@ -1,24 +1,48 @@
 """The leads that go back to earlier packages and commits."""
 
+import itertools
 from collections.abc import Sequence
 from datetime import date, timedelta
+from typing import NamedTuple
 
+from packaging.version import Version
+
+from benchgrid.causes.clues import OF_PYTEST
 from benchgrid.causes.conclusions import RuledOut, Untested
-from benchgrid.causes.leads.base import Behaviour, Case, Proposal, Proposals
+from benchgrid.causes.leads.base import Behaviour, Case, Likelihood, Proposal, Proposals
 from benchgrid.causes.search.sampling import CannotRunError
+from benchgrid.errors import BenchgridError
 from benchgrid.factors import kinds
 from benchgrid.factors.kind import Values
 from benchgrid.factors.kinds.as_of import AS_OF
 from benchgrid.factors.kinds.commit import COMMIT
-from benchgrid.factors.kinds.package import releases_in
-from benchgrid.factors.setup import Factor, Value, difference
+from benchgrid.factors.kinds.package import Release, releases_in
+from benchgrid.factors.releases import ListedRelease, releases_up_to
+from benchgrid.factors.setup import Factor, Setup, Value, difference
+from benchgrid.frameworks import FRAMEWORK_PACKAGES
+from benchgrid.notices import show_progress
 
-_DAYS_BACK = (30, 180, 365, 730)
+_DAYS_BACK = (30, 180, 365, 730, 1095, 1460)
+_SHARES_OF_A_RANGE = (0.5, 0.25, 0.75)
+"""Where to part a range of days. Each serves until it meets a day that cannot be run."""
+_FEW_PACKAGES = 3
+_MOST_SUSPECTS, _MOST_STEPS_BACK = 2, 5
+_OLDEST_PYTHON = 8
 _COMMITS_BACK = (1, 2, 4, 8, 16, 32, 64, 128, 256, 512)
-_OF_PYTEST = {
-    *("pytest", "pluggy", "iniconfig", "packaging"),
-    *("pygments", "typing-extensions", "exceptiongroup", "tomli"),
-}
+
+
+def likelihood_of_a_release(case: Case) -> Likelihood:
+    """A missing name points to a release. With a library in the traceback or a framework, one is worth a guess."""
+    clues = case.failure.clues
+    if clues.points_to_a_release and not clues.points_to_the_project:
+        return Likelihood.LIKELY
+    if clues.packages or case.failure.record.observed.get("packages", {}).keys() & FRAMEWORK_PACKAGES:
+        return Likelihood.GUESS
+    return Likelihood.REMOTE
+
+
+def likelihood_of_a_commit(case: Case) -> Likelihood:
+    return Likelihood.LIKELY if case.failure.clues.points_to_the_project else Likelihood.REMOTE
 
 
 def earlier_run(case: Case) -> Proposals:
@@ -28,7 +52,10 @@ def earlier_run(case: Case) -> Proposals:
         packages = then.of_kind("package")
         for name in record.observed.get("unpublished", []):
             packages.pop(Factor("package", name), None)
-        yield from _with_versions(case, packages, f"the packages of the run {folder.name}")
+        if others := _other_versions(case, packages):
+            title = f"the packages of the run {folder.name}"
+            rules_out = f"the releases since {title}: it fails without them too"
+            yield Proposal(title, case.start | others, rules_out=rules_out, tries=2)
         if then[COMMIT] and record.origin.get("sources") != case.oracle.runner.executor.snapshot.digest:
             yield from _at_commits(case, [str(then[COMMIT])])
         if not case.blamed and case.behaviour is Behaviour.FAILS:
@@ -36,28 +63,148 @@ def earlier_run(case: Case) -> Proposals:
             yield Untested(text, has_passed_there=True)
 
 
+def earlier_releases(case: Case) -> Proposals:
+    """Proposes ever older releases of the packages that lack what the test needs, each against the last that failed."""
+    clues, image = case.failure.clues, case.resolved.image
+    own = releases_in(image)
+    for name in clues.packages[:_MOST_SUSPECTS] if clues.points_to_a_release else []:
+        if not image or name not in own or own[name].address:
+            continue
+        try:
+            older = releases_up_to(name, own[name].version, image, case.failure.matrix.cells)
+        except BenchgridError as error:
+            yield Untested(f"the earlier releases of {name}: {error}")
+            continue
+        yield from _ever_older(case, Factor("package", name), older)
+
+
+def _ever_older(case: Case, package: Factor, older: Sequence[ListedRelease]) -> Proposals:
+    """Takes ever longer steps back through some releases, from the first, which is the newest and has failed."""
+    failing, stride = case.start, 1
+    for _ in range(_MOST_STEPS_BACK):
+        if len(older) < 2:
+            break
+        position = _named_release(older, case.failure.clues.versions)
+        if position is None:
+            starts = _starts_of_series(older)
+            position, stride = starts[min(stride, len(starts)) - 1], 3 * stride
+        listed = older[position]
+        setup = case.start | {package: Release.on(listed.index, listed.version)}
+        yield Proposal(f"{package.name} {listed.version}", setup, start=failing)
+        if _has_failed(case, setup):
+            failing, older = setup, older[position:]
+        else:
+            # It is too old for the other packages, so the next step is a short one again.
+            older, stride = older[:position], max(1, len(_starts_of_series(older[:position])) // 2)
+    if failing != case.start:
+        described = kinds.describe({package: failing[package]})
+        yield RuledOut(f"{package.name}: it fails with {described} too", case.oracle.evidence(failing))
+
+
+def _named_release(older: Sequence[ListedRelease], versions: Sequence[str]) -> int | None:
+    """Returns the position of the last release before a version that the message names, if it is among them."""
+    for named in sorted(map(Version, versions), reverse=True):
+        for position, (newer, release) in enumerate(itertools.pairwise(older), 1):
+            if Version(release.version) < named <= Version(newer.version):
+                return position
+    return None
+
+
+def _starts_of_series(releases: Sequence[ListedRelease]) -> list[int]:
+    """Returns the position of the newest release of each series, such as 2.1, after the first. Then the last's."""
+    series = [Version(release.version).release[:2] for release in releases]
+    starts = [position for position in range(1, len(series)) if series[position] != series[position - 1]]
+    return [*starts, len(releases) - 1]
+
+
 def earlier_dates(case: Case) -> Proposals:
-    """Proposes the versions that the same requirements had on earlier days."""
-    runner = case.oracle.runner
+    """Proposes the versions that the same requirements had on the last day on which the test passed.
+
+    The packages of one day are known to fit together, so it narrows the days down before anything mixes them.
+    """
     if not case.resolved.image:
         return
-    latest = case.resolved.draft.cell.changes.as_of or date.today()
-    tried: Values = {}
+    failing = _Day(case.resolved.draft.cell.changes.as_of or date.today(), {})
+    latest = failing.date
     for days in _DAYS_BACK:
-        day = latest - timedelta(days)
         try:
-            then = releases_in(runner.resolve(case.start | {AS_OF: str(day)}).image)
+            then = _day(case, latest - timedelta(days))
+            # pytest and what it brings are seldom the cause, so for their sake only one day gets an environment.
+            if not (_news(failing, then) or (days == _DAYS_BACK[-1] and then.versions != failing.versions)):
+                continue
+            if _fails_on(case, then):
+                failing = then
+                continue
         except CannotRunError as error:
-            yield Untested(f"the packages of {day}: {error}")
+            yield Untested(f"the packages of {latest - timedelta(days)}: {error}")
             continue
-        older = _other_versions(
-            case, {Factor("package", name): f"=={each.version}" for name, each in then.items()}
+        passing, failing = _nearest_days(case, then, failing)
+        yield Proposal(
+            f"the packages of {passing.date}",
+            case.start | passing.versions,
+            start=case.start | failing.versions,
         )
-        news = {factor.name for factor in difference(tried, older)}
-        # pytest and what it brings are seldom the cause, so for their sake only the last day gets an environment.
-        if news - _OF_PYTEST or (news and days == _DAYS_BACK[-1]):
-            tried = older
-            yield from _with_versions(case, older, f"the packages of {day}")
+    if failing.versions:
+        text = f"the releases since {failing.date}: it fails without them too"
+        yield RuledOut(text, case.oracle.evidence(case.start | failing.versions))
+
+
+class _Day(NamedTuple):
+    date: date
+    versions: Values
+    """Those that differ from the case's."""
+
+
+def _day(case: Case, day: date) -> _Day:
+    then = releases_in(case.oracle.runner.resolve(case.start | {AS_OF: str(day)}).image)
+    versions = {Factor("package", name): f"=={release.version}" for name, release in then.items()}
+    return _Day(day, _other_versions(case, versions))
+
+
+def _news(one: _Day, other: _Day) -> set[str]:
+    return {factor.name for factor in difference(one.versions, other.versions)} - OF_PYTEST
+
+
+def _fails_on(case: Case, day: _Day) -> bool:
+    show_progress(f"trying the packages of {day.date}")
+    with case.oracle.hastily():
+        return bool(case.oracle.sampler(case.start | day.versions)(1).failures)
+
+
+def _nearest_days(case: Case, passing: _Day, failing: _Day) -> tuple[_Day, _Day]:
+    """Halves the time between two days until few packages differ, or the days in between cannot be run."""
+    shares = list(_SHARES_OF_A_RANGE)
+    while shares and len(_news(passing, failing)) > _FEW_PACKAGES and (failing.date - passing.date).days > 3:
+        try:
+            middle = _day(case, passing.date + (failing.date - passing.date) * shares[0])
+            if _fails_on(case, middle):
+                failing = middle
+            else:
+                passing = middle
+        except CannotRunError:
+            del shares[0]
+    return passing, failing
+
+
+def earlier_pythons(case: Case) -> Proposals:
+    """Proposes the two versions of Python before the cell's, if a name is missing and no package lacks it."""
+    image, clues = case.resolved.image, case.failure.clues
+    if not (image and clues.points_to_a_release) or clues.points_to_the_project:
+        return
+    failing, minor = case.start, Version(image.lock.python.removesuffix("t")).minor
+    for earlier in range(minor - 1, max(minor - 3, _OLDEST_PYTHON - 1), -1):
+        setup = case.start | {Factor("axis", "python"): f"3.{earlier}"}
+        rules_out = f"python: it fails with 3.{earlier} too"
+        yield Proposal(f"Python 3.{earlier}", setup, start=failing, rules_out=rules_out)
+        if _has_failed(case, setup):
+            failing = setup
+
+
+def _has_failed(case: Case, setup: Setup) -> bool:
+    try:
+        return bool(case.oracle.count(setup).failures)
+    except CannotRunError:
+        return False
 
 
 def earlier_commits(case: Case) -> Proposals:
@@ -66,12 +213,6 @@ def earlier_commits(case: Case) -> Proposals:
     line = (case.oracle.runner.checkouts.ask("rev-list", "--first-parent", most, "HEAD", "--") or "").split()
     if line:
         yield from _at_commits(case, [line[min(steps, len(line) - 1)] for steps in _COMMITS_BACK])
-
-
-def _with_versions(case: Case, versions: Values, title: str) -> Proposals:
-    if others := _other_versions(case, versions):
-        rules_out = f"the releases since {title}: it fails without them too"
-        yield Proposal(title, case.start | others, rules_out=rules_out, tries=2)
 
 
 def _other_versions(case: Case, versions: Values) -> dict[Factor, Value]:

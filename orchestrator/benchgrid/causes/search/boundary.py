@@ -1,7 +1,8 @@
 """Finds where a line of releases turns from passing to failing."""
 
 import functools
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from benchgrid.causes.search.sampling import (
@@ -34,12 +35,17 @@ class NoBoundaryError(Exception):
         self.end = end
 
 
-def halve(count: int, fails: Callable[[int], bool | None]) -> tuple[int, int, bool]:
-    """Narrows so many positions in a line, by trying the middle one of those that are left."""
-    low, high = 0, count - 1
+def halve(weights: Sequence[float], fails: Callable[[int], bool | None]) -> tuple[int, int, bool]:
+    """Narrows positions in a line, by trying the one that parts those that are left most evenly.
+
+    Each weight says how likely the step to its position is to be the boundary.
+    """
+    low, high = 0, len(weights) - 1
+    totals = list(itertools.accumulate(weights))
     untried = list(range(1, high))
     while untried:
-        middle = len(untried) // 2
+        distances = [abs(2 * totals[position] - totals[low] - totals[high]) for position in untried]
+        middle = distances.index(min(distances))
         has_failed = fails(untried[middle])
         if has_failed is None:
             del untried[middle]
@@ -81,7 +87,7 @@ def find_boundary(
     for _ in range(_ATTEMPTS):
         if policy.fails(sample(0)):
             raise NoBoundaryError("passing")
-        low, high, is_exact = narrow(fails) if narrow else halve(count, fails)
+        low, high, is_exact = narrow(fails) if narrow else halve([1] * count, fails)
         # A test that looked steady may only fail often, so the passing side gets more than the usual runs.
         is_confirmed = policy.confirms(sample(high), sample(low))
         if is_confirmed and not (policy == SamplingPolicy() and oracle(low, 2).failures):

@@ -19,6 +19,7 @@ from benchgrid.hardware.host import Host, this_machine
 from benchgrid.images.lock import Image
 from benchgrid.matrix.cell import Cell
 from benchgrid.notices import notify
+from benchgrid.probe.machine import EMPTY
 
 
 class DockerEngine:
@@ -60,6 +61,9 @@ class DockerEngine:
 
     def inherited_variables(self) -> Mapping[str, str]:
         return {}
+
+    def machine(self) -> Mapping[str, str]:
+        return {"home": EMPTY, "cpus": str(self.host().cores)}
 
     def environment(self, image: Image | None, cancel: Cancel) -> Environment:
         assert image

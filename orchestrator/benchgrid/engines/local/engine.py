@@ -15,7 +15,7 @@ from benchgrid.cancel import Cancel
 from benchgrid.engines import building
 from benchgrid.engines.local import copies, installing, seal
 from benchgrid.engines.protocol import SYSTEM_PATH, Build, Environment, Limits, Sandbox
-from benchgrid.engines.subprocess_sandbox import Interpreter, open_sandbox, require_linux
+from benchgrid.engines.subprocess_sandbox import Interpreter, inherited_settings, open_sandbox, require_linux
 from benchgrid.files import remove_tree
 from benchgrid.hardware.host import Host, this_machine
 from benchgrid.images.lock import Image
@@ -55,6 +55,9 @@ class LocalEngine:
 
     def inherited_variables(self) -> Mapping[str, str]:
         return {}
+
+    def machine(self) -> Mapping[str, str]:
+        return inherited_settings()
 
     def environment(self, image: Image | None, cancel: Cancel) -> Environment:
         assert image

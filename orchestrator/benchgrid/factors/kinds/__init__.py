@@ -35,6 +35,9 @@ def apply(setup: Setup, draft: Draft) -> None:
     for kind in all_kinds().values():
         if values := setup.of_kind(kind.name):
             kind.apply(values, draft)
+    # The machine is applied before there is a suite to hold its instrument.
+    if draft.machine:
+        draft.use_instrument("machine", draft.machine)
 
 
 def describe(values: Values, joint: str = " and ") -> str:

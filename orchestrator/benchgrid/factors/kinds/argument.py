@@ -12,6 +12,7 @@ _MOST_GUESSES = 20
 
 class ArgumentKind(Kind):
     name = "argument"
+    symptoms = {"args": r"^[\w.]*warning\b"}  # noqa: RUF012
 
     def apply(self, values: Values, draft: Draft) -> None:
         kept = []
@@ -38,6 +39,9 @@ class ArgumentKind(Kind):
         return factor.item
 
     def guesses(self, resolved: Resolved) -> Iterator[Values]:
+        return self.oddities(resolved)
+
+    def oddities(self, resolved: Resolved) -> Iterator[Values]:
         for factor in list(self.read(resolved))[:_MOST_GUESSES]:
             yield {factor: None}
 

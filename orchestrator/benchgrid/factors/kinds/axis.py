@@ -20,6 +20,11 @@ class AxisKind(Kind):
     verdict = "axis"
     cost = Cost.BUILD
     precedence = Precedence.AXES
+    symptoms = {  # noqa: RUF012
+        "threads": r"tolerance|thread|race|SIG[A-Z]|timeout",
+        "isa": r"tolerance|SIG[A-Z]|encountered in",
+        "precision": r"tolerance",
+    }
 
     def apply(self, values: Values, draft: Draft) -> None:
         """Swaps what the cell's own values bring for what the new ones do. The cell keeps its name."""

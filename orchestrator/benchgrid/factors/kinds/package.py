@@ -153,13 +153,21 @@ class PackageKind(Kind):
 
         if not (good and bad and resolved.image):
             return None
-        steps = []
+        steps: list[Candidate] = []
         for listed in releases_between(factor.name, (good, bad), resolved.image, resolved.draft.matrix.cells):
             release = Release.on(listed.index, listed.version)
-            steps.append(Candidate(listed.version, release, listed.is_yanked, listed.reason_to_skip))
+            weight = _weight(steps[-1].label, listed.version) if steps else 1
+            steps.append(Candidate(listed.version, release, listed.is_yanked, listed.reason_to_skip, weight))
         if Version(good) == Version(bad):
             raise UsageError("--good and --bad are the same release. Name two.")
         return ValueRange(factor, steps, is_backwards=Version(good) > Version(bad))
+
+
+def _weight(before: str, after: str) -> float:
+    """Returns how likely a step between two releases is to break something. Few patch releases do."""
+    if Version(before).release[:2] != Version(after).release[:2]:
+        return 10
+    return 3 if Version(after).major == 0 else 1
 
 
 def releases_in(image: Image | None) -> dict[str, Release]:

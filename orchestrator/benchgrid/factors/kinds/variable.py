@@ -21,6 +21,11 @@ _UTF8 = {"LC_ALL": "C.UTF-8"}
 
 class VariableKind(Kind):
     name = "variable"
+    symptoms = {  # noqa: RUF012
+        "TZ": r"datetime|time.?zone|timestamp|\butc|\btz|\d\d:\d\d",
+        "LC_ALL": r"unicode|codec|encod|locale",
+        **dict.fromkeys(PREALLOCATION, r"memory|alloc|cublas|cudnn"),
+    }
 
     def apply(self, values: Values, draft: Draft) -> None:
         """Sets variables, over any value from the matrix, the suite or the machine.
@@ -65,9 +70,7 @@ class VariableKind(Kind):
 
     def guesses(self, resolved: Resolved) -> Iterator[Values]:
         """Yields the removal of each variable that is set, and changes to preallocation, the zone and the encoding."""
-        for factor in list(self.read(resolved))[:_MOST_REMOVALS]:
-            if factor != HASH_SEED_FACTOR:
-                yield {factor: None}
+        yield from self.oddities(resolved)
         if resolved.has_gpu:
             for name, (off, on) in PREALLOCATION.items():
                 yield variables({name: on if resolved.variables.get(name) == off else off})
@@ -76,6 +79,11 @@ class VariableKind(Kind):
         yield variables(_ASCII)
         if resolved.variables.keys() & {"LC_ALL", "LC_CTYPE", "LANG"}:
             yield variables(_UTF8)
+
+    def oddities(self, resolved: Resolved) -> Iterator[Values]:
+        for factor in list(self.read(resolved))[:_MOST_REMOVALS]:
+            if factor != HASH_SEED_FACTOR:
+                yield {factor: None}
 
 
 def variables(env: Mapping[str, str | None]) -> dict[Factor, Value]:

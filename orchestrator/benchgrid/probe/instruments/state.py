@@ -33,6 +33,7 @@ class StateInstrument(Instrument):
         self._before: dict[str, Slot] = {}
         self._project_before: ProjectState | None = None
         self._found: dict[str, Any] | None = None
+        self._first_usage: dict[str, int] = {}
         # A test may be the first to import a library, whose settings are then read as it is imported.
         for name in _READERS:
             self.context.after_import(name, functools.partial(self._note_defaults, name))
@@ -41,6 +42,8 @@ class StateInstrument(Instrument):
         is_last = item is item.session.items[-1]
         if self._project_before and not is_last:
             return
+        usage = _usage()
+        self._first_usage = self._first_usage or usage
         project = self._read_project(item)
         now = self._read_process()
         for name in _READERS:
@@ -54,6 +57,7 @@ class StateInstrument(Instrument):
             self._add_absent(self._before, now, self._project_before)
             self._add_absent(now, self._before, project)
             self._found = {"changed": self._changes(now), "literals": self._literals(now)}
+            self._found["usage"] = {name: [self._first_usage.get(name, 0), usage[name]] for name in usage}
             self._restore(now)
 
     def after_test(self, execution: Execution) -> None:
@@ -144,6 +148,18 @@ class StateInstrument(Instrument):
             if len(value) >= _SHORTEST_SECRET and value in text:
                 return HIDDEN
         return text
+
+
+def _usage() -> dict[str, int]:
+    """Returns the descriptors, the threads and the MiB of memory that this process holds."""
+    usage = {}
+    # With no descriptor left, neither can be read.
+    with contextlib.suppress(OSError):
+        usage["descriptors"] = len(os.listdir("/proc/self/fd"))
+        usage["threads"] = len(os.listdir("/proc/self/task"))
+        with open("/proc/self/statm") as sizes:
+            usage["memory"] = int(sizes.read().split()[1]) * os.sysconf("SC_PAGE_SIZE") // 2**20
+    return usage or {"descriptors": os.sysconf("SC_OPEN_MAX")}
 
 
 def _variables() -> dict[str, str]:

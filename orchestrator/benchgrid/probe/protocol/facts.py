@@ -32,6 +32,8 @@ class Facts(TypedDict, total=False):
     """Present only for the build of Python that has no global interpreter lock."""
     cpu: str
     cpu_model: str
+    machine: dict[str, str]
+    """The settings that `machine.observe` lists, such as the usable CPUs and the umask."""
     packages: dict[str, str]
     unpublished: list[str]
     """The packages that pip installed from a folder or an address, and not from an index."""

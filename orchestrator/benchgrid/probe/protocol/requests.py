@@ -39,6 +39,8 @@ class Launch:
     startup_timeout: float
     """The limit for start-up, for collecting one file, and for any other stretch outside a test."""
     memory: int | None = None
+    machine: Json = field(default_factory=dict)
+    """The settings that the process is to have in place of the machine's own."""
 
 
 @dataclass
@@ -119,6 +121,8 @@ class SuiteRequest(_Request):
     order: list[TestId] | None = None
     """If given, exactly these tests are run, in this order. One may appear more than once."""
     repeat: int = 1
+    is_repeated: bool = False
+    """Whether other requests run the same tests in the same sources."""
     shuffle: int | None = None
     hash_seed: int | None = None
     """The hash seed of every process, unless a variable sets one. With None, the supervisor draws one."""

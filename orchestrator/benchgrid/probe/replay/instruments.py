@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import atexit
+import contextlib
 import os
 import sys
+import tempfile
 from typing import Any
 
+from .. import machine
 from ..instruments import InstalledInstruments
 from ..protocol.events import InstrumentUnavailable, PluginEvent
 from ..protocol.requests import Launch, ProgramsRequest, PytestRequest, SuiteRequest
@@ -25,8 +29,20 @@ def install_for_pytest(trial: dict[str, Any], arguments: list[str]) -> Installed
 
 
 def _install(request: SuiteRequest) -> InstalledInstruments:
+    if "machine" in request.instruments:
+        _enter_machine(request.instrument_settings["machine"])
     # `str` gives the empty text, since nothing records the stack of a child that crashes.
     return InstalledInstruments(request, _stop_if_unavailable, take_child_stack=str, with_defaults=False)
+
+
+def _enter_machine(settings: machine.Settings) -> None:
+    """Sets what the supervisor would have set before it started this process."""
+    stack = contextlib.ExitStack()
+    os.environ.update(stack.enter_context(machine.folders(settings, os.path.expanduser("~"))))
+    atexit.register(stack.close)
+    tempfile.tempdir = None
+    machine.set_for_this_process(settings)
+    machine.start_load(settings, os.getpid())
 
 
 def _request_fields(trial: dict[str, Any]) -> dict[str, Any]:

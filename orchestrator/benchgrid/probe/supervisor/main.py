@@ -16,7 +16,7 @@ import time
 from dataclasses import replace
 from typing import Iterator, NamedTuple
 
-from .. import NAME_IN_CELL, startup
+from .. import NAME_IN_CELL, machine, startup
 from ..output import Output, describe_exit
 from ..protocol.events import CoverageWritten, Installation, Observation, SuiteEnded
 from ..protocol.requests import InstallRequest, Launch, ObserveRequest, ProgramsRequest, PytestRequest
@@ -50,7 +50,13 @@ def main() -> None:
 def _run_suite(host: HostChannel, request: PytestRequest | ProgramsRequest) -> SuiteEnded:
     request.launch = processes.with_hash_seed(request.launch, request.hash_seed)
     _extend_search_path(request)
-    with _reporting_coverage_files(host, request.launch):
+    with contextlib.ExitStack() as stack:
+        folders = machine.folders(request.launch.machine, os.path.expanduser("~"), processes.AROUND_PROBE)
+        try:
+            request.launch.env.update(stack.enter_context(folders))
+        except OSError as error:
+            return SuiteEnded(error=f"its home or its temporary folder cannot be made: {error}")
+        stack.enter_context(_reporting_coverage_files(host, request.launch))
         if isinstance(request, ProgramsRequest):
             return run_programs(host, request)
         return SuiteSupervisor(host, request).run()
@@ -88,6 +94,7 @@ def _install(host: HostChannel, request: InstallRequest) -> Installation:
 
 def _observe(host: HostChannel, request: ObserveRequest) -> Observation:
     arguments = {"framework_name": request.framework, "instruments": request.instruments}
+    request.launch.machine.pop("load", None)  # It would only take longer.
     result = _run_script(host, request.launch, "observe", arguments)
     return replace(Observation.from_steps(result.report), failure=result.failure, output=result.output)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import functools
 import os
 import re
 import resource
@@ -13,6 +14,7 @@ import subprocess
 import time
 from dataclasses import replace
 
+from .. import machine
 from ..protocol.requests import HASH_SEED, LARGEST_HASH_SEED, Launch
 
 AROUND_PROBE = os.path.abspath(os.path.join(__file__, "../../.."))
@@ -41,7 +43,9 @@ class Child:
     """
 
     def __init__(self, launch: Launch, command: list[str], output: int, env: dict[str, str]) -> None:
-        env = {**os.environ, **launch.env, **env}
+        changed = launch.machine.get("variables", {})
+        inherited = {name: value for name, value in os.environ.items() if name not in changed}
+        env = {**inherited, **launch.env, **env}
         if env.get("TMPDIR"):
             # A test may have removed it, and Python would then fall back to the machine's own.
             with contextlib.suppress(OSError):
@@ -55,9 +59,10 @@ class Child:
             stdout=output,
             stderr=output,
             start_new_session=True,
-            preexec_fn=_die_first,
+            preexec_fn=functools.partial(_prepare, launch),
         )
         self.pid = self._popen.pid
+        machine.start_load(launch.machine, self.pid)
 
     def poll(self) -> int | None:
         """Returns its exit status, negative for a signal, and reaps the orphans that have ended."""
@@ -87,6 +92,12 @@ def with_hash_seed(launch: Launch, seed: int | None) -> Launch:
         return launch
     seed = seed or 1 + secrets.randbelow(LARGEST_HASH_SEED)
     return replace(launch, env={**launch.env, HASH_SEED: str(seed)})
+
+
+def _prepare(launch: Launch) -> None:
+    """Runs in a child, before its program does."""
+    _die_first()
+    machine.set_for_this_process(launch.machine)
 
 
 def _die_first() -> None:

@@ -54,6 +54,7 @@ function findingCard(finding, number) {
     finding.differ && el("p", {}, finding.differ),
     finding.message && block(finding.message),
     data.cells.length > 1 && el("p", {}, "In ", where, finding.passing ? `; passes in ${plural(finding.passing, "other")}.` : "."),
+    ...finding.causes.map((cause) => el("p", {}, el("strong", {}, cause))),
     finding.remarks.length > 0 && el("p", {}, finding.remarks.join(" ")),
     finding.hints.map(hint),
     command(finding.command));
