@@ -41,8 +41,7 @@ def test_a_polluter_is_found_among_a_thousand_in_twenty_processes(fake):
     answer = fake.why("test_victim")
     assert verdict_of(answer) == ("order", ids("test_polluter"))
     assert answer["processes"] == len(fake.requests) - 1
-    # The follow-ups on the cause begin with a look at the state.
-    assert [request.instruments for request in fake.requests[1:]].index(["state"]) <= 20
+    assert answer["processes"] <= 20
     assert answer["command"].endswith(f"default --engine fake -- {FILE}::test_polluter {FILE}::test_victim")
 
 
@@ -241,7 +240,9 @@ def test_always_lists_what_was_varied(fake):
     answer = fake.why("test_it")
     assert verdict_of(answer) == ("always", None)
     varied = {line.partition(":")[0] for line in answer["ruled_out"]}
-    assert varied == {"chance, and the hash seed", "threads", "isa", "TZ", "LC_ALL"}
+    assert varied == {"chance, and the hash seed", "threads", "isa", "TZ", "LC_ALL"} | {
+        *("cpus", "clock", "listing", "start_method")
+    }
 
 
 def test_a_failure_that_does_not_come_back_is_not_reproduced(fake):
@@ -503,9 +504,11 @@ def test_a_cell_that_only_another_run_had_is_a_lead(fake):
 
 def test_the_other_changes_that_make_it_pass_are_conditions(fake):
     fake.matrix("axes: {mode: {a: {}, b: {env: {JIT: 1}}}}\nenv: {TZ: JST-9, HARMLESS: 1}")
-    fake.test(
-        fails_if(lambda p: "JIT" in p.env and "TZ" in p.env and p.env["OMP_NUM_THREADS"] == "1"), "test_it"
-    )
+
+    def condition(process):
+        return "JIT" in process.env and "TZ" in process.env and process.env["OMP_NUM_THREADS"] == "1"
+
+    fake.test(fails_if(condition, AssertionError("assert 0.5 == 0.25")), "test_it")
     fake.run()
     answer = fake.why("test_it")
     assert answer["cause"] == change("JIT", None, "1")
@@ -570,5 +573,5 @@ def test_the_cause_is_shown_once_before_the_runs_that_look_for_details(fake):
     with notices.sent_to(shown.append):
         fake.why("test_it")
     (position,) = [n for n, line in enumerate(shown) if "So far: The cause is the order" in line]
-    assert not any("TZ=" in line for line in shown[:position])
-    assert any("TZ=" in line for line in shown[position:])
+    assert not any("its state recorded" in line for line in shown[:position])
+    assert any("its state recorded" in line for line in shown[position:])

@@ -61,7 +61,8 @@ def test_the_json_has_each_run_and_each_tests_outcomes_in_step_with_them(stored)
     ("fields", "state"),
     [
         ({}, "flaky"),
-        ({"request": {"pytest_args": ["-k", "test_a"], "shuffle": 1}}, "flaky"),
+        ({"request": {"pytest_args": ["-k", "test_a"]}}, "flaky"),
+        ({"request": {"shuffle": 1}}, "new"),
         ({"sources": "other"}, "new"),
         ({"lock": "other"}, "new"),
         ({"origin": {"settings": "other"}}, "new"),
@@ -74,6 +75,31 @@ def test_a_test_is_flaky_only_if_nothing_else_explains_its_failure(stored, field
     stored.runs(".", sources="same")
     stored.runs("F", **{"sources": "same", **fields})
     assert stored.state() == (state, "r1")
+
+
+def test_the_settings_of_the_machine_are_among_what_changed(stored):
+    for letter, cpus, load in ((".", "2", "quiet"), ("F", "1", "quiet")):
+        stored.runs(letter, sources="same", facts={"machine": {"cpus": cpus, "umask": "022", "load": load}})
+    assert stored.state() == ("new", "r1")
+    assert "The machine's settings changed: cpus 2 -> 1." in stored.text("history")
+    assert "The machine changed: cpus 2 -> 1." in stored.text("compare", exit=1)
+    (test,) = stored.json()["tests"]
+    assert test["cells"]["default"]["changed"]["machine"] == {"old": "cpus=2", "new": "cpus=1"}
+
+
+@pytest.mark.parametrize(
+    ("others", "load", "ending"),
+    [
+        ([], "quiet", "the same sources, lock, settings and machine."),
+        (["t.py::test_other"], "quiet", "But other tests ran, or in another order."),
+        ([], "busy", "But the CPU was busy in only one of the two."),
+    ],
+)
+def test_a_flake_is_on_the_same_machine_only_with_the_same_order_and_load(stored, others, load, ending):
+    stored.runs(".", sources="same", facts={"machine": {"load": "quiet"}})
+    before = [result(id, "passed") for id in others]
+    stored.run(*before, result(TEST, "failed"), sources="same", facts={"machine": {"load": load}})
+    assert ending in stored.text("history")
 
 
 def test_repeats_within_a_run_show_a_flake(stored):

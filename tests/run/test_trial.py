@@ -36,6 +36,7 @@ OTHER_VALUES = {
     "tests": (),
     "files": (),
     "repeat": 2,
+    "is_repeated": True,
     "hash_seed": 5,
     "expected": ("test_known",),
     "shuffle": 0,

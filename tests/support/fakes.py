@@ -17,6 +17,7 @@ from support.fake_index import FakeIndex
 from support.git import git
 
 from benchgrid.causes.bisect import BisectOptions, bisect_test
+from benchgrid.causes.whole_run import why_run
 from benchgrid.causes.why import FailureQuery, open_failure, why
 from benchgrid.engines import choose
 from benchgrid.engines.choose import EngineChoice
@@ -69,6 +70,7 @@ class FakeProcess:
     """The tests that other processes run at the same time."""
     machine: dict = field(default_factory=dict)
     """The machine's settings, with any that the trial has changed."""
+    python: str = ""
     hash_seed: int | None = None
     position: int = 0
     execution: Execution | None = None
@@ -138,6 +140,7 @@ class FakeConnection(Connection):
                 "cpu_model": self._fake.engine.hardware.model,
             }
             facts |= {"packages": self._locked, "device": "cpu", **self._fake.facts}
+            facts["machine"] = self._fake.engine.settings | request.launch.machine
             yield Observation(facts, dict(self._fake.unavailable_instruments))
         else:
             yield from self._run_tests(request)
@@ -169,7 +172,7 @@ class FakeConnection(Connection):
                 process = replace(
                     process, packages=self._locked, sources=self._root, hash_seed=request.hash_seed
                 )
-                process.machine = fake.engine.settings | request.launch.machine
+                process.machine, process.python = fake.engine.settings | request.launch.machine, self._python
                 number, position = number + 1, 0
             position += 1
             execution = Execution(id, Outcome.PASSED, 0.1, number, position)
@@ -260,6 +263,10 @@ class FakeProject:
         """Returns the answer as its JSON."""
         return why(replace(self._query(test), hunts=hunts), seconds, single_command).to_json()
 
+    def why_run(self, seconds=60):
+        """Returns the answers about the latest run, as their JSON."""
+        return [answer.to_json() for answer in why_run(self._query(""), seconds, single_command).answers]
+
     def bisect(self, test, good, bad, package=None):
         """Returns the answer as its JSON."""
         options = BisectOptions(test, good, bad, package, [], False, EngineChoice(), self.results)
@@ -283,12 +290,12 @@ class FakeProject:
         yield FakeConnection(self, placement, gpus, executor)
 
 
-def fails_if(condition):
+def fails_if(condition, error=None):
     """Returns a test that fails where a condition on its process holds."""
 
     def test(process):
         if condition(process):
-            raise AssertionError("planted")
+            raise error or AssertionError("planted")
 
     return test
 

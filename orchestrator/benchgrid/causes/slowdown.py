@@ -42,7 +42,10 @@ class SlowdownSearch(RangeSearch):
                 return None
             return ratio.value > limit
 
-        low, high, is_exact = self._range.narrow(is_slow) if self._range.narrow else halve(last + 1, is_slow)
+        if self._range.narrow:
+            low, high, is_exact = self._range.narrow(is_slow)
+        else:
+            low, high, is_exact = halve([step.weight for step in self._range.steps], is_slow)
         # New rounds of the two against each other check the answer, and give the size of the step itself.
         step = self._compare(high, low, 1)
         measured = f"Timed in turns, {self._name(high)} takes {step} times as long as {self._name(low)}."

@@ -52,8 +52,7 @@ def _changed(changes: RunChanges | None) -> dict[str, Any] | None:
         "packages": {name: _pair(versions) for name, versions in changes.packages.items()},
         "lock": changes.lock,
         "machine": _pair(_machines(changes)),
-        "order": bool(changes.shuffle),
-        "settings": bool(changes.settings or changes.passed or changes.arguments or changes.engine),
+        "settings": any([changes.settings, changes.passed, changes.arguments, changes.engine, changes.shuffle]),
     }
 
 

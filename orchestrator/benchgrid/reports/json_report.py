@@ -23,8 +23,9 @@ def render(analysis: Analysis) -> Iterator[str]:
     yield ",\n".join(json.dumps(_cell(cell)) for cell in grid.cells)
     yield '\n],\n"sites": [\n'
     yield ",\n".join(json.dumps(_site(site)) for site in analysis.sites)
-    yield '\n],\n"answers": [\n'
-    yield ",\n".join(json.dumps(answer.model_dump() | {"tests": answer.ids}) for answer in grid.answers)
+    if grid.answers:
+        yield '\n],\n"answers": [\n'
+        yield ",\n".join(json.dumps(answer.model_dump() | {"tests": answer.ids}) for answer in grid.answers)
     yield '\n],\n"tests": ['
     separator = "\n"
     for suite, ids in grid.ids.items():

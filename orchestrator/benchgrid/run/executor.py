@@ -103,7 +103,9 @@ class Executor:
         """Returns what may be stored of the machine as a cell's tests have it. Each variable is there as `$NAME`."""
         machine = dict(self.engine.machine())
         for name, value in sorted(self.private_variables(cell).items()):
-            machine[f"${name}"] = secrets.storable(name, value, cell)
+            # A credential may come and go between attempts that are otherwise the same.
+            if not secrets.is_credential(name):
+                machine[f"${name}"] = secrets.storable(name, value, cell)
         return machine
 
     @contextlib.contextmanager

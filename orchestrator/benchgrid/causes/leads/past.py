@@ -25,7 +25,7 @@ from benchgrid.notices import show_progress
 _DAYS_BACK = (30, 180, 365, 730, 1095, 1460)
 _SHARES_OF_A_RANGE = (0.5, 0.25, 0.75)
 """Where to part a range of days. Each serves until it meets a day that cannot be run."""
-_FEW_PACKAGES = 3
+_FEW_PACKAGES, _MOST_DAYS_BETWEEN = 3, 3
 _MOST_SUSPECTS, _MOST_STEPS_BACK = 2, 5
 _OLDEST_PYTHON = 8
 _COMMITS_BACK = (1, 2, 4, 8, 16, 32, 64, 128, 256, 512)
@@ -125,25 +125,26 @@ def earlier_dates(case: Case) -> Proposals:
     if not case.resolved.image:
         return
     failing = _Day(case.resolved.draft.cell.changes.as_of or date.today(), {})
-    latest = failing.date
-    for days in _DAYS_BACK:
+    dates = [failing.date - timedelta(days) for days in _DAYS_BACK]
+    too_old: list[date] = []
+    for day in dates:  # The list may grow as it is read.
         try:
-            then = _day(case, latest - timedelta(days))
+            then = _day(case, day)
             # pytest and what it brings are seldom the cause, so for their sake only one day gets an environment.
-            if not (_news(failing, then) or (days == _DAYS_BACK[-1] and then.versions != failing.versions)):
-                continue
-            if _fails_on(case, then):
+            is_worth_it = _news(failing, then) or (day == dates[-1] and then.versions != failing.versions)
+            if is_worth_it and _fails_on(case, then):
                 failing = then
-                continue
+            elif is_worth_it:
+                passing, nearest = _nearest_days(case, then, failing)
+                title = f"the packages of {passing.date}"
+                yield Proposal(title, case.start | passing.versions, start=case.start | nearest.versions)
         except CannotRunError as error:
-            yield Untested(f"the packages of {latest - timedelta(days)}: {error}")
-            continue
-        passing, failing = _nearest_days(case, then, failing)
-        yield Proposal(
-            f"the packages of {passing.date}",
-            case.start | passing.versions,
-            start=case.start | failing.versions,
-        )
+            too_old.append(day)
+            yield Untested(f"the packages of {day}: {error}")
+        # It may have passed between the last day on which it failed and the first that cannot be run.
+        limit = max((each for each in too_old if each < failing.date), default=None)
+        if limit and day == dates[-1] and len(dates) < len(_DAYS_BACK) + _MOST_DAYS_BETWEEN:
+            dates.append(limit + (failing.date - limit) / 2)
     if failing.versions:
         text = f"the releases since {failing.date}: it fails without them too"
         yield RuledOut(text, case.oracle.evidence(case.start | failing.versions))
