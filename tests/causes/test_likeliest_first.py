@@ -21,7 +21,12 @@ REMOVED = AttributeError("module 'lib' has no attribute 'old_name'")
     ("message", "frames", "is_a_release", "packages"),
     [
         ("AttributeError: `np.float_` was removed in the NumPy 2.0 release.", [], True, ["numpy"]),
-        ("ImportError: cannot import name 'a' from 'sklearn.utils'", ["scipy/a.py"], True, ["scikit-learn", "scipy"]),
+        (
+            "ImportError: cannot import name 'a' from 'sklearn.utils'",
+            ["scipy/a.py"],
+            True,
+            ["scikit-learn", "scipy"],
+        ),
         ("TypeError: clip() got an unexpected keyword argument 'a_min'", ["jax/a.py"], True, ["jax"]),
         ("DeprecationWarning: Use another.", ["scipy/a.py", "numpy/b.py"], True, ["numpy", "scipy"]),
         ("AttributeError: 'csr_matrix' object has no attribute 'A'", [], True, []),
@@ -57,13 +62,17 @@ def since(version, error):
 @pytest.mark.parametrize("has_a_passing_cell", [False, True])
 def test_a_removed_name_takes_at_most_18_processes(fake, series, has_a_passing_cell):
     versions, pip = publish(fake)
-    fake.matrix(pip + ("\naxes: {deps: {old: {pip: [lib==1.0.0, other0==1.0.0]}, new: {}}}" * has_a_passing_cell))
+    fake.matrix(
+        pip + ("\naxes: {deps: {old: {pip: [lib==1.0.0, other0==1.0.0]}, new: {}}}" * has_a_passing_cell)
+    )
     fake.test(since(f"{series}.0", REMOVED), "test_it")
     fake.run()
     made = len(fake.requests)
     answer = fake.why("test_it")
     before = versions[versions.index(f"{series}.0") - 1]
-    assert answer["factors"] == [{"kind": "package", "name": "lib", "passing": before, "failing": f"{series}.0"}]
+    assert answer["factors"] == [
+        {"kind": "package", "name": "lib", "passing": before, "failing": f"{series}.0"}
+    ]
     assert len(fake.requests) - made == answer["processes"] <= 18
     assert [each["runs"] for each in answer["evidence"] if each["runs"] > 1] == [5, 5]
 

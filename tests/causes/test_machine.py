@@ -60,9 +60,19 @@ def test_an_inherited_variable_is_named_and_its_value_is_stored_only_if_harmless
 @pytest.mark.parametrize(
     ("name", "value"),
     [
-        *(("cpus", "1"), ("cpu_count", "128"), ("open_files", "256"), ("address_space", "8G"), ("stack", "1M")),
+        *(
+            ("cpus", "1"),
+            ("cpu_count", "128"),
+            ("open_files", "256"),
+            ("address_space", "8G"),
+            ("stack", "1M"),
+        ),
         *(("umask", "077"), ("home", "missing"), ("tmp", "long"), ("listing", "reversed"), ("load", "busy")),
-        *(("clock", "2024-02-29T12:00:00"), ("clock", "2024-12-31T12:00:00"), ("clock", "2024-03-10T01:30:00")),
+        *(
+            ("clock", "2024-02-29T12:00:00"),
+            ("clock", "2024-12-31T12:00:00"),
+            ("clock", "2024-03-10T01:30:00"),
+        ),
         ("start_method", "spawn"),
     ],
 )

@@ -27,7 +27,7 @@ class Crowd:
         with self._lock:
             self.sizes.append(size := len(self._present))
             self._present.remove(id(process))
-        assert not self.fails(process, size), "planted"
+        assert not self.fails(process, size), "planted at 12:00"
 
     @property
     def most(self):

@@ -21,7 +21,9 @@ def causes(answers):
 def test_one_test_settles_its_finding_and_the_others_are_checked_together(fake):
     fake.matrix("axes: {mode: {a: {}, b: {env: {JIT: 1, LOUD: 1}}}}")
     for number in range(50):
-        fake.test(fails_if(lambda process: "JIT" in process.env, KeyError("compiled")), f"test_it[{number:02}]")
+        fake.test(
+            fails_if(lambda process: "JIT" in process.env, KeyError("compiled")), f"test_it[{number:02}]"
+        )
     fake.run()
     made = len(fake.requests)
     (answer,) = fake.why_run()

@@ -57,7 +57,9 @@ def test_each_setting_reaches_the_tests(project, engine):
         def test_start_method():
             assert multiprocessing.get_context().get_start_method() == "spawn"
     """)
-    settings = "cpus=1 cpu_count=7 open_files=300 stack=2048K address_space=8G umask=0077 home=missing tmp=spaces"
+    settings = (
+        "cpus=1 cpu_count=7 open_files=300 stack=2048K address_space=8G umask=0077 home=missing tmp=spaces"
+    )
     settings += " clock=2024-02-29T12:00 listing=reversed start_method=spawn"
     options = [word for setting in settings.split() for word in ("--with", setting)]
     machine = project.run(*options, engine=engine, exit=0).cell["observed"]["machine"]
@@ -122,7 +124,11 @@ def test_a_file_in_the_home(project, tmp_path, is_asked_there):
     case(project, "home-rc")
     project.run(exit=0)
     python, home = copy_of_environment(project, tmp_path / "environment"), tmp_path / "home"
-    for name, text in {".config/matplotlib/matplotlibrc": "toolbar: toolmanager", ".config/a": "", "b": ""}.items():
+    for name, text in {
+        ".config/matplotlib/matplotlibrc": "toolbar: toolmanager",
+        ".config/a": "",
+        "b": "",
+    }.items():
         (home / name).parent.mkdir(parents=True, exist_ok=True)
         (home / name).write_text(text)
     report = project.run("--python", python, engine="current", env={"HOME": str(home)}, exit=1)
@@ -147,7 +153,18 @@ def test_a_package_that_only_one_side_has(project, tmp_path, has_it):
     """)
     project.matrix(f"env: {{HAS_IT: {has_it}}}")
     python = copy_of_environment(project, tmp_path / "environment")
-    install = [sys.executable, "-m", "uv", "pip", "install", "-q", "--python", python, "pytest-timeout", "six"]
+    install = [
+        sys.executable,
+        "-m",
+        "uv",
+        "pip",
+        "install",
+        "-q",
+        "--python",
+        python,
+        "pytest-timeout",
+        "six",
+    ]
     subprocess.run(install, check=True)
     runs = [((), "local"), (("--python", python), "current")]
     for exit, (options, engine) in enumerate(runs if has_it == "failing" else runs[::-1]):
@@ -164,9 +181,13 @@ def test_a_version_in_the_users_own_environment(project, tmp_path):
     project.write("pins.txt", "idna==3.6")
     project.run(exit=0)
     python = copy_of_environment(project, tmp_path / "environment")
-    subprocess.run([sys.executable, "-m", "uv", "pip", "install", "-q", "--python", python, "idna==3.9"], check=True)
+    subprocess.run(
+        [sys.executable, "-m", "uv", "pip", "install", "-q", "--python", python, "idna==3.9"], check=True
+    )
     project.run("--python", python, engine="current", exit=1)
-    assert ask(project, "test_it")["cause"] == {"changes": [{"name": "idna", "passing": "3.7", "failing": "3.8"}]}
+    assert ask(project, "test_it")["cause"] == {
+        "changes": [{"name": "idna", "passing": "3.7", "failing": "3.8"}]
+    }
 
 
 @slow

@@ -163,12 +163,13 @@ class RecordedFailure:
         return setup | arguments(_without_choice_of_tests(options))
 
     def engine_of(self, record: CellResult) -> dict[Factor, Value]:
-        """Returns the engine and the interpreter of another run, unless they are this one's."""
-        if (record.engine, record.request.python) == (self.record.engine, self.record.request.python):
-            return {}
-        if record.request.python:
-            return {ENGINE: record.engine, INTERPRETER: record.request.python}
-        return {ENGINE: record.engine}
+        """Returns another run's engine, or else its interpreter, unless both are this one's."""
+        engine, python = record.engine, record.request.python
+        if engine != self.record.engine:
+            return {ENGINE: (engine, python) if engine and python else engine}
+        if python != self.record.request.python:
+            return {INTERPRETER: python}
+        return {}
 
     def order_in(self, record: CellResult) -> RecordedOrder:
         return RecordedOrder(self.suite.name, self.test, read_executions(record), self.suite.driver)

@@ -192,8 +192,8 @@ class TrialRunner:
         executor = copy.copy(self.executor)
         if draft.commit:
             executor.snapshot = self.checkouts.snapshot_at(draft.commit)
-        if draft.engine and (draft.engine, draft.python) != (executor.engine.name, executor.engine.python):
-            key = draft.engine, draft.python
+        key = draft.engine or executor.engine.name, draft.python
+        if (draft.engine or draft.python) and key != (executor.engine.name, executor.engine.python):
             if key not in self._engines:
                 with _as_search_errors():
                     self._engines[key] = EngineChoice(*key).open(draft.cell.base)

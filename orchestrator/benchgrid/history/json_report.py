@@ -52,7 +52,9 @@ def _changed(changes: RunChanges | None) -> dict[str, Any] | None:
         "packages": {name: _pair(versions) for name, versions in changes.packages.items()},
         "lock": changes.lock,
         "machine": _pair(_machines(changes)),
-        "settings": any([changes.settings, changes.passed, changes.arguments, changes.engine, changes.shuffle]),
+        "settings": any(
+            [changes.settings, changes.passed, changes.arguments, changes.engine, changes.shuffle]
+        ),
     }
 
 

@@ -44,6 +44,7 @@ LEADS = (
         by_clues=past.likelihood_of_a_commit,
     ),
     Lead(past.earlier_pythons, {_FAILS: _REMOTE}),
+    Lead(past.unexplained_pass, {_FAILS: _REMOTE}),
     Lead(settings.conditions, {}, AfterCause.CONDITIONS),
 )
 """Of those that are equally likely, the earlier is followed first."""

@@ -56,7 +56,9 @@ def orders_in_which_it_passed(case: Case) -> Proposals:
     in_run = failure.order.orders_before_pass()
     orders = list(in_run)
     for other in failure.passes_in_other_runs[:2]:
-        orders.append(failure.order_before(other))
+        # Where it has failed after the very same tests, it needs none of them.
+        if failure.order_before(other) != failure.order.all_before_failure():
+            orders.append(failure.order_before(other))
     is_steady = case.behaviour is Behaviour.FAILS
     if is_steady and case.oracle.evidence(case.start).passes:
         orders.append((failure.test,))  # It fails only the first time in a process.

@@ -9,7 +9,7 @@ from packaging.version import Version
 
 from benchgrid.causes.clues import OF_PYTEST
 from benchgrid.causes.conclusions import RuledOut, Untested
-from benchgrid.causes.leads.base import Behaviour, Case, Likelihood, Proposal, Proposals
+from benchgrid.causes.leads.base import Case, Likelihood, Proposal, Proposals
 from benchgrid.causes.search.sampling import CannotRunError
 from benchgrid.errors import BenchgridError
 from benchgrid.factors import kinds
@@ -58,9 +58,13 @@ def earlier_run(case: Case) -> Proposals:
             yield Proposal(title, case.start | others, rules_out=rules_out, tries=2)
         if then[COMMIT] and record.origin.get("sources") != case.oracle.runner.executor.snapshot.digest:
             yield from _at_commits(case, [str(then[COMMIT])])
-        if not case.blamed and case.behaviour is Behaviour.FAILS:
-            text = f"why it passed in the run {folder.name}: no package, commit or order explained that"
-            yield Untested(text, has_passed_there=True)
+
+
+def unexplained_pass(case: Case) -> Proposals:
+    """Proposes nothing, but notes an earlier pass that all the other leads have left open."""
+    for found in case.failure.passes_in_other_runs[:1]:
+        text = f"why it passed in the run {found.folder.name}: no package, commit, order or setting explained that"
+        yield Untested(text, has_passed_there=True)
 
 
 def earlier_releases(case: Case) -> Proposals:

@@ -22,6 +22,7 @@ from benchgrid.probe.redaction import HIDDEN
 from benchgrid.results.model import CellResult
 
 ENGINE = Factor("machine", "engine")
+"""Its value is a name, or a name with the interpreter that the engine is to use."""
 INTERPRETER = Factor("machine", "interpreter")
 HARDWARE = Factor("machine", "hardware")
 STAND_INS = Factor("machine", "stand-ins")
@@ -119,8 +120,9 @@ class MachineKind(Kind):
     symptoms = {name: setting.symptoms for name, setting in SETTINGS.items()}  # noqa: RUF012
 
     def apply(self, values: Values, draft: Draft) -> None:
-        draft.engine = self.show(values.get(ENGINE))
-        draft.python = self.show(values.get(INTERPRETER))
+        engine = values.get(ENGINE)
+        draft.engine = self.show(engine)
+        draft.python = engine[1] if isinstance(engine, tuple) else self.show(values.get(INTERPRETER))
         settings: dict[str, Any] = {}
         for factor, value in sorted(values.items()):
             if factor.item == VARIABLE and value != HIDDEN:
@@ -146,8 +148,11 @@ class MachineKind(Kind):
         return values
 
     def value_of(self, factor: Factor, resolved: Resolved) -> Value:
-        if factor in (ENGINE, INTERPRETER):
-            return resolved.draft.engine if factor == ENGINE else resolved.draft.python
+        engine, python = resolved.draft.engine, resolved.draft.python
+        if factor == ENGINE:
+            return (engine, python) if engine and python else engine
+        if factor == INTERPRETER:
+            return python
         if factor.item == PACKAGE:
             return resolved.packages.get(factor.name)
         if is_in_home(factor):
@@ -192,7 +197,7 @@ class MachineKind(Kind):
         if factor.item:
             return super().describe(factor, value)
         if factor == ENGINE:
-            return f"the {value or 'usual'} engine"
+            return f"the {self.show(value) or 'usual'} engine"
         if value is None:
             return f"the machine's own {factor.name}"
         if factor.name in SETTINGS:

@@ -133,7 +133,7 @@ def _hide_packages(names: Collection[str]) -> None:
     for distribution in filter(is_hidden, importlib.metadata.distributions()):
         files.update(str(distribution.locate_file(file)) for file in distribution.files or ())
 
-    finder: Any = importlib.machinery.PathFinder
+    finder: Any = importlib.machinery.FileFinder
     real_find_spec = finder.find_spec
 
     def find_spec(*args: Any, **kwargs: Any) -> Any:
@@ -143,7 +143,7 @@ def _hide_packages(names: Collection[str]) -> None:
     def find_distributions(real: Callable[..., Any], *args: Any, **kwargs: Any) -> Iterator[Any]:
         return (each for each in real(*args, **kwargs) if not is_hidden(each))
 
-    finder.find_spec = staticmethod(find_spec)
+    finder.find_spec = find_spec
     for each in sys.meta_path:
         if hasattr(each, "find_distributions"):
             each.find_distributions = functools.partial(find_distributions, each.find_distributions)
