@@ -1,0 +1,4 @@
+"""What the application's command line has asked for."""
+
+accelerate = True
+channels = 4

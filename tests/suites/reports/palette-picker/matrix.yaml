@@ -1,0 +1,3 @@
+as_of: 2026-06-13
+pip: [numpy, matplotlib]
+suites: {unit: tests}

@@ -1,0 +1,9 @@
+import datetime
+
+import jax
+import pytest
+
+
+@pytest.fixture
+def key():
+    return jax.random.key(datetime.date.today().toordinal())

@@ -1,0 +1,3 @@
+framework: torch
+pip: [torch==2.8.0, numpy==2.2.6]
+suites: {unit: tests}
