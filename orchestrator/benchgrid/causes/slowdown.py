@@ -25,7 +25,7 @@ class SlowdownSearch(RangeSearch):
         self._ratio = self._answer.slower = ratio
 
     def _find(self) -> Boundary | None:
-        answer, last = self._answer, len(self._range.steps) - 1
+        answer = self._answer
         limit = self._limit()
         if not limit:
             return None
