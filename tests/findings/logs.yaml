@@ -499,6 +499,39 @@ missing-build-tool:
     - "RuntimeError: Ninja is required to load C++ extensions"
     - "TritonMissing: Cannot find a working triton installation."
 
+jit-memory:
+  ids: [jit-memory]
+  logs:
+    - "E0519 19:21:46.312134  139941 execution_engine.cc:54] LLVM compilation error: Cannot allocate memory"
+    - "contiguous_section_memory_manager.cc:70] releaseMappedMemory failed with error: Cannot allocate memory"
+    - "allocateMappedMemory failed with error: Cannot allocate memory"
+    - "LLVM ERROR: Unable to allocate section memory!"
+
+unpicklable-local:
+  ids: [unpicklable-local]
+  logs:
+    - "AttributeError: Can't pickle local object 'test_it.<locals>.work'"
+    - "AttributeError: Can't get local object 'test_it.<locals>.<lambda>'"
+    - "_pickle.PicklingError: Can't pickle local object <function test_it.<locals>.work at 0x7f00>"
+    - "AttributeError: Can't get local attribute 'test_it.<locals>.work' on <function test_it at 0x7f00>"
+    - "_pickle.PicklingError: Can't pickle <function f.<locals>.g at 0x7f00>: it's not found as test_it.f.<locals>.g"
+
+unreliable-timings:
+  ids: [unreliable-timings]
+  logs:
+    - "Unreliable test timings! On an initial run, this test took 412.07ms, which exceeded the deadline of 200.00ms, but"
+    - "hypothesis.errors.DeadlineExceeded: Test took 301.22ms, which exceeds the deadline of 200.00ms. If you expect"
+    - "hypothesis.errors.FailedHealthCheck: Input generation is slow: Hypothesis only generated 3 valid inputs after 1.20 seconds."
+    - "hypothesis.errors.FailedHealthCheck: Data generation is extremely slow: Only produced 9 valid examples in 1.13 seconds"
+
+referenced-array:
+  ids: [referenced-array]
+  logs:
+    - |
+      ValueError: cannot resize an array that references or is referenced
+      by another array in this way.
+      Use the np.resize function or refcheck=False
+
 harmless notices:
   ids: []
   logs:
@@ -558,6 +591,17 @@ failures of other kinds:
     - "RuntimeError: \"addmm_impl_cpu_\" not implemented for 'Bool'"
     - "ImportError: _core.so: undefined symbol: _ZN4mine3runEv"
     - "alg: aead: Failed to allocate request for gcm"
+    - "LLVM compilation error: Symbols not found"
+    - "allocateMappedMemory failed with error: Permission denied"
+    - "TypeError: cannot pickle '_thread.lock' object"
+    - "_pickle.PicklingError: Can't pickle <class 'mine.Model'>: it's not found as mine.Model"
+    - "AttributeError: Can't get attribute 'Model' on <module '__main__'>"
+    - "UnboundLocalError: cannot access local variable 'x' where it is not associated with a value"
+    - "hypothesis.errors.FailedHealthCheck: It looks like this test is filtering out a lot of inputs."
+    - "hypothesis.errors.FlakyFailure: Hypothesis test_it(x=0) produces unreliable results: Falsified on the first call"
+    - "grpc.RpcError: StatusCode.DEADLINE_EXCEEDED: Deadline Exceeded"
+    - "BufferError: cannot resize an array that is exporting buffers"
+    - "ValueError: cannot resize this array: it does not own its data"
 
 haiku-amd:
   ids: [tolerance]

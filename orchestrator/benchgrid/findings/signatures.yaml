@@ -135,6 +135,25 @@ host-memory:
     Check the size in the message. If it is right, raise `memory`, or run fewer workers or
     smaller batches.
 
+jit-memory:
+  patterns:
+    - line: 'LLVM compilation error: Cannot allocate memory'
+      source:
+        - libjax_common.so in jaxlib 0.12.2
+        - https://github.com/pasteurlabs/mosaic/issues/15
+    - line: 'MappedMemory failed with error: Cannot allocate memory'
+      source:
+        - libjax_common.so in jaxlib 0.12.2
+        - https://github.com/pasteurlabs/mosaic/issues/15
+    - line: 'Unable to allocate section memory!'
+      source: libjax_common.so in jaxlib 0.12.2
+  cause: >-
+    XLA could not map memory for compiled code. A process that compiles very many functions can
+    reach Linux's limit on mappings while memory is still free.
+  remedy: >-
+    Call `jax.clear_caches()` between tests, split them over more processes, or raise
+    `vm.max_map_count`. If memory is short, raise `memory`.
+
 worker-killed:
   patterns:
     - line: 'DataLoader worker \(pid \d{1,10}\) is killed by signal: Killed'
@@ -186,6 +205,26 @@ start-method:
   remedy: >-
     Ask `multiprocessing.get_context` for the method that you need, and start processes only
     under `if __name__ == "__main__"`.
+
+unpicklable-local:
+  patterns:
+    - line: "Can't pickle local object ['<]"
+      source:
+        - python/cpython:Lib/pickle.py
+        - https://github.com/apache/fory/issues/909
+    # Some releases of Python 3.12 and 3.13 say "get", and the pickler in pure Python says "attribute".
+    - line: "Can't get local object ['<]"
+      source: _pickle.cpython-312-x86_64-linux-gnu.so in python 3.12.15
+    - line: "Can't get local attribute '"
+      source: pickle.py in python 3.12.15
+    - line: "Can't pickle <.{1,300}>: it's not found as \\S{1,300}\\.<locals>\\."
+      source: pickle.py in python 3.12.15
+  cause: >-
+    A function or class that was defined inside a function cannot be pickled. The start methods
+    `spawn` and `forkserver` pickle what `fork` does not.
+  remedy: >-
+    Define it at the top level of a module, and bind its arguments with `functools.partial`. On
+    Linux, Python 3.14 no longer forks by default.
 
 already-initialized:
   patterns:
@@ -725,6 +764,17 @@ changed-api:
     Upgrade the package that makes the call, or pin the library in `pip`. `benchgrid bisect`
     finds the release that changed it.
 
+referenced-array:
+  patterns:
+    - line: 'cannot resize an array that references or is referenced'
+      source: numpy/numpy:numpy/_core/src/multiarray/shape.c
+  cause: >-
+    `ndarray.resize` found another reference to the array. A view holds one, but so can a
+    debugger, a profiler or a tracer such as coverage.
+  remedy: >-
+    Make a new array with `np.resize` or `np.pad`. Pass `refcheck=False` only if no other array
+    shares its memory.
+
 unsupported-version:
   patterns:
     - line: 'Numba needs (?:NumPy|Python) \d'
@@ -844,6 +894,23 @@ port-in-use:
   remedy: >-
     Let the system choose a free port, or give each worker its own. For torch.distributed, that
     is MASTER_PORT.
+
+unreliable-timings:
+  patterns:
+    - line: 'Unreliable test timings! On an initial run'
+      source: core.py in hypothesis 6.179.0
+    - line: 'Test took [\d.]{1,20}ms, which exceeds the deadline of \d'
+      source: errors.py in hypothesis 6.179.0
+    - line: 'Input generation is slow: Hypothesis only generated \d'
+      source: engine.py in hypothesis 6.179.0
+    - line: 'Data generation is extremely slow: Only produced \d'
+      source: engine.py in hypothesis 6.100.0
+  cause: >-
+    Hypothesis fails a test whose examples take too long. A busy or emulated machine does that,
+    and so does a first call that compiles or imports.
+  remedy: >-
+    Set `deadline=None` and `suppress_health_check=[HealthCheck.too_slow]` in Hypothesis's
+    settings, or warm the code up before the test.
 
 no-network:
   patterns:
