@@ -42,7 +42,7 @@ def test_whatever_works_a_set_that_is_returned_works_and_has_nothing_to_spare(wo
 
 def step(key, place=0, error=0.0, branches=None):
     measures = {"outputs": Distance(abs(error), None, 1.0)}
-    return Step(place, key, (), "", (key,), "", 0, 0, False, branches, False, measures)
+    return Step(place, key, (), "", (key,), ("float32[]",), 0, 0, False, branches, False, measures)
 
 
 def place(line, **fields):

@@ -21,7 +21,7 @@ def show_trace(answer: TraceAnswer) -> None:
     if harmless:
         page.heading("Harmless, though they differ too")
     for source in harmless[:_MOST_HARMLESS]:
-        page.paragraph(wording.one_line(source))
+        page.paragraph(wording.one_line(answer, source))
     if len(harmless) > _MOST_HARMLESS:
         page.paragraph(f"The page lists {len(harmless) - _MOST_HARMLESS:,} more.")
     if answer.not_tested:

@@ -1,13 +1,14 @@
 """The answer of `trace`."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from benchgrid.causes.failure import RecordedFailure
 from benchgrid.probe.protocol.messages import Json
 from benchgrid.probe.protocol.tracing import Distance, Place
+from benchgrid.trace.differences import Difference, Types
 from benchgrid.trace.measures import Accuracy, Amplifier, Spread
 from benchgrid.trace.recording import Recording
 from benchgrid.trace.records import library_frame, operation_at_site, project_frame
@@ -91,10 +92,26 @@ class TraceAnswer:
         mended = f"it passes in {self.failing}"
         if self.findings and not self.findings.then_passes:
             mended = f"the failing line holds in {self.failing}, though a later one fails"
-        return (
-            f"{subject} the test fail. Given {results} from {self.passing}, {mended}. "
-            f"Given {results} from {self.failing}, it fails in {self.passing}."
+        return " ".join(
+            [
+                f"{subject} the test fail.",
+                *self._about_types(),
+                f"Given {results} from {self.passing}, {mended}.",
+                f"Given {results} from {self.failing}, it fails in {self.passing}.",
+            ]
         )
+
+    def _about_types(self) -> Iterator[str]:
+        """Yields a sentence for each cause whose result has another type."""
+        for cause in self.causes:
+            types = cause.worst.difference.types
+            if types:
+                subject = "It" if len(self.causes) == 1 else operation_at_site(cause.place)
+                yield f"{subject} returns {self.in_cells(types)}."
+
+    def in_cells(self, types: Types) -> str:
+        """Names each of two types with its side, as in `float32[] in new, and float64[] in old`."""
+        return f"{types.failing} in {self.failing}, and {types.passing} in {self.passing}"
 
     @property
     def not_tested(self) -> list[str]:
@@ -105,6 +122,9 @@ class TraceAnswer:
             remark = "it differs too, and may or may not matter"
             if self.findings and source in self.findings.sorting.upsetting:
                 remark = "it differs too, and a swap of it makes the test fail in another way"
+            types = source.worst.difference.types
+            if types:
+                remark += f". It returns {self.in_cells(types)}"
             lines.append(f"{operation_at_site(source.place)}: {remark}")
         if len(undecided) > _MOST_UNDECIDED:
             lines.append(f"{len(undecided) - _MOST_UNDECIDED:,} more operations that differ")
@@ -134,18 +154,19 @@ class TraceAnswer:
         }
 
 
-def _operation_json(place: Place, difference: Distance) -> Json:
+def _operation_json(place: Place, difference: Difference) -> Json:
     library = library_frame(place)
     return {
         "site": project_frame(place).site,
         "library_site": library and library.site,
         "operation": place.operation,
         **_difference_json(difference),
+        "types": difference.types and difference.types._asdict(),
         "stack": [frame.site for frame in place.frames],
     }
 
 
-def _difference_json(difference: Distance) -> Json:
+def _difference_json(difference: Distance | Difference) -> Json:
     return {"error": difference.error, "ulps": difference.ulps}
 
 

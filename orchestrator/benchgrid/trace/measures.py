@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from benchgrid.probe.protocol.tracing import Distance, Instruction, Place, Step, Swap
 from benchgrid.trace.array_store import first_that_fit, spread_that_fits
+from benchgrid.trace.differences import Difference, measured_difference
 from benchgrid.trace.recording import Recording
 from benchgrid.trace.records import Trace
 from benchgrid.trace.sources import Source
@@ -38,8 +39,12 @@ class Accuracy(NamedTuple):
 def measure_accuracy(causes: Sequence[Source], recording: Recording) -> dict[Source, Accuracy]:
     """Computes each cause in float64 on the passing side.
 
-    That has a run of its own, since it may use up random numbers.
+    That has a run of its own, since it may use up random numbers. A cause whose type differs is left out, as the
+    ulps of two types cannot be compared.
     """
+    causes = [cause for cause in causes if not cause.worst.difference.types]
+    if not causes:
+        return {}
     plan = {}
     for cause in causes:
         failing, passing = cause.worst
@@ -66,13 +71,13 @@ class Amplifier:
     place: Place
     key: str
     inputs: Distance
-    outputs: Distance
+    outputs: Difference
 
     @property
     def gain(self) -> float:
-        if self.outputs.error is None:
+        if self.outputs.size == math.inf:
             return math.inf
-        return self.outputs.error / (self.inputs.error or math.inf)
+        return self.outputs.size / (self.inputs.error or math.inf)
 
 
 @dataclass(frozen=True)
@@ -108,7 +113,7 @@ def find_amplifier(causes: Sequence[Source], swaps: Swaps, trace: Trace) -> Ampl
     It goes through an operation if the test passes with the causes' errors once that one's outputs are put right.
     """
     recording = swaps.recording
-    for candidate in _candidates(trace)[:_MOST_TRIES]:
+    for candidate in _candidates(trace, recording.passing)[:_MOST_TRIES]:
         correct_steps = []
         for key, step in trace.steps.items():
             if trace.place_of(step) is candidate.place and key in recording.passing.steps:
@@ -125,7 +130,7 @@ def find_amplifier(causes: Sequence[Source], swaps: Swaps, trace: Trace) -> Ampl
     return None
 
 
-def _candidates(trace: Trace) -> list[Amplifier]:
+def _candidates(trace: Trace, passing: Trace) -> list[Amplifier]:
     """Returns the step of each place with the highest gain, if that is high enough. The highest comes first."""
     steps = []
     for step in trace.steps.values():
@@ -136,7 +141,8 @@ def _candidates(trace: Trace) -> list[Amplifier]:
         measures = step.measures or {}
         if "inputs" not in measures or not measures["inputs"].error:
             continue
-        candidate = Amplifier(trace.place_of(step), step.key, measures["inputs"], measures["outputs"])
+        outputs = measured_difference(step, passing.steps[step.key])
+        candidate = Amplifier(trace.place_of(step), step.key, measures["inputs"], outputs)
         gain_to_beat = best[step.place].gain if step.place in best else LEAST_GAIN
         following = steps[number + 1 : number + 1 + _STEPS_AHEAD]
         if candidate.gain >= gain_to_beat and not _is_the_tests_own_check(trace, step, following):
@@ -148,7 +154,7 @@ def _is_the_tests_own_check(trace: Trace, step: Step, following: Sequence[Step])
     """Checks for an assertion's comparison, or a subtraction whose size is all that the test takes from it."""
     place = trace.place_of(step)
     name = _bare_name(place)
-    if step.types.startswith("bool"):
+    if step.types[0].startswith("bool"):
         return place.is_check or "close" in name or "equal" in name
     if not _SUBTRACTION.fullmatch(name):
         return False

@@ -5,15 +5,16 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from benchgrid.probe.protocol.tracing import Distance, Place, Step
+from benchgrid.probe.protocol.tracing import Place, Step
 from benchgrid.reports.static_page import Scale, render_page
 from benchgrid.trace import wording
 from benchgrid.trace.answer import Findings, TraceAnswer
-from benchgrid.trace.records import Trace, error_of, operation_at_site
+from benchgrid.trace.differences import EQUAL, Difference, measured_difference
+from benchgrid.trace.records import Trace, operation_at_site
 
-_LEFT, _RIGHT, _TOP, _BOTTOM = 70, 980, 44, 270
-_EQUAL, _NOT_FINITE = _BOTTOM + 24, _TOP - 20
-"""The heights of the two errors that a logarithmic scale has no place for."""
+_LEFT, _RIGHT, _TOP, _BOTTOM = 70, 980, 64, 270
+_EQUAL, _NOT_FINITE, _OTHER_TYPE = _BOTTOM + 24, _TOP - 20, _TOP - 40
+"""The heights of the differences that a logarithmic scale has no place for."""
 _MOST_POINTS = 900
 """In a longer series, each point is the worst of its neighbours."""
 _MOST_MARKS = 200
@@ -40,12 +41,17 @@ class _Value(NamedTuple):
     """The difference in one step, before it has a place on the chart."""
 
     key: str
-    difference: Distance
+    difference: Difference
     role: str = ""
 
     @property
     def error(self) -> float:
-        return error_of(self.difference)
+        return self.difference.size
+
+    @property
+    def is_only_a_type(self) -> bool:
+        """Whether it has another type, and no error to draw."""
+        return self.difference.types is not None and self.difference.error is None
 
 
 def render(answer: TraceAnswer) -> str:
@@ -56,14 +62,14 @@ def render(answer: TraceAnswer) -> str:
         answer=answer,
         remarks=list(wording.remarks(answer)),
         cards=list(wording.cards(answer)),
-        harmless=[wording.one_line(source) for source in answer.harmless],
-        chart=_chart(answer.findings),
+        harmless=[wording.one_line(answer, source) for source in answer.harmless],
+        chart=_chart(answer, answer.findings),
         left=_LEFT,
         right=_RIGHT,
     )
 
 
-def _chart(findings: Findings) -> _Chart | None:
+def _chart(answer: TraceAnswer, findings: Findings) -> _Chart | None:
     passing = findings.recording.passing
     own_differences = {}
     for source in findings.sources:
@@ -83,7 +89,8 @@ def _chart(findings: Findings) -> _Chart | None:
         alone = _series(steps.values(), findings.spread.trace, own_differences)
     marks = [mark for mark in _marks(findings) if mark.key in steps]
 
-    errors = {value.error for value in whole + alone + marks}
+    drawn = whole + alone + marks
+    errors = {value.error for value in drawn if not value.is_only_a_type}
     on_the_scale = errors - {0, math.inf} or {1e-7}
     x = Scale(0.5, len(steps) + 0.5, _LEFT, _RIGHT)
     y = Scale.of_decades(min(on_the_scale), max(on_the_scale), _BOTTOM, _TOP)
@@ -92,20 +99,22 @@ def _chart(findings: Findings) -> _Chart | None:
     y_ticks.append((_EQUAL, "equal"))
     if math.inf in errors:
         y_ticks.append((_NOT_FINITE, "not finite"))
+    if any(value.is_only_a_type for value in drawn):
+        y_ticks.append((_OTHER_TYPE, "other type"))
 
     numbers = {key: number for number, key in enumerate(steps, 1)}
 
     def points(values: Sequence[_Value]) -> list[_Point]:
         placed = []
         for value in values:
-            title = _title(value, passing.place_of(steps[value.key]))
-            placed.append(_Point(x(numbers[value.key]), _height(value.error, y), title, value.role))
+            title = _title(answer, value, passing.place_of(steps[value.key]))
+            placed.append(_Point(x(numbers[value.key]), _height(value, y), title, value.role))
         return placed
 
     return _Chart(points(whole), points(alone), points(marks), x_ticks, y_ticks)
 
 
-def _series(passing: Iterable[Step], trace: Trace, own_differences: Mapping[str, Distance]) -> list[_Value]:
+def _series(passing: Iterable[Step], trace: Trace, own_differences: Mapping[str, Difference]) -> list[_Value]:
     """Returns how far each of a trace's steps is from the passing side's, where that is known.
 
     A swapped step is drawn at the difference that it makes from equal inputs, which `own_differences` has.
@@ -116,9 +125,9 @@ def _series(passing: Iterable[Step], trace: Trace, own_differences: Mapping[str,
         if not step:
             continue
         if step.outputs == expected.outputs:
-            difference = Distance(0.0, 0.0, 0.0)
+            difference = EQUAL
         elif step.measures and "outputs" in step.measures:
-            difference = step.measures["outputs"]
+            difference = measured_difference(step, expected)
         else:
             continue
         if step.is_swapped:
@@ -128,7 +137,7 @@ def _series(passing: Iterable[Step], trace: Trace, own_differences: Mapping[str,
     size = max(1, math.ceil(len(values) / _MOST_POINTS))
     worst = []
     for start in range(0, len(values), size):
-        worst.append(max(values[start : start + size], key=lambda value: value.error))
+        worst.append(max(values[start : start + size], key=lambda value: (value.is_only_a_type, value.error)))
     return worst
 
 
@@ -142,15 +151,17 @@ def _marks(findings: Findings) -> Iterator[_Value]:
         yield _Value(findings.amplifier.key, findings.amplifier.outputs, "amplifier")
 
 
-def _height(error: float, y: Scale) -> float:
-    if error == 0:
+def _height(value: _Value, y: Scale) -> float:
+    if value.is_only_a_type:
+        return _OTHER_TYPE
+    if value.error == 0:
         return _EQUAL
-    if error == math.inf:
+    if value.error == math.inf:
         return _NOT_FINITE
-    return y(error)
+    return y(value.error)
 
 
-def _title(value: _Value, place: Place) -> str:
-    amount = "equal" if value.error == 0 else wording.distance(value.difference)
+def _title(answer: TraceAnswer, value: _Value, place: Place) -> str:
+    amount = "equal" if value.difference.error == 0 else wording.distance(answer, value.difference)
     title = f"{operation_at_site(place)}: {amount}"
     return f"{value.role}: {title}" if value.role else title

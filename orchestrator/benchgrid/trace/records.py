@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import math
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -69,7 +68,7 @@ def _step(raw: Step) -> Step:
     return raw._replace(
         key=sys.intern(raw.key),
         numbers=sys.intern(raw.numbers),
-        types=sys.intern(raw.types),
+        types=tuple(map(sys.intern, raw.types)),
         inputs=tuple(map(sys.intern, raw.inputs)),
         outputs=tuple(map(sys.intern, raw.outputs)),
         measures=raw.measures and _measures(raw.measures),
@@ -77,7 +76,7 @@ def _step(raw: Step) -> Step:
 
 
 def _measures(raw: Measures) -> Measures:
-    """Turns the lists that JSON has made of the differences back into Differences."""
+    """Turns the lists that JSON has made of the differences back into Distances."""
     for name in ("inputs", "outputs"):
         if name in raw:
             raw[name] = Distance(*raw[name])
@@ -103,11 +102,6 @@ def library_frame(place: Place) -> Frame | None:
 def operation_at_site(place: Place) -> str:
     """Names a place for the reader, as in `numpy.dot at spread.py:6`."""
     return f"{place.operation} at {project_frame(place).site}"
-
-
-def error_of(difference: Distance) -> float:
-    """Returns a difference's error as a number that can be ordered: infinity, where it has no finite one."""
-    return math.inf if difference.error is None else difference.error
 
 
 def where_paths_part(failing: Trace, passing: Trace) -> str | None:

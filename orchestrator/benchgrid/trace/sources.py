@@ -9,10 +9,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from benchgrid.probe.protocol.tracing import Distance, Instruction, Place, Step, Swap
+from benchgrid.probe.protocol.tracing import Instruction, Place, Step, Swap
 from benchgrid.trace.array_store import first_that_fit
+from benchgrid.trace.differences import Difference, measured_difference
 from benchgrid.trace.recording import Recording
-from benchgrid.trace.records import Trace, error_of
+from benchgrid.trace.records import Trace
 
 _MOST_BYTES = 2**30
 _MOST_CALLS = 60_000
@@ -26,17 +27,17 @@ class Call(NamedTuple):
     passing: Step
 
     @property
-    def difference(self) -> Distance:
-        return (self.failing.measures or {})["outputs"]
+    def difference(self) -> Difference:
+        return measured_difference(self.failing, self.passing)
 
     @property
     def size(self) -> float:
-        return error_of(self.difference)
+        return self.difference.size
 
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """A place, with those of its calls that differ. The largest difference comes first."""
+    """A place, with those of its calls that differ. A change of type comes first, and then the largest difference."""
 
     place: Place
     calls: Sequence[Call]
@@ -122,7 +123,7 @@ def _grouped(swapped: Trace, passing: Trace) -> list[Source]:
             differing[step.place].append(Call(step, passing.steps[key]))
     sources = []
     for position, (place, calls) in enumerate(differing.items()):
-        calls.sort(key=lambda call: -call.size)
+        calls.sort(key=lambda call: (call.difference.types is None, -call.size))
         sources.append(Source(swapped.places[place], calls, position, totals[place]))
     return sorted(sources, key=lambda source: -source.worst.size)
 

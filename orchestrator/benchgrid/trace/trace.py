@@ -16,6 +16,7 @@ from benchgrid.probe.protocol.execution import DEATHS
 from benchgrid.probe.protocol.tracing import CALLS, OPERATIONS
 from benchgrid.trace import page
 from benchgrid.trace.answer import Findings, TraceAnswer
+from benchgrid.trace.differences import changed_types
 from benchgrid.trace.measures import find_amplifier, follow_error, measure_accuracy
 from benchgrid.trace.recording import (
     DoesNotPassError,
@@ -25,7 +26,7 @@ from benchgrid.trace.recording import (
     record,
     record_opened,
 )
-from benchgrid.trace.records import project_frame, where_paths_part
+from benchgrid.trace.records import Trace, operation_at_site, where_paths_part
 from benchgrid.trace.sides import Sides
 from benchgrid.trace.sources import Sources, find_sources
 from benchgrid.trace.swaps import MOST_CAUSES, Swaps, sort_sources
@@ -148,7 +149,7 @@ def _search(answer: TraceAnswer, recording: Recording, publish: Callable[[Findin
     if not sources.is_complete:
         answer.untested.append("the later part of the test: its sources have more arrays than can be swapped")
     if not sources.then_passes:
-        findings.reason = _why_swapping_fails(recording, sources, findings.paths_part)
+        findings.reason = _why_swapping_fails(answer, recording, sources, findings.paths_part)
         return None
     swaps = Swaps(recording, sources.found)
     for findings.sorting in sort_sources(sources.found, swaps):
@@ -175,7 +176,9 @@ def _measure(answer: TraceAnswer, findings: Findings, swaps: Swaps) -> None:
     findings.amplifier = find_amplifier(causes, swaps, findings.spread.trace)
 
 
-def _why_swapping_fails(recording: Recording, sources: Sources, paths_part: str | None) -> str:
+def _why_swapping_fails(
+    answer: TraceAnswer, recording: Recording, sources: Sources, paths_part: str | None
+) -> str:
     """Says why the test still fails when every source has the passing side's output."""
     passing, swapped = recording.passing, sources.trace
     if not (passing.steps or recording.failing.steps):
@@ -184,11 +187,17 @@ def _why_swapping_fails(recording: Recording, sources: Sources, paths_part: str 
         return "The test is too large to swap all its sources, and it still fails with those of its first part swapped."
     start = "It still fails with every source swapped." if sources.found else "No operation is a source."
     for key, step in swapped.steps.items():
-        if step.inputs != passing.steps.get(key, step).inputs:
-            place = swapped.place_of(step)
+        expected, place = passing.steps.get(key, step), swapped.place_of(step)
+        if step.inputs != expected.inputs:
             return (
-                f"{start} The inputs of {place.operation} at {project_frame(place).site} differ already, "
+                f"{start} The inputs of {operation_at_site(place)} differ already, "
                 "and what made them so was not seen."
+            )
+        types = changed_types(step, expected)
+        if types and step.keeps_types:
+            return (
+                f"From equal input arrays, {operation_at_site(place)} returns {answer.in_cells(types)}. "
+                "A swap cannot give it the other type, so it is not confirmed as the cause."
             )
     if paths_part:
         return f"{start} The two runs take different paths at {paths_part}."

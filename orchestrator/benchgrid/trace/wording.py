@@ -5,8 +5,9 @@ import textwrap
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from benchgrid.probe.protocol.tracing import CONTEXT, Distance, Frame, Place
+from benchgrid.probe.protocol.tracing import CONTEXT, Frame, Place
 from benchgrid.trace.answer import TraceAnswer
+from benchgrid.trace.differences import Difference
 from benchgrid.trace.measures import Accuracy, Amplifier
 from benchgrid.trace.records import library_frame, operation_at_site, project_frame
 from benchgrid.trace.sources import Source
@@ -61,7 +62,7 @@ def cards(answer: TraceAnswer) -> Iterator[Card]:
     for lead in answer.leads:
         yield Card("Lead", lead.place, [_LEAD, *_about_difference(answer, lead)])
     if findings.amplifier:
-        yield Card("Amplifier", findings.amplifier.place, [_about_amplifier(findings.amplifier)])
+        yield Card("Amplifier", findings.amplifier.place, [_about_amplifier(answer, findings.amplifier)])
 
 
 def remarks(answer: TraceAnswer) -> Iterator[str]:
@@ -77,7 +78,7 @@ def remarks(answer: TraceAnswer) -> Iterator[str]:
         yield f"This rests on a stand-in: {', '.join(answer.stand_ins)}."
 
 
-def one_line(source: Source) -> str:
+def one_line(answer: TraceAnswer, source: Source) -> str:
     """Describes a source in one line: where it is, and how much it differs."""
     place = source.place
     line = operation_at_site(place)
@@ -87,13 +88,21 @@ def one_line(source: Source) -> str:
     outermost = place.frames[-1]
     if outermost.site != project_frame(place).site:
         line += f", called from {outermost.site}"
-    line += f": {distance(source.worst.difference)}"
+    line += f": {distance(answer, source.worst.difference)}"
     if len(source.calls) > 1:
         line += f", in {len(source.calls):,} calls"
     return line
 
 
-def distance(difference: Distance) -> str:
+def distance(answer: TraceAnswer, difference: Difference) -> str:
+    """Says in a few words how two results differ."""
+    if difference.types:
+        types = answer.in_cells(difference.types)
+        if difference.has_equal_values:
+            return f"{types}, with equal values"
+        if difference.error is None:
+            return types
+        return f"{types}, with values {difference.error:.2g} apart"
     if difference.error is None:
         return "no finite amount"
     if difference.ulps is None:
@@ -110,15 +119,17 @@ def _about_difference(answer: TraceAnswer, cause: Source) -> Iterator[str]:
             f"Its arrays are equal, but its other arguments are not: {failing.numbers} in {answer.failing}, "
             f"and {passing.numbers} in {answer.passing}."
         )
-    if failing.types != passing.types:
-        yield f"It returns {failing.types} in {answer.failing}, and {passing.types} in {answer.passing}."
+    if difference.types:
+        yield f"It returns {answer.in_cells(difference.types)}."
     start = "From equal input arrays, its results" if failing.inputs else "Its results"
-    if difference.error is not None:
+    if difference.types and difference.has_equal_values:
+        yield f"{start} have equal values, and differ only in their type."
+    elif difference.error is not None:
         amount = f"{difference.error:.2g} of their largest value"
         if difference.ulps is not None:
             amount += f", which is {_ulps(difference.ulps)}"
         yield f"{start} differ by {amount}."
-    elif failing.types == passing.types:
+    elif not difference.types:
         yield f"{start} differ in where they are finite."
     if not cause.is_whole:
         number = int(failing.key.rpartition(".")[2]) + 1
@@ -147,12 +158,19 @@ def _about_accuracy(answer: TraceAnswer, cause: Source, accuracy: Accuracy) -> I
         yield "The failing cell is not much less accurate here, so look at the tolerance and at the formula."
 
 
-def _about_amplifier(amplifier: Amplifier) -> str:
+def _about_amplifier(answer: TraceAnswer, amplifier: Amplifier) -> str:
     start = f"It turns an error of {amplifier.inputs.error:.2g} in its inputs into"
-    if amplifier.outputs.error is None:
-        return f"{start} a result with another shape, or with other NaNs or infinities."
-    gain = float(f"{amplifier.gain:.2g}")
-    return f"{start} one of {amplifier.outputs.error:.2g}, which is {gain:,.0f} times as large."
+    error, types = amplifier.outputs.error, amplifier.outputs.types
+    if error is None:
+        outcome = "another type of result" if types else "a result with other NaNs or infinities"
+    else:
+        gain = float(f"{amplifier.gain:.2g}")
+        outcome = f"one of {error:.2g}, which is {gain:,.0f} times as large"
+    if types:
+        return (
+            f"{start} {outcome}. With that error it returns {types.failing}, and without it {types.passing}."
+        )
+    return f"{start} {outcome}."
 
 
 def _ulps(ulps: float) -> str:

@@ -105,8 +105,8 @@ class Step(NamedTuple):
     numbers: str
     """Its first few arguments that are plain numbers."""
     outputs: Digests
-    types: str
-    """The dtypes and shapes of its outputs."""
+    types: Sequence[str]
+    """The dtype and the shape of each output, as in `float32[2, 3]`."""
     input_bytes: int
     output_bytes: int
     encloses: bool
@@ -116,6 +116,8 @@ class Step(NamedTuple):
     is_swapped: bool
     """Whether the test went on with other outputs than these."""
     measures: Measures | None
+    keeps_types: bool = True
+    """Whether the test went on with these types. A swap changes them only in NumPy's arrays."""
 
 
 @dataclass

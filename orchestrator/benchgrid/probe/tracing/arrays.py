@@ -73,7 +73,7 @@ class PythonFloats(ArrayType):
         return numbers.item()
 
     def dtype_of(self, value: Any) -> str:
-        return type(value).__name__
+        return "complex128" if type(value) is complex else "float64"
 
 
 class Array(NamedTuple):

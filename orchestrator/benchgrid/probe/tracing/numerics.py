@@ -18,7 +18,8 @@ NO_DISTANCE = Distance(None, None, 0.0)
 
 def digest(array: Any) -> str:
     """Returns a hash of an array's type, shape and values. The signs of zeros and the bits of NaNs are left out."""
-    hashed = hashlib.sha256(f"{array.dtype.char}{array.shape}".encode())
+    # Not the type's character, of which a 64-bit integer has two.
+    hashed = hashlib.sha256(f"{array.dtype.kind}{array.dtype.itemsize}{array.shape}".encode())
     for part in _parts(array):
         if part.dtype.kind == "c":
             part = part.view(part.real.dtype)

@@ -70,9 +70,9 @@ class _Operands(NamedTuple):
         """Returns their size in bytes."""
         return sum(array.numbers.nbytes for array in self.arrays)
 
-    def types(self) -> str:
-        """Describes the first few, as in `float32[2, 3]`."""
-        return ", ".join(f"{array.dtype}{list(array.numbers.shape)}" for array in self.arrays[:3])
+    def types(self) -> list[str]:
+        """Describes each, as in `float32[2, 3]`."""
+        return [f"{array.dtype}{list(array.numbers.shape)}" for array in self.arrays]
 
 
 class Recorder:
@@ -137,19 +137,23 @@ class Recorder:
             self._after(instruction, outputs, exact, measures)
             swap = _first_swap(instruction, inputs, outputs)
             swapped = self._swapped(operation, holder, swap, outputs) if swap else None
+            types = outputs.types()
+            # With no result, the swap is made in place, where a type cannot change.
+            keeps_types = swapped is None or result is None or self._types(swapped, operation) == types
             step = Step(
                 place=self._place(operation),
                 key=key,
                 inputs=inputs.digests,
                 numbers=numbers,
                 outputs=outputs.digests,
-                types=outputs.types(),
+                types=types,
                 input_bytes=inputs.size(),
                 output_bytes=outputs.size(),
                 encloses=self._steps > steps_before,
                 branches=dict(self._branches) or None,
                 is_swapped=swapped is not None,
                 measures=measures or None,
+                keeps_types=keeps_types,
             )
             self._write(step)
         self._steps += 1
@@ -174,9 +178,11 @@ class Recorder:
         self.is_on, self._is_closed = False, True
 
     def _read(self, arrays: list[Array], operation: Operation) -> _Operands:
-        if operation.is_scratch:
-            arrays = [array for array in arrays if not operation.is_scratch(array)]
+        arrays = _without_scratch(arrays, operation)
         return _Operands(arrays, [numerics.digest(array.numbers) for array in arrays])
+
+    def _types(self, result: Any, operation: Operation) -> list[str]:
+        return _Operands(_without_scratch(self.arrays.in_result(result), operation), []).types()
 
     def _changed_inputs(self, inputs: _Operands) -> list[Any]:
         """Returns the inputs that an operation has changed in place. They are the outputs of one with no result."""
@@ -272,6 +278,12 @@ class Recorder:
     def _write(self, value: object) -> None:
         # Unbuffered, so that a crash loses nothing, and a fork repeats nothing.
         Original.write(self._descriptor, f"{Original.to_json(value)}\n".encode())
+
+
+def _without_scratch(arrays: list[Array], operation: Operation) -> list[Array]:
+    if not operation.is_scratch:
+        return arrays
+    return [array for array in arrays if not operation.is_scratch(array)]
 
 
 def _first_swap(instruction: Instruction, inputs: _Operands, outputs: _Operands) -> Swap | None:
