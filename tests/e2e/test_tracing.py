@@ -1,11 +1,12 @@
 """`trace` in real environments: on real differences between instruction sets, and on planted faults."""
 
+import re
 import shlex
 import shutil
 
 import pytest
 from support.project import Project
-from support.traces import marked, named, trace, with_causes, with_faults, with_kinds
+from support.traces import kinds_of, marked, named, trace, with_causes, with_faults, with_kinds
 
 from benchgrid.hardware.host import this_machine
 
@@ -94,7 +95,7 @@ def kinds(tmp_path_factory, machine_env):
     ("library", "test"),
     [
         pytest.param(library, test, marks=() if test == "test_a_later_source_would_hide_the_cause" else slow)
-        for library in ("arrays", "torch", "jax", "tensorflow")
+        for library in ("arrays", "torch", "jax", "jax_loops", "tensorflow")
         for test in with_causes(library)
     ],
 )
@@ -138,6 +139,101 @@ def test_a_budget_that_runs_out_is_said(kinds):
 def test_what_cannot_be_traced_is_refused(kinds):
     refusal = kinds("arrays").benchgrid("trace", "test_in_place", "--against", "faulty", exit=2)
     assert "selects only cells in which the test failed" in refusal.text
+
+
+@slow
+@needs_avx2
+def test_a_loop_that_gives_other_bits_once_opened_has_a_lead(project):
+    """XLA inlines a loop of one iteration, and fuses its addition with the product before it."""
+    with_faults(project, "jax").tests("""
+        import jax, jax.numpy as jnp, numpy as np
+        LIBRARY, FAULTS = "jax", {"cos": 1e-2}
+        @jax.jit
+        def run(x, y):
+            def advance(state, _):
+                return (state[0] - y, jnp.cos(state[1])), None
+            return jax.lax.scan(advance, (x * x, x), length=1)[0]
+        def test_it():
+            x = np.linspace(0.5, 1.5, 16, dtype=np.float32)
+            np.testing.assert_allclose(run(x, x * x)[1], np.cos(x), rtol=1e-4)
+    """)
+    project.run(exit=1)
+    answer = trace(project, "test_it")
+    assert [cause["operation"] for cause in answer["causes"]] in (["jax.scan"], ["jax.jit(run)"])
+    assert sites(answer["leads"]) == [("9", "jax.cos")]
+
+
+def line_at(site):
+    return kinds_of("loops").splitlines()[int(site.rpartition(":")[2]) - 1]
+
+
+@slow
+@pytest.mark.parametrize("test", ["test_a_logistic_map", "test_a_lorenz_system"])
+def test_a_chaotic_loop_is_named_beside_the_cause(kinds, test):
+    answer = trace(kinds("loops"), test)
+    (cause,), chaos = answer["causes"], answer["chaos"]
+    assert cause["operation"] in ("numpy.tanh", "numpy.cos")
+    assert line_at(chaos["site"]).endswith("# chaotic")
+    assert (chaos["fails_test"], chaos["exact"], chaos["branch"]) == (True, True, None)
+    assert chaos["growth"] >= 1000
+    assert answer["amplifier"] is None
+    assert f"The loop around {chaos['site']} is chaotic" in answer["summary"]
+
+
+@slow
+def test_the_branch_at_which_chaotic_paths_part_is_shown(kinds):
+    project = kinds("loops")
+    printed = project.benchgrid("trace", "test_a_map_with_a_branch", exit=0).stdout
+    page = (project.folder / printed.split()[-1]).read_text()
+    assert re.search(r"Chaotic: .*\n(.*\n){2}  > .* # chaotic\n", printed)
+    assert re.search(r"Paths part: .*\n(.*\n){2}  > .* if x < 0.5:  # branch\n", printed)
+    assert re.search(r'class="marked">[^<]*# branch', page)
+
+
+@slow
+def test_chaos_is_said_where_every_source_is_enough(kinds):
+    answer = trace(kinds("loops"), "test_each_of_many_sources_is_enough", exit=1)
+    assert (answer["verdict"], answer["chaos"]["fails_test"]) == ("inconclusive", True)
+    assert line_at(answer["chaos"]["site"]).endswith("# chaotic")
+    assert "is chaotic" in answer["summary"]
+    assert "build up" not in answer["summary"]
+
+
+@slow
+@pytest.mark.parametrize(
+    ("test", "is_tried"), [("test_an_error_that_adds_up", False), ("test_steps_that_shrink", True)]
+)
+def test_an_error_that_the_loop_does_not_amplify_is_no_chaos(kinds, test, is_tried):
+    answer = trace(kinds("loops"), test)
+    assert answer["chaos"] is None
+    assert ("early iterations of a loop" in (kinds("loops").folder / answer["page"]).read_text()) is is_tried
+
+
+@slow
+def test_a_chaotic_loop_that_does_not_matter_stays_out_of_the_summary(kinds):
+    answer = trace(kinds("loops"), "test_a_chaotic_loop_that_does_not_matter")
+    assert ([cause["operation"] for cause in answer["causes"]], answer["chaos"]["fails_test"]) == (
+        ["numpy.cos"],
+        False,
+    )
+    assert "chaotic" not in answer["summary"]
+
+
+@slow
+def test_a_chaotic_scan(project):
+    with_faults(project, "jax").tests("""
+        import jax, jax.numpy as jnp, numpy as np
+        LIBRARY, FAULTS = "jax", {"cos": 1e-6}
+        def advance(x, _):
+            return 3.9 * x * (1 - x), None
+        def test_it():
+            run = lambda x: jax.lax.scan(advance, x * 0.3, length=60)[0]
+            assert abs(run(jnp.cos(jnp.zeros(()))) - run(jnp.ones(()))) < 1e-3
+    """)
+    project.run(exit=1)
+    answer = trace(project, "test_it")
+    assert sites(answer["causes"]) == [("10", "jax.cos")]
+    assert (answer["chaos"]["site"], answer["chaos"]["fails_test"]) == ("tests/test_it.py:7", True)
 
 
 AWKWARD_TEST = """
@@ -207,6 +303,42 @@ def test_a_release_that_why_has_named(project):
         [("5", "numpy.divide")],
         "default with numpy 1.26.4",
     )
+
+
+@slow
+def test_a_type_that_numpy_2_has_changed(project):
+    project.env["BENCHGRID_ENGINE"] = "local"
+    project.matrix("axes: {release: {old: {pip: [numpy==1.26.4]}, new: {pip: [numpy>=2]}}}")
+    project.tests("""
+        import numpy as np
+        def test_it():
+            np.float32(2) * 4.0
+            total = np.float32(3) + 3.0
+            assert total.dtype == np.float64
+    """)
+    project.run(exit=1)
+    answer = trace(project, "test_it")
+    (cause,), (harmless,) = answer["causes"], answer["harmless"]
+    assert sites([cause, harmless]) == [("7", "numpy.add"), ("6", "numpy.multiply")]
+    for source in cause, harmless:
+        assert (source["error"], source["ulps"]) == (None, None)
+        assert source["types"] == {"failing": "float32[]", "passing": "float64[]"}
+    assert "It returns float32[] in new, and float64[] in old." in answer["summary"]
+    assert "0 ulps" not in (project.folder / answer["page"]).read_text()
+
+
+@slow
+def test_a_type_that_no_swap_can_change_is_said(project):
+    with_faults(project, "jax").tests("""
+        import jax.numpy as jnp
+        LIBRARY, FAULTS = "jax", {}
+        def test_it():
+            total = jnp.sum(jnp.ones(3), keepdims=os.environ["FAULTY"] == "yes")
+            assert total.shape == ()
+    """)
+    project.run(exit=1)
+    summary = trace(project, "test_it", exit=1)["summary"]
+    assert "test_it.py:7 returns float32[1] in faulty, and float32[] in exact" in summary
 
 
 @slow

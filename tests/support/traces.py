@@ -10,9 +10,11 @@ from support.project import NUMPY_FOR_TENSORFLOW, SUITES
 AXES = "axes: {kernels: {exact: {env: {FAULTY: 'no'}}, faulty: {env: {FAULTY: 'yes'}}}}"
 PACKAGES = {
     "arrays": "pip: numpy",
+    "loops": "pip: numpy",
     "numpy": "pip: numpy",
     "torch": "framework: torch",
     "jax": "framework: jax\npip: dm-haiku",
+    "jax_loops": "framework: jax\npip: dm-haiku",
     "tensorflow": f"framework: tensorflow\npip: {NUMPY_FOR_TENSORFLOW}",
 }
 

@@ -4,10 +4,12 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from benchgrid.causes.failure import RecordedFailure
 from benchgrid.probe.protocol.messages import Json
 from benchgrid.probe.protocol.tracing import Distance, Place
+from benchgrid.trace.chaos import Chaos
 from benchgrid.trace.differences import Difference, Types
 from benchgrid.trace.measures import Accuracy, Amplifier, Spread
 from benchgrid.trace.recording import Recording
@@ -51,6 +53,16 @@ class Findings:
         return [source for source in self.sources if source.position not in decided]
 
 
+class ChaoticLoop(NamedTuple):
+    """A chaotic loop, with what the recording in which it was found says besides."""
+
+    chaos: Chaos
+    branch: Place | None = None
+    """The line at which the two runs go on to different operations, if they do."""
+    is_exact: bool = True
+    """False if it was measured inside a region that gives other bits once it is opened."""
+
+
 @dataclass
 class TraceAnswer:
     failure: RecordedFailure
@@ -61,6 +73,7 @@ class TraceAnswer:
     findings: Findings | None = None
     leads: Sequence[Source] = ()
     """What swaps confirm inside a region that gives other bits once it is opened. That is another program."""
+    loop: ChaoticLoop | None = None
     reason: str = ""
     """Why it has stopped early."""
     untested: list[str] = field(default_factory=list)
@@ -81,6 +94,18 @@ class TraceAnswer:
 
     @property
     def summary(self) -> str:
+        summary = self._about_causes()
+        # A loop that has no part in the failure must not draw the eye from its cause.
+        if not self.loop or (self.causes and not self.loop.chaos.fails_test):
+            return summary
+        chaos = self.loop.chaos
+        chaotic = (
+            f"The loop around {project_frame(chaos.place).site} is chaotic: it amplifies a difference from "
+            f"{chaos.start.error:.2g} to {chaos.end.error:.2g} in {chaos.end.call - chaos.start.call:,} calls."
+        )
+        return f"{summary} {chaotic}" if self.causes else f"{chaotic} {summary}"
+
+    def _about_causes(self) -> str:
         if not self.causes:
             if self.findings and not self.reason:
                 return self.findings.reason
@@ -143,6 +168,7 @@ class TraceAnswer:
             "harmless": [_source_json(source) for source in self.harmless],
             "amplifier": amplifier,
             "paths_part": paths_part,
+            "chaos": self.loop and _chaos_json(self.loop),
             "leads": [_source_json(lead) for lead in self.leads],
             "untested": self.not_tested,
             "test": self.failure.test,
@@ -182,6 +208,18 @@ def _cause_json(cause: Source, accuracy: Accuracy | None) -> Json:
             "passing": _difference_json(accuracy.passing),
         }
     return _source_json(cause) | {"float64": float64}
+
+
+def _chaos_json(loop: ChaoticLoop) -> Json:
+    chaos = loop.chaos
+    return _operation_json(chaos.place, chaos.difference) | {
+        "start": {"call": chaos.start.call, "error": chaos.start.error},
+        "end": {"call": chaos.end.call, "error": chaos.end.error},
+        "growth": chaos.growth,
+        "fails_test": chaos.fails_test,
+        "branch": loop.branch and project_frame(loop.branch).site,
+        "exact": loop.is_exact,
+    }
 
 
 def _amplifier_json(amplifier: Amplifier) -> Json:

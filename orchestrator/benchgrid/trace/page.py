@@ -87,7 +87,7 @@ def _chart(answer: TraceAnswer, findings: Findings) -> _Chart | None:
     alone = []
     if findings.spread and len(findings.sources) > len(findings.causes):
         alone = _series(steps.values(), findings.spread.trace, own_differences)
-    marks = [mark for mark in _marks(findings) if mark.key in steps]
+    marks = [mark for mark in _marks(answer, findings) if mark.key in steps]
 
     drawn = whole + alone + marks
     errors = {value.error for value in drawn if not value.is_only_a_type}
@@ -141,7 +141,7 @@ def _series(passing: Iterable[Step], trace: Trace, own_differences: Mapping[str,
     return worst
 
 
-def _marks(findings: Findings) -> Iterator[_Value]:
+def _marks(answer: TraceAnswer, findings: Findings) -> Iterator[_Value]:
     """Yields the worst call of each source, with the causes last, so that they are drawn on top."""
     roles = {"undecided": findings.undecided, "harmless": findings.harmless, "cause": findings.causes}
     for role, sources in roles.items():
@@ -149,6 +149,8 @@ def _marks(findings: Findings) -> Iterator[_Value]:
             yield _Value(source.worst.passing.key, source.worst.difference, role)
     if findings.amplifier:
         yield _Value(findings.amplifier.key, findings.amplifier.outputs, "amplifier")
+    if answer.loop and answer.loop.is_exact:
+        yield _Value(answer.loop.chaos.end.key, answer.loop.chaos.difference, "chaotic")
 
 
 def _height(value: _Value, y: Scale) -> float:

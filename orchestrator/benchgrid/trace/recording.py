@@ -33,6 +33,8 @@ class Recording:
     failing: Trace
     """Its steps hold their distance from the passing side's, where that was measured."""
     passing: Trace
+    keeps_outcomes: bool = True
+    """Whether the test is known to fail and to pass in them. If not, they show only how the numbers move."""
 
 
 class _WrongOutcomeError(Exception):
@@ -55,11 +57,11 @@ def record(tracer: Tracer, failing: Side, passing: Side) -> Recording:
     raise NoAnswerError(f"Tracing changes the outcome. {changed}")
 
 
-def record_opened(closed: Recording, regions: frozenset[str]) -> Recording:
-    """Records both sides again inside some regions. Raises NoAnswerError if that changes an outcome."""
+def record_opened(closed: Recording, regions: frozenset[str], *, keeps_outcomes: bool = True) -> Recording:
+    """Records both sides again inside some regions. Raises NoAnswerError if an outcome is to be kept, and changes."""
     method = replace(closed.method, opened=closed.method.opened | regions)
     try:
-        return _twice(closed.tracer, closed.failing_side, closed.passing_side, method)
+        return _twice(closed.tracer, closed.failing_side, closed.passing_side, method, keeps_outcomes)
     except _WrongOutcomeError as wrong:
         raise NoAnswerError(f"With that opened, the test {wrong.run.outcome} in {wrong.side.name}.") from None
 
@@ -96,13 +98,15 @@ def _with_seeds(tracer: Tracer, failing: Side, passing: Side, method: Method) ->
     raise AssertionError("the last seed returns or raises")
 
 
-def _twice(tracer: Tracer, failing: Side, passing: Side, method: Method) -> Recording:
+def _twice(
+    tracer: Tracer, failing: Side, passing: Side, method: Method, keeps_outcomes: bool = True
+) -> Recording:
     """Traces each side twice. The second runs also fetch and measure the arrays that differed in the first."""
 
     def run(side: Side, purpose: str, plan: dict[str, Instruction] | None = None) -> Trace:
         seeded = "" if method.seed is None else f", with seed {method.seed}"
         made = tracer.run(side, method, purpose + seeded, plan)
-        if not (made.has_failed if side is failing else made.has_passed):
+        if keeps_outcomes and not (made.has_failed if side is failing else made.has_passed):
             raise _WrongOutcomeError(side, made)
         return made.read()
 
@@ -120,7 +124,9 @@ def _twice(tracer: Tracer, failing: Side, passing: Side, method: Method) -> Reco
     chosen = spread_that_fits(passed.steps_unlike(failed))
     again(passing, passed, {step.key: Instruction(saves_inputs=True, saves_outputs=True) for step in chosen})
     measuring = {step.key: Instruction(saves_outputs=True, compare_outputs=step.outputs) for step in chosen}
-    return Recording(tracer, method, failing, passing, again(failing, failed, measuring), passed)
+    return Recording(
+        tracer, method, failing, passing, again(failing, failed, measuring), passed, keeps_outcomes
+    )
 
 
 def _check_untraced(tracer: Tracer, side: Side, *, must_fail: bool) -> None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from benchgrid.probe.protocol.tracing import Branches, Distance, End, Frame, Measures, Place, Step
+from benchgrid.probe.protocol.tracing import BRANCH, Branches, Distance, End, Frame, Measures, Place, Step
 
 
 @dataclass
@@ -116,6 +116,17 @@ def where_paths_part(failing: Trace, passing: Trace) -> str | None:
                 return branch
         # A failing run that just stops has met its failure, and not taken another path. Its end has no site.
         return site
+    return None
+
+
+def place_at(site: str, trace: Trace) -> Place | None:
+    """Returns the branch at a site, or else the first operation there."""
+    for place in trace.places:
+        if place.operation == BRANCH and place.frames[0].site == site:
+            return place
+    for place in trace.places:
+        if project_frame(place).site == site:
+            return place
     return None
 
 

@@ -3,7 +3,8 @@
 import contextlib
 import itertools
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from benchgrid.causes.failure import RecordedFailure
@@ -13,9 +14,10 @@ from benchgrid.errors import UsageError
 from benchgrid.files import write_atomically
 from benchgrid.notices import notify
 from benchgrid.probe.protocol.execution import DEATHS
-from benchgrid.probe.protocol.tracing import CALLS, OPERATIONS
+from benchgrid.probe.protocol.tracing import CALLS, OPERATIONS, Place
 from benchgrid.trace import page
-from benchgrid.trace.answer import Findings, TraceAnswer
+from benchgrid.trace.answer import ChaoticLoop, Findings, TraceAnswer
+from benchgrid.trace.chaos import amplifying_regions, find_chaos
 from benchgrid.trace.differences import changed_types
 from benchgrid.trace.measures import find_amplifier, follow_error, measure_accuracy
 from benchgrid.trace.recording import (
@@ -26,14 +28,15 @@ from benchgrid.trace.recording import (
     record,
     record_opened,
 )
-from benchgrid.trace.records import Trace, operation_at_site, where_paths_part
+from benchgrid.trace.records import operation_at_site, place_at, where_paths_part
 from benchgrid.trace.sides import Sides
 from benchgrid.trace.sources import Sources, find_sources
 from benchgrid.trace.swaps import MOST_CAUSES, Swaps, sort_sources
 from benchgrid.trace.tracer import Tracer
 
 _MOST_SIDES = 3
-_MOST_OPENINGS = 2
+_MOST_OPENINGS = 3
+"""Enough for a library that calls a jitted function with a loop in it."""
 _LEFT_OUT = {
     OPERATIONS: "the operations inside the frameworks: tracing them changes the outcome",
     CALLS: "the calls and operators in the project's code: tracing them changes the outcome",
@@ -112,31 +115,106 @@ def _investigate(answer: TraceAnswer, recording: Recording) -> None:
         if findings.causes or not answer.causes:
             answer.findings = findings
 
+    _note_chaos(answer, recording, is_exact=True)
     swaps = _search(answer, recording, publish)
     for _ in range(_MOST_OPENINGS):
         assert answer.findings
         best = answer.findings
-        places = [source.place for source in best.causes or best.sources]
-        regions = {place.region for place in places if place.region} - recording.method.opened
-        if not regions:
+        opened = _open(answer, best)
+        if not opened:
             break
-        inside = f"the inside of {', '.join(sorted(regions))}"
-        try:
-            recording = record_opened(best.recording, frozenset(regions))
-        except NoAnswerError as error:
-            answer.untested.append(f"{inside}: {str(error)[0].lower()}{str(error)[1:-1]}")
-            break
-        if not keeps_results(best.recording, recording):
+        inside = _inside(opened.method.opened - best.recording.method.opened)
+        if not keeps_results(best.recording, opened):
             answer.untested.append(f"{inside} as it really runs: opening it changes its result")
-            _search(answer, recording, lambda findings: setattr(answer, "leads", findings.causes))
+            _search_for_leads(answer, opened)
             break
-        inner_swaps = _search(answer, recording, publish)
+        _note_chaos(answer, opened, is_exact=True)
+        inner_swaps = _search(answer, opened, publish)
         if answer.findings is best:
             answer.untested.append(f"{inside}: no operation there was confirmed")
             break
         swaps = inner_swaps
     if answer.findings and swaps:
         _measure(answer, answer.findings, swaps)
+    if answer.findings:
+        # A compiled loop need not be a source, and may only amplify an error that it is given.
+        recording = answer.findings.recording
+        _look_for_chaos_inside(answer, recording, amplifying_regions(recording), is_exact=True)
+
+
+def _open(answer: TraceAnswer, findings: Findings) -> Recording | None:
+    """Records the inside of the regions among the causes, or without a cause, among the sources."""
+    closed = findings.recording
+    regions = _regions([source.place for source in findings.causes or findings.sources], closed)
+    if not regions:
+        return None
+    try:
+        return record_opened(closed, regions)
+    except NoAnswerError as error:
+        answer.untested.append(f"{_inside(regions)}: {str(error)[0].lower()}{str(error)[1:-1]}")
+    _look_for_chaos_inside(answer, closed, regions, is_exact=False)
+    return None
+
+
+def _regions(places: Iterable[Place], recording: Recording) -> frozenset[str]:
+    """Returns the regions among some places that a recording has not opened."""
+    return frozenset(place.region for place in places if place.region) - recording.method.opened
+
+
+def _inside(regions: frozenset[str]) -> str:
+    return f"the inside of {', '.join(sorted(regions))}"
+
+
+def _search_for_leads(answer: TraceAnswer, recording: Recording) -> None:
+    """Searches a recording whose bits are not the test's own, and then any loop that it leads to."""
+    found: list[Findings] = []
+
+    def publish(findings: Findings) -> None:
+        found.append(findings)
+        answer.leads = findings.causes or answer.leads
+
+    for openings in range(1, _MOST_OPENINGS + 1):
+        _note_chaos(answer, recording, is_exact=False)
+        _search(answer, recording, publish)
+        opened = _open(answer, found[-1]) if openings < _MOST_OPENINGS else None
+        if not opened:
+            break
+        recording = opened
+    _look_for_chaos_inside(answer, recording, amplifying_regions(recording), is_exact=False)
+
+
+def _look_for_chaos_inside(
+    answer: TraceAnswer, closed: Recording, regions: frozenset[str], *, is_exact: bool
+) -> None:
+    """Opens regions only to follow the error in them. That may change an outcome, as any bit can in a chaotic loop."""
+    for _ in range(_MOST_OPENINGS):
+        if answer.loop or not regions:
+            return
+        try:
+            opened = record_opened(closed, regions, keeps_outcomes=False)
+        except NoAnswerError:
+            return
+        is_exact = is_exact and keeps_results(closed, opened)
+        _note_chaos(answer, replace(opened, keeps_outcomes=is_exact), is_exact=is_exact)
+        inner_places = []
+        for step in opened.passing.steps_unlike(opened.failing):
+            if step.key not in closed.passing.steps:
+                inner_places.append(opened.passing.place_of(step))
+        closed, regions = opened, _regions(inner_places, opened)
+
+
+def _note_chaos(answer: TraceAnswer, recording: Recording, *, is_exact: bool) -> None:
+    """Looks for a chaotic loop. One that is found further inside replaces an earlier one, if its bits are exact."""
+    if answer.loop and not is_exact:
+        return
+    chaos = find_chaos(recording)
+    if not chaos:
+        return
+    site = where_paths_part(recording.failing, recording.passing)
+    branch = None
+    if site:
+        branch = place_at(site, recording.failing) or place_at(site, recording.passing)
+    answer.loop = ChaoticLoop(chaos, branch, is_exact)
 
 
 def _search(answer: TraceAnswer, recording: Recording, publish: Callable[[Findings], None]) -> Swaps | None:
@@ -157,11 +235,15 @@ def _search(answer: TraceAnswer, recording: Recording, publish: Callable[[Findin
         publish(findings)
     if findings.causes:
         return swaps
-    findings.reason = f"With every source swapped, it passes in {answer.failing}. " + (
-        f"But no {MOST_CAUSES} or fewer were found that flip the outcome both ways. The error may build up from many."
-        if swaps.harm(sources.found)
-        else f"But swapped the other way they do not make it fail in {answer.passing}, so none is confirmed."
-    )
+    if not swaps.harm(sources.found):
+        but = f"swapped the other way they do not make it fail in {answer.passing}, so none is confirmed."
+    else:
+        but = f"no {MOST_CAUSES} or fewer were found that flip the outcome both ways."
+        if answer.loop and answer.loop.chaos.fails_test:
+            but += " In such a loop, any one of them may be enough."
+        else:
+            but += " The error may build up from many."
+    findings.reason = f"With every source swapped, it passes in {answer.failing}. But {but}"
     return None
 
 
@@ -169,6 +251,8 @@ def _measure(answer: TraceAnswer, findings: Findings, swaps: Swaps) -> None:
     causes = findings.sorting.causes
     findings.accuracy = measure_accuracy(causes, findings.recording)
     findings.spread = follow_error(causes, swaps)
+    if answer.loop and answer.loop.chaos.fails_test:
+        return  # The whole loop amplifies. The highest gain in it is only that of the value that came closest to zero.
     if findings.spread.is_sampled:
         answer.untested.append(
             "some operations as amplifiers: the error reaches too many arrays to measure them all"

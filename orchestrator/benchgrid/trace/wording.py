@@ -5,8 +5,8 @@ import textwrap
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from benchgrid.probe.protocol.tracing import CONTEXT, Frame, Place
-from benchgrid.trace.answer import TraceAnswer
+from benchgrid.probe.protocol.tracing import BRANCH, CONTEXT, Frame, Place
+from benchgrid.trace.answer import ChaoticLoop, TraceAnswer
 from benchgrid.trace.differences import Difference
 from benchgrid.trace.measures import Accuracy, Amplifier
 from benchgrid.trace.records import library_frame, operation_at_site, project_frame
@@ -35,7 +35,7 @@ class Excerpt(NamedTuple):
 
 
 class Card(NamedTuple):
-    """All about a cause, a lead or the amplifier."""
+    """All about a cause, a lead, the amplifier or a chaotic loop."""
 
     role: str
     place: Place
@@ -43,6 +43,8 @@ class Card(NamedTuple):
 
     @property
     def title(self) -> str:
+        if self.place.operation == BRANCH:
+            return f"the branch at {project_frame(self.place).site}"
         return operation_at_site(self.place)
 
     @property
@@ -63,6 +65,12 @@ def cards(answer: TraceAnswer) -> Iterator[Card]:
         yield Card("Lead", lead.place, [_LEAD, *_about_difference(answer, lead)])
     if findings.amplifier:
         yield Card("Amplifier", findings.amplifier.place, [_about_amplifier(answer, findings.amplifier)])
+    if answer.loop:
+        yield Card("Chaotic", answer.loop.chaos.place, list(_about_chaos(answer, answer.loop)))
+        if answer.loop.branch:
+            yield Card(
+                "Paths part", answer.loop.branch, ["From here on, the two runs make different operations."]
+            )
 
 
 def remarks(answer: TraceAnswer) -> Iterator[str]:
@@ -132,8 +140,7 @@ def _about_difference(answer: TraceAnswer, cause: Source) -> Iterator[str]:
     elif not difference.types:
         yield f"{start} differ in where they are finite."
     if not cause.is_whole:
-        number = int(failing.key.rpartition(".")[2]) + 1
-        yield f"Only its call number {number:,} matters."
+        yield f"Only its call number {failing.call:,} matters."
     elif cause.total_calls > 1:
         yield f"That is the worst of {cause.total_calls:,} calls, of which {len(cause.calls):,} differ."
     if failing.encloses:
@@ -171,6 +178,33 @@ def _about_amplifier(answer: TraceAnswer, amplifier: Amplifier) -> str:
             f"{start} {outcome}. With that error it returns {types.failing}, and without it {types.passing}."
         )
     return f"{start} {outcome}."
+
+
+def _about_chaos(answer: TraceAnswer, loop: ChaoticLoop) -> Iterator[str]:
+    """Yields sentences on how a loop's error grows, and on the experiment that confirmed it."""
+    start, end = loop.chaos.start, loop.chaos.end
+    yield (
+        f"The two runs part here. Their difference grows steadily, from {start.error:.2g} in call "
+        f"{start.call:,} to {end.error:.2g} in call {end.call:,}."
+    )
+    grows = (
+        f"Given the results of only a few early iterations from {answer.failing}, the loop in {answer.passing} "
+        f"makes that difference {_times(loop.chaos.own_growth)} times as large"
+    )
+    if loop.chaos.fails_test:
+        yield f"{grows}, and the test fails."
+        yield (
+            "So any source of rounding could do the same. Compare fewer iterations, or a quantity that does not "
+            "depend on the exact path, or make the iteration stable."
+        )
+    else:
+        yield f"{grows}. That alone was not shown to make the test fail."
+    if not loop.is_exact:
+        yield "This was measured with the compiled code opened, which changes its result."
+
+
+def _times(factor: float) -> str:
+    return f"{float(f'{factor:.2g}'):,.0f}" if factor < 1e6 else f"{factor:.2g}"
 
 
 def _ulps(ulps: float) -> str:

@@ -26,6 +26,9 @@ CALLS = "calls"
 OPERATIONS = "operations"
 """The hooks that see the operations inside the frameworks."""
 
+BRANCH = "branch"
+"""The operation of the place of an `if` or a `while`. Such a place has no steps, and only carries its source."""
+
 CONTEXT = 2
 """How many lines of source are kept on each side of a frame's own."""
 
@@ -118,6 +121,11 @@ class Step(NamedTuple):
     measures: Measures | None
     keeps_types: bool = True
     """Whether the test went on with these types. A swap changes them only in NumPy's arrays."""
+
+    @property
+    def call(self) -> int:
+        """Its number among the steps of its place, counted from 1."""
+        return int(self.key.rpartition(".")[2]) + 1
 
 
 @dataclass

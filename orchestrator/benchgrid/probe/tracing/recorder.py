@@ -17,6 +17,7 @@ from numpy.lib import format as npy
 
 from ..originals import Original
 from ..protocol.tracing import (
+    BRANCH,
     GIVEN_FILE,
     PLAN_FILE,
     SAVED_FILE,
@@ -88,6 +89,7 @@ class Recorder:
         self._occurrences: Counter[str] = Counter()
         self._steps = 0
         self._branches: dict[str, list[int]] = {}
+        self._branch_sites: set[str] = set()
         self._notes: dict[str, None] = {}
         self._is_closed = False
 
@@ -108,8 +110,15 @@ class Recorder:
         if len(self._notes) < _MOST_NOTES:
             self._notes[text] = None
 
-    def note_branch(self, file: str, line: int, is_taken: bool) -> None:
-        self._branches.setdefault(f"{self.stacks.short(file)}:{line}", [0, 0])[is_taken] += 1
+    def note_branch(self, file: str, line: int, is_taken: bool, stack: Stack = ()) -> None:
+        """Counts which way a line has gone. The stack that led to it is the current one, unless another is given."""
+        site = f"{self.stacks.short(file)}:{line}"
+        self._branches.setdefault(site, [0, 0])[is_taken] += 1
+        if site not in self._branch_sites:
+            self._branch_sites.add(site)
+            stack = stack or self.stacks.current()
+            if stack:
+                self._place(BRANCH, stack)
 
     def run(self, operation: Operation) -> Any:
         """Runs an operation, records it if it has made any array, and returns its result or the one swapped in."""
@@ -141,7 +150,7 @@ class Recorder:
             # With no result, the swap is made in place, where a type cannot change.
             keeps_types = swapped is None or result is None or self._types(swapped, operation) == types
             step = Step(
-                place=self._place(operation),
+                place=self._place(operation.name, operation.stack, operation.is_call, operation.region),
                 key=key,
                 inputs=inputs.digests,
                 numbers=numbers,
@@ -264,15 +273,13 @@ class Recorder:
             self._slots[identity] = hashlib.sha256(outline.encode(errors="replace")).hexdigest()[:12]
         return self._slots[identity]
 
-    def _place(self, operation: Operation) -> int:
+    def _place(self, name: str, stack: Stack, is_call: bool = False, region: str = "") -> int:
         """Returns the number of an operation's place, which is written to the trace when it first comes up."""
-        identity, stacks = (operation.name, operation.is_call, operation.stack), self.stacks
+        identity = (name, is_call, stack)
         if identity not in self._places:
             self._places[identity] = len(self._places)
-            frames, is_check = stacks.frames(operation.stack), stacks.is_check(operation.stack)
-            self._write(
-                Place(operation.name, frames, operation.is_call, is_check, operation.region).to_json()
-            )
+            frames, is_check = self.stacks.frames(stack), self.stacks.is_check(stack)
+            self._write(Place(name, frames, is_call, is_check, region).to_json())
         return self._places[identity]
 
     def _write(self, value: object) -> None:

@@ -50,7 +50,7 @@ def test_the_gradient_of_a_checkpoint():
     check(jax.jit(jax.grad(loss))(X), np.cos(X))
 
 
-def test_a_scan_is_one_operation():
+def test_a_scan_after_random_numbers():
     @jax.jit
     def run(xs, key):
         noise = jax.random.normal(key, xs.shape) > 100
