@@ -1,13 +1,16 @@
 """The answer of `trace`."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from benchgrid.causes.failure import RecordedFailure
 from benchgrid.probe.protocol.messages import Json
 from benchgrid.probe.protocol.tracing import Distance, Place
+from benchgrid.trace.chaos import Chaos
+from benchgrid.trace.differences import Difference, Types
 from benchgrid.trace.measures import Accuracy, Amplifier, Spread
 from benchgrid.trace.recording import Recording
 from benchgrid.trace.records import library_frame, operation_at_site, project_frame
@@ -50,6 +53,16 @@ class Findings:
         return [source for source in self.sources if source.position not in decided]
 
 
+class ChaoticLoop(NamedTuple):
+    """A chaotic loop, with what the recording in which it was found says besides."""
+
+    chaos: Chaos
+    branch: Place | None = None
+    """The line at which the two runs go on to different operations, if they do."""
+    is_exact: bool = True
+    """False if it was measured inside a region that gives other bits once it is opened."""
+
+
 @dataclass
 class TraceAnswer:
     failure: RecordedFailure
@@ -60,6 +73,7 @@ class TraceAnswer:
     findings: Findings | None = None
     leads: Sequence[Source] = ()
     """What swaps confirm inside a region that gives other bits once it is opened. That is another program."""
+    loop: ChaoticLoop | None = None
     reason: str = ""
     """Why it has stopped early."""
     untested: list[str] = field(default_factory=list)
@@ -80,6 +94,18 @@ class TraceAnswer:
 
     @property
     def summary(self) -> str:
+        summary = self._about_causes()
+        # A loop that has no part in the failure must not draw the eye from its cause.
+        if not self.loop or (self.causes and not self.loop.chaos.fails_test):
+            return summary
+        chaos = self.loop.chaos
+        chaotic = (
+            f"The loop around {project_frame(chaos.place).site} is chaotic: it amplifies a difference from "
+            f"{chaos.start.error:.2g} to {chaos.end.error:.2g} in {chaos.end.call - chaos.start.call:,} calls."
+        )
+        return f"{summary} {chaotic}" if self.causes else f"{chaotic} {summary}"
+
+    def _about_causes(self) -> str:
         if not self.causes:
             if self.findings and not self.reason:
                 return self.findings.reason
@@ -91,10 +117,26 @@ class TraceAnswer:
         mended = f"it passes in {self.failing}"
         if self.findings and not self.findings.then_passes:
             mended = f"the failing line holds in {self.failing}, though a later one fails"
-        return (
-            f"{subject} the test fail. Given {results} from {self.passing}, {mended}. "
-            f"Given {results} from {self.failing}, it fails in {self.passing}."
+        return " ".join(
+            [
+                f"{subject} the test fail.",
+                *self._about_types(),
+                f"Given {results} from {self.passing}, {mended}.",
+                f"Given {results} from {self.failing}, it fails in {self.passing}.",
+            ]
         )
+
+    def _about_types(self) -> Iterator[str]:
+        """Yields a sentence for each cause whose result has another type."""
+        for cause in self.causes:
+            types = cause.worst.difference.types
+            if types:
+                subject = "It" if len(self.causes) == 1 else operation_at_site(cause.place)
+                yield f"{subject} returns {self.in_cells(types)}."
+
+    def in_cells(self, types: Types) -> str:
+        """Names each of two types with its side, as in `float32[] in new, and float64[] in old`."""
+        return f"{types.failing} in {self.failing}, and {types.passing} in {self.passing}"
 
     @property
     def not_tested(self) -> list[str]:
@@ -105,6 +147,9 @@ class TraceAnswer:
             remark = "it differs too, and may or may not matter"
             if self.findings and source in self.findings.sorting.upsetting:
                 remark = "it differs too, and a swap of it makes the test fail in another way"
+            types = source.worst.difference.types
+            if types:
+                remark += f". It returns {self.in_cells(types)}"
             lines.append(f"{operation_at_site(source.place)}: {remark}")
         if len(undecided) > _MOST_UNDECIDED:
             lines.append(f"{len(undecided) - _MOST_UNDECIDED:,} more operations that differ")
@@ -123,6 +168,7 @@ class TraceAnswer:
             "harmless": [_source_json(source) for source in self.harmless],
             "amplifier": amplifier,
             "paths_part": paths_part,
+            "chaos": self.loop and _chaos_json(self.loop),
             "leads": [_source_json(lead) for lead in self.leads],
             "untested": self.not_tested,
             "test": self.failure.test,
@@ -134,18 +180,19 @@ class TraceAnswer:
         }
 
 
-def _operation_json(place: Place, difference: Distance) -> Json:
+def _operation_json(place: Place, difference: Difference) -> Json:
     library = library_frame(place)
     return {
         "site": project_frame(place).site,
         "library_site": library and library.site,
         "operation": place.operation,
         **_difference_json(difference),
+        "types": difference.types and difference.types._asdict(),
         "stack": [frame.site for frame in place.frames],
     }
 
 
-def _difference_json(difference: Distance) -> Json:
+def _difference_json(difference: Distance | Difference) -> Json:
     return {"error": difference.error, "ulps": difference.ulps}
 
 
@@ -161,6 +208,18 @@ def _cause_json(cause: Source, accuracy: Accuracy | None) -> Json:
             "passing": _difference_json(accuracy.passing),
         }
     return _source_json(cause) | {"float64": float64}
+
+
+def _chaos_json(loop: ChaoticLoop) -> Json:
+    chaos = loop.chaos
+    return _operation_json(chaos.place, chaos.difference) | {
+        "start": {"call": chaos.start.call, "error": chaos.start.error},
+        "end": {"call": chaos.end.call, "error": chaos.end.error},
+        "growth": chaos.growth,
+        "fails_test": chaos.fails_test,
+        "branch": loop.branch and project_frame(loop.branch).site,
+        "exact": loop.is_exact,
+    }
 
 
 def _amplifier_json(amplifier: Amplifier) -> Json:

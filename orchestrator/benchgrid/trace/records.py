@@ -2,14 +2,13 @@
 
 import itertools
 import json
-import math
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from benchgrid.probe.protocol.tracing import Branches, Distance, End, Frame, Measures, Place, Step
+from benchgrid.probe.protocol.tracing import BRANCH, Branches, Distance, End, Frame, Measures, Place, Step
 
 
 @dataclass
@@ -69,7 +68,7 @@ def _step(raw: Step) -> Step:
     return raw._replace(
         key=sys.intern(raw.key),
         numbers=sys.intern(raw.numbers),
-        types=sys.intern(raw.types),
+        types=tuple(map(sys.intern, raw.types)),
         inputs=tuple(map(sys.intern, raw.inputs)),
         outputs=tuple(map(sys.intern, raw.outputs)),
         measures=raw.measures and _measures(raw.measures),
@@ -77,7 +76,7 @@ def _step(raw: Step) -> Step:
 
 
 def _measures(raw: Measures) -> Measures:
-    """Turns the lists that JSON has made of the differences back into Differences."""
+    """Turns the lists that JSON has made of the differences back into Distances."""
     for name in ("inputs", "outputs"):
         if name in raw:
             raw[name] = Distance(*raw[name])
@@ -105,11 +104,6 @@ def operation_at_site(place: Place) -> str:
     return f"{place.operation} at {project_frame(place).site}"
 
 
-def error_of(difference: Distance) -> float:
-    """Returns a difference's error as a number that can be ordered: infinity, where it has no finite one."""
-    return math.inf if difference.error is None else difference.error
-
-
 def where_paths_part(failing: Trace, passing: Trace) -> str | None:
     """Returns the site at which two runs go on to different operations: the last branch that they took differently."""
     for (key, branches, site), (other_key, other_branches, _) in zip(
@@ -122,6 +116,17 @@ def where_paths_part(failing: Trace, passing: Trace) -> str | None:
                 return branch
         # A failing run that just stops has met its failure, and not taken another path. Its end has no site.
         return site
+    return None
+
+
+def place_at(site: str, trace: Trace) -> Place | None:
+    """Returns the branch at a site, or else the first operation there."""
+    for place in trace.places:
+        if place.operation == BRANCH and place.frames[0].site == site:
+            return place
+    for place in trace.places:
+        if project_frame(place).site == site:
+            return place
     return None
 
 

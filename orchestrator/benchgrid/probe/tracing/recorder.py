@@ -17,6 +17,7 @@ from numpy.lib import format as npy
 
 from ..originals import Original
 from ..protocol.tracing import (
+    BRANCH,
     GIVEN_FILE,
     PLAN_FILE,
     SAVED_FILE,
@@ -70,9 +71,9 @@ class _Operands(NamedTuple):
         """Returns their size in bytes."""
         return sum(array.numbers.nbytes for array in self.arrays)
 
-    def types(self) -> str:
-        """Describes the first few, as in `float32[2, 3]`."""
-        return ", ".join(f"{array.dtype}{list(array.numbers.shape)}" for array in self.arrays[:3])
+    def types(self) -> list[str]:
+        """Describes each, as in `float32[2, 3]`."""
+        return [f"{array.dtype}{list(array.numbers.shape)}" for array in self.arrays]
 
 
 class Recorder:
@@ -88,6 +89,7 @@ class Recorder:
         self._occurrences: Counter[str] = Counter()
         self._steps = 0
         self._branches: dict[str, list[int]] = {}
+        self._branch_sites: set[str] = set()
         self._notes: dict[str, None] = {}
         self._is_closed = False
 
@@ -108,8 +110,15 @@ class Recorder:
         if len(self._notes) < _MOST_NOTES:
             self._notes[text] = None
 
-    def note_branch(self, file: str, line: int, is_taken: bool) -> None:
-        self._branches.setdefault(f"{self.stacks.short(file)}:{line}", [0, 0])[is_taken] += 1
+    def note_branch(self, file: str, line: int, is_taken: bool, stack: Stack = ()) -> None:
+        """Counts which way a line has gone. The stack that led to it is the current one, unless another is given."""
+        site = f"{self.stacks.short(file)}:{line}"
+        self._branches.setdefault(site, [0, 0])[is_taken] += 1
+        if site not in self._branch_sites:
+            self._branch_sites.add(site)
+            stack = stack or self.stacks.current()
+            if stack:
+                self._place(BRANCH, stack)
 
     def run(self, operation: Operation) -> Any:
         """Runs an operation, records it if it has made any array, and returns its result or the one swapped in."""
@@ -137,19 +146,23 @@ class Recorder:
             self._after(instruction, outputs, exact, measures)
             swap = _first_swap(instruction, inputs, outputs)
             swapped = self._swapped(operation, holder, swap, outputs) if swap else None
+            types = outputs.types()
+            # With no result, the swap is made in place, where a type cannot change.
+            keeps_types = swapped is None or result is None or self._types(swapped, operation) == types
             step = Step(
-                place=self._place(operation),
+                place=self._place(operation.name, operation.stack, operation.is_call, operation.region),
                 key=key,
                 inputs=inputs.digests,
                 numbers=numbers,
                 outputs=outputs.digests,
-                types=outputs.types(),
+                types=types,
                 input_bytes=inputs.size(),
                 output_bytes=outputs.size(),
                 encloses=self._steps > steps_before,
                 branches=dict(self._branches) or None,
                 is_swapped=swapped is not None,
                 measures=measures or None,
+                keeps_types=keeps_types,
             )
             self._write(step)
         self._steps += 1
@@ -174,9 +187,11 @@ class Recorder:
         self.is_on, self._is_closed = False, True
 
     def _read(self, arrays: list[Array], operation: Operation) -> _Operands:
-        if operation.is_scratch:
-            arrays = [array for array in arrays if not operation.is_scratch(array)]
+        arrays = _without_scratch(arrays, operation)
         return _Operands(arrays, [numerics.digest(array.numbers) for array in arrays])
+
+    def _types(self, result: Any, operation: Operation) -> list[str]:
+        return _Operands(_without_scratch(self.arrays.in_result(result), operation), []).types()
 
     def _changed_inputs(self, inputs: _Operands) -> list[Any]:
         """Returns the inputs that an operation has changed in place. They are the outputs of one with no result."""
@@ -258,20 +273,24 @@ class Recorder:
             self._slots[identity] = hashlib.sha256(outline.encode(errors="replace")).hexdigest()[:12]
         return self._slots[identity]
 
-    def _place(self, operation: Operation) -> int:
+    def _place(self, name: str, stack: Stack, is_call: bool = False, region: str = "") -> int:
         """Returns the number of an operation's place, which is written to the trace when it first comes up."""
-        identity, stacks = (operation.name, operation.is_call, operation.stack), self.stacks
+        identity = (name, is_call, stack)
         if identity not in self._places:
             self._places[identity] = len(self._places)
-            frames, is_check = stacks.frames(operation.stack), stacks.is_check(operation.stack)
-            self._write(
-                Place(operation.name, frames, operation.is_call, is_check, operation.region).to_json()
-            )
+            frames, is_check = self.stacks.frames(stack), self.stacks.is_check(stack)
+            self._write(Place(name, frames, is_call, is_check, region).to_json())
         return self._places[identity]
 
     def _write(self, value: object) -> None:
         # Unbuffered, so that a crash loses nothing, and a fork repeats nothing.
         Original.write(self._descriptor, f"{Original.to_json(value)}\n".encode())
+
+
+def _without_scratch(arrays: list[Array], operation: Operation) -> list[Array]:
+    if not operation.is_scratch:
+        return arrays
+    return [array for array in arrays if not operation.is_scratch(array)]
 
 
 def _first_swap(instruction: Instruction, inputs: _Operands, outputs: _Operands) -> Swap | None:
