@@ -102,10 +102,12 @@ class _Settlement:
         self._modes_in = functools.cache(self._read_modes)
 
     def run(self) -> RunAnswers:
-        # No finding waits for guesses about another.
-        for least in (Likelihood.LIKELY, Likelihood.REMOTE):
-            for failures in self._open:
-                self._settle(failures, least)
+        # A finding with a strong lead does not wait for guesses about another, and its cause may settle that too.
+        for failures in self._open:
+            if failures and self._investigation_of(failures[0]).has_a_strong_lead:
+                self._settle(failures, Likelihood.LIKELY)
+        for failures in self._open:
+            self._settle(failures, Likelihood.REMOTE)
         self._found.left = [failure.test for failures in self._open for failure in failures]
         return self._found
 
@@ -114,6 +116,7 @@ class _Settlement:
         unsettled = 0
         while failures and unsettled < _MOST_UNSETTLED:
             investigation = self._investigation_of(failures[0])
+            notify(f"Why does {failures[0].test.id} fail in {failures[0].cell.name}?")
             investigation.run(least)
             answer = investigation.answer()
             if not answer.is_complete and least > Likelihood.REMOTE:
@@ -130,7 +133,6 @@ class _Settlement:
     def _investigation_of(self, failure: Failure) -> Investigation:
         key = failure.cell.label, failure.test
         if key not in self._begun:
-            notify(f"Why does {failure.test.id} fail in {failure.cell.name}?")
             recorded = failure_of(
                 self._query.matrix, self._found.folder, self._records, failure.cell, failure.test
             )

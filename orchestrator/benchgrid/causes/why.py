@@ -147,6 +147,11 @@ class Investigation:
         self._answer.take(self._minimiser.pairs, self._case.start)
         return self._answer
 
+    @property
+    def has_a_strong_lead(self) -> bool:
+        """Whether the test has passed somewhere, or its failure points to a release."""
+        return bool(self._failure.clues.points_to_a_release or self._failure.passes)
+
     def run(self, least: Likelihood = Likelihood.REMOTE) -> None:
         """Follows the leads that are at least so likely. It can be called again, to go on with the others."""
         answer = self._answer
