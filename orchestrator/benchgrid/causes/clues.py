@@ -15,11 +15,20 @@ from benchgrid.findings.failures import FailureText
 from benchgrid.probe.protocol.execution import Execution
 from benchgrid.probe.protocol.facts import Facts
 
-OF_PYTEST = {
-    *("pytest", "pluggy", "iniconfig", "packaging"),
-    *("pygments", "typing-extensions", "exceptiongroup", "tomli"),
+TOOLS = {
+    *(
+        "pytest",
+        "pluggy",
+        "iniconfig",
+        "packaging",
+        "pygments",
+        "typing-extensions",
+        "exceptiongroup",
+        "tomli",
+    ),
+    *("setuptools", "setuptools-scm", "wheel", "hatchling", "editables", "pathspec", "trove-classifiers"),
 }
-"""pytest and what it brings, which are seldom the cause."""
+"""pytest, the usual build backends and what those bring. They are seldom the cause, unless a failure names one."""
 _SIGNATURES_OF_VERSIONS = {
     *("changed-api", "numpy-abi", "jaxlib-mismatch", "torch-extension-mismatch"),
     *("protobuf-mismatch", "keras-version", "unsupported-version", "unknown-xla-flag"),
@@ -106,5 +115,5 @@ def _packages(read: FailureText, message: str, installed: Collection[str]) -> It
     for module in modules:
         name: str = canonicalize_name(module)
         name = _PACKAGE_OF.get(name, name)
-        if name in installed and name not in OF_PYTEST:
+        if name in installed and (name not in TOOLS or module == modules[0]):
             yield name

@@ -14,10 +14,11 @@ For a steady test, all of that is first done hastily, with one run for each step
 import contextlib
 import functools
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from benchgrid.causes.bisection import FailureSearch
+from benchgrid.causes.clues import TOOLS
 from benchgrid.causes.conclusions import RuledOut, Untested
 from benchgrid.causes.oracle import Oracle, Pair
 from benchgrid.causes.search.reduce import MOST_SINGLED_OUT, reduce, split
@@ -182,7 +183,9 @@ class Minimiser:
         def sample(chosen: Sequence[Difference], runs: int) -> Count:
             return search.sample([*held, *chosen], runs)
 
-        likely: Sequence[Difference] = [each for each in group if each.factor.name in self._suspects[:2]]
+        likely: Sequence[Difference] = list(filter(self._is_suspect, group))
+        if not likely and any(each.factor.name in TOOLS for each in group):
+            likely = [each for each in group if each.factor.name not in TOOLS]
         is_slow = self._durations.get(self._oracle.test, 0) >= _SLOW_SECONDS
         if not likely and is_slow and policy == SamplingPolicy():
             likely = self._likely(search, group, held)
@@ -239,14 +242,17 @@ class Minimiser:
 
     def _smaller(self, pair: Pair) -> list[Pair]:
         """Returns what the first pass that applies makes of a pair."""
-        passes = [self._into_parts, self._parted, self._narrowed]
-        if pair.differences[0].factor.name in self._suspects[:1]:
-            # It is likely the culprit itself, and between neighbouring releases there is less to part it from.
-            passes.insert(0, self._narrowed)
-        for refine in passes:
-            if smaller := refine(pair):
-                return smaller
-        return []
+        # A suspect is likely the culprit itself, and between neighbouring releases there is less to part it from.
+        suspects = [each for each in pair.differences if self._is_suspect(each)]
+        return (
+            self._narrowed(pair, suspects[:1])
+            or self._into_parts(pair)
+            or self._parted(pair)
+            or self._narrowed(pair, pair.differences)
+        )
+
+    def _is_suspect(self, difference: Difference) -> bool:
+        return difference.factor.name in self._suspects[:2]
 
     def _into_parts(self, pair: Pair) -> list[Pair]:
         """Returns the parts of a difference through which it matters, if it has such."""
@@ -285,12 +291,11 @@ class Minimiser:
         def moved(passing: Setup, failing: Setup) -> list[Difference]:
             return kind.differences(self._runner.resolve(passing), self._runner.resolve(failing))
 
-        together = moved(pair.passing, pair.failing)
-        for each in together[:MOST_SINGLED_OUT] if len(together) > 1 else []:
-            between = pair.passing | failing_values([each])
+        together = sorted(moved(pair.passing, pair.failing), key=lambda each: not self._is_suspect(each))
+        for between in _mixtures(pair.passing, together):
             # Whatever the test does there, that set-up takes the place of one side.
             with contextlib.suppress(CannotRunError):
-                if len(moved(pair.passing, between)) >= len(together):
+                if not 0 < len(moved(pair.passing, between)) < len(together):
                     continue
                 policy = self._oracle.policy(pair.passing, pair.failing)
                 if policy and policy.fails(self._oracle.sampler(between)):
@@ -301,14 +306,15 @@ class Minimiser:
                     smaller := self._oracle.pair(*sides, moved(*sides))
                 ):
                     self._bisected -= {each.factor for each in smaller.differences} - _factors(pair)
-                    return [smaller]
+                    is_adjacent = pair.is_adjacent and set(smaller.differences) <= set(pair.differences)
+                    return [replace(smaller, is_adjacent=is_adjacent)]
         if together and set(together) != set(pair.differences):
             return [replace(pair, differences=together)]
         return []
 
-    def _narrowed(self, pair: Pair) -> list[Pair]:
-        """Returns a pair in which one difference has been bisected down to neighbouring values."""
-        for each in pair.differences[:MOST_SINGLED_OUT]:
+    def _narrowed(self, pair: Pair, candidates: Sequence[Difference]) -> list[Pair]:
+        """Returns a pair in which one of some differences has been bisected down to neighbouring values."""
+        for each in candidates[:MOST_SINGLED_OUT]:
             if each.factor not in self._bisected:
                 self._bisected.add(each.factor)
                 try:
@@ -417,6 +423,13 @@ class _Search:
             self._give_up(self.setup([*held, *chosen]), error)
             return None
         return pair and replace(pair, is_cure=not self.to_failing)
+
+
+def _mixtures(passing: Setup, together: Sequence[Difference]) -> Iterator[Setup]:
+    """Yields set-ups in which one of some packages has moved: with the others held, and else with what it drags."""
+    for each in together[:MOST_SINGLED_OUT] if len(together) > 1 else []:
+        yield passing | passing_values(together) | failing_values([each])
+        yield passing | failing_values([each])
 
 
 def _factors(pair: Pair) -> set[Factor]:

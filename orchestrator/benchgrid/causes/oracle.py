@@ -22,9 +22,10 @@ from benchgrid.causes.search.sampling import (
 )
 from benchgrid.causes.trials import TrialRunner
 from benchgrid.factors import kinds
+from benchgrid.factors.kind import Values
 from benchgrid.factors.kinds.earlier_test import EARLIER_TEST, order_of
 from benchgrid.factors.kinds.repeats import REPEATS
-from benchgrid.factors.setup import SUITE, Difference, Factor, Setup, Value
+from benchgrid.factors.setup import SUITE, Difference, Setup
 from benchgrid.notices import show_progress
 from benchgrid.probe.protocol.execution import Outcome
 from benchgrid.probe.protocol.ids import TestId
@@ -108,6 +109,8 @@ class Oracle:
         self._confirmed: set[tuple[str, str]] = set()
         self._may_share = True
         self._is_hasty = False
+        self.names: dict[str, Values] = {}
+        """What to call some values together in a title, such as the packages of one day."""
         self.tried: dict[Setup, None] = {}
         """The set-ups that have been run, in the order of their first runs."""
         runner.checkouts.test = test
@@ -144,22 +147,30 @@ class Oracle:
 
     def title(self, setup: Setup) -> str:
         """Returns the name of the nearest cell, with what the set-up has besides. Its order is left out."""
-        name, others = self.runner.nearest_cell(setup).name, list(self._besides_the_cell(setup).items())
+        name, others = self.runner.nearest_cell(setup).name, self._besides_the_cell(setup)
         if not others:
             return name
-        title = f"{name} with {kinds.describe(dict(others[:_MOST_IN_A_TITLE]), ', ')}"
+        title = f"{name} with {', '.join(others[:_MOST_IN_A_TITLE])}"
         if len(others) > _MOST_IN_A_TITLE:
             title += f" and {len(others) - _MOST_IN_A_TITLE:,} more"
         return title
 
-    def _besides_the_cell(self, setup: Setup) -> dict[Factor, Value]:
+    def _besides_the_cell(self, setup: Setup) -> list[str]:
+        """Describes each thing that a set-up has besides its cell. Where it is shorter, a name stands for several."""
         usual = Setup.of(self.runner.nearest_cell(setup), str(self.start[SUITE]))
         others = {}
         for factor, value in setup.without(EARLIER_TEST).items():
             is_default = value is None and kinds.kind_of(factor).needs_own_process
             if (factor not in usual or usual[factor] != value) and not is_default:
                 others[factor] = value
-        return others
+        descriptions = [[kinds.describe({factor: value}) for factor, value in others.items()]]
+        for name, values in self.names.items():
+            if len(values) > 2 and values.keys() <= others.keys():
+                rest = [
+                    factor for factor in others if factor not in values or values[factor] != others[factor]
+                ]
+                descriptions.append([name, *(kinds.describe({factor: others[factor]}) for factor in rest)])
+        return min(descriptions, key=len)
 
     def _record(self, setup: Setup) -> _Record:
         # By the trial, since set-ups that are written differently can come to the same.

@@ -137,9 +137,8 @@ class Investigation:
         self._leads, self._remaining = all_leads, list(all_leads)
         self._case = Case(failure, oracle, failure.setup)
         self._answer = Answer(failure, oracle, failure.setup, [failure.test])
-        self._minimiser = Minimiser(
-            oracle, failure.order.durations, failure.clues.packages, self._answer.note
-        )
+        suspects = failure.clues.packages if failure.clues.points_to_a_release else []
+        self._minimiser = Minimiser(oracle, failure.order.durations, suspects, self._answer.note)
         self._has_run_alone = self._has_measured = False
 
     def answer(self) -> Answer:

@@ -37,6 +37,10 @@ class Sides:
         self._cured = setup | self._cause.cure if self._cause and not selectors else None
         if self._cause and self._cause.sides and not selectors:
             self._cured, setup = self._cause.sides
+            common = {
+                factor: setup[factor] for factor in setup.of_kind("package").keys() - self._cause.cure.keys()
+            }
+            oracle.names["older packages"] = common
         self.failing = self._side(setup)
         self.reasons: list[str] = []
         """Why each side that was passed over could not be used."""

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from packaging.version import Version
 
-from benchgrid.causes.clues import OF_PYTEST
+from benchgrid.causes.clues import TOOLS
 from benchgrid.causes.conclusions import RuledOut, Untested
 from benchgrid.causes.leads.base import Case, Likelihood, Proposal, Proposals
+from benchgrid.causes.leads.chance import has_arrays
 from benchgrid.causes.search.sampling import CannotRunError
 from benchgrid.errors import BenchgridError
 from benchgrid.factors import kinds
@@ -19,8 +20,6 @@ from benchgrid.factors.kinds.commit import COMMIT
 from benchgrid.factors.kinds.package import Release, releases_in
 from benchgrid.factors.releases import ListedRelease, releases_up_to
 from benchgrid.factors.setup import Factor, Setup, Value, difference
-from benchgrid.frameworks import FRAMEWORK_PACKAGES
-from benchgrid.notices import show_progress
 
 _DAYS_BACK = (30, 180, 365, 730, 1095, 1460)
 _SHARES_OF_A_RANGE = (0.5, 0.25, 0.75)
@@ -32,11 +31,11 @@ _COMMITS_BACK = (1, 2, 4, 8, 16, 32, 64, 128, 256, 512)
 
 
 def likelihood_of_a_release(case: Case) -> Likelihood:
-    """A missing name points to a release. With a library in the traceback or a framework, one is worth a guess."""
+    """A missing name points to a release. One is worth a guess for code that uses libraries, and has never passed."""
     clues = case.failure.clues
     if clues.points_to_a_release and not clues.points_to_the_project:
         return Likelihood.LIKELY
-    if clues.packages or case.failure.record.observed.get("packages", {}).keys() & FRAMEWORK_PACKAGES:
+    if clues.packages or (has_arrays(case.failure) and not case.failure.passes):
         return Likelihood.GUESS
     return Likelihood.REMOTE
 
@@ -54,6 +53,7 @@ def earlier_run(case: Case) -> Proposals:
             packages.pop(Factor("package", name), None)
         if others := _other_versions(case, packages):
             title = f"the packages of the run {folder.name}"
+            case.oracle.names[title] = others
             rules_out = f"the releases since {title}: it fails without them too"
             yield Proposal(title, case.start | others, rules_out=rules_out, tries=2)
         if then[COMMIT] and record.origin.get("sources") != case.oracle.runner.executor.snapshot.digest:
@@ -134,7 +134,7 @@ def earlier_dates(case: Case) -> Proposals:
     for day in dates:  # The list may grow as it is read.
         try:
             then = _day(case, day)
-            # pytest and what it brings are seldom the cause, so for their sake only one day gets an environment.
+            # For the sake of the tools alone, only the last day gets an environment.
             is_worth_it = _news(failing, then) or (day == dates[-1] and then.versions != failing.versions)
             if is_worth_it and _fails_on(case, then):
                 failing = then
@@ -167,11 +167,11 @@ def _day(case: Case, day: date) -> _Day:
 
 
 def _news(one: _Day, other: _Day) -> set[str]:
-    return {factor.name for factor in difference(one.versions, other.versions)} - OF_PYTEST
+    return {factor.name for factor in difference(one.versions, other.versions)} - TOOLS
 
 
 def _fails_on(case: Case, day: _Day) -> bool:
-    show_progress(f"trying the packages of {day.date}")
+    case.oracle.names[f"the packages of {day.date}"] = day.versions
     with case.oracle.hastily():
         return bool(case.oracle.sampler(case.start | day.versions)(1).failures)
 
