@@ -205,3 +205,23 @@ def test_hypothesis_is_a_generator_and_each_repeat_starts_afresh(project):
     answer = ask(project, "test_third_moment_vanishes")
     assert (answer["verdict"], answer["cause"]["generators"]) == ("seed", ["hypothesis"])
     assert answer["cause"]["failures"] < answer["cause"]["runs"] / 2
+
+
+@slow
+@pytest.mark.parametrize("is_a_strangers", [False, True])
+def test_a_package_that_the_interpreter_has_lost(project, tmp_path, is_a_strangers):
+    project.tests("def test_it():\n    import six")
+    python = copy_of_environment(project, tmp_path / "environment")
+    uv = [sys.executable, "-m", "uv", "pip", "-q"]
+    subprocess.run([*uv, "install", "--python", python, "--link-mode=copy", "six==1.16.0"], check=True)
+    if is_a_strangers:
+        (metadata,) = (tmp_path / "environment").glob("lib/python3.12/*/six-*/METADATA")
+        metadata.write_text(metadata.read_text() + "Ours is private.")
+    project.run("--python", python, engine="current", exit=0)
+    subprocess.run([*uv, "uninstall", "--python", python, "six"], check=True)
+    project.run("--python", python, engine="current", exit=1)
+    answer = json.loads(project.benchgrid("why", "test_it", "--json").stdout)
+    if is_a_strangers:
+        assert (answer["verdict"], "another six 1.16.0" in answer["untested"][0]) == ("inconclusive", True)
+    else:
+        assert answer["factors"] == [{"kind": "machine", "name": "six", "passing": "1.16.0", "failing": None}]

@@ -136,6 +136,7 @@ class TrialRunner:
             masked=functools.partial(secrets.masked, cell=cell),
             matrix_at=self.checkouts.matrix_at,
             image_of=functools.partial(self._image, engine=self.executor.engine),
+            fetch=self._fetch,
         )
         kinds.apply(setup, draft)
         # The cell's other suites may need more GPUs.
@@ -161,6 +162,15 @@ class TrialRunner:
         return Resolved(
             draft, image, variables, passed, has_gpu, engine.host(), machine, packages, engine.isolates
         )
+
+    def _fetch(self, name: str, version: str, fingerprint: str) -> Path:
+        # Imported late, since it loads the clients of the indexes.
+        from benchgrid.images.single_package import fetch
+
+        if not self.executor.engine.python:
+            raise CannotRunError("its engine has only the packages of its lock")
+        show_progress(f"fetching {name} {version}")
+        return fetch(name, version, fingerprint, self.executor.engine.python)
 
     def _image(self, cell: Cell, engine: Engine) -> Image | None:
         platform = self._fit(cell, engine, None).platform

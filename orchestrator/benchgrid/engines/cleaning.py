@@ -20,6 +20,7 @@ _KEPT_FOR_SANDBOXES = {
     "compiled": "compile cache",
     "rewritten": "bytecode of tests",
     "projects": "built project",
+    "packages": "package for an experiment",
 }
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from benchgrid.factors.setup import Difference, Factor, Value, difference
@@ -61,6 +62,8 @@ class Draft:
     matrix_at: Callable[[str], Matrix] | None = None
     """Loads the matrix with a commit's files."""
     image_of: Callable[[Cell], Image | None] | None = None
+    fetch: Callable[[str, str, str], Path] | None = None
+    """Takes a package's name, version and fingerprint, and returns a folder that holds it."""
 
     def change_cell(self, **fields: Any) -> None:
         """Replaces fields of what the matrix gives the cell, such as `pip` or `env`."""

@@ -95,7 +95,9 @@ def _compile(
         command += _policy_options(inputs, exact)
         if router:
             router.forget()
-        done = subprocess.run(command, cwd=folder, env=_env(), capture_output=True, stdin=subprocess.DEVNULL)
+        done = subprocess.run(
+            command, cwd=folder, env=uv_environment(), capture_output=True, stdin=subprocess.DEVNULL
+        )
         if inputs.recipe.cutoff:
             _check_upload_times(router, exact, has_failed=bool(done.returncode))
         if done.returncode:
@@ -151,7 +153,7 @@ def _policy_options(inputs: SolverInputs, exact: Collection[str]) -> list[str]:
     return options
 
 
-def _env() -> dict[str, str]:
+def uv_environment() -> dict[str, str]:
     env = settings.download_env()
     if env.get("PYPI_MIRROR"):
         env["UV_DEFAULT_INDEX"] = env["PYPI_MIRROR"]

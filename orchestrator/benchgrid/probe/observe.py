@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import hashlib
 import importlib.util
 import json
 import platform
 import re
 import sys
 import sysconfig
-from typing import Iterator
+from typing import Any, Iterator
 
 from . import cpuid, libraries, machine
 from .frameworks import FRAMEWORKS
@@ -104,7 +105,8 @@ def _packages() -> Observation:
     from importlib.metadata import distributions
 
     versions: dict[str, str] = {}
-    unpublished = []
+    unpublished, editable = [], []
+    fingerprints = {}
     not_from_conda = {}
     for distribution in distributions():
         name = re.sub(r"[-_.]+", "-", distribution.metadata["Name"] or "").lower()
@@ -112,13 +114,24 @@ def _packages() -> Observation:
             continue  # The first on the path is the one that is imported.
         versions[name] = distribution.version
         installer = (distribution.read_text("INSTALLER") or "").strip()
-        if distribution.read_text("direct_url.json") and installer != "conda":
+        address = distribution.read_text("direct_url.json")
+        if address and installer != "conda":
             unpublished.append(name)
+        else:
+            fingerprints[name] = fingerprint_of(distribution)
+        if re.search(r'"editable":\s*true', address or ""):
+            editable.append(name)
         is_inside = str(distribution.locate_file("")).startswith(f"{sys.prefix}/")
         if installer in ("pip", "uv") or not is_inside:
             not_from_conda[name] = is_inside
     facts: Facts = {"packages": dict(sorted(versions.items())), "unpublished": sorted(unpublished)}
+    facts.update({"editable": sorted(editable), "fingerprints": fingerprints})
     return Observation(facts, not_from_conda=not_from_conda)
+
+
+def fingerprint_of(distribution: Any) -> str:
+    """Returns a hash by which to tell a package from another of the same name and version."""
+    return hashlib.sha256((distribution.read_text("METADATA") or "").encode()).hexdigest()[:16]
 
 
 def _numpy() -> Facts:

@@ -141,6 +141,8 @@ class Connection:
         observation = self._observe(
             ObserveRequest(launch, self._cell.values["framework"], list(trial.instruments))
         )
+        if self._placement.image:
+            observation.facts.pop("fingerprints", None)
         self._facts = observation.facts
         self.unavailable_instruments |= frozenset(observation.unavailable)
         return observation

@@ -67,16 +67,15 @@ def settings_where_it_passed(case: Case) -> Proposals:
 
 
 def environments_where_it_passed(case: Case) -> Proposals:
-    """Proposes to take away the packages that only one side has, and then tries the other side's engine.
-
-    Nothing is installed for that, since a name in someone's environment may be a private package's.
-    """
+    """Proposes to take away the packages that only one side has, and tries the other side's engine."""
     failure = case.failure
     for found in _passes_on_other_machines(case):
         yield from _without_lone_packages(case, case.start, failure.record, found.record, to_failing=False)
         engine = failure.engine_of(found.record)
         if engine:
             yield from _in_other_engine(case, found, case.start | engine)
+        elif not case.resolved.image:
+            yield from _with_lost_packages(case, found.record)
         differing = difference(found.record.machine, failure.record.machine)
         fixed = [
             name for name in differing if name[0] != "$" and not machine.can_vary(Factor("machine", name))
@@ -116,15 +115,41 @@ def _in_other_engine(case: Case, found: RecordedPass, passing: Setup) -> Proposa
 def _without_lone_packages(
     case: Case, start: Setup, own: CellResult, other: CellResult, *, to_failing: bool
 ) -> Proposals:
-    """Proposes a set-up without the packages that another run lacked: all at once, or if it needs some, singly."""
+    """Proposes a set-up without the packages that another run lacked."""
+    hidden = {Factor("machine", name, PACKAGE): None for name in _lone_packages(case, own, other)}
+    return _together_or_singly(case, start, hidden, to_failing=to_failing)
+
+
+def _with_lost_packages(case: Case, passed: CellResult) -> Proposals:
+    """Proposes to give the user's interpreter what it had when the test passed, without a change to it."""
+    failed, facts = case.failure.record, passed.observed
+    lost: dict[Factor, Value] = {}
+    for name in _lone_packages(case, passed, failed):
+        if name in facts.get("fingerprints", {}):
+            lost[Factor("machine", name, PACKAGE)] = facts["packages"][name], facts["fingerprints"][name]
+    yield from _together_or_singly(case, case.start, lost, to_failing=False)
+    # With several, nothing says which of them the sources are.
+    were_editable = sorted(set(facts.get("editable", [])) - set(failed.observed.get("editable", [])))
+    if len(were_editable) == 1:
+        values = {Factor("machine", were_editable[0], PACKAGE): machine.EDITABLE}
+        yield Proposal(kinds.describe(values), case.start | values)
+
+
+def _lone_packages(case: Case, own: CellResult, other: CellResult) -> list[str]:
+    """Returns the packages of one run that another lacked, with the plugins and those that the failure names first."""
     others = other.observed.get("packages")
     lone = sorted(own.observed.get("packages", {}).keys() - others.keys()) if others else []
-    lone.sort(key=lambda name: "pytest" not in name and name not in case.failure.clues.packages)
-    for names in [lone, *([name] for name in lone[:_MOST_SINGLY])]:
-        setup = start | {Factor("machine", name, PACKAGE): None for name in names}
-        yield Proposal(f"no {abridged(names)}", setup, to_failing, start=start, is_elsewhere=to_failing)
+    return sorted(lone, key=lambda name: "pytest" not in name and name not in case.failure.clues.text)
+
+
+def _together_or_singly(case: Case, start: Setup, changes: Values, *, to_failing: bool) -> Proposals:
+    """Proposes some changes all at once, and if the test cannot be run so, the first few by themselves."""
+    singly = [{factor: value} for factor, value in changes.items()][:_MOST_SINGLY]
+    for values in [changes, *singly]:
+        title = abridged([kinds.describe({factor: value}) for factor, value in values.items()])
+        yield Proposal(title, start | values, to_failing, start=start, is_elsewhere=to_failing)
         with contextlib.suppress(CannotRunError):
-            if names is lone and case.oracle.count(setup).runs:
+            if values is changes and case.oracle.count(start | values).runs:
                 return
 
 

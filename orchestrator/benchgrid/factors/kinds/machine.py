@@ -33,6 +33,8 @@ PASSED = "pass_env"
 """The name of the factors for the variables that `pass_env` takes from the machine."""
 VARIABLE, PACKAGE = "/variable", "/package"
 """The items of an inherited variable, and of a package that is there or not. No path in a home starts so."""
+EDITABLE = "editable"
+"""A package's value may be this, its version, None to hide it, or a version with a fingerprint to fetch it."""
 
 
 class Setting(NamedTuple):
@@ -129,6 +131,10 @@ class MachineKind(Kind):
                 settings.setdefault("variables", {})[factor.name] = value
             elif factor.item == PACKAGE and value is None:
                 settings.setdefault("hidden", []).append(factor.name)
+            elif factor.item == PACKAGE and value == EDITABLE:
+                settings["imports_sources"] = True
+            elif factor.item == PACKAGE and isinstance(value, tuple) and draft.fetch:
+                settings.setdefault("added", []).append(str(draft.fetch(factor.name, *value)))
             elif is_in_home(factor):
                 settings.setdefault("in_home", {})[factor.item] = value
                 # With this, a stored trial is not used once the file has been edited.
@@ -190,8 +196,10 @@ class MachineKind(Kind):
     def describe(self, factor: Factor, value: Value) -> str:
         if is_in_home(factor):
             return f"the file ~/{factor.item}" if value else f"no ~/{factor.item}"
+        if factor.item == PACKAGE and value == EDITABLE:
+            return f"{factor.name} imported from the sources"
         if factor.item == PACKAGE:
-            return f"{factor.name} installed" if value else f"no {factor.name}"
+            return f"{factor.name} {self.show(value)} installed" if value else f"no {factor.name}"
         if factor.item == VARIABLE and value == HIDDEN:
             return f"the machine's {factor.name}"
         if factor.item:

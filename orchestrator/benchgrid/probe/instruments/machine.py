@@ -37,6 +37,11 @@ class Machine(Instrument):
             self.context.after_import("multiprocessing", self._set_start_method)
         if "hidden" in settings:
             _hide_packages(settings["hidden"])
+        if settings.get("imports_sources"):
+            root = self.context.request.root
+            _put_on_path([os.path.join(root, "src"), root])
+        if "added" in settings:
+            _put_on_path(settings["added"])
 
     def _set_start_method(self, module: Any) -> None:
         """Changes only the default, since `set_start_method` would keep the tests from calling it."""
@@ -120,6 +125,11 @@ def _sort_listings(*, reverse: bool) -> None:
             for name, real in (("listdir", real_listdir), ("scandir", real_scandir)):
                 if isinstance(owner, type) and getattr(owner, name, None) is real:
                     setattr(owner, name, staticmethod(getattr(os, name)))
+
+
+def _put_on_path(folders: list[str]) -> None:
+    sys.path[:0] = folders
+    os.environ["PYTHONPATH"] = os.pathsep.join([*folders, *filter(None, [os.environ.get("PYTHONPATH")])])
 
 
 def _hide_packages(names: Collection[str]) -> None:

@@ -37,6 +37,10 @@ class Facts(TypedDict, total=False):
     packages: dict[str, str]
     unpublished: list[str]
     """The packages that pip installed from a folder or an address, and not from an index."""
+    editable: list[str]
+    """Those of them that are imported from their own folders."""
+    fingerprints: dict[str, str]
+    """Where no lock says what the packages are, a hash of each one's metadata."""
     blas: str | None
     numpy_isa: list[str]
     pools: list[ThreadPool]
