@@ -242,11 +242,15 @@ class Oracle:
 
     def find_pair(self, setups: Iterable[Setup]) -> tuple[Setup, Setup] | None:
         """Returns a passing and a failing one of some set-ups, each of which fixes what is otherwise chance."""
+        seen = set()
 
         def first_runs() -> Iterable[tuple[Setup, bool]]:
             for setup in setups:
                 with contextlib.suppress(CannotRunError):
-                    yield setup, bool(self.run(setup).failures)
+                    # A first run that has been made already is as good as a new one.
+                    is_known = setup not in seen and self.count(setup).runs == 1
+                    seen.add(setup)
+                    yield setup, bool((self.evidence(setup) if is_known else self.run(setup)).failures)
 
         found = contrast.find_pair(first_runs(), self.sampler)
         if not found or not self.policy(found.passing, found.failing):

@@ -92,7 +92,7 @@ def likelihood_of_garbage(case: Case) -> Likelihood:
         return Likelihood.REMOTE
     if case.failure.clues.is_numeric or case.behaviour in (Behaviour.IS_FLAKY, Behaviour.IS_HUNTED):
         return Likelihood.LIKELY
-    return Likelihood.GUESS
+    return Likelihood.REMOTE if case.behaviour is Behaviour.FAILS else Likelihood.GUESS
 
 
 def fills(case: Case, rounds: int = 1) -> Proposals:
