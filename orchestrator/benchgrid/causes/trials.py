@@ -36,7 +36,7 @@ from benchgrid.run.executor import Executor, TrialResult
 from benchgrid.run.pool import run_each
 from benchgrid.run.sources.snapshot import Snapshot
 from benchgrid.run.tasks import fit_for
-from benchgrid.run.trial import Trial
+from benchgrid.run.trial import Cache, Trial
 
 _LONGEST_REASON = 400
 
@@ -242,6 +242,9 @@ class TrialRunner:
 
     def execute(self, trial: Trial, exchange: Path | None = None) -> TrialResult:
         """Runs a trial now, and does not store its result. Raises CannotRunError."""
+        # An instrument that exchanges files rewrites the tests in its own way.
+        if trial.driver is Driver.PYTEST and not exchange:
+            trial = replace(trial, caches=(Cache.BYTECODE,))
         with _as_search_errors():
             self.executor.cancel.check()
             return self._executors[_key_of_executor(trial)].execute(trial, self.build, exchange)

@@ -24,12 +24,23 @@ from benchgrid.run.trial import Cache, Placement
 def key_of(cache: Cache, placement: Placement, snapshot: Snapshot, facts: Facts) -> str:
     """Returns the name under which a cache is kept. It changes with all that the contents depend on."""
     if cache is Cache.BYTECODE:
-        return digest([placement.environment.id, str(snapshot.root)])[:20]
+        return digest([_rewriter(placement), str(snapshot.root)])[:20]
     if cache is Cache.DRIVER:
         return digest([placement.environment.id, sorted({gpu.driver for gpu in placement.fit.gpus})])[:20]
     hardware = [facts.get(name) for name in ("cpu_model", "gpu", "driver")]
     cell_settings = [placement.cell.values, placement.cell.changes.env, placement.fit.stand_ins]
     return digest([placement.environment.id, hardware, cell_settings])[:20]
+
+
+def _rewriter(placement: Placement) -> object:
+    """Returns what rewrites a cell's assertions. It is the same in most environments that an experiment makes."""
+    if not placement.image:
+        return placement.environment.id
+    pins = placement.image.lock.pins
+    return [
+        placement.engine,
+        {name: pin for name, pin in pins.items() if name == "python" or "pytest" in name},
+    ]
 
 
 def compile_variables(folder: str) -> dict[str, str]:

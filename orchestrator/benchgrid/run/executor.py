@@ -145,7 +145,7 @@ class Executor:
         `exchange` is a folder with files for an instrument, which also gets those that the instrument leaves.
         """
         result = TrialResult()
-        with self.open(trial.placement, build) as cell, contextlib.ExitStack() as stack:
+        with self.open(trial.placement, build, caches=trial.caches) as cell, contextlib.ExitStack() as stack:
             reason = self._check_once(cell, trial)
             if reason:
                 return TrialResult(broken_claim=reason)

@@ -34,6 +34,7 @@ LEADS = (
     Lead(places.places_with_their_orders, {_FAILS: _GUESS}),
     Lead(settings.plain_setup, {_FAILS: _GUESS, _IS_FLAKY: _GUESS}),
     Lead(past.earlier_dates, {_FAILS: _LIKELY}, by_clues=past.likelihood_of_a_release),
+    Lead(past.earlier_pythons, {_FAILS: _GUESS}),
     Lead(settings.single_changes, {_FAILS: _GUESS, _IS_FLAKY: _GUESS}),
     Lead(chance.other_hash_seeds, {_FAILS: _GUESS, _IS_FLAKY: _GUESS}),
     Lead(chance.more_repeats, {_IS_HUNTED: _REMOTE}),
@@ -43,7 +44,6 @@ LEADS = (
         least_rate=_OFTEN,
         by_clues=past.likelihood_of_a_commit,
     ),
-    Lead(past.earlier_pythons, {_FAILS: _REMOTE}),
     Lead(past.unexplained_pass, {_FAILS: _REMOTE}),
     Lead(settings.conditions, {}, AfterCause.CONDITIONS),
 )

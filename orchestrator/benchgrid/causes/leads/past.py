@@ -192,9 +192,9 @@ def _nearest_days(case: Case, passing: _Day, failing: _Day) -> tuple[_Day, _Day]
 
 
 def earlier_pythons(case: Case) -> Proposals:
-    """Proposes the two versions of Python before the cell's, if a name is missing and no package lacks it."""
-    image, clues = case.resolved.image, case.failure.clues
-    if not (image and clues.points_to_a_release) or clues.points_to_the_project:
+    """Proposes the two versions of Python before the cell's, where a release was worth a guess."""
+    image = case.resolved.image
+    if not image or likelihood_of_a_release(case) < Likelihood.GUESS:
         return
     failing, minor = case.start, Version(image.lock.python.removesuffix("t")).minor
     for earlier in range(minor - 1, max(minor - 3, _OLDEST_PYTHON - 1), -1):
