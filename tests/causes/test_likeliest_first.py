@@ -86,6 +86,27 @@ def test_a_release_that_the_message_names_is_tried_first(fake):
     assert answer["cause"]["changes"] == [{"name": "lib", "passing": "1.2.3", "failing": "1.3.0"}]
 
 
+def test_a_name_that_is_still_to_come_leads_to_the_release_that_adds_it(fake):
+    publish(fake)
+    fake.matrix("pip: [lib==1.2.0]")
+    fake.test(fails_if(lambda process: process.packages["lib"] < "2.1.0", REMOVED), "test_it")
+    fake.run()
+    assert fake.why("test_it")["cause"]["changes"] == [
+        {"name": "lib", "passing": "2.1.0", "failing": "2.0.3"}
+    ]
+
+
+def test_a_release_is_parted_from_a_package_that_an_older_one_holds_back(fake):
+    for version in ("1.0", "2.0", "2.1"):
+        fake.index.add("lib", version)
+    fake.index.add("user", "1")
+    fake.index.add("user", "2", ["lib>=2"])
+    fake.matrix("pip: [lib, user]")
+    fake.test(since("2.0", REMOVED), "test_it")
+    fake.run()
+    assert fake.why("test_it")["cause"]["changes"] == [{"name": "lib", "passing": "1.0", "failing": "2.0"}]
+
+
 @pytest.mark.parametrize("version", ["1.1.2", "2.0.0", "2.5.1"])
 def test_a_release_that_nothing_points_to_is_found_by_its_date(fake, version):
     fake.matrix(publish(fake)[1])

@@ -1,8 +1,13 @@
 """`why` on real failures with known causes. The command at the end of each answer must show the failure."""
 
+import contextlib
 import json
+import os
+import pty
 import shlex
 import shutil
+import subprocess
+from subprocess import PIPE
 
 import pytest
 from support.git import commit_all, git
@@ -74,6 +79,65 @@ def test_state_that_piles_up(project):
     project.run(exit=1)
     answer = ask(project, "test_room_is_left")
     assert (answer["verdict"], len(answer["cause"]["tests"])) == ("order", 7)
+
+
+@slow
+@pytest.mark.parametrize(
+    ("name", "leak"),
+    [
+        ("descriptors", "os.pipe()"),
+        ("threads", "threading.Thread(target=time.sleep, args=[99], daemon=True).start()"),
+        ("memory", "b'x' * (30_000_000 + number)"),
+    ],
+)
+def test_what_grows_is_named(project, name, leak):
+    project.tests(f"""
+        import json, threading
+        json.kept = []  # No state is looked for in another library's module.
+        @pytest.mark.parametrize("number", range(4))
+        def test_leak(number):
+            json.kept.append({leak})
+        def test_victim():
+            assert len(json.kept) < 4
+    """)
+    project.run(exit=1)
+    answer = ask(project, "test_victim")
+    assert (names(answer["cause"]["grows"]), f"meanwhile: {name} from" in answer["summary"]) == ([name], True)
+
+
+def test_a_whole_run_is_settled_on_one_screen(project):
+    project.matrix("env: {FAST: 1}")
+    project.tests("""
+        @pytest.mark.parametrize("number", range(3))
+        def test_fast(number):
+            assert "FAST" not in os.environ
+    """)
+    report = project.run(exit=1)
+    controller, terminal = pty.openpty()
+    env = project.env | {"TERM": "xterm"}
+    process = subprocess.Popen(
+        [*project.command, "why"], cwd=project.folder, env=env, stdout=PIPE, stderr=terminal
+    )
+    os.close(terminal)
+    progress = b""
+    with contextlib.suppress(OSError):  # Reading fails once the process has ended.
+        while chunk := os.read(controller, 4096):
+            progress += chunk
+    screen = process.communicate()[0].decode()
+
+    # Each step erases the one before it.
+    assert (progress.count(b"alone, in default") > 3, progress.count(b"\n") < 8) == (True, True)
+    assert (process.returncode, len(screen.splitlines()) < 15, "Ruled out" in screen) == (0, True, False)
+    for part in (
+        "test_fast[0] and 2 others",
+        "because of FAST=1",
+        "5 of 5",
+        "tests/test_it.py:6",
+        "3 of 3 failures",
+    ):
+        assert part in " ".join(screen.split())
+    assert "because of FAST=1" in (report.folder / "report.html").read_text()
+    assert "Ruled out" in project.benchgrid("why", "-v", exit=0).stdout
 
 
 @slow

@@ -59,22 +59,16 @@ def releases_between(
     return [*releases, known[last]]
 
 
-def releases_up_to(package: str, version: str, image: Image, cells: Sequence[Cell]) -> list[ListedRelease]:
-    """Returns a release, and then the earlier ones that the image could have in its place, the newest first."""
-    earlier = []
+def usable_releases(package: str, image: Image, cells: Sequence[Cell]) -> list[ListedRelease]:
+    """Returns the final releases of a package that an image could have, the newest first."""
+    usable = []
     for index in _sources(package, image, cells):
         for release in _releases_on(index, package, image):
-            parsed = Version(release.version)
-            if parsed < Version(version) and not (
-                parsed.is_prerelease or release.is_yanked or release.reason_to_skip
-            ):
-                earlier.append(release)
-        if earlier:
+            if not (Version(release.version).is_prerelease or release.is_yanked or release.reason_to_skip):
+                usable.append(release)
+        if usable:
             break
-    return [
-        ListedRelease(version),
-        *sorted(earlier, key=lambda release: Version(release.version), reverse=True),
-    ]
+    return sorted(usable, key=lambda release: Version(release.version), reverse=True)
 
 
 def _sources(package: str, image: Image, cells: Sequence[Cell]) -> Iterator[Index | None]:

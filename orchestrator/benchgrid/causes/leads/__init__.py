@@ -24,7 +24,7 @@ LEADS = (
     Lead(machines.settings_where_it_passed, {_FAILS: _LIKELY, _IS_FLAKY: _GUESS}, AfterCause.MORE_OF_IT),
     Lead(past.earlier_run, {_FAILS: _LIKELY, _IS_FLAKY: _REMOTE}, AfterCause.MORE_OF_IT, least_rate=_OFTEN),
     Lead(machines.environments_where_it_passed, {_FAILS: _LIKELY, _IS_FLAKY: _REMOTE}, least_rate=_OFTEN),
-    Lead(past.earlier_releases, {_FAILS: _LIKELY}),
+    Lead(past.other_releases, {_FAILS: _LIKELY}),
     Lead(settings.suggested_changes, {_FAILS: _LIKELY}, by_clues=settings.likelihood_of_a_setting),
     Lead(other_tests.neighbours_with_another_failure, {_PASSES: _GUESS}),
     Lead(machines.moment_when_it_failed, {_PASSES: _GUESS}),

@@ -1,4 +1,4 @@
-"""The leads that go back to earlier packages and commits."""
+"""The leads that go to other releases, and back to earlier days and commits."""
 
 import itertools
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ from benchgrid.factors.kind import Values
 from benchgrid.factors.kinds.as_of import AS_OF
 from benchgrid.factors.kinds.commit import COMMIT
 from benchgrid.factors.kinds.package import Release, releases_in
-from benchgrid.factors.releases import ListedRelease, releases_up_to
+from benchgrid.factors.releases import ListedRelease, usable_releases
 from benchgrid.factors.setup import Factor, Setup, Value, difference
 
 _DAYS_BACK = (30, 180, 365, 730, 1095, 1460)
@@ -67,19 +67,24 @@ def unexplained_pass(case: Case) -> Proposals:
         yield Untested(text, has_passed_there=True)
 
 
-def earlier_releases(case: Case) -> Proposals:
-    """Proposes ever older releases of the packages that lack what the test needs, each against the last that failed."""
+def other_releases(case: Case) -> Proposals:
+    """Proposes ever older releases of a package that lacks what the test needs, and then its newest."""
     clues, image = case.failure.clues, case.resolved.image
     own = releases_in(image)
     for name in clues.packages[:_MOST_SUSPECTS] if clues.points_to_a_release else []:
         if not image or name not in own or own[name].address:
             continue
         try:
-            older = releases_up_to(name, own[name].version, image, case.failure.matrix.cells)
+            releases = usable_releases(name, image, case.failure.matrix.cells)
         except BenchgridError as error:
-            yield Untested(f"the earlier releases of {name}: {error}")
+            yield Untested(f"the other releases of {name}: {error}")
             continue
-        yield from _ever_older(case, Factor("package", name), older)
+        package, version = Factor("package", name), Version(own[name].version)
+        older = [release for release in releases if Version(release.version) < version]
+        yield from _ever_older(case, package, [ListedRelease(own[name].version), *older])
+        if releases and Version(releases[0].version) > version:
+            newest = Release.on(releases[0].index, releases[0].version)
+            yield Proposal(f"{name} {newest.version}", case.start | {package: newest})
 
 
 def _ever_older(case: Case, package: Factor, older: Sequence[ListedRelease]) -> Proposals:
