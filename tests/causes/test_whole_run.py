@@ -1,5 +1,6 @@
 """`why` with no test, against the fake executor."""
 
+import itertools
 import json
 
 import pytest
@@ -40,6 +41,15 @@ def test_a_finding_is_split_where_its_cause_does_not_hold(fake):
         ("test_it[0]", "test_it[2]"): ["JIT"],
         ("test_it[1]", "test_it[3]"): ["LOUD"],
     }
+
+
+def test_a_test_that_fails_most_of_the_time_with_the_cause_shares_it(fake):
+    fake.matrix("axes: {mode: {a: {}, b: {env: {JIT: 1}}}}")
+    outcomes = itertools.cycle([True, False, True, True, True, True, True, True, True])
+    fake.test(fails_if(lambda process: "JIT" in process.env), "test_it[0]")
+    fake.test(fails_if(lambda process: "JIT" in process.env and next(outcomes)), "test_it[1]")
+    fake.run()
+    assert causes(fake.why_run()) == {("test_it[0]", "test_it[1]"): ["JIT"]}
 
 
 def test_findings_with_one_cause_share_its_answer(fake):

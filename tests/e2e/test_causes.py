@@ -131,7 +131,7 @@ def test_a_whole_run_is_settled_on_one_screen(project):
     for part in (
         "test_fast[0] and 2 others",
         "because of FAST=1",
-        "5 of 5",
+        "Confirmed both ways",
         "tests/test_it.py:6",
         "3 of 3 failures",
     ):

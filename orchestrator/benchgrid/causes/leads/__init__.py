@@ -33,7 +33,12 @@ LEADS = (
     Lead(other_tests.usual_order, {_FAILS: _GUESS, _IS_FLAKY: _GUESS}, least_rate=_OFTEN),
     Lead(places.places_with_their_orders, {_FAILS: _GUESS}),
     Lead(settings.plain_setup, {_FAILS: _GUESS, _IS_FLAKY: _GUESS}),
-    Lead(past.earlier_dates, {_FAILS: _LIKELY}, by_clues=past.likelihood_of_a_release),
+    Lead(
+        past.earlier_dates,
+        {_FAILS: _LIKELY, _IS_FLAKY: _GUESS},
+        least_rate=_OFTEN,
+        by_clues=past.likelihood_of_a_release,
+    ),
     Lead(past.earlier_pythons, {_FAILS: _GUESS}),
     Lead(settings.single_changes, {_FAILS: _GUESS, _IS_FLAKY: _GUESS}),
     Lead(chance.other_hash_seeds, {_FAILS: _GUESS, _IS_FLAKY: _GUESS}),

@@ -11,7 +11,7 @@ from benchgrid.causes.clues import TOOLS
 from benchgrid.causes.conclusions import RuledOut, Untested
 from benchgrid.causes.leads.base import Case, Likelihood, Proposal, Proposals
 from benchgrid.causes.leads.chance import has_arrays
-from benchgrid.causes.search.sampling import CannotRunError
+from benchgrid.causes.search.sampling import CannotRunError, SamplingPolicy
 from benchgrid.errors import BenchgridError
 from benchgrid.factors import kinds
 from benchgrid.factors.kind import Values
@@ -177,8 +177,9 @@ def _news(one: _Day, other: _Day) -> set[str]:
 
 def _fails_on(case: Case, day: _Day) -> bool:
     case.oracle.names[f"the packages of {day.date}"] = day.versions
+    policy = SamplingPolicy.for_count(case.oracle.count(case.start))
     with case.oracle.hastily():
-        return bool(case.oracle.sampler(case.start | day.versions)(1).failures)
+        return policy.fails(case.oracle.sampler(case.start | day.versions))
 
 
 def _nearest_days(case: Case, passing: _Day, failing: _Day) -> tuple[_Day, _Day]:
