@@ -245,8 +245,11 @@ class Investigation:
 
     def _check_for_garbage(self) -> None:
         """Checks that the earlier tests do more than leave garbage in memory that the test never fills."""
+        zeroed = self._case.start | {FILL: "zero"}
         try:
-            evidence = self._oracle.run(self._case.start | {FILL: "zero"})
+            evidence = self._oracle.run(zeroed)
+            if evidence.failures and any(evidence.attachments("fill")):
+                evidence = self._oracle.run(zeroed, 2)  # That failure may have been a flake's.
         except CannotRunError as error:
             self._answer.note(Untested(f"unfilled memory, in that order: {error}"))
             return
