@@ -38,7 +38,7 @@ def test_the_kind_of_factor_passes_its_own_test_and_is_taken_up_everywhere(fake,
     assert fake.why("test_it")["factors"][0]["kind"] == "warnings"
     with fake.failure("test_it") as (failure, oracle):
         assert "error" in find_reproduction(failure, oracle).trial.arguments
-        side = next(Sides(failure, oracle, keeps_engine=True).passing([]))
+        side = next(Sides(failure, oracle, [], keeps_engine=True).passing())
         assert oracle.run(side.setup).passes
 
 

@@ -52,6 +52,16 @@ def test_a_test_that_fails_most_of_the_time_with_the_cause_shares_it(fake):
     assert causes(fake.why_run()) == {("test_it[0]", "test_it[1]"): ["JIT"]}
 
 
+def test_a_test_that_the_cause_only_makes_flaky_is_given_that_cause(fake):
+    fake.matrix("env: {JIT: 1, LOUD: 1}")
+    fake.test(fails_if(lambda process: "JIT" in process.env, KeyError("steady")), "test_a")
+    fake.test(fails_if(lambda process: "JIT" in process.env and process.random.random() < 0.2), "test_b")
+    fake.run(repeat=30)
+    _, flaky = fake.why_run()
+    assert [each["name"] for each in flaky["factors"]] == ["JIT"]
+    assert [each for each in flaky["evidence"] if "seed" in each["experiment"]] == []
+
+
 def test_findings_with_one_cause_share_its_answer(fake):
     fake.test(leaves("dirt"), "test_polluter")
     fake.test(fails_if(lambda process: process.state["dirt"], KeyError("one")), "test_a")

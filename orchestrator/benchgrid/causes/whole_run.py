@@ -117,7 +117,7 @@ class _Settlement:
         while failures and unsettled < _MOST_UNSETTLED:
             investigation = self._investigation_of(failures[0])
             notify(f"Why does {failures[0].test.id} fail in {failures[0].cell.name}?")
-            investigation.run(least)
+            investigation.run(least, self._found.answers)
             answer = investigation.answer()
             if not answer.is_complete and least > Likelihood.REMOTE:
                 return

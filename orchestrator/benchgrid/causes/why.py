@@ -151,9 +151,17 @@ class Investigation:
         """Whether the test has passed somewhere, or its failure points to a release."""
         return bool(self._failure.clues.points_to_a_release or self._failure.passes)
 
-    def run(self, least: Likelihood = Likelihood.REMOTE) -> None:
-        """Follows the leads that are at least so likely. It can be called again, to go on with the others."""
+    def run(self, least: Likelihood = Likelihood.REMOTE, others: Sequence[Answer] = ()) -> None:
+        """Follows the leads that are at least so likely. It can be called again, to go on with the rest.
+
+        `others` are the answers about the run's other failures.
+        """
         answer = self._answer
+        self._case.known = []
+        for other in others:
+            if other.failure.setup == self._failure.setup:
+                self._case.known += other.cause
+                self._oracle.names |= other.oracle.names
         self._oracle.runner.checkouts.test = self._failure.test
         try:
             with answer.counting_processes():

@@ -14,6 +14,7 @@ LEADS = (
     Lead(other_tests.own_earlier_runs, {_PASSES: _LIKELY, _IS_FLAKY: _LIKELY}),
     Lead(machines.machine_where_it_failed, {_PASSES: _LIKELY, _IS_FLAKY: _GUESS}),
     Lead(other_tests.orders_in_which_it_passed, {_FAILS: _LIKELY, _IS_FLAKY: _GUESS}, least_rate=_OFTEN),
+    Lead(places.causes_of_other_tests, {_IS_FLAKY: _LIKELY}),
     Lead(chance.fills, dict.fromkeys(Behaviour, _LIKELY), by_clues=chance.likelihood_of_garbage),
     Lead(other_tests.neighbours, {_PASSES: _LIKELY, _IS_FLAKY: _GUESS}),
     Lead(settings.harsher_settings, {_IS_HUNTED: _LIKELY}),

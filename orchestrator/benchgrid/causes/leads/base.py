@@ -6,7 +6,7 @@ from enum import Enum, IntEnum, auto
 
 from benchgrid.causes.conclusions import RuledOut, Untested
 from benchgrid.causes.failure import RecordedFailure
-from benchgrid.causes.oracle import Oracle
+from benchgrid.causes.oracle import Oracle, Pair
 from benchgrid.factors.kind import Resolved
 from benchgrid.factors.kinds.variable import HASH_SEED_FACTOR
 from benchgrid.factors.setup import Factor, Setup, Value
@@ -48,6 +48,8 @@ class Case:
     """The set-up to vary: the test by itself, or once a cause is known, with what it takes to fail."""
     blamed: set[Factor] = field(default_factory=set)
     """The factors that are known to be a part of the cause."""
+    known: list[Pair] = field(default_factory=list)
+    """The causes that have been found for the cell's other failures."""
 
     @property
     def behaviour(self) -> Behaviour:

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from benchgrid.causes.failure import RecordedPass
 from benchgrid.causes.leads.base import QUICK_SECONDS, Case, Proposal, Proposals
 from benchgrid.causes.leads.chance import other_hash_seeds
-from benchgrid.causes.search.sampling import CannotRunError
+from benchgrid.causes.search.sampling import CannotRunError, SamplingPolicy
+from benchgrid.factors import kinds
 from benchgrid.factors.kinds.earlier_test import earlier
 from benchgrid.factors.setup import Setup, difference
 
@@ -48,6 +49,18 @@ def places_where_it_failed_too(case: Case) -> Proposals:
             yield Proposal(
                 f"{case.oracle.title(setup)}, in its order", setup | earlier(order), to_failing=True
             )
+
+
+def causes_of_other_tests(case: Case) -> Proposals:
+    """Proposes the causes of the run's other failures, for a test that fails too seldom to be checked with those."""
+    oracle = case.oracle
+    runs = SamplingPolicy.for_count(oracle.count(case.start)).runs
+    for pair in case.known:
+        if any(kind.needs_own_process for kind in kinds.kinds_in(pair.failing)):
+            continue
+        with contextlib.suppress(CannotRunError):
+            if oracle.sampler(pair.failing)(runs).failures:
+                yield Proposal(oracle.title(pair.passing), pair.passing, start=pair.failing, is_smallest=True)
 
 
 def places_with_their_orders(case: Case) -> Proposals:
