@@ -34,7 +34,9 @@ def _cached(real: Rewriter, folder: str, root: str) -> Rewriter:
 
     def rewrite_test(path: Any, config: Any) -> tuple[Any, CodeType]:
         __tracebackhide__ = True
-        name = hashlib.sha256(str(path).replace(f"{root}/", "", 1).encode(errors="surrogateescape"))
+        # Environments share the folder, and installed files may be rewritten too.
+        relative = str(path).replace(f"{root}/", "", 1).replace(f"{sys.prefix}/", "/", 1)
+        name = hashlib.sha256(relative.encode(errors="surrogateescape"))
         kept = f"{folder}/{name.hexdigest()[:32]}"
         with Original.open(path, "rb") as file:
             options = repr((sys.flags.optimize, config.getini("enable_assertion_pass_hook")))
