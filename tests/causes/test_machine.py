@@ -37,6 +37,20 @@ def test_trials_that_were_made_on_other_cpus_are_not_used_again(fake):
     assert fake.why("test_it")["evidence"][0]["failures"] == 0
 
 
+def test_a_setting_that_cannot_be_had_here_does_not_hide_the_others(fake):
+    @fake.test
+    def test_it(process):
+        if process.machine["umask"] != fake.engine.settings["umask"]:
+            raise PermissionError("this machine does not allow it")
+        assert not on_one_cpu(process)
+
+    usual = fake.engine.settings
+    fake.engine.settings = usual | {"cpus": "1", "umask": "077", "tmp": "/no/such/folder"}
+    fake.run()
+    fake.engine.settings = usual | {"tmp": "/tmp"}
+    assert fake.why("test_it")["factors"] == [ONE_CPU]
+
+
 def test_a_polluter_that_needs_the_runs_machine_is_named_with_it(fake):
     fake.test(leaves("dirt"), "test_polluter")
     fake.test(fails_if(lambda process: on_one_cpu(process) and process.state["dirt"]), "test_it")

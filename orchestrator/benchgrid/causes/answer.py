@@ -1,24 +1,20 @@
-"""The answer of `why`: its verdict, the words and the command for it, and how it is stored."""
+"""The answer of `why`: its verdict, what it takes to show the failure, and how it is stored."""
 
 import contextlib
 import json
 import linecache
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from benchgrid.causes.bisection import moved_packages
 from benchgrid.causes.conclusions import LeakedState, RuledOut, Untested
 from benchgrid.causes.evidence import is_numeric
 from benchgrid.causes.failure import RecordedFailure
 from benchgrid.causes.oracle import Oracle, Pair
-from benchgrid.causes.search.reduce import MOST_SINGLED_OUT
 from benchgrid.causes.search.sampling import Count, SamplingPolicy
-from benchgrid.factors import kinds
+from benchgrid.causes.wording import Wording
 from benchgrid.factors.kinds import kind_of, machine
 from benchgrid.factors.kinds.axis import values_of
-from benchgrid.factors.kinds.commit import subjects
-from benchgrid.factors.kinds.earlier_test import EARLIER_TEST, order_of
+from benchgrid.factors.kinds.earlier_test import EARLIER_TEST
 from benchgrid.factors.kinds.fill import FILL
 from benchgrid.factors.kinds.seed import SEED
 from benchgrid.factors.setup import (
@@ -26,20 +22,17 @@ from benchgrid.factors.setup import (
     Factor,
     Setup,
     Value,
-    failing_values,
     passing_values,
 )
 from benchgrid.findings import rates
 from benchgrid.findings.failures import FailureText
-from benchgrid.findings.words import abridged, plural
-from benchgrid.probe.generators import GENERATORS
+from benchgrid.findings.words import plural
 from benchgrid.probe.protocol.ids import TestId
 from benchgrid.probe.protocol.messages import Json
 from benchgrid.results.answers import INCONCLUSIVE
 
 _OF_CHANGES = ("axis", "package", "setting", "machine")
 """The verdicts whose `cause` is a list of changes."""
-_LONGEST_VALUES = 120
 
 
 @dataclass
@@ -118,12 +111,12 @@ class Answer:
     def summary(self) -> str:
         if not self.cause:
             return self._without_a_cause()[1]
-        sentences = [self._sentence()]
+        sentences = [self._words.of_cause(self.verdict, self.cause[0], self._first_differences())]
         for pair in self.cause:
             if pair not in self._first_parts():
-                sentences.append(self._further_sentence(pair))
+                sentences.append(self._words.of_further_part(self._verdict_of(pair), pair))
         if self.ran_out_of_time and self.verdict == "package" and not self.cause[0].is_adjacent:
-            sentences.append(self._narrowest_sentence().strip())
+            sentences.append(self._words.of_narrowest_range().strip())
         flake = self.oracle.count(self.cause[0].passing)
         if flake.failures and self.verdict != "order":
             sentences.append(f"It is also flaky: even then it {flake}.")
@@ -191,6 +184,10 @@ class Answer:
         return bool(self.pair_to_trace and is_numeric(self.pair_to_trace.failed.failures[-1]))
 
     @property
+    def _words(self) -> Wording:
+        return Wording(self.failure, self.oracle, self.state)
+
+    @property
     def _alone(self) -> Count:
         return self.oracle.count(self.failure.setup)
 
@@ -206,7 +203,7 @@ class Answer:
         if self.has_measured and self._alone.is_mixed:
             return "flaky", f"It is flaky by itself: {rates.describe(*self._alone)}."
         if not self.is_complete:
-            return "inconclusive", f"No cause was established.{self._narrowest_sentence()}"
+            return "inconclusive", f"No cause was established.{self._words.of_narrowest_range()}"
         if self._alone.failures:
             has_passed = self.failure.passes or self.oracle.has_seen_a_pass
             if has_passed or any(each.has_passed_there for each in self.untested):
@@ -227,26 +224,6 @@ class Answer:
             return "not-reproduced", f"It now fails in another way ({other_way}). Run the matrix again."
         return "not-reproduced", "It did not fail again here, alone or in its recorded order."
 
-    def _narrowest_sentence(self) -> str:
-        """Says how far the search had got: from the last set-up in which it passed to the nearest where it failed."""
-        oracle = self.oracle
-        passing = [setup for setup in oracle.tried if oracle.evidence(setup).passes]
-        failing = [setup for setup in reversed(oracle.tried) if oracle.count(setup).always]
-        if not failing:
-            return ""
-        if not passing:
-            return f" So far it has failed everywhere, last in {oracle.title(failing[0])}."
-        nearest = min((oracle.runner.differences(passing[-1], setup) for setup in failing), key=len)
-        if len(nearest) > MOST_SINGLED_OUT:
-            names = abridged([each.factor.name for each in nearest])
-            return f" So far it seems to lie among {len(nearest):,} differences: {names}."
-        return (
-            f" So far, and not confirmed, it passes with {kinds.describe(passing_values(nearest))}, "
-            f"and fails with {kinds.describe(failing_values(nearest))}."
-        )
-
-    # The words for a cause.
-
     def _first_parts(self) -> list[Pair]:
         """Returns the parts of the cause that its verdict speaks of."""
         verdicts = _OF_CHANGES if self.verdict in _OF_CHANGES else [self.verdict]
@@ -261,112 +238,7 @@ class Answer:
                     found.append(each)
         return found
 
-    def _sentence(self) -> str:
-        pair, differences = self.cause[0], self._first_differences()
-        _, passing, failing = differences[0]
-        names = [each.factor.name for each in differences]
-        match self.verdict:
-            case "order":
-                return self._order_sentence(order_of(failing_values(differences))) + self._state_sentence()
-            case "needs":
-                order = self._describe_order(order_of(passing_values(differences)))
-                return f"It needs an earlier test. It fails alone, and passes once {order}."
-            case "concurrency":
-                other = "another run of itself" if failing == self.failure.test else failing
-                return f"It passes alone, and fails while {other} runs at the same time. There it {pair.failed.count}."
-            case "seed" if passing and failing:
-                titles = [GENERATORS[name].title for name in names if name in GENERATORS]
-                return (
-                    f"It depends on unseeded random numbers from {' and '.join(titles) or 'its generators'}. It fails "
-                    f"with the seed {failing}, and passes with {passing}. Unseeded, {rates.describe(*self._alone)}."
-                )
-            case "uninitialised" if passing and failing:
-                sites = "" if names == [FILL.name] else f", from {' and '.join(names)}"
-                return (
-                    f"It reads memory that nothing has filled{sites}. "
-                    f"It fails when that holds {failing}, and passes with {passing}."
-                )
-            case "commit":
-                return self._commit_sentence(pair)
-        failing_text = kinds.describe(failing_values(differences))
-        sentence = f"It fails because of {failing_text}. With {kinds.describe(passing_values(differences))} it passes."
-        if len(pair.differences) > 1 and all(
-            kind_of(each.factor).moves_together for each in pair.differences
-        ):
-            sentence += " Those could not be changed one at a time."
-        return sentence
-
-    def _further_sentence(self, pair: Pair) -> str:
-        failing, passing = failing_values(pair.differences), passing_values(pair.differences)
-        if self._verdict_of(pair) == "commit":
-            return self._commit_sentence(pair)
-        return f"It also takes {kinds.describe(failing)}: with {kinds.describe(passing)} it passes."
-
-    def _order_sentence(self, order: Sequence[TestId]) -> str:
-        if set(order) == {self.failure.test}:
-            if len(order) == 1:
-                return "It leaves something behind that makes its own next run in the process fail."
-            return f"It leaves something behind each time, and fails once it has run {len(order):,} times."
-        described = self._describe_order(order)
-        if self._alone.failures:
-            return f"It fails every time once {described}. It is also flaky: alone it {self._alone}."
-        if other_way := self.oracle.evidence(self.failure.setup).other_way:
-            return (
-                f"It depends on the order of tests. Alone it fails in another way ({other_way}), "
-                f"and it fails as in the run once {described}."
-            )
-        sentence = f"The cause is the order of tests. It passes alone, and fails once {described}."
-        if len(order) > MOST_SINGLED_OUT:
-            sentence += " Something builds up over them, so other tests may do as well."
-        return sentence
-
-    def _describe_order(self, order: Sequence[TestId]) -> str:
-        """Says that some tests have run and some files have been imported."""
-        counts = Counter(order)
-        if len(counts) > MOST_SINGLED_OUT:
-            return f"{len(counts):,} others have run ({abridged(list(counts))})"
-        parts = []
-        for id, count in counts.items():
-            if not self.failure.suite.driver.is_test(id):
-                parts.append(f"{id} has been imported")
-            elif count == 1:
-                parts.append(f"{id} has run")
-            else:
-                parts.append(f"{id} has run {count} times")
-        return " and ".join(parts)
-
-    def _state_sentence(self) -> str:
-        if not self.state:
-            return ""
-        if not self.state.needed:
-            growth = [f"{factor.name} from {before} to {after}" for factor, before, after in self.state.grows]
-            if growth:
-                return f" What grows in the process meanwhile: {', and '.join(growth)}."
-            return " The state that is left behind was not found."
-        changes = []
-        for factor, passing, failing in (*self.state.needed, *self.state.alternatives):
-            values = f" from {passing or 'unset'} to {failing or 'unset'}"
-            changes.append(factor.name + (values if len(values) <= _LONGEST_VALUES else ""))
-        which = "any of those" if self.state.alternatives else "that"
-        return f" That changes {', and '.join(changes)}. With {which} put back, it passes."
-
-    def _commit_sentence(self, pair: Pair) -> str:
-        commit = pair.differences[0].failing
-        if commit is None:
-            return "It fails because of changes that are not committed yet. At the last commit it passes."
-        sentence = (
-            f"It has failed since the commit {commit[:10]} ({self._subject(commit)}). Just before, it passes."
-        )
-        if moved := moved_packages(self.oracle.runner, pair.passing, pair.failing):
-            sentence += f" With that commit, these packages change: {', '.join(moved)}."
-        return sentence
-
-    def _subject(self, commit: Value) -> str:
-        if commit is None:
-            return "changes that are not committed"
-        return subjects(self.failure.matrix.folder, "--no-walk", str(commit)).get(str(commit), "")
-
-    # The command that shows the failure.
+    # What it takes to show the failure.
 
     @property
     def runs_to_fail(self) -> int:
@@ -450,7 +322,7 @@ class Answer:
             case "uninitialised":
                 return {"site": None if names == [FILL.name] else names[0]}
             case "commit":
-                return {"commit": failing, "subject": self._subject(failing)}
+                return {"commit": failing, "subject": self._words.subject_of(failing)}
         return {"changes": [_change(each) for each in differences]}
 
     def to_stored(self) -> Json:

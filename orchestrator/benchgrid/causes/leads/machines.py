@@ -1,6 +1,7 @@
 """The leads that go to the machines of the stored runs: their settings, their variables and what they had installed."""
 
 import contextlib
+import os
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 
@@ -28,14 +29,17 @@ def machine_where_it_failed(case: Case) -> Proposals:
     present = machine.KIND.read(case.resolved)
     wanted = _changes(present, _recorded(case.failure.record), case.resolved)
     # A setting that only a run can observe may well be the same here.
-    wanted = {factor: value for factor, value in wanted.items() if factor in present or factor.item}
+    for factor in list(wanted):
+        if factor in case.start or not (factor in present or factor.item):
+            del wanted[factor]
     if not wanted:
         return
-    setup = case.start | {**wanted, **case.start}
-    yield Proposal("the run's machine", setup, to_failing=True, tries=2)
+    yield from _together_or_singly(case, case.start, wanted, to_failing=True)
     order = case.failure.order.all_before_failure()
     if order and case.seconds_of(order) < 3 * QUICK_SECONDS:
-        yield Proposal("the run's machine, in its order", setup | earlier(order), to_failing=True)
+        yield Proposal(
+            "the run's machine, in its order", case.start | wanted | earlier(order), to_failing=True
+        )
 
 
 def moment_when_it_failed(case: Case) -> Proposals:
@@ -59,11 +63,7 @@ def settings_where_it_passed(case: Case) -> Proposals:
         if wanted and not case.blamed & wanted.keys():
             # Without its value from the run, the answer could not say with what it fails.
             start = case.start | {factor: failed.get(factor) for factor in wanted if factor not in present}
-            names = abridged([factor.name for factor in wanted])
-            rules_out = f"{names}: it fails with those of the run {found.folder.name} too"
-            yield Proposal(
-                f"the machine of {found.folder.name}", start | wanted, rules_out=rules_out, start=start
-            )
+            yield from _together_or_singly(case, start, wanted, to_failing=False)
 
 
 def environments_where_it_passed(case: Case) -> Proposals:
@@ -144,10 +144,12 @@ def _lone_packages(case: Case, own: CellResult, other: CellResult) -> list[str]:
 
 def _together_or_singly(case: Case, start: Setup, changes: Values, *, to_failing: bool) -> Proposals:
     """Proposes some changes all at once, and if the test cannot be run so, the first few by themselves."""
-    singly = [{factor: value} for factor, value in changes.items()][:_MOST_SINGLY]
+    singly = [{factor: value} for factor, value in changes.items() if len(changes) > 1][:_MOST_SINGLY]
     for values in [changes, *singly]:
         title = abridged([kinds.describe({factor: value}) for factor, value in values.items()])
-        yield Proposal(title, start | values, to_failing, start=start, is_elsewhere=to_failing)
+        rules_out = "" if to_failing else f"the machine where it passed: it fails with {title} too"
+        is_elsewhere = to_failing and start != case.start
+        yield Proposal(title, start | values, to_failing, rules_out, start=start, is_elsewhere=is_elsewhere)
         with contextlib.suppress(CannotRunError):
             if values is changes and case.oracle.count(start | values).runs:
                 return
@@ -176,7 +178,9 @@ def _changes(own: Values, other: Values, resolved: Resolved) -> dict[Factor, Val
         if not (other and machine.can_vary(factor)) or wanted == HIDDEN:
             continue
         is_folder = factor.name in (HOME.name, "tmp") and str(wanted).startswith("/")
-        if factor.item == VARIABLE or (wanted and not (is_folder and resolved.is_in_container)):
+        if is_folder and (resolved.is_in_container or not os.path.isdir(str(wanted))):
+            continue
+        if wanted or factor.item == VARIABLE:
             changes[factor] = wanted
     return changes
 
