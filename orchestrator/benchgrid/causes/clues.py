@@ -62,6 +62,7 @@ class Clues:
 
     text: str = ""
     """The message, the lines of source around it, and the ids of the signatures that match."""
+    is_assertion: bool = False
     is_numeric: bool = False
     points_to_a_release: bool = False
     """Whether a name or a behaviour is missing or deprecated. Chance and settings seldom have a part in that."""
@@ -87,7 +88,8 @@ class Clues:
         packages = dict.fromkeys(_packages(read, failure.message, facts.get("packages", {})))
         return cls(
             text,
-            numeric,
+            is_assertion=messages.is_assertion(read.headline),
+            is_numeric=numeric,
             points_to_a_release=bool(read.missing or ids & _SIGNATURES_OF_VERSIONS or is_worded_so),
             points_to_the_project=owner in facts.get("imported_from", {}),
             packages=[name for name in packages if name not in facts.get("unpublished", [])],

@@ -4,8 +4,10 @@ from collections.abc import Iterable, Sequence
 
 from benchgrid.causes.conclusions import Untested
 from benchgrid.causes.leads.base import Behaviour, Case, Likelihood, Proposal, Proposals
+from benchgrid.causes.leads.chance import has_arrays
 from benchgrid.factors import kinds
 from benchgrid.factors.kind import Values
+from benchgrid.factors.kinds.earlier_test import order_of
 from benchgrid.factors.kinds.variable import HASH_SEED_FACTOR
 from benchgrid.factors.setup import Factor, Setup, Value
 
@@ -59,13 +61,15 @@ def single_changes(case: Case) -> Proposals:
 def conditions(case: Case) -> Proposals:
     """Proposes the changes that may cure the failure too, now that it has a cause."""
     clues, wanted = case.failure.clues, []
+    # Whatever an assertion says of arrays, such as the order of equal elements, may depend on their kernels.
+    may_be_kernels = clues.is_assertion and has_arrays(case.failure) and not order_of(case.start)
     for values in _guesses(case):
         is_given = _kind(values) in _OF_THE_MATRIX and None in values.values()
         if clues.points_to_a_release:
             # Only an option can matter to that, as `-W error` does to a deprecation.
             can_matter = _kind(values) == "argument" and clues.point_to(values)
         else:
-            can_matter = is_given or clues.point_to(values)
+            can_matter = is_given or clues.point_to(values) or (may_be_kernels and _kind(values) == "axis")
         if can_matter:
             wanted.append(values)
     return _one_at_a_time(case, wanted)
