@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -99,36 +100,48 @@ class _Settlement:
         """The failures of each finding that have no answer yet."""
         self._begun: dict[tuple[str, TestKey], Investigation] = {}
         self._found = RunAnswers(query.runs[0])
+        self._unsettled = Counter[int]()
+        """How many answers without a cause each finding has, by the id of its list."""
         self._modes_in = functools.cache(self._read_modes)
 
     def run(self) -> RunAnswers:
+        sizes = [len(failures) for failures in self._open]
         # A finding with a strong lead does not wait for guesses about another, and its cause may settle that too.
         for failures in self._open:
             if failures and self._investigation_of(failures[0]).has_a_strong_lead:
-                self._settle(failures, Likelihood.LIKELY)
+                self._settle_first(failures, Likelihood.LIKELY)
+        # Every finding gets one answer before any gets its second.
+        for failures, size in zip(self._open, sizes, strict=True):
+            if len(failures) == size:
+                self._settle_first(failures)
         for failures in self._open:
-            self._settle(failures, Likelihood.REMOTE)
-        self._found.left = [failure.test for failures in self._open for failure in failures]
+            while failures and self._unsettled[id(failures)] < _MOST_UNSETTLED and not self._is_out_of_time:
+                self._settle_first(failures)
+        for failures in self._open:
+            self._found.left += [failure.test for failure in failures]
         return self._found
 
-    def _settle(self, failures: list[Failure], least: Likelihood) -> None:
-        """Takes a finding's tests one by one, as far as the answers for the earlier ones do not hold for them."""
-        unsettled = 0
-        while failures and unsettled < _MOST_UNSETTLED:
-            investigation = self._investigation_of(failures[0])
+    def _settle_first(self, failures: list[Failure], least: Likelihood = Likelihood.REMOTE) -> None:
+        """Investigates the first of a finding's open failures, and checks the answer on the others."""
+        investigation = self._investigation_of(failures[0])
+        if not self._is_out_of_time:
             notify(f"Why does {failures[0].test.id} fail in {failures[0].cell.name}?")
-            investigation.run(least, self._found.answers)
-            answer = investigation.answer()
-            if not answer.is_complete and least > Likelihood.REMOTE:
-                return
-            del failures[0]
-            self._found.answers.append(answer)
-            if answer.is_conclusive:
-                with contextlib.suppress(OutOfTimeError), answer.counting_processes():
-                    self._share(answer, failures)
-            else:
-                unsettled += _MOST_UNSETTLED if answer.ran_out_of_time else 1
-            store_answer(answer, self._single_command)
+        investigation.run(least, self._found.answers)
+        answer = investigation.answer()
+        if not answer.is_complete and least > Likelihood.REMOTE:
+            return
+        del failures[0]
+        self._found.answers.append(answer)
+        if answer.is_conclusive:
+            with contextlib.suppress(OutOfTimeError), answer.counting_processes():
+                self._share(answer, failures)
+        else:
+            self._unsettled[id(failures)] += 1
+        store_answer(answer, self._single_command)
+
+    @property
+    def _is_out_of_time(self) -> bool:
+        return self._runner.executor.cancel.requested
 
     def _investigation_of(self, failure: Failure) -> Investigation:
         key = failure.cell.label, failure.test
