@@ -1,5 +1,6 @@
 """`why`, against the fake executor, with causes that are planted."""
 
+import itertools
 import json
 import random
 from collections import Counter
@@ -226,6 +227,15 @@ def test_a_hash_seed_that_each_process_draws_is_found(fake):
     fake.test(fails_if(lambda process: process.hash_seed % 3 == 0), "test_it")
     fake.run(repeat=30, fresh=True)
     assert verdict_of(fake.why("test_it")) == ("setting", change("PYTHONHASHSEED", "1", "3"))
+
+
+def test_a_few_lucky_processes_do_not_start_a_search_for_an_order(fake):
+    fake.test(fails_if(lambda process: process.hash_seed % 2), "test_it")
+    fake.run(repeat=12, fresh=True)
+    processes = itertools.count()
+    fake.test(fails_if(lambda process: next(processes) >= 5 and process.hash_seed % 2), "test_it")
+    answer = fake.why("test_it")
+    assert (answer["factors"][0]["name"], answer["processes"] < 100) == ("PYTHONHASHSEED", True)
 
 
 def test_a_setting_is_found_with_no_passing_cell(fake):

@@ -37,7 +37,7 @@ _MOST_NAMED = 2
 """How many earlier tests a line of progress names. A longer order is left out of the answer's evidence."""
 _MOST_IN_A_TITLE = 6
 _BY_LOAD = frozenset({Outcome.TIMEOUT, Outcome.OOM, Outcome.FLAKY})
-_RUNS_TO_EXPLAIN = 8
+_RUNS_TO_EXPLAIN = _RUNS_AGAINST_LUCK = 8
 _RUNS_TO_CONFIRM, _RUNS_AGAINST_CHANCE = 2, 5
 _MOST_PROCESSES_FOR_A_RATE = 60
 _MOST_CLEAN_PROCESSES = 30
@@ -298,6 +298,9 @@ class Oracle:
         self._run_at_least(self.start, 1 if repeats >= 2 else 2)
         if self.count(self.start).failures:
             self._run_at_least(self.start, _RUNS_AGAINST_CHANCE)
+        elif recorded.is_mixed and not repeats:
+            # Each process may decide it, and a few that pass by luck would send the search after an order.
+            until_failure(self.sampler(self.start), _RUNS_AGAINST_LUCK)
         if recorded.is_mixed:
             # So many runs would hold a pass 99 times in 100, if it passed alone as often as in the run.
             enough = math.ceil(math.log(0.01) / math.log(recorded.failures / recorded.runs))
