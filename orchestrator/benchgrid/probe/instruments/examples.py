@@ -5,6 +5,7 @@ Otherwise the first failing example would be tried again in every later repeat, 
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 from .base import Instrument
@@ -24,15 +25,14 @@ class Examples(Instrument):
         function: Any = getattr(item, "function", None)
         if not (self.context.request.repeat > 1 and hasattr(function, "_hypothesis_internal_use_settings")):
             return
-        from hypothesis import HealthCheck, settings
-
-        own, check = (
-            function._hypothesis_internal_use_settings,
-            getattr(HealthCheck, "differing_executors", None),
-        )
+        hypothesis = sys.modules["hypothesis"]
+        own = function._hypothesis_internal_use_settings
+        check = getattr(hypothesis.HealthCheck, "differing_executors", None)
         if item.cls and check and check not in own.suppress_health_check:
             suppressed = [*own.suppress_health_check, check]
-            function._hypothesis_internal_use_settings = settings(own, suppress_health_check=suppressed)
+            function._hypothesis_internal_use_settings = hypothesis.settings(
+                own, suppress_health_check=suppressed
+            )
 
 
 def _fetch_nothing(module: Any) -> None:
