@@ -27,11 +27,12 @@ _MUST_MATCH = {
 """The parts of their origin that two records must share to be shown as one, and the words for them."""
 
 
-def load(folders: Sequence[Path]) -> Grid:
+def load(folders: Iterable[Path]) -> Grid:
     """Reads and merges the runs in some folders."""
     found: set[Path] = set()
-    named = [folder.resolve() for folder in folders]
+    named = []
     for folder in folders:
+        named.append(folder.resolve())
         runs = store.find_runs(folder)
         if not runs:
             raise UsageError(
