@@ -1,4 +1,4 @@
-"""Judges from the name of a variable or an option whether its value is a credential."""
+"""Judges whether the value of a variable or an option is a credential, mostly from its name."""
 
 import re
 from enum import IntEnum
@@ -18,6 +18,15 @@ _SETTING_FIRST = re.compile(r"use|no|skip|enable|disable|require|max|min|num|pad
 _SETTING_LAST = re.compile(r"size|limit|length|count")
 
 _LETTERS = re.compile(r"(?i)TOK|KEY|SECRET|PASS|PWD|PIN|CRED|AUTH|PRIVATE")
+
+TOKEN = re.compile(
+    r"(?<![A-Za-z0-9])(?:(?:gh[pousr]_|npm_|hf_|[sr]k_(?:live|test)_)[A-Za-z0-9]{16,}"
+    r"|(?:github_pat_|gl(?:pat|dt|rt)-|pypi-Ag|xox[a-z]-|AIza|ya29\.)[\w.-]{16,}"
+    r"|sk-(?=[\w-]{0,200}[A-Za-z\d]{16})[\w-]{20,}|(?:AKIA|ASIA)[A-Z0-9]{16}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)"
+    r"|-----BEGIN [A-Z ]*PRIVATE KEY[\s\S]*"
+)
+"""A value that is a credential under any name: a JSON web token, a private key, or a token with the prefix of GitHub,
+GitLab, PyPI, npm, Hugging Face, OpenAI, Stripe, Slack, AWS or Google."""
 
 
 class Suspicion(IntEnum):

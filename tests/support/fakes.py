@@ -83,7 +83,7 @@ class FakeProcess:
 
 
 class FakeEngine:
-    name, needs_locks, isolates, python = "fake", False, False, None
+    name, needs_locks, isolates, python, wheels = "fake", False, False, None, None
 
     def __init__(self):
         self.hardware = Host("amd", "a fake CPU", "avx2", 4, 2**34)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from packaging.utils import canonicalize_name, canonicalize_version
 
 from benchgrid.axes import AXES, rules_for
-from benchgrid.axes.base import Fit
+from benchgrid.axes.base import Axis, Fit
 from benchgrid.hardware.gpus import Gpu
 from benchgrid.probe.protocol.events import Observation, ProcessFacts
 from benchgrid.probe.protocol.facts import Facts
@@ -21,12 +21,17 @@ if TYPE_CHECKING:
     from benchgrid.matrix.cell import Cell
 
 
+def _claimed(cell: Cell) -> dict[str, Axis]:
+    """Returns the axes whose values a cell claims."""
+    return {name: axis for name, axis in AXES.items() if name in cell.stated or not cell.is_as_found}
+
+
 def variables(cell: Cell, fit: Fit, suite_env: Mapping[str, str]) -> dict[str, str]:
     """Returns the built-in variables, and over them the cell's and the suite's own."""
     env: dict[str, str] = {}
-    for axis in AXES.values():
+    for axis in _claimed(cell).values():
         env.update(axis.variables(cell, fit))
-    for rule in rules_for(cell.values):
+    for rule in () if cell.is_as_found else rules_for(cell.values):
         env.update(rule.env)
     return {**env, **cell.changes.env, **suite_env}
 
@@ -48,7 +53,7 @@ def idle_axes(cell: Cell, fit: Fit) -> Iterator[str]:
 def broken(cell: Cell, fit: Fit, facts: Facts, env: Mapping[str, str]) -> list[str]:
     """Returns a sentence, with both sides, for each claim that the observation shows to be untrue."""
     sentences = []
-    for name, axis in AXES.items():
+    for name, axis in _claimed(cell).items():
         for seen in axis.contradictions(cell, fit, facts, env):
             sentences.append(f"claimed {name}={cell.values[name]}, observed {seen}")
     return list(dict.fromkeys(sentences))

@@ -86,6 +86,14 @@ def caps_for(isa: str, uncapped: Facts) -> dict[str, str]:
     return caps
 
 
+def highest_in(facts: Facts) -> str | None:
+    """Returns the highest instruction set that NumPy was seen to use, if that is one of the axis's values."""
+    for level, pattern in _KERNELS.items():
+        if any(re.search(pattern, feature, re.IGNORECASE) for feature in facts.get("numpy_isa", [])):
+            return level
+    return None
+
+
 def with_caps(variables: Mapping[str, str], caps: Mapping[str, str]) -> dict[str, str]:
     """Adds the caps to some variables. A variable overrides its cap, unless it holds a list of flags."""
     env = {**caps, **variables}

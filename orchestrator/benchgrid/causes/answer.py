@@ -62,6 +62,8 @@ class Answer:
     """The answer of `trace`."""
     command: str = ""
     """A command that shows the failure."""
+    rebuilt: Setup | None = None
+    """For a failure from another machine, as much of its software as could be had here."""
     _ruled_out: dict[str, RuledOut] = field(default_factory=dict)
 
     def note(self, conclusion: RuledOut | Untested) -> None:
@@ -83,7 +85,7 @@ class Answer:
         """Keeps what a stored answer with the same cause has found besides."""
         self.tests = list(dict.fromkeys([*self.tests, *earlier.get("tests", [])]))
         trace = earlier.get("trace")
-        if isinstance(trace, dict) and trace.get("causes"):
+        if isinstance(trace, dict) and trace.get("causes") and self.cause:
             self.trace = trace
 
     def take(self, pairs: Sequence[Pair], witness: Setup) -> None:
@@ -120,7 +122,7 @@ class Answer:
         flake = self.oracle.count(self.cause[0].passing)
         if flake.failures and self.verdict != "order":
             sentences.append(f"It is also flaky: even then it {flake}.")
-        if self.failure.is_hunt:
+        if self.failure.is_hunt or self.failure.is_from_elsewhere:
             for stand_in in self.cause[0].failed.trial.placement.fit.stand_ins:
                 sentences.append(f"That rests on a stand-in: {stand_in}.")
         return " ".join(sentences)
@@ -179,8 +181,16 @@ class Answer:
         return None
 
     @property
+    def fails_only_elsewhere(self) -> bool:
+        """Whether the test has failed on another machine, and nothing here has made it do so."""
+        passes = self.failure.is_from_elsewhere and self.oracle.has_seen_a_pass and not self._alone.failures
+        return passes and not self.cause
+
+    @property
     def can_be_traced(self) -> bool:
         """Whether numbers that differ between two set-ups fail the test."""
+        if self.fails_only_elsewhere:
+            return self.failure.recording is not None
         return bool(self.pair_to_trace and is_numeric(self.pair_to_trace.failed.failures[-1]))
 
     @property
@@ -202,6 +212,8 @@ class Answer:
     def _without_a_cause(self) -> tuple[str, str]:
         if self.has_measured and self._alone.is_mixed:
             return "flaky", f"It is flaky by itself: {rates.describe(*self._alone)}."
+        if self.trace and self.trace["causes"]:
+            return "operation", self._passes_here()
         if not self.is_complete:
             return "inconclusive", f"No cause was established.{self._words.of_narrowest_range()}"
         if self._alone.failures:
@@ -222,7 +234,18 @@ class Answer:
             return "not-reproduced", "Nothing that was tried made it fail."
         if other_way := self.oracle.evidence(self.failure.setup).other_way:
             return "not-reproduced", f"It now fails in another way ({other_way}). Run the matrix again."
+        if self.failure.is_from_elsewhere:
+            advice = (
+                "" if self.failure.recording else " If numbers differ, ask for a file from `run --record`."
+            )
+            return "not-reproduced", self._passes_here() + advice
         return "not-reproduced", "It did not fail again here, alone or in its recorded order."
+
+    def _passes_here(self) -> str:
+        left = dict.fromkeys(each.difference for each in self.untested if each.difference)
+        if not left:
+            return "It passes here, though all that their run has recorded of its set-up was rebuilt."
+        return f"It passes here, with all of their set-up that could be rebuilt. What is left: {'; '.join(left)}."
 
     def _first_parts(self) -> list[Pair]:
         """Returns the parts of the cause that its verdict speaks of."""
@@ -249,7 +272,7 @@ class Answer:
     @property
     def witness_anywhere(self) -> Setup:
         """The witness, with the settings of its machine that it takes, so that it fails in another shell too."""
-        recorded = machine.factors_of(self.failure.record.machine)
+        recorded = {} if self.failure.is_from_elsewhere else machine.factors_of(self.failure.record.machine)
         stated: dict[Factor, Value] = {}
         for pair in self.cause:
             for factor, _, failing in pair.differences:
@@ -295,6 +318,12 @@ class Answer:
     def _details(self) -> Json | None:
         if self.verdict == "flaky":
             return {"runs": self._alone.runs, "failures": self._alone.failures}
+        if self.trace and self.verdict == "operation":
+            return {
+                "operations": [
+                    {key: each[key] for key in ("operation", "site")} for each in self.trace["causes"]
+                ]
+            }
         if not self.cause:
             return None
         differences = self._first_differences()
@@ -326,8 +355,12 @@ class Answer:
         return {"changes": [_change(each) for each in differences]}
 
     def to_stored(self) -> Json:
-        setups = self.setups_to_store()
-        return self.to_json() | ({"setups": setups} if setups else {})
+        stored = self.to_json()
+        if setups := self.setups_to_store():
+            stored["setups"] = setups
+        if self.rebuilt:
+            stored["rebuilt"] = self.rebuilt.to_json()
+        return stored
 
     def setups_to_store(self) -> Json | None:
         """Returns the set-ups that `repro` and `trace` start from, as they are once read back."""

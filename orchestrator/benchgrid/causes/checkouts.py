@@ -7,6 +7,7 @@ import re
 import tarfile
 import tempfile
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from benchgrid.causes.search.sampling import CannotRunError
@@ -84,9 +85,11 @@ class Checkouts:
         if file.is_file() and not _defines(in_clone(file), self.test):
             self.with_todays_test.add(commit)
             _put(in_clone(file), file.read_bytes())
-        _put(in_clone(self._matrix.file), self._matrix.file.read_bytes())
         try:
-            matrix = load(in_clone(self._matrix.file))
+            matrix = replace(self._matrix, file=in_clone(self._matrix.file))
+            if matrix.has_file:
+                _put(matrix.file, self._matrix.file.read_bytes())
+                matrix = load(matrix.file)
             return matrix, self._stack.enter_context(contextlib.closing(Snapshot(matrix)))
         except UsageError as error:
             reason = " ".join(str(error).replace(f"{folder}/", "").split())

@@ -26,6 +26,8 @@ class Untested:
     text: str
     has_passed_there: bool = False
     """If so, the verdict cannot be `always`."""
+    difference: str = ""
+    """If it is a part of another machine's set-up, a few words for that."""
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,12 @@
 import contextlib
 import functools
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 from benchgrid.causes.clues import Clues
+from benchgrid.causes.elsewhere import file_under_our_names
 from benchgrid.causes.evidence import FailureMode
 from benchgrid.causes.orders import Order, RecordedOrder
 from benchgrid.causes.search.sampling import Count
@@ -21,10 +22,11 @@ from benchgrid.matrix.cell import Cell, Driver, Matrix, Suite
 from benchgrid.matrix.select import select
 from benchgrid.probe.protocol.execution import FAILING, PASSING, Outcome
 from benchgrid.probe.protocol.ids import TestId, is_beneath, is_test, names_test
-from benchgrid.results import answers
+from benchgrid.results import answers, recordings
 from benchgrid.results.merge import load
-from benchgrid.results.model import CellResult, Result, TestKey
+from benchgrid.results.model import CellResult, Grid, Result, TestKey
 from benchgrid.results.read import read_executions
+from benchgrid.results.recordings import FoundRecording
 from benchgrid.results.store import find_runs, newest_first, read_manifest
 from benchgrid.run.arguments import Arguments
 from benchgrid.run.sources.roots import SourceRoots
@@ -57,6 +59,19 @@ class RecordedFailure:
     passes_in_run: Sequence[RecordedPass]
     failures_in_run: Sequence[CellResult]
     """The cells in which it failed."""
+    ours: Setup | None = None
+    """For a failure from another machine, this one's own set-up, from which the experiments start."""
+    named: Mapping[Factor, Value] = field(default_factory=dict)
+    """What the user has added to that machine's set-up."""
+
+    @property
+    def is_from_elsewhere(self) -> bool:
+        return self.ours is not None
+
+    @functools.cached_property
+    def recording(self) -> FoundRecording | None:
+        """Its array operations, if the run had `--record`."""
+        return recordings.find(self.record, self.test)
 
     @property
     def is_hunt(self) -> bool:
@@ -91,8 +106,8 @@ class RecordedFailure:
 
     @functools.cached_property
     def setup(self) -> Setup:
-        """The set-up that runs the test by itself, and otherwise as the run did."""
-        return self.setup_of(self.record, self.suite.name)
+        """The set-up that runs the test by itself, and otherwise as the run did, if that was on this machine."""
+        return self.ours or self.setup_of(self.record, self.suite.name)
 
     @functools.cached_property
     def order(self) -> RecordedOrder:
@@ -140,7 +155,7 @@ class RecordedFailure:
     def passes_in_other_runs(self) -> list[RecordedPass]:
         """Its passes in this cell and suite of other runs."""
         found = []
-        for each in self.passes:
+        for each in [] if self.is_from_elsewhere else self.passes:
             if each.folder != self.folder and (each.record.name, each.suite) == (
                 self.cell.name,
                 self.suite.name,
@@ -165,6 +180,8 @@ class RecordedFailure:
     def engine_of(self, record: CellResult) -> dict[Factor, Value]:
         """Returns another run's engine, or else its interpreter, unless both are this one's."""
         engine, python = record.engine, record.request.python
+        if self.is_from_elsewhere:
+            return {}
         if engine != self.record.engine:
             return {ENGINE: (engine, python) if engine and python else engine}
         if python != self.record.request.python:
@@ -204,6 +221,13 @@ def _without_choice_of_tests(options: Sequence[str]) -> list[str]:
 
 class NoFailureError(UsageError):
     """This run does not have the failure, though another may."""
+
+
+def load_for(matrix: Matrix, folder: Path) -> Grid:
+    """Loads a run whose failures are to be investigated in a matrix."""
+    grid = load([folder])
+    file_under_our_names(grid, matrix)
+    return grid
 
 
 def find_failure(
@@ -260,7 +284,7 @@ def _failure_in(
 ) -> RecordedFailure:
     cells = {cell.name for cell in matrix.cells}
     selected_names = {cell.name for cell in select(matrix.cells, selectors)}
-    records = [record for record in load([folder]).cells if record.name in cells]
+    records = [record for record in load_for(matrix, folder).cells if record.name in cells]
     selected = [record for record in records if record.name in selected_names]
     test = _test_meant(typed, records, selected)
 

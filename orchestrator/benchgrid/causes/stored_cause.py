@@ -61,6 +61,13 @@ def stored_cause(failure: RecordedFailure) -> StoredCause | None:
         return None  # `repro` and `trace` can do without an answer that is absent or damaged.
 
 
+def stored_rebuilt(failure: RecordedFailure) -> Setup | None:
+    """Returns as much of another machine's software as `why` could have here."""
+    with contextlib.suppress(ValueError, LookupError, TypeError):
+        return Setup.from_json(stored_json(failure)["rebuilt"])
+    return None
+
+
 def _migrated(stored: dict[str, Any], failure: RecordedFailure) -> StoredCause | None:
     """Reads an answer that has no set-ups, but a `cause`, and perhaps the trial that failed."""
     cause, trial = stored["cause"], stored.get("failing_trial", {})

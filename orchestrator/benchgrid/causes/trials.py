@@ -3,6 +3,8 @@
 import contextlib
 import copy
 import functools
+import os
+import tempfile
 import threading
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -17,6 +19,7 @@ from benchgrid.engines.protocol import Build, Engine
 from benchgrid.errors import BenchgridError, CancelledError, EngineError, LockError, UsageError
 from benchgrid.factors import kinds
 from benchgrid.factors.kind import Draft, Resolved
+from benchgrid.factors.kinds.machine import ENGINE
 from benchgrid.factors.kinds.package import releases_in
 from benchgrid.factors.overrides import check_engine
 from benchgrid.factors.setup import Difference, Factor, Setup, Value, difference
@@ -27,13 +30,16 @@ from benchgrid.images.lock import Image
 from benchgrid.matrix.cell import Cell, Driver, Matrix, Suite
 from benchgrid.notices import show_progress
 from benchgrid.probe.protocol.execution import Execution
+from benchgrid.probe.protocol.facts import Facts
 from benchgrid.probe.protocol.ids import TestId, file_of
 from benchgrid.probe.protocol.messages import Json, Message
+from benchgrid.probe.protocol.requests import IMPORTED_FILE
 from benchgrid.probe.redaction import HIDDEN
 from benchgrid.results import journal, store
 from benchgrid.run import secrets
 from benchgrid.run.executor import Executor, TrialResult
 from benchgrid.run.pool import run_each
+from benchgrid.run.sources import pytest_settings
 from benchgrid.run.sources.snapshot import Snapshot
 from benchgrid.run.tasks import fit_for
 from benchgrid.run.trial import Cache, Trial
@@ -62,6 +68,7 @@ class TrialRunner:
         platform = executor.engine.host().platform
         self._images = DerivedImages(matrix, platform, folder / store.IMAGES, _runs_around(folder))
         self._results = _read_results(folder)
+        self._facts: dict[str, Facts] = {}
         self._resolved: dict[Setup, Resolved] = {}
         self._engines: dict[tuple[str, str | None], Engine] = {}
         self._executors: dict[tuple[str, str, str], Executor] = {}
@@ -107,6 +114,9 @@ class TrialRunner:
                 found.append(Difference(factor, *values))
         return found
 
+    def engine_of(self, setup: Setup) -> Engine:
+        return self._executor(self.resolve(setup).draft).engine if ENGINE in setup else self.executor.engine
+
     def value_of(self, factor: Factor, setup: Setup) -> Value:
         if factor in setup:
             return setup[factor]
@@ -119,12 +129,27 @@ class TrialRunner:
         order = [*draft.order, *tests]
         if whole.driver is Driver.PYTEST:
             whole = replace(whole, arguments=(*whole.arguments, "--maxfail=0"))
+        files = tuple(sorted({file_of(id) for id in order}))
         return replace(
             whole,
+            targets=whole.targets or self._targets_for(files),
             tests=tuple(id for id in order if whole.driver.is_test(id)),
-            files=tuple(sorted({file_of(id) for id in order})),
+            files=files,
             repeat=draft.repeat,
         )
+
+    def _targets_for(self, files: Sequence[TestId]) -> tuple[str, ...]:
+        """Names some files to pytest where no matrix has a suite, since they may lie outside its `testpaths`.
+
+        pytest imports any file that it is given, and an id may be a stranger's, so all must look like tests.
+        """
+        snapshot = self.executor.snapshot
+        paths = [snapshot.root / file for file in files]
+        for path in paths:
+            is_ours = path.is_file() and path.resolve().is_relative_to(snapshot.root.resolve())
+            if not (is_ours and pytest_settings.matches(path, ["test_*.py", "*_test.py"])):
+                return ()
+        return tuple(f"./{os.path.relpath(path, self.matrix.folder)}" for path in paths)
 
     def _resolve(self, setup: Setup, attempt: int) -> Resolved:
         cell = self.nearest_cell(setup)
@@ -155,22 +180,29 @@ class TrialRunner:
         has_gpu = bool(trial.placement.fit.gpus)
         engine = executor.engine
         draft.engine, draft.python = engine.name, engine.python
-        packages = {
-            name: each.version for name, each in releases_in(image).items()
-        } or engine.installed_versions()
+        packages = dict(engine.installed_versions())
+        for name, release in releases_in(image).items():
+            packages[name] = release.version
+        for name, wheel in trial.placement.fetched.items():
+            packages[name] = wheel.version
         machine = executor.machine(draft.cell)
         return Resolved(
-            draft, image, variables, passed, has_gpu, engine.host(), machine, packages, engine.isolates
+            draft,
+            image,
+            variables,
+            passed,
+            has_gpu,
+            engine.host(),
+            machine,
+            packages,
+            engine.isolates,
+            engine.wheels,
         )
 
     def _fetch(self, name: str, version: str, fingerprint: str) -> Path:
-        # Imported late, since it loads the clients of the indexes.
-        from benchgrid.images.single_package import fetch
-
-        if not self.executor.engine.python:
+        if not self.executor.engine.wheels:
             raise CannotRunError("its engine has only the packages of its lock")
-        show_progress(f"fetching {name} {version}")
-        return fetch(name, version, fingerprint, self.executor.engine.python)
+        return self.executor.engine.wheels.fetch_again(name, version, fingerprint)
 
     def _image(self, cell: Cell, engine: Engine) -> Image | None:
         platform = self._fit(cell, engine, None).platform
@@ -255,6 +287,25 @@ class TrialRunner:
         if result.broken_claim:
             raise CannotRunError(result.broken_claim)
         return [execution.id for execution in result.executions] + list(result.collected or ())
+
+    def observe(self, setup: Setup) -> Facts:
+        """Returns what a run would record of a set-up. Raises CannotRunError."""
+        trial = self._whole_suite(setup)
+        if trial.digest not in self._facts:
+            with _as_search_errors():
+                self._facts[trial.digest] = self._executors[_key_of_executor(trial)].observe(
+                    trial, self.build
+                )
+        return self._facts[trial.digest]
+
+    def imported_packages(self, setup: Setup, test: TestId) -> set[str]:
+        """Returns the packages from which a test's process imports anything. Raises CannotRunError."""
+        trial = self.trial(setup, test)
+        self.processes += 1
+        with tempfile.TemporaryDirectory(prefix="benchgrid-") as folder:
+            self.execute(replace(trial, instruments=(*trial.instruments, "imports")), Path(folder))
+            file = Path(folder, IMPORTED_FILE)
+            return set(file.read_text().split()) if file.exists() else set()
 
     def _store(self, trial: Trial, title: str, result: TrialResult) -> None:
         self._results[_key(trial)] = result

@@ -10,12 +10,19 @@ from pathlib import Path
 from benchgrid.causes import leads
 from benchgrid.causes.answer import Answer
 from benchgrid.causes.evidence import FailureMode
-from benchgrid.causes.failure import failure_of
+from benchgrid.causes.failure import failure_of, load_for
 from benchgrid.causes.leads.base import Likelihood
 from benchgrid.causes.search.sampling import OutOfTimeError
 from benchgrid.causes.sharing import tests_that_share
 from benchgrid.causes.trials import TrialRunner
-from benchgrid.causes.why import FailureQuery, Investigation, open_runner, oracle_for, store_answer
+from benchgrid.causes.why import (
+    FailureQuery,
+    Investigation,
+    as_seen_from_here,
+    open_runner,
+    oracle_for,
+    store_answer,
+)
 from benchgrid.errors import UsageError
 from benchgrid.findings.analysis import Analysis
 from benchgrid.findings.failures import Failure
@@ -25,7 +32,6 @@ from benchgrid.matrix.select import select
 from benchgrid.notices import notify
 from benchgrid.probe.protocol.execution import FAILING, Outcome
 from benchgrid.probe.protocol.ids import TestId, is_phase
-from benchgrid.results.merge import load
 from benchgrid.results.model import CellResult, TestKey
 from benchgrid.results.read import read_executions
 
@@ -50,7 +56,7 @@ class RunAnswers:
 def why_run(query: FailureQuery, seconds: float, single_command: Callable[[str], list[str]]) -> RunAnswers:
     """Investigates every finding of the newest of the query's runs within a time budget, and stores the answers."""
     folder = query.runs[0]
-    grid = load([folder])
+    grid = load_for(query.matrix, folder)
     names = {cell.name for cell in select(query.matrix.cells, query.selectors)}
     findings = Analysis(grid).findings
     failures = [own for finding in findings if (own := _one_for_each_test(finding, names, query))]
@@ -149,6 +155,7 @@ class _Settlement:
             recorded = failure_of(
                 self._query.matrix, self._found.folder, self._records, failure.cell, failure.test
             )
+            recorded = as_seen_from_here(recorded, self._query, self._runner)
             self._begun[key] = Investigation(recorded, oracle_for(recorded, self._runner), leads.LEADS)
         return self._begun[key]
 

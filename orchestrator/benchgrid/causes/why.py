@@ -3,11 +3,11 @@
 import contextlib
 import functools
 import json
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from benchgrid.causes import leads
+from benchgrid.causes import elsewhere, leads
 from benchgrid.causes.answer import Answer
 from benchgrid.causes.command import command_for
 from benchgrid.causes.conclusions import RuledOut, Untested
@@ -21,8 +21,10 @@ from benchgrid.causes.search.sampling import CannotRunError, OutOfTimeError, Sam
 from benchgrid.causes.stored_cause import stored_cause, stored_json
 from benchgrid.causes.trials import TrialRunner, open_trial_runner
 from benchgrid.engines.choose import EngineChoice
+from benchgrid.errors import UsageError
+from benchgrid.factors.kinds.argument import arguments
 from benchgrid.factors.kinds.fill import FILL
-from benchgrid.factors.setup import Setup
+from benchgrid.factors.setup import Factor, Setup, Value
 from benchgrid.files import write_atomically
 from benchgrid.matrix.cell import Matrix
 from benchgrid.notices import notify, show_progress
@@ -45,6 +47,10 @@ class FailureQuery:
     engine: EngineChoice
     hunts: bool = False
     """Whether a test that has passed will do, to be made to fail."""
+    arguments: Sequence[str] = ()
+    """For a run from elsewhere, the arguments for pytest that the user vouches for."""
+    named: Mapping[Factor, Value] = field(default_factory=dict)
+    """For such a run, what the user adds to its set-up with `--with`."""
 
 
 @contextlib.contextmanager
@@ -56,6 +62,7 @@ def open_failure(query: FailureQuery) -> Iterator[tuple[RecordedFailure, Oracle]
             f"Starting from {_short(failure.folder)}, in which it {'ran' if failure.is_hunt else 'failed'}."
         )
     with open_runner(query, failure.folder, [failure.record]) as runner:
+        failure = as_seen_from_here(failure, query, runner)
         yield failure, oracle_for(failure, runner)
 
 
@@ -63,15 +70,30 @@ def open_failure(query: FailureQuery) -> Iterator[tuple[RecordedFailure, Oracle]
 def open_runner(query: FailureQuery, run: Path, records: Sequence[CellResult]) -> Iterator[TrialRunner]:
     """Gives a runner for experiments on some cells of a run, with the engine that the first had."""
     first = records[0]
-    choice = query.engine.or_as_recorded(EngineChoice(first.engine, first.request.python))
+    choice = query.engine
+    if not first.request.is_packed:
+        choice = choice.or_as_recorded(EngineChoice(first.engine, first.request.python))
     (cell,) = [cell for cell in query.matrix.cells if cell.name == first.name]
-    stand_ins = set().union(*(record.stand_ins for record in records))
+    stand_ins = set().union(*(record.stand_ins for record in records if not record.request.is_packed))
     with open_trial_runner(query.matrix, choice.open(cell.base), run / answers.FOLDER, stand_ins) as runner:
-        if runner.executor.snapshot.digest != first.origin.get("sources"):
+        if first.request.is_packed:
+            if warning := elsewhere.about_other_sources(first.origin, runner.executor.snapshot):
+                notify(f"Warning: {warning}")
+        elif runner.executor.snapshot.digest != first.origin.get("sources"):
             notify(
                 "Warning: the sources have changed since that run. The experiments use them as they are now."
             )
         yield runner
+
+
+def as_seen_from_here(failure: RecordedFailure, query: FailureQuery, runner: TrialRunner) -> RecordedFailure:
+    """Gives a failure from another machine our own set-up to start from."""
+    if not elsewhere.is_from_elsewhere(failure.record, failure.test, failure.cell, runner.executor.engine):
+        if query.arguments or query.named:
+            raise UsageError("--with and pytest's arguments are for a run from a file. Give them to `run`.")
+        return failure
+    ours = elsewhere.our_setup(failure.cell, failure.suite.name, runner)
+    return replace(failure, ours=ours | arguments(query.arguments), named=query.named)
 
 
 def oracle_for(failure: RecordedFailure, runner: TrialRunner) -> Oracle:
@@ -144,12 +166,14 @@ class Investigation:
     def answer(self) -> Answer:
         """Returns what is known so far."""
         self._answer.take(self._minimiser.pairs, self._case.start)
+        self._answer.rebuilt = self._case.rebuilt
         return self._answer
 
     @property
     def has_a_strong_lead(self) -> bool:
-        """Whether the test has passed somewhere, or its failure points to a release."""
-        return bool(self._failure.clues.points_to_a_release or self._failure.passes)
+        """Whether the test has passed somewhere, has failed on another machine, or its failure points to a release."""
+        failure = self._failure
+        return bool(failure.clues.points_to_a_release or failure.passes or failure.is_from_elsewhere)
 
     def run(self, least: Likelihood = Likelihood.REMOTE, others: Sequence[Answer] = ()) -> None:
         """Follows the leads that are at least so likely. It can be called again, to go on with the rest.

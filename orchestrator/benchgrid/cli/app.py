@@ -59,7 +59,7 @@ COMMANDS: dict[str, Callable[..., None]] = {}
 for _group in _BY_PURPOSE.values():
     COMMANDS |= _group
 
-_TAKE_ARGUMENTS = ("run", "single", "bench", "shell", "plan", "submit")
+_TAKE_ARGUMENTS = ("run", "single", "bench", "shell", "plan", "submit", "why", "trace")
 """The commands that take arguments after `--`."""
 _PYTESTS_OWN = frozenset({"-k", "-m", "-n", "-p", "-q", "-s", "-v", "-x"})
 
@@ -84,7 +84,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    epilog="New here? Run `benchgrid init`, and then `benchgrid run`. Each command has its own --help.",
+    epilog="New here? Run `benchgrid run`, and then `benchgrid why`. Each command has its own --help.",
 )
 for _name, _function in COMMANDS.items():
     # `single` shares its function with `run`, and so cannot take its help from the docstring.

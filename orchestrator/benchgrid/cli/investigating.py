@@ -1,6 +1,5 @@
 """`why`, `trace`, `bisect`, `repro`, `shell` and `capture`."""
 
-import os
 import sys
 import time
 from dataclasses import replace
@@ -15,7 +14,6 @@ from benchgrid.errors import Exit, UsageError
 
 if TYPE_CHECKING:
     from benchgrid.causes.answer import Answer
-    from benchgrid.causes.why import FailureQuery
     from benchgrid.run.tasks import Task
 
 Test = Annotated[
@@ -23,7 +21,11 @@ Test = Annotated[
 ]
 RunFolder = Annotated[
     Path | None,
-    Option("--run", metavar="DIR", help="The run in which it failed.  [default: the latest such]"),
+    Option(
+        "--run",
+        metavar="DIR",
+        help="The run in which it failed, or its zip file.  [default: the latest such]",
+    ),
 ]
 Cell = Annotated[
     list[str] | None, Option("--cell", metavar="SEL", help="Start from a cell that this selects.")
@@ -31,6 +33,7 @@ Cell = Annotated[
 
 
 def why(
+    context: typer.Context,
     test: Annotated[
         str | None,
         Argument(help="A test's id, or enough of it to tell it from the others.  [default: all that failed]"),
@@ -43,6 +46,12 @@ def why(
     hunt: Annotated[
         bool, Option("--hunt", help="For a test that passes: look for a way to make it fail.")
     ] = False,
+    named: Annotated[
+        list[str] | None,
+        Option(
+            "--with", metavar="NAME=VALUE", help="Add a package or a variable to the set-up of a zip file."
+        ),
+    ] = None,
     verbose: Annotated[
         bool, Option("--verbose", "-v", help="Also print the evidence, and what was ruled out.")
     ] = False,
@@ -57,10 +66,13 @@ def why(
     Example:
       benchgrid why
       benchgrid why test_attention --cell mkl --budget 10m
+      benchgrid why --run failure.zip
     """
     from benchgrid.causes.whole_run import why_run
     from benchgrid.causes.why import why
+    from benchgrid.cli.failure_query import failure_query
     from benchgrid.cli.why_answer import show_answer, show_answers, showing_steps
+    from benchgrid.factors.overrides import factors_of, parse_overrides
     from benchgrid.history.stored_runs import StoredRuns
     from benchgrid.run.run import rewrite_reports
     from benchgrid.trace.after_why import trace_answers
@@ -70,12 +82,16 @@ def why(
         words = [failure.test, "--cell", failure.cell.name]
         if run:
             words += ["--run", str(run)]
-        return console.command_line("trace", *words, *options.same_options(file, used.name, used.python))
+        words += options.same_options(file, used.name, used.python)
+        return console.command_line("trace", *words, "--", *query.arguments)
 
     if hunt and test is None:
         raise UsageError("--hunt needs a test. Name the one that is to fail.")
     seconds, started = _seconds(budget), time.monotonic()
-    query = replace(_query(test or "", run, cell, file, engine, python), hunts=hunt)
+    query = failure_query(test or "", run, cell, file, engine, python, hunts=hunt)
+    query = replace(
+        query, arguments=context.obj, named=factors_of(parse_overrides(named or [], query.matrix, set))
+    )
     stored_runs = StoredRuns(query.matrix.folder / "results", query.matrix.file)
     if test is None:
         with showing_steps(verbose=verbose):
@@ -85,11 +101,13 @@ def why(
         if json:
             console.show_json({"answers": [answer.to_json() for answer in found.answers]})
         else:
-            show_answers(found, trace_command, verbose=verbose)
+            show_answers(found, console.short(run or found.folder), trace_command, verbose=verbose)
         raise typer.Exit(Exit.OK if found.is_conclusive else Exit.FAILED)
 
     with showing_steps(verbose=verbose):
         answer = why(query, seconds, options.single_command(file))
+        if answer.fails_only_elsewhere:
+            trace_answers(query, [answer], started + seconds)
     rewrite_reports(answer.failure.folder, stored_runs)
     if json:
         console.show_json(answer.to_json())
@@ -99,6 +117,7 @@ def why(
 
 
 def trace(
+    context: typer.Context,
     test: Test,
     run: RunFolder = None,
     cell: Cell = None,
@@ -119,12 +138,14 @@ def trace(
     \b
     Example:
       benchgrid trace test_attention --cell mkl --against openblas
+      benchgrid trace test_attention --run failure.zip
     """
+    from benchgrid.cli.failure_query import failure_query
     from benchgrid.cli.trace_answer import show_trace
     from benchgrid.trace.trace import trace
 
-    seconds, query = _seconds(budget), _query(test, run, cell, file, engine, python)
-    answer = trace(query, options.selector_words(against), seconds)
+    seconds, query = _seconds(budget), failure_query(test, run, cell, file, engine, python)
+    answer = trace(replace(query, arguments=context.obj), options.selector_words(against), seconds)
     if json:
         console.show_json(answer.to_json())
     else:
@@ -162,11 +183,12 @@ def bisect(
     from benchgrid.cli.bisect_answer import show_bisect
     from benchgrid.engines.choose import EngineChoice
 
+    matrix, choice = options.load_or_find(file, EngineChoice(engine))
     results = options.results_folder(file)
     given = BisectOptions(
-        test, good, bad, package, options.selector_words(cell), fresh, EngineChoice(engine), results, slower
+        test, good, bad, package, options.selector_words(cell), fresh, choice, results, slower
     )
-    answer = bisect_test(options.load(file), given)
+    answer = bisect_test(matrix, given)
     if json:
         console.show_json(answer.to_json())
     else:
@@ -189,8 +211,9 @@ def repro(
       benchgrid repro test_attention --out attention-bug
     """
     from benchgrid.causes.repro import write_reproducer
+    from benchgrid.cli.failure_query import failure_query
 
-    query = _query(test, run, cell, file, engine, None)
+    query = failure_query(test, run, cell, file, engine, None)
     if not write_reproducer(query, out).has_failed:
         console.warn("it did not fail when that was tried here. `benchgrid why` may find what it takes.")
     console.line(f"Wrote {out}, with a copy of the sources: look through it before you share it.")
@@ -264,25 +287,6 @@ def capture(
         write_atomically(out, matrix)
     except OSError as error:
         raise UsageError(f"cannot write {out} ({error.strerror}). Choose another --out.") from error
-
-
-def _query(
-    test: str, run: Path | None, cell: list[str] | None, file: Path, engine: str | None, python: str | None
-) -> "FailureQuery":
-    """Reads the options that name a failure. With no matrix here, it takes that of the run."""
-    from benchgrid.causes.why import FailureQuery
-    from benchgrid.engines.choose import EngineChoice
-    from benchgrid.results import store
-
-    results = options.results_folder(file)
-    runs = [run] if run else store.newest_first(results)
-    if not runs:
-        raise UsageError(f"there is no run in {results} to start from. Run the matrix, or use --run.")
-    if file == options.MATRIX and not file.exists():
-        file = Path(os.path.relpath(runs[0] / store.read_manifest(runs[0]).matrix))
-    return FailureQuery(
-        options.load(file), runs, test, options.selector_words(cell), EngineChoice(engine, python)
-    )
 
 
 def _seconds(budget: str) -> float:

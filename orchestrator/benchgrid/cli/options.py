@@ -11,6 +11,7 @@ from benchgrid.cli import console
 from benchgrid.errors import UsageError
 
 if TYPE_CHECKING:
+    from benchgrid.engines.choose import EngineChoice
     from benchgrid.matrix.cell import Matrix
 
 MATRIX = Path("matrix.yaml")
@@ -70,6 +71,24 @@ def load(file: Path) -> "Matrix":
     for warning in matrix.warnings:
         console.warn(warning)
     return matrix
+
+
+def load_or_find(
+    file: Path, choice: "EngineChoice", *, names_packages: bool = False
+) -> tuple["Matrix", "EngineChoice"]:
+    """Loads the matrix, or where there is none, gives the one cell that stands for it with its interpreter."""
+    from benchgrid.run.without_matrix import as_found, does_without
+
+    if file == MATRIX and does_without(file):
+        return as_found(file, choice, names_packages=names_packages)
+    return load(file), choice
+
+
+def run_folder(path: Path) -> Path:
+    """Returns the folder of a run that the user has named, which may be packed into one file."""
+    from benchgrid.packing.unpack import unpack
+
+    return unpack(path) if path.is_file() else path
 
 
 def selector_words(selectors: list[str] | None) -> list[str]:

@@ -21,7 +21,7 @@ _SUFFIXES = {".html": "html", ".md": "markdown", ".xml": "junit", ".json": "json
 def report(
     runs: Annotated[
         list[Path] | None,
-        Argument(metavar="DIR", help="Runs, or folders of runs.  [default: the latest]"),
+        Argument(metavar="DIR", help="Runs, their zip files, or folders of runs.  [default: the latest]"),
     ] = None,
     file: options.File = options.MATRIX,
     format: Annotated[
@@ -50,7 +50,7 @@ def report(
     format = _choose_format(format, out)
     if out and out.is_dir():
         raise UsageError(f"--out: {out} is a folder. Name a file.")
-    runs = runs or [_latest_run(file)]
+    runs = [options.run_folder(run) for run in runs or [_latest_run(file)]]
     analysis = stored_runs(file).analyse(load(runs))
     if coverage:
         _export_coverage(analysis, file, coverage)
@@ -130,7 +130,7 @@ def compare(
     if old and not new:
         raise UsageError("name two runs, the earlier first, or none to compare the last two.")
     if old and new:
-        cells = compare.compare(load([old]), load([new]))
+        cells = compare.compare(load([options.run_folder(old)]), load([options.run_folder(new)]))
     else:
         earlier, later = stored_runs(file).last_two()
         console.notice(f"Comparing {earlier.name} with the later {later.name}.")

@@ -33,7 +33,19 @@ def run(
     context: typer.Context,
     selectors: options.Selectors = None,
     file: options.File = options.MATRIX,
-    out: options.Out = None,
+    out: Annotated[
+        Path | None,
+        Option(
+            metavar="DIR",
+            help="Where the results go. NAME.zip gives one file to send.  [default: results/<time>]",
+        ),
+    ] = None,
+    record: Annotated[
+        bool, Option("--record", help="Also keep the array operations of the tests that fail.")
+    ] = False,
+    confirm: Annotated[
+        str | None, Option(metavar="DATA", help="--record, and try the results that `trace` has sent back.")
+    ] = None,
     suite: options.Suites = None,
     jobs: options.Jobs = None,
     resume: Annotated[bool, Option("--resume", help="Finish the run in --out, or the latest.")] = False,
@@ -60,12 +72,14 @@ def run(
 ) -> None:
     """Run each selected cell that this machine has the hardware for.
 
-    Arguments after `--` go to pytest.
+    With no matrix, it runs what pytest would, in your own interpreter. Arguments after `--` go to pytest.
 
     \b
     Example:
       benchgrid run jax torch mkl --repeat 20 -- -k attention
+      benchgrid run --record --out failure.zip -- tests/test_attention.py
     """
+    from benchgrid.cli.outputs import Outputs
     from benchgrid.cli.progress import TerminalDisplay
     from benchgrid.engines.choose import EngineChoice
     from benchgrid.results.store import RunRequest
@@ -91,25 +105,29 @@ def run(
     given = RunRequest.model_validate({name: value for name, value in said.items() if value})
     if shuffle not in (None, ANY_SEED):
         given.shuffle = shuffle
+    matrix, choice = options.load_or_find(file, EngineChoice(engine, python), names_packages=bool(overrides))
+    outputs = Outputs.of(out, record=record, confirm=confirm)
     run_options = RunOptions(
         results=options.results_folder(file),
         given=given,
         with_words=overrides or [],
         shuffle_with_any_seed=shuffle == ANY_SEED,
-        engine=EngineChoice(engine, python),
-        out=out,
+        engine=choice,
+        out=None if outputs.file else out,
         resume=resume,
         jobs=jobs,
         plan=plan,
         job=job,
     )
-    matrix = options.load(file)
     if any(word in COLLECT_ONLY for word in context.obj):
         raise typer.Exit(_show_collected(collect_tests(matrix, run_options)))
 
     finished = run_matrix(matrix, run_options, TerminalDisplay(), options.single_command(file))
     show_report(finished.report, is_live=given.single)
-    _suggest_next_command(finished, file, engine, python)
+    if not finished.is_interrupted:
+        outputs.write(finished.report, matrix)
+    if finished.is_interrupted or not outputs.file:
+        _suggest_next_command(finished, file, engine, python)
     raise typer.Exit(finished.exit_code)
 
 

@@ -1,7 +1,10 @@
 """Prints what `trace` found."""
 
+from pathlib import Path
+
 from benchgrid.cli import console
 from benchgrid.findings.words import plural
+from benchgrid.probe.protocol.messages import Json
 from benchgrid.reports.text_page import Page, clip_end
 from benchgrid.trace import wording
 from benchgrid.trace.answer import TraceAnswer
@@ -33,6 +36,18 @@ def show_trace(answer: TraceAnswer) -> None:
     if answer.page:
         console.line(f"\nThe error along the operations, and all {plural(len(answer.runs), 'run')}:")
         console.line(f"  {console.short(answer.page)}")
+    show_command_for_them(answer.to_json())
+
+
+def show_command_for_them(trace: Json) -> None:
+    """Prints the command that proves the other direction of a trace against a recording, if it has one."""
+    if not trace.get("command"):
+        return
+    sent = f" Send {console.short(Path(trace['reply']))} with it." if trace["reply"] else ""
+    console.line(
+        f"\nTo prove the other direction, ask them to run this, and to send back confirmed.zip.{sent}"
+    )
+    console.line(f"  {trace['command']}")
 
 
 def _add_card(page: Page, card: wording.Card) -> None:

@@ -11,6 +11,7 @@ from benchgrid.causes.answer import Answer
 from benchgrid.causes.search.sampling import Count
 from benchgrid.causes.whole_run import RunAnswers
 from benchgrid.cli import console
+from benchgrid.cli.trace_answer import show_command_for_them
 from benchgrid.factors.kinds import describe
 from benchgrid.factors.setup import passing_values
 from benchgrid.findings.words import abridged, plural
@@ -41,16 +42,21 @@ def show_answer(answer: Answer, trace_command: str, *, verbose: bool) -> None:
     page = Page(console.out.width, cuts_words=False)
     page.heading(f"Verdict: {answer.verdict}", _style(answer))
     _add_cause(page, answer, verbose)
-    page.heading("To see it")
-    page.command(answer.command)
+    if not answer.fails_only_elsewhere:
+        page.heading("To see it")
+        page.command(answer.command)
     if answer.can_be_traced and not answer.trace:
         page.heading("Then, to find the operation and its line")
         page.command(trace_command)
     console.notice("")
     console.show(page.lines)
+    show_command_for_them(answer.trace or {})
 
 
-def show_answers(found: RunAnswers, trace_command: Callable[[Answer], str], *, verbose: bool) -> None:
+def show_answers(
+    found: RunAnswers, run: str, trace_command: Callable[[Answer], str], *, verbose: bool
+) -> None:
+    """Prints the answers about a run, which the user knows by the name `run`."""
     page = Page(console.out.width, cuts_words=False)
     for answer in found.answers:
         others = f" and {plural(len(answer.tests) - 1, 'other')}" if len(answer.tests) > 1 else ""
@@ -58,22 +64,25 @@ def show_answers(found: RunAnswers, trace_command: Callable[[Answer], str], *, v
         _add_cause(page, answer, verbose)
         if verbose and others:
             page.paragraph(f"The others: {', '.join(answer.tests[1:])}")
-        page.command(trace_command(answer) if answer.can_be_traced and not answer.trace else answer.command)
+        if answer.can_be_traced and not answer.trace:
+            page.command(trace_command(answer))
+        elif not answer.fails_only_elsewhere:
+            page.command(answer.command)
 
     settled = sum(len(answer.tests) for answer in found.answers if answer.is_conclusive)
     failing = sum(len(answer.tests) for answer in found.answers) + len(found.left)
     if not failing:
-        page.heading(f"No test failed in {console.short(found.folder)}.", "")
+        page.heading(f"No test failed in {run}.", "")
     else:
-        page.heading(
-            f"Settled: {settled:,} of {plural(failing, 'failure')} in {console.short(found.folder)}."
-        )
+        page.heading(f"Settled: {settled:,} of {plural(failing, 'failure')} in {run}.")
     if found.left:
         page.paragraph(
             f"Not examined: {abridged([test.id for test in found.left])}. Ask for each by its name."
         )
     console.notice("")
     console.show(page.lines)
+    for answer in found.answers:
+        show_command_for_them(answer.trace or {})
 
 
 def _style(answer: Answer) -> str:
@@ -86,18 +95,21 @@ def _add_cause(page: Page, answer: Answer, verbose: bool) -> None:
     if answer.conditions:
         cures = [describe(passing_values(pair.differences)) for pair in answer.conditions]
         page.paragraph(f"It also passes with {', or with '.join(cures)}.")
-    page.paragraph(answer.certainty)
+    if answer.verdict != "operation":
+        page.paragraph(answer.certainty)
     if answer.trace:
         page.paragraph(answer.trace["summary"])
     if answer.line:
         page.paragraph(f"The line: {answer.line}")
         page.quote(answer.source_at(answer.line), 1)
+    for lead in answer.trace["leads"] if answer.trace else []:
+        page.paragraph(f"Inside that, the lead is {lead['operation']} at {lead['site']}.")
     if answer.trace and answer.trace["amplifier"]:
         amplifier = answer.trace["amplifier"]
         page.paragraph(f"{amplifier['operation']} at {amplifier['site']} amplifies the difference.")
     if verbose:
         _add_evidence(page, answer)
-    elif not answer.cause or answer.ran_out_of_time:
+    elif not (answer.cause or answer.verdict == "operation") or answer.ran_out_of_time:
         for each in answer.untested[:_MOST_UNTESTED]:
             page.paragraph(f"Not tested: {clip_end(each.text, _LONGEST_REASON)}")
         page.paragraph("-v lists all that was tried.", "dim")

@@ -1,6 +1,7 @@
 """Picks the engine. Each is imported only when chosen, as the Docker SDK takes a while to load."""
 
 import os
+from pathlib import Path
 from typing import NamedTuple
 
 from benchgrid.engines.protocol import Engine
@@ -84,6 +85,13 @@ def detect_host(name: str, base: str) -> Host:
         with sent_to(lambda _: None):
             return choose(name, base, None).host()
     return this_machine()
+
+
+def python_of_project(given: str | None, folder: Path) -> str:
+    """Returns the interpreter in which a user would run the tests of a folder."""
+    from benchgrid.engines.current import find_python, usual_python
+
+    return find_python(given or usual_python(folder))
 
 
 def inspect_python(given: str | None) -> Facts:

@@ -21,6 +21,7 @@ _KEPT_FOR_SANDBOXES = {
     "rewritten": "bytecode of tests",
     "projects": "built project",
     "packages": "package for an experiment",
+    "received": "run from a file",
 }
 
 

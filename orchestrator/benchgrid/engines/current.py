@@ -1,11 +1,13 @@
 """The engine that installs nothing: it runs the cells that an existing interpreter satisfies."""
 
 import contextlib
+import importlib.util
 import json
 import os
 import re
 import shutil
 import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager
@@ -23,6 +25,7 @@ from benchgrid.frameworks import FRAMEWORKS
 from benchgrid.hardware.host import Host, this_machine
 from benchgrid.images.lock import Image, cuda_majors
 from benchgrid.images.recipe import Recipe
+from benchgrid.images.single_package import Wheels
 from benchgrid.matrix.cell import Cell
 from benchgrid.matrix.requirements import pip_name
 from benchgrid.probe import NAME_IN_CELL
@@ -48,7 +51,12 @@ _UNCHECKED = (
 def find_python(given: str | None) -> str:
     """Returns the path of an interpreter. Links are not followed, since a virtual environment is one."""
     if not given:
-        found = shutil.which("python") or shutil.which("python3")
+        folders = os.get_exec_path()
+        # uvx puts benchgrid's own environment first, though that has nothing of the project's.
+        if _is_only_for_benchgrid():
+            folders = [folder for folder in folders if Path(folder) != Path(sys.executable).parent]
+        path = os.pathsep.join(folders)
+        found = shutil.which("python", path=path) or shutil.which("python3", path=path)
     elif os.path.isdir(given):
         found = shutil.which(os.path.join(given, "bin", "python"))
     else:
@@ -56,6 +64,27 @@ def find_python(given: str | None) -> str:
     if not found:
         raise UsageError(f"there is no interpreter at {given or 'python'!r}. Name one with --python PATH.")
     return os.path.abspath(found)
+
+
+def usual_python(folder: Path) -> str | None:
+    """Returns the environment of a project that is there though none is activated, if any is."""
+    active = os.environ.get("VIRTUAL_ENV")
+    if active and not (Path(active) == Path(sys.prefix) and _is_only_for_benchgrid()):
+        return None
+    if os.environ.get("CONDA_DEFAULT_ENV", "base") != "base":
+        return None
+    with contextlib.suppress(UsageError):
+        if Path(find_python(None)).parents[1].joinpath("pyvenv.cfg").exists():
+            return None
+    for name in (".venv", "venv"):
+        if (folder / name / "bin/python").exists():
+            return str(folder / name)
+    return None if _is_only_for_benchgrid() else sys.executable
+
+
+def _is_only_for_benchgrid() -> bool:
+    """Checks whether this interpreter was made for benchgrid alone, as by uvx or pipx."""
+    return sys.prefix != sys.base_prefix and not importlib.util.find_spec("pytest")
 
 
 def inspect_interpreter(python: str) -> Facts:
@@ -96,6 +125,7 @@ class CurrentEngine:
         self._python = find_python(python)
         self.python: str | None = self._python
         self._facts = inspect_interpreter(self._python)
+        self.wheels: Wheels | None = Wheels(self._python, self._facts, self.host().platform)
 
     def host(self) -> Host:
         return this_machine()
@@ -105,10 +135,17 @@ class CurrentEngine:
             return "the current engine does not emulate other CPUs"
         missing = list(self._missing(cell))
         if missing:
-            return f"needs {', '.join(missing)}, which this interpreter does not have"
+            reason = f"needs {', '.join(missing)}, which this interpreter does not have"
+            if cell.is_as_found:
+                reason += (
+                    f". It is {self._python}: activate the project's environment, or name one with --python"
+                )
+            return reason
         return None
 
     def caveats(self, cell: Cell) -> list[str]:
+        if cell.is_as_found:
+            return []  # It promises no more than bare pytest does.
         caveats = ["the current engine uses this interpreter as it is: no lock, and no network isolation"]
         for name in _UNCHECKED:
             if getattr(cell.changes, name) not in (None, (), False, "highest"):
@@ -152,7 +189,8 @@ class CurrentEngine:
         for text in [*Recipe.of(cell, self.host().platform).own_requirements, "pytest>=6.2"]:
             # A project in pure Python can be tested without its build backend.
             is_for_build = any(text in package.build_requirements for package in cell.from_sources)
-            if not is_for_build and not self._satisfies(text):
+            is_fetched = pip_name(text) in cell.other_releases
+            if not (is_for_build or is_fetched or self._satisfies(text)):
                 yield text
 
     def _satisfies(self, requirement: str) -> bool:

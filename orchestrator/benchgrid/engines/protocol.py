@@ -12,6 +12,7 @@ from benchgrid.cancel import Cancel
 from benchgrid.hardware.gpus import Gpu
 from benchgrid.hardware.host import Host
 from benchgrid.images.lock import Image
+from benchgrid.images.single_package import Wheels
 from benchgrid.matrix.cell import Cell
 from benchgrid.notices import notify
 
@@ -117,6 +118,8 @@ class Engine(Protocol):
     """Whether each sandbox has files, ports and processes of its own, unless its cell asks for the network."""
     python: str | None
     """The interpreter that the user chose, if the engine takes one."""
+    wheels: Wheels | None
+    """In an engine that installs no images, how to get another release of a single package."""
 
     def host(self) -> Host:
         """Returns the hardware that its sandboxes run on."""

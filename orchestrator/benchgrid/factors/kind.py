@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from benchgrid.factors.setup import Difference, Factor, Value, difference
 from benchgrid.hardware.host import Host
 from benchgrid.images.lock import Image
+from benchgrid.images.single_package import Wheels
 from benchgrid.matrix.cell import Cell, Matrix, Suite
 from benchgrid.probe.protocol.ids import TestId
 from benchgrid.probe.protocol.messages import Json
@@ -96,6 +97,8 @@ class Resolved:
     packages: Mapping[str, str]
     """The version of each Python package."""
     is_in_container: bool
+    wheels: Wheels | None
+    """How to get another release of a package, if there is no image."""
 
 
 class Typed(NamedTuple):

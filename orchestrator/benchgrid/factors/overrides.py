@@ -106,8 +106,8 @@ def check_engine(values: Values, engine: str) -> None:
     for factor, value in values.items():
         if kind_of(factor).needs_locks:
             raise UsageError(
-                f"{kind_of(factor).describe(factor, value)} needs other packages, which the {engine} engine "
-                "cannot install. Choose another --engine."
+                f"{kind_of(factor).describe(factor, value)} needs a whole other environment, which the {engine} "
+                "engine cannot install. Choose another --engine."
             )
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from packaging.version import Version
 
 from benchgrid.errors import LockError, UsageError
+from benchgrid.factors.kind import Resolved
 from benchgrid.images import conda, listing
 from benchgrid.images.held import held_versions
 from benchgrid.images.lock import Image
@@ -29,17 +30,15 @@ class ListedRelease:
     """Where it comes from, unless that is PyPI or conda-forge."""
 
 
-def releases_between(
-    package: str, ends: Sequence[str], image: Image, cells: Sequence[Cell]
-) -> list[ListedRelease]:
+def releases_between(package: str, ends: Sequence[str], resolved: Resolved) -> list[ListedRelease]:
     """Returns the releases from the first end to the second, whichever is newer.
 
     They come from the image's source. For an end that is not there, the sources of the other `cells` are added.
     A pre-release counts if it is an end, or if it comes from where a cell with `prerelease` takes the package.
     """
     known: dict[Version, ListedRelease] = {}
-    for index in _sources(package, image, cells):
-        for release in _releases_on(index, package, image):
+    for listed in _listings(package, resolved):
+        for release in listed:
             known.setdefault(Version(release.version), release)
         if all(is_version(end) and Version(end) in known for end in ends):
             break
@@ -49,7 +48,8 @@ def releases_between(
         _check_end(package, end, known)
 
     first, last = Version(ends[0]), Version(ends[1])
-    early = [Recipe.of(cell, image.lock.file.platform) for cell in cells if cell.changes.prerelease]
+    image, cells = resolved.image, resolved.draft.matrix.cells
+    early = [Recipe.of(cell, image.lock.file.platform) for cell in cells if image and cell.changes.prerelease]
     with_prereleases = {_address(index) for index in _indexes_of(package, early)}
     releases = [known[first]]
     for version in sorted(known, reverse=first > last):
@@ -59,16 +59,25 @@ def releases_between(
     return [*releases, known[last]]
 
 
-def usable_releases(package: str, image: Image, cells: Sequence[Cell]) -> list[ListedRelease]:
-    """Returns the final releases of a package that an image could have, the newest first."""
+def usable_releases(package: str, resolved: Resolved) -> list[ListedRelease]:
+    """Returns the final releases of a package that a set-up could have, the newest first."""
     usable = []
-    for index in _sources(package, image, cells):
-        for release in _releases_on(index, package, image):
+    for listed in _listings(package, resolved):
+        for release in listed:
             if not (Version(release.version).is_prerelease or release.is_yanked or release.reason_to_skip):
                 usable.append(release)
         if usable:
             break
     return sorted(usable, key=lambda release: Version(release.version), reverse=True)
+
+
+def _listings(package: str, resolved: Resolved) -> Iterator[list[ListedRelease]]:
+    """Yields the releases of a package at each place from which a set-up may take it."""
+    if resolved.image:
+        for index in _sources(package, resolved.image, resolved.draft.matrix.cells):
+            yield _releases_on(index, package, resolved.image)
+    elif resolved.wheels:
+        yield [ListedRelease(each.version, each.is_yanked) for each in resolved.wheels.releases(package)]
 
 
 def _sources(package: str, image: Image, cells: Sequence[Cell]) -> Iterator[Index | None]:

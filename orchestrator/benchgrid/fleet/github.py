@@ -52,9 +52,14 @@ def own_requirement() -> str:
 
 
 def job_matrix(plan: Plan, runners: Sequence[Runner]) -> str:
-    """Returns the JSON for the workflow's dynamic matrix: each job with its runner's labels."""
+    """Returns the JSON for the workflow's dynamic matrix: each job with its runner's labels, and whether it records."""
     labels = {runner.name: runner.labels for runner in runners}
-    return json.dumps({"include": [{"job": job.name, "labels": labels[job.runner]} for job in plan.jobs]})
+    jobs = []
+    for job in plan.jobs:
+        jobs.append({"job": job.name, "labels": labels[job.runner]})
+        if job.gpu_count:
+            jobs[-1]["record"] = "yes"
+    return json.dumps({"include": jobs})
 
 
 def step_file(variable: str, usage: str) -> Path:

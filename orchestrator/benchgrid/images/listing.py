@@ -7,7 +7,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import date, datetime
 from urllib.parse import unquote, urlsplit
 
 import requests
@@ -46,6 +46,9 @@ class Listed:
     is_yanked: bool
     has_wheels: bool
     has_fitting_wheel: bool
+    published: date | None = None
+    hashes_of_metadata: Sequence[str] = ()
+    """The SHA-256 of each wheel's metadata, if the index gives those."""
 
 
 def releases(package: str, index: Index | None, platform: str, python: str) -> list[Listed]:
@@ -60,7 +63,9 @@ def releases(package: str, index: Index | None, platform: str, python: str) -> l
         is_yanked = all(file.is_yanked for file in found)
         has_wheels = any(file.package_type == "wheel" for file in found)
         has_fitting_wheel = any(_fits(file, supported, python) for file in found)
-        listed.append(Listed(version, is_yanked, has_wheels, has_fitting_wheel))
+        published = min((file.upload_time.date() for file in found if file.upload_time), default=None)
+        hashes = [(file.metadata_digests or {}).get("sha256", "") for file in found]
+        listed.append(Listed(version, is_yanked, has_wheels, has_fitting_wheel, published, hashes))
     return listed
 
 

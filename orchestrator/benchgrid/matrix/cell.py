@@ -109,6 +109,10 @@ class Cell:
     compile_cache: bool = False
     keeps_versions_of: "Cell | None" = None
     """For a cell that `--with` or an experiment has changed, the one whose locked versions it keeps where it can."""
+    other_releases: Mapping[str, str | None] = field(default_factory=dict)
+    """The specifier that `--with` or an experiment has given to some packages, or None to do without one."""
+    is_as_found: bool = False
+    """Whether the axes that it does not state are left as the machine has them, as they are under bare pytest."""
 
     @property
     def name(self) -> str:
@@ -175,6 +179,11 @@ class Matrix:
     @property
     def folder(self) -> Path:
         return self.file.parent
+
+    @property
+    def has_file(self) -> bool:
+        """False for the one cell that stands in for the matrix of a repository which has none."""
+        return not self.cells[0].is_as_found
 
 
 def name_of(axes: Mapping[str, str]) -> str:

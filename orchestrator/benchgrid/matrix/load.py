@@ -36,6 +36,11 @@ def load(path: Path) -> Matrix:
         text = read_text(path)
     except UnreadableError as error:
         raise problems.fatal(error.line, f"the file {error}") from error
+    return from_text(text, problems)
+
+
+def from_text(text: str, problems: Problems) -> Matrix:
+    """Expands the text of a matrix, whose paths start at the file that `problems` names."""
     file = validate(document.parse(text, problems), problems)
     _check_limits(file, problems)
     return _MatrixReader(file, problems).matrix()

@@ -18,6 +18,9 @@ from .instruments.base import reason_for
 from .protocol.events import Observation, ProcessFacts
 from .protocol.facts import Facts
 
+_NOT_FROM_AN_INDEX = ("", "conda", "debian", "dpkg", "rpm")
+"""The installers of a system or of conda. A version with a label such as `+cpu` is not from PyPI either."""
+
 
 def process_facts(framework_name: str, project_modules: list[str]) -> ProcessFacts:
     """Returns what the test process itself ended up with, which a conftest.py can change."""
@@ -117,7 +120,7 @@ def _packages() -> Observation:
         address = distribution.read_text("direct_url.json")
         if address and installer != "conda":
             unpublished.append(name)
-        else:
+        elif installer.lower() not in _NOT_FROM_AN_INDEX and "+" not in distribution.version:
             fingerprints[name] = fingerprint_of(distribution)
         if re.search(r'"editable":\s*true', address or ""):
             editable.append(name)

@@ -235,6 +235,8 @@ class CellResult:
     """Where its journals are, which hold the executions behind the results."""
     coverage_files: tuple[Path, ...] = ()
     shard: ShardRecord | None = None
+    moved: Mapping[TestKey, str] = field(default_factory=dict)
+    """The suite under which `results` has each test that its journals have under another."""
 
     def get(self, test: TestKey) -> Result | None:
         return self.results.get(test.suite, {}).get(test.id)

@@ -7,7 +7,7 @@ from pathlib import Path
 from benchgrid.probe.protocol.execution import Execution
 from benchgrid.results import coverage_data, journal, plan_file, store
 from benchgrid.results.events import AttemptBegan, TrialBegan
-from benchgrid.results.model import CellResult
+from benchgrid.results.model import CellResult, TestKey
 from benchgrid.results.store import Manifest, PlannedCell
 from benchgrid.results.summary import summarise
 
@@ -61,7 +61,7 @@ def read_executions(cell: CellResult) -> list[list[tuple[str, Execution]]]:
                 case TrialBegan(name):
                     suite = name
                 case Execution() if sandboxes:
-                    sandboxes[-1].append((suite, event))
+                    sandboxes[-1].append((cell.moved.get(TestKey(suite, event.id), suite), event))
     return sandboxes
 
 

@@ -19,6 +19,9 @@ FORMAT = 1
 MANIFEST = "run.json"
 IMAGES = "images"
 """The folder in a run or a plan that has the locks of the images with `relock`."""
+PACKED_SUFFIX = ".zip"
+PACKED_MARK = b"A run of benchgrid. Open it with: benchgrid why --run FILE"
+"""The comment of a run that is packed into one file, and so its last bytes."""
 
 
 class PlannedCell(BaseModel):
@@ -56,6 +59,10 @@ class RunRequest(BaseModel):
     engine: str | None = None
     """The engine that ran. When the run is resumed, `auto` might choose another."""
     python: str | None = None
+    is_packed: bool = False
+    """Whether the run has come in one file. This request then has only what is safe to take from a stranger."""
+    withheld: list[str] = []
+    """The names of the arguments and of the variables that such a request has lost."""
 
 
 class Manifest(BaseModel):
@@ -130,6 +137,17 @@ def newest_first(results: Path) -> list[Path]:
     """Returns the runs in a results folder, by when their manifests were last written."""
     runs = _runs_matching(results, "*")
     return sorted(runs, key=lambda run: ((run / MANIFEST).stat().st_mtime, run.name), reverse=True)
+
+
+def packed_runs(folder: Path) -> list[Path]:
+    """Returns the files in a folder that each hold a run."""
+    found = []
+    for path in folder.glob(f"*{PACKED_SUFFIX}"):
+        with contextlib.suppress(OSError), path.open("rb") as file:
+            file.seek(-len(PACKED_MARK), os.SEEK_END)
+            if file.read() == PACKED_MARK:
+                found.append(path)
+    return found
 
 
 def latest(results: Path) -> Path | None:

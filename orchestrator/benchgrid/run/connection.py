@@ -372,6 +372,8 @@ class Connection:
         for name, value in secrets.passed_variables(self._cell).items():
             if name not in trial.not_passed and name not in of_machine:
                 env[name] = value
+        if added := trial.machine.get("added"):
+            env["PYTHONPATH"] = ":".join([*added, *filter(None, [env.get("PYTHONPATH")])])
         for name, folders in self.packages.search_paths(self._sandbox.root).items():
             env[name] = f"{folders}:{env[name]}" if env.get(name) else folders
         return env

@@ -2,7 +2,7 @@
 
 import contextlib
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -17,7 +17,9 @@ from benchgrid.images.lock import Image
 from benchgrid.matrix.cell import Cell, Driver, Suite
 from benchgrid.probe.protocol.events import Collected, SuiteEnded
 from benchgrid.probe.protocol.execution import Execution
+from benchgrid.probe.protocol.facts import Facts
 from benchgrid.probe.protocol.ids import TestId
+from benchgrid.probe.protocol.messages import Json
 from benchgrid.results.events import ClaimBroken
 from benchgrid.run import secrets
 from benchgrid.run.arguments import Arguments
@@ -43,6 +45,18 @@ class TrialResult:
     """The collected tests that the trial has left for a later one."""
 
 
+def _with_other_releases(instruments: Mapping[str, Json], placement: Placement) -> Mapping[str, Json]:
+    """Has the instrument `machine` put the fetched releases in place of an interpreter's own."""
+    dropped = [name for name, specifier in placement.cell.other_releases.items() if specifier is None]
+    if placement.image or not (placement.fetched or dropped):
+        return instruments
+    settings = dict(instruments.get("machine", {}))
+    settings["hidden"] = sorted({*settings.get("hidden", ()), *placement.fetched, *dropped})
+    folders = [str(wheel.folder) for _, wheel in sorted(placement.fetched.items())]
+    settings["added"] = [*settings.get("added", ()), *folders]
+    return {**instruments, "machine": settings}
+
+
 class Executor:
     """Prepares an environment, takes the cores and the GPU, checks the claims, and runs a trial."""
 
@@ -60,10 +74,14 @@ class Executor:
         return other
 
     def place(self, cell: Cell, fit: Fit, image: Image | None) -> Placement:
-        """Returns a cell as this executor's engine runs it. It builds nothing."""
+        """Returns a cell as this executor's engine runs it. It builds nothing, but may fetch a wheel."""
         environment = self.engine.environment(image, self.cancel)
         cell = secrets.with_inherited_credentials(cell, self.engine.inherited_variables())
-        return Placement(cell, fit, image, environment, self.engine.name, self.engine.host().model)
+        fetched = {}
+        for name, specifier in cell.other_releases.items():
+            if specifier and self.engine.wheels and (wheel := self.engine.wheels.fetch(name, specifier)):
+                fetched[name] = wheel
+        return Placement(cell, fit, image, environment, self.engine.name, self.engine.host().model, fetched)
 
     def trial(self, placement: Placement, suite: Suite, arguments: Arguments | None = None) -> Trial:
         """Returns the trial that runs a suite once, narrowed by any arguments that the user gave to pytest."""
@@ -75,6 +93,10 @@ class Executor:
         if self.engine.python:
             private["the interpreter"] = self.engine.python  # Two may have the same versions, and other code.
         private |= self.engine.machine()
+        instruments = _with_other_releases(suite.instruments, placement)
+        targets = arguments.targets(suite, self.snapshot.cwd)
+        if cell.is_as_found and not arguments.tests:
+            targets = []  # pytest then goes by its `testpaths`.
         words = [secrets.masked(word, cell) for word in cell.arguments_of(suite)]
         if suite.driver is Driver.PYTEST:
             words += arguments.options
@@ -85,9 +107,9 @@ class Executor:
             timeout=suite.timeout,
             gpu_count=suite.gpu_count if placement.fit.gpus else 1,
             private_variables=secrets.salted_hash(private),
-            instruments=(*claims.instruments(cell, placement.fit), *suite.instruments),
-            instrument_settings=suite.instruments or None,
-            targets=tuple(arguments.targets(suite, self.snapshot.cwd)),
+            instruments=(*claims.instruments(cell, placement.fit), *instruments),
+            instrument_settings=instruments or None,
+            targets=tuple(targets),
             arguments=tuple(words),
             driver=suite.driver,
             command=secrets.masked(suite.command, cell),
@@ -162,6 +184,11 @@ class Executor:
                     case ClaimBroken(reason):
                         result.broken_claim = reason
         return result
+
+    def observe(self, trial: Trial, build: Build) -> Facts:
+        """Returns what a trial's processes would find in its cell."""
+        with self.open(trial.placement, build) as cell:
+            return cell.connection.observe(trial).facts
 
     def _check_once(self, cell: RunningCell, trial: Trial) -> str | None:
         """Checks a cell's claims, unless they have held with the same variables and GPUs. Returns why they do not."""

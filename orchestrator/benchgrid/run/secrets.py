@@ -37,6 +37,7 @@ _HARMLESS_NAME = re.compile(
     r"|PYTHON(OPTIMIZE|WARNINGS|UTF8|IOENCODING|DEVMODE|DONTWRITEBYTECODE|SAFEPATH|_GIL)|SOURCE_DATE_EPOCH"
     r"|JAX_(ENABLE_X64|PLATFORMS|DISABLE_JIT|DEFAULT_MATMUL_PRECISION|THREEFRY_PARTITIONABLE)|NUMBA_DISABLE_JIT"
     r"|OPENBLAS_CORETYPE|MKL_CBWR|NPY_DISABLE_CPU_FEATURES|TF_ENABLE_ONEDNN_OPTS|NVIDIA_TF32_OVERRIDE"
+    r"|PYTHONHASHSEED|NPY_PROMOTION_STATE|ATEN_CPU_CAPABILITY|MKL_ENABLE_INSTRUCTIONS|ONEDNN_MAX_CPU_ISA"
 )
 """The machine's variables whose values a run records."""
 
@@ -72,13 +73,19 @@ def secrets_of(cell: Cell) -> dict[str, str]:
     return secrets
 
 
+def is_setting(name: str) -> bool:
+    """Checks whether a variable is a well-known setting, which holds no secret."""
+    return bool(_HARMLESS_NAME.fullmatch(name))
+
+
+def may_be_secret(name: str, value: str) -> bool:
+    """Checks whether the value of any of the machine's variables is more than a setting or a few ordinary words."""
+    return not (is_setting(name) or _is_plain(name, value.strip()) or _is_ordinary_words(name, value))
+
+
 def storable(name: str, value: str, cell: Cell) -> str:
     """Returns the value of one of the machine's variables if it is a harmless setting, and otherwise `***`."""
-    if (
-        _HARMLESS_NAME.fullmatch(name)
-        and name not in cell.pass_env
-        and re.fullmatch(r"[\w .,:+/-]{0,80}", value)
-    ):
+    if is_setting(name) and name not in cell.pass_env and re.fullmatch(r"[\w .,:+/-]{0,80}", value):
         return value
     return HIDDEN
 

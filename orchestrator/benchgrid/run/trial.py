@@ -2,13 +2,14 @@
 
 import functools
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from enum import StrEnum
 
 from benchgrid.axes.base import Fit
 from benchgrid.engines.protocol import Environment
 from benchgrid.files import digest
 from benchgrid.images.lock import Image
+from benchgrid.images.single_package import Fetched
 from benchgrid.matrix.cell import Cell, Driver, Project
 from benchgrid.probe.protocol.ids import TestId
 from benchgrid.probe.protocol.messages import Json
@@ -36,6 +37,8 @@ class Placement:
     environment: Environment
     engine: str
     cpu_model: str
+    fetched: Mapping[str, Fetched] = field(default_factory=dict)
+    """The releases that go ahead of an interpreter's own, where there is no image to have them."""
 
     def describe(self) -> Json:
         """Returns, as JSON, all about it that can change a test's outcome."""
@@ -129,10 +132,10 @@ class Trial:
         What is empty or has its default is left out, so that a new field leaves old digests as they are.
         """
         described = {name: value for name, value in self.placement.describe().items() if value}
-        for field in fields(self):
-            value = getattr(self, field.name)
-            if field.name != "placement" and value != field.default:
-                described[field.name] = value
+        for each in fields(self):
+            value = getattr(self, each.name)
+            if each.name != "placement" and value != each.default:
+                described[each.name] = value
         if self.shard:
             described["shard"] = {**self.shard, "milliseconds": digest(self.shard["milliseconds"])[:20]}
         return described

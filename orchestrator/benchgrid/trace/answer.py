@@ -79,6 +79,13 @@ class TraceAnswer:
     untested: list[str] = field(default_factory=list)
     runs: Sequence[tuple[str, str]] = ()
     page: Path | None = None
+    # Against another machine's recording.
+    passes_there: bool | None = None
+    """Whether the test passed there with our results for the causes, if its owner has tried that."""
+    command: str = ""
+    """The command with which they can try it."""
+    reply: Path | None = None
+    """The file that must go with that command, if one must."""
 
     @property
     def causes(self) -> list[Source]:
@@ -87,6 +94,11 @@ class TraceAnswer:
     @property
     def harmless(self) -> list[Source]:
         return self.findings.harmless if self.findings else []
+
+    @property
+    def is_one_way(self) -> bool:
+        """Whether the causes were not shown to mend the failing side, since that is another machine."""
+        return bool(self.findings and self.findings.recording.is_one_way and not self.passes_there)
 
     @property
     def verdict(self) -> str:
@@ -114,6 +126,11 @@ class TraceAnswer:
             subject, results = f"{operation_at_site(self.causes[0].place)} makes", "its result"
         else:
             subject, results = f"{len(self.causes)} operations make", "their results"
+        if self.findings and self.findings.recording.is_one_way:
+            harm = f"Given {results} from the recording, it fails here."
+            return " ".join(
+                [f"{subject} the test fail.", *self._about_types(), harm, self._about_other_way()]
+            )
         mended = f"it passes in {self.failing}"
         if self.findings and not self.findings.then_passes:
             mended = f"the failing line holds in {self.failing}, though a later one fails"
@@ -125,6 +142,13 @@ class TraceAnswer:
                 f"Given {results} from {self.failing}, it fails in {self.passing}.",
             ]
         )
+
+    def _about_other_way(self) -> str:
+        if self.passes_there:
+            return "Given ours, it passed on their machine, so both directions are proved."
+        if self.passes_there is None:
+            return "Only this direction is proved: it has not been run on their machine with ours."
+        return "Only this direction is proved: given ours, it still failed on their machine, so there is more to it."
 
     def _about_types(self) -> Iterator[str]:
         """Yields a sentence for each cause whose result has another type."""
@@ -175,6 +199,9 @@ class TraceAnswer:
             "cell": self.failure.cell.name,
             "against": self.passing,
             "summary": self.summary,
+            "both_ways": bool(self.causes) and not self.is_one_way,
+            "command": self.command or None,
+            "reply": self.reply and str(self.reply),
             "runs": len(self.runs),
             "page": self.page and str(self.page),
         }

@@ -32,6 +32,9 @@ class ArrayStore:
     def has(self, digests: Iterable[str]) -> bool:
         return all(digest in self._archives for digest in digests)
 
+    def read(self, digest: str) -> bytes | None:
+        return self._archives[digest].read(f"{digest}.npy") if digest in self._archives else None
+
     def write(self, digests: Iterable[str], file: Path) -> None:
         """Copies some of the arrays into a new archive."""
         with zipfile.ZipFile(file, "w") as archive:

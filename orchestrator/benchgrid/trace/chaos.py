@@ -192,6 +192,8 @@ def _disturb(recording: Recording, loop: Sequence[_Growth], stretch: Sequence[st
     for key in stretch:
         if key in failing.steps and failing.steps[key].outputs != passing.steps[key].outputs:
             given.append(failing.steps[key])
+    if recording.is_one_way:
+        given = [step for step in given if recording.tracer.arrays.has(step.outputs)]
     given = first_that_fit(given)
     recording.tracer.fetch(recording.failing_side, recording.method, given)
     for step in given:

@@ -11,7 +11,7 @@ from benchgrid.trace.array_store import first_that_fit, spread_that_fits
 from benchgrid.trace.differences import Difference, measured_difference
 from benchgrid.trace.recording import Recording
 from benchgrid.trace.records import Trace
-from benchgrid.trace.sources import Source
+from benchgrid.trace.sources import Source, following_plan
 from benchgrid.trace.swaps import Swaps
 
 LEAST_GAIN = 50
@@ -45,12 +45,11 @@ def measure_accuracy(causes: Sequence[Source], recording: Recording) -> dict[Sou
     causes = [cause for cause in causes if not cause.worst.difference.types]
     if not causes:
         return {}
-    plan = {}
+    plan = following_plan(recording) if recording.is_one_way else {}
     for cause in causes:
         failing, passing = cause.worst
-        plan[passing.key] = Instruction(
-            measures_scale=True, compare_float64=[failing.outputs, passing.outputs]
-        )
+        measuring = Instruction(measures_scale=True, compare_float64=[failing.outputs, passing.outputs])
+        plan.setdefault(passing.key, {}).update(measuring)
     trace = recording.tracer.run(
         recording.passing_side, recording.method, "to compute in float64", plan
     ).read()

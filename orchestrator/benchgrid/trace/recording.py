@@ -4,13 +4,14 @@ from dataclasses import dataclass, replace
 
 from benchgrid.factors.kinds.seed import SEED
 from benchgrid.probe.protocol.tracing import CALLS, OPERATIONS, Instruction
+from benchgrid.results import recordings
 from benchgrid.trace.array_store import spread_that_fits
-from benchgrid.trace.records import Trace, project_frame
+from benchgrid.trace.records import Trace, project_frame, where_paths_part
 from benchgrid.trace.sides import Side
 from benchgrid.trace.tracer import Method, TracedRun, Tracer
 
 _MOST_SEEDS = 12
-_HOOKS = ((CALLS, OPERATIONS), (CALLS,), (OPERATIONS,))
+HOOKS = ((CALLS, OPERATIONS), (CALLS,), (OPERATIONS,))
 """If tracing changes an outcome, it is tried again with fewer hooks."""
 
 
@@ -36,6 +37,19 @@ class Recording:
     keeps_outcomes: bool = True
     """Whether the test is known to fail and to pass in them. If not, they show only how the numbers move."""
 
+    @property
+    def is_one_way(self) -> bool:
+        """Whether the failing side is another machine's recording, which cannot be given our results."""
+        return self.failing_side.recorded is not None
+
+    @property
+    def paths_part(self) -> str | None:
+        """The site at which the two runs go on to different operations, if they do."""
+        if self.is_one_way and CALLS in self.method.hooks:
+            # Another device makes other operations for the same calls.
+            return where_paths_part(self.failing.only_calls(), self.passing.only_calls())
+        return where_paths_part(self.failing, self.passing)
+
 
 class _WrongOutcomeError(Exception):
     def __init__(self, side: Side, run: TracedRun) -> None:
@@ -44,8 +58,16 @@ class _WrongOutcomeError(Exception):
 
 def record(tracer: Tracer, failing: Side, passing: Side) -> Recording:
     """Records both sides with as many hooks as keep their outcomes. Raises NoAnswerError."""
+    if failing.recorded:
+        stored = failing.recorded.stored
+        tracer.arrays.add(failing.recorded.folder / recordings.ARRAYS)
+        try:
+            return _twice(tracer, failing, passing, Method(tuple(stored.hooks), stored.seed))
+        except _WrongOutcomeError as wrong:
+            raise DoesNotPassError(f"In {passing.name}, the test {wrong.run.outcome} too.") from None
+
     changed = ""
-    for hooks in _HOOKS:
+    for hooks in HOOKS:
         try:
             return _with_seeds(tracer, failing, passing, Method(hooks))
         except _WrongOutcomeError as wrong:
@@ -120,6 +142,15 @@ def _twice(
         return second
 
     purpose = f"traced inside {', '.join(sorted(method.opened))}" if method.opened else "traced"
+    if failing.recorded:
+        level = failing.recorded.level_with(method.opened)
+        if not level:
+            raise NoAnswerError("The recording has no run that failed with that opened.")
+        method = replace(method, opened=frozenset(level.opened))
+        theirs, passed = failing.recorded.read(level), run(passing, purpose)
+        measured = again(passing, passed, _plan_to_measure(theirs, passed, tracer))
+        return Recording(tracer, method, failing, passing, theirs.seen_from(measured), passed, keeps_outcomes)
+
     failed, passed = run(failing, purpose), run(passing, purpose)
     chosen = spread_that_fits(passed.steps_unlike(failed))
     again(passing, passed, {step.key: Instruction(saves_inputs=True, saves_outputs=True) for step in chosen})
@@ -127,6 +158,16 @@ def _twice(
     return Recording(
         tracer, method, failing, passing, again(failing, failed, measuring), passed, keeps_outcomes
     )
+
+
+def _plan_to_measure(theirs: Trace, ours: Trace, tracer: Tracer) -> dict[str, Instruction]:
+    """Has our side save the arrays that differ from a recording's, and measure how far they are from those."""
+    plan = {}
+    for step in spread_that_fits(ours.steps_unlike(theirs)):
+        plan[step.key] = Instruction(saves_inputs=True, saves_outputs=True)
+        if tracer.arrays.has(theirs.steps[step.key].outputs):
+            plan[step.key]["compare_outputs"] = theirs.steps[step.key].outputs
+    return plan
 
 
 def _check_untraced(tracer: Tracer, side: Side, *, must_fail: bool) -> None:

@@ -53,6 +53,24 @@ class Trace:
                 unlike.append(step)
         return unlike
 
+    def only_calls(self) -> "Trace":
+        """Returns it without the operations inside the frameworks. Their branches go to the next call."""
+        calls = Trace(self.places, end=self.end)
+        branches: Branches = {}
+        for key, step in self.steps.items():
+            branches = branches | (step.branches or {})
+            if self.place_of(step).is_call:
+                calls.steps[key], branches = step._replace(branches=branches), {}
+        return calls
+
+    def seen_from(self, ours: "Trace") -> "Trace":
+        """Returns another machine's trace with what ours knows of the same steps: their source and their distance."""
+        seen = Trace(list(self.places), dict(self.steps), self.end)
+        for key in self.steps.keys() & ours.steps.keys():
+            seen.places[self.steps[key].place] = ours.place_of(ours.steps[key])
+            seen.steps[key] = self.steps[key]._replace(measures=ours.steps[key].measures)
+        return seen
+
     def first_departure(self, again: "Trace") -> Place | None:
         """Returns where another run in the same cell first did something else, if it did."""
         for step, other in itertools.zip_longest(self.steps.values(), again.steps.values()):

@@ -58,9 +58,9 @@ class Sources:
 
     found: Sequence[Source]
     trace: Trace
-    """The failing side with all of them swapped."""
-    then_passes: bool
-    """Whether the test passes in that run."""
+    """The side that was run with all of them swapped."""
+    is_flipped: bool
+    """Whether the test has the other side's outcome in that run."""
     is_complete: bool
     """False if the search ended early, because it had too many arrays to swap."""
 
@@ -75,7 +75,8 @@ def find_sources(recording: Recording) -> Sources:
         waiting = [key for key in _unswapped_sources(latest, passing) if key not in stuck]
         is_too_large = len(swapped) > _MOST_CALLS or sum(step.output_bytes for step in swapped) > _MOST_BYTES
         if not waiting or is_too_large:
-            return Sources(_grouped(latest, passing), latest, has_passed, is_complete=not waiting)
+            calls = [Call(step, passing.steps[key]) for key, step in latest.steps.items() if step.is_swapped]
+            return Sources(_grouped(calls, latest), latest, has_passed, is_complete=not waiting)
 
         candidates = first_that_fit(_unsettled_from(waiting[0], latest, passing))
         tracer.fetch(recording.passing_side, recording.method, candidates)
@@ -87,6 +88,40 @@ def find_sources(recording: Recording) -> Sources:
         latest, has_passed = run.read(), run.gets_past
         swapped = [passing.steps[key] for key, step in latest.steps.items() if step.is_swapped]
         stuck.update(plan.keys() & _unswapped_sources(latest, passing))
+
+
+def following_plan(recording: Recording) -> dict[str, Instruction]:
+    """Returns the swaps that keep our side on the numbers of another machine's recording.
+
+    On another device a framework makes other operations, so that one with the same key need not be the same. It is
+    therefore swapped only if its inputs are. The calls in the project are the same anywhere, and always catch up.
+    """
+    theirs, plan = recording.failing, {}
+    for key, step in theirs.steps.items():
+        if recording.tracer.arrays.has(step.outputs):
+            swap = Swap(outputs=step.outputs)
+            if not theirs.place_of(step).is_call:
+                swap["if_inputs"] = step.inputs
+            plan[key] = Instruction(swaps=[swap])
+    return plan
+
+
+def follow_recording(recording: Recording) -> Sources:
+    """Gives each of our operations the inputs that it had on another machine. One run then shows every source."""
+    theirs, plan = recording.failing, following_plan(recording)
+    for key, instruction in plan.items():
+        instruction.update({"saves_outputs": True, "compare_outputs": theirs.steps[key].outputs})
+    run = recording.tracer.run(recording.passing_side, recording.method, "following the recording", plan)
+    ours = run.read()
+
+    calls, is_complete = [], True
+    for step in ours.steps_unlike(theirs):
+        their_step = theirs.steps[step.key]
+        if step.inputs == their_step.inputs and step.is_swapped:
+            calls.append(Call(their_step._replace(place=step.place, measures=step.measures), step))
+        elif step.inputs == their_step.inputs and step.key not in plan:
+            is_complete = False
+    return Sources(_grouped(calls, ours), ours, run.has_failed, is_complete)
 
 
 def _unswapped_sources(failing: Trace, passing: Trace) -> list[str]:
@@ -113,14 +148,12 @@ def _unsettled_from(start: str, failing: Trace, passing: Trace) -> list[Step]:
     return unsettled
 
 
-def _grouped(swapped: Trace, passing: Trace) -> list[Source]:
-    """Makes a source of each place that has swapped steps. The largest difference comes first."""
+def _grouped(all_calls: Iterable[Call], swapped: Trace) -> list[Source]:
+    """Makes a source of each place in a trace that has some of the calls. The largest difference comes first."""
     differing: dict[int, list[Call]] = defaultdict(list)
-    totals: Counter[int] = Counter()
-    for key, step in swapped.steps.items():
-        totals[step.place] += 1
-        if step.is_swapped:
-            differing[step.place].append(Call(step, passing.steps[key]))
+    for call in all_calls:
+        differing[call.failing.place].append(call)
+    totals = Counter(step.place for step in swapped.steps.values())
     sources = []
     for position, (place, calls) in enumerate(differing.items()):
         calls.sort(key=lambda call: (call.difference.types is None, -call.size))

@@ -29,11 +29,15 @@ class Swaps:
     def __init__(self, recording: Recording, sources: Sequence[Source]) -> None:
         self.recording = recording
         self._runs: dict[tuple[bool, frozenset[Source]], TracedRun] = {}
-        self._as_they_failed = self._steps_on_failing_inputs(sources)
+        # A recording's sources were found on its own inputs.
+        self._as_they_failed = {} if recording.is_one_way else self._steps_on_failing_inputs(sources)
 
     def mend(self, sources: Sequence[Source]) -> bool:
-        """Checks whether the failing line holds once the sources give the passing side's outputs."""
-        return self.mended_run(sources).gets_past
+        """Checks whether the failing line holds once the sources give the passing side's outputs.
+
+        Against a recording that cannot be tried, and stands in the way of no cause.
+        """
+        return self.recording.is_one_way or self.mended_run(sources).gets_past
 
     def mended_run(self, sources: Sequence[Source]) -> TracedRun:
         plan = {}

@@ -17,6 +17,7 @@ from benchgrid.probe.protocol.execution import DEATHS
 from benchgrid.probe.protocol.tracing import CALLS, OPERATIONS, Place
 from benchgrid.trace import page
 from benchgrid.trace.answer import ChaoticLoop, Findings, TraceAnswer
+from benchgrid.trace.array_store import ArrayStore
 from benchgrid.trace.chaos import amplifying_regions, find_chaos
 from benchgrid.trace.differences import changed_types
 from benchgrid.trace.measures import find_amplifier, follow_error, measure_accuracy
@@ -28,9 +29,10 @@ from benchgrid.trace.recording import (
     record,
     record_opened,
 )
-from benchgrid.trace.records import operation_at_site, place_at, where_paths_part
+from benchgrid.trace.records import operation_at_site, place_at
+from benchgrid.trace.reply import command_for_them, make_reply
 from benchgrid.trace.sides import Sides
-from benchgrid.trace.sources import Sources, find_sources
+from benchgrid.trace.sources import Sources, find_sources, follow_recording
 from benchgrid.trace.swaps import MOST_CAUSES, Swaps, sort_sources
 from benchgrid.trace.tracer import Tracer
 
@@ -54,7 +56,7 @@ def trace(query: FailureQuery, against: Sequence[str], seconds: float) -> TraceA
         folder = stack.enter_context(
             tempfile.TemporaryDirectory(prefix="arrays-", dir=failure.experiments_folder)
         )
-        tracer = Tracer(oracle, Path(folder))
+        tracer = Tracer(oracle, Path(folder), ArrayStore())
         stack.callback(tracer.arrays.close)
         answer = TraceAnswer(failure, failure.cell.name, runs=tracer.log)
         try:
@@ -99,6 +101,11 @@ def _record_a_pair(answer: TraceAnswer, tracer: Tracer, sides: Sides, against: S
         answer.passing = None
         reasons = [f"{reason.rstrip('.')}." for reason in sides.reasons]
         raise NoAnswerError(" ".join(["It passed nowhere here.", *reasons]))
+    if answer.failure.is_from_elsewhere and not against:
+        raise UsageError(
+            f"that run has no recording of {answer.failure.test}. Ask for a file from `run --record`, or ask "
+            "`benchgrid why` first: if that makes it fail here, trace uses the change that it finds."
+        )
     if against:
         raise UsageError("--against selects only cells in which the test failed. Name one where it passes.")
     raise UsageError(
@@ -135,6 +142,8 @@ def _investigate(answer: TraceAnswer, recording: Recording) -> None:
             break
         swaps = inner_swaps
     if answer.findings and swaps:
+        if recording.is_one_way:
+            _write_back(answer, answer.findings, swaps)
         _measure(answer, answer.findings, swaps)
     if answer.findings:
         # A compiled loop need not be a source, and may only amplify an error that it is given.
@@ -210,23 +219,25 @@ def _note_chaos(answer: TraceAnswer, recording: Recording, *, is_exact: bool) ->
     chaos = find_chaos(recording)
     if not chaos:
         return
-    site = where_paths_part(recording.failing, recording.passing)
+    site = recording.paths_part
     branch = None
     if site:
-        branch = place_at(site, recording.failing) or place_at(site, recording.passing)
+        branch = place_at(site, recording.passing) or place_at(site, recording.failing)
     answer.loop = ChaoticLoop(chaos, branch, is_exact)
 
 
 def _search(answer: TraceAnswer, recording: Recording, publish: Callable[[Findings], None]) -> Swaps | None:
     """Looks for the causes, and publishes what it has at each step. Returns its experiments if it found any."""
-    findings = Findings(recording, where_paths_part(recording.failing, recording.passing))
+    findings = Findings(recording, recording.paths_part)
     publish(findings)
+    if recording.is_one_way:
+        return _search_one_way(answer, findings, publish)
     sources = find_sources(recording)
     findings.sources = sources.found
     answer.untested += [*recording.passing.end.notes, *recording.failing.end.notes, *sources.trace.end.notes]
     if not sources.is_complete:
         answer.untested.append("the later part of the test: its sources have more arrays than can be swapped")
-    if not sources.then_passes:
+    if not sources.is_flipped:
         findings.reason = _why_swapping_fails(answer, recording, sources, findings.paths_part)
         return None
     swaps = Swaps(recording, sources.found)
@@ -245,6 +256,63 @@ def _search(answer: TraceAnswer, recording: Recording, publish: Callable[[Findin
             but += " The error may build up from many."
     findings.reason = f"With every source swapped, it passes in {answer.failing}. But {but}"
     return None
+
+
+def _search_one_way(
+    answer: TraceAnswer, findings: Findings, publish: Callable[[Findings], None]
+) -> Swaps | None:
+    """Looks for the fewest of a recording's results that make the test fail here."""
+    recording = findings.recording
+    sources = follow_recording(recording)
+    findings.sources = sources.found
+    answer.untested += [*recording.passing.end.notes, *sources.trace.end.notes]
+    if not sources.is_complete:
+        answer.untested.append("some operations that differ too: the recording had no room for their results")
+
+    swaps = Swaps(recording, sources.found)
+    if sources.found and (sources.is_flipped or swaps.harm(sources.found)):
+        for findings.sorting in sort_sources(sources.found, swaps):
+            publish(findings)
+    if findings.causes:
+        return swaps
+    if sources.found and swaps.harm(sources.found):
+        findings.reason = (
+            f"With every source's result from the recording, it fails here too. But no {MOST_CAUSES} or fewer were "
+            "found that are enough. The error may build up from many."
+        )
+    else:
+        findings.reason = _why_following_fails(recording, sources)
+    return None
+
+
+def _why_following_fails(recording: Recording, sources: Sources) -> str:
+    """Says why the sources in a recording do not make the test fail here."""
+    theirs, ours = recording.failing, sources.trace
+    start = "The results of the recording's sources do not make it fail here." if sources.found else ""
+    if not sources.is_complete:
+        return f"{start} Some results that differ are not in the recording. Ask for one of this test alone.".strip()
+    if theirs.steps.keys().isdisjoint(ours.steps):
+        return "No operation of the recording was met here. Check out the sources that they had."
+    start = start or "No operation is a source."
+    for key, step in ours.steps.items():
+        if ours.place_of(step).is_call and step.inputs != theirs.steps.get(key, step).inputs:
+            place = operation_at_site(ours.place_of(step))
+            return f"{start} The inputs of {place} differ already, and what made them so was not seen."
+    if recording.paths_part:
+        return f"{start} The two runs take different paths at {recording.paths_part}."
+    return f"{start} What decides is no array operation that can be seen."
+
+
+def _write_back(answer: TraceAnswer, findings: Findings, swaps: Swaps) -> None:
+    """Takes up what the owner of a recording has confirmed, or else makes the command with which they can."""
+    assert answer.failure.recording
+    tried = answer.failure.recording.stored.confirmation
+    slots = {call.passing.key.partition(".")[0] for cause in findings.causes for call in cause.calls}
+    if tried and tried.keys and slots.issuperset(key.partition(".")[0] for key in tried.keys):
+        answer.passes_there = tried.has_passed
+    else:
+        reply = make_reply(answer.failure, findings.causes, findings.harmless, swaps)
+        answer.command, answer.reply = command_for_them(answer.failure, reply)
 
 
 def _measure(answer: TraceAnswer, findings: Findings, swaps: Swaps) -> None:

@@ -75,8 +75,8 @@ class TracedRun:
 class Tracer:
     """Makes the runs, keeps the arrays that they save, and lists what came of each."""
 
-    def __init__(self, oracle: Oracle, folder: Path) -> None:
-        self.arrays = ArrayStore()
+    def __init__(self, oracle: Oracle, folder: Path, arrays: ArrayStore) -> None:
+        self.arrays = arrays
         self.log: list[tuple[str, str]] = []
         """What each run was, and its outcome."""
         self._oracle, self._folder = oracle, folder
@@ -125,6 +125,8 @@ class Tracer:
             return lacking
 
         if wanted := missing():
+            if side.recorded:
+                raise CannotRunError("the recording had no room for some of its arrays")
             saving = Instruction(saves_outputs=True, saves_inputs=with_inputs)
             self.run(side, method, "to fetch arrays", {step.key: saving for step in wanted})
             if missing():

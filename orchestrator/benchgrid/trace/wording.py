@@ -18,7 +18,7 @@ _ALIKE = 10
 _CANCELLING = 16
 """A result is said to be far smaller than an input from this factor on."""
 _LEAD = (
-    "With the compiled code opened, swapping this operation flips the outcome both ways. "
+    "With the compiled code opened, swapping this operation flips the outcome{}. "
     "Opening it changes its result, so this is not proof."
 )
 
@@ -62,7 +62,14 @@ def cards(answer: TraceAnswer) -> Iterator[Card]:
             sentences += _about_accuracy(answer, cause, findings.accuracy[cause])
         yield Card("Cause", cause.place, sentences)
     for lead in answer.leads:
-        yield Card("Lead", lead.place, [_LEAD, *_about_difference(answer, lead)])
+        yield Card(
+            "Lead",
+            lead.place,
+            [
+                _LEAD.format("" if findings.recording.is_one_way else " both ways"),
+                *_about_difference(answer, lead),
+            ],
+        )
     if findings.amplifier:
         yield Card("Amplifier", findings.amplifier.place, [_about_amplifier(answer, findings.amplifier)])
     if answer.loop:
@@ -80,7 +87,7 @@ def remarks(answer: TraceAnswer) -> Iterator[str]:
         if findings.paths_part and findings.paths_part not in answer.summary:
             yield f"The two runs take different paths at {findings.paths_part}."
         seed = findings.recording.method.seed
-        if seed is not None:
+        if seed is not None and not findings.recording.is_one_way:
             yield f"The test draws random numbers, so every run was given the seed {seed}."
     if answer.stand_ins:
         yield f"This rests on a stand-in: {', '.join(answer.stand_ins)}."

@@ -3,7 +3,7 @@
 A lead only proposes set-ups. The oracle tries them, and the minimiser finds what it is about one that matters.
 """
 
-from benchgrid.causes.leads import chance, machines, other_tests, past, places, settings
+from benchgrid.causes.leads import chance, machines, other_tests, past, places, settings, their_setup
 from benchgrid.causes.leads.base import AfterCause, Behaviour, Lead, Likelihood
 
 _PASSES, _IS_FLAKY, _FAILS, _IS_HUNTED = Behaviour
@@ -12,7 +12,12 @@ _OFTEN = 0.45
 
 LEADS = (
     Lead(other_tests.own_earlier_runs, {_PASSES: _LIKELY, _IS_FLAKY: _LIKELY}),
-    Lead(machines.machine_where_it_failed, {_PASSES: _LIKELY, _IS_FLAKY: _GUESS}),
+    Lead(their_setup.their_setup, {_PASSES: _LIKELY, _IS_FLAKY: _GUESS}, by_clues=their_setup.likelihood),
+    Lead(
+        machines.machine_where_it_failed,
+        {_PASSES: _LIKELY, _IS_FLAKY: _GUESS},
+        by_clues=their_setup.likelihood_at_home,
+    ),
     Lead(other_tests.orders_in_which_it_passed, {_FAILS: _LIKELY, _IS_FLAKY: _GUESS}, least_rate=_OFTEN),
     Lead(places.causes_of_other_tests, {_IS_FLAKY: _LIKELY}),
     Lead(chance.fills, dict.fromkeys(Behaviour, _LIKELY), by_clues=chance.likelihood_of_garbage),
@@ -20,6 +25,7 @@ LEADS = (
     Lead(settings.harsher_settings, {_IS_HUNTED: _LIKELY}),
     Lead(other_tests.orders_in_which_it_failed, {_PASSES: _LIKELY, _IS_HUNTED: _LIKELY, _IS_FLAKY: _LIKELY}),
     Lead(places.places_where_it_passed, {_FAILS: _LIKELY, _IS_FLAKY: _LIKELY}, AfterCause.MORE_OF_IT),
+    Lead(their_setup.our_other_cells, {_FAILS: _LIKELY}, by_clues=their_setup.likelihood),
     Lead(chance.seeds, {_IS_FLAKY: _LIKELY}),
     Lead(chance.hash_seeds, {_IS_FLAKY: _LIKELY}),
     Lead(machines.settings_where_it_passed, {_FAILS: _LIKELY, _IS_FLAKY: _GUESS}, AfterCause.MORE_OF_IT),
@@ -29,7 +35,11 @@ LEADS = (
     Lead(settings.suggested_changes, {_FAILS: _LIKELY}, by_clues=settings.likelihood_of_a_setting),
     Lead(other_tests.neighbours_with_another_failure, {_PASSES: _GUESS}),
     Lead(machines.moment_when_it_failed, {_PASSES: _GUESS}),
-    Lead(chance.more_processes, {_PASSES: _GUESS, _IS_HUNTED: _GUESS}),
+    Lead(
+        chance.more_processes,
+        {_PASSES: _GUESS, _IS_HUNTED: _GUESS},
+        by_clues=their_setup.likelihood_of_a_rare_flake,
+    ),
     Lead(places.places_where_it_failed_too, {_IS_FLAKY: _GUESS}),
     Lead(other_tests.usual_order, {_FAILS: _GUESS, _IS_FLAKY: _GUESS}, least_rate=_OFTEN),
     Lead(places.places_with_their_orders, {_FAILS: _GUESS}),

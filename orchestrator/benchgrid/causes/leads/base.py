@@ -1,5 +1,7 @@
 """What a lead knows, and what it proposes."""
 
+import contextlib
+import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum, auto
@@ -7,7 +9,10 @@ from enum import Enum, IntEnum, auto
 from benchgrid.causes.conclusions import RuledOut, Untested
 from benchgrid.causes.failure import RecordedFailure
 from benchgrid.causes.oracle import Oracle, Pair
+from benchgrid.causes.search.sampling import CannotRunError
 from benchgrid.factors.kind import Resolved
+from benchgrid.factors.kinds.earlier_test import earlier
+from benchgrid.factors.kinds.package import releases_of
 from benchgrid.factors.kinds.variable import HASH_SEED_FACTOR
 from benchgrid.factors.setup import Factor, Setup, Value
 from benchgrid.probe.protocol.ids import TestId
@@ -50,6 +55,8 @@ class Case:
     """The factors that are known to be a part of the cause."""
     known: list[Pair] = field(default_factory=list)
     """The causes that have been found for the cell's other failures."""
+    rebuilt: Setup | None = None
+    """For a failure from another machine, as much of its software as could be had here."""
 
     @property
     def behaviour(self) -> Behaviour:
@@ -63,6 +70,22 @@ class Case:
     @property
     def resolved(self) -> Resolved:
         return self.oracle.runner.resolve(self.start)
+
+    @functools.cached_property
+    def own_packages(self) -> set[str]:
+        """The packages of which an experiment may take other releases.
+
+        An image holds only what the project needs. An interpreter may hold anything, so of its packages only
+        those count that the tests import.
+        """
+        releases = releases_of(self.oracle.runner.resolve(self.failure.setup))
+        if not self.resolved.wheels:
+            return set(releases)
+        order, imported = self.failure.order, set(self.failure.clues.packages)
+        with contextlib.suppress(CannotRunError):
+            setup = self.failure.setup | earlier(order.other_files)
+            imported |= self.oracle.runner.imported_packages(setup, self.failure.test)
+        return imported & releases.keys()
 
     def seconds_of(self, order: Iterable[TestId]) -> float:
         return sum(self.failure.order.durations.get(id, 0) for id in order)
@@ -116,7 +139,7 @@ class Lead:
     least_rate: float = 0
     """How often the test must fail. The rarer a failure, the more runs each proposal takes."""
     by_clues: Callable[[Case], Likelihood] = lambda _: Likelihood.LIKELY
-    """How likely it is at most, for what the failure says."""
+    """How likely it is at most, for what the failure says and where it comes from."""
 
     def likelihood(self, case: Case) -> Likelihood:
         failures, runs = case.oracle.count(case.start)

@@ -99,7 +99,12 @@ def _in_other_engine(case: Case, found: RecordedPass, passing: Setup) -> Proposa
         return
     versions = _other_versions(resolved.packages, failed.observed.get("packages", {}))
     changes: list[Values] = [_changes(_recorded(found.record), _recorded(failed), resolved)]
-    if resolved.image:
+    if resolved.wheels:
+        published = resolved.wheels.from_index.keys() & failed.observed.get("fingerprints", {}).keys()
+        changes.append(
+            {factor: versions.pop(factor) for factor in list(versions) if factor.name in published}
+        )
+    elif resolved.image:
         python = ".".join(failed.observed.get("python", "").split(".")[:2])
         changes += [versions, {Factor("axis", "python"): python}]
     for values in changes:
@@ -108,7 +113,7 @@ def _in_other_engine(case: Case, found: RecordedPass, passing: Setup) -> Proposa
     yield from _without_lone_packages(case, passing, found.record, failed, to_failing=True)
     if versions and not resolved.image:
         names = abridged([factor.name for factor in versions])
-        yield Untested(f"the versions of {names}, which differ too: neither engine installs packages")
+        yield Untested(f"the versions of {names}, which differ too: they are not from an index")
     yield Proposal(title, passing, has_passed_there=True, is_smallest=True)
 
 

@@ -1,7 +1,9 @@
 """The leads that go to other releases, and back to earlier days and commits."""
 
+import contextlib
 import itertools
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
 from datetime import date, timedelta
 from typing import NamedTuple
 
@@ -12,14 +14,15 @@ from benchgrid.causes.conclusions import RuledOut, Untested
 from benchgrid.causes.leads.base import Case, Likelihood, Proposal, Proposals
 from benchgrid.causes.leads.chance import has_arrays
 from benchgrid.causes.search.sampling import CannotRunError, SamplingPolicy
-from benchgrid.errors import BenchgridError
+from benchgrid.errors import BenchgridError, LockError
 from benchgrid.factors import kinds
 from benchgrid.factors.kind import Values
 from benchgrid.factors.kinds.as_of import AS_OF
 from benchgrid.factors.kinds.commit import COMMIT
-from benchgrid.factors.kinds.package import Release, releases_in
+from benchgrid.factors.kinds.package import Release, releases_in, releases_of
 from benchgrid.factors.releases import ListedRelease, usable_releases
 from benchgrid.factors.setup import Factor, Setup, Value, difference
+from benchgrid.images.single_package import Wheels
 
 _DAYS_BACK = (30, 180, 365, 730, 1095, 1460)
 _SHARES_OF_A_RANGE = (0.5, 0.25, 0.75)
@@ -27,6 +30,7 @@ _SHARES_OF_A_RANGE = (0.5, 0.25, 0.75)
 _FEW_PACKAGES, _MOST_DAYS_BETWEEN = 3, 3
 _MOST_SUSPECTS, _MOST_STEPS_BACK = 2, 5
 _OLDEST_PYTHON = 8
+_NOT_FOR_A_GUESS = re.compile(r"pytest-|torch|triton|tensorflow|nvidia-|cuda-|cupy|jax-cuda")
 _COMMITS_BACK = (1, 2, 4, 8, 16, 32, 64, 128, 256, 512)
 
 
@@ -69,13 +73,12 @@ def unexplained_pass(case: Case) -> Proposals:
 
 def other_releases(case: Case) -> Proposals:
     """Proposes ever older releases of a package that lacks what the test needs, and then its newest."""
-    clues, image = case.failure.clues, case.resolved.image
-    own = releases_in(image)
+    clues, own = case.failure.clues, releases_of(case.resolved)
     for name in clues.packages[:_MOST_SUSPECTS] if clues.points_to_a_release else []:
-        if not image or name not in own or own[name].address:
+        if name not in own or own[name].address:
             continue
         try:
-            releases = usable_releases(name, image, case.failure.matrix.cells)
+            releases = usable_releases(name, case.resolved)
         except BenchgridError as error:
             yield Untested(f"the other releases of {name}: {error}")
             continue
@@ -131,7 +134,7 @@ def earlier_dates(case: Case) -> Proposals:
 
     The packages of one day are known to fit together, so it narrows the days down before anything mixes them.
     """
-    if not case.resolved.image:
+    if not (case.resolved.image or case.resolved.wheels):
         return
     failing = _Day(case.resolved.draft.cell.changes.as_of or date.today(), {})
     dates = [failing.date - timedelta(days) for days in _DAYS_BACK]
@@ -166,9 +169,32 @@ class _Day(NamedTuple):
 
 
 def _day(case: Case, day: date) -> _Day:
-    then = releases_in(case.oracle.runner.resolve(case.start | {AS_OF: str(day)}).image)
+    if case.resolved.wheels:
+        then = _wheels_of(day, case.resolved.wheels, case.own_packages)
+    else:
+        then = releases_in(case.oracle.runner.resolve(case.start | {AS_OF: str(day)}).image)
     versions = {Factor("package", name): f"=={release.version}" for name, release in then.items()}
     return _Day(day, _other_versions(case, versions))
+
+
+def _wheels_of(day: date, wheels: Wheels, names: Collection[str]) -> dict[str, Release]:
+    """Returns the wheel that was the newest on a day, or else the oldest, for each package that is newer now.
+
+    pytest and its plugins stay as they are. So do the libraries for GPUs, each of which is too large for a guess.
+    """
+    then = {}
+    for name in sorted(wheels.from_index.keys() & names):
+        if name in TOOLS or _NOT_FOR_A_GUESS.match(name):
+            continue
+        with contextlib.suppress(LockError):
+            for listed in wheels.releases(name):
+                version = Version(listed.version)
+                if listed.is_yanked or version.is_prerelease or version > Version(wheels.from_index[name]):
+                    continue
+                then[name] = Release(listed.version)
+                if not listed.published or listed.published <= day:
+                    break
+    return then
 
 
 def _news(one: _Day, other: _Day) -> set[str]:
@@ -231,13 +257,13 @@ def _other_versions(case: Case, versions: Values) -> dict[Factor, Value]:
 
     pip is only conda's companion, and a package from an address has no other releases to try.
     """
-    own = releases_in(case.resolved.image)
+    own = releases_of(case.resolved)
     others = {}
     for factor, version in versions.items():
         release = own.get(factor.name)
         if not release or release.address or factor.name == "pip" or factor in case.blamed:
             continue
-        if version != f"=={release.version}":
+        if version != f"=={release.version}" and factor.name in case.own_packages:
             others[factor] = version
     return others
 

@@ -23,7 +23,7 @@ def plain_setup(case: Case) -> Proposals:
     """Proposes the cell without `--with`, without its variables and arguments, and on an ordinary machine."""
     failure = case.failure
     plain = Setup.of(failure.cell, failure.suite.name)
-    if failure.record.request.overrides:
+    if failure.record.request.overrides and not failure.is_from_elsewhere:
         rules_out = "--with: it fails without it too"
         yield Proposal("the cell without --with", plain, rules_out=rules_out, is_plainer=True)
     given: dict[Factor, Value] = {}

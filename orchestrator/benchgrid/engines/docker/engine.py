@@ -17,6 +17,7 @@ from benchgrid.files import digest
 from benchgrid.hardware import gpus
 from benchgrid.hardware.host import Host, this_machine
 from benchgrid.images.lock import Image
+from benchgrid.images.single_package import Wheels
 from benchgrid.matrix.cell import Cell
 from benchgrid.notices import notify
 from benchgrid.probe.machine import EMPTY
@@ -29,6 +30,7 @@ class DockerEngine:
     needs_locks = True
     isolates = True
     python: str | None = None
+    wheels: Wheels | None = None
 
     def __init__(self, base: str, *, is_required: bool) -> None:
         self._client = daemon.connect()

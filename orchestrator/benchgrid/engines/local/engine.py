@@ -19,6 +19,7 @@ from benchgrid.engines.subprocess_sandbox import Interpreter, inherited_settings
 from benchgrid.files import remove_tree
 from benchgrid.hardware.host import Host, this_machine
 from benchgrid.images.lock import Image
+from benchgrid.images.single_package import Wheels
 from benchgrid.matrix.cell import Cell
 
 _SHARED_BY_RUNS = ("envs", "downloads", "projects")
@@ -32,6 +33,7 @@ class LocalEngine:
     needs_locks = True
     isolates = False
     python: str | None = None
+    wheels: Wheels | None = None
 
     def __init__(self) -> None:
         require_linux(self.name)

@@ -51,7 +51,6 @@ class PackageKind(Kind):
     name = "package"
     verdict = "package"
     cost = Cost.BUILD
-    needs_locks = True
     moves_together = True
     attempts = 3
 
@@ -78,17 +77,19 @@ class PackageKind(Kind):
             sources[name] = release.source
         if sources:
             changes = _with_sources(changes, sources)
-        draft.cell = replace(draft.cell, changes=changes, keeps_versions_of=draft.cell)
+        draft.cell = replace(
+            draft.cell, changes=changes, keeps_versions_of=draft.cell, other_releases=specifiers
+        )
 
     def read(self, resolved: Resolved) -> Values:
-        return {Factor(self.name, name): release for name, release in releases_in(resolved.image).items()}
+        return {Factor(self.name, name): release for name, release in releases_of(resolved).items()}
 
     def differences(self, passing: Resolved, failing: Resolved) -> list[Difference]:
         """Returns the packages that differ, with those that the matrix asks for first."""
         wanted = set(failing.draft.cell.changes.pip)
         asked_apart = {pip_name(text) for text in wanted ^ set(passing.draft.cell.changes.pip)}
         asked = {pip_name(text) for text in wanted}
-        found = difference(releases_in(passing.image), releases_in(failing.image))
+        found = difference(releases_of(passing), releases_of(failing))
         first, second, last = [], [], []
         for name in sorted(found):
             good, bad = found[name]
@@ -151,10 +152,10 @@ class PackageKind(Kind):
         # Imported late, since it loads the clients of the indexes, which `--with` does not need.
         from benchgrid.factors.releases import releases_between
 
-        if not (good and bad and resolved.image):
+        if not (good and bad and (resolved.image or resolved.wheels)):
             return None
         steps: list[Candidate] = []
-        for listed in releases_between(factor.name, (good, bad), resolved.image, resolved.draft.matrix.cells):
+        for listed in releases_between(factor.name, (good, bad), resolved):
             release = Release.on(listed.index, listed.version)
             weight = _weight(steps[-1].label, listed.version) if steps else 1
             steps.append(Candidate(listed.version, release, listed.is_yanked, listed.reason_to_skip, weight))
@@ -168,6 +169,17 @@ def _weight(before: str, after: str) -> float:
     if Version(before).release[:2] != Version(after).release[:2]:
         return 10
     return 3 if Version(after).major == 0 else 1
+
+
+def releases_of(resolved: Resolved) -> dict[str, Release]:
+    """Returns the packages of which a set-up could have other releases."""
+    if not resolved.wheels:
+        return releases_in(resolved.image)
+    releases = {}
+    for name in {*resolved.wheels.from_index, *resolved.draft.cell.other_releases}:
+        if name in resolved.packages:
+            releases[name] = Release(resolved.packages[name])
+    return releases
 
 
 def releases_in(image: Image | None) -> dict[str, Release]:

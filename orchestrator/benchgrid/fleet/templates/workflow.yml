@@ -76,9 +76,11 @@ jobs:
       - name: Run
         env:
           JOB: ${{ matrix.job }}
+          # A GPU job records its failures, so that `benchgrid why --run ARTIFACT.zip` needs no GPU.
+          RECORD: ${{ matrix.record }}
         # With exec, a cancellation reaches benchgrid, which then removes its containers.
         run: |
-          exec "$RUNNER_TEMP/benchgrid/bin/benchgrid" run -f "$MATRIX_FILE" --strict \
+          exec "$RUNNER_TEMP/benchgrid/bin/benchgrid" run -f "$MATRIX_FILE" --strict ${RECORD:+--record} \
             --plan "$RUNNER_TEMP/plan" --job "$JOB" --out "$RUNNER_TEMP/results"
       - uses: actions/upload-artifact@b7c566a772e6b6bfb58ed0dc250532a479d7789f # v6.0.0
         if: always()

@@ -21,6 +21,7 @@ INSTRUMENTS = (
     "examples",
     "fill",
     "full_precision",
+    "imports",
     "machine",
     "margins",
     "seed",

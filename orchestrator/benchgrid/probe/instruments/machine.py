@@ -36,12 +36,10 @@ class Machine(Instrument):
         if "start_method" in settings:
             self.context.after_import("multiprocessing", self._set_start_method)
         if "hidden" in settings:
-            _hide_packages(settings["hidden"])
+            _hide_packages(settings["hidden"], settings.get("added", ()))
         if settings.get("imports_sources"):
             root = self.context.request.root
             _put_on_path([os.path.join(root, "src"), root])
-        if "added" in settings:
-            _put_on_path(settings["added"])
 
     def _set_start_method(self, module: Any) -> None:
         """Changes only the default, since `set_start_method` would keep the tests from calling it."""
@@ -132,12 +130,16 @@ def _put_on_path(folders: list[str]) -> None:
     os.environ["PYTHONPATH"] = os.pathsep.join([*folders, *filter(None, [os.environ.get("PYTHONPATH")])])
 
 
-def _hide_packages(names: Collection[str]) -> None:
-    """Keeps some packages from being imported and from being listed, which is how pytest finds its plugins."""
+def _hide_packages(names: Collection[str], kept_folders: Collection[str]) -> None:
+    """Keeps some packages from being imported and from being listed, which is how pytest finds its plugins.
+
+    Another release of one, in one of the kept folders, takes its place.
+    """
     import importlib.metadata
 
     def is_hidden(distribution: Any) -> bool:
-        return re.sub(r"[-_.]+", "-", distribution.metadata["Name"] or "").lower() in names
+        name = re.sub(r"[-_.]+", "-", distribution.metadata["Name"] or "").lower()
+        return name in names and str(distribution.locate_file("")) not in kept_folders
 
     files: set[str] = set()
     for distribution in filter(is_hidden, importlib.metadata.distributions()):

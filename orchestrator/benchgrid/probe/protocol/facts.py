@@ -40,7 +40,7 @@ class Facts(TypedDict, total=False):
     editable: list[str]
     """Those of them that are imported from their own folders."""
     fingerprints: dict[str, str]
-    """Where no lock says what the packages are, a hash of each one's metadata."""
+    """Where no lock says what the packages are, a hash of the metadata of each one that came from an index."""
     blas: str | None
     numpy_isa: list[str]
     pools: list[ThreadPool]

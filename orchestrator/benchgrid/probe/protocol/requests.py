@@ -19,6 +19,8 @@ FILL_VALUES = {"nan": float("nan"), "zero": 0.0, "one": 1.0, "large": 1e30}
 CONFIG_FILE = "config.json"
 EXCHANGE_IN, EXCHANGE_OUT = "in", "out"
 """Within the exchange folder: what the host has put there for an instrument, and what it takes back."""
+IMPORTED_FILE = f"{EXCHANGE_OUT}/imported"
+"""From the instrument `imports`: the name of a package on each line."""
 KEYBOARD_PIPE = "keyboard"
 HASH_SEED = "PYTHONHASHSEED"
 LARGEST_HASH_SEED = 2**32 - 1

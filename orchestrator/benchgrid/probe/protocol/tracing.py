@@ -29,6 +29,9 @@ OPERATIONS = "operations"
 BRANCH = "branch"
 """The operation of the place of an `if` or a `while`. Such a place has no steps, and only carries its source."""
 
+EVERY_STEP = "*"
+"""The key of the instruction for all the steps that have none of their own."""
+
 CONTEXT = 2
 """How many lines of source are kept on each side of a frame's own."""
 

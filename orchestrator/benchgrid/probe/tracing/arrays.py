@@ -38,6 +38,10 @@ class ArrayType(abc.ABC):
         """Returns a copy of an array of floating-point numbers in double precision."""
         raise NotImplementedError
 
+    def written_by(self, name: str, subject: Any) -> list[Callable[[], Any]]:
+        """Returns a getter for each array that a method is about to write, and neither takes nor returns."""
+        return []
+
 
 class NumPyArrays(ArrayType):
     def holds(self, value: Any) -> bool:
@@ -127,6 +131,12 @@ class Arrays:
 
         _mapped(arguments, collect)
         return found, ", ".join(numbers)
+
+    def written_by(self, name: str, subject: Any) -> list[Callable[[], Any]]:
+        getters = []
+        for kind in self.types:
+            getters += kind.written_by(name, subject)
+        return getters
 
     def changed(self, structure: Any, change: Callable[[Array], Any]) -> Any:
         """Returns a structure in which each array has been replaced by what `change` makes of it."""

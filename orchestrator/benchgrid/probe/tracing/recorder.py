@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import json
+import math
 import os
 import re
 import zipfile
@@ -18,6 +19,7 @@ from numpy.lib import format as npy
 from ..originals import Original
 from ..protocol.tracing import (
     BRANCH,
+    EVERY_STEP,
     GIVEN_FILE,
     PLAN_FILE,
     SAVED_FILE,
@@ -36,6 +38,8 @@ from .arrays import Array, Arrays
 from .stacks import Stack, Stacks
 
 _MOST_NOTES = 10
+_MOST_SAVED_UNASKED = 2**29
+"""How many bytes of arrays are saved where the host has not picked the steps."""
 
 
 @dataclass
@@ -127,11 +131,12 @@ class Recorder:
             return operation.function(*operation.args, **operation.kwargs)
         slot, steps_before = self._slot(operation), self._steps
         key = f"{slot}.{self._occurrences[slot]}"
-        instruction, measures = self._plan.instructions.get(key, {}), Measures()
+        instruction, measures = self._plan.instruction_for(key), Measures()
         with self.switched(on=False), np.errstate(all="ignore"):
             found, numbers = self.arrays.in_arguments((operation.subject, operation.args, operation.kwargs))
             inputs = self._read(found, operation)
             exact = self._before(operation, instruction, inputs, measures)
+            written = self.arrays.written_by(operation.name, operation.subject)
 
         with self.switched(on=operation.is_open):
             result = operation.function(*operation.args, **operation.kwargs)
@@ -139,7 +144,9 @@ class Recorder:
             return result
 
         with self.switched(on=False), np.errstate(all="ignore"):
-            holder = self._changed_inputs(inputs) if result is None else result
+            holder = result
+            if result is None:
+                holder = self._changed_inputs(inputs) + [each() for each in written]
             outputs = self._read(self.arrays.in_result(holder), operation)
             if not outputs.arrays or (operation.needs_arrays and _are_plain_numbers(inputs, outputs)):
                 return result
@@ -316,15 +323,21 @@ class _Plan:
 
     def __init__(self, folder: str) -> None:
         with open(f"{folder}/{PLAN_FILE}", "rb") as file:
-            self.instructions: dict[str, Instruction] = json.load(file)
+            self._instructions: dict[str, Instruction] = json.load(file)
         self._given = zipfile.ZipFile(f"{folder}/{GIVEN_FILE}")
         self._saved = zipfile.ZipFile(f"{folder}/{SAVED_FILE}", "w")
         self._known = {name.partition(".")[0] for name in self._given.namelist()}
         """The digests of the arrays that the host has, or will have."""
+        self._room = _MOST_SAVED_UNASKED if EVERY_STEP in self._instructions else math.inf
+
+    def instruction_for(self, key: str) -> Instruction:
+        return self._instructions.get(key) or self._instructions.get(EVERY_STEP, {})
 
     def save(self, arrays: Sequence[Array], digests: Digests) -> None:
         for array, digest in zip(arrays, digests):
-            if digest not in self._known:
+            # No one array may take the room that many small ones could use.
+            if digest not in self._known and array.numbers.nbytes <= self._room / 8:
+                self._room -= array.numbers.nbytes
                 self._known.add(digest)
                 with self._saved.open(zipfile.ZipInfo(f"{digest}.npy"), "w", force_zip64=True) as member:
                     npy.write_array(member, array.numbers, allow_pickle=False)
@@ -334,8 +347,12 @@ class _Plan:
             return numerics.NO_DISTANCE
         differences = []
         for array, digest, reference in zip(arrays, digests, references):
-            if digest != reference:
+            if digest == reference:
+                continue
+            try:
                 differences.append(numerics.difference(array.numbers, self._load(reference), array.dtype))
+            except (ValueError, MemoryError):
+                return numerics.NO_DISTANCE
         return numerics.worst(differences)
 
     def compare_with_exact(self, result: Digests, exact: Sequence[Array], own: Sequence[Array]) -> Distance:
@@ -368,4 +385,7 @@ class _Plan:
 
     def _load(self, digest: str) -> Any:
         with self._given.open(f"{digest}.npy") as member:
-            return npy.read_array(member, allow_pickle=False)
+            array = npy.read_array(member, allow_pickle=False)
+        if array.dtype.kind not in "biufc":  # It may be from a stranger's file.
+            raise ValueError("an array that was given holds no numbers")
+        return array

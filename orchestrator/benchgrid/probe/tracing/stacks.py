@@ -35,6 +35,7 @@ class FileKind(Enum):
 
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _PROBE = __file__.rsplit("/", 2)[0]
+_COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>")
 _SHOWN = (FileKind.PROJECT, FileKind.LIBRARY, FileKind.WRAPPER)
 
 
@@ -99,8 +100,12 @@ class Stacks:
     def outline(self, stack: Stack) -> list[object]:
         """Returns what a stack shares with its counterpart in another cell."""
         outline: list[object] = []
-        for file, number, function in stack:
+        for position, (file, number, function) in enumerate(stack):
             kind = self.kind_of(file)
+            if position and stack[position - 1][2] in _COMPREHENSIONS:
+                continue  # From Python 3.12 on, a comprehension and the function around it are one frame.
+            if function in _COMPREHENSIONS and position + 1 < len(stack):
+                function = stack[position + 1][2]
             if kind is FileKind.PROJECT:
                 outline.append((self.short(file), number))
             elif kind is not FileKind.WRAPPER:

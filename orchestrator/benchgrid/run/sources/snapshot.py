@@ -17,6 +17,7 @@ from benchgrid.errors import UsageError
 from benchgrid.git import git
 from benchgrid.images.folder import generated_paths
 from benchgrid.matrix.cell import Matrix
+from benchgrid.results import store
 from benchgrid.run.archives import entry, folder_entry
 from benchgrid.run.sources import pytest_settings
 from benchgrid.run.sources.needed import NeededFiles
@@ -54,6 +55,8 @@ class Snapshot:
         # What benchgrid itself reads and writes stays out, so that relocking changes no cell's sources.
         images = generated_paths(matrix.images)
         runs = [path.absolute() for path in results]
+        for place in {folder, roots.home, Path.cwd()}:
+            runs += store.packed_runs(place)
         tree = SourceTree(roots, {matrix.file, *images, *runs, settings.cache()})
         needed = NeededFiles(matrix, tree)
         needed.take_all(pytest_options)
@@ -95,18 +98,18 @@ class Snapshot:
     def close(self) -> None:
         self._file.close()
 
-    def _names_in_code(self, names: frozenset[str], project: str) -> frozenset[str]:
-        """Returns those of some names that occur in a file which the build of a project could run."""
+    def _names_in_code(self, names: frozenset[str], project: str | None = None) -> frozenset[str]:
+        """Returns those of some names that occur in any code, or in a file which the build of a project could run."""
         if not names:
             return frozenset()
         found: set[str] = set()
-        is_test = self._tests_of(project).fullmatch
+        tests = None if project is None else self._tests_of(project)
         with tarfile.open(fileobj=self.open(), mode="r|") as tar:
             for member in tar:
                 is_code = (
                     member.isfile() and member.size < _LARGEST_CODE and not _NOT_CODE.search(member.name)
                 )
-                if not is_code or is_test(member.name):
+                if not is_code or (tests and tests.fullmatch(member.name)):
                     continue
                 file = tar.extractfile(member)
                 assert file, "a regular file has contents"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from benchgrid.adopt.init.ci.model import UNKNOWN
-from benchgrid.credentials import Suspicion, suspicion_of, words_of
+from benchgrid.credentials import TOKEN, Suspicion, suspicion_of, words_of
 
 _WHERE_ONE_IS = re.compile(r"file|path|dir|env|var|name")
 _SWITCH = re.compile(r"(?i)|true|false|yes|no|on|off|none|0|1")
@@ -20,12 +20,7 @@ _SHAPES = (
     r"(?i:\b(bearer|basic|token)) +(?P<secret>(?=\S{0,200}[\d=])[\w.~+/=-]{8,})",
     r"(hooks\.slack\.com|/api/webhooks)/(?P<secret>\S+)",
     r"/t/(?P<secret>\w\w-[\da-f-]{36})",  # A private channel of conda.
-    r"(?s)(?P<secret>-----BEGIN [A-Z ]*PRIVATE KEY.*)",
-    # The prefixes by which GitHub, GitLab, PyPI, npm, Hugging Face, OpenAI, Stripe, Slack, AWS and Google mark
-    # their tokens, and a JSON web token.
-    r"(?<![A-Za-z0-9])(?P<secret>(gh[pousr]_|npm_|hf_|[sr]k_(live|test)_)[A-Za-z0-9]{16,}"
-    r"|(github_pat_|gl(pat|dt|rt)-|pypi-Ag|xox[a-z]-|AIza|ya29\.)[\w.-]{16,}|sk-(?=[\w-]{0,200}[A-Za-z\d]{16})[\w-]{20,}"
-    r"|(AKIA|ASIA)[A-Z0-9]{16}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)",
+    f"(?P<secret>{TOKEN.pattern})",
 )
 _ADDRESS = re.compile(r"(?<!git\+https)://[^/\s]*(/\S*)")  # A repository's folders are names.
 _RANDOM_FOLDER = re.compile(r"/((?=[^/]*[a-z])(?=[^/]*[A-Z])(?=[^/]*\d)[A-Za-z0-9]{16,})(?=/|$)")

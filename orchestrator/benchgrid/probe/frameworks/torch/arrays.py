@@ -6,12 +6,14 @@ It is apart from `tracing`, since calls can be traced in a version that lacks th
 from __future__ import annotations
 
 import contextlib
-from typing import Any, Iterator
+import functools
+from typing import Any, Callable, Iterator
 
 import numpy as np
 import torch
 
 from ...tracing.arrays import ArrayType
+from ...tracing.numerics import digest
 
 _IN_NUMPY = (torch.float16, torch.float32, torch.float64)
 
@@ -39,6 +41,33 @@ class TorchArrays(ArrayType):
 
     def widened(self, value: Any) -> Any:
         return value.detach().to(torch.complex128 if value.is_complex() else torch.float64)
+
+    def written_by(self, name: str, subject: Any) -> list[Callable[[], Any]]:
+        """Returns the gradients of a backward pass, and the parameters of an optimiser's step.
+
+        Each device has its own operations for these two, so only the calls can be matched between devices.
+        """
+        if name.endswith(".backward") and self.holds(subject):
+            return [functools.partial(getattr, leaf, "grad") for leaf in self._leaves_of(subject)]
+        getters: list[Callable[[], Any]] = []
+        if name.endswith(".step") and isinstance(subject, torch.optim.Optimizer):
+            for group in subject.param_groups:
+                getters += [functools.partial(getattr, each, "data") for each in group["params"]]
+        return getters
+
+    def _leaves_of(self, tensor: Any) -> list[Any]:
+        """Returns the tensors that are to get gradients, sorted by value, since graphs differ between devices."""
+        leaves, seen, waiting = [], set(), [tensor.grad_fn]
+        while waiting:
+            node = waiting.pop()
+            if node is None or node in seen:
+                continue
+            seen.add(node)
+            waiting += [following for following, _ in node.next_functions]
+            leaf: Any = getattr(node, "variable", None)
+            if self.holds(leaf) and leaf.layout == torch.strided and not leaf.is_meta:
+                leaves.append(leaf)
+        return sorted(leaves, key=lambda leaf: digest(self.to_numpy(leaf)))
 
 
 @contextlib.contextmanager

@@ -1,0 +1,150 @@
+"""Takes a user's names, paths and secrets out of text that is to be published."""
+
+import contextlib
+import getpass
+import os
+import pwd
+import re
+import socket
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from benchgrid import settings
+from benchgrid.credentials import TOKEN, Suspicion, suspicion_of
+from benchgrid.git import git
+from benchgrid.probe.redaction import HIDDEN, Redactor
+from benchgrid.run.secrets import may_be_secret
+
+_IN_A_PATH = r"""[^\s'"`<>|,;:()\[\]{}]"""
+_PATH = re.compile(rf"(?:(?<=file://)|(?<![\w/.>~)\]-])(?<!:(?=//)))(?:~|(?:\.\./)*\.\.)?/[\w.]{_IN_A_PATH}*")
+_SANDBOX = re.compile(r".*/benchgrid-cell-\w+/src/")
+_OF_PYTHON = re.compile(r"/(?:(?:site|dist)-packages|lib(?:64)?/python\d[\d.]*t?(?!.*-packages/))/")
+_OF_THE_SYSTEM = re.compile(r"/(usr/(?!local/home|home)|(bin|lib|lib64|dev|proc|sys|etc)/)")
+_EMAIL = re.compile(
+    r"(?<![\w.+-])[\w.+-]{1,64}@(?:[A-Za-z][\w-]{0,62}\.){1,8}(?:com|org|net|edu|gov|io|[a-z]{2})\b(?!\()"
+)
+_NAMES_OF_ANYONE = frozenset(
+    {
+        "root",
+        "user",
+        "admin",
+        "test",
+        "tests",
+        "runner",
+        "ubuntu",
+        "debian",
+        "localhost",
+        "docker",
+        "app",
+        "dev",
+        "main",
+    }
+)
+_SHORTEST_NAME, _SHORTEST_VALUE = 3, 12
+
+
+class Privacy:
+    """What this machine's user would not want in a public bug report."""
+
+    def __init__(self, checkout: Path, passed_secrets: Mapping[str, str]) -> None:
+        """`passed_secrets` has the values that a matrix hands to its tests."""
+        secrets, values = dict(passed_secrets), {}
+        for name, value in os.environ.items():
+            if not may_be_secret(name, value):
+                continue
+            if suspicion_of(name) is not Suspicion.NONE and not os.path.exists(value):
+                secrets[name] = value
+            elif len(value) >= _SHORTEST_VALUE and not value.startswith("/"):
+                # It is hidden only as a whole, since its parts may be ordinary text.
+                values[value] = HIDDEN
+        self._redactor = Redactor(secrets)
+
+        # These may have spaces in them, at which a path would otherwise seem to end.
+        for folder in (Path.home(), Path(sys.prefix), settings.cache(), checkout):
+            for path in {str(folder), os.path.realpath(folder)} - {"/"}:
+                values[f"{path}/"] = "" if folder == checkout else "/private/"
+        self._literals = sorted(values.items(), key=lambda pair: -len(pair[0]))
+
+        names = {name for name in _own_names(checkout) if len(name) >= _SHORTEST_NAME}
+        private = sorted(
+            (name for name in names if name.lower() not in _NAMES_OF_ANYONE), key=len, reverse=True
+        )
+        self._names = re.compile(rf"(?i)(?<![a-z])(?:{'|'.join(map(re.escape, private)) or '(?!)'})(?![a-z])")
+
+    def text(self, text: str) -> str:
+        text = self._redactor.text(text)
+        for literal, replacement in self._literals:
+            if literal.startswith("/"):
+                text = re.sub(rf"(?<![\w-]){re.escape(literal)}", replacement, text)
+            else:
+                text = text.replace(literal, replacement)
+        text = TOKEN.sub(HIDDEN, _EMAIL.sub("<address>", settings.redact(text)))
+        return self.name(_PATH.sub(_public_part, text))
+
+    def name(self, text: str) -> str:
+        """Replaces only the names of the user and of the host."""
+        return self._names.sub("<name>", text)
+
+    def test_id(self, id: str) -> str:
+        """Cleans a test's parameters. Its file and its name are the project's, and the reader must find it by them.
+
+        So a parameter that only looks like a path stays, such as `/api/users`.
+        """
+        name, bracket, parameters = id.partition("[")
+        if os.path.isabs(name) or name.startswith("../"):
+            name = _PATH.sub(_public_part, name)
+        for literal, replacement in self._literals:
+            parameters = parameters.replace(literal, replacement)
+
+        def unless_made_up(path: re.Match[str]) -> str:
+            return _public_part(path) if os.path.isdir(f"/{path[0].split('/')[1]}") else path[0]
+
+        parameters = self.name(TOKEN.sub(HIDDEN, _PATH.sub(unless_made_up, parameters)))
+        return self._redactor.test_id(name + bracket + parameters)
+
+    def everywhere(self, value: Any) -> Any:
+        """Cleans every string in a JSON value, but for its keys."""
+        if isinstance(value, str):
+            return self.text(value)
+        if isinstance(value, list | tuple):
+            return [self.everywhere(item) for item in value]
+        if isinstance(value, dict):
+            return {key: self.everywhere(item) for key, item in value.items()}
+        return value
+
+    def is_in(self, data: bytes) -> bool:
+        """Checks whether some bytes hold a secret, or the path of the home."""
+        return bool(self._redactor.variable_in_bytes(data)) or os.fsencode(f"{Path.home()}/") in data
+
+
+def _public_part(path: re.Match[str]) -> str:
+    """Returns a path from the project's root or within Python's packages, and nothing of any other."""
+    text = path[0]
+    if within := _OF_PYTHON.search(text):
+        return f"<python>{text[within.start() :]}"
+    if sandbox := _SANDBOX.match(text):
+        return text[sandbox.end() :]
+    # With one step it is a division, a unit or a folder that every machine has.
+    if _OF_THE_SYSTEM.match(text) or (text.count("/") == 1 and text.startswith("/")):
+        return text
+    return "<path>"
+
+
+def _own_names(checkout: Path) -> Iterator[str]:
+    """Yields the names of this user and of this host, and those of the servers that its variables name."""
+    with contextlib.suppress(KeyError, OSError):
+        yield getpass.getuser()
+    with contextlib.suppress(KeyError):
+        account = pwd.getpwuid(os.getuid())
+        yield from (account.pw_name, account.pw_gecos.partition(",")[0])
+    yield from (os.environ.get(name, "") for name in ("USER", "LOGNAME", "SUDO_USER", "HOSTNAME"))
+    yield from (socket.gethostname(), socket.gethostname().partition(".")[0])
+    if Path.home().parent.name in ("home", "Users"):
+        yield Path.home().name
+    yield from (git(checkout, "config", key) or "" for key in ("user.name", "user.email"))
+    for value in os.environ.values():
+        with contextlib.suppress(ValueError):
+            yield urlsplit(value).hostname or ""
