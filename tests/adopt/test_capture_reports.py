@@ -249,7 +249,6 @@ def test_a_summary_is_read_however_it_is_pasted(summary, wrapper):
         "<table><tr><td>optax</td><td>0.1.7</td></tr></table>",
         "\x1b[1moptax\x1b[0m\N{NO-BREAK SPACE}0.1.7",
         "I see this with optax 0.1.7, since version 1.2.3 of my script.",
-        "It works with optax 0.2.3 but fails with optax 0.1.7.",
         "```\n$ pip install optax==0.1.7\n```",
         "Successfully installed optax-0.1.7",
         "Name: optax\nVersion: 0.1.7\nSummary: An optimiser.",
@@ -289,6 +288,41 @@ def test_a_nickname_becomes_the_name_on_pypi(report, pin):
 )
 def test_no_package_is_invented_even_with_no_index_to_ask(noise):
     assert pins(f"{noise}\n\nsix==1.16.0", no_index) == ["six==1.16.0"]
+
+
+@pytest.mark.parametrize(
+    ("report", "fails", "works"),
+    [
+        ("It works with optax 0.2.3 but fails with optax 0.1.7.", {"optax==0.1.7"}, {"optax==0.2.3"}),
+        (
+            "numpy==2.0.0\nsix==1.16.0\n\nit worked with numpy 1.26.4",
+            {"numpy==2.0.0", "six==1.16.0"},
+            {"numpy==1.26.4", "six==1.16.0"},
+        ),
+        ("It worked with numpy 1.26.4.", {"numpy"}, {"numpy==1.26.4"}),
+        (
+            "numpy 2.0.0\n\nDowngrading numpy from 2.0.0 to 1.26.4 fixes it.",
+            {"numpy==2.0.0"},
+            {"numpy==1.26.4"},
+        ),
+        (
+            "jax==0.4.38\njaxlib==0.4.38\n\nFine with jax 0.4.20.",
+            {"jax==0.4.38", "jaxlib==0.4.38"},
+            {"jax==0.4.20", "jaxlib"},
+        ),
+    ],
+)
+def test_a_release_that_is_said_to_work_is_the_passing_side(tmp_path, report, fails, works):
+    (tmp_path / "matrix.yaml").write_text(matrix_of(report, no_index))
+    cells = load(tmp_path / "matrix.yaml").cells
+    assert {cell.name: set(cell.changes.pip) for cell in cells} == {"fails": fails, "works": works}
+
+
+@pytest.mark.parametrize("release", ["acme-models 1.2.3", "optax 9.9.9", "optax 0.1.7"])
+def test_no_passing_side_is_made_of_a_strangers_name_a_missing_release_or_the_failing_one(release):
+    report = f"optax==0.1.7\n\nIt worked with {release}."
+    assert "axes" not in yaml.safe_load(matrix_of(report))
+    assert f"they work: {release}" in left_out(report)
 
 
 def test_a_plain_number_is_a_version_only_among_releases():

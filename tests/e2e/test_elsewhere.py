@@ -242,7 +242,7 @@ def test_a_package_that_only_they_have_is_installed_only_once_it_is_named(people
 def test_large_arrays_are_cut_to_the_limit_and_a_large_reply_is_a_file(people):
     noise = "    for _ in range(40): np.random.default_rng().standard_normal(200_000)\n    expected"
     reporter, maintainer = people(
-        NUMBERS.replace("SIZE", "50_000").replace("    expected", noise), ["numpy"], ["numpy"]
+        NUMBERS.replace("SIZE", "5_000").replace("    expected", noise), ["numpy"], ["numpy"]
     )
     with_inexact_tanh(reporter)
     assert "for lack of room" in reporter.send(maintainer).text
@@ -262,6 +262,7 @@ def test_a_maintainer_with_a_matrix_takes_a_file_from_a_reporter_without_one(peo
     maintainer.matrix(
         "pip: itsdangerous==2.0.1\nenv: {PYTHONPATH: src}\naxes: {threads: [1]}", "{unit: tests}"
     )
+    maintainer.write("src/lib/more.py", "")
     maintainer.commit()
     done = maintainer.benchgrid("why", "test_it", "--run", "failure.zip", "--engine", "local", exit=0)
     assert "It fails because of itsdangerous 2.1.0" in done.text

@@ -82,7 +82,7 @@ def test_keras_under_tf32_is_traced_from_the_file_alone(tmp_path, machine_env, f
     answer = trace(project, "test_attention", "--run", "failure.zip")
     print(answer["summary"], [each["library_site"] for each in answer["causes"]])
     assert answer["against"] == f"{framework}-cpu-highest"
-    assert set(named(answer)["cause"]) == {"test_attention.py:15"}
+    assert set(named(answer)["cause"]) == {"test_attention.py:16"}
     assert all("keras/src/layers/" in each["library_site"] for each in answer["causes"])
     assert "That confirms the cause" in project.benchgrid(*shlex.split(answer["command"])[1:], exit=1).text
 
@@ -107,7 +107,8 @@ class Product(torch.autograd.Function):
 def step(self):
     for group in self.param_groups:
         rate = -group["lr"] * (1 + ERRORS.get("step", 0))
-        torch._foreach_add_([each.data for each in group["params"]], [each.grad for each in group["params"]], alpha=rate)
+        weights = group["params"]
+        torch._foreach_add_([each.data for each in weights], [each.grad for each in weights], alpha=rate)
 
 F.linear = functools.wraps(F.linear)(lambda x, weight, bias=None: Product.apply(x, weight))
 torch.optim.SGD.step = functools.wraps(torch.optim.SGD.step)(step)

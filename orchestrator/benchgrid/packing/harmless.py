@@ -77,7 +77,8 @@ def harmless_event(event: JournalEvent) -> JournalEvent | None:
     match event:
         case events.AttemptBegan():
             engine = event.engine if event.engine in NAMES else None
-            return replace(event, engine=engine, origin=_origin(event.origin), rerun=())
+            notes = [note for note in event.notes if "--with " not in note]
+            return replace(event, engine=engine, notes=notes, origin=_origin(event.origin), rerun=())
         case events.Observed():
             return replace(event, facts=_facts(event.facts))
         case events.TrialBegan():

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import itertools
 import json
 import re
 import uuid
@@ -24,6 +25,7 @@ from benchgrid.probe.redaction import HIDDEN
 from benchgrid.results import journal, recordings, store
 from benchgrid.results.events import AttemptBegan, JournalEvent, Observed, TrialBegan
 from benchgrid.results.model import Grid
+from benchgrid.results.store import RunRequest
 from benchgrid.run import secrets
 from benchgrid.run.sources.roots import SourceRoots
 from benchgrid.run.sources.snapshot import Snapshot
@@ -57,8 +59,18 @@ def check_target(file: Path) -> None:
     file.parent.mkdir(parents=True, exist_ok=True)
 
 
-def privacy_for(matrix: Matrix) -> Privacy:
-    return Privacy(SourceRoots.of(matrix).root, secrets.secrets_of(matrix.cells[0]))
+def privacy_for(matrix: Matrix, request: RunRequest) -> Privacy:
+    """Returns what is private in a run, such as a token that was typed as an option's value."""
+    typed = dict(request.overrides)
+    for word, following in itertools.pairwise([*request.pytest_args, ""]):
+        if word.startswith("--"):
+            name, _, value = word.partition("=")
+            typed[name] = value or following
+    hidden = secrets.secrets_of(matrix.cells[0])
+    for name, value in typed.items():
+        if secrets.is_credential(name) and secrets.may_be_secret(name, value):
+            hidden[re.sub(r"\W", "", name)] = value
+    return Privacy(SourceRoots.of(matrix).root, hidden)
 
 
 def pack(run: Path, grid: Grid, matrix: Matrix, file: Path) -> Contents:
@@ -77,8 +89,9 @@ def pack(run: Path, grid: Grid, matrix: Matrix, file: Path) -> Contents:
 
 class _Packer:
     def __init__(self, run: Path, grid: Grid, matrix: Matrix) -> None:
-        self._run, self._privacy = run, privacy_for(matrix)
-        self._manifest = harmless_manifest(store.read_manifest(run))
+        manifest = store.read_manifest(run)
+        self._run, self._privacy = run, privacy_for(matrix, manifest.request)
+        self._manifest = harmless_manifest(manifest)
         self._variables = _variables_that_may_matter(grid, matrix)
         self.contents = Contents(held=list(_about_results(grid)))
 

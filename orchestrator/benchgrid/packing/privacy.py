@@ -23,35 +23,22 @@ _PATH = re.compile(rf"(?:(?<=file://)|(?<![\w/.>~)\]-])(?<!:(?=//)))(?:~|(?:\.\.
 _SANDBOX = re.compile(r".*/benchgrid-cell-\w+/src/")
 _OF_PYTHON = re.compile(r"/(?:(?:site|dist)-packages|lib(?:64)?/python\d[\d.]*t?(?!.*-packages/))/")
 _OF_THE_SYSTEM = re.compile(r"/(usr/(?!local/home|home)|(bin|lib|lib64|dev|proc|sys|etc)/)")
+# It must not take a product of matrices, such as `x@self.wq`, for an address.
 _EMAIL = re.compile(
-    r"(?<![\w.+-])[\w.+-]{1,64}@(?:[A-Za-z][\w-]{0,62}\.){1,8}(?:com|org|net|edu|gov|io|[a-z]{2})\b(?!\()"
+    r"(?<![\w.+-])[\w.+-]{3,64}@(?!self\.|np\.)([A-Za-z][\w-]{1,62}\.){1,8}(com|org|net|edu|gov|[a-z]{2})\b(?!\()"
 )
-_NAMES_OF_ANYONE = frozenset(
-    {
-        "root",
-        "user",
-        "admin",
-        "test",
-        "tests",
-        "runner",
-        "ubuntu",
-        "debian",
-        "localhost",
-        "docker",
-        "app",
-        "dev",
-        "main",
-    }
+_NAME_OF_ANYONE = re.compile(
+    r"(?i)root|user|admin|tests?|runner|ubuntu|debian|localhost|docker|app|dev|main|.?"
 )
-_SHORTEST_NAME, _SHORTEST_VALUE = 3, 12
+_LONGEST_SHORT_NAME, _SHORTEST_VALUE = 3, 12
 
 
 class Privacy:
     """What this machine's user would not want in a public bug report."""
 
-    def __init__(self, checkout: Path, passed_secrets: Mapping[str, str]) -> None:
-        """`passed_secrets` has the values that a matrix hands to its tests."""
-        secrets, values = dict(passed_secrets), {}
+    def __init__(self, checkout: Path, known_secrets: Mapping[str, str]) -> None:
+        """`known_secrets` has those that no name of a variable gives away."""
+        secrets, values = dict(known_secrets), {}
         for name, value in os.environ.items():
             if not may_be_secret(name, value):
                 continue
@@ -65,14 +52,16 @@ class Privacy:
         # These may have spaces in them, at which a path would otherwise seem to end.
         for folder in (Path.home(), Path(sys.prefix), settings.cache(), checkout):
             for path in {str(folder), os.path.realpath(folder)} - {"/"}:
-                values[f"{path}/"] = "" if folder == checkout else "/private/"
+                values[f"{path}/"] = "" if folder == checkout else "~/private/"
         self._literals = sorted(values.items(), key=lambda pair: -len(pair[0]))
 
-        names = {name for name in _own_names(checkout) if len(name) >= _SHORTEST_NAME}
-        private = sorted(
-            (name for name in names if name.lower() not in _NAMES_OF_ANYONE), key=len, reverse=True
-        )
-        self._names = re.compile(rf"(?i)(?<![a-z])(?:{'|'.join(map(re.escape, private)) or '(?!)'})(?![a-z])")
+        patterns = []
+        for name in sorted(set(_own_names(checkout)), key=len, reverse=True):
+            if not _NAME_OF_ANYONE.fullmatch(name):
+                # A short name may be any part of an identifier or of a number.
+                edge = r"\w" if len(name) <= _LONGEST_SHORT_NAME else "[a-z]"
+                patterns.append(f"(?<!{edge}){re.escape(name)}(?!{edge})")
+        self._names = re.compile("|".join(patterns) or "(?!)", re.IGNORECASE)
 
     def text(self, text: str) -> str:
         text = self._redactor.text(text)
@@ -100,7 +89,8 @@ class Privacy:
             parameters = parameters.replace(literal, replacement)
 
         def unless_made_up(path: re.Match[str]) -> str:
-            return _public_part(path) if os.path.isdir(f"/{path[0].split('/')[1]}") else path[0]
+            is_made_up = path[0].startswith("/") and not os.path.isdir(f"/{path[0].split('/')[1]}")
+            return path[0] if is_made_up else _public_part(path)
 
         parameters = self.name(TOKEN.sub(HIDDEN, _PATH.sub(unless_made_up, parameters)))
         return self._redactor.test_id(name + bracket + parameters)

@@ -140,12 +140,13 @@ def write_arrays(
 ) -> set[str]:
     """Writes each of some arrays for which there is still room once it is compressed. Returns their digests."""
     written, raw_room = set(), MOST_ARRAY_BYTES
+    compressor = zlib.compressobj()  # One for all, since small arrays are mostly the same header.
     with zipfile.ZipFile(file, "w") as archive:
         for digest in digests:
             data = data_of(digest)
-            if data is None or len(data) > raw_room:
+            if data is None or len(data) > raw_room or room < _BYTES_FOR_AN_ENTRY:
                 continue
-            size = len(zlib.compress(data)) + _BYTES_FOR_AN_ENTRY
+            size = len(compressor.compress(data) + compressor.flush(zlib.Z_SYNC_FLUSH)) + _BYTES_FOR_AN_ENTRY
             if size <= room:
                 archive.writestr(zipfile.ZipInfo(f"{digest}.npy"), data)
                 written.add(digest)

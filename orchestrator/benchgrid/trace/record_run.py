@@ -24,6 +24,7 @@ from benchgrid.findings.words import abridged
 from benchgrid.matrix.cell import Matrix
 from benchgrid.notices import notify
 from benchgrid.packing import pack
+from benchgrid.packing.privacy import Privacy
 from benchgrid.probe.protocol.execution import DEATHS
 from benchgrid.probe.protocol.ids import is_test
 from benchgrid.probe.protocol.tracing import CALLS, EVERY_STEP, Instruction, Swap
@@ -65,13 +66,12 @@ def record_failures(matrix: Matrix, folder: Path, analysis: Analysis, reply: Rep
         return Index()
     (folder / recordings.FOLDER).mkdir()
 
-    query = FailureQuery(
-        matrix, [folder], "", [], EngineChoice(failures[0].cell.engine, failures[0].cell.request.python)
-    )
+    first = failures[0].cell
+    query = FailureQuery(matrix, [folder], "", [], EngineChoice(first.engine, first.request.python))
     with contextlib.ExitStack() as stack:
         runner = stack.enter_context(open_runner(query, folder, [failure.cell for failure in failures]))
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="arrays-", dir=folder)))
-        recorder = _RunRecorder(matrix, folder / recordings.FOLDER, scratch)
+        recorder = _RunRecorder(folder / recordings.FOLDER, scratch, pack.privacy_for(matrix, first.request))
         stack.callback(recorder.arrays.close)
         with runner.within(SECONDS):
             for each in failures:
@@ -91,8 +91,8 @@ def _in_turns(analysis: Analysis) -> list[Failure]:
 class _RunRecorder:
     """Records one test after another, and at the end shares out the room for their arrays."""
 
-    def __init__(self, matrix: Matrix, folder: Path, scratch: Path) -> None:
-        self._folder, self._scratch, self._privacy = folder, scratch, pack.privacy_for(matrix)
+    def __init__(self, folder: Path, scratch: Path, privacy: Privacy) -> None:
+        self._folder, self._scratch, self._privacy = folder, scratch, privacy
         self.arrays = ArrayStore()
         self._index = Index()
         self._not_recorded: dict[str, list[str]] = {}

@@ -2,19 +2,27 @@
 
 import json
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from enum import Enum
 
 from packaging.version import InvalidVersion, Version
 
-from benchgrid.adopt.capture.names import INSTALLERS
+from benchgrid.adopt.capture.names import INSTALLERS, is_well_known
 from benchgrid.axes import AXES, DEFAULTS
 from benchgrid.frameworks import FRAMEWORK_PACKAGES, RUNTIMES
 from benchgrid.images.lock import cuda_majors
 
 _FRAMEWORKS = FRAMEWORK_PACKAGES | RUNTIMES
+
+_FOLLOWERS = {
+    "jax": r"jaxlib|jax-cuda.*",
+    "jaxlib": r"jax|jax-cuda.*",
+    "torch": r"torch(vision|audio|text)|triton|nvidia-.*",
+    "tensorflow": r"tensorflow-(cpu|text|estimator)|tensorboard|(tf-)?keras|ml-dtypes|protobuf|nvidia-.*",
+}
+"""The packages of which each release of a framework takes particular ones."""
 
 _NUMERIC = re.compile(
     r"(XLA|JAX|MKL|OPENBLAS|ONEDNN|NPY|CUBLAS|CUDNN|KERAS)_[A-Z0-9_]+|NVIDIA_TF32_OVERRIDE|PYTHONHASHSEED"
@@ -49,6 +57,8 @@ class Guess:
     version: str
     is_name_printed: bool = False
     """Whether a tool printed the package's name, so that only the release is in doubt."""
+    works: bool = False
+    """Whether the report says that the failure is absent with it."""
 
 
 @dataclass
@@ -65,6 +75,8 @@ class Captured:
     addresses: dict[str, str] = field(default_factory=dict)
     """The requirement of each package that comes from a public repository."""
     env: dict[str, str] = field(default_factory=dict)
+    working: dict[str, str] = field(default_factory=dict)
+    """The releases with which the report says that the test passes."""
     left_out: dict[Reason, set[str]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
@@ -118,7 +130,8 @@ def as_matrix(captured: Captured, as_of: date | None = None) -> str:
 
 
 def _lines(captured: Captured, as_of: date | None) -> Iterator[str]:
-    requirements = _requirements(captured)  # This comes first, since it adds to what is left out.
+    moving = _moving(captured)
+    items = _requirements(captured)  # This comes first, since it adds to what is left out.
     yield "# An environment, written by `benchgrid capture`. Point `suites` at the tests to run in it."
     yield "version: 1"
     if "python" not in captured.values:
@@ -130,12 +143,15 @@ def _lines(captured: Captured, as_of: date | None) -> Iterator[str]:
         yield f"as_of: {as_of.isoformat()}"
     for note in (*captured.notes, *captured.describe_left_out()):
         yield f"# {re.sub(r'[^ -~]', '?', note)}"
+    requirements = [item for name, item in items.items() if name not in moving]
     if requirements:
         yield "pip:"
     for requirement in requirements:
         yield f"  - {requirement}"
     if captured.doubtful:
         yield from _doubtful(captured, has_key=bool(requirements))
+    if captured.working:
+        yield from _two_sides(captured, [item for name, item in items.items() if name in moving])
     if captured.env:
         yield "env:"
     for name, value in sorted(captured.env.items()):
@@ -144,9 +160,34 @@ def _lines(captured: Captured, as_of: date | None) -> Iterator[str]:
     yield "  tests: ."
 
 
-def _requirements(captured: Captured) -> list[str]:
-    """Returns the items of `pip`, and notes each package with an invalid version as left out."""
-    items = []
+def _moving(captured: Captured) -> set[str]:
+    """Returns the packages of which the report has a release that works, and those that must move with them."""
+    moving = set(captured.working)
+    for leader, followers in _FOLLOWERS.items():
+        if leader in captured.working:
+            moving.update(name for name in captured.packages if re.fullmatch(followers, name))
+    return moving
+
+
+def _two_sides(captured: Captured, failing: Sequence[str]) -> Iterator[str]:
+    """Yields an axis with the releases that fail and those that work, between which `why` then searches."""
+    working = [json.dumps(f"{name}=={version}") for name, version in sorted(captured.working.items())]
+    unknown = [json.dumps(name) for name in sorted(captured.working.keys() - captured.packages.keys())]
+    # The packages that follow are left to the solver. Those for CUDA come with the framework.
+    for name in sorted(_moving(captured) - captured.working.keys()):
+        if is_well_known(name) and not re.search("cuda|nvidia|triton", name):
+            working.append(json.dumps(name))
+    yield "axes:"
+    yield "  report:"
+    for side, items in (("fails", [*failing, *unknown]), ("works", working)):
+        yield f"    {side}:"
+        yield "      pip:"
+        yield from (f"        - {item}" for item in items)
+
+
+def _requirements(captured: Captured) -> dict[str, str]:
+    """Returns each package's item of `pip`, and notes each package with an invalid version as left out."""
+    items = {}
     for name, version in sorted(captured.packages.items()):
         if name in INSTALLERS or name in captured.addresses:
             continue
@@ -157,9 +198,9 @@ def _requirements(captured: Captured) -> list[str]:
             continue
         if name in captured.unchecked:
             item += "  # unchecked: no index answered"
-        items.append(item)
-    for requirement in captured.addresses.values():
-        items.append(json.dumps(requirement))
+        items[name] = item
+    for name, requirement in captured.addresses.items():
+        items[name] = json.dumps(requirement)
     return items
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from benchgrid.adopt.capture import names
-from benchgrid.adopt.capture.captured import Captured, Guess, Reason
+from benchgrid.adopt.capture.captured import Guess
 from benchgrid.adopt.capture.lines import ReportLine
 
 _VERSION = (
@@ -27,13 +27,15 @@ _CLAUSE_END = re.compile(
 )
 _WORKS = re.compile(r"(?i)\b(work(s|ed|ing)?|pass(es|ed)|fine|fixe[sd]|downgrad\w+|goes away)\b")
 _FAILS = re.compile(r"(?i)n't|\b(not|no longer|never|stop\w*|fail\w*|br[eo]a?k\w*|crash\w*|errors?)\b")
+_MOVED_TO = re.compile(r" (?:from [\d.]{3,20} )?(?:back )?to (?=v?\d+\.\d)")
+"""What stands between the name and the version in "downgrading numpy to 1.26.4 fixes it"."""
 _INSTALL = re.compile(r"(?:[$!%] ?)?(?:python3? -m |uv )?pip3? install ")
 _NOT_PROSE = re.compile(
     r"Requirement already|Collecting |Downloading |Using cached |\S+ \S+ requires |\w+ used to build "
 )
 
 
-def guess_releases(lines: Sequence[ReportLine], captured: Captured) -> list[Guess]:
+def guess_releases(lines: Sequence[ReportLine]) -> list[Guess]:
     """Returns the releases that the lines seem to name. Those on a line of their own come first."""
     stated: list[Guess] = []
     mentioned: list[Guess] = []
@@ -52,7 +54,7 @@ def guess_releases(lines: Sequence[ReportLine], captured: Captured) -> list[Gues
             elif _INSTALL.match(text):
                 mentioned += _guesses(text, line)
             elif not line.is_fenced and not line.is_near_code and not _NOT_PROSE.match(text):
-                mentioned += _read_sentences(line, captured)
+                mentioned += _read_sentences(line)
     return stated + mentioned
 
 
@@ -96,12 +98,12 @@ def _is_statement(text: str) -> bool:
     return bool(re.fullmatch(r"(?:[ ,;.)\"'/]|and\b)*", rest))
 
 
-def _read_sentences(line: ReportLine, captured: Captured) -> Iterator[Guess]:
-    """Returns the releases in running text, but for those under which the failure is said to be absent."""
+def _read_sentences(line: ReportLine) -> Iterator[Guess]:
+    """Yields the releases in running text, and marks those under which the failure is said to be absent."""
     failing, working = split_off_working(line.text)
-    for guess in _guesses(working, line):
-        captured.leave_out(f"{guess.names[0]} {names.without_build(guess.version)}", Reason.WORKS)
-    return _guesses(failing, line)
+    yield from _guesses(failing, line)
+    for guess in _guesses(_MOVED_TO.sub(" ", working), line):
+        yield replace(guess, works=True)
 
 
 def _guesses(text: str, line: ReportLine, *, is_in_list: bool = False) -> Iterator[Guess]:

@@ -40,8 +40,9 @@ def from_report(report: str, list_versions: ListVersions = versions_on_index) ->
     lines = read_listings(read_lines(report), captured)
     text, working = split_off_working("\n".join(line.text for line in lines))
     lines = read_summaries(lines, captured, guesses)
-    guesses += guess_releases(lines, captured)
-    _add_guesses(guesses, captured, list_versions)
+    guesses += guess_releases(lines)
+    _add_guesses([guess for guess in guesses if not guess.works], captured, list_versions)
+    _add_working([guess for guess in guesses if guess.works], captured, list_versions)
     # A framework's nightly build is on no index, but the cell still needs the framework.
     framework = framework_among(captured.packages) or framework_among({guess.names[0] for guess in guesses})
     if framework:
@@ -59,7 +60,7 @@ def _check_size(captured: Captured) -> None:
         entries += left_out
     if len(entries) > _MAX_ENTRIES or sum(map(len, entries)) > MAX_BYTES // 8:
         raise UsageError("this names more packages than a matrix can hold. Give one environment's report.")
-    has_packages = captured.packages or captured.addresses or captured.doubtful
+    has_packages = captured.packages or captured.addresses or captured.doubtful or captured.working
     if not has_packages and captured.values.keys() <= {"python"}:
         notes = "".join(f" {sentence}." for sentence in captured.describe_left_out())
         raise UsageError(
@@ -80,6 +81,20 @@ def _add_guesses(guesses: Sequence[Guess], captured: Captured, list_versions: Li
         _add_guess(guess, listed, captured)
     for name in captured.packages:
         captured.doubtful.pop(name, None)
+
+
+def _add_working(guesses: Sequence[Guess], captured: Captured, list_versions: ListVersions) -> None:
+    """Adds the releases that are said to work, with the same checks as for any other guess."""
+    side = Captured(addresses=captured.addresses)
+    side.left_out[Reason.PRIVATE] = captured.left_out.get(Reason.PRIVATE, set())
+    _add_guesses(guesses, side, list_versions)
+    for name, version in side.packages.items():
+        failing = without_build(captured.packages.get(name, ""))
+        if not f"{failing}.".startswith(f"{without_build(version)}."):
+            captured.working[name] = Version(version).public
+    for guess in guesses:
+        if guess.names[0] not in captured.working:
+            captured.leave_out(f"{guess.names[0]} {without_build(guess.version)}", Reason.WORKS)
 
 
 def _valid_guesses(guesses: Sequence[Guess], captured: Captured) -> list[Guess]:
