@@ -239,6 +239,19 @@ def test_a_package_that_only_they_have_is_installed_only_once_it_is_named(people
 
 
 @pytest.mark.slow
+def test_such_a_package_is_tried_in_a_container_and_in_no_other_engine(people, docker):
+    tests = ONE_TEST.format("import importlib.util", "assert not importlib.util.find_spec('six')")
+    reporter, maintainer = people(tests, ["six==1.16.0", "idna"])
+    reporter.send(maintainer)
+    maintainer.matrix("python: '3.11'\nenv: {PYTHONPATH: src}")
+    assert maintainer.why("--engine", "local", exit=1)["test_it"]["verdict"] == "not-reproduced"
+    assert not list(maintainer.home.glob("cache/packages/*"))
+    answer = maintainer.why("--engine", "docker")["test_it"]
+    assert factors(answer) == [("machine", "six", "1.16.0")]
+    assert "--with six==1.16.0" in answer["command"]
+
+
+@pytest.mark.slow
 def test_large_arrays_are_cut_to_the_limit_and_a_large_reply_is_a_file(people):
     noise = "    for _ in range(40): np.random.default_rng().standard_normal(200_000)\n    expected"
     reporter, maintainer = people(

@@ -27,6 +27,7 @@ from benchgrid.files import write_atomically
 from benchgrid.frameworks.base import NoCapError
 from benchgrid.images.derived import DerivedImages
 from benchgrid.images.lock import Image
+from benchgrid.images.single_package import Wheels
 from benchgrid.matrix.cell import Cell, Driver, Matrix, Suite
 from benchgrid.notices import show_progress
 from benchgrid.probe.protocol.execution import Execution
@@ -161,7 +162,7 @@ class TrialRunner:
             masked=functools.partial(secrets.masked, cell=cell),
             matrix_at=self.checkouts.matrix_at,
             image_of=functools.partial(self._image, engine=self.executor.engine),
-            fetch=self._fetch,
+            fetch=functools.partial(self._fetch, cell),
         )
         kinds.apply(setup, draft)
         # The cell's other suites may need more GPUs.
@@ -199,10 +200,18 @@ class TrialRunner:
             engine.wheels,
         )
 
-    def _fetch(self, name: str, version: str, fingerprint: str) -> Path:
-        if not self.executor.engine.wheels:
+    def _fetch(self, cell: Cell, name: str, version: str, fingerprint: str) -> Path:
+        engine = self.executor.engine
+        wheels = engine.wheels
+        if self.can_contain(cell):
+            wheels = Wheels.for_container(cell.values["python"], engine.host().platform)
+        if not wheels:
             raise CannotRunError("its engine has only the packages of its lock")
-        return self.executor.engine.wheels.fetch_again(name, version, fingerprint)
+        return wheels.fetch_again(name, version, fingerprint)
+
+    def can_contain(self, cell: Cell) -> bool:
+        """Checks whether a cell could run a stranger's package, with no network and no secret in its reach."""
+        return self.executor.engine.isolates and not (cell.network or secrets.passed_variables(cell))
 
     def _image(self, cell: Cell, engine: Engine) -> Image | None:
         platform = self._fit(cell, engine, None).platform
@@ -274,8 +283,10 @@ class TrialRunner:
 
     def execute(self, trial: Trial, exchange: Path | None = None) -> TrialResult:
         """Runs a trial now, and does not store its result. Raises CannotRunError."""
-        # An instrument that exchanges files rewrites the tests in its own way.
-        if trial.driver is Driver.PYTEST and not exchange:
+        # An instrument that exchanges files rewrites the tests in its own way. A package that was added to an image
+        # may be a stranger's, and must leave nothing for a later trial.
+        has_addition = trial.placement.image and "added" in trial.machine
+        if trial.driver is Driver.PYTEST and not (exchange or has_addition):
             trial = replace(trial, caches=(Cache.BYTECODE,))
         with _as_search_errors():
             self.executor.cancel.check()

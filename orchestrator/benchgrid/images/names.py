@@ -49,3 +49,8 @@ def is_version(text: str) -> bool:
 def names_on_conda(pypi_name: str) -> set[str]:
     """Returns the names that a Python distribution may have on conda-forge."""
     return {_CONDA_NAMES.get(pypi_name, pypi_name), pypi_name.replace("-", "_")}
+
+
+def is_for_gpus(package: str) -> bool:
+    """Checks whether a package is one of those for GPUs, each of which is too large to fetch on a guess."""
+    return package.startswith(("torch", "triton", "tensorflow", "nvidia-", "cuda-", "cupy", "jax-cuda"))

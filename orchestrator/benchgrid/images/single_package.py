@@ -7,9 +7,10 @@ which runs no code, and another release is used only if the index also has the v
 import functools
 import importlib.metadata
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
@@ -39,6 +40,11 @@ class Wheels:
         self._minor = ".".join(facts["python"].split(".")[:2]) + ("t" if "free_threaded" in facts else "")
         self.releases = functools.cache(self._releases)
         self.fetch = functools.cache(self._fetch)
+
+    @classmethod
+    def for_container(cls, minor: str, platform: str) -> Self:
+        """Returns the wheels for a version of Python that is not at hand."""
+        return cls(sys.executable, {"python": minor.removesuffix("t"), "packages": {}}, platform)
 
     @property
     def from_index(self) -> dict[str, str]:
@@ -103,7 +109,7 @@ class Wheels:
                 "--color=never",
             ]
             command += ["--quiet", "--compile-bytecode", f"--cache-dir={settings.cache('downloads', 'uv')}"]
-            command += ["--", f"{name}=={version}"]
+            command += [f"--python-version={self._minor.removesuffix('t')}", "--", f"{name}=={version}"]
             done = subprocess.run(
                 command, cwd=scratch, env=env, capture_output=True, stdin=subprocess.DEVNULL
             )

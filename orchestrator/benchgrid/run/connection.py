@@ -91,6 +91,7 @@ class Connection:
         self.unavailable_instruments: frozenset[str] = frozenset()
         """Those whose proofs have failed in this cell."""
         self._lent_caches: dict[Cache, str] = {}
+        self._added: set[str] = set()
         self._stack = contextlib.ExitStack()
         self._sending = threading.Lock()
         self._typing = threading.Thread(target=self._send_typed_text, daemon=True)
@@ -372,11 +373,21 @@ class Connection:
         for name, value in secrets.passed_variables(self._cell).items():
             if name not in trial.not_passed and name not in of_machine:
                 env[name] = value
-        if added := trial.machine.get("added"):
+        if added := list(map(self._in_reach, trial.machine.get("added", ()))):
             env["PYTHONPATH"] = ":".join([*added, *filter(None, [env.get("PYTHONPATH")])])
         for name, folders in self.packages.search_paths(self._sandbox.root).items():
             env[name] = f"{folders}:{env[name]}" if env.get(name) else folders
         return env
+
+    def _in_reach(self, folder: str) -> str:
+        """Returns where the sandbox finds a package that was fetched. An image gets a copy."""
+        if not self._placement.image:
+            return folder
+        name = f"added/{os.path.basename(folder)}"
+        if name not in self._added:
+            self._added.add(name)
+            put_folder(Path(folder), name, self._sandbox)
+        return f"{self._sandbox.root}/{name}"
 
     def _unmasked(self, text: str) -> str:
         return secrets.unmasked(text, self._cell)

@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import re
 from collections.abc import Collection, Sequence
 from datetime import date, timedelta
 from typing import NamedTuple
@@ -22,6 +21,7 @@ from benchgrid.factors.kinds.commit import COMMIT
 from benchgrid.factors.kinds.package import Release, releases_in, releases_of
 from benchgrid.factors.releases import ListedRelease, usable_releases
 from benchgrid.factors.setup import Factor, Setup, Value, difference
+from benchgrid.images.names import is_for_gpus
 from benchgrid.images.single_package import Wheels
 
 _DAYS_BACK = (30, 180, 365, 730, 1095, 1460)
@@ -30,7 +30,6 @@ _SHARES_OF_A_RANGE = (0.5, 0.25, 0.75)
 _FEW_PACKAGES, _MOST_DAYS_BETWEEN = 3, 3
 _MOST_SUSPECTS, _MOST_STEPS_BACK = 2, 5
 _OLDEST_PYTHON = 8
-_NOT_FOR_A_GUESS = re.compile(r"pytest-|torch|triton|tensorflow|nvidia-|cuda-|cupy|jax-cuda")
 _COMMITS_BACK = (1, 2, 4, 8, 16, 32, 64, 128, 256, 512)
 
 
@@ -180,11 +179,11 @@ def _day(case: Case, day: date) -> _Day:
 def _wheels_of(day: date, wheels: Wheels, names: Collection[str]) -> dict[str, Release]:
     """Returns the wheel that was the newest on a day, or else the oldest, for each package that is newer now.
 
-    pytest and its plugins stay as they are. So do the libraries for GPUs, each of which is too large for a guess.
+    pytest and its plugins stay as they are, and so do the libraries for GPUs.
     """
     then = {}
     for name in sorted(wheels.from_index.keys() & names):
-        if name in TOOLS or _NOT_FOR_A_GUESS.match(name):
+        if name in TOOLS or name.startswith("pytest-") or is_for_gpus(name):
             continue
         with contextlib.suppress(LockError):
             for listed in wheels.releases(name):

@@ -23,13 +23,13 @@ from benchgrid.factors.overrides import factors_of
 from benchgrid.factors.setup import Factor, Value, difference
 from benchgrid.findings.words import abridged
 from benchgrid.frameworks import FRAMEWORKS
-from benchgrid.images.names import is_version
+from benchgrid.images.names import is_for_gpus, is_version
 from benchgrid.matrix.cell import Driver
 from benchgrid.packing.harmless import is_harmless_variable
 from benchgrid.probe.protocol.facts import Facts
 from benchgrid.probe.redaction import HIDDEN
 
-_MOST_SINGLY, _MOST_CELLS = 12, 4
+_MOST_SINGLY, _MOST_ADDED, _MOST_CELLS = 12, 40, 4
 _TRIES, _TRIES_IF_FLAKY = 2, 10
 _INSTALLERS = {"pip", "uv", "wheel", "benchgrid"}
 _OF_ANY_MACHINE = ("shm", "load")
@@ -88,6 +88,7 @@ class _Rebuilding:
         yield from self._add("their packages", self._packages())
         self._case.rebuilt = self._setup.without(EARLIER_TEST, SEED.kind)
         yield from self._add("their kernels", self._kernels())
+        yield from self._add("the packages that only they have", self._in_a_container())
         yield from self._build("their environment", self._environment())
         if not is_quick:
             yield from self._add("their order", earlier(order), whole=True)
@@ -187,6 +188,28 @@ class _Rebuilding:
                 values[factor] = f"=={theirs[name]}"
         return values
 
+    def _in_a_container(self) -> dict[Factor, Value]:
+        """Returns the likeliest of the packages that only they have, if a container can keep those from doing harm."""
+        values: dict[Factor, Value] = {}
+        if not self._case.oracle.runner.can_contain(self._case.resolved.draft.cell):
+            return values
+        fingerprints = self._theirs.get("fingerprints", {})
+        for name in self._lone_packages():
+            if name in fingerprints and self._is_published(name) and not is_for_gpus(name):
+                values[Factor("machine", name, machine.PACKAGE)] = (
+                    self._theirs["packages"][name],
+                    fingerprints[name],
+                )
+        return dict(itertools.islice(values.items(), _MOST_ADDED))
+
+    def _lone_packages(self) -> list[str]:
+        """Returns the packages that only they have, with the plugins and those that the failure names first."""
+        lone = self._theirs.get("packages", {}).keys() - self._ours["packages"].keys() - _INSTALLERS
+        lone -= {factor.name for factor in self._failure.named}
+        return sorted(
+            lone, key=lambda name: ("pytest" not in name, name not in self._failure.clues.text, name)
+        )
+
     def _is_published(self, name: str) -> bool:
         return name not in self._theirs.get("unpublished", []) and is_version(self._theirs["packages"][name])
 
@@ -282,18 +305,17 @@ class _Rebuilding:
             yield f"the BLAS {theirs.get('blas')}", "no cell can have it"
 
     def _packages_left(self) -> Iterator[tuple[str, str]]:
-        theirs, ours = self._theirs.get("packages", {}), self._ours["packages"]
-        tried = {factor.name for factor in (*self._setup, *self._unmet) if factor.kind == "package"}
-        varied = releases_of(self._case.resolved)
+        tried = {factor.name for factor in (*self._setup, *self._unmet) if _is_a_package(factor)}
+        can_vary = releases_of(self._case.resolved)
         for name, version in self._other_versions().items():
             # A package that can be varied and was not is one that the tests never import.
-            if name not in tried and not (name in varied and self._is_published(name)):
+            if name not in tried and not (name in can_vary and self._is_published(name)):
                 yield f"{name} {version}", "on one side it did not come from an index, so it is not looked up"
-        lone = [name for name in theirs.keys() - ours.keys() - tried if name not in _INSTALLERS]
-        lone.sort(key=lambda name: ("pytest" not in name, name not in self._failure.clues.text, name))
+        lone = [name for name in self._lone_packages() if name not in tried]
         if lone:
-            remedy = f"If you trust one, name it: --with {lone[0]}=={theirs[lone[0]].partition('+')[0]}"
-            yield f"packages that only they have ({abridged(lone)})", f"a file installs nothing new. {remedy}"
+            release = f"{lone[0]}=={self._theirs['packages'][lone[0]].partition('+')[0]}"
+            reason = f"those are installed only in a container. If you trust one, name it: --with {release}"
+            yield f"packages that only they have ({abridged(lone)})", reason
 
     def _settings_left(self) -> Iterator[tuple[str, str]]:
         theirs, ours = self._record.machine, {**self._case.resolved.machine, **self._ours.get("machine", {})}
@@ -312,6 +334,10 @@ class _Rebuilding:
                 factor = Factor("machine", name)
                 if not machine.can_vary(factor) or self._within_reach(factor, value) != value:
                     yield f"their {name} ({value})", "this machine cannot have that"
+
+
+def _is_a_package(factor: Factor) -> bool:
+    return factor.kind == "package" or factor.item == machine.PACKAGE
 
 
 def _minor(facts: Facts) -> str:

@@ -191,6 +191,8 @@ class MachineKind(Kind):
     def spell(self, factor: Factor, value: Value) -> str | None:
         if factor.item == VARIABLE and value not in (None, HIDDEN):
             return f"env:{factor.name}={value}"
+        if factor.item == PACKAGE and isinstance(value, tuple):
+            return f"{factor.name}=={value[0]}"
         return None if factor.item else super().spell(factor, value)
 
     def describe(self, factor: Factor, value: Value) -> str:
