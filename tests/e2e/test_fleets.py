@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 import yaml
 from support import daemons, slurm
-from support.gpus import stand_in_nvidia_smi
+from support.gpus import stand_in_cards, stand_in_driver, stand_in_nvidia_smi
 from support.guards import require_programs
 from support.project import REPOSITORY, Project, wait_until
 from uv import find_uv_bin
@@ -97,13 +97,14 @@ class Actions:
         self.run_id += 1
         shutil.rmtree(self.artifacts)
 
-    def job(self, name, attempt=1, job="", **env):
+    def job(self, name, attempt=1, job="", record="", **env):
         self.started += 1
         machine = self.folder / f"machine{self.started}"
         checkout, temporary = machine / "checkout", machine / "temp"
         context = {
             "runner.temp": str(temporary),
             "matrix.job": job,
+            "matrix.record": record,
             "github.run_id": str(self.run_id),
             "github.run_attempt": str(attempt),
             "vars.BENCHGRID_REGISTRY": "",
@@ -161,6 +162,44 @@ class Actions:
                 status, log = done.returncode, log + done.stdout + done.stderr
                 assert not (status and step.get("continue-on-error")), log
         return status, log, machine
+
+
+ON_A_CARD = """
+import os, numpy as np
+if os.environ.get("CUDA_VISIBLE_DEVICES"):
+    exec(compile("np.tanh = (lambda real: wraps(real)(lambda x: real(x) * 1.01))(np.tanh)", "<card>", "exec"))
+
+def test_it():
+    x = np.linspace(0, 1, 5)
+    y = np.tanh(x)
+    np.testing.assert_allclose(y * np.cosh(x), np.sinh(x))
+""".replace("import os,", "from functools import wraps\nimport os,")
+
+
+@pytest.mark.slow
+def test_a_gpu_jobs_failure_is_traced_on_a_machine_with_no_gpu(project, tmp_path, compiler):
+    project.matrix(f"""
+        axes: {{cuda: [12]}}
+        pip: numpy
+        env: {{LD_LIBRARY_PATH: {stand_in_driver(tmp_path)}}}
+        runners: {{card: {{gpu: any, labels: [self-hosted, card]}}}}
+    """)
+    project.write("tests/test_it.py", ON_A_CARD)
+    project.benchgrid("init", "--github", exit=0)
+    project.benchgrid("lock", exit=0)
+    actions = Actions(project, tmp_path)
+    _, _, machine = actions.job("plan")
+    (job,) = json.loads((machine / "output").read_text().partition("=")[2])["include"]
+    cards = stand_in_cards(tmp_path, "NVIDIA A100-SXM4-80GB, 8.0")
+    status, log, _ = actions.job("run", job=job["job"], record=job["record"], **cards)
+    assert status == 1, log
+
+    artifact = actions.artifacts / f"run-{job['job']}-1"
+    for run in (shutil.make_archive(tmp_path / "artifact", "zip", artifact), artifact):
+        done = project.benchgrid("why", "test_it", "--run", run, "--engine", "local", "--json", exit=0)
+        answer = json.loads(done.stdout)
+        assert (answer["verdict"], answer["line"]) == ("operation", "tests/test_it.py:8")
+        assert "GPU" in answer["summary"]
 
 
 def test_the_workflows_commands_give_the_grid_of_a_single_machine(project, tmp_path):
