@@ -151,6 +151,15 @@ def test_a_package_an_order_a_machine_and_numbers_in_one_file(people):
     assert maintainer.report("failure.zip").outcomes()["test_polluter"] == "passed"
 
 
+def test_a_stored_file_from_another_python_and_a_plain_install_is_still_traced(people):
+    """Its owner had Python 3.13, and the library in site-packages. It is never written again."""
+    _, maintainer = people(NUMBERS.replace("SIZE", "8"), ours=["numpy"])
+    done = maintainer.benchgrid(
+        "trace", "test_numbers", "--run", REPOSITORY / "tests/release/packed.zip", "--json"
+    )
+    assert [each["site"] for each in json.loads(done.stdout)["causes"]] == ["src/lib/__init__.py:8"]
+
+
 def text_in_results(user):
     return "".join(path.read_text() for path in user.folder.glob("results/*/cells/*/events.jsonl"))
 

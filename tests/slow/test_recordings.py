@@ -2,6 +2,8 @@
 
 import shlex
 import shutil
+import subprocess
+import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,6 +11,7 @@ import pytest
 from support.planted import LIBRARIES, generate
 from support.project import REPOSITORY, Project
 from support.traces import PACKAGES, named, trace
+from uv import find_uv_bin
 
 pytestmark = pytest.mark.slow
 PROGRAMS, IN_ONE_FILE = 50, 7
@@ -85,6 +88,22 @@ def test_keras_under_tf32_is_traced_from_the_file_alone(tmp_path, machine_env, f
     assert set(named(answer)["cause"]) == {"test_attention.py:16"}
     assert all("keras/src/layers/" in each["library_site"] for each in answer["causes"])
     assert "That confirms the cause" in project.benchgrid(*shlex.split(answer["command"])[1:], exit=1).text
+
+
+def test_one_of_scipys_own_tests_under_netlib_is_traced_from_the_file_alone(project, tmp_path):
+    """conda-forge's build has no tests, so they are taken from the wheel."""
+    wheel = ["pip", "install", "--quiet", "--no-deps", "--python", sys.executable, "--python-version", "3.12"]
+    subprocess.run([find_uv_bin(), *wheel, "--target", tmp_path / "wheel", "scipy==1.13.1"], check=True)
+    project.env["BENCHGRID_ENGINE"] = "local"
+    project.matrix("axes: {blas: [openblas, netlib]}\npip: [scipy==1.13.1, numpy<2.1, hypothesis]")
+    for name in ("conftest.py", "linalg/tests/test_decomp.py"):
+        shutil.copy(tmp_path / "wheel/scipy" / name, project.folder / "tests")
+    record(project, "failure.zip", "netlib", "--", "-k", "TestEig")
+    answer = trace(project, "TestEig::test_singular", "--run", "failure.zip")
+    assert answer["against"] == "openblas"
+    assert [(each["operation"], each["site"]) for each in answer["causes"]] == [
+        ("scipy.linalg.eig", "tests/test_decomp.py:215")
+    ]
 
 
 # As on a GPU, three functions are made of other operations, and random numbers come from another generator.

@@ -183,14 +183,13 @@ class Answer:
     @property
     def fails_only_elsewhere(self) -> bool:
         """Whether the test has failed on another machine, and nothing here has made it do so."""
-        passes = self.failure.is_from_elsewhere and self.oracle.has_seen_a_pass and not self._alone.failures
-        return passes and not self.cause
+        return self.failure.is_from_elsewhere and not (self.cause or self._alone.failures)
 
     @property
     def can_be_traced(self) -> bool:
         """Whether numbers that differ between two set-ups fail the test."""
         if self.fails_only_elsewhere:
-            return self.failure.recording is not None
+            return self.failure.recording is not None and self.oracle.has_seen_a_pass
         return bool(self.pair_to_trace and is_numeric(self.pair_to_trace.failed.failures[-1]))
 
     @property
@@ -301,7 +300,7 @@ class Answer:
             "ruled_out": self.ruled_out,
             "untested": [each.text for each in self.untested],
             "runs": self.oracle.runs,
-            "command": self.command,
+            "command": (self.trace or {}).get("command") or self.command,
             "test": self.failure.test,
             "cell": self.failure.cell.name,
             "suite": self.failure.suite.name,

@@ -15,6 +15,8 @@ from benchgrid.probe.protocol.ids import is_phase
 
 def command_for(answer: Answer, single_command: Sequence[str]) -> str:
     """Returns the command, from the start of one that runs the cell. It holds the whole of the failing set-up."""
+    if answer.fails_only_elsewhere:
+        return ""
     failure, oracle, witness = answer.failure, answer.oracle, answer.witness_anywhere
     words = [*single_command, *engine_options(oracle.runner.engine_of(witness))]
     if len(failure.cell.suites) > 1:

@@ -65,7 +65,7 @@ class Outputs:
             )
         elif any(each.has_passed for each in tried):
             console.line(
-                "With the results that you were sent, the test passes here. That confirms the cause."
+                "With the results that you were sent, the line that failed now holds. That confirms the cause."
             )
         else:
             console.line("With the results that you were sent, the test still fails here.")

@@ -124,22 +124,19 @@ def run(
 
     finished = run_matrix(matrix, run_options, TerminalDisplay(), options.single_command(file))
     show_report(finished.report, is_live=given.single)
-    if not finished.is_interrupted:
+    if finished.is_interrupted:
+        words = ["--resume", "--out", console.short(outputs.file or finished.report.folder)]
+        words += ["--record"] * outputs.records + options.same_options(file, engine, python)
+        console.notice(f"Interrupted. To go on: {console.command_line('run', *words)}")
+    else:
         outputs.write(finished.report, matrix)
-    if finished.is_interrupted or not outputs.file:
-        _suggest_next_command(finished, file, engine, python)
+        if not outputs.file:
+            _suggest_why(finished, file)
     raise typer.Exit(finished.exit_code)
 
 
-def _suggest_next_command(
-    finished: "FinishedRun", file: Path, engine: str | None, python: str | None
-) -> None:
-    """Says how to go on with an interrupted run, or how to find the cause of a failure."""
-    if finished.is_interrupted:
-        words = ["--resume", "--out", console.short(finished.report.folder)]
-        resuming = console.command_line("run", *words, *options.same_options(file, engine, python))
-        console.notice(f"Interrupted. To go on: {resuming}")
-    elif finished.exit_code is Exit.FAILED and not finished.is_job:
+def _suggest_why(finished: "FinishedRun", file: Path) -> None:
+    if finished.exit_code is Exit.FAILED and not finished.is_job:
         asking = console.command_line("why", *options.same_options(file))
         ran = [cell for cell in finished.report.analysis.grid.cells if cell.results]
         caution = "A pattern in the grid may be chance. " if len(ran) > 1 else ""

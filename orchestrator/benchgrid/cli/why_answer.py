@@ -42,7 +42,7 @@ def show_answer(answer: Answer, trace_command: str, *, verbose: bool) -> None:
     page = Page(console.out.width, cuts_words=False)
     page.heading(f"Verdict: {answer.verdict}", _style(answer))
     _add_cause(page, answer, verbose)
-    if not answer.fails_only_elsewhere:
+    if answer.command:
         page.heading("To see it")
         page.command(answer.command)
     if answer.can_be_traced and not answer.trace:
@@ -66,7 +66,7 @@ def show_answers(
             page.paragraph(f"The others: {', '.join(answer.tests[1:])}")
         if answer.can_be_traced and not answer.trace:
             page.command(trace_command(answer))
-        elif not answer.fails_only_elsewhere:
+        elif answer.command:
             page.command(answer.command)
 
     settled = sum(len(answer.tests) for answer in found.answers if answer.is_conclusive)

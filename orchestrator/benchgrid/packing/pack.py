@@ -37,8 +37,9 @@ _ROOM_FOR_RESULTS, _MOST_RESULT_BYTES = 10_000_000, 60 * 2**20
 _ROOM_FOR_DIRECTORY = 50_000
 _LONGEST_TEXTS = (None, 10_000, 1_000, 200)
 """To how many characters the text of each failure is cut, until the results fit."""
+_NOT_PROSE = ("event", "id", "outcome")
 _OF_LIBRARIES = re.compile(
-    r"\$(XLA|JAX|TF|TORCH|PYTORCH|CUDA|CUBLAS|CUDNN|NVIDIA|NPY|MKL|OMP|KMP|NUMBA|LD)_\w+"
+    r"\$(XLA|JAX|TF|TORCH|PYTORCH|CUDA|CUBLAS|CUDNN|NVIDIA|NPY|MKL|OMP|NUMBA|LD)_\w+"
 )
 
 
@@ -140,24 +141,27 @@ class _Packer:
     def _public(self, event: JournalEvent, longest: int | None) -> Json:
         """Returns an event as JSON that can be published. The names by which the reader finds things stay."""
         privacy = self._privacy
-        fields: Json = privacy.everywhere(event.to_json()) | {"event": event.KIND}
         match event:
-            case Execution():
-                fields |= {"id": privacy.test_id(event.id), "outcome": event.outcome}
-                for name in fields.keys() & {"message", "details", "output"} if longest else ():
-                    fields[name] = _both_ends(fields[name], longest or 0)
             case Collected():
-                fields = replace(
-                    event, ids=self._ids(event.ids), deferred=self._ids(event.deferred)
-                ).to_json()
+                return replace(event, ids=self._ids(event.ids), deferred=self._ids(event.deferred)).to_json()
             case TrialBegan():
-                fields = event.to_json()
-            case AttemptBegan():
-                machine = self._public_machine(event.origin.get("machine", {}))
-                fields["origin"] = {**event.origin, "machine": machine}
-            case Observed():
-                fields["facts"]["packages"] = event.facts["packages"]
-        return fields
+                return event.to_json()
+            case Execution():
+                texts = {name: value for name, value in event.to_json().items() if name not in _NOT_PROSE}
+                fields = event.to_json() | privacy.everywhere(texts) | {"id": privacy.test_id(event.id)}
+                for name in fields.keys() & {"message", "details", "output"}:
+                    fields[name] = _both_ends(fields[name], longest)
+                return dict(fields)
+
+        public: Json = privacy.everywhere(event.to_json()) | {"event": event.KIND}
+        if isinstance(event, AttemptBegan):
+            public["origin"] = {
+                **event.origin,
+                "machine": self._public_machine(event.origin.get("machine", {})),
+            }
+        elif isinstance(event, Observed):
+            public["facts"] |= {name: event.facts.get(name, {}) for name in ("packages", "fingerprints")}
+        return public
 
     def _ids(self, ids: Sequence[str]) -> list[TestId]:
         return [TestId(self._privacy.test_id(id)) for id in ids]
@@ -204,8 +208,8 @@ class _Packer:
             )
 
 
-def _both_ends(text: str, longest: int) -> str:
-    if len(text) <= longest:
+def _both_ends(text: str, longest: int | None) -> str:
+    if not longest or len(text) <= longest:
         return text
     return f"{text[: longest // 2]}\n...\n{text[-longest // 2 :]}"
 

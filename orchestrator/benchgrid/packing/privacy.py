@@ -1,6 +1,7 @@
 """Takes a user's names, paths and secrets out of text that is to be published."""
 
 import contextlib
+import functools
 import getpass
 import os
 import pwd
@@ -62,11 +63,12 @@ class Privacy:
                 edge = r"\w" if len(name) <= _LONGEST_SHORT_NAME else "[a-z]"
                 patterns.append(f"(?<!{edge}){re.escape(name)}(?!{edge})")
         self._names = re.compile("|".join(patterns) or "(?!)", re.IGNORECASE)
+        self.text = functools.lru_cache(maxsize=10_000)(self._text)
 
-    def text(self, text: str) -> str:
+    def _text(self, text: str) -> str:
         text = self._redactor.text(text)
         for literal, replacement in self._literals:
-            if literal.startswith("/"):
+            if literal.startswith("/") and literal in text:
                 text = re.sub(rf"(?<![\w-]){re.escape(literal)}", replacement, text)
             else:
                 text = text.replace(literal, replacement)

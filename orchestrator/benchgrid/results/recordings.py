@@ -86,6 +86,7 @@ class Confirmation(BaseModel):
 
     keys: list[StepKey]
     has_passed: bool
+    """Whether the line that had failed then held."""
 
 
 class StoredRecording(BaseModel):

@@ -13,6 +13,7 @@ from benchgrid.hardware.host import this_machine
 from benchgrid.matrix.cell import Matrix
 from benchgrid.matrix.load import from_text
 from benchgrid.matrix.problems import Problems
+from benchgrid.notices import notify
 from benchgrid.run.sources.pytest_settings import SETTINGS_FILES, folders_up_to
 from benchgrid.run.sources.roots import SourceRoots
 
@@ -60,6 +61,8 @@ def as_found(file: Path, choice: EngineChoice, *, names_packages: bool) -> tuple
             f"Drop --engine to use your own interpreter, or write a matrix for {name} with `benchgrid init`."
         )
     python = python_of_project(choice.python, file.absolute().parent)
+    if name == "current":
+        notify(f"There is no matrix here, so the tests run in {python}.")
     matrix = from_text("{suites: {tests: .}, images: results/images, relock: true}", Problems(file))
     (cell,) = matrix.cells
     env = _path_to_copy(python, matrix)

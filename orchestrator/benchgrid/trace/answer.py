@@ -145,7 +145,7 @@ class TraceAnswer:
 
     def _about_other_way(self) -> str:
         if self.passes_there:
-            return "Given ours, it passed on their machine, so both directions are proved."
+            return "Given ours, the failing line held on their machine, so both directions are proved."
         if self.passes_there is None:
             return "Only this direction is proved: it has not been run on their machine with ours."
         return "Only this direction is proved: given ours, it still failed on their machine, so there is more to it."

@@ -50,6 +50,8 @@ class Sides:
                 factor: setup[factor] for factor in setup.of_kind("package").keys() - self._cause.cure.keys()
             }
             oracle.names["older packages"] = common
+        elif self._cause and failure.is_from_elsewhere:
+            oracle.names["the rebuilt packages"] = setup.of_kind("package")
         self.failing = self._side(setup)
         # Where `why` has made the test fail here, swaps can go both ways.
         if failure.is_from_elsewhere and failure.recording and not (self._cause and self._cause.cure):

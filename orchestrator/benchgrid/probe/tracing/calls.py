@@ -197,4 +197,4 @@ def _file_of(function: Any) -> str:
     if type(function).__name__ not in ("function", "method"):
         function = type(function).__call__
     code = getattr(function, "__code__", None)
-    return code.co_filename if code else "<compiled>"
+    return code.co_filename if code and not code.co_filename.endswith(".pyx") else "<compiled>"

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import filecmp
 import functools
 import linecache
 import sys
@@ -68,6 +70,7 @@ class Stacks:
         self._root, self._counterparts = f"{root}/", counterparts
         self._test_files = tuple(f"/{file}" for file in test_files)
         self._installed = _installed_files(layouts)
+        self._in_sources = functools.lru_cache(maxsize=None)(self._find_in_sources)
         self.kind_of = functools.lru_cache(maxsize=None)(self._kind_of)
         self.is_standard = functools.lru_cache(maxsize=None)(self._is_standard)
         self.lines_of_checks: set[tuple[str, int]] = set()
@@ -135,10 +138,16 @@ class Stacks:
             return ""
         return self.short(file).partition("/")[0]
 
-    def _in_sources(self, file: str) -> str:
+    def _find_in_sources(self, file: str) -> str:
+        """Returns the project's own file in place of an installed one that was made from it, or is a copy of it."""
         for installed, own in self._counterparts.items():
             if f"{file}/".startswith(f"{installed}/"):
                 return own + file[len(installed) :]
+        _, is_installed, inner = file.rpartition("-packages/")
+        for own in (f"{self._root}{inner}", f"{self._root}src/{inner}") if is_installed else ():
+            with contextlib.suppress(OSError):
+                if filecmp.cmp(file, own, shallow=False):
+                    return own
         return file
 
     def _is_standard(self, module: str) -> bool:
