@@ -220,7 +220,7 @@ def test_a_fixed_hash_seed_is_really_changed_wherever_it_comes_from(fake, monkey
     answer = fake.why("test_it")
     assert answer["cause"] == change("PYTHONHASHSEED", "1", "424242" if source == "matrix" else "***")
     stored = "".join(path.read_text() for path in fake.results.rglob("*.json*"))
-    assert ("424242" in stored) is (source == "matrix")
+    assert ("424242" in stored) is (source != "pass_env")
 
 
 def test_a_hash_seed_that_each_process_draws_is_found(fake):

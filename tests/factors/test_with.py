@@ -82,9 +82,9 @@ def test_a_version_that_cannot_be_had_is_an_error(fake, seen):
     assert (cell.status, "cannot be locked" in cell.reason) == ("error", True)
 
 
-def test_an_engine_that_installs_nothing_refuses_a_package(fake):
-    with pytest.raises(UsageError, match="numpy 1 needs other packages"):
-        fake.run(with_words=["numpy==1"])
+def test_an_engine_that_installs_nothing_refuses_a_date(fake):
+    with pytest.raises(UsageError, match="needs a whole other environment"):
+        fake.run(with_words=["as_of=2024-01-01"])
 
 
 def test_the_command_to_run_it_again_has_every_word(seen):

@@ -26,7 +26,9 @@ def answer_with(role, failing_type, distance):
     call = Call(step([failing_type], "b", distance), step(["float64[2]"]))
     source = Source(PLACE, [call], 0, 1)
     failing, passing = (Trace([PLACE], {"add.0": each}) for each in call)
-    recording = SimpleNamespace(failing=failing, passing=passing, method=SimpleNamespace(seed=None))
+    recording = SimpleNamespace(
+        failing=failing, passing=passing, method=SimpleNamespace(seed=None), is_one_way=False
+    )
     findings = Findings(recording, None)
     failure = SimpleNamespace(test="t.py::test", cell=SimpleNamespace(name="new"))
     answer = TraceAnswer(failure, "new", "old", findings=findings)

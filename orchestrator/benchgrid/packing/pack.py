@@ -38,9 +38,7 @@ _ROOM_FOR_DIRECTORY = 50_000
 _LONGEST_TEXTS = (None, 10_000, 1_000, 200)
 """To how many characters the text of each failure is cut, until the results fit."""
 _NOT_PROSE = ("event", "id", "outcome")
-_OF_LIBRARIES = re.compile(
-    r"\$(XLA|JAX|TF|TORCH|PYTORCH|CUDA|CUBLAS|CUDNN|NVIDIA|NPY|MKL|OMP|NUMBA|LD)_\w+"
-)
+_OF_LIBRARIES = re.compile(r"\$(XLA|JAX|TF|TORCH|PYTORCH|CUDA|CUBLAS|CUDNN|NVIDIA|NPY|MKL|OMP|NUMBA|LD)_\w+")
 
 
 @dataclass

@@ -15,7 +15,7 @@ from benchgrid.files import write_atomically
 from benchgrid.notices import notify
 from benchgrid.probe.protocol.execution import DEATHS
 from benchgrid.probe.protocol.tracing import CALLS, OPERATIONS, Place
-from benchgrid.trace import page
+from benchgrid.trace import one_way, page
 from benchgrid.trace.answer import ChaoticLoop, Findings, TraceAnswer
 from benchgrid.trace.array_store import ArrayStore
 from benchgrid.trace.chaos import amplifying_regions, find_chaos
@@ -30,9 +30,8 @@ from benchgrid.trace.recording import (
     record_opened,
 )
 from benchgrid.trace.records import operation_at_site, place_at
-from benchgrid.trace.reply import command_for_them, make_reply
 from benchgrid.trace.sides import Sides
-from benchgrid.trace.sources import Sources, find_sources, follow_recording
+from benchgrid.trace.sources import Sources, find_sources
 from benchgrid.trace.swaps import MOST_CAUSES, Swaps, sort_sources
 from benchgrid.trace.tracer import Tracer
 
@@ -132,8 +131,11 @@ def _investigate(answer: TraceAnswer, recording: Recording) -> None:
             break
         inside = _inside(opened.method.opened - best.recording.method.opened)
         if not keeps_results(best.recording, opened):
-            answer.untested.append(f"{inside} as it really runs: opening it changes its result")
-            _search_for_leads(answer, opened)
+            leads, lead_swaps = _search_for_leads(answer, opened)
+            if leads and lead_swaps and opened.is_one_way and one_way.accounts_for(leads, lead_swaps, best):
+                answer.findings, answer.leads, swaps = leads, (), lead_swaps
+            else:
+                answer.untested.append(f"{inside} as it really runs: opening it changes its result")
             break
         _note_chaos(answer, opened, is_exact=True)
         inner_swaps = _search(answer, opened, publish)
@@ -143,7 +145,7 @@ def _investigate(answer: TraceAnswer, recording: Recording) -> None:
         swaps = inner_swaps
     if answer.findings and swaps:
         if recording.is_one_way:
-            _write_back(answer, answer.findings, swaps)
+            one_way.write_back(answer, answer.findings, swaps)
         _measure(answer, answer.findings, swaps)
     if answer.findings:
         # A compiled loop need not be a source, and may only amplify an error that it is given.
@@ -174,9 +176,13 @@ def _inside(regions: frozenset[str]) -> str:
     return f"the inside of {', '.join(sorted(regions))}"
 
 
-def _search_for_leads(answer: TraceAnswer, recording: Recording) -> None:
-    """Searches a recording whose bits are not the test's own, and then any loop that it leads to."""
+def _search_for_leads(answer: TraceAnswer, recording: Recording) -> tuple[Findings | None, Swaps | None]:
+    """Searches a recording whose bits are not the test's own, and then any loop that it leads to.
+
+    Returns the innermost findings that have a cause, with their experiments.
+    """
     found: list[Findings] = []
+    innermost: tuple[Findings | None, Swaps | None] = None, None
 
     def publish(findings: Findings) -> None:
         found.append(findings)
@@ -184,12 +190,14 @@ def _search_for_leads(answer: TraceAnswer, recording: Recording) -> None:
 
     for openings in range(1, _MOST_OPENINGS + 1):
         _note_chaos(answer, recording, is_exact=False)
-        _search(answer, recording, publish)
+        if swaps := _search(answer, recording, publish):
+            innermost = found[-1], swaps
         opened = _open(answer, found[-1]) if openings < _MOST_OPENINGS else None
         if not opened:
             break
         recording = opened
     _look_for_chaos_inside(answer, recording, amplifying_regions(recording), is_exact=False)
+    return innermost
 
 
 def _look_for_chaos_inside(
@@ -231,7 +239,7 @@ def _search(answer: TraceAnswer, recording: Recording, publish: Callable[[Findin
     findings = Findings(recording, recording.paths_part)
     publish(findings)
     if recording.is_one_way:
-        return _search_one_way(answer, findings, publish)
+        return one_way.search(answer, findings, publish)
     sources = find_sources(recording)
     findings.sources = sources.found
     answer.untested += [*recording.passing.end.notes, *recording.failing.end.notes, *sources.trace.end.notes]
@@ -256,63 +264,6 @@ def _search(answer: TraceAnswer, recording: Recording, publish: Callable[[Findin
             but += " The error may build up from many."
     findings.reason = f"With every source swapped, it passes in {answer.failing}. But {but}"
     return None
-
-
-def _search_one_way(
-    answer: TraceAnswer, findings: Findings, publish: Callable[[Findings], None]
-) -> Swaps | None:
-    """Looks for the fewest of a recording's results that make the test fail here."""
-    recording = findings.recording
-    sources = follow_recording(recording)
-    findings.sources = sources.found
-    answer.untested += [*recording.passing.end.notes, *sources.trace.end.notes]
-    if not sources.is_complete:
-        answer.untested.append("some operations that differ too: the recording had no room for their results")
-
-    swaps = Swaps(recording, sources.found)
-    if sources.found and (sources.is_flipped or swaps.harm(sources.found)):
-        for findings.sorting in sort_sources(sources.found, swaps):
-            publish(findings)
-    if findings.causes:
-        return swaps
-    if sources.found and swaps.harm(sources.found):
-        findings.reason = (
-            f"With every source's result from the recording, it fails here too. But no {MOST_CAUSES} or fewer were "
-            "found that are enough. The error may build up from many."
-        )
-    else:
-        findings.reason = _why_following_fails(recording, sources)
-    return None
-
-
-def _why_following_fails(recording: Recording, sources: Sources) -> str:
-    """Says why the sources in a recording do not make the test fail here."""
-    theirs, ours = recording.failing, sources.trace
-    start = "The results of the recording's sources do not make it fail here." if sources.found else ""
-    if not sources.is_complete:
-        return f"{start} Some results that differ are not in the recording. Ask for one of this test alone.".strip()
-    if theirs.steps.keys().isdisjoint(ours.steps):
-        return "No operation of the recording was met here. Check out the sources that they had."
-    start = start or "No operation is a source."
-    for key, step in ours.steps.items():
-        if ours.place_of(step).is_call and step.inputs != theirs.steps.get(key, step).inputs:
-            place = operation_at_site(ours.place_of(step))
-            return f"{start} The inputs of {place} differ already, and what made them so was not seen."
-    if recording.paths_part:
-        return f"{start} The two runs take different paths at {recording.paths_part}."
-    return f"{start} What decides is no array operation that can be seen."
-
-
-def _write_back(answer: TraceAnswer, findings: Findings, swaps: Swaps) -> None:
-    """Takes up what the owner of a recording has confirmed, or else makes the command with which they can."""
-    assert answer.failure.recording
-    tried = answer.failure.recording.stored.confirmation
-    slots = {call.passing.key.partition(".")[0] for cause in findings.causes for call in cause.calls}
-    if tried and tried.keys and slots.issuperset(key.partition(".")[0] for key in tried.keys):
-        answer.passes_there = tried.has_passed
-    else:
-        reply = make_reply(answer.failure, findings.causes, findings.harmless, swaps)
-        answer.command, answer.reply = command_for_them(answer.failure, reply)
 
 
 def _measure(answer: TraceAnswer, findings: Findings, swaps: Swaps) -> None:
