@@ -299,6 +299,8 @@ def test_no_package_is_invented_even_with_no_index_to_ask(noise):
             {"numpy==2.0.0", "six==1.16.0"},
             {"numpy==1.26.4", "six==1.16.0"},
         ),
+        ("numpy 2.0.0\n\nIt works with numpy<2.", {"numpy==2.0.0"}, {"numpy<2"}),
+        ("It worked with NumPy 1.26.", {"numpy"}, {"numpy==1.26.*"}),
         ("It worked with numpy 1.26.4.", {"numpy"}, {"numpy==1.26.4"}),
         (
             "numpy 2.0.0\n\nDowngrading numpy from 2.0.0 to 1.26.4 fixes it.",
@@ -323,6 +325,17 @@ def test_no_passing_side_is_made_of_a_strangers_name_a_missing_release_or_the_fa
     report = f"optax==0.1.7\n\nIt worked with {release}."
     assert "axes" not in yaml.safe_load(matrix_of(report))
     assert f"they work: {release}" in left_out(report)
+
+
+def test_a_python_that_is_said_to_work_is_the_passing_side(tmp_path):
+    (tmp_path / "matrix.yaml").write_text(
+        matrix_of("six==1.16.0\n\nIt fails on Python 3.13. It worked with Python 3.10.")
+    )
+    cells = load(tmp_path / "matrix.yaml").cells
+    assert {cell.values["report"]: cell.values["python"] for cell in cells} == {
+        "fails": "3.13",
+        "works": "3.10",
+    }
 
 
 def test_a_plain_number_is_a_version_only_among_releases():

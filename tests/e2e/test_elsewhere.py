@@ -223,6 +223,29 @@ def test_their_shuffled_order_together_with_their_release(people):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("who", [0, 1], ids=["the reporter", "the maintainer"])
+def test_one_of_them_stands_in_a_subfolder_and_only_the_reporter_has_xdist(people, who):
+    tests = ONE_TEST.format("def test_first():\n    lib.SETTINGS['a'] = 1", "assert not lib.SETTINGS")
+    both = reporter, maintainer = people(tests, ["pytest-xdist"])
+    both[who].folder /= "tests"
+    reporter.send(maintainer)
+    answer = maintainer.why()["test_it"]
+    assert factors(answer) == [("earlier test", "tests/test_it.py::test_first", "first")]
+    maintainer.type(answer["command"], exit=1)
+    reporter.send(maintainer, name="again.zip")
+    assert '"dirty":false' in text_in(reporter.folder / "again.zip")
+
+
+@pytest.mark.slow
+def test_why_takes_the_environment_that_is_active_now(people):
+    other, user = people(ONE_TEST.format("", "assert False"))
+    subprocess.run([find_uv_bin(), "pip", "uninstall", "-q", "--python", other.python, "pytest"], check=True)
+    assert "activate" in user.benchgrid("run", "--python", other.python, exit=3).text
+    for words in (["test_it"], []):
+        assert "every time" in user.benchgrid("why", *words, exit=0).text
+
+
+@pytest.mark.slow
 def test_their_python_is_built(people, project):
     project.tests("def test_nothing(): pass")
     project.matrix("python: '3.10'")

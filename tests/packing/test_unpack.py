@@ -239,13 +239,16 @@ def test_any_change_to_its_bytes_is_refused_or_changes_no_result(members, tmp_pa
         assert cell.results == honest.cells[0].results or cell.status == "missing"
 
 
-def with_recording(members, arrays=None, **changes):
+ARRAY = b"\x93NUMPY\x01\x00v\x00{'descr': '<f4', 'fortran_order': False, 'shape': (2,), }  \n" + bytes(8)
+
+
+def with_recording(members, arrays=None, array=ARRAY, **changes):
     step = [0, "0123456789ab.0", [], "", ["0" * 16], ["float32[]"], 4, False, None]
     trace = {"places": [{"operation": "add", "frames": [["t.py", 1, "project"]]}], "steps": [step]}
     index = {"cell": "default", "test": "t", "seed": 0, "hooks": ["calls"], "levels": [{"file": "1.json"}]}
     inner = io.BytesIO()
     with zipfile.ZipFile(inner, "w", zipfile.ZIP_DEFLATED if arrays else zipfile.ZIP_STORED) as archive:
-        archive.writestr(arrays or f"{'0' * 16}.npy", b"")
+        archive.writestr(arrays or f"{'0' * 16}.npy", array)
     return members | {
         "recordings/index.json": json.dumps({"recordings": [index | changes]}),
         "recordings/1.json": json.dumps(trace | changes),
@@ -265,6 +268,9 @@ def with_recording(members, arrays=None, **changes):
         {"steps": [[0, "no key", [], "", ["0" * 16], ["float32[]"], 4, False, None]]},
         {"steps": [[0, "0123456789ab.0", [], "", ["../x"], ["float32[]"], 4, False, None]]},
         {"arrays": "evil.pkl"},
+        {"array": ARRAY[:-1]},
+        {"array": ARRAY.replace(b"<f4", b"|O")},
+        {"array": ARRAY.replace(b"(2,)", b"(2000000000000,)")},
         {"arrays": f"{'0' * 16}.npy"},
     ],
 )

@@ -42,6 +42,9 @@ def command_for(answer: Answer, single_command: Sequence[str]) -> str:
         for argument in witness.of_kind("argument").values():
             words += shlex.split(str(argument or ""))
         # xdist would give each test or repeat to another process.
-        if failure.has_xdist and (len(tests) > 1 or runs > 1):
+        has_xdist = failure.has_xdist
+        if failure.is_from_elsewhere:
+            has_xdist = "pytest-xdist" in oracle.runner.resolve(witness).packages
+        if has_xdist and (len(tests) > 1 or runs > 1):
             words.append("-n0")
     return shlex.join(words + tests)

@@ -113,3 +113,13 @@ def about_other_sources(origin: Origin, snapshot: Snapshot) -> str | None:
         whose = "that run" if changes else "this checkout"
         return f"that run was of this commit, {commit}, but {whose} has changes that are not committed."
     return None
+
+
+def what_else_it_may_take(record: CellResult) -> str:
+    """Says what to try for a test that cannot be run here at all."""
+    options = [name for name in record.request.withheld if not name.startswith("--with ")]
+    if options:
+        return f"their options {', '.join(options)}, which a file cannot give. If you trust them, add them after `--`"
+    return (
+        "their tests, if this checkout lacks that one. Ask for its source, or for the packages that it needs"
+    )

@@ -45,7 +45,8 @@ def write_reproducer(query: FailureQuery, folder: Path) -> Reproduction:
     with open_failure(query) as (failure, oracle):
         if not oracle.runner.executor.engine.needs_locks:
             raise UsageError(
-                "a reproducer needs a lock, and the current engine has none. Start with `benchgrid capture`."
+                "a reproducer needs a lock, and the current engine has none. Write a matrix with `benchgrid capture` "
+                "or `benchgrid init`."
             )
         reproduction = find_reproduction(failure, oracle)
         texts = _files(failure, oracle, reproduction)

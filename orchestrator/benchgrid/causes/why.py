@@ -197,6 +197,8 @@ class Investigation:
             answer.is_complete = True
         except CannotRunError as error:
             answer.note(Untested(f"{self._failure.cell.name}, where it failed: {error}"))
+            if self._failure.is_from_elsewhere:
+                answer.note(Untested(elsewhere.what_else_it_may_take(self._failure.record)))
         except OutOfTimeError:
             answer.ran_out_of_time = True
             text = "the remaining experiments: the time ran out. The same command goes on from here"

@@ -1,5 +1,6 @@
 """Finds the matrix and the runs from which `why`, `trace` and `repro` start."""
 
+import contextlib
 import os
 from pathlib import Path
 
@@ -33,37 +34,60 @@ def failure_query(
 ) -> FailureQuery:
     """Reads the options that name a failure. With no matrix here, it takes that of the run, or does without."""
 
-    results = options.results_folder(file)
     if run and not run.exists():
         raise UsageError(f"--run: there is no {run}. Name a run's folder, or its zip file.")
+    if test.endswith(store.PACKED_SUFFIX) and os.path.isfile(test):
+        raise UsageError(f"{test} is no test. To start from that file, write `--run {test}`.")
+    results, choice = options.results_folder(file), EngineChoice(engine, python)
     runs = [options.run_folder(run)] if run else store.newest_first(results)
-    choice, is_own_run = EngineChoice(engine, python), False
-    if runs and file == options.MATRIX and not file.exists():
-        manifest = store.read_manifest(next(iter(store.find_runs(runs[0])), runs[0]))
-        is_own_run = not manifest.request.is_packed
-        if is_own_run and (runs[0] / manifest.matrix).is_file():
-            file = Path(os.path.relpath(runs[0] / manifest.matrix))
-        elif is_own_run:
-            choice = choice.or_as_recorded(EngineChoice(manifest.request.engine, manifest.request.python))
-    matrix, choice = options.load_or_find(file, choice, names_packages=is_own_run)
-
-    if not (matrix.has_file or run or _has_run(test, runs, must_fail=not hunts)):
-        runs.insert(0, _first_run(matrix, test, choice))
+    if file != options.MATRIX or file.exists():
+        matrix = options.load(file)
+    else:
+        start = runs[0] if run else _run_to_start_from(test, runs, hunts=hunts)
+        matrix, choice = _matrix_of(start, choice)
+        if not (start or matrix.has_file):
+            start = _first_run(matrix, test, choice)
+        if start and not matrix.has_file:
+            runs = [start]
     if not runs:
-        raise UsageError(f"there is no run in {results} to start from. Run the tests first, or use --run.")
+        raise UsageError(f"there is no run in {results} to start from. Run the matrix, or use --run.")
     return FailureQuery(matrix, runs, test, options.selector_words(cell), choice, hunts)
 
 
-def _has_run(test: str, runs: list[Path], *, must_fail: bool) -> bool:
-    """Checks whether one of the latest runs has a test, or with no test, whether there is a run."""
-    if not test:
-        return bool(runs)
-    for run in runs[:_MOST_RUNS]:
-        for cell in load([run]).cells:
-            for each in cell.where(FAILING if must_fail else frozenset(Outcome)):
-                if test in each.id or is_beneath(test, each.id):
-                    return True
-    return False
+def _run_to_start_from(test: str, runs: list[Path], *, hunts: bool) -> Path | None:
+    """Returns the latest run that has a test's failure, or with no test, the latest run if that ran any."""
+    if runs and _matrix_file_of(runs[0]):
+        return runs[0]
+    for run in runs[: _MOST_RUNS if test else 1]:
+        with contextlib.suppress(UsageError):  # A damaged run must not keep a new one from starting.
+            grid = load([run])
+            # A hunt starts from a pass, and its answer stands for a failure.
+            is_hunted = hunts or any(test in answer.test and answer.factors for answer in grid.answers)
+            for cell in grid.cells:
+                for each in cell.where(FAILING if test and not is_hunted else frozenset(Outcome)):
+                    if test in each.id or is_beneath(test, each.id):
+                        return run
+    return None
+
+
+def _first_part(run: Path) -> Path:
+    return next(iter(store.find_runs(run)), run)
+
+
+def _matrix_file_of(run: Path) -> Path | None:
+    file = _first_part(run) / store.read_manifest(_first_part(run)).matrix
+    return Path(os.path.relpath(file)) if file.is_file() else None
+
+
+def _matrix_of(run: Path | None, choice: EngineChoice) -> tuple[Matrix, EngineChoice]:
+    """Returns the matrix and the engine of a run of our own, and otherwise those of a repository without a matrix."""
+    manifest = run and store.read_manifest(_first_part(run))
+    if not (run and manifest) or manifest.request.is_packed:
+        return options.load_or_find(options.MATRIX, choice)
+    if file := _matrix_file_of(run):
+        return options.load(file), choice
+    choice = choice.or_as_recorded(EngineChoice(manifest.request.engine, manifest.request.python))
+    return options.load_or_find(options.MATRIX, choice, names_packages=True)
 
 
 def _first_run(matrix: Matrix, test: str, choice: EngineChoice) -> Path:

@@ -49,7 +49,8 @@ class Outputs:
         if self.file:
             from benchgrid.packing.pack import pack
 
-            self._show_contents(self.file, pack(report.folder, report.analysis.grid, matrix, self.file))
+            contents = pack(report.folder, report.analysis.grid, matrix, self.file)
+            self._show_contents(self.file, contents, has_failures=bool(report.analysis.findings))
 
     def _show_recordings(self, index: "Index") -> None:
         if not self.file:
@@ -70,7 +71,7 @@ class Outputs:
         else:
             console.line("With the results that you were sent, the test still fails here.")
 
-    def _show_contents(self, file: Path, contents: "Contents") -> None:
+    def _show_contents(self, file: Path, contents: "Contents", *, has_failures: bool) -> None:
         page = Page(console.out.width, cuts_words=False)
         size = (
             f"{contents.size / 10**6:.1f} MB" if contents.size >= 10**5 else f"{contents.size / 10**3:.0f} kB"
@@ -85,6 +86,9 @@ class Outputs:
             page.heading(
                 "The arrays are the tests' data. If that is private, do not publish the file.", "yellow"
             )
-        page.heading(f"Whoever gets it can run: {console.command_line('why', '--run', file.name)}", "dim")
+        if has_failures:
+            page.heading("A failure's text can quote anything. To read it before you publish it:", "")
+            page.command(f"{console.command_line('report', str(file), '--format', 'json')} | less")
+            page.heading(f"Whoever gets it can run: {console.command_line('why', '--run', file.name)}", "dim")
         console.line("")
         console.show(page.lines)

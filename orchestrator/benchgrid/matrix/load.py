@@ -51,7 +51,8 @@ def _no_matrix_at(path: Path) -> UsageError:
     if near:
         return UsageError(f"there is no matrix at {path}. Did you mean `-f {near}`?")
     return UsageError(
-        f"there is no matrix at {path}. Name one with -f FILE, or write one with `benchgrid init`."
+        f"there is no matrix at {path}. Name one with -f FILE, go to the project's folder, or write one with "
+        "`benchgrid init`."
     )
 
 

@@ -100,7 +100,7 @@ class _Packer:
         left_out.append("the output of tests that passed, logs, artifacts and coverage data")
         left_out.append("paths, the names of users and hosts, and the values of all but well-known variables")
         if withheld := self._manifest.request.withheld:
-            left_out.append(f"the values of {', '.join(withheld)}")
+            left_out.append(f"all but the names of the options {', '.join(withheld)}")
 
         index = recordings.read_index(self._run)
         left_out += index.left_out

@@ -11,7 +11,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from benchgrid import settings
 from benchgrid.credentials import TOKEN, Suspicion, suspicion_of
@@ -19,8 +19,18 @@ from benchgrid.git import git
 from benchgrid.probe.redaction import HIDDEN, Redactor
 from benchgrid.run.secrets import may_be_secret
 
-_IN_A_PATH = r"""[^\s'"`<>|,;:()\[\]{}]"""
-_PATH = re.compile(rf"(?:(?<=file://)|(?<![\w/.>~)\]-])(?<!:(?=//)))(?:~|(?:\.\./)*\.\.)?/[\w.]{_IN_A_PATH}*")
+_COLOUR = re.compile(r"(\x1b|\\x1b)\[[\d;]*m")
+_STEP = r"""[^\s'"`<>|,;:()\[\]{}\\]"""
+_PATH = re.compile(
+    # A path starts a word, or follows an escape in a string, a compiler's flag or the dots of a shortened text.
+    r"(?:(?:(?<=file://)|(?<=\\[nrt])|(?<=[ '\"]-[IL])|(?<![\w/.>~)\]-])(?<!:(?=//)))(?:~|(?:\.\./)*\.\.)?"
+    rf"|(?<=\.\.\.)[\w-]{{0,100}})/[\w.]{_STEP}*"
+    # It goes on past a space if a slash comes soon after.
+    rf"(?P<rest>(?:(?: [\w.&+-]{{1,40}}){{1,3}}/{_STEP}+){{0,10}})"
+)
+_ENCODED_PATH = re.compile(r"(?i)(%2F[\w.~+-]*(%(?!2F)\w\w[\w.~+-]*)*){2,}")
+_STORAGE = re.compile(rf"\b(s3a?|gs|abfss?|hdfs|nfs|smb|sftp|ssh)://{_STEP}+")
+_PASSWORD = re.compile(r"(?i)(?:://[^/\s:@]*:(?=[^\s/]+@)|\b(?:password|pwd)=)([^\s;&@]{4,})")
 _SANDBOX = re.compile(r".*/benchgrid-cell-\w+/src/")
 _OF_PYTHON = re.compile(r"/(?:(?:site|dist)-packages|lib(?:64)?/python\d[\d.]*t?(?!.*-packages/))/")
 _OF_THE_SYSTEM = re.compile(r"/(usr/(?!local/home|home)|(bin|lib|lib64|dev|proc|sys|etc)/)")
@@ -29,7 +39,7 @@ _EMAIL = re.compile(
     r"(?<![\w.+-])[\w.+-]{3,64}@(?!self\.|np\.)([A-Za-z][\w-]{1,62}\.){1,8}(com|org|net|edu|gov|[a-z]{2})\b(?!\()"
 )
 _NAME_OF_ANYONE = re.compile(
-    r"(?i)root|user|admin|tests?|runner|ubuntu|debian|localhost|docker|app|dev|main|.?"
+    r"(?i)root|user|admin|tests?|runner|ubuntu|debian|localhost|docker|app|dev|git|postgres|default|main|.?"
 )
 _LONGEST_SHORT_NAME, _SHORTEST_VALUE = 3, 12
 
@@ -43,6 +53,8 @@ class Privacy:
         for name, value in os.environ.items():
             if not may_be_secret(name, value):
                 continue
+            if password := _PASSWORD.search(value):
+                secrets[f"{name}_PASSWORD"] = unquote(password[1])
             if suspicion_of(name) is not Suspicion.NONE and not os.path.exists(value):
                 secrets[name] = value
             elif len(value) >= _SHORTEST_VALUE and not value.startswith("/"):
@@ -61,18 +73,20 @@ class Privacy:
             if not _NAME_OF_ANYONE.fullmatch(name):
                 # A short name may be any part of an identifier or of a number.
                 edge = r"\w" if len(name) <= _LONGEST_SHORT_NAME else "[a-z]"
-                patterns.append(f"(?<!{edge}){re.escape(name)}(?!{edge})")
+                patterns.append(rf"(?:(?<!{edge})|(?<=\\[nrt])){re.escape(name)}(?!{edge})")
         self._names = re.compile("|".join(patterns) or "(?!)", re.IGNORECASE)
         self.text = functools.lru_cache(maxsize=10_000)(self._text)
 
     def _text(self, text: str) -> str:
-        text = self._redactor.text(text)
+        text = _COLOUR.sub("", text)
         for literal, replacement in self._literals:
             if literal.startswith("/") and literal in text:
                 text = re.sub(rf"(?<![\w-]){re.escape(literal)}", replacement, text)
             else:
                 text = text.replace(literal, replacement)
+        text = self._redactor.text(text)
         text = TOKEN.sub(HIDDEN, _EMAIL.sub("<address>", settings.redact(text)))
+        text = _ENCODED_PATH.sub("<path>", _STORAGE.sub("<path>", text))
         return self.name(_PATH.sub(_public_part, text))
 
     def name(self, text: str) -> str:
@@ -114,19 +128,19 @@ class Privacy:
 
 def _public_part(path: re.Match[str]) -> str:
     """Returns a path from the project's root or within Python's packages, and nothing of any other."""
-    text = path[0]
-    if within := _OF_PYTHON.search(text):
-        return f"<python>{text[within.start() :]}"
+    text, rest = path[0].removesuffix(path["rest"]), path["rest"]
+    if within := _OF_PYTHON.search(path[0]):
+        return f"<python>{path[0][within.start() :]}"
     if sandbox := _SANDBOX.match(text):
-        return text[sandbox.end() :]
+        return text[sandbox.end() :] + rest
     # With one step it is a division, a unit or a folder that every machine has.
-    if _OF_THE_SYSTEM.match(text) or (text.count("/") == 1 and text.startswith("/")):
-        return text
+    if _OF_THE_SYSTEM.match(text) or (path[0].count("/") == 1 and text.startswith("/")):
+        return path[0]
     return "<path>"
 
 
 def _own_names(checkout: Path) -> Iterator[str]:
-    """Yields the names of this user and of this host, and those of the servers that its variables name."""
+    """Yields the names of this user and of this host, and those in the addresses that its variables hold."""
     with contextlib.suppress(KeyError, OSError):
         yield getpass.getuser()
     with contextlib.suppress(KeyError):
@@ -139,4 +153,4 @@ def _own_names(checkout: Path) -> Iterator[str]:
     yield from (git(checkout, "config", key) or "" for key in ("user.name", "user.email"))
     for value in os.environ.values():
         with contextlib.suppress(ValueError):
-            yield urlsplit(value).hostname or ""
+            yield from (urlsplit(value).hostname or "", urlsplit(value).username or "")

@@ -38,6 +38,11 @@ _MOST_ARRAYS = 500_000
 _MOST_DEPTH = 3
 """How deep a run may lie, as it does if someone has packed the folder around it."""
 _ARRAY = re.compile(r"[0-9a-f]{16}\.npy")
+_HEADER = re.compile(
+    rb"(?s)\x93NUMPY\x01\x00..\{'descr': '[<>|][biufc](?P<size>\d\d?)', 'fortran_order': (True|False), "
+    rb"'shape': \((?P<shape>[\d, ]{0,400})\), \} *\n"
+)
+"""That of an array of plain numbers in NumPy's format."""
 _LONGEST_SECONDS = 10**8
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError),
@@ -116,12 +121,16 @@ def read_member(archive: zipfile.ZipFile, name: str) -> bytes:
 
 
 def checked_arrays(data: bytes) -> bytes:
-    """Returns an archive of arrays as it is, if it holds nothing else. Only a cell reads them, and never a pickle."""
+    """Returns an archive of arrays as it is, if it holds nothing but whole arrays of numbers."""
     archive = open_checked(data, _MOST_ARRAYS)
     for member in archive.infolist():
         if member.compress_type != zipfile.ZIP_STORED or not _ARRAY.fullmatch(member.filename):
             raise ValueError("an archive of arrays has another member")
-        read_member(archive, member.filename)  # This compares its checksum.
+        array = read_member(archive, member.filename)
+        header = _HEADER.match(array)
+        count = math.prod(map(int, re.findall(rb"\d+", header["shape"]))) if header else 0
+        if not header or len(array) - header.end() != count * int(header["size"]):
+            raise ValueError("an array is not as long as its header says")
     return data
 
 

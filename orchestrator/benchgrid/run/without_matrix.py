@@ -65,10 +65,11 @@ def as_found(file: Path, choice: EngineChoice, *, names_packages: bool) -> tuple
         notify(f"There is no matrix here, so the tests run in {python}.")
     matrix = from_text("{suites: {tests: .}, images: results/images, relock: true}", Problems(file))
     (cell,) = matrix.cells
+    matrix = replace(matrix, cells=(replace(cell, is_as_found=True),))
     env = _path_to_copy(python, matrix)
     # No number of threads is set. This one tells experiments what to vary, and how many cores a trial may take.
     values = {**cell.values, "threads": str(this_machine().cores)}
-    cell = replace(cell, values=values, changes=replace(cell.changes, env=env), is_as_found=True)
+    cell = replace(matrix.cells[0], values=values, changes=replace(cell.changes, env=env))
     return replace(matrix, cells=(cell,), top_changes=cell.changes), EngineChoice(
         name, python if name == "current" else None
     )

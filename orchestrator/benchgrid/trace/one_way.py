@@ -19,7 +19,9 @@ def search(answer: TraceAnswer, findings: Findings, publish: Callable[[Findings]
     findings.sources = sources.found
     answer.untested += [*recording.passing.end.notes, *sources.trace.end.notes]
     if not sources.is_complete:
-        answer.untested.append("some operations that differ too: the recording had no room for their results")
+        answer.untested.append(
+            "some operations that differ too: the recording lacks their results, or those cannot be swapped in"
+        )
 
     swaps = Swaps(recording, sources.found)
     if sources.found and (sources.is_flipped or swaps.harm(sources.found)):
@@ -42,7 +44,10 @@ def _why_following_fails(recording: Recording, sources: Sources) -> str:
     theirs, ours = recording.failing, sources.trace
     start = "The results of the recording's sources do not make it fail here." if sources.found else ""
     if not sources.is_complete:
-        return f"{start} Some results that differ are not in the recording. Ask for one of this test alone.".strip()
+        lacking = (
+            "Some results that differ could not be taken from the recording. Ask for one of this test alone."
+        )
+        return f"{start} {lacking}".strip()
     if theirs.steps.keys().isdisjoint(ours.steps):
         return "No operation of the recording was met here. Check out the sources that they had."
     start = start or "No operation is a source."

@@ -20,7 +20,7 @@ from benchgrid.factors.setup import Setup
 from benchgrid.files import remove_tree, write_atomically
 from benchgrid.findings.analysis import Analysis
 from benchgrid.findings.failures import Failure
-from benchgrid.findings.words import abridged
+from benchgrid.findings.words import abridged, plural
 from benchgrid.matrix.cell import Matrix
 from benchgrid.notices import notify
 from benchgrid.packing import pack
@@ -99,7 +99,7 @@ class _RunRecorder:
         """The tests that have no recording, by the reason."""
         self._ranks: dict[str, tuple[bool, bool, int, int]] = {}
         """For each array, how well a reader could do without it."""
-        self._tried = self._traces = self._raw_bytes = self._packed_bytes = 0
+        self._tried = self._traces = self._with_secrets = self._raw_bytes = self._packed_bytes = 0
 
     def add(self, failure: RecordedFailure, oracle: Oracle, reply: Reply | None) -> None:
         try:
@@ -126,9 +126,12 @@ class _RunRecorder:
             written = recordings.write_arrays(
                 self._folder / recordings.ARRAYS, wanted, self._public_array, room
             )
-            if len(written) < len(wanted):
-                lost = f"{len(wanted) - len(written):,} of {len(wanted):,} arrays"
-                index.left_out.append(f"{lost}, for lack of room or because they hold a secret")
+            if self._with_secrets:
+                index.left_out.append(
+                    f"{plural(self._with_secrets, 'array')} with a secret or a private path"
+                )
+            if lost := len(wanted) - len(written) - self._with_secrets:
+                index.left_out.append(f"{lost:,} of {len(wanted):,} arrays, for lack of room")
         write_atomically(self._folder / recordings.INDEX, index.model_dump_json(indent=1))
         return index
 
@@ -191,7 +194,10 @@ class _RunRecorder:
 
     def _public_array(self, digest: str) -> bytes | None:
         data = self.arrays.read(digest)
-        return None if data is None or self._privacy.is_in(data) else data
+        if data and self._privacy.is_in(data):
+            self._with_secrets += 1
+            return None
+        return data
 
     def _try(self, reply: Reply, side: Side, tracer: Tracer) -> Confirmation:
         """Runs a test with the results of a machine on which it passes."""

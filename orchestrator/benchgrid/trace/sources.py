@@ -119,7 +119,7 @@ def follow_recording(recording: Recording) -> Sources:
         their_step = theirs.steps[step.key]
         if step.inputs == their_step.inputs and step.is_swapped:
             calls.append(Call(their_step._replace(place=step.place, measures=step.measures), step))
-        elif step.inputs == their_step.inputs and step.key not in plan:
+        elif step.inputs == their_step.inputs:
             is_complete = False
     return Sources(_grouped(calls, ours), ours, run.has_failed, is_complete)
 

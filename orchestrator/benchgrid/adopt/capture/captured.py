@@ -76,7 +76,8 @@ class Captured:
     """The requirement of each package that comes from a public repository."""
     env: dict[str, str] = field(default_factory=dict)
     working: dict[str, str] = field(default_factory=dict)
-    """The releases with which the report says that the test passes."""
+    """The specifier of each package with which the report says that the test passes."""
+    working_python: str | None = None
     left_out: dict[Reason, set[str]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
@@ -150,7 +151,7 @@ def _lines(captured: Captured, as_of: date | None) -> Iterator[str]:
         yield f"  - {requirement}"
     if captured.doubtful:
         yield from _doubtful(captured, has_key=bool(requirements))
-    if captured.working:
+    if captured.working or captured.working_python:
         yield from _two_sides(captured, [item for name, item in items.items() if name in moving])
     if captured.env:
         yield "env:"
@@ -171,7 +172,7 @@ def _moving(captured: Captured) -> set[str]:
 
 def _two_sides(captured: Captured, failing: Sequence[str]) -> Iterator[str]:
     """Yields an axis with the releases that fail and those that work, between which `why` then searches."""
-    working = [json.dumps(f"{name}=={version}") for name, version in sorted(captured.working.items())]
+    working = [json.dumps(name + specifier) for name, specifier in sorted(captured.working.items())]
     unknown = [json.dumps(name) for name in sorted(captured.working.keys() - captured.packages.keys())]
     # The packages that follow are left to the solver. Those for CUDA come with the framework.
     for name in sorted(_moving(captured) - captured.working.keys()):
@@ -181,8 +182,12 @@ def _two_sides(captured: Captured, failing: Sequence[str]) -> Iterator[str]:
     yield "  report:"
     for side, items in (("fails", [*failing, *unknown]), ("works", working)):
         yield f"    {side}:"
-        yield "      pip:"
-        yield from (f"        - {item}" for item in items)
+        if items:
+            yield "      pip:"
+        for item in items:
+            yield f"        - {item}"
+    if captured.working_python:
+        yield f"include: {{report: works, python: {json.dumps(captured.working_python)}}}"
 
 
 def _requirements(captured: Captured) -> dict[str, str]:

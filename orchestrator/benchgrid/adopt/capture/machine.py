@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from benchgrid.adopt.capture.captured import Captured, Reason
-from benchgrid.axes import AXES
+from benchgrid.axes import AXES, DEFAULTS
 from benchgrid.frameworks import FRAMEWORKS
 
 # In each list, what a tool printed comes before what a person wrote. The first pattern that matches decides.
@@ -84,6 +84,17 @@ def read_machine(text: str, whole_report: str, captured: Captured) -> None:
     system = _first_match([_OTHER_SYSTEM], text)
     if system:
         captured.leave_out("Windows" if system.lower().startswith("win") else "macOS", Reason.UNSUPPORTED)
+
+
+def read_working_python(working: str, captured: Captured) -> None:
+    """Sets the Python of the passing side, from the clauses that say where the failure is absent."""
+    python = _first_match(_PYTHON, working)
+    if (
+        python
+        and AXES["python"].allows(python)
+        and python != captured.values.get("python", DEFAULTS["python"])
+    ):
+        captured.working_python = python
 
 
 def _first_match(patterns: Iterable[str], text: str) -> str | None:

@@ -29,6 +29,7 @@ _WORKS = re.compile(r"(?i)\b(work(s|ed|ing)?|pass(es|ed)|fine|fixe[sd]|downgrad\
 _FAILS = re.compile(r"(?i)n't|\b(not|no longer|never|stop\w*|fail\w*|br[eo]a?k\w*|crash\w*|errors?)\b")
 _MOVED_TO = re.compile(r" (?:from [\d.]{3,20} )?(?:back )?to (?=v?\d+\.\d)")
 """What stands between the name and the version in "downgrading numpy to 1.26.4 fixes it"."""
+_UPPER_BOUND = re.compile(r"(?<![\w./-])([A-Za-z][\w-]{1,49}) ?(<=?) ?(\d{1,8}(?:\.\d{1,8}){0,2})(?!\w)")
 _INSTALL = re.compile(r"(?:[$!%] ?)?(?:python3? -m |uv )?pip3? install ")
 _NOT_PROSE = re.compile(
     r"Requirement already|Collecting |Downloading |Using cached |\S+ \S+ requires |\w+ used to build "
@@ -72,6 +73,15 @@ def split_off_working(text: str) -> tuple[str, str]:
                 others.append(clause)
         kept.append(line if others == clauses else "; ".join(others))
     return "\n".join(kept), "\n".join(working)
+
+
+def upper_bounds(text: str) -> dict[str, str]:
+    """Returns the bound that a text gives to each well-known package, as in "numpy<2"."""
+    bounds = {}
+    for typed, sign, version in _UPPER_BOUND.findall(text):
+        if names.is_well_known(names.package_name(typed)):
+            bounds[names.package_name(typed)] = sign + version
+    return bounds
 
 
 def _paragraphs(lines: Sequence[ReportLine]) -> list[list[ReportLine]]:

@@ -1,5 +1,6 @@
 """Reads the environment in a pasted report, and checks its guesses against the index."""
 
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -9,9 +10,9 @@ from packaging.version import Version
 from benchgrid.adopt.capture.captured import Captured, Guess, Reason, framework_among
 from benchgrid.adopt.capture.lines import read_lines
 from benchgrid.adopt.capture.listings import read_listings
-from benchgrid.adopt.capture.machine import read_gpu, read_machine
+from benchgrid.adopt.capture.machine import read_gpu, read_machine, read_working_python
 from benchgrid.adopt.capture.names import INSTALLERS, is_well_known, without_build
-from benchgrid.adopt.capture.prose import guess_releases, split_off_working
+from benchgrid.adopt.capture.prose import guess_releases, split_off_working, upper_bounds
 from benchgrid.adopt.capture.summaries import read_summaries
 from benchgrid.axes import DEFAULTS
 from benchgrid.errors import LockError, UsageError
@@ -47,7 +48,11 @@ def from_report(report: str, list_versions: ListVersions = versions_on_index) ->
     framework = framework_among(captured.packages) or framework_among({guess.names[0] for guess in guesses})
     if framework:
         captured.values.setdefault("framework", framework)
+    for name, specifier in upper_bounds(working).items():
+        if name not in captured.addresses and name not in captured.left_out.get(Reason.PRIVATE, ()):
+            captured.working.setdefault(name, specifier)
     read_machine(text, report, captured)
+    read_working_python(working, captured)
     read_gpu(text, working, captured)
     _check_size(captured)
     return captured
@@ -91,7 +96,8 @@ def _add_working(guesses: Sequence[Guess], captured: Captured, list_versions: Li
     for name, version in side.packages.items():
         failing = without_build(captured.packages.get(name, ""))
         if not f"{failing}.".startswith(f"{without_build(version)}."):
-            captured.working[name] = Version(version).public
+            is_a_series = bool(re.fullmatch(r"\d+\.\d+", version))
+            captured.working[name] = f"=={Version(version).public}{'.*' if is_a_series else ''}"
     for guess in guesses:
         if guess.names[0] not in captured.working:
             captured.leave_out(f"{guess.names[0]} {without_build(guess.version)}", Reason.WORKS)

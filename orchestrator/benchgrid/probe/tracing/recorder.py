@@ -386,6 +386,6 @@ class _Plan:
     def _load(self, digest: str) -> Any:
         with self._given.open(f"{digest}.npy") as member:
             array = npy.read_array(member, allow_pickle=False)
-        if array.dtype.kind not in "biufc":  # It may be from a stranger's file.
-            raise ValueError("an array that was given holds no numbers")
+        if numerics.digest(array) != digest:  # It may be from a stranger's file.
+            raise ValueError("the array that was given for it is damaged")
         return array

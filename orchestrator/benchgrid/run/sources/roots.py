@@ -34,7 +34,8 @@ class SourceRoots:
             package_paths.update(package.path for package in cell.from_sources)
         packages = frozenset(located(matrix, path) for path in package_paths)
         code |= packages
-        return cls(_home(matrix.folder, code), frozenset(code), frozenset(data), packages)
+        home = _home(matrix.folder, code) if matrix.has_file else _top_of_project(matrix.folder)
+        return cls(home, frozenset(code), frozenset(data), packages)
 
     @property
     def root(self) -> Path:
@@ -63,6 +64,18 @@ def _home(folder: Path, code: set[Path]) -> Path:
         if (parent / "conftest.py").is_file():
             return parent
     return home
+
+
+def _top_of_project(folder: Path) -> Path:
+    """Returns the same folder wherever in a project its user stands, so that two users' tests have the same ids."""
+    steps_up = git(folder, "rev-parse", "--show-cdup")
+    if not steps_up or git(folder, "check-ignore", "."):
+        return folder
+    above = folders_up_to(Path(os.path.normpath(folder / steps_up)), folder)
+    for parent in above:
+        if (parent / "pyproject.toml").is_file() or (parent / "setup.py").is_file():
+            return parent
+    return above[-1]
 
 
 def suites_of(matrix: Matrix) -> list[Suite]:

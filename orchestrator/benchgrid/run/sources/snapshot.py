@@ -55,15 +55,17 @@ class Snapshot:
         # What benchgrid itself reads and writes stays out, so that relocking changes no cell's sources.
         images = generated_paths(matrix.images)
         runs = [path.absolute() for path in results]
-        for place in {folder, roots.home, Path.cwd()}:
-            runs += store.packed_runs(place)
-        tree = SourceTree(roots, {matrix.file, *images, *runs, settings.cache()})
+        packed = [file for place in {folder, roots.home} for file in store.packed_runs(place)]
+        tree = SourceTree(roots, {matrix.file, *images, *runs, *packed, settings.cache()})
         needed = NeededFiles(matrix, tree)
         needed.take_all(pytest_options)
         self.notices = [*_notice_of_size(tree), *_notice_of_ignored(tree, needed.beside_tests)]
         """What a user would not expect of the copy."""
         self.commit = git(folder, "rev-parse", "HEAD")
-        self.is_dirty = bool(git(folder, "status", "--porcelain")) if self.commit else None
+        but_for_runs = [f":(exclude,literal){os.path.relpath(file, folder)}" for file in packed]
+        self.is_dirty = (
+            bool(git(folder, "status", "--porcelain", "--", ":/", *but_for_runs)) if self.commit else None
+        )
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         self._contents: dict[str, str] = {}
         """What identifies each file's contents, by its name in the archive."""
