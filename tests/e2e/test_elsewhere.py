@@ -2,11 +2,13 @@
 
 import json
 import os
+import platform
 import shutil
 import socket
 import subprocess
 import sys
 import time
+import zipfile
 
 import pytest
 from support.git import git
@@ -324,6 +326,25 @@ def test_why_makes_its_own_run_and_never_looks_up_a_package_from_a_folder(people
     refused = user.benchgrid("run", "--with", "acme==1.0", env={"PYPI_MIRROR": index.url}, exit=3)
     assert "acme was not installed from an index" in refused.text
     assert not [path for path in index.asked if "acme" in path]
+
+
+@pytest.mark.slow
+def test_a_strangers_package_of_a_private_name_is_never_used(people, tmp_path):
+    """Both have a private idna, unlike PyPI's. The reporter's Python differs too, so that an environment is built."""
+    reporter, maintainer = people(ONE_TEST.format("import idna", "assert idna.VERSION == 1"))
+    for user, version in ((reporter, "3.7"), (maintainer, "3.6")):
+        user.wheel("idna", version, {"idna.py": f"VERSION = {int(user is maintainer)}"})
+        user.install("--no-index", "--find-links", user.folder, "idna")
+    reporter.send(maintainer)
+    with (
+        zipfile.ZipFile(reporter.folder / "failure.zip") as theirs,
+        zipfile.ZipFile(tmp_path / "f.zip", "w") as edited,
+    ):
+        for name in theirs.namelist():
+            edited.writestr(name, theirs.read(name).replace(platform.python_version().encode(), b"3.10.1"))
+    answer = maintainer.why(file=tmp_path / "f.zip", exit=1)["test_it"]
+    assert "the index has another idna 3.6 than the one that was installed" in " ".join(answer["untested"])
+    assert not list(maintainer.home.glob("cache/**/idna-3.7*"))
 
 
 @pytest.mark.slow

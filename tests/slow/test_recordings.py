@@ -90,6 +90,15 @@ def test_keras_under_tf32_is_traced_from_the_file_alone(tmp_path, machine_env, f
     assert "That confirms the cause" in project.benchgrid(*shlex.split(answer["command"])[1:], exit=1).text
 
 
+def test_why_rebuilds_their_tf32_with_a_stand_in_and_says_so(tmp_path, machine_env):
+    project = Project(tmp_path / "case", {**machine_env, "BENCHGRID_ENGINE": "local"})
+    shutil.copytree(REPOSITORY / "bench/cases/keras-tf32", project.folder, dirs_exist_ok=True)
+    record(project, "failure.zip", "jax-cpu-tf32")
+    done = project.benchgrid("why", "test_attention", "--run", "failure.zip", exit=0)
+    assert "It fails because of precision=tf32. With precision=highest it passes." in done.text
+    assert "That rests on a stand-in" in done.text
+
+
 def test_one_of_scipys_own_tests_under_netlib_is_traced_from_the_file_alone(project, tmp_path):
     """conda-forge's build has no tests, so they are taken from the wheel."""
     wheel = ["pip", "install", "--quiet", "--no-deps", "--python", sys.executable, "--python-version", "3.12"]

@@ -33,7 +33,6 @@ def failure_query(
     hunts: bool = False,
 ) -> FailureQuery:
     """Reads the options that name a failure. With no matrix here, it takes that of the run, or does without."""
-
     if run and not run.exists():
         raise UsageError(f"--run: there is no {run}. Name a run's folder, or its zip file.")
     if test.endswith(store.PACKED_SUFFIX) and os.path.isfile(test):

@@ -1,6 +1,5 @@
 """The leads for a failure from another machine. They rebuild its set-up here, and say what could not be."""
 
-import contextlib
 import itertools
 from collections.abc import Iterator, Mapping
 
@@ -31,6 +30,9 @@ from benchgrid.probe.redaction import HIDDEN
 
 _MOST_SINGLY, _MOST_ADDED, _MOST_CELLS = 12, 40, 4
 _TRIES, _TRIES_IF_FLAKY = 2, 10
+_MOST_CPUS = 128
+"""A pool starts a process for each CPU that it is told of."""
+_FOLDERS = ("home", "tmp")
 _INSTALLERS = {"pip", "uv", "wheel", "benchgrid"}
 _OF_ANY_MACHINE = ("shm", "load")
 """The settings that differ between almost any two machines."""
@@ -121,13 +123,14 @@ class _Rebuilding:
         before = self._start, self._setup
         if self._case.resolved.wheels and machine.ENGINE not in self._start:
             built = self._as_built()
-            self._start, self._setup = (
-                self._start | built,
-                self._setup | built | self._setup.of_kind("package"),
-            )
+            self._start |= built
+            self._setup = self._setup | built | self._setup.of_kind("package")
         unchanged = self._setup
         # An old release may have a wheel only for their Python.
-        packages = {factor: value for factor, (value, _) in self._unmet.items() if factor.kind == "package"}
+        packages = {}
+        for factor, (value, _) in self._unmet.items():
+            if factor.kind == "package" and self._is_on_index(factor.name):
+                packages[factor] = value
         if packages:
             yield from self._add(title, {**axes, **packages}, whole=True)
         yield from self._add(title, axes)
@@ -136,13 +139,20 @@ class _Rebuilding:
 
     def _as_built(self) -> dict[Factor, Value]:
         """Returns the values that have the local engine build what the tests use of our interpreter."""
-        wheels, built = self._case.resolved.wheels, self._axes({"python": _minor(self._ours)})
-        assert wheels
-        for name in sorted(self._case.own_packages) if not self._failure.matrix.has_file else []:
-            with contextlib.suppress(LockError):
-                wheels.releases(name)  # It checks that the index has this very package.
-                built[Factor("package", name)] = f"=={wheels.from_index[name]}"
+        built = self._axes({"python": _minor(self._ours)})
+        if not self._failure.matrix.has_file:
+            for name in filter(self._is_on_index, sorted(self._case.own_packages)):
+                built[Factor("package", name)] = f"=={self._ours['packages'][name]}"
         return built | {machine.ENGINE: "local"}
+
+    def _is_on_index(self, name: str) -> bool:
+        """Checks that the index has the very package that our interpreter has, and not a stranger's of its name."""
+        try:
+            if self._case.resolved.wheels:
+                self._case.resolved.wheels.releases(name)
+        except LockError:
+            return False
+        return True
 
     # What they had.
 
@@ -155,14 +165,10 @@ class _Rebuilding:
                 # A file cannot take away any variable that it could not set.
                 if wanted != HIDDEN and is_harmless_variable(factor.name, str(wanted or own)):
                     values[HASH_SEED_FACTOR if factor.name == HASH_SEED_FACTOR.name else factor] = wanted
-            elif (
-                wanted
-                and machine.can_vary(factor)
-                and not str(wanted).startswith("/")
-                and factor != machine.HOME
-            ):
-                values[factor] = self._within_reach(factor, wanted)
+            elif wanted and machine.can_vary(factor) and factor.name not in _FOLDERS:
+                values[factor] = wanted
         values |= factors_of(self._record.request.overrides)
+        values = {factor: self._within_reach(factor, value) for factor, value in values.items()}
         if self._failure.suite.driver is Driver.PYTEST:
             values |= arguments(self._record.request.pytest_args)
         if self._failure.recording:
@@ -171,10 +177,11 @@ class _Rebuilding:
         return {factor: value for factor, value in values.items() if value != ours.get(factor)}
 
     def _within_reach(self, factor: Factor, wanted: Value) -> Value:
-        """Returns a setting, or for a number of CPUs no more than this machine has."""
-        if factor.name != "cpus":
+        """Returns a setting, or for a number of CPUs no more than this machine can take."""
+        most = {"cpus": self._case.resolved.host.cores, "cpu_count": _MOST_CPUS}
+        if factor.kind != "machine" or factor.item or factor.name not in most:
             return wanted
-        return str(min(int(str(wanted)), self._case.resolved.host.cores))
+        return str(min(int(str(wanted)), most[factor.name]))
 
     def _packages(self) -> dict[Factor, Value]:
         """Returns their release of each of the project's own packages, with those that the failure names first."""
@@ -225,17 +232,10 @@ class _Rebuilding:
 
     def _other_versions(self) -> dict[str, str]:
         """Returns their version of each package that both have, where that is another release."""
-        versions = {}
-        for name, (own, theirs) in difference(
-            self._ours["packages"], self._theirs.get("packages", {})
-        ).items():
-            if (
-                own
-                and theirs
-                and name not in _INSTALLERS
-                and own.partition("+")[0] != theirs.partition("+")[0]
-            ):
-                versions[name] = theirs.partition("+")[0]
+        versions, theirs = {}, self._theirs.get("packages", {})
+        for name in sorted(theirs.keys() & self._ours["packages"].keys() - _INSTALLERS):
+            if _release(theirs[name]) != _release(self._ours["packages"][name]):
+                versions[name] = _release(theirs[name])
         return versions
 
     def _kernels(self) -> dict[Factor, Value]:
@@ -285,17 +285,15 @@ class _Rebuilding:
         for what, reason in (*self._hardware_left(), *self._packages_left(), *self._settings_left()):
             yield Untested(f"{what}: {reason}", difference=what)
         for factor, (value, reason) in self._unmet.items():
-            what = (
-                "the order of their tests" if factor.kind == EARLIER_TEST else kinds.describe({factor: value})
-            )
+            what = kinds.describe({factor: value})
+            if factor.kind == EARLIER_TEST:
+                what = "the order of their tests"
             yield Untested(f"{what}: {' '.join(reason.split())}", difference=what)
 
     def _hardware_left(self) -> Iterator[tuple[str, str]]:
         theirs, ours = self._theirs, self._ours
-        if theirs.get("device") == "gpu" and (ours.get("device"), ours.get("gpu")) != (
-            "gpu",
-            theirs.get("gpu"),
-        ):
+        has_same_gpu = ours.get("device") == "gpu" and ours.get("gpu") == theirs.get("gpu")
+        if theirs.get("device") == "gpu" and not has_same_gpu:
             yield f"their {theirs.get('gpu', 'GPU')}", "nothing stands in for a GPU's kernels"
         if theirs.get("cpu_model") != ours.get("cpu_model"):
             yield f"their {theirs.get('cpu_model', 'CPU')}", "no stand-in has all the kernels of another CPU"
@@ -313,7 +311,7 @@ class _Rebuilding:
                 yield f"{name} {version}", "on one side it did not come from an index, so it is not looked up"
         lone = [name for name in self._lone_packages() if name not in tried]
         if lone:
-            release = f"{lone[0]}=={self._theirs['packages'][lone[0]].partition('+')[0]}"
+            release = f"{lone[0]}=={_release(self._theirs['packages'][lone[0]])}"
             reason = f"those are installed only in a container. If you trust one, name it: --with {release}"
             yield f"packages that only they have ({abridged(lone)})", reason
 
@@ -322,10 +320,8 @@ class _Rebuilding:
         named = {factor.name for factor in self._failure.named}
         hidden = [name[1:] for name, value in theirs.items() if value == HIDDEN and name[1:] not in named]
         if hidden:
-            yield (
-                f"their variables {abridged(hidden)}",
-                "the file has no values. Ask, and add --with NAME=VALUE",
-            )
+            remedy = "the file has no values. Ask, and add --with NAME=VALUE"
+            yield f"their variables {abridged(hidden)}", remedy
         if withheld := self._record.request.withheld:
             remedy = "a file cannot give these. Ask, and add them to this command"
             yield f"their options {abridged(withheld)}", remedy
@@ -338,6 +334,11 @@ class _Rebuilding:
 
 def _is_a_package(factor: Factor) -> bool:
     return factor.kind == "package" or factor.item == machine.PACKAGE
+
+
+def _release(version: str) -> str:
+    """Returns a version without a label such as `+cu128`."""
+    return version.partition("+")[0]
 
 
 def _minor(facts: Facts) -> str:
