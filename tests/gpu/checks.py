@@ -92,6 +92,7 @@ def device(cells):
     )
     require(all(map(observed.get, ("gpu", "cublas", "cudnn", "driver"))), seen)
     require(len(observed.get("gpu_uuids", [])) == 1, f"{seen}, but its UUID was not read")
+    require(observed.get("used_gpu"), f"{seen}, but the tests' use of it was not seen. {cell['notes']}")
     return seen
 
 
@@ -162,15 +163,16 @@ def rows(report, frameworks):
     found = []
     for framework in frameworks:
         cells = Cells(report, framework)
-        own = [Row(claim, framework, *_outcome(check, cells)) for claim, check in CHECKS.items()]
+        own = [Row(claim, framework, *outcome(check, cells)) for claim, check in CHECKS.items()]
         is_absent = all(row.result == SKIPPED for row in own)
         found += [own[0]._replace(claim="All")] if is_absent else own
     return found
 
 
-def _outcome(check, cells):
+def outcome(check, subject):
+    """Returns a check's result, and what it has seen."""
     try:
-        return OK, check(cells)
+        return OK, check(subject)
     except NotOkError as error:
         return error.args
 

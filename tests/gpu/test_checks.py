@@ -10,7 +10,7 @@ from support.fakes import FakeConnection, Interrupt
 from support.project import SUITES
 
 from benchgrid.hardware.gpus import Gpu
-from benchgrid.probe.protocol.events import Observation, ProcessFacts
+from benchgrid.probe.protocol.events import GpuUse, Observation, ProcessFacts
 
 H100 = Gpu("0", "GPU-checks-0", "NVIDIA H100", "580.1", 9.0)
 
@@ -55,6 +55,7 @@ def results(fake, monkeypatch):
         if targets := tuple(word.lstrip("./") for word in getattr(request, "args", [])):
             request.select = [id for id in fake.tests if id.startswith(targets)]
             yield ProcessFacts(blas=None, sees_gpu="test_hidden.py" not in targets, imported_from={})
+            yield GpuUse(bool(seen))
         for event in ask(connection, request):
             if isinstance(event, Observation) and seen:
                 event.facts |= {"device": "gpu", "gpu": H100.model, "gpu_uuids": seen.split(",")}

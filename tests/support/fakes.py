@@ -15,6 +15,7 @@ from types import SimpleNamespace
 
 from support.fake_index import FakeIndex
 from support.git import git
+from support.gpus import uuid_of
 
 from benchgrid.causes.bisect import BisectOptions, bisect_test
 from benchgrid.causes.whole_run import why_run
@@ -22,7 +23,7 @@ from benchgrid.causes.why import FailureQuery, open_failure, why
 from benchgrid.engines import choose
 from benchgrid.engines.choose import EngineChoice
 from benchgrid.engines.protocol import Environment
-from benchgrid.hardware.gpus import visible_devices
+from benchgrid.hardware.gpus import Gpu, visible_devices
 from benchgrid.hardware.host import Host
 from benchgrid.matrix.load import load
 from benchgrid.probe.drivers import selection
@@ -139,7 +140,7 @@ class FakeConnection(Connection):
                 "cpu": "amd",
                 "cpu_model": self._fake.engine.hardware.model,
             }
-            facts |= {"packages": self._locked, "device": "cpu", **self._fake.facts}
+            facts |= {"packages": self._locked, "device": "gpu" if self._gpus else "cpu", **self._fake.facts}
             facts["machine"] = self._fake.engine.settings | request.launch.machine
             yield Observation(facts, dict(self._fake.unavailable_instruments))
         else:
@@ -223,6 +224,11 @@ class FakeProject:
         self.engine.needs_locks = True
         self.monkeypatch.setattr(locking, "pin_base", lambda base: base)
         return FakeIndex(self.monkeypatch)
+
+    def add_cards(self, count=1, **fields):
+        """Gives the machine some A100s. Their ids are this process's own, as their lock files are the machine's."""
+        cards = [Gpu(str(n), uuid_of(n), "NVIDIA A100", "580.1", 8.0, **fields) for n in range(count)]
+        self.engine.hardware = replace(self.engine.hardware, gpus=tuple(cards))
 
     def commit(self, subject, **files):
         """Writes some files among the tests, commits all, and returns the hash. A test reads them with `written`."""

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from pathlib import Path
 
 A100 = "GPU-11111111-aaaa-bbbb-cccc-000000000000"
 SPLIT = "GPU-22222222-aaaa-bbbb-cccc-000000000000"
@@ -37,40 +38,43 @@ def uuid_of(index):
     return f"GPU-{os.getpid():08x}-aaaa-bbbb-cccc-{index:012}"
 
 
-def stand_in_cards(folder, *cards):
+def stand_in_cards(folder, *cards, mode="Default"):
     """Returns the variables for an nvidia-smi with these cards, each given as `model, capability`."""
-    table = listing = ""
+    table = listing = states = ""
     for index, card in enumerate(cards):
         model, capability = card.split(", ")
         table += f"{index}, {uuid_of(index)}, {model}, 580.65.06, {capability}\n"
         listing += f"GPU {index}: {model} (UUID: {uuid_of(index)})\n"
-    return stand_in_nvidia_smi(folder, f"[ \"$1\" = -L ] && printf '{listing}' || printf '{table}'")
+        states += f"{uuid_of(index)}, {mode}, 40960 MiB\n"
+    script = (
+        f"case $1 in -L) printf '{listing}';; *memory.free) printf '{states}';; *) printf '{table}';; esac"
+    )
+    return stand_in_nvidia_smi(folder, script)
 
 
-# It has the GPUs that ATTACHED names, or else CUDA_VISIBLE_DEVICES, or else the container's runtime.
-DRIVER = r"""
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#define LENGTH 41  /* "GPU-", a UUID and a comma. */
-static const char *names(void) {
-    return getenv("ATTACHED") ?: getenv("CUDA_VISIBLE_DEVICES") ?: getenv("NVIDIA_VISIBLE_DEVICES");
-}
-int cuInit(int flags) { return getenv("COMPLAINT") ? fputs(getenv("COMPLAINT"), stderr), 100 : 0; }
-int cuDeviceGetCount(int *count) { *count = (strlen(names()) + 1) / LENGTH; return 0; }
-int cuDeviceGet(int *device, int ordinal) { *device = ordinal; return 0; }
-int cuDeviceTotalMem_v2(size_t *bytes, int device) { *bytes = 2ul << 30; return 0; }
-int cuDeviceGetUuid_v2(unsigned char *uuid, int device) {
-    const char *digits = names() + device * LENGTH + 4;
-    for (int i = 0; i < 16; i++, digits += 2) sscanf(digits += *digits == '-', "%2hhx", uuid + i);
-    return 0;
-}
-"""
-
-
-def stand_in_driver(folder):
+def stand_in_driver(folder, *, knows_contexts=True):
     """Builds a libcuda, which is all that a cell with no framework asks for its GPUs, and returns its folder."""
     (folder / "driver").mkdir()
-    command = ["cc", "-shared", "-fPIC", "-x", "c", "-", "-o", folder / "driver/libcuda.so.1"]
-    subprocess.run(command, input=DRIVER, text=True, check=True)
+    command = [
+        "cc",
+        "-shared",
+        "-fPIC",
+        Path(__file__).with_name("driver.c"),
+        "-o",
+        folder / "driver/libcuda.so.1",
+    ]
+    subprocess.run(command + ([] if knows_contexts else ["-DOLD"]), check=True)
     return folder / "driver"
+
+
+CARD = """
+import ctypes
+cuda = ctypes.CDLL("libcuda.so.1")
+launch = cuda.stand_in_launch
+
+def allocate(gib):
+    if cuda.stand_in_allocate(int(gib * 1024)):
+        raise RuntimeError("CUDA out of memory")
+"""
+"""A module by which tests use the stand-in."""
+USES_GPU = "__import__('ctypes').CDLL('libcuda.so.1').stand_in_launch(0)"

@@ -4,8 +4,11 @@ timeout: 60
 
 axes:
   framework: [jax, torch, tensorflow]
-  cuda: [none, 12]
+  cuda: [none, 12, 13]
   precision: [highest, tf32]
+
+exclude:
+  - {framework: tensorflow, cuda: 13}  # TensorFlow has no build for CUDA 13.
 
 suites:
   attention: test_attention.py

@@ -1,9 +1,6 @@
 # Training with sine activations sometimes dies while XLA compiles it for an A100.
 # The failure is at compile time, so each repeat needs a new process: run it with --repeat 20 --fresh.
 framework: jax
-python: "3.11"
-as_of: 2024-02-20
-pip: [jax==0.4.24, jaxlib==0.4.24]
 
 axes:
   cuda: [12]
@@ -11,8 +8,12 @@ axes:
   precision: [default, highest]
 
 include:
-  - {cuda: none, precision: highest}
-  - {cuda: none, precision: tf32}
+  - {cuda: 12, as_of: 2024-02-20, pip: [jax==0.4.24, jaxlib==0.4.24]}
+  - {cuda: none, precision: highest, as_of: 2024-02-20, pip: [jax==0.4.24, jaxlib==0.4.24]}
+  - {cuda: none, precision: tf32, as_of: 2024-02-20, pip: [jax==0.4.24, jaxlib==0.4.24]}
+  # The report's JAX has no build for CUDA 13. These show whether a later one fails too, on any card.
+  - {cuda: 13, precision: default}
+  - {cuda: 13, precision: highest}
 
 suites:
   siren: test_siren.py

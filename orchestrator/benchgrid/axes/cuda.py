@@ -121,7 +121,9 @@ def reason_against_driver(cell: Cell, driver: str) -> str | None:
     cuda = cell.values["cuda"]
     least = _LEAST_DRIVER[major_of(cuda)]
     if int(major_of(driver)) < least:
-        return f"CUDA {cuda} needs driver {least} or later; this machine has {driver}"
+        reason = f"CUDA {cuda} needs driver {least} or later; this machine has {driver}"
+        able = [major for major, needed in _LEAST_DRIVER.items() if needed <= int(major_of(driver))]
+        return f"{reason}. To use it, select `cuda{able[-1]}`" if able else reason
     return None
 
 

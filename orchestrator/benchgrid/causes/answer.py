@@ -12,7 +12,7 @@ from benchgrid.causes.failure import RecordedFailure
 from benchgrid.causes.oracle import Oracle, Pair
 from benchgrid.causes.search.sampling import Count, SamplingPolicy
 from benchgrid.causes.wording import Wording
-from benchgrid.factors.kinds import kind_of, machine
+from benchgrid.factors.kinds import gpu, kind_of, machine
 from benchgrid.factors.kinds.axis import values_of
 from benchgrid.factors.kinds.earlier_test import EARLIER_TEST
 from benchgrid.factors.kinds.fill import FILL
@@ -115,6 +115,11 @@ class Answer:
             return self._without_a_cause()[1]
         sentences = [self._words.of_cause(self.verdict, self.cause[0], self._first_differences())]
         for pair in self.cause:
+            if pair.failed.trial.placement.fit.gpus and pair.passed.trial.placement.fit.gpus:
+                sentences += filter(
+                    None, [gpu.meaning_of(each.factor, each.passing) for each in pair.differences]
+                )
+        for pair in self.cause:
             if pair not in self._first_parts():
                 sentences.append(self._words.of_further_part(self._verdict_of(pair), pair))
         if self.ran_out_of_time and self.verdict == "package" and not self.cause[0].is_adjacent:
@@ -190,7 +195,11 @@ class Answer:
         """Whether numbers that differ between two set-ups fail the test."""
         if self.fails_only_elsewhere:
             return self.failure.recording is not None and self.oracle.has_seen_a_pass
-        return bool(self.pair_to_trace and is_numeric(self.pair_to_trace.failed.failures[-1]))
+        pair = self.pair_to_trace
+        if not pair:
+            return False
+        # `assert torch.equal(a, b)` need show no number.
+        return is_numeric(pair.failed.failures[-1]) or pair.differences[0].factor.name == "determinism"
 
     @property
     def _words(self) -> Wording:

@@ -171,6 +171,10 @@ def _executions_of(test: TestId, trial: Trial, result: TrialResult) -> Sequence[
     A file that cannot be imported, or a start-up that crashes, is a failure of the test in it. pytest reports
     nothing for an import or a phase that goes well, so that gets a passing execution here.
     """
+    wanted, twin = trial.tests or (test,), ids.twin_on_cpu(test)
+    earlier_runs = wanted.count(twin if wanted[-1] == twin else test) - 1
+    if (result.collected or wanted)[-1] == twin and (wanted[-1] == twin or twin not in wanted):
+        test = twin
     own, in_its_place = [], []
     for execution in result.executions:
         if execution.id == test:
@@ -178,7 +182,6 @@ def _executions_of(test: TestId, trial: Trial, result: TrialResult) -> Sequence[
         elif ids.is_beneath(test, execution.id) or execution.id == ids.START_UP:
             in_its_place.append(execution)
     if trial.driver.is_test(test):
-        earlier_runs = (trial.tests or (test,)).count(test) - 1
         return own[earlier_runs:] or in_its_place
     if own or in_its_place:
         return own or in_its_place

@@ -14,6 +14,7 @@ from benchgrid.causes.orders import Order, RecordedOrder
 from benchgrid.causes.search.sampling import Count
 from benchgrid.errors import BenchgridError, UsageError, nearest
 from benchgrid.factors.kinds.argument import arguments
+from benchgrid.factors.kinds.gpu import ON_CPU
 from benchgrid.factors.kinds.machine import ENGINE, INTERPRETER
 from benchgrid.factors.overrides import factors_of
 from benchgrid.factors.setup import Factor, Setup, Value, difference
@@ -21,7 +22,7 @@ from benchgrid.files import digest
 from benchgrid.matrix.cell import Cell, Driver, Matrix, Suite
 from benchgrid.matrix.select import select
 from benchgrid.probe.protocol.execution import FAILING, PASSING, Outcome
-from benchgrid.probe.protocol.ids import TestId, is_beneath, is_test, names_test
+from benchgrid.probe.protocol.ids import TestId, is_beneath, is_test, names_test, twin_on_cpu
 from benchgrid.results import answers, recordings
 from benchgrid.results.merge import load
 from benchgrid.results.model import CellResult, Grid, Result, TestKey
@@ -41,6 +42,8 @@ class RecordedPass(NamedTuple):
     folder: Path
     record: CellResult
     suite: str
+    test: TestId
+    """The test itself, or its twin on the CPU."""
 
 
 @dataclass(frozen=True)
@@ -155,11 +158,9 @@ class RecordedFailure:
     def passes_in_other_runs(self) -> list[RecordedPass]:
         """Its passes in this cell and suite of other runs."""
         found = []
+        own = self.cell.name, self.suite.name, self.test
         for each in [] if self.is_from_elsewhere else self.passes:
-            if each.folder != self.folder and (each.record.name, each.suite) == (
-                self.cell.name,
-                self.suite.name,
-            ):
+            if each.folder != self.folder and (each.record.name, each.suite, each.test) == own:
                 found.append(each)
         return found
 
@@ -176,6 +177,13 @@ class RecordedFailure:
         if any(word.startswith("-k") for word in cell.arguments_of(self.suite)):
             return setup | arguments(options)
         return setup | arguments(_without_choice_of_tests(options))
+
+    def setup_of_pass(self, found: RecordedPass) -> Setup:
+        setup = self.setup_of(found.record, found.suite)
+        # Where the suite has only the twin, that runs in the test's place by itself.
+        if found.test != self.test and found.record.get(TestKey(found.suite, self.test)):
+            return setup | ON_CPU
+        return setup
 
     def engine_of(self, record: CellResult) -> dict[Factor, Value]:
         """Returns another run's engine, or else its interpreter, unless both are this one's."""
@@ -362,8 +370,12 @@ def _passes_of(
     found = []
     for record in records:
         for suite, results in record.results.items():
-            if record.is_true and suite in suites.get(record.name, ()) and _has_passed(test, results):
-                found.append(RecordedPass(folder, record, suite))
+            if not (record.is_true and suite in suites.get(record.name, ())):
+                continue
+            if _has_passed(test, results):
+                found.append(RecordedPass(folder, record, suite, test))
+            elif record.pairs_with_twin(TestKey(suite, test)) and _has_passed(twin_on_cpu(test), results):
+                found.append(RecordedPass(folder, record, suite, twin_on_cpu(test)))
     return found
 
 

@@ -10,10 +10,12 @@ from benchgrid.causes.search.sampling import CannotRunError
 from benchgrid.factors.kinds.earlier_test import EARLIER_TEST
 from benchgrid.factors.kinds.state import AS_AT_START, WATCHED
 from benchgrid.factors.setup import Difference, Factor, Setup, Value, passing_values
+from benchgrid.findings.signatures import may_lack_gpu_memory
 from benchgrid.probe.redaction import HIDDEN
 
 _MOST_SINGLY, _MOST_SIBLINGS = 8, 3
-_LEAST_GROWTH = {"descriptors": 4, "memory": 64, "threads": 2}
+_LEAST_GROWTH = {"descriptors": 4, "memory": 64, "threads": 2, "GPU memory": 2048}
+"""Memory is in MiB. A first context takes up to a GiB of a card."""
 
 
 def find_leaked_state(oracle: Oracle, minimiser: Minimiser, failing: Setup) -> LeakedState:
@@ -32,15 +34,19 @@ def find_leaked_state(oracle: Oracle, minimiser: Minimiser, failing: Setup) -> L
     def for_the_reader(found: Sequence[Difference]) -> list[Difference]:
         return [_readable(oracle, failing, changed[each.factor]) for each in found]
 
-    return LeakedState(for_the_reader(needed), for_the_reader(siblings), [] if needed else _growth(after))
+    least = {} if needed else dict(_LEAST_GROWTH)
+    # Whatever state holds that memory, the memory is what the test lacks.
+    if any(map(may_lack_gpu_memory, oracle.evidence(failing).failures)):
+        least["GPU memory"] = _LEAST_GROWTH["memory"]
+    return LeakedState(for_the_reader(needed), for_the_reader(siblings), _growth(after, least))
 
 
-def _growth(state: Mapping[str, Any]) -> list[Difference]:
-    """Returns the resources of which the process has come to hold clearly more."""
+def _growth(state: Mapping[str, Any], least: Mapping[str, int]) -> list[Difference]:
+    """Returns those of some resources of which the process has come to hold at least so much more."""
     grown = []
     for name, (before, after) in state.get("usage", {}).items():
-        if after - before >= _LEAST_GROWTH[name]:
-            unit = " MiB" if name == "memory" else ""
+        if name in least and after - before >= least[name]:
+            unit = " MiB" if name.endswith("memory") else ""
             grown.append(Difference(Factor("state", name), f"{before}{unit}", f"{after}{unit}"))
     return grown
 

@@ -11,8 +11,15 @@ from benchgrid.probe.protocol.messages import Json
 from benchgrid.run.sources.snapshot import FOLDER
 from benchgrid.run.trial import Trial
 
-_FOR_THE_ORDER = ("__init__.py", "pytest_api/", "replay/__init__.py", "replay/plugin.py")
-"""The files of the probe that run tests in a given order."""
+_FOR_THE_ORDER = (
+    "__init__.py",
+    "gpu/__init__.py",
+    "gpu/driver.py",
+    "pytest_api/",
+    "replay/__init__.py",
+    "replay/plugin.py",
+)
+"""The files of the probe that run tests in a given order, and wait for the GPU after each."""
 
 
 class HeldInstrument(NamedTuple):

@@ -25,6 +25,7 @@ from benchgrid.images.lock import Image
 from benchgrid.matrix.cell import Driver
 from benchgrid.notices import notify
 from benchgrid.probe import NAME_IN_CELL
+from benchgrid.probe.protocol.execution import DEAD_CONTEXT
 from benchgrid.probe.protocol.ids import file_of, is_phase
 from benchgrid.probe.redaction import Redactor
 from benchgrid.reports.markdown import code, fenced
@@ -73,7 +74,8 @@ def _files(failure: RecordedFailure, oracle: Oracle, reproduction: Reproduction)
     is_renamed = any(mark in failure.test for mark in ("[#", *(f"<{name}>" for name in secrets)))
     is_pytest = trial.driver is Driver.PYTEST
     needs_order = bool(first) or trial.repeat > 1 or is_phase(failure.test) or is_renamed
-    needs_replay = bool(trial.instruments) or (is_pytest and needs_order)
+    needs_wait = failure.result.message.startswith(DEAD_CONTEXT)
+    needs_replay = bool(trial.instruments) or (is_pytest and (needs_order or needs_wait))
     if needs_replay:
         arguments = ["-p", f"{NAME_IN_CELL}.replay.plugin", "--continue-on-collection-errors", *trial.targets]
         arguments += trial.arguments

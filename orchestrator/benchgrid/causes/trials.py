@@ -32,7 +32,7 @@ from benchgrid.matrix.cell import Cell, Driver, Matrix, Suite
 from benchgrid.notices import show_progress
 from benchgrid.probe.protocol.execution import Execution
 from benchgrid.probe.protocol.facts import Facts
-from benchgrid.probe.protocol.ids import TestId, file_of
+from benchgrid.probe.protocol.ids import TestId, file_of, twin_on_cpu
 from benchgrid.probe.protocol.messages import Json, Message
 from benchgrid.probe.protocol.requests import IMPORTED_FILE
 from benchgrid.probe.redaction import HIDDEN
@@ -128,6 +128,8 @@ class TrialRunner:
         draft = self.resolve(setup).draft
         whole = self._whole_suite(setup)
         order = [*draft.order, *tests]
+        if draft.has_cpu_ids:
+            order = list(map(twin_on_cpu, order))
         if whole.driver is Driver.PYTEST:
             whole = replace(whole, arguments=(*whole.arguments, "--maxfail=0"))
         files = tuple(sorted({file_of(id) for id in order}))

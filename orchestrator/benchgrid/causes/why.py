@@ -24,11 +24,13 @@ from benchgrid.engines.choose import EngineChoice
 from benchgrid.errors import UsageError
 from benchgrid.factors.kinds.argument import arguments
 from benchgrid.factors.kinds.fill import FILL
+from benchgrid.factors.kinds.gpu import ON_CPU
 from benchgrid.factors.setup import Factor, Setup, Value
 from benchgrid.files import write_atomically
 from benchgrid.matrix.cell import Matrix
 from benchgrid.notices import notify, show_progress
-from benchgrid.probe.protocol.execution import DEATHS
+from benchgrid.probe.protocol.execution import DEATHS, IDLE
+from benchgrid.probe.protocol.ids import TestId, twin_on_cpu
 from benchgrid.results import answers
 from benchgrid.results.model import CellResult
 
@@ -93,7 +95,23 @@ def as_seen_from_here(failure: RecordedFailure, query: FailureQuery, runner: Tri
             raise UsageError("--with and pytest's arguments are for a run from a file. Give them to `run`.")
         return failure
     ours = elsewhere.our_setup(failure.cell, failure.suite.name, runner)
-    return replace(failure, ours=ours | arguments(query.arguments), named=query.named)
+    ours |= arguments(query.arguments)
+    if _runs_only_as_twin(failure.test, ours, runner):
+        notify(f"{failure.test} does not run here, so {twin_on_cpu(failure.test)} stands in for it.")
+        ours |= ON_CPU
+    return replace(failure, ours=ours, named=query.named)
+
+
+def _runs_only_as_twin(test: TestId, setup: Setup, runner: TrialRunner) -> bool:
+    """Checks whether a test whose id names a GPU is absent here or skipped, and its twin on the CPU is not."""
+    twin = twin_on_cpu(test)
+    if twin == test:
+        return False
+    try:
+        result = runner.run(runner.trial(setup, test, twin), "the test and its twin")
+    except CannotRunError:
+        return False
+    return [each.id for each in result.executions if each.outcome not in IDLE] == [twin]
 
 
 def oracle_for(failure: RecordedFailure, runner: TrialRunner) -> Oracle:

@@ -134,17 +134,16 @@ class Wording:
     def _state_sentence(self) -> str:
         if not self.state:
             return ""
+        growth = [f"{factor.name} from {before} to {after}" for factor, before, after in self.state.grows]
+        grows = f" What grows in the process meanwhile: {', and '.join(growth)}." if growth else ""
         if not self.state.needed:
-            growth = [f"{factor.name} from {before} to {after}" for factor, before, after in self.state.grows]
-            if growth:
-                return f" What grows in the process meanwhile: {', and '.join(growth)}."
-            return " The state that is left behind was not found."
+            return grows or " The state that is left behind was not found."
         changes = []
         for factor, passing, failing in (*self.state.needed, *self.state.alternatives):
             values = f" from {passing or 'unset'} to {failing or 'unset'}"
             changes.append(factor.name + (values if len(values) <= _LONGEST_VALUES else ""))
         which = "any of those" if self.state.alternatives else "that"
-        return f" That changes {', and '.join(changes)}. With {which} put back, it passes."
+        return f"{grows} That changes {', and '.join(changes)}. With {which} put back, it passes."
 
     def _commit_sentence(self, pair: Pair) -> str:
         commit = pair.differences[0].failing

@@ -150,7 +150,7 @@ def trace(
         console.show_json(answer.to_json())
     else:
         show_trace(answer)
-    raise typer.Exit(Exit.OK if answer.causes else Exit.FAILED)
+    raise typer.Exit(Exit.OK if answer.causes or answer.varying else Exit.FAILED)
 
 
 def bisect(

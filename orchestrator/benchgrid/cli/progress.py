@@ -15,7 +15,7 @@ from benchgrid.probe.protocol.events import Collected, LiveText
 from benchgrid.probe.protocol.execution import FAILING, Execution, Outcome
 from benchgrid.reports.safe_text import inert
 from benchgrid.reports.wording import STAND_INS
-from benchgrid.results.events import CellError, CellUnavailable, ClaimBroken
+from benchgrid.results.events import AttemptBegan, CellError, CellUnavailable, ClaimBroken
 from benchgrid.results.store import RunRequest
 from benchgrid.run.recorder import CellEvent, CellFinished, Listener, StatusChanged, WriteFailed
 from benchgrid.run.tasks import Task
@@ -92,6 +92,8 @@ class _CellLines:
             case Execution():
                 cell.counts[event.outcome] += 1
                 self._bars.advance(cell.bar)
+            case AttemptBegan():
+                cell.counts.clear()
             case StatusChanged(text):
                 self._bars.update(cell.bar, status=inert(text))
                 if text.startswith(_WORTH_A_LINE):

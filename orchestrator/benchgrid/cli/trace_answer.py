@@ -14,7 +14,9 @@ _MOST_HARMLESS = 8
 
 def show_trace(answer: TraceAnswer) -> None:
     page = Page(console.out.width, cuts_words=False)
-    page.heading(f"Verdict: {answer.verdict}", "bold green" if answer.causes else "bold yellow")
+    page.heading(
+        f"Verdict: {answer.verdict}", "bold green" if answer.causes or answer.varying else "bold yellow"
+    )
     page.paragraph(answer.summary, "bold")
     for remark in wording.remarks(answer):
         page.paragraph(remark)

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
+from benchgrid.axes import value_label
 from benchgrid.axes.python import is_python
 from benchgrid.cancel import Cancel
 from benchgrid.engines.protocol import Build, Environment, Limits, Sandbox, probe_files
@@ -131,17 +132,35 @@ class CurrentEngine:
         return this_machine()
 
     def unavailable_reason(self, cell: Cell) -> str | None:
-        if cell.values["cpu"] not in ("any", self.host().cpu):
-            return "the current engine does not emulate other CPUs"
-        missing = list(self._missing(cell))
-        if missing:
+        missing, fitting = list(self._missing(cell)), self._own_values(cell)
+        if "cpu" in fitting:
+            reason = "the current engine does not emulate other CPUs"
+        elif missing:
             reason = f"needs {', '.join(missing)}, which this interpreter does not have"
-            if cell.is_as_found:
-                reason += (
-                    f". It is {self._python}: activate the project's environment, or name one with --python"
-                )
-            return reason
-        return None
+        else:
+            return None
+        if cell.is_as_found:
+            return f"{reason}. It is {self._python}: activate the project's environment, or name one with --python"
+        if fitting:
+            labels = " ".join(value_label(axis, value) for axis, value in fitting.items())
+            options = " ".join(f"--with {axis}={value}" for axis, value in fitting.items())
+            reason += f". To use what is here, select `{labels}` if the matrix has that, or add `{options}`"
+        return reason
+
+    def _own_values(self, cell: Cell) -> dict[str, str]:
+        """Returns the value that this interpreter has for each axis on which a cell asks for another."""
+        values, facts, own = cell.values, self._facts, {}
+        # CUDA may be the system's own, which only the cell's observation will show.
+        majors = cuda_majors(facts["packages"])
+        if cell.wants_gpu and majors and values["cuda"].partition(".")[0] not in majors:
+            own["cuda"] = max(majors)
+        if values["cpu"] not in ("any", self.host().cpu):
+            own["cpu"] = self.host().cpu
+        if "blas" in cell.stated and facts.get("blas") not in (None, values["blas"]):
+            own["blas"] = str(facts["blas"])
+        if "python" in cell.stated and not is_python(values["python"], facts):
+            own["python"] = ".".join(facts["python"].split(".")[:2]) + "t" * facts.get("free_threaded", False)
+        return own
 
     def caveats(self, cell: Cell) -> list[str]:
         if cell.is_as_found:
@@ -175,16 +194,15 @@ class CurrentEngine:
     def _missing(self, cell: Cell) -> Iterator[str]:
         """Yields what a cell asks for that the interpreter lacks."""
         values, installed = cell.values, self._facts["packages"]
-        if "python" in cell.stated and not is_python(values["python"], self._facts):
+        own = self._own_values(cell)
+        if "python" in own:
             yield f"Python {values['python']}"
         framework = FRAMEWORKS.get(values["framework"])
         if framework and installed.keys().isdisjoint([*framework.packages, *framework.nightlies]):
             yield framework.name
         if "blas" in cell.stated and self._facts.get("blas") != values["blas"]:
             yield f"NumPy with {values['blas']}"
-        # CUDA may be the system's own, which only the cell's observation will show.
-        majors = cuda_majors(installed)
-        if cell.wants_gpu and majors and values["cuda"].partition(".")[0] not in majors:
+        if "cuda" in own:
             yield f"CUDA {values['cuda']}"
         for text in [*Recipe.of(cell, self.host().platform).own_requirements, "pytest>=6.2"]:
             # A project in pure Python can be tested without its build backend.

@@ -48,6 +48,8 @@ class Draft:
     order: list[TestId] = field(default_factory=list)
     """The files to import and the tests to run before the test."""
     repeat: int = 1
+    has_cpu_ids: bool = False
+    """Whether each test whose id names a GPU gives way to its twin on the CPU."""
     not_passed: list[str] = field(default_factory=list)
     """The names in `pass_env` that have been given a value of their own."""
     commit: str | None = None

@@ -9,8 +9,8 @@ from benchgrid.findings.attribution import CellResults, Condition
 from benchgrid.findings.failures import Failure, FailureText, files_not_collected, tests_of
 from benchgrid.findings.finding import Age, Ages, Finding
 from benchgrid.findings.signatures import Hints, Match
-from benchgrid.probe.protocol.execution import FAILING, PASSING, Outcome
-from benchgrid.probe.protocol.ids import file_of, is_test
+from benchgrid.probe.protocol.execution import FAILING, IDLE, PASSING, Outcome
+from benchgrid.probe.protocol.ids import file_of, is_test, twin_on_cpu
 from benchgrid.results.answers import StoredAnswer
 from benchgrid.results.model import CellResult, Grid, Result, TestKey
 
@@ -65,12 +65,15 @@ class Analysis:
     def _study(self, test: TestKey) -> list[Failure]:
         """Returns a test's failures, and notes its conditions, its signatures and the cells where it passes."""
         results, failures, passes = [], [], []
+        twin = TestKey(test.suite, twin_on_cpu(test.id))
         for cell in self.grid.cells:
-            result = cell.get(test)
+            own = cell.get(test)
+            # Where a test that names a GPU has not run, its twin on the CPU speaks for it.
+            result = own if own and own.outcome not in IDLE else cell.get(twin) or own
             if not result:
                 continue
             results.append((cell, result))
-            if result.outcome in FAILING:
+            if result.outcome in FAILING and result is own:
                 failures.append(Failure(test, cell, result, self._read_text(result.message, result.details)))
             elif result.outcome in PASSING:
                 passes.append((cell, result))

@@ -15,7 +15,7 @@ from benchgrid.findings.failures import Failure, files_not_collected, tests_of
 from benchgrid.findings.signatures import Match
 from benchgrid.findings.words import abridged, plural
 from benchgrid.probe.protocol.execution import DEATHS, FAILING, PASSING, Outcome
-from benchgrid.probe.protocol.ids import file_of, is_phase
+from benchgrid.probe.protocol.ids import file_of, is_phase, twin_on_cpu
 from benchgrid.results.answers import INCONCLUSIVE, StoredAnswer
 from benchgrid.results.model import CellResult, Result, Symptom, TestKey
 
@@ -280,6 +280,7 @@ class Finding:
         return [
             *self.past,
             *self._remarks_on_cause(),
+            *self._remarks_on_twin(),
             *self._remarks_on_cells(),
             *self._remarks_on_rate(evidence),
             *self._remarks_on_versions(evidence),
@@ -324,6 +325,17 @@ class Finding:
             yield f"{verb} at {place}, from {abridged(callers, 2)}."
         else:
             yield f"{verb} at {place}."
+
+    def _remarks_on_twin(self) -> Iterator[str]:
+        """Says where the twin on the CPU has passed, if the first test's id names a GPU."""
+        suite, id = self.tests[0]
+        twin, labels = TestKey(suite, twin_on_cpu(id)), []
+        for cell, _ in self.results if twin.id != id else ():
+            result = cell.get(twin)
+            if result and result.outcome in PASSING and cell.pairs_with_twin(self.tests[0]):
+                labels.append(cell.label)
+        if labels:
+            yield f"Its twin {twin.id.partition('::')[2]} passes in {abridged(labels)}."
 
     def _remarks_on_cells(self) -> Iterator[str]:
         if self.is_scattered:

@@ -11,10 +11,11 @@ import yaml
 
 from benchgrid.errors import UsageError
 from benchgrid.findings.attribution import CellResults
-from benchgrid.probe.protocol.execution import FAILING, PASSING
+from benchgrid.probe.protocol.execution import FAILING, PASSING, Execution
 from benchgrid.results.model import CellResult, Grid, Status, shape_of
 
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_OUT_OF_MEMORY = re.compile(r"(?i)out.?of.?memory|\bOOM\b|RESOURCE.?EXHAUSTED")
 _WINDOW = 2000
 """The most characters that a pattern sees at once, since its time may grow much faster than their number."""
 _STEP = _WINDOW // 2
@@ -130,6 +131,13 @@ def find(log: str, signatures: Iterable[Signature], ignored_shapes: Collection[s
         if found:
             matches.append(Match(signature.id, len(found), found[0], signature.cause, signature.remedy))
     return matches
+
+
+def may_lack_gpu_memory(failure: Execution) -> bool:
+    """Checks whether a failure reads like one that too little free memory on a GPU can cause."""
+    text = f"{failure.message}\n{failure.details}\n{failure.output}"
+    suspects = [signature for signature in built_in() if signature.id in ("gpu-memory", "cudnn-failed")]
+    return bool(_OUT_OF_MEMORY.search(failure.message) or find(text, suspects))
 
 
 def search(pattern: re.Pattern[str], line: str) -> re.Match[str] | None:

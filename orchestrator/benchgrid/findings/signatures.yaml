@@ -390,10 +390,9 @@ gpu-kernel-fault:
       source: libcudart.so.12 in nvidia-cuda-runtime-cu12 12.9.79
   cause: >-
     A GPU kernel failed, for example on an index out of range. The error can surface in a later
-    call, and in later tests of that process.
+    call than the one that started the kernel.
   remedy: >-
-    Start from the first test that failed. Run it with CUDA_LAUNCH_BLOCKING=1 in `env`, or on a
-    CPU, to find the operation.
+    Run the test with `--with CUDA_LAUNCH_BLOCKING=1`, or on a CPU, to find the operation.
 
 driver-too-old:
   patterns:

@@ -1,7 +1,7 @@
 """Lends each GPU to one cell at a time, across all runs on a machine."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from benchgrid.cancel import Cancel
@@ -14,14 +14,19 @@ _RIGHT_TO_GATHER = "gathering"
 
 
 @contextlib.contextmanager
-def borrow(candidates: Sequence[Gpu], count: int, cancel: Cancel) -> Iterator[tuple[Gpu, ...]]:
-    """Waits for so many candidates of one model, and holds them during the block. With no candidates it gives none.
+def borrow(
+    candidates: Sequence[Gpu], count: int, cancel: Cancel, unless: Callable[[], bool] = lambda: False
+) -> Iterator[tuple[Gpu, ...]]:
+    """Waits for so many candidates of one model, and holds them during the block.
+
+    It gives none if there is no candidate, or once `unless` says that none is needed any more.
 
     Two cells that each kept one GPU while waiting for a second would wait for ever. A cell that kept none might
     never find two free at once. So one cell on the machine at a time has the right to keep what it has gathered.
     """
     with contextlib.closing(_HeldLocks()) as held:
-        while True:
+        lent: tuple[Gpu, ...] = ()
+        while not unless():
             lent = _take_set(candidates, count, held)
             if lent or not candidates:
                 break

@@ -7,7 +7,7 @@ import re
 import shutil
 import subprocess
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from benchgrid.errors import tail, tail_in_one_line
@@ -19,6 +19,9 @@ _IN_WSL = "/usr/lib/wsl/lib"
 _DRIVER_FILES = ("libcuda.so*", "libcudadebugger.so*", "libnvidia-*.so*")
 _ROW = re.compile(r"(?m)^(\d+), *(GPU-[\w-]+), *(.+?), *(\d+\.[\d.]+)(?:, *(\d+\.\d+)?.*)?$")
 """A line of the answer to `_QUERY`. The compute capability may be missing, or be `[N/A]`."""
+_STATE = re.compile(r"(?m)^(GPU-[\w-]+), *([^,\n]*), *(\d+(?= MiB))?")
+_INSTANCE = re.compile(r"MIG +(?:\S*?(\d+)gb)?.*Device +(\d+): \(UUID: (MIG-[\w/-]+)\)")
+"""A line of `nvidia-smi -L`. A profile such as 3g.20gb has the memory in its name, rounded up by as much as a tenth."""
 
 Ask = Callable[[Sequence[str]], str]
 """Runs nvidia-smi with some arguments, and returns its output. Raises BrokenGpuError."""
@@ -34,6 +37,10 @@ class Gpu:
     model: str
     driver: str
     capability: float | None
+    free_memory: int | None = field(default=None, compare=False)
+    """In bytes, when it was found."""
+    is_exclusive: bool = False
+    """Whether its compute mode allows only one process at a time."""
 
     @property
     def is_mig_instance(self) -> bool:
@@ -82,7 +89,7 @@ def find(ask: Ask, visible: str | None) -> tuple[Gpu, ...]:
         listing = ask(["-L"])
     except BrokenGpuError as error:
         listing = error.output  # Beside a card that has fallen off the bus, it still names the others.
-    devices = {card: _devices_of(card, ask, listing) for card in _cards(ask, listing)}
+    devices = {card: _devices_of(card, ask, listing) for card in _with_states(_cards(ask, listing), ask)}
     if not any(devices.values()):
         raise BrokenGpuError(
             "MIG is on, but there is no instance. Make one with `nvidia-smi mig`, or turn MIG off"
@@ -133,6 +140,19 @@ def _cards(ask: Ask, listing: str) -> list[Gpu]:
     return cards
 
 
+def _with_states(cards: Sequence[Gpu], ask: Ask) -> list[Gpu]:
+    """Adds each card's free memory and compute mode, where nvidia-smi gives those."""
+    states = {}
+    with contextlib.suppress(BrokenGpuError):
+        for uuid, mode, free in _STATE.findall(ask(["--query-gpu=uuid,compute_mode,memory.free", _CSV])):
+            states[uuid] = mode, int(free) * 2**20 if free else None
+    found = []
+    for card in cards:
+        mode, free_memory = states.get(card.uuid, ("", None))
+        found.append(replace(card, free_memory=free_memory, is_exclusive=mode.startswith("Exclusive")))
+    return found
+
+
 def _table(ask: Ask, *options: str) -> str:
     try:
         return ask([_QUERY, _CSV, *options])
@@ -144,9 +164,12 @@ def _table(ask: Ask, *options: str) -> str:
 def _devices_of(card: Gpu, ask: Ask, listing: str) -> list[Gpu]:
     """Returns a card, or in MIG mode its instances, since it can then be used only through them."""
     for section in re.split(r"(?m)^(?=GPU \d)", listing):
-        instances = re.findall(r"MIG .*Device +(\d+): \(UUID: (MIG-[\w/-]+)\)", section)
+        instances = []
+        for gigabytes, number, uuid in _INSTANCE.findall(section):
+            memory = int(0.9 * int(gigabytes) * 2**30) if gigabytes else None
+            instances.append(replace(card, index=f"{card.index}:{number}", uuid=uuid, free_memory=memory))
         if instances and card.uuid in section.partition("\n")[0]:
-            return [replace(card, index=f"{card.index}:{n}", uuid=uuid) for n, uuid in instances]
+            return instances
     with contextlib.suppress(BrokenGpuError):
         if ask(["--query-gpu=mig.mode.current", _CSV, f"--id={card.uuid}"]).strip() == "Enabled":
             return []

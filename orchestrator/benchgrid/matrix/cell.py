@@ -43,8 +43,14 @@ class Suite:
     driver: Driver = Driver.PYTEST
     command: str = ""
     shards: int = 1
+    has_auto_shards: bool = False
+    """Whether each run chooses `shards` for its machine."""
     instruments: Mapping[str, dict[str, Any]] = field(default_factory=dict)
     """The settings of each optional instrument that `--with` or an experiment asks for."""
+
+    @property
+    def may_be_split(self) -> bool:
+        return self.shards > 1 or self.has_auto_shards
 
 
 @dataclass(frozen=True)

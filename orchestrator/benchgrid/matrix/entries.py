@@ -204,7 +204,8 @@ class EntryReader:
             gpu_count=entry.gpu_count,
             driver=driver,
             command=entry.command or "",
-            shards=entry.shards,
+            shards=1 if entry.shards == "auto" else entry.shards,
+            has_auto_shards=entry.shards == "auto",
         )
 
     def _check_kind(self, name: str, entry: SuiteEntry) -> None:
@@ -218,7 +219,7 @@ class EntryReader:
             problems.error((*place, given[-1]), message)
         if entry.command and entry.args:
             problems.error((*place, "args"), "a `command` takes no `args`. Write them into the command.")
-        if entry.command and entry.shards > 1:
+        if entry.command and entry.shards != 1:
             message = "a `command` is one test, and cannot be split. Remove `shards`."
             problems.error((*place, "shards"), message)
 

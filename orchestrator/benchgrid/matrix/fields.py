@@ -130,6 +130,13 @@ def _count(value: Any) -> int:
     return int(value)
 
 
+def _shards(value: Any) -> int | str:
+    try:
+        return "auto" if value == "auto" else _count(value)
+    except ValueError:
+        raise ValueError("it is `auto`, or a whole number from 1 to 999, such as 2.") from None
+
+
 def _memory(text: Any) -> int:
     size = int(parse_size(text))
     if size < 64 * 2**20:
@@ -218,6 +225,11 @@ Url = Annotated[str, AfterValidator(check_index)]
 Platform = Literal["linux-64", "linux-aarch64"]
 Date = Annotated[date, BeforeValidator(_date)]
 Count = Annotated[int, BeforeValidator(_count), WithJsonSchema({"type": ["integer", "string"], "minimum": 1})]
+Shards = Annotated[
+    int | Literal["auto"],
+    BeforeValidator(_shards),
+    WithJsonSchema({"type": ["integer", "string"], "minimum": 1}),
+]
 Seconds = Annotated[float, BeforeValidator(parse_seconds), WithJsonSchema({"type": ["number", "string"]})]
 Memory = Annotated[int, BeforeValidator(_memory), WithJsonSchema({"type": ["integer", "string"]})]
 Switch = Annotated[bool, WithJsonSchema({"type": ["boolean", "string"]})]

@@ -138,8 +138,8 @@ class SuiteEntry(AdditionsEntry):
     """Files or folders that the tests write, to keep with the results."""
     gpu_count: fields.Count = 1
     """How many GPUs it needs, in a cell with `cuda`."""
-    shards: fields.Count = 1
-    """Into how many parts to split it. They run side by side, or as separate jobs of a plan."""
+    shards: fields.Shards = 1
+    """Into how many parts to split it, or `auto`. They run side by side, or as separate jobs of a plan."""
 
 
 class ProjectEntry(_Model):

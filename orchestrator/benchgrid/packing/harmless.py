@@ -9,10 +9,13 @@ from packaging.utils import is_normalized_name
 
 from benchgrid.axes import DEFAULTS
 from benchgrid.engines.choose import NAMES
+from benchgrid.factors.kinds.gpu import SWITCHES
 from benchgrid.factors.kinds.machine import SETTINGS
 from benchgrid.probe.protocol.events import (
     Collected,
     FrameworkImport,
+    GpuMemory,
+    GpuUse,
     InstrumentUnavailable,
     SuiteEnded,
 )
@@ -47,7 +50,7 @@ _COMMIT = re.compile(r"[0-9a-f]{40,64}")
 _MOST_HASH_SEEDS = 2**31 + 10**6
 
 _KEPT_AS_THEY_ARE = (
-    *(Collected, FrameworkImport, InstrumentUnavailable, SuiteEnded),
+    *(Collected, FrameworkImport, GpuMemory, GpuUse, InstrumentUnavailable, SuiteEnded),
     *(
         events.AttemptEnded,
         events.CellError,
@@ -133,6 +136,8 @@ def _is_harmless_override(key: str, value: str) -> bool:
         return bool(re.fullmatch(r"[0-9]{1,9}", value))
     if key == "fill":
         return value in FILL_VALUES
+    if key.startswith("gpu:"):
+        return SWITCHES.get(key.removeprefix("gpu:")) == value
     if key.startswith("machine:"):
         return _is_harmless_setting(key.removeprefix("machine:"), value)
     return is_harmless_variable(key, value)

@@ -13,10 +13,12 @@ from typing import Any, Iterator
 
 from . import cpuid, libraries, machine
 from .frameworks import FRAMEWORKS
+from .gpu import driver, use
 from .instruments import load
 from .instruments.base import reason_for
 from .protocol.events import Observation, ProcessFacts
 from .protocol.facts import Facts
+from .protocol.requests import GPU_USE
 
 _NOT_FROM_AN_INDEX = ("", "conda", "debian", "dpkg", "rpm")
 """The installers of a system or of conda. A version with a label such as `+cpu` is not from PyPI either."""
@@ -55,8 +57,12 @@ def steps(framework_name: str, instruments: list[str] | None) -> Iterator[Observ
     # The proofs come first, as a framework would reuse code that it compiled without an instrument.
     if instruments is not None:
         yield from _proofs(framework_name, instruments)
+    is_on_gpu = False
     for facts in _device(framework_name):
+        is_on_gpu = is_on_gpu or facts.get("device") == "gpu"
         yield Observation(facts)
+    if is_on_gpu and (reason := _why_use_is_not_seen(framework_name)):
+        yield Observation({}, {GPU_USE: reason})
     if framework_name in FRAMEWORKS and "full_precision" in (instruments or ()):
         yield _compiled_product(framework_name)
 
@@ -90,6 +96,15 @@ def _device(framework_name: str) -> Iterator[Facts]:
     if facts["device"] == "gpu":
         yield libraries.gpu_uuids()
         yield {"tf32": framework.observe_tf32()}
+
+
+def _why_use_is_not_seen(framework_name: str) -> str | None:
+    """Checks that the probe has seen this process compute on the GPU. If not, it must not judge the tests."""
+    if missing := driver.missing_calls():
+        return f"the driver has no {missing[0]}"
+    if framework_name in FRAMEWORKS and not use.has_used_gpu():
+        return f"a computation of {framework_name} on the GPU was not seen"
+    return None
 
 
 def _compiled_product(framework_name: str) -> Observation:

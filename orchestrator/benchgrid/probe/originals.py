@@ -10,6 +10,7 @@ import importlib.util
 import io
 import os
 import threading
+import time
 from typing import Any, Callable
 
 
@@ -25,9 +26,11 @@ class Original:
     to_json = _private_json_encoder()
     open = io.open
     open_descriptor = os.open
+    exit = os._exit
     fstat = os.fstat
     ftruncate = os.ftruncate
     getpid = os.getpid
+    monotonic = time.monotonic
     pread = os.pread
     replace = os.replace
     stat = os.stat

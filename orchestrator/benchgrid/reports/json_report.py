@@ -46,7 +46,7 @@ def _test(analysis: Analysis, test: TestKey, columns: Sequence[tuple[str, str, M
         result = results.get(test.id)
         if not result:
             continue
-        has_more = result.message or result.notes or result.benchmarks
+        has_more = result.message or result.notes or result.benchmarks or result.used_gpu
         if result.outcome is _PASSED and result.runs == 1 and not has_more:
             # Nearly all results are like this one, and this is five times as fast as `dumps`.
             margin = "null" if result.margin is None else result.margin
@@ -110,6 +110,8 @@ def _result(result: Result, matches: Sequence[Match]) -> dict[str, Any]:
         fields["details"] = result.details
     if result.notes:
         fields["notes"] = result.notes
+    if result.used_gpu:
+        fields |= {"used_gpu": True, "gpu_peak": result.gpu_peak}
     if result.runs > 1:
         if result.symptoms:
             fields["symptoms"] = [symptom._asdict() for symptom in result.symptoms]

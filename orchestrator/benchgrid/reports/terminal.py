@@ -105,7 +105,7 @@ def _fit_rules(line: str, width: int) -> str:
 
 
 def _style(cell: CellResult) -> str:
-    proves_little = cell.is_idle or (cell.status is Status.PASSED and cell.unused_framework)
+    proves_little = cell.is_idle or (cell.status is Status.PASSED and "!" in wording.footnote_marks(cell))
     if proves_little or cell.is_excused:
         return "yellow"
     return _STYLES[cell.status]

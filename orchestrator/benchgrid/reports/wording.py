@@ -9,7 +9,7 @@ from benchgrid.findings.analysis import Analysis
 from benchgrid.findings.finding import Age, Finding
 from benchgrid.findings.words import abridged, plural, tally
 from benchgrid.probe.protocol.execution import FAILING, IDLE, Outcome
-from benchgrid.results.model import CellResult, Grid, Status, Symptom
+from benchgrid.results.model import CHOOSE_DEVICE, CellResult, Grid, Status, Symptom
 
 STAND_INS = {
     "emulated": "the CPU was emulated by QEMU",
@@ -154,11 +154,11 @@ def mark(cell: CellResult) -> str:
 
 
 def footnote_marks(cell: CellResult) -> str:
-    """Returns a star for a stand-in, and `!` for an unused framework."""
+    """Returns a star for a stand-in, and `!` for an unused framework or GPU."""
     marks = ""
     if cell.stand_ins:
         marks += "*"
-    if cell.unused_framework:
+    if cell.unused_framework or _hides_idle_gpu(cell):
         marks += "!"
     return marks
 
@@ -172,10 +172,21 @@ def unused_framework(framework: str, where: str = "") -> str:
     )
 
 
+def _hides_idle_gpu(cell: CellResult) -> bool:
+    """Checks whether a cell has left its GPU idle, and its status does not say so."""
+    return cell.left_gpu_idle and cell.status in (Status.PASSED, Status.FAILED)
+
+
+def _idle_gpu(where: str = "") -> str:
+    return f"The tests that ran{where} never used the GPU, so they say nothing about it. {CHOOSE_DEVICE}"
+
+
 def notes(cell: CellResult) -> list[str]:
     sentences = list(cell.notes)
     if cell.unused_framework:
         sentences.append(unused_framework(cell.unused_framework))
+    if _hides_idle_gpu(cell):
+        sentences.append(_idle_gpu())
     return sentences
 
 
@@ -193,6 +204,9 @@ def untested(cells: Sequence[CellResult]) -> list[str]:
     for framework, labels in unused.items():
         where = f" in {abridged(labels)}"
         sentences.append(f"! {unused_framework(framework, where)}.")
+    if labels := [cell.label for cell in cells if _hides_idle_gpu(cell)]:
+        where = f" in {abridged(labels)}"
+        sentences.append(f"! {_idle_gpu(where)}.")
     return sentences
 
 

@@ -1,4 +1,4 @@
-"""What a run takes from earlier runs: durations to split its shards by, and failures to run again.
+"""What a run takes from earlier runs: durations and memory to size its shards by, and failures to run again.
 
 It is stored with the run or the plan, so that every shard and every attempt goes by the same.
 """
@@ -24,10 +24,14 @@ Results = dict[str, Result]
 
 
 class EarlierResults(BaseModel):
-    """The contents of `earlier.json`. Both fields are keyed by cell, and then by suite."""
+    """The contents of `earlier.json`. Each field is keyed by cell, and most then by suite."""
 
     milliseconds: dict[str, dict[str, dict[str, int]]] = {}
     failures: dict[str, dict[str, list[str]]] = {}
+    gpu_memory: dict[str, int] = {}
+    """The bytes that one shard took."""
+    shards: dict[str, dict[str, int]] = {}
+    """What `shards: auto` has come to."""
 
     @classmethod
     def read(cls, run: Path) -> Self:
@@ -39,7 +43,7 @@ class EarlierResults(BaseModel):
             raise UsageError(f"{run / _FILE} is damaged. Copy it again, or start a new run.") from error
 
     def write(self, run: Path) -> None:
-        if self.milliseconds or self.failures:
+        if self.milliseconds or self.failures or self.shards:
             write_atomically(run / _FILE, self.model_dump_json() + "\n")
 
 
@@ -58,12 +62,15 @@ def milliseconds_of(results: Results) -> dict[str, int]:
     return {id: round(1000 * result.duration / (result.runs or 1)) for id, result in results.items()}
 
 
-def last_results(folder: Path, wanted: Collection[tuple[str, str]]) -> dict[str, dict[str, Results]]:
-    """Returns each test's latest result in the runs in a folder, by cell and suite.
+def last_results(
+    folder: Path, wanted: Collection[tuple[str, str]]
+) -> tuple[dict[str, dict[str, Results]], dict[str, int]]:
+    """Returns each test's latest result in the runs in a folder, by cell and suite, and each cell's GPU memory.
 
     It goes back through a few runs, until each of the wanted cells has run each of its wanted suites whole.
     """
     found: dict[str, dict[str, Results]] = {}
+    gpu_memory: dict[str, int] = {}
     settled: set[tuple[str, str]] = set()
     for run in store.newest_first(folder)[:_MOST_RUNS]:
         if settled.issuperset(wanted):
@@ -78,10 +85,12 @@ def last_results(folder: Path, wanted: Collection[tuple[str, str]]) -> dict[str,
             is_whole = not (is_selection or cell.reason or cell.counts[Outcome.NOT_RUN])
             for suite, results in cell.results.items():
                 if (cell.name, suite) not in settled:
+                    if size := cell.observed.get("gpu_memory"):
+                        gpu_memory[cell.name] = max(size, gpu_memory.get(cell.name, 0))
                     _add_older(found.setdefault(cell.name, {}).setdefault(suite, {}), results)
                 if is_whole:
                     settled.add((cell.name, suite))
-    return found
+    return found, gpu_memory
 
 
 def _add_older(newer: Results, older: Results) -> None:

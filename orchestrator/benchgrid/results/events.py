@@ -11,6 +11,8 @@ from benchgrid.probe.protocol.events import (
     CoverageWritten,
     FatalCauses,
     FrameworkImport,
+    GpuMemory,
+    GpuUse,
     InstrumentUnavailable,
     PluginSummary,
     Preamble,
@@ -58,6 +60,8 @@ class AttemptBegan(Message):
     expect: list[ExpectedFailure] = field(default_factory=list)
     rerun: Sequence[str] = ()
     """The command that runs the cell again, up to pytest's arguments."""
+    is_narrowed: bool = False
+    """Whether the run has left out some of the cell's suites or tests."""
 
 
 @dataclass
@@ -156,6 +160,8 @@ JournalEvent = (
     | InstrumentUnavailable
     | Imported
     | FrameworkImport
+    | GpuMemory
+    | GpuUse
     | SuiteEnded
     | Noted
     | ClaimBroken

@@ -15,7 +15,7 @@ from benchgrid.errors import UsageError
 from benchgrid.probe.protocol.execution import Outcome
 from benchgrid.results import coverage_data, store
 from benchgrid.results.answers import read_answers
-from benchgrid.results.model import ATTEMPTED, CellResult, Grid, ShardRecord, Status
+from benchgrid.results.model import ATTEMPTED, CHOOSE_DEVICE, CellResult, Grid, ShardRecord, Status, any_used
 from benchgrid.results.read import StoredRun, read_run
 
 _MUST_MATCH = {
@@ -82,7 +82,8 @@ def merge(runs: Iterable[StoredRun]) -> Grid:
         if lost_shards:
             lost_parts[name] = _join_texts(": ", lost_shards, lost_parts.get(name))
 
-    cells, warnings = [], []
+    cells: list[CellResult] = []
+    warnings = []
     for name, found in records.items():
         shown = _records_to_show(found, never_reported.get(name))
         if name in lost_parts and name not in run_whole:
@@ -90,7 +91,7 @@ def merge(runs: Iterable[StoredRun]) -> Grid:
         if len(shown) > 1:
             shown = [replace(cell, label=f"{name}@{number}") for number, cell in enumerate(shown, 1)]
             warnings.append(f"Runs of {name} are shown apart: {_why_apart(shown)}.")
-        cells += shown
+        cells += map(_judge_use_of_gpu, shown)
     if _ran_different_sources(cells):
         warnings.append(
             "These cells did not all run the same sources, so a difference may be due to the code."
@@ -102,6 +103,13 @@ def merge(runs: Iterable[StoredRun]) -> Grid:
         for signature in manifest.signatures:
             signatures[signature["id"]] = signature
     return Grid(cells, warnings, list(signatures.values()), manifests=manifests)
+
+
+def _judge_use_of_gpu(cell: CellResult) -> CellResult:
+    """Makes an error of a cell that would be green though it never used its GPU. Any one shard may do without."""
+    if cell.status is Status.PASSED and cell.left_gpu_idle and not cell.is_narrowed:
+        return replace(cell, status=Status.ERROR, reason=f"no test used the GPU. {CHOOSE_DEVICE}")
+    return cell
 
 
 def _latest_attempts(runs: Iterable[StoredRun]) -> list[StoredRun]:
@@ -403,8 +411,14 @@ def _add_files_and_observations(cell: CellResult, record: CellResult) -> None:
     cell.coverage_files += record.coverage_files
     for site, comparison in record.comparisons.items():
         cell.add_comparison(site, comparison)
+    cell.is_narrowed = cell.is_narrowed and record.is_narrowed
     if record.observed.get("framework_imported"):
         cell.observed = {**cell.observed, "framework_imported": True}
+    if "used_gpu" in cell.observed:
+        used_gpu = any_used([cell.observed["used_gpu"], record.observed.get("used_gpu")])
+        cell.observed = {**cell.observed, "used_gpu": used_gpu}
+    if record.observed.get("gpu_memory", 0) > cell.observed.get("gpu_memory", 0):
+        cell.observed = {**cell.observed, "gpu_memory": record.observed["gpu_memory"]}
 
 
 def _errors_of(records: Sequence[CellResult]) -> list[str]:

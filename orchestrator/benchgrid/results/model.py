@@ -10,7 +10,7 @@ import re
 import statistics
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from pathlib import Path
@@ -42,6 +42,10 @@ class Status(StrEnum):
 
 ATTEMPTED = (Status.PASSED, Status.FAILED, Status.ERROR)
 UNFINISHED = "the run ended before this cell did"
+CHOOSE_DEVICE = (
+    "Most suites compute on the CPU unless an option or a variable chooses the device. Set that on the axis value, "
+    "as in cuda: {none: {}, 12: {args: --device cuda}} or 12: {env: {TEST_DEVICE: cuda}}"
+)
 LETTERS = dict(zip(Outcome, "CMTFE~xX.s?", strict=True))
 """The letter that stands for each outcome."""
 _MOST_NOTES = 5
@@ -84,6 +88,8 @@ class Result:
     """The statistics of each run that timed a benchmark."""
     shared_failure: str = ""
     """A failure in one of its runs that is not the test's own."""
+    used_gpu: bool = False
+    gpu_peak: int | None = None
 
     @classmethod
     def of(cls, execution: Execution) -> Self:
@@ -115,6 +121,8 @@ class Result:
             result.shared_failure = execution.shared_failure
         if execution.benchmark:
             result.benchmarks = (execution.benchmark,)
+        if execution.used_gpu:
+            result.used_gpu, result.gpu_peak = True, execution.gpu_peak
         return result
 
     @property
@@ -145,6 +153,8 @@ class Result:
             symptoms=pool_symptoms([*self.symptoms, *other.symptoms]),
             benchmarks=self.benchmarks + other.benchmarks,
             shared_failure=worse.shared_failure or better.shared_failure,
+            used_gpu=self.used_gpu or other.used_gpu,
+            gpu_peak=max(self.gpu_peak or 0, other.gpu_peak or 0) or None,
         )
 
 
@@ -219,6 +229,8 @@ class CellResult:
     origin: Origin = field(default_factory=Origin)
     request: RunRequest = field(default_factory=RunRequest, compare=False)
     """What its run was asked to do."""
+    is_narrowed: bool = False
+    """Whether it has only some of the cell's tests, as the user asked or as one job of several has."""
     rerun: Sequence[str] = ()
     """The command that runs it again, up to pytest's arguments."""
     seconds: float = 0.0
@@ -245,6 +257,11 @@ class CellResult:
         for suite, results in self.results.items():
             for id, result in results.items():
                 yield TestKey(suite, id), result
+
+    def pairs_with_twin(self, test: TestKey) -> bool:
+        """Checks whether `test_x[cpu]` speaks for `test_x[gpu]` here. If both run with no GPU, that is no device."""
+        own = self.get(test)
+        return not own or own.outcome in IDLE or self.observed.get("device") == "gpu"
 
     def where(self, outcomes: frozenset[Outcome]) -> list[TestKey]:
         """Returns the tests that have one of these outcomes."""
@@ -298,6 +315,12 @@ class CellResult:
         if has_run and self.observed.get("framework_imported") is False:
             return self.values["framework"]
         return None
+
+    @property
+    def left_gpu_idle(self) -> bool:
+        """Whether it was lent a GPU, and its tests are known not to have used that."""
+        has_gpu = self.values.get("cuda", "none") != "none" and self.observed.get("device") == "gpu"
+        return has_gpu and bool(self.counts) and self.observed.get("used_gpu") is False
 
     @property
     def hardware(self) -> str:
@@ -393,6 +416,13 @@ class Grid:
         if any(cell.failing for cell in counted):
             return Exit.FAILED
         return Exit.OK
+
+
+def any_used(answers: Collection[bool | None]) -> bool | None:
+    """Returns whether the GPU was used, from the answers about its parts. None means that it cannot be known."""
+    if any(answers):
+        return True
+    return None if None in answers or not answers else False
 
 
 def headline(message: str) -> str:

@@ -42,7 +42,8 @@ def read_own_part(folder: Path, cells: Collection[str]) -> StoredRun:
             continue
         for shard in manifest.shards.get(cell.name) or cell.shard_numbers:
             record = _read_cell(folder, manifest, cell, shard)
-            if record.shard:
+            record.is_narrowed |= sum(cell.name in names for names in manifest.jobs.values()) > 1
+            if record.shard and cell.name in manifest.shards:
                 record.notes += (f"this is shard {record.shard.number} of {record.shard.count}",)
                 record.shard = None  # Otherwise a merge would miss the other jobs' shards.
             records.append(record)

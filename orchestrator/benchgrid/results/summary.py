@@ -11,6 +11,8 @@ from benchgrid.probe.protocol.events import (
     CoverageShare,
     CoverageWritten,
     FrameworkImport,
+    GpuMemory,
+    GpuUse,
     InstrumentUnavailable,
     PluginSummary,
     Preamble,
@@ -43,6 +45,7 @@ from benchgrid.results.model import (
     Status,
     Symptom,
     TestKey,
+    any_used,
     headline,
 )
 from benchgrid.results.store import PlannedCell
@@ -98,6 +101,8 @@ class _CellSummary:
         self._collected: dict[str, list[str]] = {}
         self._collections = _CollectionCheck()
         self._has_imported_framework: bool | None = None
+        self._gpu_use: set[bool | None] = set()
+        self._gpu_memory = 0
         self._cut_short: dict[str, None] = {}
         """The suites in which a process ran tests, and died or was interrupted before its session ended."""
         self._coverage: dict[str, CoverageRecord] = defaultdict(CoverageRecord)
@@ -131,6 +136,10 @@ class _CellSummary:
                 self._unavailable = reason
             case FrameworkImport(has_happened):
                 self._has_imported_framework = self._has_imported_framework or has_happened
+            case GpuUse(has_happened):
+                self._gpu_use.add(has_happened)
+            case GpuMemory(size):
+                self._gpu_memory = max(self._gpu_memory, size)
             case TrialBegan(name, trial):
                 self._begin_trial(name, trial or {})
             case Collected(ids):
@@ -170,7 +179,7 @@ class _CellSummary:
         self._expected = event.expect
 
         cell = self._cell
-        cell.rerun, cell.notes = event.rerun, tuple(event.notes)
+        cell.rerun, cell.notes, cell.is_narrowed = event.rerun, tuple(event.notes), event.is_narrowed
         # An attempt that cannot start must not relabel the results of an earlier one.
         if not any(cell.results.values()):
             cell.engine, cell.origin, cell.stand_ins = event.engine, event.origin, tuple(event.stand_ins)
@@ -211,6 +220,10 @@ class _CellSummary:
         self._apply_expectations()
         if self._has_imported_framework is not None:
             cell.observed = {**cell.observed, "framework_imported": self._has_imported_framework}
+        if "device" in cell.observed:
+            cell.observed = {**cell.observed, "used_gpu": self._used_gpu()}
+        if self._gpu_memory:
+            cell.observed = {**cell.observed, "gpu_memory": self._gpu_memory}
         self._errors += self._collections.errors.values()
         cell.notes = tuple(dict.fromkeys([*cell.notes, *self._notes, *self._collections.notes.values()]))
         if self._broken_claims:
@@ -224,6 +237,13 @@ class _CellSummary:
             for suite in self._cut_short:
                 cell.notes += (_CUT_SHORT.format(suite),)
         return cell
+
+    def _used_gpu(self) -> bool | None:
+        if not self._gpu_use and self._cell.observed["device"] == "cpu":
+            return False
+        # A trial that was interrupted has said nothing.
+        is_whole = self._has_ended and not (self._cut_short or self._cell.counts[Outcome.NOT_RUN])
+        return any_used(self._gpu_use if is_whole else {*self._gpu_use, None})
 
     def _add_tests_not_run(self) -> None:
         """Gives each test that was collected, and has no execution, the outcome `not-run`."""

@@ -144,6 +144,21 @@ class Arguments:
         return any(option.startswith("--ignore") for option in self.options)
 
     @property
+    def picks_by_name(self) -> bool:
+        """Whether `-k` chooses among the tests."""
+        return any(
+            match and match["letter"] == "k" for match in map(_EXPRESSION_OPTION.fullmatch, self.options)
+        )
+
+    @property
+    def narrows(self) -> bool:
+        """Whether they leave out any tests."""
+        picks = any(
+            _EXPRESSION_OPTION.fullmatch(word) or word.startswith("--deselect") for word in self.options
+        )
+        return bool(picks or self.tests or self.last_failed or self.ignores_files)
+
+    @property
     def options_that_write(self) -> list[str]:
         """The names of the options that have pytest write a file."""
         names = []

@@ -4,6 +4,7 @@ They travel in and out as files do, so they work with a daemon on another machin
 """
 
 import contextlib
+import posixpath
 import tarfile
 import tempfile
 import time
@@ -44,8 +45,8 @@ def _rewriter(placement: Placement) -> object:
 
 
 def compile_variables(folder: str) -> dict[str, str]:
-    """Returns the variables that make the frameworks keep what they compile in a folder."""
-    env = {}
+    """Returns the variables that make the frameworks, CuPy and Triton keep what they compile in a folder."""
+    env = {"CUPY_CACHE_DIR": f"{folder}/cupy", "TRITON_CACHE_DIR": f"{folder}/triton"}
     for framework in FRAMEWORKS.values():
         for name, value in framework.cache_variables.items():
             env[name] = value.format(folder=folder)
@@ -58,10 +59,12 @@ def driver_variables(folder: str) -> dict[str, str]:
 
 
 @contextlib.contextmanager
-def lent(kind: Cache, key: str, sandbox: Sandbox, upload: tarfile.TarFile | None = None) -> Iterator[str]:
+def lent(
+    kind: Cache, key: str, sandbox: Sandbox, cwd: str, upload: tarfile.TarFile | None = None
+) -> Iterator[str]:
     """Copies a cache into a sandbox and gives its path there. Takes back what the tests add to it.
 
-    If an `upload` is on its way to the sandbox, the cache goes with that.
+    If an `upload` is on its way to the sandbox, the cache goes with that. `cwd` is the tests' working directory.
     """
     lease, kept = lease_file(f"{kind}-{key}"), settings.cache(kind, key)
     # The lease keeps `clean` from removing the cache while it is in use.
@@ -72,16 +75,20 @@ def lent(kind: Cache, key: str, sandbox: Sandbox, upload: tarfile.TarFile | None
         else:
             put_folder(kept, kind, sandbox)
         yield f"{sandbox.root}/{kind}"
-        _take_back(kind, sandbox, kept)
+        _take_back(kind, sandbox, cwd, kept)
 
 
-def _take_back(kind: Cache, sandbox: Sandbox, kept: Path) -> None:
+def _take_back(kind: Cache, sandbox: Sandbox, cwd: str, kept: Path) -> None:
     """Copies a cache out of a sandbox. Each file arrives whole or not at all, as another run may be reading it."""
     with tempfile.TemporaryDirectory(dir=kept.parent) as staging:
         sandbox.get(kind, Path(staging))
         arrived = Path(staging, kind)
         for file in arrived.rglob("*"):
             if file.is_file():
+                # Triton lists the files of a kernel by their whole paths, and the next sandbox may lie elsewhere.
+                if file.name.startswith("__grp__") and not file.is_symlink():
+                    root, way_up = sandbox.root, posixpath.relpath(sandbox.root, cwd)
+                    file.write_bytes(file.read_bytes().replace(f'"{root}/'.encode(), f'"{way_up}/'.encode()))
                 target = kept / file.relative_to(arrived)
                 target.parent.mkdir(parents=True, exist_ok=True)
                 file.replace(target)

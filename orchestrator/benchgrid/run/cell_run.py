@@ -10,6 +10,7 @@ from pathlib import Path
 from benchgrid.engines.protocol import Build
 from benchgrid.errors import BenchgridError, CancelledError, EngineError
 from benchgrid.files import digest
+from benchgrid.findings.signatures import may_lack_gpu_memory
 from benchgrid.frameworks.base import NoCapError
 from benchgrid.matrix.cell import Driver, Suite
 from benchgrid.probe.protocol.events import (
@@ -20,7 +21,7 @@ from benchgrid.probe.protocol.events import (
     LiveText,
     SuiteEnded,
 )
-from benchgrid.probe.protocol.execution import Execution
+from benchgrid.probe.protocol.execution import FAILING, Execution, Outcome
 from benchgrid.results import coverage_data, journal
 from benchgrid.results.events import (
     AttemptBegan,
@@ -32,6 +33,7 @@ from benchgrid.results.events import (
     Origin,
     TrialBegan,
 )
+from benchgrid.run.cards import CONTEXT_MEMORY
 from benchgrid.run.connection import Checkpoint
 from benchgrid.run.executor import Executor
 from benchgrid.run.recorder import CellFinished, CellRecorder, WriteFailed
@@ -44,6 +46,14 @@ from benchgrid.run.trial import Cache, Placement, Trial
 _NO_TESTS = "pytest collected no tests. Check its path, and that its files are named test_*.py."
 
 
+class _CrowdedOutError(Exception):
+    """Says what has run out of memory while other shards may have held that."""
+
+    def __init__(self, what: str, *, is_on_gpu: bool) -> None:
+        super().__init__(what)
+        self.is_on_gpu = is_on_gpu
+
+
 class CellRun:
     """One attempt at one task."""
 
@@ -54,6 +64,8 @@ class CellRun:
         self._fingerprint = digest(self._origin)
         """Identifies the work. Until there are trials to identify it by, the origin stands for them."""
         self._has_begun = False
+        self._shares_card, self._shares_host = bool(task.shard), True
+        self._notes: list[str] = []
         self.is_stored = True
         """Whether all its events could be written."""
 
@@ -88,7 +100,7 @@ class CellRun:
             trials = self._first_trials(self._task, placement)
             self._take_up(earlier_events, placement, trials)
             if not self._is_finished():
-                self._execute(placement, trials)
+                self._execute_until_it_counts(placement, trials)
         except CancelledError:
             raise
         except NoCapError as error:
@@ -96,14 +108,40 @@ class CellRun:
         except (BenchgridError, OSError) as error:
             self._fail(CellError(str(error)))
 
+    def _execute_until_it_counts(self, placement: Placement, trials: Mapping[str, Trial]) -> None:
+        """Runs a shard beside the others, and again by itself if it runs out of memory there.
+
+        It starts over, since a test may need those before it, and may also be short of memory because of them.
+        """
+        while True:
+            try:
+                self._execute(placement, trials)
+                return
+            except _CrowdedOutError as error:
+                self._shares_card = False
+                self._shares_host &= error.is_on_gpu
+                self._notes.append(f"a shard was run again alone, since beside the others {error}")
+            self._recorder.set_status(f"starting over: {self._notes[-1]}")
+            trials = self._first_trials(self._task, placement)
+            self._discard_events(trials)
+            self._recorder.progress = CellProgress()
+            self._begin()
+
     def _execute(self, placement: Placement, trials: Mapping[str, Trial]) -> None:
         """Starts the cell, checks its claims, and runs what is left of its suites, with the benchmarks last."""
         recorder = self._recorder
         build = Build(recorder.folder / "build.log", self._executor.cancel, recorder.set_status)
         has_pytest = any(suite.driver is Driver.PYTEST for suite in self._task.suites)
         caches = (Cache.BYTECODE,) if has_pytest else ()
+        size = self._work.earlier.gpu_memory.get(self._task.cell.name, CONTEXT_MEMORY)
         with self._executor.open(
-            placement, build, caches=caches, on_built=self._begin, set_status=recorder.set_status
+            placement,
+            build,
+            caches=caches,
+            gpu_memory=size if self._shares_card else None,
+            need=None if self._shares_host else self._executor.budget.everything,
+            on_built=self._begin,
+            set_status=recorder.set_status,
         ) as cell:
             if not self._check_claims(cell, trials):
                 return
@@ -121,6 +159,9 @@ class CellRun:
         distinct = {digest([trial.variables, trial.gpu_count]): trial for trial in trials.values()}
         for trial in distinct.values():
             check = cell.check(trial)
+            # Short of memory, a framework may fail to start, or fall back to the CPU.
+            if not check.is_confirmed and cell.seat.had_company:
+                raise _CrowdedOutError("its first computation failed", is_on_gpu=True)
             for event in check.events:
                 self._recorder.record(event)
             if not check.is_confirmed:
@@ -131,11 +172,17 @@ class CellRun:
         """Runs the unfinished suites, and returns how many had none of the tests that their trials ask for."""
         empty_suites = 0
         for suite in self._unfinished_suites():
-            run = SuiteRun(suite, self._work, cell, self._recorder)
+            run = SuiteRun(suite, self._work, cell, self._recorder, shares_host=self._may_lack_host_memory)
             run.run(trials[suite.name])
             if run.selects_none:
                 empty_suites += 1
         return empty_suites
+
+    @property
+    def _may_lack_host_memory(self) -> bool:
+        """Whether other shards can leave it short. With a limit of its own, a cell has that much set aside."""
+        task, budget = self._task, self._executor.budget
+        return bool(task.shard and self._shares_host and budget.jobs > 1 and not task.cell.memory)
 
     def _run_benchmarks(self, cell: RunningCell, trials: Mapping[str, Trial]) -> None:
         """Runs the benchmarks that the suites have left, once no other cell is running."""
@@ -158,7 +205,7 @@ class CellRun:
     def _begin(self) -> None:
         """Records the start of this attempt."""
         task = self._task
-        notes = list(task.notes)
+        notes = [*task.notes, *self._notes]
         to_run = suites_to_run(self._work, task)
         for suite in task.suites:
             if suite not in to_run:
@@ -173,6 +220,7 @@ class CellRun:
                 notes=notes,
                 expect=task.expected_failures,
                 rerun=list(task.rerun),
+                is_narrowed=self._work.narrows(task.cell),
             )
         )
 
@@ -202,10 +250,14 @@ class CellRun:
                 )
         elif any(suite.has_unsaved_coverage for suite in progress.suites.values()):
             self._recorder.set_status("starting over: the coverage of its earlier tests was lost")
-            self._fingerprint += f":{uuid.uuid4().hex[:8]}"  # A new fingerprint discards the earlier events.
+            self._discard_events(trials)
         else:
             self._fingerprint = earlier.fingerprint or self._fingerprint
             self._recorder.progress = progress
+
+    def _discard_events(self, trials: Mapping[str, Trial]) -> None:
+        """Takes a new fingerprint, so that the next attempt goes on from none of the events so far."""
+        self._fingerprint = f"{self._fingerprint_of(trials)}:{uuid.uuid4().hex[:8]}"
 
     def _fingerprint_of(self, trials: Mapping[str, Trial]) -> str:
         return fingerprint(self._task.cell, trials, self._work.request.repeat)
@@ -262,8 +314,17 @@ def _same_sources(one: Origin, other: Origin) -> bool:
 class SuiteRun:
     """Runs what is left of one suite in a cell, and records each event as it arrives."""
 
-    def __init__(self, suite: Suite, work: Work, cell: RunningCell, recorder: CellRecorder) -> None:
+    def __init__(
+        self,
+        suite: Suite,
+        work: Work,
+        cell: RunningCell,
+        recorder: CellRecorder,
+        *,
+        shares_host: bool = False,
+    ) -> None:
         self._suite, self._work, self._cell, self._recorder = suite, work, cell, recorder
+        self._shares_host = shares_host
         self._progress = recorder.progress.suites[suite.name]
         self._coverage_folder = recorder.folder / coverage_data.FOLDER
         self.selects_none = False
@@ -304,6 +365,7 @@ class SuiteRun:
             for event in self._cell.run(trial, checkpoint, live=self._work.request.single):
                 match event:
                     case Execution():
+                        self._check_not_crowded_out(event)
                         event.process += earlier_processes
                         recorder.record(event)
                     case LiveText():
@@ -326,6 +388,12 @@ class SuiteRun:
         is_narrowed = bool(deselected or trial.only or self._work.arguments.ignores_files)
         self._record_ending(ending, is_narrowed)
         return ending
+
+    def _check_not_crowded_out(self, execution: Execution) -> None:
+        if execution.outcome is Outcome.OOM and self._shares_host:
+            raise _CrowdedOutError(f"{execution.id} ran out of memory", is_on_gpu=False)
+        if self._cell.seat.had_company and execution.outcome in FAILING and may_lack_gpu_memory(execution):
+            raise _CrowdedOutError(f"{execution.id} ran out of GPU memory", is_on_gpu=True)
 
     def _record_ending(self, ending: SuiteEnded, is_narrowed: bool) -> None:
         """Records the end of a trial. Having no tests is an error, unless the user has narrowed the suite."""

@@ -81,6 +81,7 @@ class Connection:
         self._sandbox, self._snapshot, self._cancel = sandbox, snapshot, cancel
         self._gpus = gpus
         self._sources = f"{sandbox.root}/{FOLDER}"
+        self._cwd = posixpath.normpath(f"{self._sources}/{snapshot.cwd}")
         self._secrets = secrets.secrets_of(self._cell)
         self._redactor = secrets.redactor_for(self._cell)
         self.packages = projects.InstalledPackages(sandbox.root)
@@ -233,6 +234,7 @@ class Connection:
             done=dict(checkpoint.done),
             live=live,
             framework=self._cell.values["framework"],
+            has_gpu=bool(self._gpus) or self._placement.finds_gpu,
             instruments=list(trial.instruments),
             instrument_settings=dict(trial.instrument_settings or {}),
             unavailable_instruments=sorted(self.unavailable_instruments),
@@ -333,7 +335,7 @@ class Connection:
         if cache not in self._lent_caches:
             key = caches.key_of(cache, self._placement, self._snapshot, self._facts)
             self._lent_caches[cache] = self._stack.enter_context(
-                caches.lent(cache, key, self._sandbox, upload)
+                caches.lent(cache, key, self._sandbox, self._cwd, upload)
             )
         return self._lent_caches[cache]
 
@@ -341,7 +343,7 @@ class Connection:
         """Returns how to start a process of a trial: its interpreter, its whole environment and its limits."""
         launch = Launch(
             python=self._sandbox.python,
-            cwd=posixpath.normpath(f"{self._sources}/{self._snapshot.cwd}"),
+            cwd=self._cwd,
             env=self._environment(trial, variables),
             timeout=trial.timeout,
             startup_timeout=max(60, 3 * trial.timeout),

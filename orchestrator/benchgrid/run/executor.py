@@ -11,7 +11,6 @@ from benchgrid.axes.base import Fit
 from benchgrid.cancel import Cancel
 from benchgrid.engines.protocol import Build, Engine, Limits
 from benchgrid.files import digest
-from benchgrid.hardware import gpu_locks
 from benchgrid.hardware.gpus import Gpu
 from benchgrid.images.lock import Image
 from benchgrid.matrix.cell import Cell, Driver, Suite
@@ -24,6 +23,7 @@ from benchgrid.results.events import ClaimBroken
 from benchgrid.run import secrets
 from benchgrid.run.arguments import Arguments
 from benchgrid.run.budget import Budget, Need
+from benchgrid.run.cards import Cards
 from benchgrid.run.connection import Connection
 from benchgrid.run.running_cell import RunningCell
 from benchgrid.run.sources.snapshot import Snapshot
@@ -64,6 +64,7 @@ class Executor:
         self.engine, self.snapshot = engine, snapshot
         self.cancel = Cancel()
         self.budget = Budget(engine.host(), jobs, self.cancel)
+        self._cards = Cards(self.cancel)
         self._checked: dict[str, frozenset[str]] = {}
         """For each check of claims that has held, the instruments that it found to be unavailable."""
 
@@ -81,7 +82,9 @@ class Executor:
         for name, specifier in cell.other_releases.items():
             if specifier and self.engine.wheels and (wheel := self.engine.wheels.fetch(name, specifier)):
                 fetched[name] = wheel
-        return Placement(cell, fit, image, environment, self.engine.name, self.engine.host().model, fetched)
+        host = self.engine.host()
+        finds_gpu = cell.is_as_found and "cuda" not in cell.stated and bool(host.gpus)
+        return Placement(cell, fit, image, environment, self.engine.name, host.model, fetched, finds_gpu)
 
     def trial(self, placement: Placement, suite: Suite, arguments: Arguments | None = None) -> Trial:
         """Returns the trial that runs a suite once, narrowed by any arguments that the user gave to pytest."""
@@ -137,29 +140,30 @@ class Executor:
         build: Build,
         *,
         caches: tuple[Cache, ...] = (),
+        gpu_memory: int | None = None,
+        need: Need | None = None,
         on_built: Callable[[], None] = lambda: None,
         set_status: Callable[[str], None] = lambda _: None,
     ) -> Iterator[RunningCell]:
         """Starts a cell in a new sandbox, once its image is built and its GPUs and its cores are free.
 
-        `caches` go in with the sources. A trial's other caches follow when it needs them.
+        `caches` go in with the sources. A trial's other caches follow when it needs them. With `gpu_memory`, it
+        shares its card with the cell's other shards. `need` takes the place of the cell's usual share of the host.
         """
         with contextlib.ExitStack() as stack, contextlib.ExitStack() as cores:
             with self.budget.hold(Need(1)):
                 stack.enter_context(self.engine.prepare(placement.image, build))
             on_built()
             set_status("waiting for a GPU" if placement.fit.gpus else "waiting")
-            gpus = stack.enter_context(
-                gpu_locks.borrow(placement.fit.gpus, placement.cell.gpu_count, self.cancel)
-            )
-            cores.enter_context(self.budget.hold(Need.of(placement.cell)))
+            seat = stack.enter_context(self._cards.seat(placement.cell, placement.fit.gpus, gpu_memory))
+            cores.enter_context(self.budget.hold(need or Need.of(placement.cell)))
             set_status("starting")
-            connection = stack.enter_context(self._connect(placement, gpus, caches))
+            connection = stack.enter_context(self._connect(placement, seat.gpus, caches))
 
             def repair() -> None:
                 stack.enter_context(self.engine.prepare(placement.image, build))
 
-            yield RunningCell(connection, self.budget, cores, repair)
+            yield RunningCell(connection, seat, self.budget, cores, repair)
 
     def execute(self, trial: Trial, build: Build, exchange: Path | None = None) -> TrialResult:
         """Runs a trial in a sandbox of its own, since one test can pollute another through files too.

@@ -64,6 +64,11 @@ class Work:
     continues: Manifest | None = None
     """The manifest of the attempt before this one, or that which a plan gives its job."""
 
+    def narrows(self, cell: Cell) -> bool:
+        """Checks whether it leaves out any of a cell's tests."""
+        (whole,) = [other for other in self.matrix.cells if other.name == cell.name]
+        return self.request.failed or self.arguments.narrows or len(cell.suites) < len(whole.suites)
+
     def recall(self, results: Path) -> None:
         """Adds the failures and the durations that the cells need from earlier runs, unless it has them."""
         wants_failures = (
@@ -73,20 +78,25 @@ class Work:
         for cell in self.cells:
             if wants_failures and cell.name not in self.earlier.failures:
                 need_failures.append(cell)
-            if cell.shards > 1 and cell.name not in self.earlier.milliseconds:
+            if (
+                any(suite.may_be_split for suite in cell.suites)
+                and cell.name not in self.earlier.milliseconds
+            ):
                 need_durations.append(cell)
 
         wanted: set[tuple[str, str]] = set()
         for cell in need_failures + need_durations:
             wanted.update((cell.name, suite.name) for suite in cell.suites)
-        last = last_results(results, wanted)
+        last, gpu_memory = last_results(results, wanted)
 
         for cell in need_failures:
             self.earlier.failures[cell.name] = failures_in(last.get(cell.name, {}))
         for cell in need_durations:
+            if cell.name in gpu_memory:
+                self.earlier.gpu_memory[cell.name] = gpu_memory[cell.name]
             durations = self.earlier.milliseconds[cell.name] = {}
             for suite in cell.suites:
-                if suite.shards > 1:
+                if suite.may_be_split:
                     durations[suite.name] = _durations(last, cell, suite)
 
     def narrow_to_failures(self) -> None:
@@ -191,6 +201,8 @@ def prepare_run(matrix: Matrix, options: RunOptions, folder: Path | None) -> tup
         _carry_over(before, request, matrix)
     elif options.plan:
         earlier = EarlierResults.read(options.plan)
+        if folder:
+            earlier.shards = EarlierResults.read(folder).shards
     elif continues and folder:
         earlier = EarlierResults.read(folder)
 
@@ -238,7 +250,9 @@ def _chosen_suites(matrix: Matrix, names: Sequence[str]) -> list[Suite]:
 
 
 def _in_one_shard(cell: Cell) -> Cell:
-    return replace(cell, suites=tuple(replace(suite, shards=1) for suite in cell.suites))
+    return replace(
+        cell, suites=tuple(replace(suite, shards=1, has_auto_shards=False) for suite in cell.suites)
+    )
 
 
 def _durations(last: dict[str, dict[str, Results]], cell: Cell, suite: Suite) -> dict[str, int]:

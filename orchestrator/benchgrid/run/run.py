@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
 
+from benchgrid.cancel import Cancel
 from benchgrid.errors import Exit
 from benchgrid.files import remove_tree
 from benchgrid.findings.analysis import Analysis
@@ -22,6 +23,8 @@ from benchgrid.results.merge import load, merge
 from benchgrid.results.model import Grid, Status
 from benchgrid.results.read import read_own_part
 from benchgrid.results.store import RunRequest
+from benchgrid.run.auto_shards import with_auto_shards
+from benchgrid.run.budget import Budget
 from benchgrid.run.cell_run import CellRun
 from benchgrid.run.executor import Executor
 from benchgrid.run.pool import run_all
@@ -91,6 +94,7 @@ def run_matrix(
         if options.plan and (options.plan / store.IMAGES).is_dir():
             shutil.copytree(options.plan / store.IMAGES, folder / store.IMAGES, dirs_exist_ok=True)
         tasks = tasks_of(work, engine, folder)
+        tasks = with_auto_shards(tasks, work, engine.host(), Budget(engine.host(), options.jobs, Cancel()))
         manifest = work.manifest([task.cell for task in tasks])
         manifest.matrix = os.path.relpath(matrix.file, folder)
         store.write_manifest(folder, manifest)
@@ -131,8 +135,9 @@ def _run_tasks(
         else:
             on_cpu.append(run.run)
     # Cells that wait for a GPU have threads of their own, so that they hold up no CPU cell.
-    threads, gpus = executor.budget.jobs, len(executor.engine.host().gpus)
-    run_all([(on_cpu, threads), (on_gpu, min(threads, gpus))], executor.cancel)
+    threads = executor.budget.jobs
+    seats = len(executor.engine.host().gpus) * max((task.cell.shards for task in tasks), default=1)
+    run_all([(on_cpu, threads), (on_gpu, min(threads, seats))], executor.cancel)
     return all(run.is_stored for run in runs)
 
 

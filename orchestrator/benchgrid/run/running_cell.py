@@ -13,6 +13,7 @@ from benchgrid.probe.protocol.events import (
     ClaimUndone,
     ConsoleText,
     DebuggerUsed,
+    GpuMemory,
     Installation,
     InstrumentUnavailable,
     LiveText,
@@ -31,6 +32,7 @@ from benchgrid.results.events import (
     Observed,
 )
 from benchgrid.run.budget import Budget
+from benchgrid.run.cards import Seat
 from benchgrid.run.connection import Checkpoint, Connection
 from benchgrid.run.trial import Trial
 
@@ -51,10 +53,15 @@ class RunningCell:
     """A started sandbox, with the share of the machine that it holds."""
 
     def __init__(
-        self, connection: Connection, budget: Budget, cores: contextlib.ExitStack, repair: Callable[[], None]
+        self,
+        connection: Connection,
+        seat: Seat,
+        budget: Budget,
+        cores: contextlib.ExitStack,
+        repair: Callable[[], None],
     ) -> None:
         """`repair` installs the environment again if it is no longer intact."""
-        self.connection = connection
+        self.connection, self.seat = connection, seat
         self._budget, self._cores, self._repair = budget, cores, repair
         self._is_used = self._is_damaged = False
 
@@ -101,6 +108,8 @@ class RunningCell:
             match event:
                 case ProcessFacts():
                     yield from self._check_process(trial, event)
+                case GpuMemory(size):
+                    yield GpuMemory(self.seat.share_of(size))
                 case InstrumentUnavailable() if event.instrument in trial.instruments:
                     yield ClaimBroken(_missing_instrument(event))
                 case ClaimUndone(claim, setting, is_partial=True):
@@ -124,7 +133,7 @@ class RunningCell:
 
     @contextlib.contextmanager
     def alone_on_machine(self) -> Iterator[None]:
-        """Gives up its share of the cores, and waits until it can have them all."""
+        """Gives up its share of the cores, and waits until it can have them all. No other shard is then on its card."""
         self._cores.close()
         with self._budget.hold(self._budget.everything):
             yield

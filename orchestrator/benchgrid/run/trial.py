@@ -39,6 +39,8 @@ class Placement:
     cpu_model: str
     fetched: Mapping[str, Fetched] = field(default_factory=dict)
     """The releases that go ahead of an interpreter's own, where there is no image to have them."""
+    finds_gpu: bool = False
+    """Whether the cell was lent no GPU, but leaves the machine's in sight, as bare pytest does."""
 
     def describe(self) -> Json:
         """Returns, as JSON, all about it that can change a test's outcome."""

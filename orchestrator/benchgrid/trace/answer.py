@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchgrid.causes.failure import RecordedFailure
+from benchgrid.findings.words import abridged
 from benchgrid.probe.protocol.messages import Json
 from benchgrid.probe.protocol.tracing import Distance, Place
 from benchgrid.trace.chaos import Chaos
@@ -74,6 +75,8 @@ class TraceAnswer:
     leads: Sequence[Source] = ()
     """What swaps confirm inside a region that gives other bits once it is opened. That is another program."""
     loop: ChaoticLoop | None = None
+    varying: Sequence[Place] = ()
+    """The operations whose results change from run to run where it fails."""
     reason: str = ""
     """Why it has stopped early."""
     untested: list[str] = field(default_factory=list)
@@ -102,11 +105,19 @@ class TraceAnswer:
 
     @property
     def verdict(self) -> str:
-        return "operation" if self.causes else "inconclusive"
+        if self.causes:
+            return "operation"
+        return "nondeterministic" if self.varying else "inconclusive"
 
     @property
     def summary(self) -> str:
         summary = self._about_causes()
+        if self.varying:
+            operations = abridged([operation_at_site(place) for place in self.varying])
+            varies = (
+                f"In {self.failing}, the same inputs give another result from run to run in {operations}."
+            )
+            summary = f"{summary} {varies}" if self.causes else f"{varies} {summary}".strip()
         # A loop that has no part in the failure must not draw the eye from its cause.
         if not self.loop or (self.causes and not self.loop.chaos.fails_test):
             return summary
@@ -194,6 +205,7 @@ class TraceAnswer:
             "paths_part": paths_part,
             "chaos": self.loop and _chaos_json(self.loop),
             "leads": [_source_json(lead) for lead in self.leads],
+            "varies": [_place_json(place) for place in self.varying],
             "untested": self.not_tested,
             "test": self.failure.test,
             "cell": self.failure.cell.name,
@@ -207,16 +219,19 @@ class TraceAnswer:
         }
 
 
-def _operation_json(place: Place, difference: Difference) -> Json:
+def _place_json(place: Place) -> Json:
     library = library_frame(place)
     return {
         "site": project_frame(place).site,
         "library_site": library and library.site,
         "operation": place.operation,
-        **_difference_json(difference),
-        "types": difference.types and difference.types._asdict(),
         "stack": [frame.site for frame in place.frames],
     }
+
+
+def _operation_json(place: Place, difference: Difference) -> Json:
+    types = difference.types and difference.types._asdict()
+    return {**_place_json(place), **_difference_json(difference), "types": types}
 
 
 def _difference_json(difference: Distance | Difference) -> Json:

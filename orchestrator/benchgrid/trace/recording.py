@@ -1,16 +1,18 @@
 """Records the test on both sides, and checks that the traces can be trusted."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from benchgrid.factors.kinds.seed import SEED
-from benchgrid.probe.protocol.tracing import CALLS, OPERATIONS, Instruction
+from benchgrid.probe.protocol.tracing import CALLS, OPERATIONS, Instruction, Place
 from benchgrid.results import recordings
 from benchgrid.trace.array_store import spread_that_fits
-from benchgrid.trace.records import Trace, project_frame, where_paths_part
+from benchgrid.trace.records import Trace, project_frame, varying_places, where_paths_part
 from benchgrid.trace.sides import Side
 from benchgrid.trace.tracer import Method, TracedRun, Tracer
 
 _MOST_SEEDS = 12
+_RUNS_TO_VARY = 4
 HOOKS = ((CALLS, OPERATIONS), (CALLS,), (OPERATIONS,))
 """If tracing changes an outcome, it is tried again with fewer hooks."""
 
@@ -19,13 +21,17 @@ class NoAnswerError(Exception):
     """Says, in whole sentences, why nothing can be named."""
 
 
+class DisagreementError(NoAnswerError):
+    """Two runs on one side have computed other numbers."""
+
+
 class DoesNotPassError(NoAnswerError):
     """The side on which the test was to pass is of no use, though another may be."""
 
 
 @dataclass(frozen=True)
 class Recording:
-    """The two sides with their traces, each of which a second run has matched."""
+    """The two sides with their traces, each of which a second run has matched, but for any `varying` operations."""
 
     tracer: Tracer
     method: Method
@@ -36,6 +42,8 @@ class Recording:
     passing: Trace
     keeps_outcomes: bool = True
     """Whether the test is known to fail and to pass in them. If not, they show only how the numbers move."""
+    varying: Sequence[Place] = ()
+    """The operations whose results change from run to run on the failing side."""
 
     @property
     def is_one_way(self) -> bool:
@@ -77,6 +85,16 @@ def record(tracer: Tracer, failing: Side, passing: Side) -> Recording:
                 or f"In {wrong.side.name} it {wrong.run.outcome} when it was traced, and not otherwise."
             )
     raise NoAnswerError(f"Tracing changes the outcome. {changed}")
+
+
+def find_varying(tracer: Tracer, side: Side) -> list[Place]:
+    """Returns the operations whose results change from run to run, though the seeds are fixed."""
+    method = Method(seed=None if SEED in side.setup else 0)
+    first = tracer.run(side, method, "traced by itself").read()
+    for _ in range(_RUNS_TO_VARY):
+        if places := varying_places(first, tracer.run(side, method, "traced again").read()):
+            return places
+    return []
 
 
 def record_opened(closed: Recording, regions: frozenset[str], *, keeps_outcomes: bool = True) -> Recording:
@@ -125,6 +143,8 @@ def _twice(
 ) -> Recording:
     """Traces each side twice. The second runs also fetch and measure the arrays that differed in the first."""
 
+    varying: list[Place] = []
+
     def run(side: Side, purpose: str, plan: dict[str, Instruction] | None = None) -> Trace:
         seeded = "" if method.seed is None else f", with seed {method.seed}"
         made = tracer.run(side, method, purpose + seeded, plan)
@@ -134,8 +154,12 @@ def _twice(
 
     def again(side: Side, first: Trace, plan: dict[str, Instruction]) -> Trace:
         second = run(side, "traced again", plan)
-        if place := first.first_departure(second):
-            raise NoAnswerError(
+        place = first.first_departure(second)
+        # The swaps are searched on the passing side, so only that one must repeat itself.
+        if side is failing and (method.seed is not None or SEED in side.setup):
+            varying.extend(varying_places(first, second))
+        if place and place not in varying:
+            raise DisagreementError(
                 f"Two runs in {side.name} do not agree with each other, even with the seeds fixed. They first differ "
                 f"in {place.operation} at {project_frame(place).site}."
             )
@@ -155,9 +179,8 @@ def _twice(
     chosen = spread_that_fits(passed.steps_unlike(failed))
     again(passing, passed, {step.key: Instruction(saves_inputs=True, saves_outputs=True) for step in chosen})
     measuring = {step.key: Instruction(saves_outputs=True, compare_outputs=step.outputs) for step in chosen}
-    return Recording(
-        tracer, method, failing, passing, again(failing, failed, measuring), passed, keeps_outcomes
-    )
+    failed = again(failing, failed, measuring)
+    return Recording(tracer, method, failing, passing, failed, passed, keeps_outcomes, varying)
 
 
 def _plan_to_measure(theirs: Trace, ours: Trace, tracer: Tracer) -> dict[str, Instruction]:

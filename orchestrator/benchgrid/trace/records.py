@@ -81,6 +81,18 @@ class Trace:
         return None
 
 
+def varying_places(first: Trace, again: Trace) -> list[Place]:
+    """Returns the innermost places at which two runs in one set-up made other outputs from the same arrays."""
+    places: dict[int, Place] = {}
+    for step in first.steps_unlike(again):
+        other = again.steps[step.key]
+        has_same_inputs = step.inputs and (step.inputs, step.numbers) == (other.inputs, other.numbers)
+        # A call that holds a varying operation varies too.
+        if has_same_inputs and not (step.encloses and places):
+            places.setdefault(step.place, first.place_of(step))
+    return list(places.values())
+
+
 def _step(raw: Step) -> Step:
     """Makes a step from its JSON. Its texts recur in other steps and other traces, so each is held once."""
     return raw._replace(

@@ -92,7 +92,8 @@ class Sides:
     def _beside_recording(self, recorded: Recorded, cells: Sequence[Cell]) -> Iterator[Setup]:
         """Yields our own set-ups, with no stand-in. The one that `why` has made most like theirs comes first."""
         failure = self._failure
-        given = failure.setup.of_kind("argument") | earlier(list(map(TestId, recorded.stored.after)))
+        given = failure.setup.of_kind("argument") | failure.setup.of_kind("gpu")
+        given |= earlier(list(map(TestId, recorded.stored.after)))
         if self._selectors:
             setups: Iterable[Setup] = [Setup.of(cell, failure.suite.name) for cell in cells]
         else:
@@ -102,7 +103,7 @@ class Sides:
             yield setup | given
 
     def _as_recorded(self, found: RecordedPass) -> Setup:
-        setup = self._failure.setup_of(found.record, found.suite)
+        setup = self._failure.setup_of_pass(found)
         if self._keeps_engine:
             return setup
         return setup | self._failure.engine_of(found.record)

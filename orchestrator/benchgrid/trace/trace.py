@@ -22,9 +22,11 @@ from benchgrid.trace.chaos import amplifying_regions, find_chaos
 from benchgrid.trace.differences import changed_types
 from benchgrid.trace.measures import find_amplifier, follow_error, measure_accuracy
 from benchgrid.trace.recording import (
+    DisagreementError,
     DoesNotPassError,
     NoAnswerError,
     Recording,
+    find_varying,
     keeps_results,
     record,
     record_opened,
@@ -61,7 +63,8 @@ def trace(query: FailureQuery, against: Sequence[str], seconds: float) -> TraceA
         try:
             sides = Sides(failure, oracle, against, keeps_engine=any(query.engine))
             answer.failing = sides.failing.name
-            _investigate(answer, _record_a_pair(answer, tracer, sides, against))
+            if recording := _record_or_find_varying(answer, tracer, sides, against):
+                _investigate(answer, recording)
         except NoAnswerError as error:
             answer.reason = str(error)
         except CannotRunError as error:
@@ -86,6 +89,25 @@ def _check_traceable(failure: RecordedFailure) -> None:
             f"trace needs a test that ends, and the outcome of {failure.test} is `{failure.result.outcome}`. "
             "Ask `benchgrid why`."
         )
+
+
+def _record_or_find_varying(
+    answer: TraceAnswer, tracer: Tracer, sides: Sides, against: Sequence[str]
+) -> Recording | None:
+    """Records two sides. If chance stands in the way of that, it looks for an operation that is behind the chance."""
+    try:
+        recording = _record_a_pair(answer, tracer, sides, against)
+    except (NoAnswerError, UsageError) as error:
+        failure = answer.failure
+        may_vary = failure.count.is_mixed or failure.record.observed.get("device") == "gpu"
+        if not sides.failing.recorded and (may_vary or isinstance(error, DisagreementError)):
+            answer.varying = find_varying(tracer, sides.failing)
+        if not answer.varying:
+            raise
+        answer.untested.append("whether that is what fails the test: no side passes and repeats itself")
+        return None
+    answer.varying = recording.varying
+    return recording
 
 
 def _record_a_pair(answer: TraceAnswer, tracer: Tracer, sides: Sides, against: Sequence[str]) -> Recording:

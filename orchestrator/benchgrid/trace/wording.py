@@ -54,6 +54,8 @@ class Card(NamedTuple):
 
 def cards(answer: TraceAnswer) -> Iterator[Card]:
     findings = answer.findings
+    for place in () if answer.causes else answer.varying[:_MOST_CALLERS]:
+        yield Card("Varies", place, ["Two runs gave it the same inputs, and got other results."])
     if not findings:
         return
     for cause in findings.causes:
@@ -87,7 +89,7 @@ def remarks(answer: TraceAnswer) -> Iterator[str]:
         if findings.paths_part and findings.paths_part not in answer.summary:
             yield f"The two runs take different paths at {findings.paths_part}."
         seed = findings.recording.method.seed
-        if seed is not None and not findings.recording.is_one_way:
+        if seed is not None and not (findings.recording.is_one_way or answer.varying):
             yield f"The test draws random numbers, so every run was given the seed {seed}."
     if answer.stand_ins:
         yield f"This rests on a stand-in: {', '.join(answer.stand_ins)}."

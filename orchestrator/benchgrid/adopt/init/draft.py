@@ -14,6 +14,7 @@ from benchgrid.adopt.init import leftovers
 from benchgrid.adopt.init.choice import PYTHONS, CandidateRun, candidates_of, choose
 from benchgrid.adopt.init.ci.credentials import shown
 from benchgrid.adopt.init.ci.workflows import read_ci
+from benchgrid.adopt.init.devices import DeviceSwitch, device_switch, may_choose_gpu
 from benchgrid.adopt.init.frameworks import (
     FRAMEWORKS,
     built_in_env,
@@ -51,8 +52,20 @@ class MatrixDraft:
     other_suites: list[DraftSuite] = field(default_factory=list)
     switch_to_ask_for: str | None = None
     """If the library may pick its back end in a way that was not found: a guess at the variable."""
+    device_switch: DeviceSwitch | None = None
+    computes_on_cpu: bool = False
+    """Whether its tests would leave a card idle, since its framework takes none unless told to."""
     notes: list[str] = field(default_factory=list)
     """Sentences about what was not carried over."""
+
+    @property
+    def has_framework(self) -> bool:
+        return [framework.name for framework in self.frameworks] != ["none"]
+
+    @property
+    def may_have_cuda(self) -> bool:
+        """Whether it has a framework for each image. Those that share one seldom agree on a CUDA major."""
+        return self.has_framework and all(len(each.packages.frameworks) < 2 for each in self.frameworks)
 
 
 def draft_for(folder: Path) -> MatrixDraft:
@@ -79,6 +92,7 @@ def draft_for(folder: Path) -> MatrixDraft:
     draft.other_suites = leftovers.other_suites(chosen, candidates)
     draft.switch_to_ask_for = _switch_to_ask_for(repository, frameworks, used)
 
+    _decide_on_device(repository, draft)
     for framework in frameworks:
         draft.notes += framework.packages.notes + framework.suite.notes
     _decide_on_wheel(repository, draft)
@@ -209,6 +223,22 @@ def _switch_to_ask_for(
         return switches[0]
     # Frameworks that are tested together in one cell need no switch, unless the code shows one.
     return "MY_BACKEND" if others else None
+
+
+# The `cuda` axis
+
+
+def _decide_on_device(repository: Repository, draft: MatrixDraft) -> None:
+    if not draft.may_have_cuda:
+        return
+    paths = [path for framework in draft.frameworks for path in framework.suite.paths]
+    draft.device_switch = device_switch(repository, paths)
+    if draft.device_switch:
+        for framework in draft.frameworks:
+            draft.device_switch.take_from(framework.suite)
+    elif [framework.name for framework in draft.frameworks] == ["torch"]:
+        is_chosen_for_it = _has_built_in_switch(draft.frameworks[0].packages)
+        draft.computes_on_cpu = not (is_chosen_for_it or may_choose_gpu(repository, paths))
 
 
 # The project's wheel

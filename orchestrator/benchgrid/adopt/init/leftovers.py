@@ -122,7 +122,7 @@ def _notes_on_options(chosen: Sequence[CandidateRun]) -> Iterator[str]:
     if any(word.startswith("--cov") for word in words):
         yield "CI measures coverage, which slows a run. For that, add its `--cov` options to `args`."
     if any(word.startswith(("-n", "--numprocesses", "--splits", "--num-shards")) for word in words):
-        yield "CI splits the tests among processes. For that, give the suite `shards: 2` or more."
+        yield "CI splits the tests among processes. For that, give the suite `shards: auto`."
 
 
 def _notes_on_jobs(chosen: Sequence[CandidateRun], runs: Sequence[CandidateRun]) -> Iterator[str]:

@@ -138,7 +138,7 @@ def _head(draft: MatrixDraft) -> Iterator[str]:
 
 def _axes(draft: MatrixDraft, own: Sequence[dict[str, Any]]) -> Iterator[str]:
     names = [framework.name for framework in draft.frameworks]
-    has_framework = names != ["none"]
+    has_framework = draft.has_framework
     yield "axes:"
     if draft.switch_to_ask_for:
         yield "  # Does the library pick its back end from a variable? Then set that on each value, as in"
@@ -149,15 +149,26 @@ def _axes(draft: MatrixDraft, own: Sequence[dict[str, Any]]) -> Iterator[str]:
             yield from _entry(name, changes, indent=4)
     elif has_framework:
         yield f"  framework: [{', '.join(names)}]"
-    # Frameworks that share an image seldom agree on a CUDA major.
-    is_mixed = any(len(framework.packages.frameworks) > 1 for framework in draft.frameworks)
     if has_framework:
-        yield _axis("cuda: [none, 12]  # Cells that need a GPU wait for one.", is_on=not is_mixed)
+        yield from _cuda_axis(draft)
     has_numpy = not draft.frameworks[0].packages.names.isdisjoint({"numpy", "scipy"})
     yield _axis("blas: [openblas, mkl]", is_on=has_numpy and not has_framework)
     yield _axis("cpu: [amd, intel]", is_on=False)
-    if has_framework and not is_mixed and "none" in names:
+    if draft.may_have_cuda and "none" in names:
         yield "exclude: [{framework: none, cuda: 12}]"
+
+
+def _cuda_axis(draft: MatrixDraft) -> Iterator[str]:
+    remark = "# Cells that need a GPU wait for one."
+    if draft.device_switch:
+        yield f"  cuda:  {remark}"
+        yield from _entry("none", draft.device_switch.changes(has_gpu=False), indent=4)
+        yield from _entry("12", draft.device_switch.changes(has_gpu=True), indent=4)
+    elif draft.computes_on_cpu:
+        yield "  # Nothing in these tests chooses a GPU. If an option or a variable does, set that on the value."
+        yield _axis("cuda: {none: {}, 12: {args: --device cuda}}", is_on=False)
+    else:
+        yield _axis(f"cuda: [none, 12]  {remark}", is_on=draft.may_have_cuda)
 
 
 def _axis(text: str, *, is_on: bool) -> str:

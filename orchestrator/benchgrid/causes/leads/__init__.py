@@ -3,7 +3,7 @@
 A lead only proposes set-ups. The oracle tries them, and the minimiser finds what it is about one that matters.
 """
 
-from benchgrid.causes.leads import chance, machines, other_tests, past, places, settings, their_setup
+from benchgrid.causes.leads import chance, gpu, machines, other_tests, past, places, settings, their_setup
 from benchgrid.causes.leads.base import AfterCause, Behaviour, Lead, Likelihood
 
 _PASSES, _IS_FLAKY, _FAILS, _IS_HUNTED = Behaviour
@@ -24,6 +24,7 @@ LEADS = (
     Lead(other_tests.neighbours, {_PASSES: _LIKELY, _IS_FLAKY: _GUESS}),
     Lead(settings.harsher_settings, {_IS_HUNTED: _LIKELY}),
     Lead(other_tests.orders_in_which_it_failed, {_PASSES: _LIKELY, _IS_HUNTED: _LIKELY, _IS_FLAKY: _LIKELY}),
+    Lead(gpu.switches, {_FAILS: _LIKELY, _IS_FLAKY: _LIKELY}, by_clues=gpu.likelihood),
     Lead(places.places_where_it_passed, {_FAILS: _LIKELY, _IS_FLAKY: _LIKELY}, AfterCause.MORE_OF_IT),
     Lead(their_setup.our_other_cells, {_FAILS: _LIKELY}, by_clues=their_setup.likelihood),
     Lead(chance.seeds, {_IS_FLAKY: _LIKELY}),

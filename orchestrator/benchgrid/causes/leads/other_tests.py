@@ -79,7 +79,7 @@ def usual_order(case: Case) -> Proposals:
     """Proposes the suite's own order, if the run did not keep it."""
     failure, request = case.failure, case.failure.record.request
     test, is_test = failure.test, failure.suite.driver.is_test
-    is_partial = request.pytest_args or request.failed or failure.suite.shards > 1
+    is_partial = request.pytest_args or request.failed or failure.suite.may_be_split
     if not (is_test(test) and (is_partial or request.shuffle is not None or failure.has_xdist)):
         return
     try:
@@ -105,7 +105,7 @@ def neighbours(case: Case, *, in_any_way: bool = False) -> Proposals:
     if not failure.is_pytest_test:
         return
     nearby = [(BESIDE, id) for id in failure.order.neighbours(has_xdist=failure.has_xdist)[:_MOST_NEIGHBOURS]]
-    if failure.suite.shards > 1:
+    if failure.suite.may_be_split:
         nearby += [(APART, id) for id in failure.order.neighbours_in_other_shards()[:_MOST_NEIGHBOURS]]
     for factor, neighbour in nearby:
         alone = case.start

@@ -49,7 +49,7 @@ def likelihood_of_a_commit(case: Case) -> Likelihood:
 
 def earlier_run(case: Case) -> Proposals:
     """Proposes the packages, and then the commit, of the latest run in which it passed in this cell."""
-    for folder, record, _ in case.failure.passes_in_other_runs[:1]:
+    for folder, record, *_ in case.failure.passes_in_other_runs[:1]:
         then = kinds.recorded(record)
         packages = then.of_kind("package")
         for name in record.observed.get("unpublished", []):

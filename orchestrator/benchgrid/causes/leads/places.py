@@ -9,6 +9,7 @@ from benchgrid.causes.leads.base import QUICK_SECONDS, Case, Proposal, Proposals
 from benchgrid.causes.leads.chance import other_hash_seeds
 from benchgrid.causes.search.sampling import CannotRunError, SamplingPolicy
 from benchgrid.factors import kinds
+from benchgrid.factors.kinds import gpu
 from benchgrid.factors.kinds.earlier_test import earlier
 from benchgrid.factors.setup import Setup, difference
 
@@ -76,12 +77,18 @@ def _passing_setups(case: Case) -> Iterator[tuple[RecordedPass, Setup]]:
     failure = case.failure
     added = {factor: case.start[factor] for factor in difference(failure.setup, case.start)}
     seen = {case.start}
+    has_switch = case.blamed and any(
+        case.blamed & values.keys() for values in gpu.KIND.guesses(case.resolved)
+    )
     for found in failure.nearest_passes:
         # Where a cell has failed since, its earlier pass says nothing about the axes.
         is_outdated = found.folder != failure.folder and found.record.name in failure.failing_cells
         if is_outdated and found.record.name != failure.cell.name:
             continue
-        setup = failure.setup_of(found.record, found.suite) | added
+        # Once a switch of the GPU is known to cure it, a pass without a GPU is no news.
+        if has_switch and (found.record.observed.get("device") == "cpu" or found.test != failure.test):
+            continue
+        setup = failure.setup_of_pass(found) | added
         if setup not in seen and not _is_explained(case, setup):
             seen.add(setup)
             yield found, setup

@@ -44,7 +44,7 @@ def plain_setup(case: Case) -> Proposals:
 
 def suggested_changes(case: Case) -> Proposals:
     """Proposes the changes that are known to cure failures which look like this one."""
-    return _one_at_a_time(case, filter(case.failure.clues.point_to, _guesses(case)))
+    return one_at_a_time(case, filter(case.failure.clues.point_to, _guesses(case)))
 
 
 def single_changes(case: Case) -> Proposals:
@@ -53,9 +53,9 @@ def single_changes(case: Case) -> Proposals:
     if case.behaviour is Behaviour.IS_FLAKY:
         # Each takes many runs, and a machine's setting seldom makes a test fail only now and then.
         guesses = [each for each in guesses if _kind(each) != "machine" or case.failure.clues.point_to(each)]
-    yield from _one_at_a_time(case, guesses)
+    yield from one_at_a_time(case, guesses)
     if case.failure.cell.wants_gpu and not case.resolved.has_gpu:
-        yield Untested("precision and preallocation on a GPU: this machine has none")
+        yield Untested("the switches of a GPU, such as its precision: this machine has none")
 
 
 def conditions(case: Case) -> Proposals:
@@ -72,7 +72,7 @@ def conditions(case: Case) -> Proposals:
             can_matter = is_given or clues.point_to(values) or (may_be_kernels and _kind(values) == "axis")
         if can_matter:
             wanted.append(values)
-    return _one_at_a_time(case, wanted)
+    return one_at_a_time(case, wanted)
 
 
 def harsher_settings(case: Case) -> Proposals:
@@ -86,7 +86,7 @@ def harsher_settings(case: Case) -> Proposals:
             yield Proposal(kinds.describe(values), case.start | values, to_failing=True)
 
 
-def _one_at_a_time(case: Case, changes: Iterable[Values]) -> Proposals:
+def one_at_a_time(case: Case, changes: Iterable[Values]) -> Proposals:
     setups = {case.start | values: values for values in changes}
     hints: Sequence[bool | None] = [None] * len(setups)
     # A hint can spare a run that would only be a condition's. To rule something out, it takes an isolated trial.

@@ -78,8 +78,6 @@ class AxisKind(Kind):
         for isa in ("native", "avx2", "avx"):
             if isa not in (values["isa"], resolved.host.isa):
                 yield _axis("isa", isa)
-        if resolved.has_gpu and values["precision"] != "highest":
-            yield _axis("precision", "highest")
         if not resolved.has_gpu and values["precision"] == "tf32":
             yield _axis("precision", "default")
 

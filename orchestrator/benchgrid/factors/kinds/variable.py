@@ -69,11 +69,8 @@ class VariableKind(Kind):
         return f"env:{factor.name}={value}"
 
     def guesses(self, resolved: Resolved) -> Iterator[Values]:
-        """Yields the removal of each variable that is set, and changes to preallocation, the zone and the encoding."""
+        """Yields the removal of each variable that is set, and changes to the zone and the encoding."""
         yield from self.oddities(resolved)
-        if resolved.has_gpu:
-            for name, (off, on) in PREALLOCATION.items():
-                yield variables({name: on if resolved.variables.get(name) == off else off})
         for zone in _TIME_ZONES:
             yield variables({"TZ": zone})
         yield variables(_ASCII)

@@ -8,6 +8,7 @@ from typing import Any, Collection, Generator, Mapping
 
 import pytest
 
+from ..gpu.watch import GpuWatch
 from ..protocol.events import Collected, Stage
 from ..protocol.framing import Sender
 from ..protocol.ids import TestId, is_expected, overlaps
@@ -25,8 +26,8 @@ _DEPTH = 3
 
 
 class CollectionHooks:
-    def __init__(self, request: PytestRequest, sender: Sender, is_worker: bool) -> None:
-        self._request, self._is_worker = request, is_worker
+    def __init__(self, request: PytestRequest, sender: Sender, gpu: GpuWatch, is_worker: bool) -> None:
+        self._request, self._gpu, self._is_worker = request, gpu, is_worker
         self._sender, self._send = sender, sender.send
         self.redactor = Redactor(request.secrets)
         self._collected: list[Any] | None = None
@@ -55,8 +56,10 @@ class CollectionHooks:
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_collection(self) -> HookWrapper:
+        self._gpu.after_import()
         self._sender.enter(Stage.IDLE)
         yield
+        self._gpu.after_import()
 
     def pytest_collectstart(self, collector: Any) -> None:
         # This comes before a folder's conftest.py is imported.
@@ -73,6 +76,7 @@ class CollectionHooks:
             )
         if not outcome.excinfo:
             report = outcome.get_result()
+            self._gpu.after_import(report.longreprtext if report.failed else "")
             if report.failed and is_expected(self._request.expected, id):
                 pytest_reports.mark_expected(report)
             if report.failed or (report.skipped and self._is_selected(id)):

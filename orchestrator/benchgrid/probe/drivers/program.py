@@ -13,6 +13,7 @@ from types import TracebackType
 from typing import Any
 
 from .. import import_hooks
+from ..gpu.watch import GpuWatch
 from ..observe import process_facts
 from ..output import shorten
 from ..protocol.events import UncaughtException
@@ -41,6 +42,7 @@ def start() -> None:
         os.environ[_STARTED_VARIABLE] = "1"
         _report_uncaught_exceptions(sender)
         atexit.register(_report_facts, request, sender)
+        atexit.register(_check_gpu, GpuWatch(sender, has_gpu=request.has_gpu))
 
 
 def _watch_claims(request: ProgramsRequest, sender: Sender, config_module: Any) -> None:
@@ -79,6 +81,11 @@ def _report_uncaught_exceptions(sender: Sender) -> None:
         print_exception(kind, error, frames)
 
     sys.excepthook = report
+
+
+def _check_gpu(gpu: GpuWatch) -> None:
+    gpu.check()
+    gpu.finish()
 
 
 def _report_facts(request: ProgramsRequest, sender: Sender) -> None:

@@ -11,6 +11,7 @@ from typing import Any
 
 import pytest
 
+from ..gpu.watch import GpuWatch
 from ..protocol.events import WorkerStarted
 from ..protocol.framing import Sender
 from ..protocol.requests import CONFIG_VARIABLE, PluginConfig, PytestRequest
@@ -32,9 +33,10 @@ def _start(folder: str) -> tuple[SessionHooks, CollectionHooks, RuntestHooks, li
         sys.argv[1:] = request.args  # pytest has read them, and a test that parses them must not meet ours.
     internals.capture_into_standard_output()
     crashes, instruments = set_up(request, folder, sender)
-    collection = CollectionHooks(request, sender, is_worker)
+    gpu = GpuWatch(sender, has_gpu=request.has_gpu)
+    collection = CollectionHooks(request, sender, gpu, is_worker)
     session = SessionHooks(request, folder, sender, crashes, is_worker)
-    runtest = RuntestHooks(config, sender, collection, instruments)
+    runtest = RuntestHooks(config, sender, collection, instruments, gpu)
     return session, collection, runtest, claim_hooks.hooks_for(request, sender.send)
 
 

@@ -9,6 +9,7 @@ from typing import Any, Iterator
 
 import pytest
 
+from ..gpu.watch import GpuWatch
 from ..instruments import InstalledInstruments
 from ..instruments.base import Instrument
 from ..protocol.events import FixtureEntered, SharedTeardownEntered, Stage
@@ -45,10 +46,11 @@ class RuntestHooks:
         sender: Sender,
         collection: CollectionHooks,
         instruments: InstalledInstruments,
+        gpu: GpuWatch,
     ) -> None:
         self._config, self._request = config, config.request
         self._sender, self._send = sender, sender.send
-        self._collection, self._instruments = collection, instruments
+        self._collection, self._instruments, self._gpu = collection, instruments, gpu
         self._test: _RunningTest | None = None
         internals.watch_shared_teardowns(self._shared_teardown)
 
@@ -67,6 +69,7 @@ class RuntestHooks:
         test.is_set_up = True
         self._instruments.call(Instrument.before_setup, item)
         yield
+        self._gpu.check()
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_call(self, item: Any) -> HookWrapper:
@@ -74,6 +77,7 @@ class RuntestHooks:
             internals.fail_test(item, "This test has ended a worker already.")
         self._sender.enter(Stage.CALL)
         yield
+        self._gpu.check()
         self._sender.enter(Stage.TEARDOWN)
         self._instruments.call(Instrument.after_call, item)
 
@@ -97,6 +101,7 @@ class RuntestHooks:
             yield
             return
         key = self._collection.redactor.test_id(internals.fixture_key(fixturedef, request))
+        self._gpu.check()
         self._send(FixtureEntered(key))
         if key in self._request.fatal_fixtures:
             reason = (
@@ -106,6 +111,7 @@ class RuntestHooks:
                 yield
         else:
             yield
+        self._gpu.check()
         self._send(FixtureEntered(None))
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
@@ -118,6 +124,10 @@ class RuntestHooks:
         yield
         if test and test.ends_with_teardown and report.when == "teardown":
             self._end(test, None)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self) -> None:
+        self._gpu.finish()
 
     def is_repeat_in_fork(self, item: Any) -> bool:
         return self._collection.is_repeat(item) and self._sender.in_child
@@ -142,6 +152,7 @@ class RuntestHooks:
                 execution.notes = (ending,)
         if execution.outcome in FAILING and file_of(test.id) in self._collection.split_files:
             execution.notes = (*execution.notes, _SPLIT_FILE)
+        self._gpu.after_test(execution)
         self._instruments.call(Instrument.after_test, execution)
         self._send(execution)
 
@@ -149,6 +160,7 @@ class RuntestHooks:
     def _shared_teardown(self) -> Iterator[None]:
         """Notes the failure of a tear-down that pytest charges to whichever test happens to be running."""
         __tracebackhide__ = True
+        self._gpu.check()
         self._send(SharedTeardownEntered())
         try:
             yield

@@ -8,11 +8,12 @@ from __future__ import annotations
 
 import hashlib
 import heapq
+import math
 import random
 from collections import Counter
-from typing import Callable, Collection, Iterable, Mapping, NamedTuple
+from typing import Callable, Collection, Iterable, Mapping, NamedTuple, Sequence
 
-from ..protocol.ids import TestId, file_of, is_among, is_beneath
+from ..protocol.ids import TestId, file_of, is_among, is_beneath, twin_on_cpu
 from ..protocol.requests import Shard, SuiteRequest
 
 _MOST_TIED_TESTS, _MOST_TIED_MILLISECONDS = 20, 60_000
@@ -42,11 +43,22 @@ def choose(
     `fixtures` has those that each test shares with others of its file.
     """
     if request.order is not None:
-        return Choice([id for id in request.order if id in collected])
+        return Choice(_as_collected(request.order, collected))
     ids = _wanted_in_order(collected, request)
     if request.shard:
         return _choose_shard(ids, request.shard, fixtures or {})
     return Choice(ids)
+
+
+def _as_collected(order: Sequence[TestId], collected: Collection[TestId]) -> list[TestId]:
+    """Returns those of some ids that are there. A suite that is told to use the CPU has their twins instead."""
+    ids = []
+    for id in order:
+        if id in collected:
+            ids.append(id)
+        elif twin_on_cpu(id) in collected and twin_on_cpu(id) not in order:
+            ids.append(twin_on_cpu(id))
+    return ids
 
 
 def _wanted_in_order(collected: Collection[TestId], request: SuiteRequest) -> list[TestId]:
@@ -153,6 +165,14 @@ def split(
         shards[number] += piece
         load += weight_of(piece)
     return shards
+
+
+def most_shards(milliseconds: Mapping[str, int]) -> int:
+    """Returns the number of shards past which some tests end no sooner, since a class is never split."""
+    classes: Counter[str] = Counter()
+    for id, duration in milliseconds.items():
+        classes[_class_of(TestId(id))] += max(1, duration)
+    return math.ceil(sum(classes.values()) / max(classes.values(), default=1))
 
 
 def _grouped_by(ids: list[TestId], key_of: Callable[[TestId], str]) -> list[list[TestId]]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import abc
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Callable, ClassVar, NamedTuple, Sequence
+from typing import TYPE_CHECKING, Any, Callable, ClassVar, Iterator, NamedTuple, Sequence
 
 from ..comparisons import ComparisonFunction
 from ..protocol.facts import Facts
@@ -38,6 +38,14 @@ class Switch(NamedTuple):
     """The value of the axis that this amounts to."""
     setting: str
     """The setting, as a user would know it."""
+
+
+class GpuCounters(NamedTuple):
+    """What a framework has counted of its memory on the GPUs."""
+
+    allocations: int
+    held: int
+    peak: int
 
 
 class LibraryAdapter:
@@ -75,6 +83,19 @@ class FrameworkAdapter(LibraryAdapter, abc.ABC):
     def switch_for(self, axis: str) -> Switch | None:
         """Returns how its own switch for an axis stands, if that has a say. It imports nothing."""
         return None
+
+    # Its use of a GPU.
+
+    def gpu_counters(self, module: Any) -> Iterator[GpuCounters]:
+        """Yields the counters of each GPU, if it has started those. It starts no backend."""
+        yield from ()
+
+    def make_deterministic(self, module: Any) -> None:
+        """Has it choose only kernels whose results repeat, where no environment variable can."""
+
+    def disable_autotuner(self, module: Any) -> bool:
+        """Has it choose its kernels without timing them, where no variable can. Returns whether that is a change."""
+        return False
 
     # The `precision` axis. A cell on a GPU needs `matmul` and `convolution`.
 

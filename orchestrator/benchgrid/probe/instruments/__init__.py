@@ -21,6 +21,7 @@ INSTRUMENTS = (
     "examples",
     "fill",
     "full_precision",
+    "gpu_switches",
     "imports",
     "machine",
     "margins",

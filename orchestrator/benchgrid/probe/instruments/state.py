@@ -13,7 +13,8 @@ import sys
 import time
 from typing import Any
 
-from ..frameworks import LIBRARIES
+from ..frameworks import LIBRARIES, gpu_counters
+from ..gpu.driver import DRIVER
 from ..protocol.execution import Execution
 from ..redaction import HIDDEN
 from ..state import READERS, ProjectState, Slot
@@ -151,7 +152,7 @@ class StateInstrument(Instrument):
 
 
 def _usage() -> dict[str, int]:
-    """Returns the descriptors, the threads and the MiB of memory that this process holds."""
+    """Returns the descriptors, the threads and the MiB of memory that this process holds, on a GPU too."""
     usage = {}
     # With no descriptor left, neither can be read.
     with contextlib.suppress(OSError):
@@ -159,7 +160,12 @@ def _usage() -> dict[str, int]:
         usage["threads"] = len(os.listdir("/proc/self/task"))
         with open("/proc/self/statm") as sizes:
             usage["memory"] = int(sizes.read().split()[1]) * os.sysconf("SC_PAGE_SIZE") // 2**20
-    return usage or {"descriptors": os.sysconf("SC_OPEN_MAX")}
+    usage = usage or {"descriptors": os.sysconf("SC_OPEN_MAX")}
+    if DRIVER.has_had_context:
+        # The driver also counts what a framework has freed, and keeps for later.
+        counters = gpu_counters()
+        usage["GPU memory"] = (counters.held if counters else DRIVER.memory_in_use()) // 2**20
+    return usage
 
 
 def _variables() -> dict[str, str]:

@@ -105,6 +105,34 @@ class FrameworkImport(Message):
 
 
 @dataclass
+class GpuFault(Message):
+    """Says that what the process is doing has left its context on the GPU unusable. The process is about to end."""
+
+    KIND = "gpu-fault"
+
+    error: str
+    details: str = ""
+
+
+@dataclass
+class GpuMemory(Message):
+    """The bytes that are in use on a process's GPU. A journal has the share of each shard that was on it."""
+
+    KIND = "gpu-memory"
+
+    size: int
+
+
+@dataclass
+class GpuUse(Message):
+    """Says whether any process of a trial has used the GPU. None means that it cannot be known."""
+
+    KIND = "gpu-use"
+
+    has_happened: bool | None = None
+
+
+@dataclass
 class ConsoleText(Message):
     """Text that pytest wrote to its terminal."""
 
@@ -340,6 +368,8 @@ PluginEvent = Union[
     SessionStopped,
     SessionFinished,
     FrameworkImport,
+    GpuFault,
+    GpuMemory,
     ConsoleText,
     Collected,
     Execution,
@@ -363,6 +393,8 @@ SupervisorEvent = Union[
     ProcessFacts,
     InstrumentUnavailable,
     FrameworkImport,
+    GpuMemory,
+    GpuUse,
     Preamble,
     PluginSummary,
     FatalCauses,

@@ -32,6 +32,8 @@ class Outcome(str, Enum):
 
 DEATHS = (Outcome.CRASHED, Outcome.TIMEOUT, Outcome.OOM)
 """The outcomes that cost the test its process."""
+DEAD_CONTEXT = "The GPU's context was left unusable"
+"""Starts the message of a crash that the probe has caught. Under bare pytest that test may pass."""
 FAILING = frozenset({*DEATHS, Outcome.FAILED, Outcome.ERROR, Outcome.FLAKY})
 PASSING = frozenset({Outcome.PASSED, Outcome.XPASSED})
 IDLE = frozenset({Outcome.SKIPPED, Outcome.NOT_RUN})
@@ -81,6 +83,10 @@ class Execution(Message):
     margins: Sequence[Margin] = ()
     """The worst comes first."""
     benchmark: Benchmark | None = None
+    used_gpu: bool = False
+    """Whether a framework has counted an allocation on the GPU. Without one, the test may still have used it."""
+    gpu_peak: int | None = None
+    """The most bytes that the frameworks held on the GPU, if no earlier test of the process had held more."""
     attachments: dict[str, Any] | None = None
     """Whatever else the instruments recorded, as JSON, under their names."""
     runs: int | None = None

@@ -62,3 +62,7 @@ class Facts(TypedDict, total=False):
     """The file from which the tests imported each of the project's modules."""
     framework_imported: bool
     """Whether any process that ran tests imported the cell's framework."""
+    used_gpu: bool | None
+    """Whether the tests or their child processes used a GPU. None means that it cannot be known."""
+    gpu_memory: int
+    """The most bytes of the GPU that one of its shards took, on average over those that shared the card."""

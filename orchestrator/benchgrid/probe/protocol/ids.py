@@ -20,6 +20,7 @@ TestId = NewType("TestId", str)
 START_UP = TestId("(start-up)")
 SESSION = TestId("(session)")
 SHUTDOWN = TestId("(shutdown)")
+_DEVICE = re.compile(r"(?<![A-Za-z0-9])(cuda|gpu|CUDA|GPU)(:\d+)?(?![A-Za-z0-9])")
 
 
 def is_test(id: str) -> bool:
@@ -33,6 +34,15 @@ def is_phase(id: str) -> bool:
 
 def file_of(id: str) -> TestId:
     return TestId(id.partition("::")[0])
+
+
+def twin_on_cpu(id: str) -> TestId:
+    """Returns the id that a test has on a CPU, if its own names a GPU as `test_x[cuda]` does, and else its own."""
+    name, bracket, parameters = id.partition("[")
+    # PyTorch's own suites put the device into the names of the class and of the test.
+    name = re.sub(r"CUDA(::\w+?_)cuda(?=_|$)", r"CPU\1cpu", name)
+    parameters = _DEVICE.sub(lambda device: "CPU" if device[0].isupper() else "cpu", parameters)
+    return TestId(name + bracket + parameters)
 
 
 def is_beneath(id: str, ancestor: str) -> bool:

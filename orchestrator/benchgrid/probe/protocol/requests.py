@@ -12,6 +12,10 @@ from .messages import Json, Message, parser_for
 
 CONFIG_VARIABLE = "BENCHGRID_PROBE"
 """Tells a test process the folder that holds its configuration and its pipes."""
+PROGRAM_VARIABLE = "BENCHGRID_PROGRAM"
+"""Tells a Python process that it belongs to a script or a command."""
+GPU_USE = "gpu_use"
+"""The name under which a cell says that it cannot tell whether its GPU is used."""
 NEIGHBOUR_VARIABLE = "BENCHGRID_NEIGHBOUR"
 """Tells the process that the instrument `beside` starts which test to run."""
 FILL_VALUES = {"nan": float("nan"), "zero": 0.0, "one": 1.0, "large": 1e30}
@@ -133,6 +137,7 @@ class SuiteRequest(_Request):
     live: bool = False
     """Whether a user is watching, and can answer a debugger."""
     framework: str = "none"
+    has_gpu: bool = False
     instruments: list[str] = field(default_factory=list)
     """The optional instruments to use, beside the default ones."""
     instrument_settings: dict[str, Json] = field(default_factory=dict)

@@ -11,6 +11,7 @@ from typing import Any, Generator
 
 import pytest
 
+from ..gpu.driver import DRIVER
 from ..pytest_api import internals
 from ..pytest_api.node_ids import id_of, items_by_id
 from . import read_trial
@@ -53,6 +54,14 @@ def pytest_collection_modifyitems(items: list[Any]) -> Generator[None, Any, None
         if id in by_id:
             runs += [id] * _TRIAL["repeat"]
     items[:] = internals.items_in_order(runs, by_id)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_runtest_teardown() -> None:
+    """Waits for the GPU, since a kernel's fault would otherwise show only in a later test."""
+    fault = DRIVER.fault()
+    if fault:
+        pytest.fail(f"The GPU's context was left unusable: {fault}.", pytrace=False)
 
 
 def _name(item: Any) -> str:

@@ -1,6 +1,7 @@
-"""Starts the probe in each Python process of a script or a command, whose PYTHONPATH begins with this folder.
+"""Starts the probe in each Python process whose PYTHONPATH begins with this folder.
 
-A script then runs just as `python SCRIPT` runs it.
+Those are the processes of a script or a command, which then runs just as it does by itself, and all those of a
+suite that has a GPU.
 """
 
 import importlib
@@ -20,7 +21,9 @@ def _start() -> None:
         sys.modules.setdefault(__name__, own)
     if "BENCHGRID_REPLAY" in os.environ:  # This is a reproducer, which has no supervisor.
         importlib.import_module("benchgrid_probe.replay.instruments").start()
-    else:
+    if "BENCHGRID_GPU_USE" in os.environ:
+        importlib.import_module("benchgrid_probe.gpu.use").USE_LOG.start()
+    if "BENCHGRID_PROGRAM" in os.environ:
         importlib.import_module("benchgrid_probe.drivers.program").start()
 
 

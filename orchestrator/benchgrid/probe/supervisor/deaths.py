@@ -7,7 +7,7 @@ import time
 from ..output import describe_exit
 from ..protocol import ids
 from ..protocol.events import Stage
-from ..protocol.execution import Execution, Outcome
+from ..protocol.execution import DEAD_CONTEXT, Execution, Outcome
 from ..protocol.ids import TestId
 from ..protocol.requests import Launch
 from .watcher import Process
@@ -31,13 +31,18 @@ _PHASES = {
 
 
 def execution_for(process: Process, status: int | None, stack: str, launch: Launch) -> Execution:
-    if process.ended_for:
+    if process.gpu_fault:
+        outcome = Outcome.CRASHED
+    elif process.ended_for:
         outcome = process.ended_for
     elif "pytest_timeout.py" in stack[:300]:  # That plugin ends the process itself.
         outcome = Outcome.TIMEOUT
     else:
         outcome = Outcome.CRASHED
     message = f"The process {_how_it_ended(process, status, launch)}{_when(process)}."
+    if process.gpu_fault:
+        message = f"{DEAD_CONTEXT}{_when(process)}: {process.gpu_fault.error}."
+        stack = process.gpu_fault.details or stack
     return Execution(
         _culprit(process),
         outcome,

@@ -17,9 +17,18 @@ from dataclasses import replace
 from typing import Iterator, NamedTuple
 
 from .. import NAME_IN_CELL, machine, startup
+from ..gpu import use
 from ..output import Output, describe_exit
-from ..protocol.events import CoverageWritten, Installation, Observation, SuiteEnded
-from ..protocol.requests import InstallRequest, Launch, ObserveRequest, ProgramsRequest, PytestRequest
+from ..protocol.events import CoverageWritten, GpuUse, Installation, Observation, SuiteEnded
+from ..protocol.requests import (
+    GPU_USE,
+    InstallRequest,
+    Launch,
+    ObserveRequest,
+    ProgramsRequest,
+    PytestRequest,
+    SuiteRequest,
+)
 from . import processes
 from .channel import HostChannel, HostGoneError
 from .programs import run_programs
@@ -57,16 +66,19 @@ def _run_suite(host: HostChannel, request: PytestRequest | ProgramsRequest) -> S
         except OSError as error:
             return SuiteEnded(error=f"its home or its temporary folder cannot be made: {error}")
         stack.enter_context(_reporting_coverage_files(host, request.launch))
+        if request.has_gpu:
+            stack.enter_context(_reporting_gpu_use(host, request))
         if isinstance(request, ProgramsRequest):
             return run_programs(host, request)
         return SuiteSupervisor(host, request).run()
 
 
 def _extend_search_path(request: PytestRequest | ProgramsRequest) -> None:
-    """Lets a process find the project, and a program's processes the probe, even if they do without PYTHONPATH."""
-    paths = list(request.project_paths)
-    if isinstance(request, ProgramsRequest):
+    """Lets a process find the project, and the probe if it is to start that, even if it does without PYTHONPATH."""
+    paths, env = list(request.project_paths), request.launch.env
+    if isinstance(request, ProgramsRequest) or request.has_gpu:
         paths = [os.path.dirname(startup.__file__), *paths, processes.AROUND_PROBE]
+        env["PYTHONPATH"] = processes.search_path(paths[0], env.get("PYTHONPATH"))
     if paths and request.prefix:
         for site in glob.glob(f"{glob.escape(request.prefix)}/lib/python3.*/site-packages"):
             # In an image whose Dockerfile is an old one, the environment belongs to root.
@@ -124,6 +136,16 @@ def _run_script(host: HostChannel, launch: Launch, module: str, arguments: objec
         return _ScriptResult(lines, None, output.text())
     failure = "hung" if status is None else describe_exit(status)
     return _ScriptResult(lines, failure, output.text())
+
+
+@contextlib.contextmanager
+def _reporting_gpu_use(host: HostChannel, request: SuiteRequest) -> Iterator[None]:
+    """Gives the suite's processes a file in which to say whether they have used the GPU, and sums that up."""
+    with tempfile.NamedTemporaryFile("r", dir=processes.AROUND_PROBE) as log:
+        if GPU_USE not in request.unavailable_instruments:
+            request.launch.env[use.LOG_VARIABLE] = log.name
+        yield
+        host.send(GpuUse(use.verdict(log)))
 
 
 @contextlib.contextmanager

@@ -9,7 +9,6 @@ import tempfile
 import time
 from dataclasses import replace
 
-from .. import startup
 from ..drivers import selection
 from ..output import FAILING_BYTES, PASSING_BYTES, Output, describe_exit
 from ..protocol.events import (
@@ -17,6 +16,7 @@ from ..protocol.events import (
     Collected,
     ConsoleText,
     FrameworkImport,
+    GpuMemory,
     InstrumentUnavailable,
     LiveText,
     ProcessFacts,
@@ -26,12 +26,13 @@ from ..protocol.events import (
 )
 from ..protocol.execution import FAILING, Execution, Outcome
 from ..protocol.ids import TestId
-from ..protocol.requests import Launch, PluginConfig, ProgramsRequest
+from ..protocol.requests import PROGRAM_VARIABLE, Launch, PluginConfig, ProgramsRequest
 from . import deaths, processes
 from .channel import HostChannel
 from .watcher import Process, ProcessEnded, Watcher, new_token
 
 _FATAL_SIGNALS = (signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGKILL, signal.SIGSEGV)
+_FOR_HOST = (ClaimUndone, FrameworkImport, GpuMemory, InstrumentUnavailable, ProcessFacts)
 
 
 class _ProgramWatcher(Watcher):
@@ -45,7 +46,8 @@ class _ProgramWatcher(Watcher):
 
 
 def run_programs(host: HostChannel, request: ProgramsRequest) -> SuiteEnded:
-    request = replace(request, launch=_with_probe(request.launch))
+    env = {"PYTHONUNBUFFERED": "1", **request.launch.env, PROGRAM_VARIABLE: "1"}
+    request = replace(request, launch=replace(request.launch, env=env))
     choice = selection.choose(request.programs, request)
     deselected = len(request.programs) - len(set(choice.ids))
     host.send(
@@ -69,12 +71,6 @@ def run_programs(host: HostChannel, request: ProgramsRequest) -> SuiteEnded:
     return SuiteEnded()
 
 
-def _with_probe(launch: Launch) -> Launch:
-    """Has each Python process of a program start the probe."""
-    path = processes.search_path(os.path.dirname(startup.__file__), launch.env.get("PYTHONPATH"))
-    return replace(launch, env={"PYTHONUNBUFFERED": "1", **launch.env, "PYTHONPATH": path})
-
-
 def _run(host: HostChannel, request: ProgramsRequest, id: TestId) -> Execution:
     config, uncaught = PluginConfig(request, new_token()), None
     with tempfile.TemporaryDirectory(dir=processes.AROUND_PROBE) as folder:
@@ -88,7 +84,7 @@ def _run(host: HostChannel, request: ProgramsRequest, id: TestId) -> Execution:
                     execution = _execution_for(watcher, process, status, uncaught, request.launch)
                 elif isinstance(event, UncaughtException):
                     uncaught = event
-                elif isinstance(event, (ClaimUndone, FrameworkImport, InstrumentUnavailable, ProcessFacts)):
+                elif isinstance(event, _FOR_HOST):
                     host.send(event)
     limit = FAILING_BYTES if execution.outcome in FAILING else PASSING_BYTES
     execution.output = process.test_output.text(limit)
@@ -111,7 +107,9 @@ def _execution_for(
     assert process.current_id
     if status and not process.ended_for and processes.in_container() and watcher.kernel_killed_for_memory():
         process.ended_for = Outcome.OOM
-    if process.ended_for or status is None or status < 0:
+    if process.gpu_fault and uncaught:
+        process.gpu_fault.details = uncaught.details
+    if process.ended_for or process.gpu_fault or status is None or status < 0:
         return deaths.execution_for(process, status, watcher.stack_of(process), launch)
     execution = Execution(process.current_id, Outcome.PASSED, round(time.monotonic() - process.since, 3))
     if not status:

@@ -216,7 +216,9 @@ class SuiteSupervisor:
             return
         # Some projects end the process themselves after the last test, to skip a slow shutdown.
         is_past_tests = process.stage in (Stage.FINISH, Stage.SHUTDOWN)
-        if is_past_tests and not process.ended_for and (status is None or status >= 0):
+        if process.gpu_fault:
+            self._on_death(process, status)
+        elif is_past_tests and not process.ended_for and (status is None or status >= 0):
             if not process.is_worker:
                 self._on_exit(process, status or 0)
         elif process.stage is Stage.START_UP and status in range(6) and not self._watcher.stack_of(process):

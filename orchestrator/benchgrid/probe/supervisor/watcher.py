@@ -24,6 +24,8 @@ from ..protocol.events import (
     DebuggerUsed,
     FixtureEntered,
     FrameworkImport,
+    GpuFault,
+    GpuMemory,
     InstrumentUnavailable,
     LiveText,
     PluginSummary,
@@ -45,6 +47,7 @@ from . import processes
 from .channel import HostChannel, HostGoneError, Keyboard
 
 _TEST_STAGES = (Stage.SETUP, Stage.CALL, Stage.TEARDOWN)
+_MOVES = (StageEntered, FixtureEntered, SharedTeardownEntered)
 _TICK = 0.05
 _F_SETPIPE_SZ = 1031
 # These frames are in every stack, and say nothing of the test.
@@ -76,6 +79,7 @@ class Process:
     executions: int = 0
     ended_for: Outcome | None = None
     """`TIMEOUT` or `OOM`, if that is why it ended."""
+    gpu_fault: GpuFault | None = None
 
     @property
     def current_output(self) -> Output:
@@ -103,6 +107,7 @@ WatchedEvent = Union[
     ConsoleText,
     Execution,
     FrameworkImport,
+    GpuMemory,
     InstrumentUnavailable,
     PluginSummary,
     ProcessFacts,
@@ -192,7 +197,11 @@ class Watcher:
                 process.current_output.add(event)
                 continue
             self._last_event = now = time.monotonic()
-            if isinstance(event, StageEntered):
+            if isinstance(event, GpuFault):
+                process.gpu_fault = event
+            elif process.gpu_fault and isinstance(event, _MOVES):
+                pass  # The blame stays with what it was doing then.
+            elif isinstance(event, StageEntered):
                 process.enter(event.stage, event.id)
                 # One limit covers a test's set-up, body and tear-down together.
                 if event.stage not in (Stage.CALL, Stage.TEARDOWN):

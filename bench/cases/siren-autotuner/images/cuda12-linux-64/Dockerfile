@@ -25,7 +25,7 @@ ARG PYPI_MIRROR
 ARG CONDA_MIRROR
 COPY install.py /benchgrid/
 RUN --mount=type=secret,id=ca --mount=type=secret,id=mirrors \
-    python3 /benchgrid/install.py bootstrap py-rattler==0.30.0 uv==0.13.15
+    python3 /benchgrid/install.py bootstrap py-rattler==0.30.0 uv==0.14.0
 
 # The locks, cut into a list for each layer. Images whose lists agree share that layer.
 FROM installer AS layers
@@ -35,7 +35,7 @@ RUN python3 /benchgrid/install.py split /locks /layers
 # What images with other frameworks have too.
 FROM base AS shared
 
-# From conda-forge: python 3.11.8 and 20 more.
+# From conda-forge: python 3.12.2 and 20 more.
 RUN --mount=from=installer,source=/benchgrid,target=/benchgrid \
     --mount=from=layers,source=/layers/python,target=/layer \
     --mount=type=cache,id=benchgrid,target=/cache \

@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 import re
 import sys
-from typing import TYPE_CHECKING, Any, Callable
+from typing import TYPE_CHECKING, Any, Callable, Iterator
 
 from ... import libraries
 from ...protocol.facts import Facts, FrameworkFacts
 from ...state import Slots, slots_of_table
 from ...tracing import LibraryLayout
-from ..base import FrameworkAdapter, Switch, Wait
+from ..base import FrameworkAdapter, GpuCounters, Switch, Wait
 
 if TYPE_CHECKING:
     from ...tracing.arrays import ArrayType
@@ -48,6 +48,14 @@ class Jax(FrameworkAdapter):
         if not getattr(sys.modules.get("jax._src.xla_bridge"), "_backends", None):
             return None
         return bool(sys.modules["jax"].default_backend() != "cpu")
+
+    def gpu_counters(self, module: Any) -> Iterator[GpuCounters]:
+        for device in module.local_devices() if self.sees_gpu() else ():
+            stats = device.memory_stats()  # With the allocator `platform` there are none.
+            if stats:
+                yield GpuCounters(
+                    int(stats["num_allocs"]), int(stats["bytes_in_use"]), int(stats["peak_bytes_in_use"])
+                )
 
     def switch_for(self, axis: str) -> Switch | None:
         if axis != "precision":

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import sys
-from typing import TYPE_CHECKING, Any, Callable
+from typing import TYPE_CHECKING, Any, Callable, Iterator
 
 from ... import libraries
 from ...protocol.facts import Facts
 from ...state import Slot, Slots
 from ...tracing import LibraryLayout
-from ..base import FrameworkAdapter, Generator, Switch, Wait
+from ..base import FrameworkAdapter, Generator, GpuCounters, Switch, Wait
 
 if TYPE_CHECKING:
     from ...tracing.arrays import ArrayType
@@ -52,6 +52,16 @@ class TensorFlow(FrameworkAdapter):
         if not tf:
             return None
         return bool(tf.config.get_visible_devices("GPU"))
+
+    def gpu_counters(self, module: Any) -> Iterator[GpuCounters]:
+        # Asking for its devices would start them, and their settings could then no longer be changed.
+        context = sys.modules["tensorflow.python.eager.context"].context_safe()
+        for device in module.config.list_logical_devices("GPU") if context and context._initialized else ():
+            sizes = module.config.experimental.get_memory_info(device.name)
+            yield GpuCounters(0, int(sizes["current"]), int(sizes["peak"]))
+
+    def make_deterministic(self, module: Any) -> None:
+        module.config.experimental.enable_op_determinism()
 
     def switch_for(self, axis: str) -> Switch | None:
         tf = sys.modules.get("tensorflow")

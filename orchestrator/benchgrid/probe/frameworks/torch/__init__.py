@@ -7,13 +7,13 @@ import importlib.util
 import os
 import re
 import sys
-from typing import TYPE_CHECKING, Any, Callable, Mapping
+from typing import TYPE_CHECKING, Any, Callable, Iterator, Mapping
 
 from ...comparisons import ComparisonFunction, Measure, is_plain, make_measure, of_arrays
 from ...protocol.facts import Facts, FrameworkFacts
 from ...state import Slot, Slots, slots_of_table
 from ...tracing import LibraryLayout
-from ..base import FrameworkAdapter, Generator, Switch, Wait
+from ..base import FrameworkAdapter, Generator, GpuCounters, Switch, Wait
 
 if TYPE_CHECKING:
     from ...tracing.arrays import ArrayType
@@ -145,6 +145,24 @@ class Torch(FrameworkAdapter):
         if torch and axis == "precision" and _has_tf32_turned_off(torch):
             return Switch("highest", "torch's allow_tf32=False (fp32_precision=ieee)")
         return None
+
+    def gpu_counters(self, module: Any) -> Iterator[GpuCounters]:
+        for device in range(module.cuda.device_count() if module.cuda.is_initialized() else 0):
+            # `memory_stats` takes several times as long, to flatten and sort the same numbers.
+            stats = module.cuda.memory_stats_as_nested_dict(device)
+            allocations, sizes = stats["allocation"]["all"], stats["allocated_bytes"]["all"]
+            yield GpuCounters(int(allocations["allocated"]), int(sizes["current"]), int(sizes["peak"]))
+
+    def make_deterministic(self, module: Any) -> None:
+        module.use_deterministic_algorithms(True)
+        if hasattr(module.utils, "deterministic"):
+            module.utils.deterministic.fill_uninitialized_memory = False  # That is the factor `fill`.
+
+    def disable_autotuner(self, module: Any) -> bool:
+        was_on = bool(module.backends.cudnn.benchmark)
+        if was_on:
+            module.backends.cudnn.benchmark = False
+        return was_on
 
     def unfilled_makers(self, module: Any) -> list[tuple[Any, str]]:
         return [
