@@ -17,7 +17,8 @@ static long own_mib;
 static __thread void *current;
 
 static const char *names(void) {
-    return getenv("ATTACHED") ?: getenv("CUDA_VISIBLE_DEVICES") ?: getenv("NVIDIA_VISIBLE_DEVICES");
+    return getenv("ATTACHED") ?: getenv("CUDA_VISIBLE_DEVICES") ?: getenv("NVIDIA_VISIBLE_DEVICES")
+        ?: "GPU-00000000-0000-0000-0000-000000000000";
 }
 static int started(void) { return is_started ? SUCCESS : NOT_INITIALIZED; }
 

@@ -133,8 +133,8 @@ def _count(value: Any) -> int:
 def _shards(value: Any) -> int | str:
     try:
         return "auto" if value == "auto" else _count(value)
-    except ValueError:
-        raise ValueError("it is `auto`, or a whole number from 1 to 999, such as 2.") from None
+    except ValueError as error:
+        raise ValueError(f"{error} It can also be `auto`.") from None
 
 
 def _memory(text: Any) -> int:

@@ -118,7 +118,7 @@ class Cards:
             return False
 
         lock = contextlib.ExitStack()
-        gpus = lock.enter_context(gpu_locks.borrow(candidates, cell.gpu_count, self._cancel, unless=join))
+        gpus = lock.enter_context(gpu_locks.borrow(candidates, cell.gpu_count, self._cancel, join))
         if joined:
             lock.close()
             return joined[0]

@@ -7,6 +7,8 @@ from ctypes import CDLL, byref, c_char_p, c_int, c_size_t, c_uint, c_void_p
 from typing import Any, Iterator
 
 _LIBRARY = "libcuda.so.1"
+_LIBC = CDLL(None)
+_LIBC.dlopen.restype = c_void_p
 _NEEDED = (
     "cuDeviceGetCount",
     "cuDeviceGet",
@@ -88,10 +90,10 @@ class Driver:
             yield 0
 
     def _find(self) -> Any:
-        try:
-            cuda = CDLL(_LIBRARY, os.RTLD_NOLOAD)
-        except OSError:
+        # `CDLL` takes several times as long to find that it is not there.
+        if not _LIBC.dlopen(_LIBRARY.encode(), os.RTLD_NOLOAD | os.RTLD_LAZY):
             return None
+        cuda = CDLL(_LIBRARY)
         if all(hasattr(cuda, name) for name in _NEEDED):
             self._cuda = cuda
         return self._cuda
@@ -114,7 +116,7 @@ def missing_calls() -> list[str]:
 
 def flush_printed() -> None:
     """Writes out what kernels have printed, which waits in the C library's buffer."""
-    CDLL(None).fflush(None)
+    _LIBC.fflush(None)
 
 
 DRIVER = Driver()
