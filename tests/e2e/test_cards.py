@@ -392,37 +392,37 @@ def test_why_names_the_switch_that_a_real_process_sees(project, card):
     assert list(not_passed(report)) == ["test_it[xla_gpu_autotune_level=0]"]
 
 
+# Compiled under another name, so that it counts as a part of NumPy and not of the project.
+INEXACT_ON_GPU = """
+import functools, os, numpy
+if os.environ["CUDA_VISIBLE_DEVICES"]:
+    inexact = eval(compile("lambda x, exp=exp: exp(x) + 0.01", "<kernels>", "eval"), {"exp": numpy.exp})
+    numpy.exp = functools.wraps(numpy.exp)(inexact)
+"""
 DEVICE_IN_ID = "pip: [numpy]\naxes: {cuda: {none: {args: --device cpu}, 12: {args: --device cuda}}}"
 
 
 @pytest.mark.slow
 def test_a_device_in_the_id_is_paired_in_findings_why_and_trace(project, card):
-    """The stand-in's `exp` is in a package of its own, so that `trace` takes it for an operation."""
-    project.wheel(
-        "kernels",
-        "1",
-        {
-            "kernels.py": "import numpy\ndef exp(x, device):\n    return numpy.exp(x) + (device == 'cuda') / 100"
-        },
-    )
     card(
         """
-        import kernels, numpy as np
+        import numpy as np
 
         def test_x(device):
             if device == "cuda":
                 launch(0)
-            found = kernels.exp(np.ones(3) * 2, device)
+            found = np.exp(np.ones(3) * 2)
             np.testing.assert_allclose(found, 7.389056, rtol=1e-6)
         """,
-        matrix=DEVICE_IN_ID.replace("numpy", "numpy, ./kernels-1-py3-none-any.whl"),
+        matrix=DEVICE_IN_ID,
     )
     shutil.copy(SUITES / "cards/device-in-id/conftest.py", project.folder)
+    project.write("tests/conftest.py", INEXACT_ON_GPU)
     text = project.run(exit=1).text
     assert "1 test fails when cuda=12" in text
     assert "Its twin test_x[cpu] passes in cpu." in text
     trace = json.loads(project.benchgrid("trace", "test_x", "--json", exit=0).stdout)
-    assert ([cause["operation"] for cause in trace["causes"]], trace["against"]) == (["kernels.exp"], "cpu")
+    assert ([cause["operation"] for cause in trace["causes"]], trace["against"]) == (["numpy.exp"], "cpu")
     answer = json.loads(project.benchgrid("why", "test_x", "--json", exit=0).stdout)
     assert answer["factors"][0]["name"] in ("cuda", "args")
     assert answer["trace"]["causes"]

@@ -5,7 +5,7 @@ import shutil
 import sys
 
 import pytest
-from support.gpus import A100, MIG, stand_in_driver, stand_in_nvidia_smi
+from support.gpus import A100, MIG, USES_GPU, stand_in_driver, stand_in_nvidia_smi
 from support.guards import require_cell
 from support.marks import slow_in_docker
 from support.project import COMMAND
@@ -161,6 +161,7 @@ def test_each_gpu_serves_one_cell_at_a_time_across_runs(project, tmp_path, compi
     (started := tmp_path / "started").mkdir()
     project.tests(f"""
         def test_hold():
+            {USES_GPU}
             start = time.time()
             open(f"{started}/{{start}}", "w").close()
             # The first cell waits for the second, so that two are sure to run at once.

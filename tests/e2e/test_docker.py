@@ -10,7 +10,7 @@ import uuid
 import pytest
 import rattler
 from support import daemons
-from support.gpus import A100, MIG, stand_in_cards, stand_in_driver, stand_in_nvidia_smi, uuid_of
+from support.gpus import A100, MIG, USES_GPU, stand_in_cards, stand_in_driver, stand_in_nvidia_smi, uuid_of
 from support.project import processes_with, wait_until
 
 from benchgrid import settings
@@ -189,7 +189,7 @@ def test_a_container_gets_two_gpus_and_each_suite_sees_its_share(project, privat
     shutil.copytree(stand_in_driver(tmp_path), project.folder / "driver")
     suites = "{one: tests, two: {path: tests, gpu_count: 2}}"
     project.matrix("cuda: 12\nenv: {LD_LIBRARY_PATH: /work/src/driver}", suites)
-    project.tests("def test_gpus():\n    print(os.environ.get('CUDA_VISIBLE_DEVICES'))")
+    project.tests(f"def test_gpus():\n    {USES_GPU}\n    print(os.environ.get('CUDA_VISIBLE_DEVICES'))")
     report = project.run(engine="docker", env=stand_in_cards(tmp_path, "A100, 8.0", "A100, 8.0"), exit=0)
     assert private_daemon.gpus_requested()[-1]["NVIDIA_VISIBLE_DEVICES"] == f"{uuid_of(0)},{uuid_of(1)}"
     assert [test["results"]["default"]["output"].strip() for test in report.json["tests"]] == [

@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from support.gpus import stand_in_cards, stand_in_driver, uuid_of
+from support.gpus import USES_GPU, stand_in_cards, stand_in_driver, uuid_of
 from support.project import REPOSITORY, Project
 
 A100, V100, RTX5090 = (
@@ -81,8 +81,9 @@ def test_what_the_driver_compiles_is_kept_from_one_run_to_the_next(project, on_g
     """The interpreter only lists TensorFlow as installed, and the test plays the driver."""
     project.write("site/tensorflow-2.22.0.dist-info/METADATA", "Name: tensorflow\nVersion: 2.22.0")
     project.matrix(f"cuda: 12\nenv: {{{on_gpus(RTX5090)}}}")
-    project.tests("""
+    project.tests(f"""
         def test_cache():
+            {USES_GPU}
             with open(os.path.join(os.environ["CUDA_CACHE_PATH"], "index"), "a+") as index:
                 print(index.tell())
                 index.write("x")
@@ -118,8 +119,9 @@ def test_the_local_engine_finds_a_driver_that_only_the_library_path_leads_to(pro
     on_gpus(A100)
     (tmp_path / "driver/libcudnn.so.9").touch()
     project.matrix("cuda: 12")
-    project.tests("""
+    project.tests(f"""
         def test_only_the_driver():
+            {USES_GPU}
             assert os.listdir(os.environ["LD_LIBRARY_PATH"]) == ["libcuda.so.1"]
     """)
     project.run(env={"LD_LIBRARY_PATH": f"/nowhere:{tmp_path}/driver"}, exit=0)

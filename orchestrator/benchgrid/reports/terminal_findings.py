@@ -163,7 +163,7 @@ def _add_in_full(page: Page, finding: Finding, versions_said: set[str]) -> None:
             versions_said.add(key)
         page.paragraph(remark)
     if finding.pooled.outcome in DEATHS:
-        page.hints(finding.signatures, quoted=last_output)
+        page.hints(finding.signatures, quoted=f"{finding.example.result.message}\n{last_output}")
     else:
         page.hints(finding.signatures)
     page.command(finding.command())

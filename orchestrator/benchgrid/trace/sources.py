@@ -70,6 +70,7 @@ def find_sources(recording: Recording) -> Sources:
     tracer, passing = recording.tracer, recording.passing
     latest, has_passed = recording.failing, False
     swapped: list[Step] = []
+    offered: list[Step] = []  # An operation that varies may match in one run, and need its swap in the next.
     stuck: set[str] = set()  # The steps that a run was told to swap, and did not.
     while True:
         waiting = [key for key in _unswapped_sources(latest, passing) if key not in stuck]
@@ -81,11 +82,12 @@ def find_sources(recording: Recording) -> Sources:
         candidates = first_that_fit(_unsettled_from(waiting[0], latest, passing))
         tracer.fetch(recording.passing_side, recording.method, candidates)
         plan = {}
-        for step in swapped + candidates:
+        for step in (offered if recording.varying else swapped) + candidates:
             swap = Swap(outputs=step.outputs, if_inputs=step.inputs)
             plan[step.key] = Instruction(swaps=[swap], saves_outputs=True, compare_outputs=step.outputs)
         run = tracer.run(recording.failing_side, recording.method, "with each source swapped", plan)
         latest, has_passed = run.read(), run.gets_past
+        offered += candidates
         swapped = [passing.steps[key] for key, step in latest.steps.items() if step.is_swapped]
         stuck.update(plan.keys() & _unswapped_sources(latest, passing))
 

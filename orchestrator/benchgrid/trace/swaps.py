@@ -42,9 +42,19 @@ class Swaps:
     def mended_run(self, sources: Sequence[Source]) -> TracedRun:
         plan = {}
         for source in sources:
-            for call in source.calls:
-                plan[call.passing.key] = Instruction(swaps=[Swap(outputs=call.passing.outputs)])
+            for step in self._steps_to_mend(source):
+                plan[step.key] = Instruction(swaps=[Swap(outputs=step.outputs)])
         return self._run(self.recording.failing_side, self.recording.passing_side, sources, plan)
+
+    def _steps_to_mend(self, source: Source) -> list[Step]:
+        """Returns the passing side's steps for a source. One that varies may differ in any of its calls next time."""
+        recording = self.recording
+        if not (source.is_whole and source.place in recording.varying):
+            return [call.passing for call in source.calls]
+        place = source.worst.passing.place
+        steps = first_that_fit([step for step in recording.passing.steps.values() if step.place == place])
+        recording.tracer.fetch(recording.passing_side, recording.method, steps)
+        return steps
 
     def harm(self, sources: Sequence[Source]) -> bool:
         """Checks whether the passing side fails once the sources compute as they do on the failing side."""

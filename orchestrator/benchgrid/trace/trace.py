@@ -63,8 +63,7 @@ def trace(query: FailureQuery, against: Sequence[str], seconds: float) -> TraceA
         try:
             sides = Sides(failure, oracle, against, keeps_engine=any(query.engine))
             answer.failing = sides.failing.name
-            if recording := _record_or_find_varying(answer, tracer, sides, against):
-                _investigate(answer, recording)
+            _trace_or_find_varying(answer, tracer, sides, against)
         except NoAnswerError as error:
             answer.reason = str(error)
         except CannotRunError as error:
@@ -91,23 +90,23 @@ def _check_traceable(failure: RecordedFailure) -> None:
         )
 
 
-def _record_or_find_varying(
-    answer: TraceAnswer, tracer: Tracer, sides: Sides, against: Sequence[str]
-) -> Recording | None:
-    """Records two sides. If chance stands in the way of that, it looks for an operation that is behind the chance."""
+def _trace_or_find_varying(answer: TraceAnswer, tracer: Tracer, sides: Sides, against: Sequence[str]) -> None:
+    """Traces two sides. If that names no cause, and chance may be why, it looks for an operation that varies."""
+    failure = answer.failure
+    may_vary = failure.count.is_mixed or failure.record.observed.get("device") == "gpu"
+    obstacle = None
     try:
         recording = _record_a_pair(answer, tracer, sides, against)
+        answer.varying = recording.varying
+        _investigate(answer, recording)
     except (NoAnswerError, UsageError) as error:
-        failure = answer.failure
-        may_vary = failure.count.is_mixed or failure.record.observed.get("device") == "gpu"
-        if not sides.failing.recorded and (may_vary or isinstance(error, DisagreementError)):
-            answer.varying = find_varying(tracer, sides.failing)
-        if not answer.varying:
-            raise
+        obstacle, may_vary = error, may_vary or isinstance(error, DisagreementError)
+    if may_vary and not (answer.causes or answer.varying or sides.failing.recorded):
+        answer.varying = find_varying(tracer, sides.failing)
+    if obstacle and not answer.varying:
+        raise obstacle
+    if obstacle:
         answer.untested.append("whether that is what fails the test: no side passes and repeats itself")
-        return None
-    answer.varying = recording.varying
-    return recording
 
 
 def _record_a_pair(answer: TraceAnswer, tracer: Tracer, sides: Sides, against: Sequence[str]) -> Recording:
