@@ -404,17 +404,17 @@ DEVICE_IN_ID = "pip: [numpy]\naxes: {cuda: {none: {args: --device cpu}, 12: {arg
 
 @pytest.mark.slow
 def test_a_device_in_the_id_is_paired_in_findings_why_and_trace(project, card):
-    card(
+    card(matrix=DEVICE_IN_ID)
+    project.tests(
         """
         import numpy as np
 
         def test_x(device):
             if device == "cuda":
-                launch(0)
+                __import__("card").launch(0)
             found = np.exp(np.ones(3) * 2)
             np.testing.assert_allclose(found, 7.389056, rtol=1e-6)
-        """,
-        matrix=DEVICE_IN_ID,
+        """
     )
     shutil.copy(SUITES / "cards/device-in-id/conftest.py", project.folder)
     project.write("tests/conftest.py", INEXACT_ON_GPU)
@@ -423,6 +423,6 @@ def test_a_device_in_the_id_is_paired_in_findings_why_and_trace(project, card):
     assert "Its twin test_x[cpu] passes in cpu." in text
     trace = json.loads(project.benchgrid("trace", "test_x", "--json", exit=0).stdout)
     assert ([cause["operation"] for cause in trace["causes"]], trace["against"]) == (["numpy.exp"], "cpu")
-    answer = json.loads(project.benchgrid("why", "test_x", "--json", exit=0).stdout)
-    assert answer["factors"][0]["name"] in ("cuda", "args")
+    (answer,) = json.loads(project.benchgrid("why", "--json", exit=0).stdout)["answers"]
+    assert answer["factors"][0]["name"] == "cuda"
     assert answer["trace"]["causes"]

@@ -187,7 +187,12 @@ ONE_TEST = "import os, sys, time, warnings, random, pytest, lib\n{}\ndef test_it
             ["--", "-W", "error"],
             ("argument", "args", "-W error"),
         ),
-        ("assert random.random() > 0.001", [], ["--with", "seed=1514"], ("seed", "seed", "1514")),
+        (
+            "assert random.random() != random.Random(1514).random()",
+            [],
+            ["--with", "seed=1514"],
+            ("seed", "seed", "1514"),
+        ),
         (
             "assert __debug__ and sys.flags.dev_mode is False",
             ["env", "PYTHONDEVMODE=1"],

@@ -19,7 +19,7 @@ ATOMICS = """
         generator = torch.Generator().manual_seed(0)
         values = torch.randn(1_000_000, generator=generator)
         groups = torch.randint(8, (1_000_000,), generator=generator)
-        assert len({tuple(pool(values, groups).tolist()) for _ in range(5)}) == 1
+        assert len({tuple(pool(values, groups).tolist()) for _ in range(20)}) == 1
 """
 
 
