@@ -27,14 +27,17 @@ def naming(path: Path) -> Iterator[None]:
         raise OSError(error.errno, error.strerror or str(error), str(path)) from error
 
 
-def write_atomically(path: Path, text: str | Iterable[str]) -> None:
+def write_atomically(path: Path, text: str | bytes | Iterable[str]) -> None:
     """Replaces a file by the whole of a text, or raises an OSError that names it and leaves it as it was."""
     target = Path(os.path.realpath(path))  # A link stays a link.
     draft = target.with_name(f".{target.name[:50]}.{uuid.uuid4().hex[:8]}")
     with naming(path):
         try:
-            with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
-                file.writelines([text] if isinstance(text, str) else text)
+            if isinstance(text, bytes):
+                draft.write_bytes(text)
+            else:
+                with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+                    file.writelines([text] if isinstance(text, str) else text)
             with contextlib.suppress(OSError):  # The file may be new, or on a disk that has no modes.
                 shutil.copymode(target, draft)
             draft.replace(target)

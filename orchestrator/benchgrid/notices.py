@@ -39,3 +39,8 @@ def sent_to(receiver: Callable[[str], None]) -> Iterator[None]:
         yield
     finally:
         _receivers.pop()
+
+
+def silenced() -> contextlib.AbstractContextManager[None]:
+    """Drops the notices of a block, as of work that the user has not asked for by name."""
+    return sent_to(lambda _: None)

@@ -68,11 +68,14 @@ class TrialRunner:
         write_atomically(folder / ".gitignore", "*\n")
         platform = executor.engine.host().platform
         self._images = DerivedImages(matrix, platform, folder / store.IMAGES, _runs_around(folder))
-        self._results = _read_results(folder)
         self._facts: dict[str, Facts] = {}
         self._resolved: dict[Setup, Resolved] = {}
         self._engines: dict[tuple[str, str | None], Engine] = {}
         self._executors: dict[tuple[str, str, str], Executor] = {}
+
+    @functools.cached_property
+    def _results(self) -> dict[str, TrialResult]:
+        return _read_results(self._folder)
 
     @contextlib.contextmanager
     def within(self, seconds: float) -> Iterator[None]:
@@ -84,6 +87,12 @@ class TrialRunner:
             yield
         finally:
             timer.cancel()
+
+    def for_sources(self, matrix: Matrix, snapshot: Snapshot) -> "TrialRunner":
+        """Returns a runner for a copy of the project, which shares this one's results, cores and time budget."""
+        other = TrialRunner(matrix, self.executor.for_sources(snapshot), self._folder, self._stand_ins)
+        other._results = self._results
+        return other
 
     # From a set-up to a trial.
 
@@ -140,6 +149,16 @@ class TrialRunner:
             files=files,
             repeat=draft.repeat,
         )
+
+    def whole_trial(self, setup: Setup, files: Sequence[TestId] = ()) -> Trial:
+        """Returns the trial that runs all of a set-up's suite in its own order, or all of some of its files."""
+        whole = self._whole_suite(setup)
+        if whole.driver is not Driver.PYTEST:
+            return replace(whole, select=tuple(files))
+        whole = replace(whole, arguments=(*whole.arguments, "--maxfail=0"), in_one_process=False)
+        if not files:
+            return whole
+        return replace(whole, targets=whole.targets or self._targets_for(files), files=tuple(files))
 
     def _targets_for(self, files: Sequence[TestId]) -> tuple[str, ...]:
         """Names some files to pytest where no matrix has a suite, since they may lie outside its `testpaths`.
@@ -285,18 +304,19 @@ class TrialRunner:
 
     def execute(self, trial: Trial, exchange: Path | None = None) -> TrialResult:
         """Runs a trial now, and does not store its result. Raises CannotRunError."""
-        # An instrument that exchanges files rewrites the tests in its own way. A package that was added to an image
-        # may be a stranger's, and must leave nothing for a later trial.
+        # An instrument that exchanges files rewrites the tests in its own way, as `gauge` does. A package that was
+        # added to an image may be a stranger's, and must leave nothing for a later trial.
         has_addition = trial.placement.image and "added" in trial.machine
-        if trial.driver is Driver.PYTEST and not (exchange or has_addition):
+        if trial.driver is Driver.PYTEST and not (exchange or has_addition or "gauge" in trial.instruments):
             trial = replace(trial, caches=(Cache.BYTECODE,))
         with _as_search_errors():
             self.executor.cancel.check()
             return self._executors[_key_of_executor(trial)].execute(trial, self.build, exchange)
 
-    def collect(self, setup: Setup) -> list[TestId]:
-        """Returns the ids of a suite's tests. A file that cannot be imported stands for its tests."""
-        result = self.run(replace(self._whole_suite(setup), collects_only=True), "the list of tests")
+    def collect(self, setup: Setup, files: Sequence[TestId] = ()) -> list[TestId]:
+        """Returns the ids of a suite's tests, or of some files'. One that cannot be imported stands for its tests."""
+        whole = self.whole_trial(setup, files) if files else self._whole_suite(setup)
+        result = self.run(replace(whole, collects_only=True), "the list of tests")
         if result.broken_claim:
             raise CannotRunError(result.broken_claim)
         return [execution.id for execution in result.executions] + list(result.collected or ())

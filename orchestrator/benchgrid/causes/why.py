@@ -69,7 +69,9 @@ def open_failure(query: FailureQuery) -> Iterator[tuple[RecordedFailure, Oracle]
 
 
 @contextlib.contextmanager
-def open_runner(query: FailureQuery, run: Path, records: Sequence[CellResult]) -> Iterator[TrialRunner]:
+def open_runner(
+    query: FailureQuery, run: Path, records: Sequence[CellResult], *, warns: bool = True
+) -> Iterator[TrialRunner]:
     """Gives a runner for experiments on some cells of a run, with the engine that the first had."""
     first = records[0]
     choice = query.engine
@@ -78,10 +80,10 @@ def open_runner(query: FailureQuery, run: Path, records: Sequence[CellResult]) -
     (cell,) = [cell for cell in query.matrix.cells if cell.name == first.name]
     stand_ins = set().union(*(record.stand_ins for record in records if not record.request.is_packed))
     with open_trial_runner(query.matrix, choice.open(cell.base), run / answers.FOLDER, stand_ins) as runner:
-        if first.request.is_packed:
+        if warns and first.request.is_packed:
             if warning := elsewhere.about_other_sources(first.origin, runner.executor.snapshot):
                 notify(f"Warning: {warning}")
-        elif runner.executor.snapshot.digest != first.origin.get("sources"):
+        elif warns and runner.executor.snapshot.digest != first.origin.get("sources"):
             notify(
                 "Warning: the sources have changed since that run. The experiments use them as they are now."
             )

@@ -11,6 +11,7 @@ from benchgrid import __version__, notices
 from benchgrid.cli import (
     bench,
     console,
+    fixing,
     fleets,
     history,
     images,
@@ -41,9 +42,10 @@ _BY_PURPOSE: dict[str, dict[str, Callable[..., None]]] = {
         "history": history.history,
         "explain": reports.explain,
     },
-    "To find a cause": {
+    "To find a cause, and fix it": {
         "why": investigating.why,
         "trace": investigating.trace,
+        "fix": fixing.fix,
         "bisect": investigating.bisect,
         "repro": investigating.repro,
         "capture": investigating.capture,

@@ -87,7 +87,7 @@ def why(
 
     if hunt and test is None:
         raise UsageError("--hunt needs a test. Name the one that is to fail.")
-    seconds, started = _seconds(budget), time.monotonic()
+    seconds, started = budget_in_seconds(budget), time.monotonic()
     query = failure_query(test or "", run, cell, file, engine, python, hunts=hunt)
     query = replace(
         query, arguments=context.obj, named=factors_of(parse_overrides(named or [], query.matrix, set))
@@ -144,7 +144,7 @@ def trace(
     from benchgrid.cli.trace_answer import show_trace
     from benchgrid.trace.trace import trace
 
-    seconds, query = _seconds(budget), failure_query(test, run, cell, file, engine, python)
+    seconds, query = budget_in_seconds(budget), failure_query(test, run, cell, file, engine, python)
     answer = trace(replace(query, arguments=context.obj), options.selector_words(against), seconds)
     if json:
         console.show_json(answer.to_json())
@@ -289,7 +289,7 @@ def capture(
         raise UsageError(f"cannot write {out} ({error.strerror}). Choose another --out.") from error
 
 
-def _seconds(budget: str) -> float:
+def budget_in_seconds(budget: str) -> float:
     from benchgrid.matrix.fields import parse_seconds
 
     try:

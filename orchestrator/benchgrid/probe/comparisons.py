@@ -6,6 +6,18 @@ import math
 import sys
 from typing import Any, Callable, NamedTuple
 
+LARGEST_BOUND = 0.01
+"""From here on, the bound of `assert x < bound` is more likely one on a time, a loss or a probability."""
+
+
+class Compared(NamedTuple):
+    """The values of a comparison, with its tolerances as the test has stated them."""
+
+    actual: Any
+    expected: Any
+    rtol: float
+    atol: float
+
 
 class Measure(NamedTuple):
     """How near one comparison came to failing."""
@@ -18,6 +30,7 @@ class Measure(NamedTuple):
     """The worst error divided by its tolerance."""
     error: float
     """The largest error, relative to the largest expected value."""
+    compared: Compared | None = None
 
 
 class ComparisonFunction(NamedTuple):
@@ -45,6 +58,7 @@ def of_arrays(function: str, actual: Any, expected: Any, rtol: Any, atol: Any) -
         return None
     np = sys.modules["numpy"]
     dtype = getattr(actual, "dtype", type(actual).__name__)
+    compared = Compared(actual, expected, float(np.max(rtol)), float(np.max(atol)))
     actual, expected = np.asarray(actual), np.asarray(expected)
     wide = np.dtype(np.float64)
     for array in (actual, expected):
@@ -58,7 +72,7 @@ def of_arrays(function: str, actual: Any, expected: Any, rtol: Any, atol: Any) -
         error = np.where(alike, 0, np.abs(actual - expected))
         margin = np.where(error == 0, 0, error / (atol + rtol * np.abs(expected))).max()
         scale = np.abs(expected[np.isfinite(expected)]).max(initial=0)
-    return make_measure(function, dtype, np.max(rtol), np.max(atol), margin, error.max(), scale)
+    return make_measure(function, dtype, compared, margin, error.max(), scale)
 
 
 def of_decimals(function: str, actual: Any, expected: Any, decimal: int, *_: Any) -> Measure | None:
@@ -76,7 +90,28 @@ def of_unittest(_: Any, first: Any, second: Any, places: int | None, __: Any, de
 
 
 def of_approx(approx: Any, actual: Any) -> Measure | None:
-    return _of_numbers("approx", actual, approx.expected, approx.tolerance)
+    measure = _of_numbers("approx", actual, approx.expected, approx.tolerance)
+    rtol = approx.rel or (1e-6 if approx.rel is None and approx.abs is None else 0.0)
+    atol = 1e-12 if approx.abs is None else approx.abs
+    return measure and measure._replace(compared=Compared(actual, approx.expected, rtol, atol))
+
+
+def of_bound(error: Any, bound: Any) -> Measure | None:
+    """Measures `assert error < bound`, where the error is a float or an array of floats, and none is negative."""
+    if not (isinstance(bound, float) or (is_plain(bound) and getattr(bound, "ndim", 1) == 0)):
+        return None
+    if not (0 < bound < LARGEST_BOUND and is_plain(error)):
+        return None
+    if isinstance(error, float):
+        return _of_numbers("bound", error, 0.0, float(bound)) if error >= 0 else None
+    if getattr(getattr(error, "dtype", None), "kind", "") == "f" and not (error < 0).any():
+        return of_arrays("bound", error, 0.0, 0.0, bound)
+    return None
+
+
+def of_unittest_bound(_: Any, error: Any, bound: Any, __: Any) -> Measure | None:
+    """Measures a call of `TestCase.assertLess`."""
+    return of_bound(error, bound)
 
 
 def _of_numbers(function: str, actual: Any, expected: Any, atol: float) -> Measure | None:
@@ -89,14 +124,17 @@ def _of_numbers(function: str, actual: Any, expected: Any, atol: float) -> Measu
     if error:
         margin = error / atol if atol else math.inf
     dtype = getattr(actual, "dtype", type(actual).__name__)
-    return make_measure(function, dtype, 0.0, atol, margin, error, abs(expected))
+    return make_measure(function, dtype, Compared(actual, expected, 0.0, atol), margin, error, abs(expected))
 
 
 def make_measure(
-    function: str, dtype: Any, rtol: Any, atol: Any, margin: Any, error: Any, scale: Any
+    function: str, dtype: Any, compared: Compared, margin: Any, error: Any, scale: Any
 ) -> Measure:
     margin = math.inf if math.isnan(margin) else float(margin)
-    return Measure(function, str(dtype), float(rtol), float(atol), margin, float(error) / (float(scale) or 1))
+    relative = float(error) / (float(scale) or 1)
+    return Measure(
+        function, str(dtype), float(compared.rtol), float(compared.atol), margin, relative, compared
+    )
 
 
 def is_plain(value: Any) -> bool:

@@ -63,16 +63,12 @@ def _test(analysis: Analysis, test: TestKey, columns: Sequence[tuple[str, str, M
 
 
 def _site(site: Site) -> dict[str, Any]:
-    suggestion = None
-    if site.suggestion:
-        rtol, atol = site.suggestion
-        suggestion = {"rtol": rtol, "atol": atol}
     return {
         "site": site.site,
         "cell": site.cell,
         **site.worst._asdict(),
         "test": site.worst.test._asdict(),
-        "suggestion": suggestion,
+        "suggestion": None,  # The format has this key. Only `fix` can tell whether a wider tolerance is safe.
     }
 
 

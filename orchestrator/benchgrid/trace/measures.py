@@ -112,7 +112,7 @@ def find_amplifier(causes: Sequence[Source], swaps: Swaps, trace: Trace) -> Ampl
     It goes through an operation if the test passes with the causes' errors once that one's outputs are put right.
     """
     recording = swaps.recording
-    for candidate in _candidates(trace, recording.passing)[:_MOST_TRIES]:
+    for candidate in possible_amplifiers(trace, recording.passing)[:_MOST_TRIES]:
         correct_steps = []
         for key, step in trace.steps.items():
             if trace.place_of(step) is candidate.place and key in recording.passing.steps:
@@ -129,7 +129,7 @@ def find_amplifier(causes: Sequence[Source], swaps: Swaps, trace: Trace) -> Ampl
     return None
 
 
-def _candidates(trace: Trace, passing: Trace) -> list[Amplifier]:
+def possible_amplifiers(trace: Trace, passing: Trace) -> list[Amplifier]:
     """Returns the step of each place with the highest gain, if that is high enough. The highest comes first."""
     steps = []
     for step in trace.steps.values():

@@ -44,6 +44,10 @@ class Method:
     """With none, the test is not traced."""
     seed: int | None = None
     opened: frozenset[str] = frozenset()
+    rounding: tuple[str, ...] = ()
+    """Another way to round, as the instrument's settings name it."""
+    instruments: tuple[str, ...] = ()
+    """Any others to use."""
 
 
 @dataclass(frozen=True)
@@ -107,9 +111,11 @@ class Tracer:
         if not method.hooks:
             return trial
         settings = Settings(hooks=list(method.hooks), opened=sorted(method.opened))
+        if method.rounding:
+            settings["rounding"] = list(method.rounding)
         return replace(
             trial,
-            instruments=(*trial.instruments, "trace"),
+            instruments=(*trial.instruments, *method.instruments, "trace"),
             instrument_settings={**(trial.instrument_settings or {}), "trace": dict(settings)},
             timeout=max(trial.timeout, _SLACK * self._slowest if has_swaps else _NO_TIME_LIMIT),
         )

@@ -63,6 +63,11 @@ class MatrixDraft:
         return [framework.name for framework in self.frameworks] != ["none"]
 
     @property
+    def has_oldest(self) -> bool:
+        """Whether the project declares floors that a cell can try. Constraints would hold its versions in place."""
+        return all(each.packages.has_floors and not each.packages.constraints for each in self.frameworks)
+
+    @property
     def may_have_cuda(self) -> bool:
         """Whether it has a framework for each image. Those that share one seldom agree on a CUDA major."""
         return self.has_framework and all(len(each.packages.frameworks) < 2 for each in self.frameworks)

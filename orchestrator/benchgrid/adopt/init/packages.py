@@ -19,6 +19,7 @@ from benchgrid.adopt.init.requirements import (
     Imports,
     for_any_machine,
     for_linux,
+    has_floor,
     is_for_accelerators,
     is_for_other_work,
     is_older_than,
@@ -60,6 +61,8 @@ class Packages:
     constraints: list[str] = field(default_factory=list)
     dependencies: set[str] = field(default_factory=set)
     """The names of the project's own dependencies."""
+    has_floors: bool = False
+    """Whether any of those has a lower bound."""
     names: set[str] = field(default_factory=set)
     """The names of all that is asked for, in any way."""
     notes: list[str] = field(default_factory=list)
@@ -147,6 +150,7 @@ class _Chooser:
         self._metadata = metadata
         self._chosen.project = path
         self._chosen.dependencies = names
+        self._chosen.has_floors = any(map(has_floor, metadata.requirements([], [])))
         self._chosen.names = set(names)
         if metadata.dependencies is None:
             self._note("setup.py computes its dependencies. Check that `pip` lists them.")

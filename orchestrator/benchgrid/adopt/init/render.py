@@ -151,11 +151,18 @@ def _axes(draft: MatrixDraft, own: Sequence[dict[str, Any]]) -> Iterator[str]:
         yield f"  framework: [{', '.join(names)}]"
     if has_framework:
         yield from _cuda_axis(draft)
+    if draft.has_oldest:
+        yield "  deps: {newest: {}, oldest: {resolution: lowest}}  # `oldest` tries the project's lower bounds."
     has_numpy = not draft.frameworks[0].packages.names.isdisjoint({"numpy", "scipy"})
-    yield _axis("blas: [openblas, mkl]", is_on=has_numpy and not has_framework)
+    yield _axis("blas: [openblas, mkl]", is_on=has_numpy and not (has_framework or draft.has_oldest))
     yield _axis("cpu: [amd, intel]", is_on=False)
-    if draft.may_have_cuda and "none" in names:
-        yield "exclude: [{framework: none, cuda: 12}]"
+    without_cuda = []
+    if "none" in names:
+        without_cuda.append("{framework: none, cuda: 12}")
+    if draft.has_oldest:
+        without_cuda.append("{deps: oldest, cuda: 12}")
+    if draft.may_have_cuda and without_cuda and not draft.computes_on_cpu:
+        yield f"exclude: [{', '.join(without_cuda)}]"
 
 
 def _cuda_axis(draft: MatrixDraft) -> Iterator[str]:

@@ -89,6 +89,11 @@ def is_older_than(requirement: str, others: Iterable[str]) -> bool:
     return False
 
 
+def has_floor(requirement: str) -> bool:
+    name = name_of(requirement)
+    return bool(name and any(_lower_bounds(name, [requirement])))
+
+
 def _lower_bounds(name: str, requirements: Iterable[str]) -> Iterator[Version]:
     for requirement in requirements:
         if name_of(requirement) == name:

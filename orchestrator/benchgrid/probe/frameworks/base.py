@@ -156,6 +156,9 @@ class FrameworkAdapter(LibraryAdapter, abc.ABC):
         """Returns the means to read and to change its arrays."""
         raise NotImplementedError
 
+    def allow_double(self, module: Any) -> None:
+        """Lets it compute in float64, if it does not by default."""
+
     def trace_operations(self, recorder: Recorder) -> None:
         """Has each of its operations run through a recorder. It starts no backend."""
         raise NotImplementedError

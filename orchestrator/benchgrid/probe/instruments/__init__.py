@@ -25,6 +25,7 @@ INSTRUMENTS = (
     "imports",
     "machine",
     "margins",
+    "gauge",
     "seed",
     "state",
     "tf32",

@@ -20,6 +20,10 @@ if TYPE_CHECKING:
     from ..pytest_api.internals import Rewriter
 
 
+_REVISION = 2
+"""Changes with what the probe itself adds to the code."""
+
+
 class BytecodeCache(Instrument):
     def install(self) -> None:
         from ..pytest_api.internals import wrap_rewriter
@@ -39,7 +43,7 @@ def _cached(real: Rewriter, folder: str, root: str) -> Rewriter:
         name = hashlib.sha256(relative.encode(errors="surrogateescape"))
         kept = f"{folder}/{name.hexdigest()[:32]}"
         with Original.open(path, "rb") as file:
-            options = repr((sys.flags.optimize, config.getini("enable_assertion_pass_hook")))
+            options = repr((_REVISION, sys.flags.optimize, config.getini("enable_assertion_pass_hook")))
             stamp = hashlib.sha256(options.encode() + file.read()).digest()
         with contextlib.suppress(OSError, EOFError, ValueError, TypeError), Original.open(kept, "rb") as file:
             known, identity, code = marshal.loads(file.read())

@@ -21,9 +21,14 @@ from ..protocol.execution import Execution, Margin
 from .base import Instrument, UnavailableError
 
 _MOST_SITES = 20
+_TRACING = __name__.replace("instruments.margins", "tracing.")
+"""The modules that come between a test and what it calls while it is traced."""
 
 
 class Margins(Instrument):
+    observer: Callable[[Measure, FrameType], None] | None = None
+    """Is shown every comparison with its values, once the instrument `gauge` has set it."""
+
     def install(self) -> None:
         from ..pytest_api import internals, node_ids
 
@@ -44,6 +49,11 @@ class Margins(Instrument):
             for function in framework.comparisons:
                 self.context.after_import(function.module, functools.partial(self._watch_function, function))
         self._wrap(unittest.TestCase, "assertAlmostEqual", comparisons.of_unittest)
+        for name in ("assertLess", "assertLessEqual"):
+            self._wrap(unittest.TestCase, name, comparisons.of_unittest_bound)
+        # A compiler may read any other function, and `gauge` runs only in experiments.
+        is_gauged = "gauge" in self.context.request.instruments
+        internals.watch_bounds(self._on_bound, lambda name: is_gauged or name.startswith("test"))
         with self.context.reporting_errors():
             self._watch_approx(*internals.approx_classes())
 
@@ -91,11 +101,19 @@ class Margins(Instrument):
         with contextlib.suppress(Exception):
             site, measure = self._site(caller), take()
             if site and measure:
+                if Margins.observer and self._test_file != __file__:
+                    Margins.observer(measure, caller)
+                measure = measure._replace(compared=None)  # The values may be large.
                 self._failing = None
                 if measure.margin <= 1:
                     self._keep(site.f_code.co_filename, site.f_lineno, measure)
                 else:
                     self._failing = (site.f_code, site.f_lineno, measure)
+
+    def _on_bound(self, error: Any, bound: Any) -> None:
+        if type(bound) is not int:  # Most are of lengths and counts.
+            read = comparisons.on_host(error) if Margins.observer else error
+            self._record(lambda: comparisons.of_bound(read, bound), sys._getframe(1), asserts=False)
 
     def _keep(self, file: str, line: int, measure: Measure) -> None:
         if (file, line) not in self._worst or measure.margin > self._worst[file, line].margin:
@@ -160,7 +178,7 @@ class Margins(Instrument):
     def _caller_of_numpy(self, frame: FrameType | None) -> FrameType | None:
         """Returns the innermost frame that is not NumPy's. If NumPy is the project, its frames count."""
         while frame:
-            is_in_numpy = frame.f_globals.get("__name__", "numpy.").startswith("numpy.")
+            is_in_numpy = frame.f_globals.get("__name__", "numpy.").startswith(("numpy.", _TRACING))
             if not is_in_numpy or self._is_in_sources(frame):
                 return frame
             frame = frame.f_back
@@ -223,6 +241,11 @@ class Margins(Instrument):
                     self._approx = None
             if outermost and parts:
                 worst = max(parts, key=lambda part: part.margin)
+                if Margins.observer and worst.compared:
+                    actuals, expecteds, *_ = zip(*(part.compared for part in parts if part.compared))
+                    worst = worst._replace(
+                        compared=worst.compared._replace(actual=actuals, expected=expecteds)
+                    )
                 if bool(equal) == (worst.margin <= 1):
                     self._record(lambda: worst, sys._getframe(1), asserts=False)
             return equal

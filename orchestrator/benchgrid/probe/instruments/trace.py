@@ -18,11 +18,13 @@ from typing import TYPE_CHECKING, Any
 from ..frameworks import FRAMEWORKS, LIBRARIES
 from ..protocol.execution import Execution
 from ..protocol.facts import Facts
+from ..protocol.gauging import JITTER, WIDE
 from ..protocol.tracing import CALLS, OPERATIONS
 from .base import Instrument, UnavailableError
 
 if TYPE_CHECKING:
     from ..tracing.recorder import Recorder
+    from ..tracing.rounding import Rounding
 
 _FRAMES_PER_CALL = 4
 """How many frames a recorded call takes in place of one."""
@@ -48,6 +50,7 @@ class TraceInstrument(Instrument):
         )
         self._earlier_tests = len(getattr(request, "order", None) or [None]) - 1
         """How many tests are still to run before the one to trace. Their operations are a part of its trace."""
+        self._way, self._how = self.context.settings.get("rounding", ["", ""])
         self._hooks = Hooks(self._stacks.is_standard, layouts)
         self.context.after_import("numpy", lambda _: self._recorder())
         for name in FRAMEWORKS:
@@ -70,11 +73,21 @@ class TraceInstrument(Instrument):
         if not self._hooks.recorder:
             folder, opened = self.context.request.exchange_folder, self.context.settings["opened"]
             self._hooks.recorder = Recorder(str(folder), self._stacks, opened)
+            self._hooks.rounding = self._rounding(self._hooks.recorder)
             os.register_at_fork(after_in_child=self._hooks.recorder.abandon)
         return self._hooks.recorder
 
-    def _hook_into(self, name: str, _: ModuleType) -> None:
+    def _rounding(self, recorder: Recorder) -> Rounding | None:
+        from ..tracing.rounding import Jitter, Widening
+
+        if self._way == JITTER:
+            return Jitter(recorder, int(self._how))
+        return Widening(recorder, self._how) if self._way == WIDE else None
+
+    def _hook_into(self, name: str, module: ModuleType) -> None:
         recorder = self._recorder()
+        if self._way == WIDE:
+            FRAMEWORKS[name].allow_double(module)
         recorder.arrays.types.append(FRAMEWORKS[name].array_type())
         try:
             if OPERATIONS in self.context.settings["hooks"]:
@@ -98,7 +111,8 @@ class TraceInstrument(Instrument):
 
         def rewrite(module: ast.Module, path: str) -> None:
             if is_wanted(path):
-                stacks.lines_of_checks.update((path, line) for line in rewriter.rewrite(module))
+                checks = rewriter.rewrite(module, ignores_assertions=self._way == WIDE)
+                stacks.lines_of_checks.update((path, line) for line in checks)
 
         def get_code(loader: SourceFileLoader, name: str) -> CodeType | None:
             if not is_wanted(loader.path):

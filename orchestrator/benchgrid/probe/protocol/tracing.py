@@ -40,12 +40,14 @@ Branches = Dict[str, Sequence[int]]
 """For the site of each `if` and `while`, how often its condition was false and how often true."""
 
 
-class Settings(TypedDict):
+class Settings(TypedDict, total=False):
     """The settings of the instrument."""
 
     hooks: list[str]
     opened: list[str]
     """The regions to look inside."""
+    rounding: list[str]
+    """Another way to round: `jitter` with a seed, or `wide` with the dtype to widen."""
 
 
 class Frame(NamedTuple):

@@ -226,6 +226,54 @@ def wrap_rewriter(wrap: Callable[[Rewriter], Rewriter]) -> bool:
     return True
 
 
+def watch_bounds(callback: Callable[[Any, Any], None], is_wanted: Callable[[str], bool]) -> None:
+    """Calls back with the smaller and the larger side of each `assert a < b`, in the functions of some names.
+
+    pytest gives each side a name of its own, so the call evaluates nothing again. Another pytest may load the
+    cached bytecode, and so that falls back on `slice`, which takes any two values.
+    """
+    real = rewrite.rewrite_asserts
+
+    def rewrite_asserts(module: ast.Module, *args: Any, **kwargs: Any) -> None:
+        real(module, *args, **kwargs)
+        _BoundWatcher(is_wanted).visit(module)
+
+    vars(rewrite).update(rewrite_asserts=rewrite_asserts, benchgrid_bound=callback)
+
+
+class _BoundWatcher(ast.NodeTransformer):
+    def __init__(self, is_wanted: Callable[[str], bool]) -> None:
+        self._is_wanted, self._is_inside = is_wanted, False
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
+        was_inside, self._is_inside = self._is_inside, self._is_wanted(node.name)
+        self.generic_visit(node)
+        self._is_inside = was_inside
+        return node
+
+    def visit_Assign(self, node: ast.Assign) -> Any:
+        value, name = node.value, getattr(node.targets[0], "id", "")
+        if not (self._is_inside and name.startswith("@py_assert") and isinstance(value, ast.Compare)):
+            return node
+        sides = [value.left, value.comparators[0]]
+        if isinstance(value.ops[0], (ast.Gt, ast.GtE)):
+            sides.reverse()
+        elif not isinstance(value.ops[0], (ast.Lt, ast.LtE)):
+            return node
+        if not all(isinstance(side, (ast.Name, ast.Constant)) for side in sides):
+            return node
+        built_ins, pytests = ast.Name("@py_builtins", ast.Load()), ast.Name("@pytest_ar", ast.Load())
+        lookup = [pytests, ast.Constant("benchgrid_bound"), ast.Attribute(built_ins, "slice", ast.Load())]
+        callback = ast.Call(ast.Attribute(built_ins, "getattr", ast.Load()), lookup, [])
+        return [
+            node,
+            ast.fix_missing_locations(ast.copy_location(ast.Expr(ast.Call(callback, sides, [])), node)),
+        ]
+
+    def generic_visit(self, node: ast.AST) -> ast.AST:
+        return node if isinstance(node, ast.expr) else super().generic_visit(node)  # Only statements matter.
+
+
 def before_rewriting_asserts(change: Callable[[ast.Module, str], None]) -> None:
     """Has a function change each module's tree before pytest does. pytest's cached bytecode is then not used."""
     real = rewrite.rewrite_asserts

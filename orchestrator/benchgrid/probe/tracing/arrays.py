@@ -38,6 +38,13 @@ class ArrayType(abc.ABC):
         """Returns a copy of an array of floating-point numbers in double precision."""
         raise NotImplementedError
 
+    def in_double(self, value: Any) -> Any:
+        """Returns the same as `widened`, for the test to go on with. It keeps its place in a graph of gradients."""
+        return self.widened(value)
+
+    def widen_weights(self, model: Any) -> None:  # noqa: B027
+        """Puts a model's weights into double precision, if the value is one of this library's models."""
+
     def written_by(self, name: str, subject: Any) -> list[Callable[[], Any]]:
         """Returns a getter for each array that a method is about to write, and neither takes nor returns."""
         return []

@@ -8,9 +8,11 @@ import sys
 from typing import TYPE_CHECKING, Any, Callable, Sequence
 
 from . import LibraryLayout
+from .stacks import FileKind
 
 if TYPE_CHECKING:
     from .recorder import Recorder
+    from .rounding import Rounding
 
 _OPERATORS: dict[str, Callable[[Any, Any], Any]] = dict(vars(operator))
 _OPERATOR_NAMES = {
@@ -46,6 +48,7 @@ class Hooks:
 
     def __init__(self, is_standard: Callable[[str], bool], layouts: Sequence[LibraryLayout] = ()) -> None:
         self.recorder: Recorder | None = None
+        self.rounding: Rounding | None = None
         self._is_standard = is_standard
         self._testing_modules: tuple[str, ...] = _TESTING_MODULES
         self._public_names: dict[str, str] = {}
@@ -64,27 +67,40 @@ class Hooks:
         if (is_standard and not is_computing) or module.startswith(self._testing_modules):
             return function
         title = _public_name(module, name, self._public_names.get(package, package))
-        return functools.partial(_call, self.recorder, function, title, is_computing)
+        return functools.partial(_call, self, function, title, is_computing)
 
     def operate(self, name: str, left: Any, right: Any) -> Any:
         """Applies a binary operator, by its name in `operator`, and records that."""
         __tracebackhide__ = True
         recorder = self.recorder
-        if recorder is None or not recorder.is_on_here or (type(left) in _PLAIN and type(right) in _PLAIN):
+        if recorder is None or not recorder.is_on_here:
+            return _OPERATORS[name](left, right)
+        is_rounded = self.rounding and float in (type(left), type(right))
+        if type(left) in _PLAIN and type(right) in _PLAIN and not is_rounded:
             return _OPERATORS[name](left, right)
         from .recorder import Operation
 
         operation = Operation(
             self._operator_title(name, left, right),
-            _OPERATORS[name],
+            self.altered(_OPERATORS[name], name),
             (left, right),
             {},
             recorder.stacks.current(),
             is_call=True,
             is_open=True,
-            needs_arrays=True,
+            needs_arrays=not is_rounded,
         )
         return recorder.run(operation)
+
+    def altered(self, function: Callable[..., Any], name: str) -> Callable[..., Any]:
+        """Returns a function as it is, or with the other rounding that the host has asked for."""
+        if (
+            self.rounding
+            and self.recorder
+            and self.recorder.stacks.kind_of(_file_of(function)) is not FileKind.PROJECT
+        ):
+            return self.rounding.altered(function, name)
+        return function
 
     def branch(self, condition: Any) -> Any:
         """Evaluates a condition, and notes which way its line went."""
@@ -106,15 +122,15 @@ class Hooks:
         return f"{self._public_names.get(package, package)}.{_OPERATOR_NAMES.get(name, name)}"
 
 
-def _call(
-    recorder: Recorder, function: Any, name: str, is_computing: bool, /, *args: Any, **kwargs: Any
-) -> Any:
+def _call(hooks: Hooks, function: Any, name: str, is_computing: bool, /, *args: Any, **kwargs: Any) -> Any:
     __tracebackhide__ = True
     from .recorder import Operation
 
+    recorder = hooks.recorder
+    assert recorder
     operation = Operation(
         name,
-        _filling(function) if name in _UNFILLED else function,
+        hooks.altered(_filling(function) if name in _UNFILLED else function, name),
         args,
         kwargs,
         recorder.stacks.current(),

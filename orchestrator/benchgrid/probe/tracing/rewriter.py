@@ -27,8 +27,11 @@ _COMPILERS = re.compile(r"n?jit|jitclass|(gu)?vectorize|cfunc|stencil|register_j
 """Names under which Numba and its like take a function. They read its bytecode, and could not compile the hooks."""
 
 
-def rewrite(module: ast.Module) -> set[int]:
-    """Rewrites a module in place, and returns the numbers of the lines of its assertions."""
+def rewrite(module: ast.Module, *, ignores_assertions: bool = False) -> set[int]:
+    """Rewrites a module in place, and returns the numbers of the lines of its assertions.
+
+    With `ignores_assertions` they are made, and the code goes on if they fail, as one about a dtype may.
+    """
     checks: set[int] = set()
     compiled: set[str] = set()
     for node in ast.walk(module):
@@ -37,8 +40,19 @@ def rewrite(module: ast.Module) -> set[int]:
             checks.update(range(node.lineno, node.end_lineno + 1))  # type: ignore[attr-defined]
         elif isinstance(node, ast.Call) and _COMPILERS.fullmatch(_last_name(node)):
             compiled.update(each.id for each in node.args if isinstance(each, ast.Name))
+    if ignores_assertions:
+        _AssertionsIgnored().visit(module)
     ast.fix_missing_locations(_Rewriter(compiled).visit(module))
     return checks
+
+
+class _AssertionsIgnored(ast.NodeTransformer):
+    def visit_Assert(self, node: ast.stmt) -> ast.AST:
+        handler = ast.ExceptHandler(ast.Name("AssertionError", ast.Load()), None, [ast.Pass()])
+        return ast.copy_location(ast.Try([node], [handler], [], []), node)
+
+    def visit_Expr(self, node: ast.Expr) -> ast.AST:
+        return self.visit_Assert(node) if _last_name(node.value).lower().startswith("assert") else node
 
 
 class _Rewriter(ast.NodeTransformer):

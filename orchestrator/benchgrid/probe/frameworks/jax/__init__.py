@@ -77,6 +77,9 @@ class Jax(FrameworkAdapter):
 
         return JaxArrays()
 
+    def allow_double(self, module: Any) -> None:
+        module.config.update("jax_enable_x64", True)
+
     def trace_operations(self, recorder: Recorder) -> None:
         from . import tracing
 

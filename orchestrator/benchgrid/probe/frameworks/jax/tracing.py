@@ -42,6 +42,9 @@ class JaxArrays(ArrayType):
             raise ValueError("it has another shape in the other cell")
         return _overwritten(value, numbers.astype(value.dtype))
 
+    def in_double(self, value: Any) -> Any:
+        return value.astype(jnp.complex128 if jnp.iscomplexobj(value) else jnp.float64)
+
 
 def install(recorder: Recorder) -> None:
     from jax._src import pjit, source_info_util

@@ -9,7 +9,7 @@ import re
 import sys
 from typing import TYPE_CHECKING, Any, Callable, Iterator, Mapping
 
-from ...comparisons import ComparisonFunction, Measure, is_plain, make_measure, of_arrays
+from ...comparisons import Compared, ComparisonFunction, Measure, is_plain, make_measure, of_arrays
 from ...protocol.facts import Facts, FrameworkFacts
 from ...state import Slot, Slots, slots_of_table
 from ...tracing import LibraryLayout
@@ -70,6 +70,7 @@ def _measure_tensors(actual: Any, expected: Any, rtol: Any, atol: Any) -> Measur
         return None
     dtype = str(torch.promote_types(actual.dtype, expected.dtype)).replace("torch.", "")
     rtol, atol = _tolerances(dtype, rtol, atol)
+    compared = Compared(actual, expected, rtol, atol)
     wide = torch.complex128 if "complex" in dtype else torch.float64
     actual, expected = actual.detach().to(wide), expected.detach().to(wide)
     alike = (actual == expected) | (actual.isnan() & expected.isnan())
@@ -77,7 +78,7 @@ def _measure_tensors(actual: Any, expected: Any, rtol: Any, atol: Any) -> Measur
     margins = (errors / (atol + rtol * expected.abs())).masked_fill(errors == 0, 0)
     sizes = expected.abs().nan_to_num(0, 0, 0)
     margin, error, scale = torch.stack([margins.max(), errors.max(), sizes.max()]).tolist()
-    return make_measure("assert_close", dtype, rtol, atol, margin, error, scale)
+    return make_measure("assert_close", dtype, compared, margin, error, scale)
 
 
 def _tolerances(dtype: str, rtol: float | None, atol: float | None) -> tuple[float, float]:

@@ -42,6 +42,15 @@ class TorchArrays(ArrayType):
     def widened(self, value: Any) -> Any:
         return value.detach().to(torch.complex128 if value.is_complex() else torch.float64)
 
+    def in_double(self, value: Any) -> Any:
+        if value.is_leaf:
+            return self.widened(value).requires_grad_(value.requires_grad)
+        return value.to(torch.complex128 if value.is_complex() else torch.float64)
+
+    def widen_weights(self, model: Any) -> None:
+        if isinstance(model, torch.nn.Module):
+            model.double()
+
     def written_by(self, name: str, subject: Any) -> list[Callable[[], Any]]:
         """Returns the gradients of a backward pass, and the parameters of an optimiser's step.
 

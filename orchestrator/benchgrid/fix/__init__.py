@@ -1,0 +1,1 @@
+"""`fix`: writes the smallest patch for a cause, and proves it on a copy of the project."""

@@ -1,0 +1,325 @@
+"""Corrects the bounds on a dependency in the project's own metadata: it raises a floor, or keeps out a release."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
+
+from packaging.markers import InvalidMarker, Marker
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from benchgrid import notices
+from benchgrid.causes.answer import Answer
+from benchgrid.causes.search.sampling import CannotRunError
+from benchgrid.causes.why import FailureQuery, why
+from benchgrid.engines.choose import EngineChoice
+from benchgrid.errors import BenchgridError
+from benchgrid.factors.kinds import kind_of
+from benchgrid.factors.kinds.package import Release
+from benchgrid.factors.releases import usable_releases
+from benchgrid.factors.setup import Difference
+from benchgrid.fix.case import Case
+from benchgrid.fix.edits import Edit, Text
+from benchgrid.fix.proposal import Files, NoFixError, Proposal
+from benchgrid.probe.protocol.execution import FAILING, PASSING
+from benchgrid.probe.protocol.ids import file_of, is_phase, overlaps
+from benchgrid.results.model import TestKey
+from benchgrid.results.store import RunRequest
+
+_MOST_FLOORS, _MOST_EXCLUDED = 12, 4
+_PACKAGING = ("pyproject.toml", "setup.cfg", "setup.py")
+_CLAUSE = r"(?:[<>]=?|[=!~]=) *[0-9][\w.*+!-]*"
+_REQUIREMENT = (
+    r"""(?P<start>["']|^[ \t]*(?:[\w-]+ *= *)?)(?P<name>{name})(?P<extras> *\[[^\]\n]*\])?(?P<space> *\(?)"""
+    rf"""(?P<clauses>{_CLAUSE}(?: *, *{_CLAUSE})*)?\)?(?= *(?:;(?P<marker>[^#\r\n]*)|["']|#|\\|\r?$))"""
+)
+_OF_POETRY = (
+    r"""^[ \t]*["']?(?P<name>{name})["']? *= *(?:\{{[^}}\n]*?version *= *)?["'](?P<clauses>[^"'\n]*)["']"""
+)
+_SECTION = re.compile(r"(?m)^[ \t]*\[+([\w.\-\"' ]+)\]+[ \t]*(?:#.*)?\r?$")
+_KEY = re.compile(r"""(?m)(?:^|[,({{])[ \t]*["']?([\w-]+)["']?[ \t]*(?:=(?!=)|:)""")
+_LISTS_REQUIREMENTS = re.compile(r"(?i)dependenc|require|^(deps|reqs)$")
+
+
+@dataclass(frozen=True)
+class Bound:
+    """What a release has been shown to need."""
+
+    package: str
+    failing: str
+    passing: str
+    excluded: Sequence[str] = ()
+    """The only newer releases that fail, if a later one passes again."""
+
+    @property
+    def is_floor(self) -> bool:
+        return Version(self.passing) > Version(self.failing)
+
+    @property
+    def clauses(self) -> list[str]:
+        if self.is_floor:
+            return [f">={self.passing}"]
+        return [f"!={version}" for version in self.excluded] or [f"<{self.failing}"]
+
+
+def propose(case: Case, seconds: float) -> Proposal:
+    """Corrects the bounds of the packages that `why` has named, and then any floors that those had hidden."""
+    answer, files, sentences, bounds = case.answer, dict[str, bytes](), [], []
+    for _ in range(_MOST_FLOORS):
+        found = [_bound_for(case, answer, each) for each in _packages_in(answer)]
+        # Of packages that move together, the project may name only one.
+        declared = [bound for bound in found if _edited(case, files, bound)]
+        if not declared and not (found and not found[0].is_floor):
+            break
+        for bound in declared or found[:1]:
+            files |= _edited(case, files, bound) or _added(case, files, bound)
+            sentences.append(_describe(bound, answer))
+            bounds.append(bound)
+        next_answer = _next_floor(case, files, seconds) if bounds[-1].is_floor else None
+        if not next_answer:
+            break
+        answer = next_answer
+    if not files:
+        raise NoFixError(
+            f"{answer.summary} The project's metadata has no requirement that allows that release."
+        )
+    evidence = {
+        "bounds": [
+            {"package": each.package, "failing": each.failing, "passing": each.passing} for each in bounds
+        ]
+    }
+    return Proposal("bound", files, " ".join(sentences), case.tests, True, evidence)
+
+
+def _packages_in(answer: Answer) -> list[Difference]:
+    """Returns the packages of a cause that have one release where it passes, and another where it fails."""
+    found = []
+    for pair in answer.cause:
+        found += [
+            each
+            for each in pair.differences
+            if each.factor.kind == "package" and each.passing and each.failing
+        ]
+    return found
+
+
+def _bound_for(case: Case, answer: Answer, difference: Difference) -> Bound:
+    factor = difference.factor
+    passing, failing = (str(kind_of(factor).show(value)).partition("+")[0] for value in difference[1:])
+    if not any(pair.is_adjacent for pair in answer.cause):
+        raise NoFixError(
+            f"{answer.summary} The first release that differs was not found, so its bound is not known."
+        )
+    bound = Bound(factor.name, failing, passing)
+    if bound.is_floor:
+        return bound
+
+    # If the next few releases include one that passes, and so does the newest, the fault was that package's own.
+    runner, setup = case.copy.runner(), answer.cause[0].failing
+
+    def passes(release: Release) -> bool:
+        executions = case.run(runner, setup | {factor: release}, case.tests[:1])
+        return not any(each.outcome in FAILING for each in executions)
+
+    with contextlib.suppress(BenchgridError, CannotRunError):
+        listed = reversed(usable_releases(factor.name, runner.resolve(setup)))
+        later = [
+            Release.on(each.index, each.version)
+            for each in listed
+            if Version(each.version) > Version(failing)
+        ]
+        if later and passes(later[-1]):
+            for count, release in enumerate(later[:_MOST_EXCLUDED]):
+                if passes(release):
+                    return replace(bound, excluded=[failing, *(each.version for each in later[:count])])
+    return bound
+
+
+def _describe(bound: Bound, answer: Answer) -> str:
+    name = bound.package
+    if bound.is_floor:
+        return f"It fails with {name} {bound.failing} and passes with {bound.passing}, so that is the true floor."
+    how = "excludes it, since a later release passes" if bound.excluded else "caps it"
+    line = f" To support it instead, start at {answer.line}." if answer.line else ""
+    return f"It passes with {name} {bound.passing} and fails with {bound.failing}, so the patch {how}.{line}"
+
+
+def _next_floor(case: Case, files: Files, seconds: float) -> Answer | None:
+    """Runs the cell with its new floors, and returns the answer about a failure that the old ones had hidden."""
+    failure, copy = case.failure, case.copy
+    if not (copy.engine.needs_locks and failure.nearest_passes):
+        return None
+    own, passing = failure.cell.name, failure.nearest_passes[0].record
+    _, setup = case.around_new_bounds(case.setups[own])
+    for execution in case.run_whole(copy.runner(files), setup, []):
+        test = TestKey(failure.suite.name, execution.id)
+        was_hidden = any(overlaps(test.id, each) for each in case.tests) or not failure.record.get(test)
+        elsewhere = passing.get(test)
+        passes_elsewhere = elsewhere.outcome in PASSING if elsewhere else "::" not in test.id
+        if execution.outcome in FAILING and was_hidden and passes_elsewhere:
+            paths = [] if is_phase(test.id) else [str(copy.root / file_of(test.id))]
+            request = RunRequest(selectors=[own, passing.name], suites=[test.suite], pytest_args=paths)
+            matrix, report = copy.run(files, request)
+            choice = EngineChoice(copy.engine.name, copy.engine.python)
+            with notices.silenced():
+                return why(
+                    FailureQuery(matrix, [report.folder], test.id, [own], choice), seconds, lambda _: []
+                )
+    return None
+
+
+# Editing the requirements.
+
+
+def _metadata_files(case: Case) -> list[str]:
+    """Returns the project's packaging files, and the requirements files that those or the matrix name."""
+    copy, project = case.copy, case.failure.cell.project
+    folder = copy.name_of(copy.matrix.folder / project.path) if project else "."
+    files = [
+        name for name in (os.path.normpath(f"{folder}/{name}") for name in _PACKAGING) if name in copy.names
+    ]
+    texts = [copy.read(name) for name in [*files, *[copy.matrix_name] * copy.matrix.has_file]]
+    listings = [name for name in copy.names if name.endswith((".txt", ".in"))]
+    for _ in range(3):  # One requirements file may include another.
+        for name in listings:
+            path = PurePosixPath(name)
+            is_usual = not copy.matrix.has_file and path.name == "requirements.txt" and len(path.parts) == 1
+            is_named = path.name != "MANIFEST.in" and any(path.name.encode() in text for text in texts)
+            if name not in files and (is_usual or is_named):
+                files.append(name)
+                texts.append(copy.read(name))
+    return files
+
+
+def _edited(case: Case, files: Files, bound: Bound) -> dict[str, bytes]:
+    """Returns the files that allow the failing release, as they are with the bound. The matrix's own come last."""
+    python, edited = case.failure.record.observed.get("python", ""), {}
+    for names in (_metadata_files(case), [case.copy.matrix_name] * case.copy.matrix.has_file):
+        for name in names:
+            text = Text(name, case.copy.read(name, files))
+            if edits := list(edits_for(text, bound, python)):
+                edited[name] = text.edited(edits)
+        if edited:
+            break
+    return edited
+
+
+def edits_for(file: Text, bound: Bound, python: str) -> Iterator[Edit]:
+    """Yields an edit for each requirement in a file that allows the failing release under a version of Python."""
+    name = "[-_.]+".join(map(re.escape, canonicalize_name(bound.package).split("-")))
+    text = file.text
+    pattern = _REQUIREMENT.replace("{name}", name)
+    if file.name.endswith((".yaml", ".yml")):
+        pattern = pattern.replace("""(?P<start>["']|""", r"""(?P<start>["'\[]|[,:-] +|""").replace(
+            "|#|", r"|#|[,\]}]|"
+        )
+    for match in re.finditer(pattern, text, re.IGNORECASE | re.MULTILINE):
+        clauses = match["clauses"] or ""
+        is_pinned = file.name.endswith((".yaml", ".yml")) and (not clauses or "==" in clauses)
+        if (
+            _is_a_requirement(file, match)
+            and _applies(match["marker"], python)
+            and _allows(clauses, bound)
+            and not is_pinned
+        ):
+            start = match.start("clauses") if clauses else match.end("extras" if match["extras"] else "name")
+            yield Edit(start, start + len(clauses), _with_bound(clauses, bound))
+    for match in re.finditer(_OF_POETRY.format(name=name), text, re.IGNORECASE | re.MULTILINE):
+        if re.fullmatch(r"tool\.poetry.*dependencies", _section_at(text, match.start())):
+            yield Edit(*match.span("clauses"), _for_poetry(match["clauses"], bound))
+
+
+def _is_a_requirement(file: Text, match: re.Match[str]) -> bool:
+    """Checks that a package's name is in a list of requirements, and not in a comment, the keywords or the build's."""
+    before = file.text[: match.start("name")]
+    if re.search(r"(^|\s)#", before.rpartition("\n")[2]):
+        return False
+    section, keys = _section_at(file.text, match.start()), _KEY.findall(before)
+    if file.name.endswith((".py", ".toml")) and match["start"] not in ('"', "'"):
+        return False
+    if section == "build-system" or section.startswith("tool.") or (keys and keys[-1] == "setup_requires"):
+        return False
+    if match["clauses"] or not file.name.endswith(_PACKAGING):
+        return True
+    return bool(_LISTS_REQUIREMENTS.search(section) or (keys and _LISTS_REQUIREMENTS.search(keys[-1])))
+
+
+def _section_at(text: str, position: int) -> str:
+    sections = _SECTION.findall(text, 0, position)
+    return sections[-1] if sections else ""
+
+
+def _applies(marker: str | None, python: str) -> bool:
+    if not (marker and python):
+        return True
+    environment = {"python_version": ".".join(python.split(".")[:2]), "python_full_version": python}
+    # It may end in the quote and the comma of the string around it.
+    text = marker.replace("\\", "")
+    for end in range(len(text), 0, -1):
+        with contextlib.suppress(InvalidMarker):
+            return Marker(text[:end]).evaluate(environment)
+    return True
+
+
+def _allows(clauses: str, bound: Bound) -> bool:
+    try:
+        specifier = SpecifierSet(clauses)
+    except InvalidSpecifier:
+        return False
+    # A floor that is lower than the release which was tried is false too. A pin is moved by hand.
+    is_pin = any(clause.operator == "==" and "*" not in clause.version for clause in specifier)
+    return specifier.contains(bound.failing, prereleases=True) and not is_pin
+
+
+def _with_bound(clauses: str, bound: Bound) -> str:
+    """Returns the clauses of a requirement with a bound, in place of any that it makes idle."""
+    own = re.findall(_CLAUSE, clauses)
+    joint = ", " if ", " in clauses else ","
+    space = " " if re.search(r"[<>=] ", clauses) else ""
+    new = [re.sub(r"^([<>!=]+)", rf"\1{space}", clause) for clause in bound.clauses]
+    if bound.is_floor:
+        kept = []
+        for clause in own:
+            is_passed = (
+                clause.startswith("!=") and "*" not in clause and Version(clause[2:]) < Version(bound.passing)
+            )
+            if not (clause.startswith(">") or is_passed):
+                kept.append(clause)
+        return joint.join([*kept, *new] if own and own[0].startswith(("<", "~")) else [*new, *kept])
+    return joint.join([*(clause for clause in own if bound.excluded or not clause.startswith("<")), *new])
+
+
+def _for_poetry(constraint: str, bound: Bound) -> str:
+    if re.fullmatch(rf"{_CLAUSE}( *, *{_CLAUSE})*|\*", constraint):
+        return _with_bound(constraint.strip("*"), bound)
+    return ",".join([constraint, *bound.clauses])
+
+
+def _added(case: Case, files: Files, bound: Bound) -> dict[str, bytes]:
+    """Returns the metadata with a requirement on a package that only another dependency brings in."""
+    requirement = bound.package + ",".join(bound.clauses)
+    for name in _metadata_files(case):
+        file = Text(name, case.copy.read(name, files))
+        listed = re.search(
+            r"""(?m)^[ \t]*(?:dependencies|.*\binstall_requires) *= *\[(\s*)(["'])""", file.text
+        )
+        if listed:
+            joint = listed[1] if "\n" in listed[1] else " "
+            return {
+                name: file.edited(
+                    [Edit(listed.end(1), listed.end(1), f"{listed[2]}{requirement}{listed[2]},{joint}")]
+                )
+            }
+        if listed := re.search(r"(?m)^install_requires *= *\r?\n([ \t]+)", file.text):
+            return {name: file.edited([Edit(listed.end(), listed.end(), f"{requirement}\n{listed[1]}")])}
+    for name in _metadata_files(case):
+        if not name.endswith(_PACKAGING):
+            file = Text(name, case.copy.read(name, files))
+            return {name: file.edited([file.before_line(len(file.text) + 2, f"{requirement}\n")])}
+    raise NoFixError(
+        f"It needs {requirement}, and no list of the project's requirements was found to put that in."
+    )
