@@ -1,6 +1,4 @@
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from support.grids import Cell, grid, margin, result
 
 from benchgrid.findings import margins
@@ -42,22 +40,17 @@ def test_a_cell_that_was_not_what_it_claimed_sets_no_tolerance():
     ("comparison", "advice"),
     [
         (margin(0.4), ""),
-        (margin(0.95), "rtol=2e-05 would cover every cell"),
-        (margin(2.5, atol=1e-6), "rtol=5e-05, atol=5e-06 would cover every cell"),
+        (margin(0.95), ""),
+        (margin(2.5, atol=1e-6), "it may be rounding: `benchgrid fix` finds out"),
         (margin(2.5, rtol=0.0, atol=2.0, error=0.05), "too large to be rounding"),
-        (margin(2.5, rtol=0.0, atol=2.0, error=0.05, dtype="bfloat16"), "atol=10 would cover every cell"),
+        (
+            margin(2.5, rtol=0.0, atol=2.0, error=0.05, dtype="bfloat16"),
+            "it may be rounding: `benchgrid fix` finds out",
+        ),
         (margin(10.0, dtype="float64"), "too large to be rounding"),
-        (margin(5e4, error=1e-7), "values near zero need a larger atol"),
         (margin(None, rtol=0.0, error=1e-8), "a tolerance of 0 allows no rounding"),
         (margin(None), "a value is not finite"),
     ],
 )
 def test_advice(comparison, advice):
     assert sites(comparison)[0].advice == advice
-
-
-@given(st.floats(0.51, 50), st.floats(1e-12, 1e-4), st.floats(1e-12, 1), st.floats(0, 1e6))
-def test_a_suggestion_covers_any_element_with_headroom_and_no_more(value, rtol, atol, expected):
-    wider_rtol, wider_atol = sites(margin(value, rtol=rtol, atol=atol))[0].suggestion
-    after = value * (atol + rtol * expected) / (wider_atol + wider_rtol * expected)
-    assert 0.25 <= after <= 0.5 + 1e-6

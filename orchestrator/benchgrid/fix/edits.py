@@ -3,6 +3,7 @@
 import ast
 import difflib
 import io
+import json
 import re
 import tokenize
 from collections.abc import Iterable
@@ -24,9 +25,9 @@ class Edit(NamedTuple):
 class Text:
     """A file's text, which is written back with the encoding and the line ends that it had."""
 
-    def __init__(self, name: str, data: bytes, encoding: str = "utf-8") -> None:
-        self.name, self._encoding = name, encoding
-        self.text = data.decode(encoding, errors="surrogateescape")
+    def __init__(self, name: str, data: bytes, encoding: str | None = None) -> None:
+        self.name, self._encoding = name, encoding or json.detect_encoding(data)
+        self.text = data.decode(self._encoding, errors="surrogateescape")
         self._starts = [0, *(match.end() for match in _LINE_END.finditer(self.text))]
         first = _LINE_END.search(self.text)
         self._line_end = first[0] if first else "\n"
@@ -59,7 +60,9 @@ class Source(Text):
 
     def __init__(self, name: str, data: bytes) -> None:
         try:
-            super().__init__(name, data, tokenize.detect_encoding(io.BytesIO(data).readline)[0])
+            super().__init__(
+                name, data, tokenize.detect_encoding(iter(data.splitlines(keepends=True)).__next__)[0]
+            )
             self.tree = ast.parse(_LINE_END.sub("\n", self.text))
         except (SyntaxError, ValueError, RecursionError) as error:
             raise NoFixError(

@@ -1,6 +1,6 @@
 """Lists a failure under the matrix's `expect`, for exactly the cells that have it."""
 
-import json
+import sys
 from collections.abc import Sequence
 
 import yaml
@@ -73,10 +73,8 @@ def _conditions(cells: Sequence[Cell], failing: Sequence[str]) -> list[dict[str,
 
 
 def with_entries(file: Text, entries: Sequence[dict[str, object]]) -> bytes:
-    """Returns a matrix with some more entries at the start of `expect`. JSON is YAML, and keeps any text as text."""
-    text = file.text.removeprefix("\ufeff")
-    shift = len(file.text) - len(text)
-    top = yaml.compose(text, yaml.BaseLoader)
+    """Returns a matrix with some more entries at the start of `expect`."""
+    top = yaml.compose(file.text, yaml.BaseLoader)
     assert isinstance(top, yaml.MappingNode)  # It has been read as a matrix.
     lists = [value for key, value in top.value if key.value == "expect"]
 
@@ -84,12 +82,12 @@ def with_entries(file: Text, entries: Sequence[dict[str, object]]) -> bytes:
         lines = []
         for entry in entries:
             for number, (key, value) in enumerate(entry.items()):
-                lines.append(f"{indent}{'  ' if number else '- '}{key}: {json.dumps(value)}\n")
+                lines.append(f"{indent}{'  ' if number else '- '}{key}: {_in_flow(value)}\n")
         return "".join(lines)
 
-    in_flow = "".join(f"{json.dumps(entry)}, " for entry in entries)
+    in_flow = "".join(f"{_in_flow(entry)}, " for entry in entries)
     if not lists and top.flow_style:
-        start = shift + top.start_mark.index + 1
+        start = top.start_mark.index + 1
         return file.edited([Edit(start, start, f"expect: [{in_flow}], ")])
     if not lists:
         indent = " " * top.start_mark.column
@@ -107,7 +105,15 @@ def with_entries(file: Text, entries: Sequence[dict[str, object]]) -> bytes:
     if not isinstance(known, yaml.SequenceNode):
         raise NoFixError("The matrix's `expect` is not a list. Make it one.")
     if known.flow_style:
-        start = shift + known.start_mark.index + 1
+        start = known.start_mark.index + 1
         return file.edited([Edit(start, start, in_flow)])
     line = known.start_mark.line + 1
     return file.edited([file.before_line(line, in_block(file.indent_of(line)))])
+
+
+def _in_flow(value: object) -> str:
+    """Returns a value as YAML on one line, with all its text in quotes."""
+    text = yaml.safe_dump(
+        [value], default_style='"', default_flow_style=True, sort_keys=False, width=sys.maxsize
+    )
+    return text.strip()[1:-1]

@@ -12,7 +12,7 @@ from benchgrid.causes.whole_run import why_run
 from benchgrid.causes.why import FailureQuery, open_runner, why
 from benchgrid.errors import BenchgridError
 from benchgrid.files import write_atomically
-from benchgrid.fix import bounds, expect, fixtures, tolerance
+from benchgrid.fix import bounds, expect, isolation, precision, seeds, tolerance
 from benchgrid.fix.case import Case
 from benchgrid.fix.copy import Copy
 from benchgrid.fix.proof import Proof, prove
@@ -183,11 +183,11 @@ class _Mending:
         if answer.fails_only_elsewhere:
             raise NoFixError(f"{answer.summary} A patch can be proved only where the test fails.")
         if verdict == "order":
-            yield from fixtures.isolations(case)
+            yield from isolation.proposals(case)
             return
         if any(each.factor.name == "precision" for each in case.differences) and case.failure.is_pytest_test:
             try:
-                yield fixtures.precision(case)
+                yield precision.propose(case)
             except NoFixError as error:
                 raise _OneFunctionError(str(error)) from error
             return
@@ -210,7 +210,7 @@ class _Mending:
     def _hide(self, case: Case) -> tuple[Proposal, Proof]:
         if self._answer.verdict == "seed":
             with contextlib.suppress(NoFixError):
-                proposal = fixtures.seeds(case)
+                proposal = seeds.propose(case)
                 return proposal, prove(case, proposal)
         return expect.propose_and_prove(case)
 

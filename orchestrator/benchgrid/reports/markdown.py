@@ -121,7 +121,7 @@ def _margins(sites: Sequence[Site]) -> str:
     for site in failing[:5] + passing[:5]:
         margin, place = wording.margin(site.worst.margin), code(site.site, in_table=True)
         rows.append([margin, place, _escape(site.worst.dtype), _escape(site.cell), site.advice])
-    return _table(["Margin (above 1 fails)", "Comparison", "dtype", "Worst cell", "Suggestion"], rows)
+    return _table(["Margin (above 1 fails)", "Comparison", "dtype", "Worst cell", "Advice"], rows)
 
 
 def _table(head: Sequence[str], rows: Sequence[Sequence[str]]) -> str:

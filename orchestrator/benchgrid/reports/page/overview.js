@@ -131,7 +131,7 @@ function drawCells() {
 function drawMargins() {
   $("margins").hidden = !data.sites.length;
   const advised = data.sites.some(({ advice }) => advice);
-  const head = ["Margin", "Comparison", "Tolerance", "Worst cell", ...(advised ? ["Suggestion"] : [])];
+  const head = ["Margin", "Comparison", "Tolerance", "Worst cell", ...(advised ? ["Advice"] : [])];
   const rows = data.sites.map((site) => [
     el("b", { class: "margin", ...heat(site.margin ?? Infinity) }, marginText(site.margin)),
     link(toResult(data.cells[site.cell], site.test), { class: "id", title: site.function }, site.site),

@@ -1,4 +1,4 @@
-"""Each comment that starts with `to` gives what the line must become."""
+"""Each way to state a tolerance with NumPy, pytest and unittest."""
 
 import unittest
 
@@ -8,7 +8,7 @@ from sums import EXACT, check, sums
 
 
 def test_keyword():
-    np.testing.assert_allclose(sums(), EXACT, rtol=2e-7)  # to rtol=5e-6)
+    np.testing.assert_allclose(sums(), EXACT, rtol=2e-7)  # A comment stays.
 
 
 def test_default():
@@ -19,7 +19,7 @@ def test_default():
 
 
 def test_approx():
-    assert sums()[0] == pytest.approx(EXACT[0], rel=2e-7)
+    assert sums() == pytest.approx(EXACT, rel=2e-7)
 
 
 def test_bound():
