@@ -147,6 +147,10 @@ LEAK = """
     {head}
 
     class TestIt:
+        @classmethod
+        def setup_class(cls):
+            cls.made = __import__("types").SimpleNamespace(items=[1])
+
         def test_leaks(self):
             {leak}
 
@@ -165,6 +169,7 @@ LEAK = """
         pytest.param("import lib", "lib.level = 2", "lib.level == 1", marks=slow),
         pytest.param("import lib", "lib.shared.level = 2", "lib.shared.level == 1", marks=slow),
         pytest.param("import lib", "lib.nested['a'].append(1)", "not lib.nested['a']", marks=slow),
+        pytest.param("import lib", "self.made.items.pop()", "self.made.items", marks=slow),
         pytest.param("import lib", "lib.extra = 2", "not hasattr(lib, 'extra')", marks=slow),
     ],
 )

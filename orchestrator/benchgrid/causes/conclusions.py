@@ -39,3 +39,5 @@ class LeakedState:
     """Other attributes of the same object, any one of which does as well."""
     grows: Sequence[Difference] = ()
     """The descriptors, memory or threads that pile up over the tests. That was seen, and not undone."""
+    beside: Sequence[Difference] = ()
+    """What else the tests have changed in the objects that hold the needed state. It was not put back."""

@@ -38,7 +38,9 @@ def find_leaked_state(oracle: Oracle, minimiser: Minimiser, failing: Setup) -> L
     # Whatever state holds that memory, the memory is what the test lacks.
     if any(map(may_lack_gpu_memory, oracle.evidence(failing).failures)):
         least["GPU memory"] = _LEAST_GROWTH["memory"]
-    return LeakedState(for_the_reader(needed), for_the_reader(siblings), _growth(after, least))
+    owners, factors = set(map(_owner, needed)) - {""}, {each.factor for each in needed}
+    beside = [each for each in changed.values() if _owner(each) in owners and each.factor not in factors]
+    return LeakedState(for_the_reader(needed), for_the_reader(siblings), _growth(after, least), beside)
 
 
 def _growth(state: Mapping[str, Any], least: Mapping[str, int]) -> list[Difference]:

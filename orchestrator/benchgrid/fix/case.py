@@ -2,6 +2,7 @@
 
 import functools
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -12,15 +13,18 @@ from benchgrid.causes.search.sampling import Count, SamplingPolicy
 from benchgrid.causes.trials import TrialRunner
 from benchgrid.factors.kinds.earlier_test import EARLIER_TEST
 from benchgrid.factors.setup import Difference, Setup
+from benchgrid.findings import messages
 from benchgrid.fix.copy import Copy
 from benchgrid.matrix.cell import Cell
 from benchgrid.probe.protocol.execution import Execution, Outcome
 from benchgrid.probe.protocol.ids import TestId, file_of
 from benchgrid.results.merge import load
+from benchgrid.results.model import TestKey, headline
 from benchgrid.run.tasks import fit_for
 
 _OF_ONE_CELL = ("axis", "suite", "package", "date", "commit")
 """The kinds of factor that belong to the failing cell. The others, such as an order, go with the test to every cell."""
+_OF_NUMBERS = re.compile(r"(?i)\d\.\d|\de-\d|close|almost|approx")
 _OF_CHANCE = ("seed", "fill")
 _STEADY_PROCESSES, _RANDOM_PROCESSES, _MOST_PROCESSES = 2, 4, 60
 _USUAL_REPEATS, _MOST_REPEATS, _SECONDS_FOR_REPEATS = 100, 1000, 30
@@ -57,6 +61,16 @@ class Case:
     def of_first_function(self) -> list[TestId]:
         """The first test, with those of its other parameters that fail."""
         return [test for test in self.tests if function_of(test) == function_of(self.tests[0])]
+
+    @property
+    def may_be_numeric(self) -> bool:
+        return self.failure.is_pytest_test and self.is_about_numbers(self.tests[0])
+
+    def is_about_numbers(self, test: TestId) -> bool:
+        """Checks whether a test has failed at an assertion with a float or a comparison in sight."""
+        result = self.failure.record.get(TestKey(self.failure.suite.name, test)) or self.failure.result
+        is_assertion = messages.is_assertion(headline(result.message))
+        return is_assertion and bool(_OF_NUMBERS.search(f"{result.message}\n{result.details}"))
 
     def framework_of(self, setup: Setup) -> str:
         return self.copy.runner().resolve(setup).draft.cell.values["framework"]

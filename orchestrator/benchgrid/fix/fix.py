@@ -157,8 +157,10 @@ class _Mending:
         except NoFixError as error:
             if not self._may_hide or self._answer.fails_only_elsewhere:
                 raise
-            if isinstance(error, _OneFunctionError):
+            if isinstance(error, _OneFunctionError) and case.may_be_numeric:
                 case = replace(case, tests=case.of_first_function)
+            elif isinstance(error, _OneFunctionError):
+                case = replace(case, tests=[each for each in case.tests if not case.is_about_numbers(each)])
             proposal, proof = self._hide(case)
         before = dict(self._copy.accepted)
         self._copy.accepted.update(proposal.files)
@@ -192,19 +194,19 @@ class _Mending:
                 raise _OneFunctionError(str(error)) from error
             return
         has_release = any(each.factor.kind == "package" for each in case.differences)
-        reason = f"{answer.summary} No patch suits that cause."
-        if verdict in _MAY_BE_ROUNDING and case.failure.is_pytest_test and case.failure.clues.is_assertion:
+        refusal = NoFixError(f"{answer.summary} No patch suits that cause.")
+        if verdict in _MAY_BE_ROUNDING and case.may_be_numeric:
             try:
                 yield tolerance.propose(case)
                 return
-            except tolerance.NotNumericError:
-                pass
             except NoFixError as error:
                 # To keep out a release that only rounds otherwise would hide an unstable formula just as well.
-                if not (has_release and isinstance(error, NotRoundingError)):
-                    raise _OneFunctionError(str(error)) from error
+                if not isinstance(error, tolerance.NotNumericError):
+                    refusal = error
+                if not (has_release and isinstance(error, NotRoundingError | tolerance.NotNumericError)):
+                    raise _OneFunctionError(str(refusal)) from error
         if not has_release:
-            raise NoFixError(reason)
+            raise _OneFunctionError(str(refusal))
         yield bounds.propose(case, max(0, self._deadline - time.monotonic()))
 
     def _hide(self, case: Case) -> tuple[Proposal, Proof]:
@@ -223,7 +225,11 @@ class _Mending:
                 reason += (
                     f" `trace` leads to {(trace['amplifier'] or trace['causes'][0])['operation']} at {line}."
                 )
-        self._found.unfixed.append(Unfixed(tests, reason, line))
+        alike = [each for each in self._found.unfixed if each.reason == reason]
+        if alike:
+            alike[0].tests += tests
+        else:
+            self._found.unfixed.append(Unfixed(tests, reason, line))
         return tests
 
 

@@ -22,7 +22,9 @@ class Fixture(NamedTuple):
 
     def code(self, indent: str) -> str:
         imports = "".join(f"import {module}\n" for module in dict.fromkeys(self.imports))
-        body = f'"""{self.purpose}"""\n{imports}{chr(10) if imports else ""}{self.before}\n'
+        body = f'"""{self.purpose}"""\n'
+        body += f"{imports}\n" if imports else ""
+        body += f"{self.before}\n" if self.before else ""
         body += f"yield\n{self.after}\n" if self.after else ""
         return f"@pytest.fixture\ndef {self.name}():\n{textwrap.indent(body.replace('    ', indent), indent)}"
 

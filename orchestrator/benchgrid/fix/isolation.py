@@ -1,11 +1,13 @@
 """Gives the test that leaks some state a fixture which puts that state back."""
 
+import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from benchgrid.factors.kinds.earlier_test import EARLIER_TEST
-from benchgrid.factors.setup import Difference
+from benchgrid.factors.setup import Difference, Value
+from benchgrid.findings.words import abridged
 from benchgrid.fix.case import Case
 from benchgrid.fix.fixture_edits import Fixture, files_with_fixture
 from benchgrid.fix.proposal import Files, NoFixError, Proposal
@@ -71,90 +73,112 @@ _SETTINGS = {
     ),
 }
 
+_REFILLS = {
+    ("{", "set(", "defaultdict(", "OrderedDict("): "original.clear()\noriginal.update(saved)",
+    ("[",): "original[:] = saved",
+    ("array(",): "original[...] = saved",
+}
+"""By how the text of a value starts."""
+_MOST_BESIDE = 5
+
 
 def proposals(case: Case) -> Iterator[Proposal]:
-    """Yields patches that put the state back after the tests that leak it, the plainest first."""
+    """Yields patches that put the state back after the tests that leak it, the most complete first."""
     state = case.answer.state
     if not (state and state.needed):
-        raise NoFixError(
-            f"{case.answer.summary} Without the state that is left behind, no fixture can put it back."
-        )
+        raise NoFixError(f"{case.answer.summary} No fixture can put back what is not known.")
     leakers = [TestId(each.factor.name) for each in case.differences if each.factor.kind == EARLIER_TEST]
     for leaker in leakers:
         if not is_test(leaker):
             raise NoFixError(f"{leaker} leaves that state as it is imported, where no fixture can reach it.")
-    for needed in [state.needed, *([each] for each in state.alternatives)]:
-        names = " and ".join(each.factor.name for each in needed)
-        for copier in ("copy", "deepcopy"):
-            files: Files = {}
-            for leaker in dict.fromkeys(leakers):
-                for each in needed:
-                    files = files_with_fixture(case, files, leaker, _restoring(case, each, leaker, copier))
-            summary = f"A fixture puts {names} back after {' and '.join(dict.fromkeys(leakers))}."
-            yield Proposal("isolation", files, summary, case.tests, reaches_whole_suite=True)
-            if not any(str(each.passing).startswith(("{", "[")) for each in needed):
-                break
+    # To put back only what this one victim needs could leave an object at odds with itself.
+    choices = [(*state.needed, *state.beside[:_MOST_BESIDE]), tuple(state.needed)]
+    for pieces in dict.fromkeys([*choices, *((each,) for each in state.alternatives)]):
+        files: Files = {}
+        for leaker in dict.fromkeys(leakers):
+            files = files_with_fixture(case, files, leaker, _restoring(case, pieces, leaker))
+        names = abridged([each.factor.name for each in pieces])
+        summary = f"A fixture puts {names} back after {abridged(list(dict.fromkeys(leakers)))}."
+        yield Proposal("isolation", files, summary, case.tests, reaches_whole_suite=True)
 
 
-def _restoring(case: Case, state: Difference, leaker: TestId, copier: str) -> Fixture:
-    """Returns the fixture for one piece of state, by the name that `why` has given it."""
+class _Restoration(NamedTuple):
+    """The code that saves one piece of state, and the code that puts it back. Both use the name `saved`."""
+
+    imports: Sequence[str]
+    before: str
+    after: str
+
+
+def _restoring(case: Case, pieces: Sequence[Difference], leaker: TestId) -> Fixture:
+    parts = list(dict.fromkeys(_restoration(case, each, leaker) for each in pieces))
+    before: list[str] = []
+    after: list[str] = []
+    for number, part in enumerate(parts, 1):
+        for lines, code in ((before, part.before), (after, part.after)):
+            if code:
+                lines.append(
+                    re.sub(r"(?<![.\w])(saved|original)\b", rf"\g<1>{number}", code)
+                    if len(parts) > 1
+                    else code
+                )
+    name = re.sub(r"'s|[^A-Za-z0-9_. ]", "", pieces[0].factor.name)
+    if len(pieces) > 1:
+        name = name.rpartition(".")[0] or name
+    title = "_".join(["restore", *re.findall(r"[a-z0-9]+", name.rpartition(".")[2].lower())[-3:]])
+    imports = sorted({module for part in parts for module in part.imports})
+    purpose = f"Keeps a change to {name} from reaching later tests."
+    return Fixture(title, purpose, imports, "\n".join(before), "\n".join(after))
+
+
+def _restoration(case: Case, state: Difference, leaker: TestId) -> _Restoration:
+    """Returns the code for one piece of state, by the name that `why` has given it."""
     name = state.factor.name
-    title = "restore_" + "_".join(
-        re.findall(r"[a-z0-9]+", name.rpartition(".")[2].lower().replace("'s", ""))[-3:]
-    )
-    plain_name = re.sub(r"'s|[^A-Za-z0-9_. ]", "", name)
-    purpose = f"Keeps a change to {plain_name} from reaching later tests."
     if state.factor.kind == "variable":
-        key = repr(name).replace("'", '"')
-        after = f"os.environ.pop({key}, None)\nif saved is not None:\n    os.environ[{key}] = saved"
-        if name == "TZ":
-            return Fixture(
-                title, purpose, ["os", "time"], f"saved = os.environ.get({key})", f"{after}\ntime.tzset()"
-            )
-        return Fixture(title, purpose, ["os"], f"saved = os.environ.get({key})", after)
-
+        return _of_variable(name)
     path = name.removesuffix("'s cache")
     module = _module_of(case, path)
     for pattern, setting in _SETTINGS.items() if not module else ():
         if match := re.fullmatch(pattern, name):
             read, write = (code.format(*match.groups()) for code in setting[1:])
-            return Fixture(title, purpose, [setting.module], f"saved = {read}", write)
+            return _Restoration((setting.module,), f"saved = {read}", write)
     if not module or not re.fullmatch(r"[\w.]+", path):
         raise NoFixError(
             f"The state that is left behind is {name}, and benchgrid knows no code that puts it back."
         )
 
-    imports, start = [module], ""
+    imports: tuple[str, ...] = (module,)
     if f"/{file_of(leaker)}".endswith(f"/{module.replace('.', '/')}.py"):
-        imports, path = [], path.removeprefix(f"{module}.")
-        start = "" if "." in path else f"global {path}\n"
+        imports, path = (), path.removeprefix(f"{module}.")
     if name.endswith("'s cache"):
-        return Fixture(title, purpose, imports, f"yield\n{path}.cache_clear()")
-    if state.passing is None:
-        return Fixture(
-            title,
-            purpose,
-            ["contextlib", *imports],
-            f"{start}yield\nwith contextlib.suppress(AttributeError, NameError):\n    del {path}",
-        )
-    if str(state.passing).startswith(("{", "[", "set(")):
-        # Others may hold the same container, so it is filled again in place.
-        refill = (
-            "original[:] = saved"
-            if str(state.passing).startswith("[")
-            else "original.clear()\noriginal.update(saved)"
-        )
-        before = f"{start}original, saved = {path}, copy.{copier}({path})"
-        return Fixture(title, purpose, ["copy", *imports], before, f"{refill}\n{path} = original")
-    if str(state.passing).startswith("array("):
-        return Fixture(
-            title,
-            purpose,
-            imports,
-            f"{start}original, saved = {path}, {path}.copy()",
-            f"original[...] = saved\n{path} = original",
-        )
-    return Fixture(title, purpose, imports, f"{start}saved = {path}", f"{path} = saved")
+        return _Restoration(imports, "", f"{path}.cache_clear()")
+    code = _of_attribute(path, state.passing)
+    start = "" if "." in path else f"global {path}\n"
+    return _Restoration((*code.imports, *imports), f"{start}{code.before}".strip(), code.after)
+
+
+def _of_variable(name: str) -> _Restoration:
+    key = json.dumps(name, ensure_ascii=False)
+    before = f"saved = os.environ.get({key})"
+    after = f"os.environ.pop({key}, None)\nif saved is not None:\n    os.environ[{key}] = saved"
+    if name == "TZ":
+        return _Restoration(("os", "time"), before, f"{after}\ntime.tzset()")
+    return _Restoration(("os",), before, after)
+
+
+def _of_attribute(path: str, first_value: Value) -> _Restoration:
+    """Chooses the code by how the attribute looked at first. Others may hold a container, so it is filled in place."""
+    if first_value is None:
+        after = f"with contextlib.suppress(AttributeError, NameError):\n    del {path}"
+        return _Restoration(("contextlib",), "", after)
+    text = str(first_value)
+    refills = [code for start, code in _REFILLS.items() if text.startswith(start)]
+    if not refills:
+        return _Restoration((), f"saved = {path}", f"{path} = saved")
+    # A deep copy of other objects than data would put strangers in their place.
+    copier = "deepcopy" if re.search(r"[\[{]", text[1:]) and "<" not in text else "copy"
+    before = f"original = {path}\nsaved = copy.{copier}(original)"
+    return _Restoration(("copy",), before, f"{refills[0]}\n{path} = original")
 
 
 def _module_of(case: Case, path: str) -> str | None:

@@ -28,6 +28,8 @@ from benchgrid.trace.tracer import Method, Plan, Tracer
 _ALIKE = 10
 """Two errors within this factor of each other count as of one size."""
 _MOST_WITHOUT_TF32 = 0.25
+_NOISIER = 5
+"""How many times the effect of an ulp an error may be, where no higher precision can show what it is."""
 _JITTERS = ("1", "2", "3")
 _MOST_AMPLIFIERS = 3
 _PRECISION = {"float16": 2.0**-10, "bfloat16": 2.0**-7, "float32": 2.0**-23, "float64": 2.0**-52}
@@ -39,18 +41,18 @@ class NotRoundingError(NoFixError):
 
 
 def types_of(sample: Sample) -> list[str]:
-    """Returns the types in which a compared value may have been computed.
+    """Returns the types in which a compared value may have been computed, the narrowest first.
 
     A Python float hides its own. So does a difference from a reference in float64, which is compared with zero.
     """
     dtype = _REAL_TYPE.get(sample.reading["dtype"], sample.reading["dtype"])
     is_hidden = dtype not in _PRECISION or (dtype == "float64" and not sample.reading["scale"])
-    return ["float64", "float32"] if is_hidden else [dtype]
+    return ["float32", "float64"] if is_hidden else [dtype]
 
 
 def check_size(sample: Sample, dtype: str | None = None) -> None:
     """Raises NoFixError if an error is larger than rounding can be in a type, which by default is its own."""
-    dtype = dtype or types_of(sample)[-1]
+    dtype = dtype or types_of(sample)[0]
     if sample.error > ceiling_of(dtype):
         size = f"{sample.error:.2g} of the expected values" if sample.error < 1e200 else "not finite"
         raise NotRoundingError(
@@ -173,23 +175,19 @@ class _Experiments:
     def check_goes_away(self) -> Json:
         """Raises NoFixError unless the error goes away in higher precision. Returns the evidence."""
         sample, gap = self._sample, self._sample.reading["gap"]
-        is_complete, least = True, None
         for dtype in types_of(sample):
-            if sample.error > ceiling_of(dtype):
-                continue
             wide, trace = self._run("in higher precision", WIDE, dtype)
-            if wide and wide.reading["gap"] <= gap / _ALIKE:
-                return {"dtype": dtype, "in_higher_precision": wide.error}
-            # Few libraries have anything wider than float64, and they drop it without a word.
-            is_complete &= bool(wide) and dtype != "float64" and NARROWED not in trace.end.notes
-            least = wide.error if wide else least
-        if not is_complete and gap <= _ALIKE * self._noise():
-            return {
-                "dtype": types_of(sample)[0],
-                "in_higher_precision": None,
-                "noise": self._noise() / gap * sample.error,
-            }
-        stays = f"it is still {least:.2g}" if least is not None else "the test cannot be run"
+            if not wide or _distance(sample, wide):
+                break  # Something was computed in that type.
+        check_size(sample, dtype)
+        if wide and wide.reading["gap"] <= gap / _ALIKE:
+            return {"dtype": dtype, "in_higher_precision": wide.error}
+        # A stored expected value keeps its own rounding error. So does a library that has no wider type.
+        noise = self._noise()
+        unexplained = wide.reading["gap"] if wide and NARROWED not in trace.end.notes else gap / _NOISIER
+        if unexplained <= noise:
+            return {"dtype": dtype, "in_higher_precision": None, "noise": noise / gap * sample.error}
+        stays = f"it is still {wide.error:.2g}" if wide else "the test cannot be run"
         raise NotRoundingError(
             f"At {sample.where}, the error of {sample.error:.2g} was not shown to be rounding: in higher precision "
             f"{stays}. The code or the expected value may be wrong."
@@ -213,7 +211,9 @@ class _Experiments:
         _, measured = self._run("to follow an ulp", JITTER, seed, plan=plan)
         candidates = []
         for candidate in possible_amplifiers(measured, plain):
-            if not _is_residual(self._sample, [frame.site for frame in candidate.place.frames]):
+            # A cast to a narrower type has a high gain, though its result is off by only an ulp.
+            is_large = (candidate.outputs.ulps or LEAST_GAIN) >= LEAST_GAIN / _ALIKE
+            if is_large and not _is_residual(self._sample, [frame.site for frame in candidate.place.frames]):
                 candidates.append(candidate)
         for candidate in candidates[:_MOST_AMPLIFIERS]:
             if self._goes_through(candidate, measured, plain, seed):

@@ -244,7 +244,7 @@ def _comparisons(
 def _describe(comparison: Json) -> str:
     only = f" for {comparison['only_for']}" if comparison["only_for"] else ""
     if comparison["in_higher_precision"] is None:
-        why = f"Not all of it has a higher precision, but an ulp in each result moves it by {comparison['noise']:.2g}"
+        why = f"It does not go in higher precision, but an ulp in each result moves it by {comparison['noise']:.2g}"
     else:
         why = f"In higher precision it is {comparison['in_higher_precision']:.2g}"
     return (

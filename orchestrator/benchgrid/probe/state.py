@@ -150,6 +150,21 @@ class ProjectState:
             return None
         return Slot(_MISSING, functools.partial(_assign_attribute, self._owners[path], attribute))
 
+    def take_owners_of(self, later: ProjectState, prefix: str) -> None:
+        """Also knows the objects that have since been made under some names."""
+        for path, owner in later._owners.items():
+            if path.startswith(prefix):
+                self._owners.setdefault(path, owner)
+
+    def has_plainer_name(self, name: str, known: Collection[str]) -> bool:
+        """Checks whether the same attribute of the same object is also known by a path with fewer steps."""
+        path, _, attribute = name.rpartition(".")
+        for other, owner in self._owners.items() if path in self._owners else ():
+            is_plainer = other.count(".") < path.count(".") and ("test" in path or "test" not in other)
+            if is_plainer and owner is self._owners[path] and f"{other}.{attribute}" in known:
+                return True
+        return False
+
     def _read(self, path: str, owner: Any, depth: int) -> None:
         self._owners[path] = owner
         for attribute, value in list(vars(owner).items()):

@@ -75,6 +75,7 @@ class RuntestHooks:
     def pytest_runtest_call(self, item: Any) -> HookWrapper:
         if self._test and self._test.id in self._config.fatal_tests:
             internals.fail_test(item, "This test has ended a worker already.")
+        self._instruments.call(Instrument.before_call, item)
         self._sender.enter(Stage.CALL)
         yield
         self._gpu.check()

@@ -86,6 +86,9 @@ class Instrument:
     def before_setup(self, item: Any) -> None:
         """Called before the fixtures of a test are set up, with pytest's item."""
 
+    def before_call(self, item: Any) -> None:
+        """Called once the fixtures of a test are set up."""
+
     def after_call(self, item: Any) -> None:
         """Called after the body of a test, while its fixtures are still there."""
 

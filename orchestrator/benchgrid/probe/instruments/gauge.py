@@ -111,7 +111,7 @@ class Gauge(Instrument):
         # The coarser of the two types says how precise the comparison can be.
         floats = [each.dtype for each in (actual, expected) if each.dtype.kind in "fc"]
         dtype = measure.dtype
-        if floats and "float16" not in dtype and dtype != "float":
+        if floats and "float16" not in dtype and dtype != "float" and measure.function != "approx":
             dtype = max(floats, key=lambda each: float(np.finfo(each).eps)).name
         wide = np.result_type(np.float64, *floats)
         actual, expected = (

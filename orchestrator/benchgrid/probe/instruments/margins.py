@@ -236,6 +236,16 @@ class Margins(Instrument):
                         measure = comparisons.of_approx(approx, actual)
                         if measure:
                             parts.append(measure)
+                elif outermost and Margins.observer:
+                    # pytest has stopped at the first item that differs.
+                    with contextlib.suppress(Exception):
+                        items = [
+                            (approx._approx_scalar(each), own)
+                            for own, each in approx._yield_comparisons(actual)
+                        ]
+                        parts.clear()
+                        for one, own in items:
+                            one.__eq__(own)
             finally:
                 if outermost:
                     self._approx = None
@@ -243,8 +253,9 @@ class Margins(Instrument):
                 worst = max(parts, key=lambda part: part.margin)
                 if Margins.observer and worst.compared:
                     actuals, expecteds, *_ = zip(*(part.compared for part in parts if part.compared))
+                    compared = worst.compared._replace(actual=actuals, expected=expecteds)
                     worst = worst._replace(
-                        compared=worst.compared._replace(actual=actuals, expected=expecteds)
+                        compared=compared, dtype=str(getattr(actual, "dtype", worst.dtype))
                     )
                 if bool(equal) == (worst.margin <= 1):
                     self._record(lambda: worst, sys._getframe(1), asserts=False)

@@ -23,6 +23,7 @@ from .base import Instrument
 _ROOT = "<root>"
 """Stands for the folder of the sources, which differs between sandboxes."""
 _SHORTEST_SECRET = 8
+_MOST_CLASSES = 20
 _READERS = {**{name: library.read_state for name, library in LIBRARIES.items()}, **READERS}
 
 
@@ -34,6 +35,7 @@ class StateInstrument(Instrument):
         self._before: dict[str, Slot] = {}
         self._project_before: ProjectState | None = None
         self._found: dict[str, Any] | None = None
+        self._set_up: set[tuple[object, object]] = set()
         self._first_usage: dict[str, int] = {}
         # A test may be the first to import a library, whose settings are then read as it is imported.
         for name in _READERS:
@@ -57,9 +59,22 @@ class StateInstrument(Instrument):
         if is_last:
             self._add_absent(self._before, now, self._project_before)
             self._add_absent(now, self._before, project)
-            self._found = {"changed": self._changes(now), "literals": self._literals(now)}
+            self._found = {"changed": self._changes(now, project), "literals": self._literals(now)}
             self._found["usage"] = {name: [self._first_usage.get(name, 0), usage[name]] for name in usage}
             self._restore(now)
+
+    def before_call(self, item: Any) -> None:
+        """Takes what `setup_class` and its like have added to a test's module as a part of the state at the start."""
+        module, kind = getattr(item, "module", None), getattr(item, "cls", None)
+        if self._found or not module or (module, kind) in self._set_up or len(self._set_up) >= _MOST_CLASSES:
+            return
+        self._set_up.add((module, kind))
+        project = self._read_project(item)
+        for name, slot in project.slots.items():
+            if name.startswith(f"{module.__name__}."):
+                self._before.setdefault(name, slot)
+        if self._project_before:
+            self._project_before.take_owners_of(project, f"{module.__name__}.")
 
     def after_test(self, execution: Execution) -> None:
         if self._found:
@@ -113,12 +128,12 @@ class StateInstrument(Instrument):
             if slot:
                 slots[name] = slot
 
-    def _changes(self, now: dict[str, Slot]) -> dict[str, list[str | None]]:
+    def _changes(self, now: dict[str, Slot], project: ProjectState) -> dict[str, list[str | None]]:
         """Returns the earlier and the present value of each slot that has changed."""
         changes = {}
         for name, slot in now.items():
             before = self._before.get(name)
-            if before and slot.differs_from(before):
+            if before and slot.differs_from(before) and not project.has_plainer_name(name, self._before):
                 changes[name] = [self._shown(before.text), self._shown(slot.text)]
         return changes
 

@@ -97,6 +97,8 @@ class Widening(Rounding):
                 # LAPACK, for one, has no long double.
                 result = function(*map(_in_double, args), **{key: _in_double(kwargs[key]) for key in kwargs})
             is_narrow = any(array.dtype in self._narrow for array in self._arrays.in_result(result))
+            # Most libraries compute in double whatever they are given, and some cast their result back.
+            is_narrow |= self._is_double and name.startswith(("scipy.", "sklearn.", "pandas."))
             if is_narrow and self._arrays.in_result((args, getattr(function, "__self__", None))):
                 self._recorder.note(NARROWED)
             return self._widened(result)
