@@ -76,7 +76,7 @@ def _show(found: "Fixes", *, suggests_xfail: bool) -> None:
         page.paragraph(each.proposal.summary, "bold")
         _add_proof(page, each)
     for unfixed in found.unfixed:
-        page.heading(f"No patch: {abridged(unfixed.tests)}", "bold yellow")
+        page.heading(f"No patch: {abridged(unfixed.tests)}" if unfixed.tests else "No patch", "bold yellow")
         page.paragraph(unfixed.reason)
     if found.unfixed and suggests_xfail:
         page.heading(

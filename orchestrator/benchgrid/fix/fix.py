@@ -21,6 +21,8 @@ from benchgrid.fix.rounding import NotRoundingError
 from benchgrid.notices import notify
 from benchgrid.probe.protocol.ids import TestId
 from benchgrid.probe.protocol.messages import Json
+from benchgrid.results.merge import load
+from benchgrid.results.model import Status
 from benchgrid.trace.after_why import trace_answers
 
 _OUT_OF_TIME = "The time ran out. The same command goes on from here."
@@ -93,6 +95,11 @@ def fix(
     else:
         settled = why_run(query, seconds, single_command)
         answers = settled.answers
+        for cell in load([settled.folder]).cells:
+            if cell.status is Status.ERROR and not cell.failing:
+                found.unfixed.append(
+                    Unfixed([], f"The cell {cell.name} is an error, with no test to blame. See its report.")
+                )
         if settled.left:
             reason = "Their cause was not looked for. Name one of them, or give it a larger --budget."
             found.unfixed.append(Unfixed([TestId(test.id) for test in settled.left], reason))

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import re
 import statistics
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -30,6 +31,12 @@ _ALIKE = 10
 _MOST_WITHOUT_TF32 = 0.25
 _NOISIER = 5
 """How many times the effect of an ulp an error may be, where no higher precision can show what it is."""
+_ALL_NOISE = 0.05
+"""A difference that an ulp in its inputs changes by this share of itself has no value of its own."""
+_OF_HARDWARE = re.compile(
+    r"blas|isa|threads|cpu|OPENBLAS_CORETYPE|ATEN_CPU_CAPABILITY|(MKL|NPY)_.*|.*_NUM_THREADS"
+)
+"""The factors that choose among a library's kernels, and so change only the rounding."""
 _JITTERS = ("1", "2", "3")
 _MOST_AMPLIFIERS = 3
 _PRECISION = {"float16": 2.0**-10, "bfloat16": 2.0**-7, "float32": 2.0**-23, "float64": 2.0**-52}
@@ -98,10 +105,11 @@ def check_trace(case: Case, sample: Sample | None = None) -> None:
     """Raises NoFixError if `trace` has found that the project's own code makes the error large."""
     trace = case.answer.trace or {}
     amplifier, chaos = trace.get("amplifier"), trace.get("chaos")
+    # The experiments tell a residual from an unstable formula.
     if (
         amplifier
         and not amplifier["library_site"]
-        and not (sample and _is_residual(sample, amplifier["stack"]))
+        and not (sample and _may_be_residual(sample, amplifier["site"]))
     ):
         raise _unstable(f"{amplifier['operation']} at {amplifier['site']}", amplifier["gain"])
     if chaos and chaos["fails_test"]:
@@ -125,9 +133,9 @@ def check_tf32(gauge: Gauge, sample: Sample, files: Files) -> None:
             _Experiments(gauge.case, full, files, stack).check_no_amplifier("float32")
 
 
-def _is_residual(sample: Sample, stack: Sequence[str]) -> bool:
-    """Checks whether the test itself subtracts two values, and compares what is left with zero."""
-    return not sample.reading["scale"] and len(stack) == 1
+def _may_be_residual(sample: Sample, site: str) -> bool:
+    """Checks whether a line of the test or its helpers may make a difference that is then compared with zero."""
+    return not sample.reading["scale"] and site.rpartition(":")[0] in dict(sample.site)
 
 
 def _unstable(operation: str, gain: float | None) -> NoFixError:
@@ -145,7 +153,7 @@ class Judge:
         self._case = case
         self._judged: dict[tuple[TestId, int], tuple[float, Json]] = {}
 
-    def evidence_for(self, sample: Sample, files: Files) -> Json:
+    def evidence_for(self, sample: Sample, samples: Sequence[Sample], files: Files) -> Json:
         """Returns what shows that an error is plain rounding. Raises NoFixError."""
         check_size(sample)
         check_trace(self._case, sample)
@@ -153,10 +161,17 @@ class Judge:
         if key not in self._judged or gap > 2 * self._judged[key][0]:
             with contextlib.ExitStack() as stack:
                 experiments = _Experiments(self._case, sample, files, stack)
-                evidence = experiments.check_goes_away()
+                evidence = experiments.check_goes_away(self._moved_by_kernels(sample, samples))
                 experiments.check_no_amplifier(evidence["dtype"])
             self._judged[key] = gap, evidence
         return self._judged[key][1]
+
+    def _moved_by_kernels(self, sample: Sample, samples: Sequence[Sample]) -> float:
+        names = [each.factor.name for each in self._case.differences]
+        if not names or not all(map(_OF_HARDWARE.fullmatch, names)) or self._case.is_left_to_chance:
+            return 0.0
+        same = [each for each in samples if (each.test, each.number) == (sample.test, sample.number)]
+        return max(_distance(sample, each) for each in same)
 
 
 class _Experiments:
@@ -172,8 +187,11 @@ class _Experiments:
         self._method = Method(hooks=(CALLS,), instruments=GAUGE)
         self._made: dict[tuple[str, ...], tuple[Sample | None, Trace]] = {}
 
-    def check_goes_away(self) -> Json:
-        """Raises NoFixError unless the error goes away in higher precision. Returns the evidence."""
+    def check_goes_away(self, by_kernels: float) -> Json:
+        """Raises NoFixError unless the error goes away in higher precision. Returns the evidence.
+
+        `by_kernels` is how far other kernels of the same libraries have been seen to move the comparison.
+        """
         sample, gap = self._sample, self._sample.reading["gap"]
         for dtype in types_of(sample):
             wide, trace = self._run("in higher precision", WIDE, dtype)
@@ -183,8 +201,10 @@ class _Experiments:
         if wide and wide.reading["gap"] <= gap / _ALIKE:
             return {"dtype": dtype, "in_higher_precision": wide.error}
         # A stored expected value keeps its own rounding error. So does a library that has no wider type.
-        noise = self._noise()
-        unexplained = wide.reading["gap"] if wide and NARROWED not in trace.end.notes else gap / _NOISIER
+        if wide and NARROWED not in trace.end.notes:
+            unexplained, noise = wide.reading["gap"], self._noise()
+        else:
+            unexplained, noise = gap / _NOISIER, max(self._noise(), by_kernels)
         if unexplained <= noise:
             return {"dtype": dtype, "in_higher_precision": None, "noise": noise / gap * sample.error}
         stays = f"it is still {wide.error:.2g}" if wide else "the test cannot be run"
@@ -213,7 +233,8 @@ class _Experiments:
         for candidate in possible_amplifiers(measured, plain):
             # A cast to a narrower type has a high gain, though its result is off by only an ulp.
             is_large = (candidate.outputs.ulps or LEAST_GAIN) >= LEAST_GAIN / _ALIKE
-            if is_large and not _is_residual(self._sample, [frame.site for frame in candidate.place.frames]):
+            is_all_noise = candidate.outputs.size >= _ALL_NOISE
+            if is_large and not (is_all_noise and _may_be_residual(self._sample, candidate.place.site)):
                 candidates.append(candidate)
         for candidate in candidates[:_MOST_AMPLIFIERS]:
             if self._goes_through(candidate, measured, plain, seed):

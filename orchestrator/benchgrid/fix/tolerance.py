@@ -41,7 +41,7 @@ def propose(case: Case) -> Proposal:
         worst = _worst_to_widen(samples, widened)
         if not worst:
             break
-        judge.evidence_for(worst, files)
+        judge.evidence_for(worst, samples, files)
         spreads.append(rounding.check_spread(gauge, worst, samples, files))
         alike, label = _alike(worst, samples)
         widening, files = _widen(gauge, worst, alike, label, files)
@@ -219,7 +219,7 @@ def _comparisons(
     comparisons: dict[int, Json] = {}
     for key, sample in worst.items():
         widening, reading = widened[key], sample.reading
-        evidence = judge.evidence_for(sample, files)
+        evidence = judge.evidence_for(sample, samples, files)
         if reading["catches"] > (_VACUOUS_IN_HALF if "float16" in evidence["dtype"] else _VACUOUS):
             raise NoFixError(
                 f"With {widening.name}={widening.value:.2g} at {sample.where}, the test would catch next to nothing."
@@ -244,7 +244,9 @@ def _comparisons(
 def _describe(comparison: Json) -> str:
     only = f" for {comparison['only_for']}" if comparison["only_for"] else ""
     if comparison["in_higher_precision"] is None:
-        why = f"It does not go in higher precision, but an ulp in each result moves it by {comparison['noise']:.2g}"
+        why = (
+            f"Higher precision could not remove it, but other rounding moves it by {comparison['noise']:.2g}"
+        )
     else:
         why = f"In higher precision it is {comparison['in_higher_precision']:.2g}"
     return (

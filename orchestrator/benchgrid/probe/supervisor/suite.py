@@ -224,6 +224,10 @@ class SuiteSupervisor:
         elif process.stage is Stage.START_UP and status in range(6) and not self._watcher.stack_of(process):
             output = shorten(self._request.with_own_paths(process.other_output.text()), 4000).strip()
             self._ending.error = f"pytest {describe_exit(status)} before it collected any test:\n{output}"
+            if "ImportError while loading conftest" in output:
+                # As a result, it can be followed to its cause. pytest says so whatever the exception is.
+                message = "\n".join(re.findall(r"(?m)^E   (.*)", output))
+                self._record(process, Execution(ids.START_UP, Outcome.ERROR, message=message, details=output))
         else:
             if self._session.finished and not process.is_worker:
                 self._on_exit(process, self._session.finished.status)
