@@ -22,7 +22,7 @@ from benchgrid.probe.protocol.messages import Json
 from benchgrid.probe.protocol.tracing import CALLS, Instruction, Swap
 from benchgrid.trace.array_store import ArrayStore, first_that_fit, spread_that_fits
 from benchgrid.trace.measures import LEAST_GAIN, Amplifier, possible_amplifiers
-from benchgrid.trace.records import Trace, operation_at_site
+from benchgrid.trace.records import Trace, operation_at_site, project_frame
 from benchgrid.trace.sides import Side
 from benchgrid.trace.tracer import Method, Plan, Tracer
 
@@ -234,7 +234,9 @@ class _Experiments:
             # A cast to a narrower type has a high gain, though its result is off by only an ulp.
             is_large = (candidate.outputs.ulps or LEAST_GAIN) >= LEAST_GAIN / _ALIKE
             is_all_noise = candidate.outputs.size >= _ALL_NOISE
-            if is_large and not (is_all_noise and _may_be_residual(self._sample, candidate.place.site)):
+            if is_large and not (
+                is_all_noise and _may_be_residual(self._sample, project_frame(candidate.place).site)
+            ):
                 candidates.append(candidate)
         for candidate in candidates[:_MOST_AMPLIFIERS]:
             if self._goes_through(candidate, measured, plain, seed):
