@@ -10,7 +10,7 @@ from benchgrid.fix.case import Case, function_of
 from benchgrid.fix.edits import Edit
 from benchgrid.fix.proposal import Files, NoFixError, Proposal
 from benchgrid.fix.readings import Gauge, Sample
-from benchgrid.fix.tolerance_edits import Widening, edits_for, function_at, rounded_up, spelt
+from benchgrid.fix.tolerance_edits import Widening, edits_for, function_at, spelt
 from benchgrid.notices import show_progress
 from benchgrid.probe.protocol.execution import FAILING
 from benchgrid.probe.protocol.gauging import Caller
@@ -110,14 +110,12 @@ def _widenings(worst: Sample, alike: Sequence[Sample], label: str | None) -> lis
     reading = worst.reading
     least_rtol = max(each.reading["least_rtol"] for each in alike)
     least_atol = max(each.reading["least_atol"] for each in alike)
-    absolute = Widening(reading, "atol", rounded_up(least_atol), label)
-    if absolute.is_in_decimals:
-        return [Widening(reading, "atol", least_atol, label)]
+    absolute = Widening(reading, "atol", least_atol, label)
     scale = max(each.reading["scale"] for each in alike)
-    has_rtol = reading["function"] not in ("bound", "assertAlmostEqual")
+    has_rtol = reading["function"] not in ("bound", "assertAlmostEqual") and not absolute.is_in_decimals
     if not has_rtol or least_rtol >= 1 or least_rtol * scale > _COSTLIER * least_atol:
         return [absolute]
-    relative = Widening(reading, "rtol", rounded_up(least_rtol), label)
+    relative = Widening(reading, "rtol", least_rtol, label)
     return [absolute, relative] if reading["is_absolute"] else [relative, absolute]
 
 
@@ -141,7 +139,7 @@ def _widen(
                 return widening, patched
     file, line = worst.site[0]
     raise NoFixError(
-        f"It needs {widening.name}={spelt(rounded_up(widening.value))} at {file}:{line}, but no edit gave it that "
+        f"It needs {widening.name}={spelt(widening.value)} at {file}:{line}, but no edit gave it that "
         "and left the other comparisons as they are. If that tolerance is shared, give the test an argument for it."
     )
 
@@ -183,8 +181,8 @@ def _has_just_that_effect(
     new = later.get((worst.test, worst.number))
     value = new and (new["rtol"] if widening.name == "rtol" else new["atol"])
     # A count of digits can only come near it.
-    most = 10 if widening.reading["function"].lower().endswith(("almost_equal", "almostequal")) else 1.001
-    if not value or not widening.value * 0.999 <= value <= widening.value * most:
+    most = 10 if widening.reading["function"].lower().endswith(("almost_equal", "almostequal")) else 2.501
+    if not value or not widening.least * 0.999 <= value <= widening.least * most:
         return False
     for sample in before:
         old, new = sample.reading, later.get((sample.test, sample.number))

@@ -33,9 +33,14 @@ class Widening:
     reading: Reading
     name: str
     """`rtol` or `atol`."""
-    value: float
+    least: float
+    """What it must at least become."""
     label: str | None = None
     """The variable that holds the dtype or the device, if it is for only the one that the reading has."""
+
+    @property
+    def value(self) -> float:
+        return rounded_up(self.least)
 
     @property
     def old(self) -> float:
@@ -105,6 +110,14 @@ class _Editor:
             new = self._new_value(in_digits)
             for literal in self._literals_behind(expression, in_digits):
                 yield [self._source.replacing(literal, new)]
+            for factor in self._factors_in(expression):
+                assert isinstance(factor.value, int | float)
+                scaled = spelt(rounded_up(factor.value * self._widening.least / self._widening.old))
+                yield [
+                    self._source.replacing(
+                        factor, self._for_label(scaled, self._source.text_of(factor), is_operand=True)
+                    )
+                ]
             old = self._source.text_of(expression)
             yield [
                 self._source.replacing(
@@ -160,6 +173,15 @@ class _Editor:
                 literals.append(node)
         return literals
 
+    def _factors_in(self, expression: ast.expr) -> Iterator[ast.Constant]:
+        """Yields the number in a tolerance such as `100 * eps`, which says more than its product would."""
+        roots = self._values_of(expression.id) if isinstance(expression, ast.Name) else [expression]
+        for root in roots if self._widening.old else ():
+            if isinstance(root, ast.BinOp) and isinstance(root.op, ast.Mult):
+                for side in (root.left, root.right):
+                    if isinstance(side, ast.Constant) and type(side.value) in (int, float) and side.value:
+                        yield side
+
     def _values_of(self, name: str) -> list[ast.expr]:
         """Returns what the function assigns to a name, or what its loops and its lists of parameters give that."""
         values: list[ast.expr] = []
@@ -193,8 +215,9 @@ class _Editor:
         return 1.5 if self._widening.is_in_decimals else 0.5
 
     def _new_value(self, in_digits: bool) -> str:
-        value = self._widening.value
-        return str(math.floor(math.log10(self._unit / value) + 1e-9)) if in_digits else spelt(value)
+        if in_digits:
+            return str(math.floor(math.log10(self._unit / self._widening.least) + 1e-9))
+        return spelt(self._widening.value)
 
     def _for_label(self, new: str, old: str, *, is_operand: bool = False) -> str:
         """Returns the new value, under a condition if it is for one dtype or device."""

@@ -124,6 +124,7 @@ class Gauge(Instrument):
             gaps, sizes = np.abs(signed), np.where(np.isfinite(expected), np.abs(expected), 0)
             takes_larger = measure.function in ("approx", "math.isclose")
             allowed = np.maximum(atol, rtol * sizes) if takes_larger else atol + rtol * sizes
+            share = 0 if takes_larger else 1  # How much of one tolerance the other can count on.
             is_tight = ~(2 * gaps <= allowed)
             tightest = np.argmax(np.where(gaps == 0, 0, gaps / allowed))
             # Where all the expected values are zero, an error can only be added.
@@ -139,8 +140,8 @@ class Gauge(Instrument):
                 gap=_finite(gaps.max()),
                 scale=float(sizes.max()),
                 gaps=[_finite(gap.real + gap.imag) for gap in signed[:: max(1, len(signed) // _SAMPLED)]],
-                least_rtol=_finite((2 * gaps / sizes)[is_tight].max(initial=0)),
-                least_atol=_finite(2 * gaps[is_tight].max(initial=0)),
+                least_rtol=_finite(((2 * gaps - share * atol) / sizes)[is_tight].max(initial=0)),
+                least_atol=_finite((2 * gaps - share * rtol * sizes)[is_tight].max(initial=0)),
                 is_absolute=bool(atol >= rtol * sizes[tightest]),
                 catches=next(caught, _NOT_FINITE),
             )

@@ -38,7 +38,7 @@ class Reading(TypedDict):
     """Some of the differences of the first call, with their signs, taken at the same places in every run."""
     least_rtol: float
     least_atol: float
-    """Either of these would allow twice each difference."""
+    """Either of these, with the other tolerance as it is, would allow twice each difference."""
     is_absolute: bool
     """Whether atol is the larger part of the tolerance where that is tightest."""
     catches: float
