@@ -7,7 +7,7 @@ from benchgrid.fix.proposal import Files, NoFixError, Proposal
 from benchgrid.fix.readings import Gauge
 
 _FULL_PRECISION = {
-    "jax": ('with jax.default_matmul_precision("highest"):\n    yield', ""),
+    "jax": ('with jax.default_matmul_precision("float32"):\n    yield', ""),
     "torch": (
         "matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn\n"
         "saved = matmul.allow_tf32, cudnn.allow_tf32\nmatmul.allow_tf32 = cudnn.allow_tf32 = False",

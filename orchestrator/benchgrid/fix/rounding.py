@@ -37,6 +37,7 @@ _OF_HARDWARE = re.compile(
     r"blas|isa|threads|cpu|OPENBLAS_CORETYPE|ATEN_CPU_CAPABILITY|(MKL|NPY)_.*|.*_NUM_THREADS"
 )
 """The factors that choose among a library's kernels, and so change only the rounding."""
+_ALGORITHM = re.compile(r"(scipy|sklearn)\.|.*\b(linalg|fft)[._]")
 _JITTERS = ("1", "2", "3")
 _MOST_AMPLIFIERS = 3
 _PRECISION = {"float16": 2.0**-10, "bfloat16": 2.0**-7, "float32": 2.0**-23, "float64": 2.0**-52}
@@ -105,13 +106,11 @@ def check_trace(case: Case, sample: Sample | None = None) -> None:
     """Raises NoFixError if `trace` has found that the project's own code makes the error large."""
     trace = case.answer.trace or {}
     amplifier, chaos = trace.get("amplifier"), trace.get("chaos")
-    # The experiments tell a residual from an unstable formula.
-    if (
-        amplifier
-        and not amplifier["library_site"]
-        and not (sample and _may_be_residual(sample, amplifier["site"]))
-    ):
-        raise _unstable(f"{amplifier['operation']} at {amplifier['site']}", amplifier["gain"])
+    if amplifier and not amplifier["library_site"]:
+        # The experiments tell a residual from an unstable formula.
+        may_be_residual = sample and _may_be_residual(sample, amplifier["site"])
+        if not (may_be_residual or _is_a_librarys_algorithm(amplifier["operation"], amplifier["stack"])):
+            raise _unstable(f"{amplifier['operation']} at {amplifier['site']}", amplifier["gain"])
     if chaos and chaos["fails_test"]:
         raise NoFixError(
             f"The loop around {chaos['site']} is chaotic, so no tolerance would hold on every machine."
@@ -136,6 +135,11 @@ def check_tf32(gauge: Gauge, sample: Sample, files: Files) -> None:
 def _may_be_residual(sample: Sample, site: str) -> bool:
     """Checks whether a line of the test or its helpers may make a difference that is then compared with zero."""
     return not sample.reading["scale"] and site.rpartition(":")[0] in dict(sample.site)
+
+
+def _is_a_librarys_algorithm(operation: str, stack: Sequence[str]) -> bool:
+    """Checks whether the test itself calls a solver or the like, which is no formula of the project's."""
+    return len(stack) == 1 and bool(_ALGORITHM.match(operation))
 
 
 def _unstable(operation: str, gain: float | None) -> NoFixError:
@@ -233,6 +237,9 @@ class _Experiments:
         for candidate in possible_amplifiers(measured, plain):
             # A cast to a narrower type has a high gain, though its result is off by only an ulp.
             is_large = (candidate.outputs.ulps or LEAST_GAIN) >= LEAST_GAIN / _ALIKE
+            stack = [frame.site for frame in candidate.place.frames if frame.kind == "project"]
+            if _is_a_librarys_algorithm(candidate.place.operation, stack):
+                continue
             is_all_noise = candidate.outputs.size >= _ALL_NOISE
             if is_large and not (
                 is_all_noise and _may_be_residual(self._sample, project_frame(candidate.place).site)
