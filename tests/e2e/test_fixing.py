@@ -27,7 +27,7 @@ def test_rounding_gets_a_tolerance_in_its_list_of_parameters_and_a_bug_gets_none
         from sums import *
 
         def test_dropped():
-            check(sums() - (TERMS[:, 0] / 50).astype("float32"), rtol=9e-6)
+            check(sums() - (TERMS[:, 0] / 50).astype("float32"), rtol=1e-6)
         """
     )
     project.run("--", "-k", "parameter or dropped", exit=1)

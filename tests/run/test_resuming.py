@@ -161,7 +161,9 @@ def test_a_resumed_cell_that_is_interrupted_while_it_waits_is_not_left_green(fak
     fake.fillers(1)
     fake.run()
     (fake.folder / FILE).write_text("# edited")
-    monkeypatch.setattr(gpu_locks, "borrow", lambda _, count, cancel: cancel.request() or cancel.check())
+    monkeypatch.setattr(
+        gpu_locks, "borrow", lambda _, count, cancel, join: cancel.request() or cancel.check()
+    )
     assert fake.run(resume=True).report.exit_code is Exit.INCOMPLETE
 
 

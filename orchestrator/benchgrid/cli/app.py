@@ -42,7 +42,7 @@ _BY_PURPOSE: dict[str, dict[str, Callable[..., None]]] = {
         "history": history.history,
         "explain": reports.explain,
     },
-    "To find a cause, and fix it": {
+    "To find and fix a cause": {
         "why": investigating.why,
         "trace": investigating.trace,
         "fix": fixing.fix,

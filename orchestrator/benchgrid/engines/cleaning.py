@@ -45,7 +45,9 @@ class Removable:
 
     @property
     def last_used(self) -> float:
-        return self.lease.stat().st_mtime if self.lease.exists() else 0
+        with contextlib.suppress(FileNotFoundError):
+            return self.lease.stat().st_mtime
+        return 0
 
 
 def clean(items: Iterable[Removable], room: int, *, dry_run: bool) -> Iterator[tuple[Removable, Fate]]:
@@ -59,6 +61,8 @@ def clean(items: Iterable[Removable], room: int, *, dry_run: bool) -> Iterator[t
             with locked(item.lease):
                 if not dry_run:
                     item.remove()
+        except FileNotFoundError:
+            continue  # A sandbox has ended since it was listed, and has taken its folder with it.
         except BusyError:
             room -= item.size
             yield item, Fate.IN_USE

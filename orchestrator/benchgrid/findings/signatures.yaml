@@ -49,8 +49,8 @@ tolerance:
       source: pytest-dev/pytest:src/_pytest/assertion/util.py
   cause: A numeric comparison exceeded its tolerance.
   remedy: >-
-    Look at the margin: near 1 it is likely rounding. Compare `precision: highest` and
-    another `blas` or `isa` before you loosen the test.
+    Before you loosen the test, run `benchgrid fix`. It widens a tolerance only if it can show that
+    the error is rounding.
 
 gpu-memory:
   patterns:

@@ -18,7 +18,7 @@ from .margins import Margins
 _LABEL = re.compile(r"\b(b?float(16|32|64)|complex(64|128)|cpu|cuda|gpu|tpu|mps)\b")
 _NOT_FINITE = 1e300
 _SAMPLED, _MOST_READINGS = 64, 200
-_PLANTED = [digit * 10.0**power for power in range(-17, 1) for digit in (1, 2, 5)]
+_PLANTED = [float(f"{digit}e{power}") for power in range(-17, 1) for digit in (1, 2, 5)]
 _PREDICATES = {
     "numpy": ("isclose",),
     "torch": ("isclose", "allclose"),
