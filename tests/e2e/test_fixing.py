@@ -61,6 +61,11 @@ def test_each_way_to_state_a_tolerance(project):
         "test_allclose": ["assert np.allclose(sums(), EXACT, rtol=5e-6, atol=0)"],
         "test_decimals": ["np.testing.assert_array_almost_equal(sums(), EXACT, decimal=2)"],
         "test_shared_helper": ["check(sums(), rtol=5e-6)"],
+        "test_helper_without_a_parameter": [
+            "def check_closely(actual, rtol=2e-7):",
+            "np.testing.assert_allclose(actual, EXACT, rtol=rtol)",
+            "check_closely(sums(), rtol=5e-6)",
+        ],
         "test_parameter[float32-2e-07]": [
             '@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 5e-6), (np.float64, 1e-13)])'
         ],
@@ -169,6 +174,7 @@ LEAK = """
         pytest.param("import lib", "lib.level = 2", "lib.level == 1", marks=slow),
         pytest.param("import lib", "lib.shared.level = 2", "lib.shared.level == 1", marks=slow),
         pytest.param("import lib", "lib.nested['a'].append(1)", "not lib.nested['a']", marks=slow),
+        pytest.param("D = {1: 0, 2: 0}", "D[1] = D.pop(1)", "list(D) == [1, 2]", marks=slow),
         pytest.param("import lib", "self.made.items.pop()", "self.made.items", marks=slow),
         pytest.param("import lib", "lib.extra = 2", "not hasattr(lib, 'extra')", marks=slow),
     ],
@@ -185,6 +191,17 @@ def test_leaked_state_is_put_back_by_the_test_that_leaks_it(project, head, leak,
     apply(project, printed)
     assert '")\n    def test_leaks' in (project.folder / "tests/test_it.py").read_text()
     project.run(exit=0)
+
+
+@slow
+def test_a_suite_may_list_tests_of_several_files(project):
+    with_two_orders(project).write(
+        "matrix.yaml", "suites: {unit: {path: [tests/test_z.py::test_leaks, tests/test_a.py::test_victim]}}"
+    )
+    project.write("tests/test_z.py", "import os\ndef test_leaks(): os.environ['MODE'] = 'fast'")
+    project.write("tests/test_a.py", "import os\ndef test_victim(): assert 'MODE' not in os.environ")
+    project.run(exit=1)
+    assert [each["kind"] for each in fix(project)["fixes"]] == ["isolation"]
 
 
 def with_dependencies(project, requirements, tests):

@@ -144,7 +144,7 @@ class TrialRunner:
         files = tuple(sorted({file_of(id) for id in order}))
         return replace(
             whole,
-            targets=whole.targets or self._targets_for(files),
+            targets=self._targets_for(whole, files),
             tests=tuple(id for id in order if whole.driver.is_test(id)),
             files=files,
             repeat=draft.repeat,
@@ -158,9 +158,19 @@ class TrialRunner:
         whole = replace(whole, arguments=(*whole.arguments, "--maxfail=0"), in_one_process=False)
         if not files:
             return whole
-        return replace(whole, targets=whole.targets or self._targets_for(files), files=tuple(files))
+        return replace(whole, targets=self._targets_for(whole, files), files=tuple(files))
 
-    def _targets_for(self, files: Sequence[TestId]) -> tuple[str, ...]:
+    def _targets_for(self, whole: Trial, files: Sequence[TestId]) -> tuple[str, ...]:
+        """Returns a suite's paths without the tests of other files, which pytest would not find in this trial."""
+        kept = []
+        for target in whole.targets:
+            path = self.matrix.folder / file_of(target)
+            is_elsewhere = path.is_file() and os.path.relpath(path, self.executor.snapshot.root) not in files
+            if not ("::" in target and is_elsewhere):
+                kept.append(target)
+        return tuple(kept) or whole.targets or self._paths_of(files)
+
+    def _paths_of(self, files: Sequence[TestId]) -> tuple[str, ...]:
         """Names some files to pytest where no matrix has a suite, since they may lie outside its `testpaths`.
 
         pytest imports any file that it is given, and an id may be a stranger's, so all must look like tests.

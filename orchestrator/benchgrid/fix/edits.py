@@ -69,7 +69,7 @@ class Source(Text):
                 f"benchgrid's own Python cannot read {name} ({error}). Run it with a newer one."
             ) from error
 
-    def span(self, node: ast.expr | ast.keyword) -> tuple[int, int]:
+    def span(self, node: ast.expr | ast.keyword | ast.arg) -> tuple[int, int]:
         assert node.end_lineno is not None
         assert node.end_col_offset is not None
         return self._offset(node.lineno, node.col_offset), self._offset(node.end_lineno, node.end_col_offset)
@@ -99,6 +99,18 @@ class Source(Text):
         if end <= self.start_of(call.end_lineno) and "\\" not in self.text[end:closing]:
             return self.before_line(call.end_lineno, f"{self.indent_of(last.lineno)}{text},\n")
         return Edit(end, end, f" {text},")
+
+    def adding_parameter(self, function: ast.FunctionDef, text: str) -> Edit | None:
+        """Returns the edit that gives a function a last parameter, unless it has none yet or takes any keyword."""
+        parameters = function.args
+        nodes = [node for node in ast.iter_child_nodes(parameters) if isinstance(node, ast.arg | ast.expr)]
+        if not nodes or parameters.kwarg or parameters.posonlyargs:
+            return None
+        last = max(nodes, key=self.span)
+        start, end = self.span(last)
+        if isinstance(last, ast.expr) and self.text[:start].rstrip().endswith("("):
+            return None  # Its default is in brackets.
+        return Edit(end, end, f", {text}")
 
     def _offset(self, line: int, column: int) -> int:
         """Returns the offset of a place that the parser gives in bytes of UTF-8."""

@@ -7,10 +7,9 @@ from collections.abc import Iterator, Sequence
 
 from benchgrid.fix import rounding
 from benchgrid.fix.case import Case, function_of
-from benchgrid.fix.edits import Edit
 from benchgrid.fix.proposal import Files, NoFixError, Proposal
 from benchgrid.fix.readings import Gauge, Sample
-from benchgrid.fix.tolerance_edits import Widening, edits_for, function_at, spelt
+from benchgrid.fix.tolerance_edits import Widening, edits_for, edits_with_new_parameter, function_at, spelt
 from benchgrid.notices import show_progress
 from benchgrid.probe.protocol.execution import FAILING
 from benchgrid.probe.protocol.gauging import Caller
@@ -53,6 +52,7 @@ def propose(case: Case) -> Proposal:
             f"After {_MOST_WIDENINGS} wider tolerances, it still fails at {worst.where if worst else ''}."
         )
     if not widened:
+        rounding.check_trace(case)
         raise NotNumericError(_why_not_measured(gauge))
 
     comparisons = _comparisons(judge, widened, samples, files)
@@ -123,15 +123,13 @@ def _widen(
     gauge: Gauge, worst: Sample, alike: Sequence[Sample], label: str | None, files: Files
 ) -> tuple[Widening, Files]:
     """Tries edits until one gives the comparison its tolerance, and changes no other."""
-    before, tried = gauge.again(worst, files), set[bytes]()
+    before, tried = gauge.again(worst, files), list[Files]()
     for widening in _widenings(worst, alike, label):
-        for position, edits in _edits(gauge.case, widening, files):
-            name = worst.reading["callers"][position]["file"]
-            edited = gauge.case.copy.source(name, files).edited(edits)
+        for position, edited in _edited_files(gauge.case, widening, files):
             if edited in tried or len(tried) >= _MOST_EDITS:
                 continue
-            tried.add(edited)
-            patched = {**files, name: edited}
+            tried.append(edited)
+            patched = {**files, **edited}
             if _has_just_that_effect(widening, worst, position, before, gauge.again(worst, patched)):
                 show_progress(
                     f"{worst.where}: {widening.name} from {widening.old:.2g} to {widening.value:.2g}"
@@ -144,8 +142,8 @@ def _widen(
     )
 
 
-def _edits(case: Case, widening: Widening, files: Files) -> Iterator[tuple[int, list[Edit]]]:
-    """Yields the edits at each caller that belongs to this test alone, the innermost first, with its position."""
+def _edited_files(case: Case, widening: Widening, files: Files) -> Iterator[tuple[int, Files]]:
+    """Yields the files after each edit at a caller that is this test's alone, with the caller's position."""
     callers = widening.reading["callers"]
     sources = [case.copy.source(caller["file"], files) for caller in callers]
     test = function_at(sources[-1], callers[-1]["line"])
@@ -156,7 +154,15 @@ def _edits(case: Case, widening: Widening, files: Files) -> Iterator[tuple[int, 
         callee = function_at(sources[position - 1], callers[position - 1]["line"]) if position else None
         if widening.label in (None, *callers[position]["labels"]):
             for edits in edits_for(widening, sources[position], callers[position], callee):
-                yield position, edits
+                yield position, {sources[position].name: sources[position].edited(edits)}
+    # A helper of the tests may gain a parameter. The library's own interface stays as it is.
+    if own == 1 and "test" in callers[0]["file"] and widening.label in (None, *callers[1]["labels"]):
+        helper, source = sources[:2]
+        for in_helper, in_caller in edits_with_new_parameter(widening, helper, source):
+            if helper.name == source.name:
+                yield 1, {source.name: source.edited([*in_helper, in_caller])}
+            else:
+                yield 1, {helper.name: helper.edited(in_helper), source.name: source.edited([in_caller])}
 
 
 def _is_used_only_by_its_caller(

@@ -72,6 +72,26 @@ def edits_for(
     return _Editor(widening, source, caller, callee).edits()
 
 
+def edits_with_new_parameter(
+    widening: Widening, helper: Source, source: Source
+) -> Iterator[tuple[list[Edit], Edit]]:
+    """Yields the edits that make a number in a shared helper its parameter's default, with that for its caller."""
+    in_helper, caller = widening.reading["callers"][:2]
+    function = function_at(helper, in_helper["line"])
+    if not function:
+        return
+    inner, outer = _Editor(widening, helper, in_helper, None), _Editor(widening, source, caller, function)
+    taken = {node.id for node in ast.walk(function) if isinstance(node, ast.Name)}
+    taken |= {node.arg for node in ast.walk(function) if isinstance(node, ast.arg)}
+    for literal, in_digits in inner.tolerances():
+        name, old = "decimal" if in_digits else widening.name, helper.text_of(literal)
+        parameter = helper.adding_parameter(function, f"{name}={old}")
+        if isinstance(literal, ast.Constant) and parameter and name not in taken:
+            argument = f"{name}={outer.for_label(outer.new_value(in_digits), old)}"
+            for call in outer.calls:
+                yield [parameter, helper.replacing(literal, name)], source.adding_argument(call, argument)
+
+
 def function_at(source: Source, line: int) -> ast.FunctionDef | None:
     """Returns the innermost function around a line."""
     around = [
@@ -97,17 +117,16 @@ class _Editor:
         self._keyword = _KEYWORDS.get(widening.reading["function"], {widening.name: widening.name}).get(
             widening.name
         )
+        around = _nodes_at(source.tree, caller["line"])
+        self._nodes = list(ast.walk(around[-1])) if around else []
+        # An `approx` may be made a few lines before it is compared.
+        for name in [node.id for node in self._nodes if isinstance(node, ast.Name)]:
+            self._nodes += [value for value in self._values_of(name) if _name_of(value) == "approx"]
+        self.calls = [node for node in self._nodes if isinstance(node, ast.Call) and self._may_compare(node)]
 
     def edits(self) -> Iterator[list[Edit]]:
-        around = _nodes_at(self._source.tree, self._caller["line"])
-        nodes = list(ast.walk(around[-1])) if around else []
-        # An `approx` may be made a few lines before it is compared.
-        for name in [node.id for node in nodes if isinstance(node, ast.Name)]:
-            nodes += [value for value in self._values_of(name) if _name_of(value) == "approx"]
-        calls = [node for node in nodes if isinstance(node, ast.Call) and self._may_compare(node)]
-
-        for expression, in_digits in self._tolerances(nodes, calls):
-            new = self._new_value(in_digits)
+        for expression, in_digits in self.tolerances():
+            new = self.new_value(in_digits)
             for literal in self._literals_behind(expression, in_digits):
                 yield [self._source.replacing(literal, new)]
             for factor in self._factors_in(expression):
@@ -115,29 +134,27 @@ class _Editor:
                 scaled = spelt(rounded_up(factor.value * self._widening.least / self._widening.old))
                 yield [
                     self._source.replacing(
-                        factor, self._for_label(scaled, self._source.text_of(factor), is_operand=True)
+                        factor, self.for_label(scaled, self._source.text_of(factor), is_operand=True)
                     )
                 ]
             old = self._source.text_of(expression)
             yield [
                 self._source.replacing(
-                    expression, self._for_label(new, old, is_operand=not _is_argument(expression, calls))
+                    expression, self.for_label(new, old, is_operand=not _is_argument(expression, self.calls))
                 )
             ]
-        for call in calls:
+        for call in self.calls:
             yield from self._added_arguments(call)
 
     def _may_compare(self, call: ast.Call) -> bool:
         name = _name_of(call)
         return name == self._callee.name if self._callee else bool(_COMPARES.search(name))
 
-    def _tolerances(
-        self, nodes: Sequence[ast.AST], calls: Sequence[ast.Call]
-    ) -> Iterator[tuple[ast.expr, bool]]:
+    def tolerances(self) -> Iterator[tuple[ast.expr, bool]]:
         """Yields each expression that may be the tolerance, and whether it counts digits."""
         in_decimals = self._widening.is_in_decimals
         other = {"rtol": ("atol", "abs", "abs_tol"), "atol": ("rtol", "rel", "rel_tol")}[self._widening.name]
-        for call in calls:
+        for call in self.calls:
             for keyword in sorted(call.keywords, key=lambda keyword: keyword.arg != self._keyword):
                 # unittest's `places` gives way to `delta`, which can be finer than a power of ten.
                 is_usable = keyword.arg not in other and (keyword.arg != "places" or self._callee)
@@ -148,7 +165,7 @@ class _Editor:
             for argument in call.args[first:]:
                 if not isinstance(argument, ast.Starred) and self._may_be_tolerance(argument):
                     yield argument, in_decimals or self._widening.reading["function"] == "assertAlmostEqual"
-        for node in nodes if self._widening.reading["function"] == "bound" else ():
+        for node in self._nodes if self._widening.reading["function"] == "bound" else ():
             if isinstance(node, ast.Compare) and len(node.ops) == 1:
                 yield node.left if isinstance(node.ops[0], ast.Gt | ast.GtE) else node.comparators[0], False
 
@@ -214,12 +231,12 @@ class _Editor:
         """How much of its last digit a comparison allows that counts digits."""
         return 1.5 if self._widening.is_in_decimals else 0.5
 
-    def _new_value(self, in_digits: bool) -> str:
+    def new_value(self, in_digits: bool) -> str:
         if in_digits:
             return str(math.floor(math.log10(self._unit / self._widening.least) + 1e-9))
         return spelt(self._widening.value)
 
-    def _for_label(self, new: str, old: str, *, is_operand: bool = False) -> str:
+    def for_label(self, new: str, old: str, *, is_operand: bool = False) -> str:
         """Returns the new value, under a condition if it is for one dtype or device."""
         name = self._widening.label
         if not name:
@@ -250,7 +267,7 @@ class _Editor:
                 continue
             in_digits = name in _IN_DIGITS or widening.is_in_decimals
             old = str(round(math.log10(self._unit / widening.old))) if in_digits else spelt(widening.old)
-            argument = f"{name}={self._for_label(self._new_value(in_digits), old)}"
+            argument = f"{name}={self.for_label(self.new_value(in_digits), old)}"
             if name == "delta" and "places" in given:
                 yield [source.replacing(given["places"], argument)]
                 continue
@@ -259,10 +276,10 @@ class _Editor:
                 values = {
                     "rtol": spelt(reading["rtol"]),
                     "atol": spelt(reading["atol"]),
-                    name: self._new_value(False),
+                    name: self.new_value(False),
                 }
                 argument = ", ".join(
-                    f"{key}={self._for_label(values[key], 'None')}" for key in ("rtol", "atol")
+                    f"{key}={self.for_label(values[key], 'None')}" for key in ("rtol", "atol")
                 )
             elif name == "abs" and "rel" not in given and reading["scale"]:
                 argument = f"rel={spelt(reading['rtol'])}, {argument}"

@@ -112,7 +112,8 @@ def _is_same(one: Any, other: Any, depth: int) -> bool:
     if not depth or not _is_container(one) or len(one) != len(other):
         return False
     if isinstance(one, dict):
-        return all(key in other and _is_same(item, other[key], depth - 1) for key, item in one.items())
+        # The order of its keys is state too.
+        return list(one) == list(other) and _is_same(list(one.values()), list(other.values()), depth)
     return all(_is_same(item, other_item, depth - 1) for item, other_item in zip(one, other))
 
 

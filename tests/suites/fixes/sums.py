@@ -13,5 +13,9 @@ def sums(dtype=np.float32):
     return terms.cumsum(axis=1)[:, -1] if os.environ["ORDER"] == "serial" else terms.sum(axis=1)
 
 
+def check_closely(actual):
+    np.testing.assert_allclose(actual, EXACT, rtol=2e-7)
+
+
 def check(actual, rtol=2e-7):
     np.testing.assert_allclose(actual, EXACT, rtol=rtol)

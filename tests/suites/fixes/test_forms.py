@@ -4,7 +4,7 @@ import unittest
 
 import numpy as np
 import pytest
-from sums import EXACT, check, sums
+from sums import EXACT, check, check_closely, sums
 
 
 def test_keyword():
@@ -39,8 +39,13 @@ def test_shared_helper():
     check(sums())
 
 
-def test_another_user_of_the_helper():
+def test_helper_without_a_parameter():
+    check_closely(sums())
+
+
+def test_another_user_of_the_helpers():
     check(sums(np.float64))
+    check_closely(sums(np.float64))
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 2e-7), (np.float64, 1e-13)])

@@ -10,6 +10,7 @@ import functools
 import inspect
 import math
 import sys
+import traceback
 import unittest
 from types import CodeType, FrameType, ModuleType
 from typing import Any, Callable, Iterable
@@ -37,8 +38,9 @@ class Margins(Instrument):
         self._test_file: str | None = None
         self._worst: dict[tuple[str, int], Measure] = {}
         """The worst comparison of the running test at each file and line."""
-        self._failing: tuple[CodeType, int, Measure] | None = None
-        """The last comparison, with its code and its line, if it was beyond its tolerance."""
+        self._failing: dict[tuple[CodeType, int], Measure] = {}
+        """The last comparison that was beyond its tolerance, at each code and line."""
+        self._last: Measure | None = None
         self._approx: list[Measure] | None = None
         """The comparisons of single numbers within the `approx` that is being compared."""
         self._is_watching_isclose = False
@@ -58,19 +60,16 @@ class Margins(Instrument):
             self._watch_approx(*internals.approx_classes())
 
     def before_setup(self, item: Any) -> None:
-        self._test_file, self._failing = self._path_of(item), None
+        self._test_file, self._failing = self._path_of(item), {}
 
     def on_error(self, error: BaseException) -> None:
         """Keeps a comparison beyond its tolerance if the test failed there. Others fail on purpose."""
-        if not self._failing:
-            return
-        (code, line, measure), self._failing = self._failing, None
-        entry = error.__traceback__
-        while entry:
-            # An `assert` over several lines raises on its first.
-            if entry.tb_frame.f_code is code and entry.tb_lineno <= line:
-                self._keep(code.co_filename, line, measure)
-            entry = entry.tb_next
+        for frame, raised_at in traceback.walk_tb(error.__traceback__):
+            for (code, line), measure in self._failing.items():
+                # An `assert` over several lines raises on its first. A subtest may be reported after later ones.
+                is_there = raised_at <= line if measure is self._last else raised_at == line
+                if frame.f_code is code and is_there:
+                    self._keep(code.co_filename, line, measure)
 
     def after_test(self, execution: Execution) -> None:
         worst = sorted(self._worst.items(), key=lambda item: -item[1].margin)[:_MOST_SITES]
@@ -82,14 +81,14 @@ class Margins(Instrument):
 
     def _prove(self, name: str, compare: Callable[[], object]) -> None:
         """Makes a comparison as if this file were a test, and raises unless its margin is recorded."""
-        running_test = self._test_file, self._worst, self._failing
+        running_test = self._test_file, self._worst, self._last
         self._test_file, self._worst = __file__, {}
         try:
             compare()
             if not self._worst:
                 raise UnavailableError(f"it cannot see the calls of {name} in this version")
         finally:
-            self._test_file, self._worst, self._failing = running_test
+            self._test_file, self._worst, self._last = running_test
 
     def _record(self, take: Callable[[], Measure | None], caller: FrameType | None, asserts: bool) -> None:
         """Records a comparison at its call site.
@@ -104,11 +103,11 @@ class Margins(Instrument):
                 if Margins.observer and self._test_file != __file__:
                     Margins.observer(measure, caller)
                 measure = measure._replace(compared=None)  # The values may be large.
-                self._failing = None
+                self._last = measure
                 if measure.margin <= 1:
                     self._keep(site.f_code.co_filename, site.f_lineno, measure)
                 else:
-                    self._failing = (site.f_code, site.f_lineno, measure)
+                    self._failing[site.f_code, site.f_lineno] = measure
 
     def _on_bound(self, error: Any, bound: Any) -> None:
         if type(bound) is not int:  # Most are of lengths and counts.
