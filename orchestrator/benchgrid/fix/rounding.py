@@ -41,6 +41,8 @@ _ALGORITHM = re.compile(r"(scipy|sklearn)\.|.*\b(linalg|fft)[._]")
 _JITTERS = ("1", "2", "3")
 _MOST_AMPLIFIERS = 3
 _PRECISION = {"float16": 2.0**-10, "bfloat16": 2.0**-7, "float32": 2.0**-23, "float64": 2.0**-52}
+_FINEST_FOR_FLOAT32 = 1e-8
+"""A test with a finer tolerance was not written for float32, so a cast to that may be the bug."""
 _REAL_TYPE = {"complex64": "float32", "complex128": "float64", "complex": "float64"}
 
 
@@ -55,7 +57,11 @@ def types_of(sample: Sample) -> list[str]:
     """
     dtype = _REAL_TYPE.get(sample.reading["dtype"], sample.reading["dtype"])
     is_hidden = dtype not in _PRECISION or (dtype == "float64" and not sample.reading["scale"])
-    return ["float32", "float64"] if is_hidden else [dtype]
+    if not is_hidden:
+        return [dtype]
+    if max(sample.reading["rtol"], sample.reading["atol"]) < _FINEST_FOR_FLOAT32:
+        return ["float64"]
+    return ["float32", "float64"]
 
 
 def check_size(sample: Sample, dtype: str | None = None) -> None:
@@ -129,7 +135,7 @@ def check_tf32(gauge: Gauge, sample: Sample, files: Files) -> None:
                 "of it has another cause. The code or the expected value may be wrong."
             )
         with contextlib.ExitStack() as stack:
-            _Experiments(gauge.case, full, files, stack).check_no_amplifier("float32")
+            _Experiments(gauge.case, full, files, stack).check_no_amplifier()
 
 
 def _may_be_residual(sample: Sample, site: str) -> bool:
@@ -166,7 +172,7 @@ class Judge:
             with contextlib.ExitStack() as stack:
                 experiments = _Experiments(self._case, sample, files, stack)
                 evidence = experiments.check_goes_away(self._moved_by_kernels(sample, samples))
-                experiments.check_no_amplifier(evidence["dtype"])
+                experiments.check_no_amplifier()
             self._judged[key] = gap, evidence
         return self._judged[key][1]
 
@@ -189,6 +195,8 @@ class _Experiments:
         folder = stack.enter_context(tempfile.TemporaryDirectory(dir=case.failure.experiments_folder))
         self._tracer = Tracer(oracle, Path(folder), stack.enter_context(contextlib.closing(ArrayStore())))
         self._method = Method(hooks=(CALLS,), instruments=GAUGE)
+        self._dtype = types_of(sample)[0]
+        """The type in which the compared value was computed, as far as that is known."""
         self._made: dict[tuple[str, ...], tuple[Sample | None, Trace]] = {}
 
     def check_goes_away(self, by_kernels: float) -> Json:
@@ -201,6 +209,7 @@ class _Experiments:
             wide, trace = self._run("in higher precision", WIDE, dtype)
             if not wide or _distance(sample, wide):
                 break  # Something was computed in that type.
+        self._dtype = dtype
         check_size(sample, dtype)
         if wide and wide.reading["gap"] <= gap / _ALIKE:
             return {"dtype": dtype, "in_higher_precision": wide.error}
@@ -217,9 +226,9 @@ class _Experiments:
             f"{stays}. The code or the expected value may be wrong."
         )
 
-    def check_no_amplifier(self, dtype: str) -> None:
+    def check_no_amplifier(self) -> None:
         """Raises NoFixError if the error goes through an operation of the project's that makes an ulp into many."""
-        ulp = _PRECISION[dtype] * (self._sample.reading["scale"] or 1)
+        ulp = _PRECISION[self._dtype] * (self._sample.reading["scale"] or 1)
         if (
             self._sample.reading["gap"] < LEAST_GAIN / _ALIKE * ulp
             or self._noise() < LEAST_GAIN / _ALIKE * ulp
@@ -232,7 +241,7 @@ class _Experiments:
         plan = {
             step.key: Instruction(compare_inputs=step.inputs, compare_outputs=step.outputs) for step in steps
         }
-        _, measured = self._run("to follow an ulp", JITTER, seed, plan=plan)
+        _, measured = self._run("to follow an ulp", JITTER, self._dtype, seed, plan=plan)
         candidates = []
         for candidate in possible_amplifiers(measured, plain):
             # A cast to a narrower type has a high gain, though its result is off by only an ulp.
@@ -254,7 +263,9 @@ class _Experiments:
         steps = first_that_fit([plain.steps[key] for key in keys if key in plain.steps])
         self._tracer.fetch(self._side, self._method, steps)
         plan = {step.key: Instruction(swaps=[Swap(outputs=step.outputs)]) for step in steps}
-        mended, _ = self._run(f"with {candidate.place.operation} put right", JITTER, seed, plan=plan)
+        mended, _ = self._run(
+            f"with {candidate.place.operation} put right", JITTER, self._dtype, seed, plan=plan
+        )
         as_it_is, _ = self._run("as it is")
         return bool(mended and as_it_is and 3 * _distance(as_it_is, mended) < self._deviation(seed))
 
@@ -267,7 +278,7 @@ class _Experiments:
         return _distance(plain, jittered) if plain and jittered else 0.0
 
     def _jittered(self, seed: str) -> tuple[Sample | None, Trace]:
-        return self._run("with each result moved by an ulp", JITTER, seed)
+        return self._run("with each result moved by an ulp", JITTER, self._dtype, seed)
 
     def _run(self, purpose: str, *rounding: str, plan: Plan | None = None) -> tuple[Sample | None, Trace]:
         """Returns the worst of the comparison's readings, if the test got that far, and the trace."""

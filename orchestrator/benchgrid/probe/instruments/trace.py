@@ -50,7 +50,7 @@ class TraceInstrument(Instrument):
         )
         self._earlier_tests = len(getattr(request, "order", None) or [None]) - 1
         """How many tests are still to run before the one to trace. Their operations are a part of its trace."""
-        self._way, self._how = self.context.settings.get("rounding", ["", ""])
+        self._way, *self._how = self.context.settings.get("rounding", [""])
         self._hooks = Hooks(self._stacks.is_standard, layouts)
         self.context.after_import("numpy", lambda _: self._recorder())
         for name in FRAMEWORKS:
@@ -81,8 +81,8 @@ class TraceInstrument(Instrument):
         from ..tracing.rounding import Jitter, Widening
 
         if self._way == JITTER:
-            return Jitter(recorder, int(self._how))
-        return Widening(recorder, self._how) if self._way == WIDE else None
+            return Jitter(recorder, *self._how)
+        return Widening(recorder, *self._how) if self._way == WIDE else None
 
     def _hook_into(self, name: str, module: ModuleType) -> None:
         recorder = self._recorder()

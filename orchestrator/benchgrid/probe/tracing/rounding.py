@@ -16,6 +16,7 @@ from .recorder import Recorder
 _DRAWS = re.compile(r"rand|normal|uniform|Generator\.")
 """A generator draws other numbers for another type, so it keeps its own."""
 _REINTERPRETS = re.compile(r"\.(view|frombuffer|fromfile|finfo|issubdtype|can_cast)$")
+_NARROWER = {"float32": ("float16", "bfloat16"), "float64": ("float16", "bfloat16", "float32", "complex64")}
 _EXACT_BITS = 0xFF
 """A number that ends in so many zeros, such as 3 or 0.25, is taken to be exact."""
 _MIXER = 0x9E3779B97F4A7C15
@@ -36,11 +37,14 @@ class Rounding:
 
 
 class Jitter(Rounding):
-    """Moves each result by an ulp. Equal numbers move alike, so that a symmetric matrix stays so."""
+    """Moves each result by an ulp. Equal numbers move alike, so that a symmetric matrix stays so.
 
-    def __init__(self, recorder: Recorder, seed: int) -> None:
+    It leaves out the types that are narrower than the one in question, since a cast to one of those may be the bug.
+    """
+
+    def __init__(self, recorder: Recorder, dtype: str, seed: str) -> None:
         super().__init__(recorder)
-        self._seed = seed
+        self._seed, self._narrower = int(seed), _NARROWER.get(dtype, ())
 
     def altered(self, function: Callable[..., Any], name: str) -> Callable[..., Any]:
         def jittered(*args: Any, **kwargs: Any) -> Any:
@@ -53,6 +57,8 @@ class Jitter(Rounding):
         return jittered
 
     def _moved(self, array: Array, arguments: tuple[Any, ...]) -> Any:
+        if array.dtype in self._narrower:
+            return array.value
         numbers = array.numbers
         is_view = isinstance(array.value, np.ndarray) and any(
             isinstance(each, np.ndarray) and np.may_share_memory(each, numbers) for each in arguments
