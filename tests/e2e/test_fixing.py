@@ -226,6 +226,17 @@ def test_one_fix_corrects_a_floor_and_the_floor_that_it_had_hidden(project):
 
 
 @slow
+def test_a_floor_goes_past_the_releases_that_fail_in_another_way(project):
+    tests = (
+        "import cachetools\ndef test_it():\n    assert cachetools.__version__ >= '5'\n"
+        "    assert cachetools.__version__ >= '5.2'\n"
+    )
+    with_dependencies(project, '["cachetools>=4.2.4"]', tests)
+    project.run(exit=1)
+    assert added_lines(fix(project)["fixes"][0]["patch"]) == ['dependencies = ["cachetools>=5.2.0"]']
+
+
+@slow
 def test_a_newer_release_gets_a_cap_and_the_line_that_uses_it(project):
     with_dependencies(project, '["itsdangerous>=2.0"]', "def test_it():\n    from itsdangerous import json\n")
     project.run(exit=1)

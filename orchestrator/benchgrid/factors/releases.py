@@ -71,11 +71,16 @@ def usable_releases(package: str, resolved: Resolved) -> list[ListedRelease]:
     return sorted(usable, key=lambda release: Version(release.version), reverse=True)
 
 
-def _listings(package: str, resolved: Resolved) -> Iterator[list[ListedRelease]]:
+def releases_for(package: str, resolved: Resolved, python: str) -> list[ListedRelease]:
+    """Returns the releases of a package, as a set-up would find them with another Python."""
+    return next(_listings(package, resolved, python), [])
+
+
+def _listings(package: str, resolved: Resolved, python: str = "") -> Iterator[list[ListedRelease]]:
     """Yields the releases of a package at each place from which a set-up may take it."""
     if resolved.image:
         for index in _sources(package, resolved.image, resolved.draft.matrix.cells):
-            yield _releases_on(index, package, resolved.image)
+            yield _releases_on(index, package, resolved.image, python or resolved.image.lock.python)
     elif resolved.wheels:
         yield [ListedRelease(each.version, each.is_yanked) for each in resolved.wheels.releases(package)]
 
@@ -135,8 +140,8 @@ def _check_end(package: str, end: str, known: dict[Version, ListedRelease]) -> N
     raise UsageError(f"{package} has no release {end!r} that this cell can get{reason}. Near it are: {near}.")
 
 
-def _releases_on(index: Index | None, package: str, image: Image) -> list[ListedRelease]:
-    platform, python = image.lock.file.platform, image.lock.python
+def _releases_on(index: Index | None, package: str, image: Image, python: str) -> list[ListedRelease]:
+    platform = image.lock.file.platform
     for locked in image.lock.conda:
         if not index and package in (locked.pypi, locked.name):
             return _releases_on_conda_forge(locked.name, platform, python)

@@ -6,6 +6,7 @@ import re
 from dataclasses import replace
 from pathlib import PurePosixPath
 
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import Version
 
 from benchgrid import notices
@@ -16,12 +17,13 @@ from benchgrid.engines.choose import EngineChoice
 from benchgrid.errors import BenchgridError
 from benchgrid.factors.kinds import kind_of
 from benchgrid.factors.kinds.package import Release
-from benchgrid.factors.releases import usable_releases
-from benchgrid.factors.setup import Difference
+from benchgrid.factors.releases import releases_for, usable_releases
+from benchgrid.factors.setup import Difference, Factor
 from benchgrid.fix.case import Case
 from benchgrid.fix.edits import Edit, Text
 from benchgrid.fix.proposal import Files, NoFixError, Proposal
 from benchgrid.fix.requirement_edits import PACKAGING, Bound, edits_for
+from benchgrid.matrix.project import read_metadata
 from benchgrid.probe.protocol.execution import FAILING, PASSING
 from benchgrid.probe.protocol.ids import file_of, is_phase, overlaps
 from benchgrid.results.model import TestKey
@@ -41,7 +43,7 @@ def propose(case: Case, seconds: float) -> Proposal:
             break
         for bound in declared or found[:1]:
             files |= _edited(case, files, bound) or _added(case, files, bound)
-            sentences.append(_describe(bound, answer))
+            sentences += [_describe(bound, answer), *_on_lost_pythons(case, answer, bound)]
             bounds.append(bound)
         next_answer = _next_floor(case, files, seconds) if bounds[-1].is_floor else None
         if not next_answer:
@@ -74,33 +76,55 @@ def _packages_in(answer: Answer) -> list[Difference]:
 def _bound_for(case: Case, answer: Answer, difference: Difference) -> Bound:
     factor = difference.factor
     passing, failing = (str(kind_of(factor).show(value)).partition("+")[0] for value in difference[1:])
+    releases = _Releases(case, answer, factor)
     if not any(pair.is_adjacent for pair in answer.cause):
-        raise NoFixError(
-            f"{answer.summary} The first release that differs was not found, so its bound is not known."
-        )
+        failing = releases.next_to(passing, failing)
     bound = Bound(factor.name, failing, passing)
-    if bound.is_floor:
-        return bound
+    return bound if bound.is_floor else replace(bound, excluded=releases.few_that_fail_from(failing))
 
-    # If the next few releases include one that passes, and so does the newest, the fault was that package's own.
-    runner, setup = case.copy.runner(), answer.cause[0].failing
 
-    def passes(release: Release) -> bool:
-        executions = case.run(runner, setup | {factor: release}, case.tests[:1])
+class _Releases:
+    """Tries the releases of one package on an answer's test. A bound must keep out any failure, of whatever kind."""
+
+    def __init__(self, case: Case, answer: Answer, factor: Factor) -> None:
+        self._case, self._answer, self._factor = case, answer, factor
+        self._runner, self._setup = case.copy.runner(), answer.cause[0].failing
+
+    def next_to(self, passing: str, failing: str) -> str:
+        """Returns the release that fails beside one that passes. `why` passes over those that fail in another way."""
+        low, high = sorted(map(Version, (passing, failing)))
+        with contextlib.suppress(BenchgridError):
+            between = [each for each in self._listed() if low < Version(each.version) < high]
+            for release in reversed(between) if Version(passing) == high else between:
+                with contextlib.suppress(CannotRunError):
+                    if self._passes(release):
+                        break
+                    return release.version
+            else:
+                return failing
+        raise NoFixError(
+            f"{self._answer.summary} The first release that differs was not found, so its bound is not known."
+        )
+
+    def few_that_fail_from(self, failing: str) -> list[str]:
+        """Returns the failing releases if they are few, and the newest passes. The fault was then the package's own."""
+        with contextlib.suppress(BenchgridError, CannotRunError):
+            later = [each for each in self._listed() if Version(each.version) > Version(failing)]
+            if later and self._passes(later[-1]):
+                for count, release in enumerate(later[:_MOST_EXCLUDED]):
+                    if self._passes(release):
+                        return [failing, *(each.version for each in later[:count])]
+        return []
+
+    def _listed(self) -> list[Release]:
+        """Returns the releases, the oldest first."""
+        listed = usable_releases(self._factor.name, self._runner.resolve(self._setup))
+        return [Release.on(each.index, each.version) for each in reversed(listed)]
+
+    def _passes(self, release: Release) -> bool:
+        setup = self._setup | {self._factor: release}
+        executions = self._case.run(self._runner, setup, [self._answer.failure.test])
         return not any(each.outcome in FAILING for each in executions)
-
-    with contextlib.suppress(BenchgridError, CannotRunError):
-        listed = reversed(usable_releases(factor.name, runner.resolve(setup)))
-        later = [
-            Release.on(each.index, each.version)
-            for each in listed
-            if Version(each.version) > Version(failing)
-        ]
-        if later and passes(later[-1]):
-            for count, release in enumerate(later[:_MOST_EXCLUDED]):
-                if passes(release):
-                    return replace(bound, excluded=[failing, *(each.version for each in later[:count])])
-    return bound
 
 
 def _describe(bound: Bound, answer: Answer) -> str:
@@ -110,6 +134,22 @@ def _describe(bound: Bound, answer: Answer) -> str:
     how = "excludes it, since a later release passes" if bound.excluded else "caps it"
     line = f" To support it instead, start at {answer.line}." if answer.line else ""
     return f"It passes with {name} {bound.passing} and fails with {bound.failing}, so the patch {how}.{line}"
+
+
+def _on_lost_pythons(case: Case, answer: Answer, bound: Bound) -> list[str]:
+    """Says if a floor leaves no release for the oldest Python that the project supports."""
+    project = case.failure.cell.project
+    if not (project and bound.is_floor):
+        return []
+    with contextlib.suppress(BenchgridError, InvalidSpecifier):
+        supported = SpecifierSet(read_metadata(case.copy.matrix.folder / project.path).python)
+        pythons = [f"3.{minor}" for minor in range(8, 20) if supported and f"3.{minor}.99" in supported]
+        for python in pythons[:1]:
+            listed = releases_for(bound.package, case.copy.runner().resolve(answer.cause[0].passing), python)
+            allowed = [each for each in listed if Version(each.version) >= Version(bound.passing)]
+            if allowed and all(each.reason_to_skip for each in allowed):
+                return [f"No such release is built for Python {python}, so raise `requires-python` too."]
+    return []
 
 
 def _next_floor(case: Case, files: Files, seconds: float) -> Answer | None:

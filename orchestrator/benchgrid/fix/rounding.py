@@ -31,8 +31,6 @@ _ALIKE = 10
 _MOST_WITHOUT_TF32 = 0.25
 _NOISIER = 5
 """How many times the effect of an ulp an error may be, where no higher precision can show what it is."""
-_ALL_NOISE = 0.05
-"""A difference that an ulp in its inputs changes by this share of itself has no value of its own."""
 _OF_HARDWARE = re.compile(
     r"blas|isa|threads|cpu|OPENBLAS_CORETYPE|ATEN_CPU_CAPABILITY|(MKL|NPY)_.*|.*_NUM_THREADS"
 )
@@ -228,11 +226,9 @@ class _Experiments:
 
     def check_no_amplifier(self) -> None:
         """Raises NoFixError if the error goes through an operation of the project's that makes an ulp into many."""
-        ulp = _PRECISION[self._dtype] * (self._sample.reading["scale"] or 1)
-        if (
-            self._sample.reading["gap"] < LEAST_GAIN / _ALIKE * ulp
-            or self._noise() < LEAST_GAIN / _ALIKE * ulp
-        ):
+        # What is compared with zero has no scale, so any error of it may be many ulps.
+        few_ulps = LEAST_GAIN / _ALIKE * _PRECISION[self._dtype] * self._sample.reading["scale"]
+        if self._sample.reading["gap"] <= few_ulps or self._noise() <= few_ulps:
             return
         seed = max(_JITTERS, key=self._deviation)
         (_, plain), (_, jittered) = self._run("as it is"), self._jittered(seed)
@@ -249,14 +245,20 @@ class _Experiments:
             stack = [frame.site for frame in candidate.place.frames if frame.kind == "project"]
             if _is_a_librarys_algorithm(candidate.place.operation, stack):
                 continue
-            is_all_noise = candidate.outputs.size >= _ALL_NOISE
-            if is_large and not (
-                is_all_noise and _may_be_residual(self._sample, project_frame(candidate.place).site)
-            ):
+            if is_large and not self._is_residual(candidate, seed):
                 candidates.append(candidate)
         for candidate in candidates[:_MOST_AMPLIFIERS]:
             if self._goes_through(candidate, measured, plain, seed):
                 raise _unstable(operation_at_site(candidate.place), candidate.gain)
+
+    def _is_residual(self, candidate: Amplifier, seed: str) -> bool:
+        """Checks whether an operation gives the error itself, and so moves by the same share of itself as that does.
+
+        An unstable formula gives a value. Its error is much smaller than that, and moves by a much larger share.
+        """
+        share = self._deviation(seed) / self._sample.reading["gap"]
+        is_in_test = _may_be_residual(self._sample, project_frame(candidate.place).site)
+        return is_in_test and share <= _ALIKE * candidate.outputs.size
 
     def _goes_through(self, candidate: Amplifier, measured: Trace, plain: Trace, seed: str) -> bool:
         keys = [key for key, step in measured.steps.items() if measured.place_of(step) is candidate.place]
