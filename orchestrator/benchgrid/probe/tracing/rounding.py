@@ -60,8 +60,8 @@ class Jitter(Rounding):
         if array.dtype in self._narrower:
             return array.value
         numbers = array.numbers
-        is_view = isinstance(array.value, np.ndarray) and any(
-            isinstance(each, np.ndarray) and np.may_share_memory(each, numbers) for each in arguments
+        is_view = any(
+            np.may_share_memory(each.numbers, numbers) for each in self._arrays.in_result(arguments)
         )
         if numbers.dtype.kind not in "fc" or is_view or any(array.value is each for each in arguments):
             return array.value

@@ -82,5 +82,11 @@ class TorchArrays(ArrayType):
 @contextlib.contextmanager
 def _beneath_transforms() -> Iterator[None]:
     """Turns off dispatch modes, and the transforms of `torch.func`, which would wrap each result."""
-    with torch._C._DisableTorchDispatch(), torch._C._DisableFuncTorch():
+    guards = [torch._C._DisableTorchDispatch(), torch._C._DisableFuncTorch()]
+    with contextlib.ExitStack() as stack:
+        # Before torch 2.1, a guard holds for as long as it exists. The later one must end first.
+        for number in range(len(guards)):
+            stack.callback(guards.pop)
+            if hasattr(guards[number], "__enter__"):
+                stack.enter_context(guards[number])
         yield
