@@ -21,7 +21,9 @@ def with_two_orders(project, more="pip: numpy"):
 def generated(seeds, *, have_bugs):
     """Returns a program for each seed. The generator needs NumPy, which benchgrid's own environment lacks."""
     script = [SUITES / "fixes/generate_bugs.py", "bugs" if have_bugs else "sound", *map(str, seeds)]
-    printed = subprocess.check_output([find_uv_bin(), "run", "--no-project", "--with", "numpy", *script])
+    printed = subprocess.check_output(
+        [find_uv_bin(), "run", "--no-project", "--with", "numpy,pytest", *script]
+    )
     return dict(zip(seeds, json.loads(printed), strict=True))
 
 
