@@ -81,7 +81,7 @@ def test_each_way_to_state_a_tolerance(project):
 
 @slow
 def test_the_comparisons_of_the_frameworks(project):
-    with_sums(project, "test_frameworks.py", "framework: jax\npip: [chex, keras, torch]")
+    with_sums(project, "test_frameworks.py", "framework: jax\npip: [chex, keras, torch, scipy]")
     project.run(exit=1)
     found = fix(project, "--apply")
     assert [("rtol=5e-6" in line) for (line,) in patches(found).values()] == [True] * 4
