@@ -30,7 +30,7 @@ def test_rounding_gets_a_tolerance_in_its_list_of_parameters_and_a_bug_gets_none
             check(sums() - (TERMS[:, 0] / 50).astype("float32"), rtol=1e-6)
         """
     )
-    project.run("--", "-k", "parameter or dropped", exit=1)
+    project.run("--", "-k", "test_parameter or dropped", exit=1)
     before = (project.folder / "tests/test_forms.py").read_text()
     found = fix(project, exit=1)
     assert (project.folder / "tests/test_forms.py").read_text() == before
@@ -45,7 +45,7 @@ def test_rounding_gets_a_tolerance_in_its_list_of_parameters_and_a_bug_gets_none
     assert refusal["tests"] == ["tests/test_it.py::test_dropped"]
     assert "not shown to be rounding" in refusal["reason"]
     apply(project, tolerance["patch"])
-    project.run("--", "-k", "parameter", exit=0)
+    project.run("--", "-k", "test_parameter", exit=0)
 
 
 @slow
