@@ -4,10 +4,10 @@ import sys
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from typer import Argument, Option
+from typer import Option
 
 from benchgrid.cli import console, options
-from benchgrid.cli.investigating import RunFolder, budget_in_seconds
+from benchgrid.cli.investigating import ResumableBudget, RunFolder, TestOrAll, budget_in_seconds
 from benchgrid.errors import Exit
 
 if TYPE_CHECKING:
@@ -16,18 +16,13 @@ if TYPE_CHECKING:
 
 
 def fix(
-    test: Annotated[
-        str | None,
-        Argument(help="A test's id, or enough of it to tell it from the others.  [default: all that failed]"),
-    ] = None,
+    test: TestOrAll = None,
     run: RunFolder = None,
     apply: Annotated[bool, Option("--apply", help="Also make the change in the working tree.")] = False,
     xfail: Annotated[
         bool, Option("--xfail", help="Where nothing mends a test, fix its seed or expect it to fail.")
     ] = False,
-    budget: Annotated[
-        str, Option(metavar="TIME", help="Stop after this long. The same command then goes on.")
-    ] = "60m",
+    budget: ResumableBudget = "60m",
     file: options.File = options.MATRIX,
     engine: options.RecordedEngineName = None,
     python: options.Python = None,

@@ -19,6 +19,13 @@ if TYPE_CHECKING:
 Test = Annotated[
     str, Argument(help="A test's id, or enough of it to tell it from the others.", show_default=False)
 ]
+TestOrAll = Annotated[
+    str | None,
+    Argument(help="A test's id, or enough of it to tell it from the others.  [default: all that failed]"),
+]
+ResumableBudget = Annotated[
+    str, Option(metavar="TIME", help="Stop after this long. The same command then goes on.")
+]
 RunFolder = Annotated[
     Path | None,
     Option(
@@ -34,15 +41,10 @@ Cell = Annotated[
 
 def why(
     context: typer.Context,
-    test: Annotated[
-        str | None,
-        Argument(help="A test's id, or enough of it to tell it from the others.  [default: all that failed]"),
-    ] = None,
+    test: TestOrAll = None,
     run: RunFolder = None,
     cell: Cell = None,
-    budget: Annotated[
-        str, Option(metavar="TIME", help="Stop after this long. The same command then goes on.")
-    ] = "30m",
+    budget: ResumableBudget = "30m",
     hunt: Annotated[
         bool, Option("--hunt", help="For a test that passes: look for a way to make it fail.")
     ] = False,

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from benchgrid.engines.protocol import Engine
 from benchgrid.errors import EngineError, UsageError, suggest
 from benchgrid.hardware.host import Host, this_machine
-from benchgrid.notices import notify, sent_to
+from benchgrid.notices import notify, silenced
 from benchgrid.probe.protocol.facts import Facts
 
 NAMES = ("auto", "docker", "local", "current")
@@ -82,7 +82,7 @@ def choose(name: str, base: str, python: str | None) -> Engine:
 def detect_host(name: str, base: str) -> Host:
     """Returns the hardware that a run would use, without starting an engine where that is this machine."""
     if name in ("auto", "docker") and not os.environ.get("DOCKER_HOST", "unix:").startswith("unix:"):
-        with sent_to(lambda _: None):
+        with silenced():
             return choose(name, base, None).host()
     return this_machine()
 

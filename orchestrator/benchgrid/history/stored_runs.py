@@ -14,7 +14,7 @@ from benchgrid.history.catalog import Catalog, ListedRun, list_runs
 from benchgrid.history.changes import Commit, CommitLog
 from benchgrid.history.index import load_history
 from benchgrid.history.review import Review
-from benchgrid.notices import notify, sent_to
+from benchgrid.notices import notify, silenced
 from benchgrid.results import journal
 from benchgrid.results.bench_file import BenchResult, find_benches, read_bench
 from benchgrid.results.model import Grid
@@ -69,7 +69,7 @@ class StoredRuns:
         if not earlier.runs:
             return None
         most_bytes = _BYTES_FOR_ANY_REPORT + 2 * _size_of_journals(grid)
-        with sent_to(lambda _: None):  # The state of the index is no news in a run's report.
+        with silenced():  # The state of the index is no news in a run's report.
             history = load_history(earlier, most_bytes=most_bytes)
         _report_damage(history.damage)
         if history.runs:

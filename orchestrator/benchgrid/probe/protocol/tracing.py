@@ -47,7 +47,7 @@ class Settings(TypedDict, total=False):
     opened: list[str]
     """The regions to look inside."""
     rounding: list[str]
-    """Another way to round: `jitter` with a seed, or `wide` with the dtype to widen."""
+    """Another way to round: `jitter` with a dtype and a seed, or `wide` with the dtype to widen."""
 
 
 class Frame(NamedTuple):
