@@ -27,6 +27,43 @@ def git(folder: Path, *arguments: str) -> str | None:
     return os.fsdecode(done.stdout).strip("\n")
 
 
+def clone(folder: Path, into: Path) -> bool:
+    """Clones a folder's repository with no files checked out, borrowing its objects. Returns whether that worked."""
+    top = git(folder, "rev-parse", "--show-toplevel") or ""
+    options = ("--quiet", "--shared", "--no-checkout", "--config", f"core.hooksPath={os.devnull}")
+    return git(into, "clone", *options, top, ".") is not None
+
+
+def find_commit(folder: Path, revision: str) -> str | None:
+    """Returns the full hash of the commit that a user has named, if git knows it."""
+    return git(folder, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
+
+
+def merge_base(folder: Path, revision: str) -> str:
+    """Returns the commit that `--since` means: where HEAD parted from a revision. Raises UsageError."""
+    if not git(folder, "rev-parse", "--verify", "HEAD"):
+        raise UsageError(f"--since needs a git repository with a commit, and {folder} is in none.")
+    commit = find_commit(folder, revision)
+    if not commit:
+        on_remotes = git(
+            folder, "branch", "--remotes", "--format=%(refname:short)", "--list", f"*/{revision}"
+        )
+        remedy = f"Did you mean {on_remotes.split()[0]}?" if on_remotes else "Fetch it, or name another."
+        raise UsageError(f"--since: git knows no commit {revision!r}. {remedy}")
+    base = git(folder, "merge-base", commit, "HEAD")
+    if not base:
+        raise UsageError(
+            f"--since: {revision} and HEAD share no history. If this clone is shallow, run `git fetch --unshallow`."
+        )
+    return base
+
+
+def listed(folder: Path, *options: str) -> set[Path]:
+    """Returns the paths that `git ls-files` gives with some options."""
+    names = git(folder, "ls-files", "-z", *options) or ""
+    return {folder / name for name in names.split("\0") if name}
+
+
 def empty_submodules(folder: Path) -> list[str]:
     """Returns the paths of the submodules that are not checked out."""
     lines = (git(folder, "submodule", "status") or "").splitlines()

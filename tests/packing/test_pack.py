@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from support.fakes import fails_if
 from support.users import text_in
 
-from benchgrid.causes.evidence import FailureMode
+from benchgrid.findings.modes import FailureMode
 from benchgrid.packing import pack
 from benchgrid.packing.privacy import Privacy
 from benchgrid.packing.unpack import unpack

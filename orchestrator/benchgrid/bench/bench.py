@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from benchgrid.bench import report
@@ -16,9 +16,12 @@ from benchgrid.files import write_atomically
 from benchgrid.matrix.cell import Matrix
 from benchgrid.matrix.select import select
 from benchgrid.notices import notify
+from benchgrid.probe.protocol.ids import file_of
 from benchgrid.results import bench_file, store
-from benchgrid.results.bench_file import BenchResult
+from benchgrid.results.bench_file import BenchResult, name_at
+from benchgrid.results.events import CellError, CellUnavailable
 from benchgrid.results.store import RunRequest
+from benchgrid.run.base import Base
 from benchgrid.run.executor import Executor
 from benchgrid.run.request import Work, select_work
 from benchgrid.run.sources.snapshot import Snapshot
@@ -39,6 +42,8 @@ class BenchOptions:
     pytest_args: Sequence[str]
     engine: EngineChoice
     results: Path
+    since: str | None = None
+    """A commit at which each cell is timed too, as its own baseline."""
 
 
 @dataclass(frozen=True)
@@ -62,12 +67,19 @@ def bench(matrix: Matrix, options: BenchOptions, on_round: Callable[[str], None]
             notify(notice)
         executor = Executor(engine, snapshot)
 
-        cells = BenchCells(tasks, executor, Build(folder / "build.log", executor.cancel))
         notify("Preparing the cells, and finding their benchmarks.")
-        cells.prepare(work.arguments)
-        timed = _with_baseline_first(cells, candidates)
+        selected = [BenchCell(task.cell.name, task, executor, work.arguments) for task in tasks]
+        if options.since:
+            base = stack.enter_context(Base(options.since, work, executor, folder))
+            selected += [_at_base(cell, base) for cell in selected if not cell.task.failure]
+        cells = BenchCells(selected, executor, Build(folder / "build.log", executor.cancel))
+        cells.prepare()
+        _check_any_is_timed(cells)
+        baselines = _baselines_at(base.commit, cells) if options.since else _one_baseline(cells, candidates)
 
-        rounds = Rounds({name: cells.by_name[name].benchmarks for name in timed}, cells.take_turn)
+        timed = list(baselines)
+        benchmarks = {name: cells.by_name[name].benchmarks for name in timed}
+        rounds = Rounds(benchmarks, cells.take_turn, baselines=baselines)
         comparison = Comparison(rounds, [options.rounds] if options.rounds else STAGES)
         is_interrupted = False
         try:
@@ -80,7 +92,8 @@ def bench(matrix: Matrix, options: BenchOptions, on_round: Callable[[str], None]
         commit=snapshot.commit,
         machine=str(engine.host()),
         engine=engine.name,
-        baseline=rounds.baseline,
+        baseline=timed[0],
+        since=options.since,
         confidence=CONFIDENCE,
         cells=timed,
         not_timed={name: cell.reason for name, cell in cells.by_name.items() if cell.reason},
@@ -129,18 +142,49 @@ def _select(matrix: Matrix, options: BenchOptions) -> tuple[Work, list[str]]:
     return work, candidates
 
 
-def _with_baseline_first(cells: BenchCells, candidates: Sequence[str]) -> list[str]:
-    """Returns the names of the cells that can be timed. Raises an error if no candidate for the baseline can."""
+def _at_base(cell: BenchCell, base: Base) -> BenchCell:
+    """Returns a cell as the base of the change has it."""
+    name = name_at(cell.name, base.commit)
+    try:
+        found = base.of(cell.task)
+    except BenchgridError as error:
+        return replace(cell, name=name, task=replace(cell.task, failure=CellError(str(error))), errors=[])
+    root, task = found.executor.snapshot.root, found.task
+    named = tuple(test for test in cell.arguments.tests if (root / file_of(test)).exists())
+    if cell.arguments.tests and not named:
+        task = replace(task, failure=CellUnavailable(NO_BENCHMARK))
+    return BenchCell(name, task, found.executor, replace(cell.arguments, tests=named))
+
+
+def _baselines_at(commit: str, cells: BenchCells) -> dict[str, str]:
+    """Returns the baseline of each cell that can be timed, with a cell at the base just before its counterpart."""
     timed = [cell.name for cell in cells.timed]
-    if not timed:
+    baselines = {}
+    for name in timed:
+        at_base = name_at(name, commit)
+        if at_base in timed:
+            baselines[at_base] = at_base
+        if at_base in cells.by_name:
+            baselines[name] = at_base
+    if not baselines:
+        raise BenchgridError(f"there is nothing to time but at the base.\n{_reasons(cells.by_name.values())}")
+    return baselines
+
+
+def _check_any_is_timed(cells: BenchCells) -> None:
+    if not cells.timed:
         message = "there is nothing to time."
         if any(cell.reason == NO_BENCHMARK and not cell.errors for cell in cells.by_name.values()):
             message += f" {_WHAT_A_BENCHMARK_IS}"
         raise BenchgridError(f"{message}\n{_reasons(cells.by_name.values())}")
+
+
+def _one_baseline(cells: BenchCells, candidates: Sequence[str]) -> dict[str, str]:
+    """Returns the one baseline for each cell that can be timed, itself first. Raises an error if no candidate can."""
+    timed = [cell.name for cell in cells.timed]
     for baseline in candidates:
         if baseline in timed:
-            timed.remove(baseline)
-            return [baseline, *timed]
+            return dict.fromkeys([baseline, *timed], baseline)
     reasons = _reasons(cells.by_name[name] for name in candidates)
     raise UsageError(
         f"the baseline cannot be timed. Choose another --baseline, such as {timed[0]}.\n{reasons}"
@@ -165,7 +209,7 @@ def _notes(cells: BenchCells, rounds: Rounds, *, is_interrupted: bool) -> Iterat
             if error != cell.reason:
                 yield f"{name}: {error}"
     thread_counts = {cell.task.cell.threads for cell in cells.timed}
-    if len(thread_counts) > 1:
+    if len(thread_counts) > 1 and len(set(rounds.baselines.values())) == 1:
         yield "The matrix gives these cells different numbers of threads, which is part of what is compared."
     for test, by_cell in rounds.series.items():
         if any(series.includes_first_call for series in by_cell.values()):
@@ -178,8 +222,11 @@ def _exit_code(result: BenchResult, cells: BenchCells) -> Exit:
     if any(cell.errors for cell in counted):
         return Exit.INCOMPLETE
     for benchmark in result.benchmarks:
-        if any(cell.name in benchmark.failures for cell in counted):
-            return Exit.FAILED
+        for cell in counted:
+            # Under --since, only a failure that the change has brought counts.
+            baseline = result.baseline_of(cell.name)
+            if cell.name in benchmark.failures and not (result.since and baseline in benchmark.failures):
+                return Exit.FAILED
     if not any(benchmark.cells for benchmark in result.benchmarks):
         return Exit.INCOMPLETE
     return Exit.OK

@@ -27,7 +27,10 @@ NO_BENCHMARK = "it has no selected benchmark"
 class BenchCell:
     """A selected cell, with its benchmarks or the reason why it is not timed."""
 
+    name: str
     task: Task
+    executor: Executor
+    arguments: Arguments
     trials: dict[str, Trial] = field(default_factory=dict)
     """For each suite that has benchmarks, the trial that runs all of it."""
     benchmarks: list[TestKey] = field(default_factory=list)
@@ -36,20 +39,16 @@ class BenchCell:
     errors: list[str] = field(default_factory=list)
     """What went wrong in it, apart from a benchmark's own failure."""
 
-    @property
-    def name(self) -> str:
-        return self.task.cell.name
-
     def give_up(self, error: str) -> None:
         self.reason = error
         self.errors.append(error)
 
 
 class BenchCells:
-    def __init__(self, tasks: Sequence[Task], executor: Executor, build: Build) -> None:
+    def __init__(self, cells: Sequence[BenchCell], executor: Executor, build: Build) -> None:
         self._executor = executor
         self._build = build
-        self.by_name = {task.cell.name: BenchCell(task) for task in tasks}
+        self.by_name = {cell.name: cell for cell in cells}
         self._cores: int | None = None
         """To how many cores every cell is held, or None for all."""
 
@@ -57,11 +56,11 @@ class BenchCells:
     def timed(self) -> list[BenchCell]:
         return [cell for cell in self.by_name.values() if not cell.reason]
 
-    def prepare(self, arguments: Arguments) -> None:
+    def prepare(self) -> None:
         """Builds the cells, checks their claims and finds their benchmarks, so that no round is disturbed by that."""
         steps: list[Callable[[], None]] = []
         for cell in self.by_name.values():
-            steps.append(functools.partial(self._prepare, cell, arguments))
+            steps.append(functools.partial(self._prepare, cell))
         run_all([(steps, self._executor.budget.jobs)], self._executor.cancel)
         self._executor.cancel.check()
 
@@ -80,7 +79,7 @@ class BenchCells:
             if not ids:
                 continue
             try:
-                result = self._executor.execute(timed(trial, ids, self._cores), self._build)
+                result = cell.executor.execute(timed(trial, ids, self._cores), self._build)
             except EngineError as error:
                 result = TrialResult(error=str(error))
             for problem in (result.broken_claim, result.error):
@@ -90,7 +89,7 @@ class BenchCells:
                 samples[TestKey(suite, id)] = _sample_in(cell, id, result)
         return samples
 
-    def _prepare(self, cell: BenchCell, arguments: Arguments) -> None:
+    def _prepare(self, cell: BenchCell) -> None:
         task = cell.task
         if isinstance(task.failure, CellError):
             cell.give_up(task.failure.reason)
@@ -101,17 +100,17 @@ class BenchCells:
             cell.reason = f"it needs a stand-in here ({stand_ins}), whose time says nothing"
         else:
             try:
-                self._find_benchmarks(cell, arguments)
+                self._find_benchmarks(cell)
             except (EngineError, NoCapError) as error:
                 cell.give_up(str(error))
 
-    def _find_benchmarks(self, cell: BenchCell, arguments: Arguments) -> None:
-        task, executor = cell.task, self._executor
+    def _find_benchmarks(self, cell: BenchCell) -> None:
+        task, executor = cell.task, cell.executor
         placement = executor.place(task.cell, task.fit, task.image)
         for suite in task.suites:
-            if suite.driver is not Driver.PYTEST:
+            if suite.driver is not Driver.PYTEST or not cell.arguments.targets(suite, executor.snapshot.cwd):
                 continue
-            trial = executor.trial(placement, suite, arguments)
+            trial = executor.trial(placement, suite, cell.arguments)
             listing = replace(trial, collects_only=True, defers_benchmarks=True, in_one_process=True)
             result = executor.execute(listing, self._build)
             reason = result.broken_claim or result.error

@@ -107,7 +107,7 @@ def render_html(result: BenchResult) -> str:
         not_timed=_by_reason(result.not_timed),
         width=_AXIS_WIDTH,
         ticks=[(scale(value), ratio_text(value)) for value in (scale.low, 1 / middle, 1, middle, scale.high)],
-        groups=[(benchmark, _rows(benchmark, result.baseline, scale)) for benchmark in result.benchmarks],
+        groups=[(benchmark, _rows(benchmark, result, scale)) for benchmark in result.benchmarks],
     )
 
 
@@ -123,12 +123,12 @@ def _scale(result: BenchResult) -> Scale:
     return Scale(1 / reach, reach, _AXIS_MARGIN, _AXIS_WIDTH - _AXIS_MARGIN, is_logarithmic=True)
 
 
-def _rows(benchmark: TimedBenchmark, baseline: str, scale: Scale) -> list[_Row]:
+def _rows(benchmark: TimedBenchmark, result: BenchResult, scale: Scale) -> list[_Row]:
     rows = []
     for cell, timing in benchmark.cells.items():
         median, first_call, ratio, interval = _numbers(timing)
         numbers = median, first_call, str(len(timing.rounds)), ratio, interval
-        mark = _mark(timing, benchmark.cells.get(baseline), scale)
+        mark = _mark(timing, benchmark.cells.get(result.baseline_of(cell)), scale)
         rows.append(_Row(cell, timing.verdict, _verdict(timing), numbers, mark))
     return rows
 
@@ -182,7 +182,7 @@ def _summary(result: BenchResult) -> str:
     """Returns a sentence that counts the verdicts and the failures."""
     verdicts = _count_verdicts(result)
     counts = [f"{verdicts[speed]:,} {speed}" for speed in Speed if verdicts[speed]]
-    text = f"Against {result.baseline}: {', '.join(counts)}." if counts else "Nothing was compared."
+    text = f"Against {result.compared_with}: {', '.join(counts)}." if counts else "Nothing was compared."
     failures = sum(len(benchmark.failures) for benchmark in result.benchmarks)
     if failures:
         text += f" {failures:,} failed."

@@ -64,18 +64,22 @@ class Series:
 
 
 class Rounds:
-    """The rounds of one comparison. `benchmarks` has those of each cell, and its first cell is the baseline."""
+    """The rounds of one comparison. `benchmarks` has those of each cell.
+
+    The first cell is the baseline of all, unless `baselines` gives each cell its own. A baseline's is itself.
+    """
 
     def __init__(
         self,
         benchmarks: Mapping[str, Sequence[TestKey]],
         take_turn: Turn,
         generator: random.Random | None = None,
+        baselines: Mapping[str, str] | None = None,
     ) -> None:
         self._take_turn = take_turn
         self._generator = generator or random.Random()
         self._order = list(benchmarks)
-        self.baseline = self._order[0]
+        self.baselines = baselines or dict.fromkeys(self._order, self._order[0])
         self.count = 0
         self.series: dict[TestKey, dict[str, Series]] = defaultdict(dict)
         """By benchmark and cell."""
@@ -88,8 +92,9 @@ class Rounds:
         """The benchmarks and cells that have a counterpart in the baseline."""
         pairs = []
         for test, cells in self.series.items():
-            if self.baseline in cells:
-                pairs += [(test, cell) for cell in cells if cell != self.baseline]
+            for cell in cells:
+                if cell != self.baselines[cell] and self.baselines[cell] in cells:
+                    pairs.append((test, cell))
         return pairs
 
     def run(self, only: Sequence[_Pair] | None = None) -> None:
@@ -100,10 +105,10 @@ class Rounds:
         if only is None:
             tests, cells = set(self.series), set(self._order)
         else:
-            tests, cells = set(), {self.baseline}
+            tests, cells = set(), set()
             for test, cell in only:
                 tests.add(test)
-                cells.add(cell)
+                cells |= {cell, self.baselines[cell]}
         self.count += 1
         # Every second round goes backwards, so that a steady drift favours no cell.
         if self.count % 2:
@@ -131,7 +136,7 @@ class Rounds:
 
     def ratio(self, test: TestKey, cell: str, error: float) -> Ratio | None:
         """Returns a cell's time over the baseline's, unless either has stopped timing the benchmark."""
-        own, baseline = self.series[test][cell], self.series[test].get(self.baseline)
+        own, baseline = self.series[test][cell], self.series[test].get(self.baselines[cell])
         if not baseline or own.ending or baseline.ending:
             return None
         return estimate(own.medians, baseline.medians, error)
@@ -190,7 +195,7 @@ class Comparison:
             first_call=statistics.median(sample.first_call for sample in series.samples.values()),
             rounds=series.medians,
         )
-        if cell == self.rounds.baseline:
+        if cell == self.rounds.baselines[cell]:
             timing.ratio, timing.interval, timing.verdict = 1.0, (1.0, 1.0), Speed.BASELINE
             return timing
         ratio = self.rounds.ratio(test, cell, self._error)

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from benchgrid.causes.clues import Clues
 from benchgrid.causes.elsewhere import file_under_our_names
-from benchgrid.causes.evidence import FailureMode
 from benchgrid.causes.orders import Order, RecordedOrder
 from benchgrid.causes.search.sampling import Count
 from benchgrid.errors import BenchgridError, UsageError, nearest
@@ -19,6 +18,7 @@ from benchgrid.factors.kinds.machine import ENGINE, INTERPRETER
 from benchgrid.factors.overrides import factors_of
 from benchgrid.factors.setup import Factor, Setup, Value, difference
 from benchgrid.files import digest
+from benchgrid.findings.modes import FailureMode
 from benchgrid.matrix.cell import Cell, Driver, Matrix, Suite
 from benchgrid.matrix.select import select
 from benchgrid.probe.protocol.execution import FAILING, PASSING, Outcome

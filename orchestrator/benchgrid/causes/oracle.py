@@ -9,7 +9,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from benchgrid.causes.evidence import Evidence, FailureMode
+from benchgrid.causes.evidence import Evidence
 from benchgrid.causes.search import contrast
 from benchgrid.causes.search.sampling import (
     CannotRunError,
@@ -26,6 +26,7 @@ from benchgrid.factors.kind import Values
 from benchgrid.factors.kinds.earlier_test import EARLIER_TEST, order_of
 from benchgrid.factors.kinds.repeats import REPEATS
 from benchgrid.factors.setup import SUITE, Difference, Setup
+from benchgrid.findings.modes import FailureMode
 from benchgrid.notices import show_progress
 from benchgrid.probe.protocol.execution import Outcome
 from benchgrid.probe.protocol.ids import TestId

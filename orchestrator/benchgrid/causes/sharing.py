@@ -6,12 +6,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from benchgrid.causes.answer import Answer
-from benchgrid.causes.evidence import Evidence, FailureMode
+from benchgrid.causes.evidence import Evidence
 from benchgrid.causes.oracle import Oracle, Pair
 from benchgrid.causes.search.sampling import CannotRunError
 from benchgrid.factors import kinds
 from benchgrid.factors.setup import Setup
 from benchgrid.findings import rates
+from benchgrid.findings.modes import FailureMode
 from benchgrid.findings.words import plural
 from benchgrid.notices import show_progress
 from benchgrid.probe.protocol.ids import TestId

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from benchgrid.causes import leads
 from benchgrid.causes.answer import Answer
-from benchgrid.causes.evidence import FailureMode
 from benchgrid.causes.failure import failure_of, load_for
 from benchgrid.causes.leads.base import Likelihood
 from benchgrid.causes.search.sampling import OutOfTimeError
@@ -26,7 +25,8 @@ from benchgrid.causes.why import (
 from benchgrid.errors import UsageError
 from benchgrid.findings.analysis import Analysis
 from benchgrid.findings.failures import Failure
-from benchgrid.findings.finding import Finding
+from benchgrid.findings.finding import Age, Finding
+from benchgrid.findings.modes import FailureMode
 from benchgrid.findings.words import plural
 from benchgrid.matrix.select import select
 from benchgrid.notices import notify
@@ -59,6 +59,8 @@ def why_run(query: FailureQuery, seconds: float, single_command: Callable[[str],
     grid = load_for(query.matrix, folder)
     names = {cell.name for cell in select(query.matrix.cells, query.selectors)}
     findings = Analysis(grid).findings
+    # What fails at the base too is not this change's business, unless there is nothing else.
+    findings = [finding for finding in findings if finding.age is Age.REGRESSION] or findings
     failures = [own for finding in findings if (own := _one_for_each_test(finding, names, query))]
     if not failures:
         if findings:

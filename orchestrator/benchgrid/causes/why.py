@@ -32,7 +32,8 @@ from benchgrid.notices import notify, show_progress
 from benchgrid.probe.protocol.execution import DEATHS, IDLE
 from benchgrid.probe.protocol.ids import TestId, twin_on_cpu
 from benchgrid.results import answers
-from benchgrid.results.model import CellResult
+from benchgrid.results.events import Verdict
+from benchgrid.results.model import CellResult, TestKey
 
 _ROUNDS_OF_FILLS = 6
 
@@ -193,7 +194,11 @@ class Investigation:
     def has_a_strong_lead(self) -> bool:
         """Whether the test has passed somewhere, has failed on another machine, or its failure points to a release."""
         failure = self._failure
-        return bool(failure.clues.points_to_a_release or failure.passes or failure.is_from_elsewhere)
+        has_passed = (
+            failure.passes
+            or failure.record.verdict_on(TestKey(failure.suite.name, failure.test)) is Verdict.BROKEN
+        )
+        return bool(failure.clues.points_to_a_release or has_passed or failure.is_from_elsewhere)
 
     def run(self, least: Likelihood = Likelihood.REMOTE, others: Sequence[Answer] = ()) -> None:
         """Follows the leads that are at least so likely. It can be called again, to go on with the rest.

@@ -6,6 +6,7 @@ import typer
 from typer import Option
 
 from benchgrid.cli import console, options
+from benchgrid.errors import UsageError
 
 
 def bench(
@@ -17,6 +18,7 @@ def bench(
             metavar="SEL", help="Compare with the first cell that this selects.  [default: the first cell]"
         ),
     ] = None,
+    since: options.Since = None,
     rounds: Annotated[
         int | None,
         Option(
@@ -38,6 +40,7 @@ def bench(
     \b
     Example:
       benchgrid bench mkl openblas --baseline openblas -- -k matmul
+      benchgrid bench --since main
     """
     from rich.live import Live
 
@@ -45,6 +48,9 @@ def bench(
     from benchgrid.bench.report import render_terminal
     from benchgrid.engines.choose import EngineChoice
 
+    if since and baseline:
+        raise UsageError("--since makes each cell at the base its own baseline. Drop --baseline.")
+    matrix = options.load(file)
     given = BenchOptions(
         selectors=selectors or [],
         baseline=options.selector_words(baseline),
@@ -52,8 +58,8 @@ def bench(
         pytest_args=context.obj,
         engine=EngineChoice(engine, python),
         results=options.results_folder(file),
+        since=options.base_of(file, since),
     )
-    matrix = options.load(file)
     # It is drawn only between rounds, since a spinner would take time from them.
     with Live(console=console.err, auto_refresh=False, transient=True) as line:
         finished = bench(matrix, given, lambda text: line.update(text, refresh=True))

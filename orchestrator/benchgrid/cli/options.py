@@ -50,6 +50,9 @@ Suites = Annotated[
     list[str] | None, Option("--suite", metavar="NAME", help="Only this suite. May be repeated.")
 ]
 Repeat = Annotated[int | None, Option(min=1, max=1_000_000, metavar="N", help="Run each test N times.")]
+Since = Annotated[
+    str | None, Option(metavar="REV", help="Compare with the commit at which this branch parted from REV.")
+]
 Out = Annotated[Path | None, Option(metavar="DIR", help="Where the results go.  [default: results/<time>]")]
 Locked = Annotated[bool, Option("--locked", help="Never relock: a stale lock is an error.")]
 Jobs = Annotated[
@@ -82,6 +85,13 @@ def load_or_find(
     if file == MATRIX and does_without(file):
         return as_found(file, choice, names_packages=names_packages)
     return load(file), choice
+
+
+def base_of(file: Path, since: str | None) -> str | None:
+    """Returns the commit that `--since` means, if it was given. A workflow gives it empty where there is none."""
+    from benchgrid.git import merge_base
+
+    return merge_base(matrix_file(file).absolute().parent, since) if since else None
 
 
 def run_folder(path: Path) -> Path:

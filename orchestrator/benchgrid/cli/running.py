@@ -1,6 +1,8 @@
 """`run` and `single`."""
 
+import contextlib
 import shlex
+import sys
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,7 +12,7 @@ import typer
 from typer import Option
 
 from benchgrid.cli import console, options
-from benchgrid.errors import BenchgridError, Exit
+from benchgrid.errors import BenchgridError, Exit, UsageError
 
 if TYPE_CHECKING:
     from benchgrid.run.collecting import CollectedCell
@@ -52,6 +54,7 @@ def run(
     failed: Annotated[
         bool, Option("--failed", help="Only the tests that failed in the latest run, where they failed.")
     ] = False,
+    since: options.Since = None,
     engine: options.EngineName = None,
     python: options.Python = None,
     repeat: options.Repeat = None,
@@ -69,6 +72,7 @@ def run(
     ] = False,
     plan: Annotated[Path | None, Option(metavar="DIR", help="A plan, of which to run one --job.")] = None,
     job: Annotated[str | None, Option(metavar="NAME", help="The job of the --plan to run.")] = None,
+    json: options.Json = False,
 ) -> None:
     """Run each selected cell that this machine has the hardware for.
 
@@ -77,11 +81,13 @@ def run(
     \b
     Example:
       benchgrid run jax torch mkl --repeat 20 -- -k attention
+      benchgrid run --since main
       benchgrid run --record --out failure.zip -- tests/test_attention.py
     """
     from benchgrid.cli.outputs import Outputs
     from benchgrid.cli.progress import TerminalDisplay
     from benchgrid.engines.choose import EngineChoice
+    from benchgrid.reports import json_report
     from benchgrid.results.store import RunRequest
     from benchgrid.run.arguments import COLLECT_ONLY
     from benchgrid.run.collecting import collect_tests
@@ -106,6 +112,8 @@ def run(
     if shuffle not in (None, ANY_SEED):
         given.shuffle = shuffle
     matrix, choice = options.load_or_find(file, EngineChoice(engine, python), names_packages=bool(overrides))
+    if since:
+        given.since = options.base_of(file, since)
     outputs = Outputs.of(out, record=record, confirm=confirm)
     run_options = RunOptions(
         results=options.results_folder(file),
@@ -120,18 +128,24 @@ def run(
         job=job,
     )
     if any(word in COLLECT_ONLY for word in context.obj):
+        if json:
+            raise UsageError("--json prints results, and pytest's --collect-only gives none. Drop one.")
         raise typer.Exit(_show_collected(collect_tests(matrix, run_options)))
 
-    finished = run_matrix(matrix, run_options, TerminalDisplay(), options.single_command(file))
-    show_report(finished.report, is_live=given.single)
-    if finished.is_interrupted:
-        words = ["--resume", "--out", console.short(outputs.file or finished.report.folder)]
-        words += ["--record"] * outputs.records + options.same_options(file, engine, python)
-        console.notice(f"Interrupted. To go on: {console.command_line('run', *words)}")
-    else:
-        outputs.write(finished.report, matrix)
-        if not outputs.file:
-            _suggest_why(finished, file)
+    # With --json, all that is for people goes to standard error, live output too.
+    with contextlib.redirect_stdout(sys.stderr if json else sys.stdout):
+        finished = run_matrix(matrix, run_options, TerminalDisplay(), options.single_command(file))
+        show_report(finished.report, is_live=given.single, is_brief=json)
+        if finished.is_interrupted:
+            words = ["--resume", "--out", console.short(outputs.file or finished.report.folder)]
+            words += ["--record"] * outputs.records + options.same_options(file, engine, python)
+            console.notice(f"Interrupted. To go on: {console.command_line('run', *words)}")
+        else:
+            outputs.write(finished.report, matrix)
+            if not outputs.file:
+                _suggest_why(finished, file)
+    if json:
+        sys.stdout.writelines(json_report.render(finished.report.analysis, has_passes=False))
     raise typer.Exit(finished.exit_code)
 
 
@@ -168,13 +182,16 @@ def _show_collected(cells: Sequence["CollectedCell"]) -> Exit:
     return max(cell.exit_code for cell in cells)
 
 
-def show_report(report: "RunReport", *, is_live: bool = False) -> None:
+def show_report(report: "RunReport", *, is_live: bool = False, is_brief: bool = False) -> None:
     """Prints the terminal's report, even if the others could not be written."""
     from benchgrid.reports import terminal
 
     console.notice("")
     where = f"Results: {console.short(report.folder)} (open report.html)"
-    console.show(terminal.render(report.analysis, console.out.width, where, summaries=not is_live))
+    if is_brief:
+        console.line(where)
+    else:
+        console.show(terminal.render(report.analysis, console.out.width, where, summaries=not is_live))
     if report.has_coverage:
         # Given only a folder, coverage.py would look for files that are named after the project's `data_file`.
         console.line(

@@ -1,10 +1,11 @@
 """Analyses a grid for the reports: it turns the failures into findings, and lists the tightest comparisons."""
 
 import functools
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 
 from benchgrid.findings import attribution, grouping, margins
+from benchgrid.findings.against_base import AgesAgainstBase
 from benchgrid.findings.attribution import CellResults, Condition
 from benchgrid.findings.failures import Failure, FailureText, files_not_collected, tests_of
 from benchgrid.findings.finding import Age, Ages, Finding
@@ -19,8 +20,8 @@ class Analysis:
     """All that the reports say about a grid. Only failing tests cost any time."""
 
     def __init__(self, grid: Grid, ages: Ages | None = None) -> None:
-        """With `ages`, new failures are told from known ones."""
-        self.grid, self.ages = grid, ages
+        """With `ages`, new failures are told from known ones. A run with `--since` has told them itself."""
+        self.grid, self.ages = grid, AgesAgainstBase() if grid.base else ages
         self.explained_by: dict[TestKey, list[Condition]] = {}
         """The conditions that fit each failing test."""
         self.signatures: dict[tuple[str, TestKey], Sequence[Match]] = {}
@@ -54,12 +55,17 @@ class Analysis:
         for cell in self.grid.cells:
             if cell.failing:
                 tests.update(cell.where(FAILING))
-        failures = []
+        by_age: dict[int, list[Failure]] = defaultdict(list)
         passing_cells = {}
         for test in sorted(tests):
-            failures += self._study(test)
+            failures = self._study(test)
+            # What a change has broken stands apart from what was broken before, however alike they look.
+            rank = min(_rank(self._age(failure)) for failure in failures) if self.grid.base else 0
+            by_age[rank] += failures
             passing_cells[test] = frozenset(cell.label for cell, _ in self._passes[test])
-        findings = [self._finding(group) for group in grouping.group_failures(failures, passing_cells)]
+        findings: list[Finding] = []
+        for failures in by_age.values():
+            findings += map(self._finding, grouping.group_failures(failures, passing_cells))
         return sorted(findings, key=_finding_order)
 
     def _study(self, test: TestKey) -> list[Failure]:

@@ -7,7 +7,7 @@ from typing import Self
 from benchgrid.findings import messages, tracebacks
 from benchgrid.findings.tracebacks import Traceback, TracebackLine
 from benchgrid.probe.protocol.execution import Outcome
-from benchgrid.probe.protocol.ids import is_phase, is_test
+from benchgrid.probe.protocol.ids import file_of, is_phase, is_test
 from benchgrid.results.model import CellResult, Result, TestKey
 
 
@@ -58,6 +58,17 @@ class Failure:
     cell: CellResult
     result: Result
     text: FailureText
+
+    @property
+    def place(self) -> tuple[str | None, int | None]:
+        """The test's file, and the first line of it in the traceback, as far as there are such."""
+        file = file_of(self.test.id)
+        if not file.endswith(".py"):
+            return None, None
+        for frame in self.text.traceback.frames:
+            if f"/{file}".endswith(f"/{frame.file}"):  # A traceback's paths start at the matrix's folder.
+                return file, frame.line
+        return file, None
 
     @property
     def is_import(self) -> bool:

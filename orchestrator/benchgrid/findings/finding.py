@@ -34,18 +34,33 @@ _MOST_ANSWERS = 5
 
 
 class Age(StrEnum):
-    """How a failure relates to the earlier runs. Reports list them in this order."""
+    """How a failure relates to the earlier runs, or to the base of a change. Reports list them in this order."""
 
     NEW = "new"
     FIRST = "with no earlier result"
     FLAKY = "flaky"
     KNOWN = "known"
 
+    REGRESSION = "from the change"
+    NOT_COMPARED = "not compared"
+    TOO_RARE = "too rare to tell"
+    FLAKY_ON_BOTH = "flaky on both sides"
+    AT_BASE = "at the base too"
+
     @property
     def heading(self) -> str:
-        if self is Age.FIRST:
-            return f"Failures {self}"
-        return f"{self.capitalize()} failures"
+        if self is Age.REGRESSION:
+            return "Regressions"
+        if self is Age.FLAKY_ON_BOTH:
+            return self.capitalize()
+        if self in (Age.NEW, Age.FLAKY, Age.KNOWN):
+            return f"{self.capitalize()} failures"
+        return f"Failures {self}"
+
+    @property
+    def is_cleared(self) -> bool:
+        """Whether such a failure was compared with a base, and is not held against the change."""
+        return self in (Age.TOO_RARE, Age.FLAKY_ON_BOTH, Age.AT_BASE)
 
     @property
     def rank(self) -> int:
@@ -53,7 +68,7 @@ class Age(StrEnum):
 
 
 class Ages(Protocol):
-    """What the earlier runs say of the failures in a grid. The package `history` works it out."""
+    """What the past says of the failures in a grid: the earlier runs, or else the base of a change."""
 
     unread: int
     """How many earlier runs there was no time to read."""
@@ -129,6 +144,11 @@ class Finding:
         """Whether every cell in which it fails is allowed to."""
         return all(cell.allow_failure for cell, _ in self.failing)
 
+    @property
+    def is_red(self) -> bool:
+        """Whether it keeps the run from passing."""
+        return not (self.is_allowed or (self.age and self.age.is_cleared))
+
     @functools.cached_property
     def _of_first_test(self) -> Sequence[Failure]:
         return [failure for failure in self.failures if failure.test == self.tests[0]]
@@ -149,9 +169,11 @@ class Finding:
     def example(self) -> Failure:
         """The best failure to show and reproduce: one that counts, has few stand-ins, and fails most often."""
 
-        def unsuitability(failure: Failure) -> tuple[bool, int, float]:
+        def unsuitability(failure: Failure) -> tuple[bool, bool, int, float]:
             rate = failure.result.failures / failure.result.runs
-            return failure.cell.allow_failure, len(failure.cell.stand_ins), -rate
+            verdict = failure.cell.verdict_on(failure.test)
+            is_regression = bool(verdict and verdict.is_regression)
+            return failure.cell.allow_failure, not is_regression, len(failure.cell.stand_ins), -rate
 
         return min(self._of_first_test, key=unsuitability)
 

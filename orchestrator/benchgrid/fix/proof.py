@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from benchgrid.causes.evidence import FailureMode
 from benchgrid.causes.search.sampling import CannotRunError, Count
 from benchgrid.causes.trials import TrialRunner
 from benchgrid.factors.setup import Setup
+from benchgrid.findings.modes import FailureMode
 from benchgrid.findings.words import abridged
 from benchgrid.fix.case import Case, Effort
 from benchgrid.fix.proposal import NoFixError, Proposal

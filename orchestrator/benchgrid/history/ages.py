@@ -2,13 +2,16 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import islice
 
 from benchgrid.findings.finding import Age
 from benchgrid.findings.words import abridged, plural
 from benchgrid.history.changes import CommitLog
 from benchgrid.history.episodes import Episode, episodes_of, run_and_commit
 from benchgrid.history.index import History, PastRun
-from benchgrid.history.records import RunRecord, condense_cell
+from benchgrid.history.lineage import under_latest_names
+from benchgrid.history.records import RunRecord, condense_grid
 from benchgrid.history.states import State
 from benchgrid.history.timelines import TestHistory, Timeline, TimelineEntry, entries_by_timeline
 from benchgrid.probe.protocol.execution import FAILING
@@ -82,15 +85,16 @@ class FailureAges:
 def _histories_of_failures(grid: Grid, earlier: History) -> dict[tuple[str, TestKey], TestHistory]:
     """Returns the history of each failure in a grid, by the cell's label and the test."""
     this_run = PastRun("", "this run", grid.manifests[-1].created, RunRecord())
-    earlier_entries = entries_by_timeline(earlier)
     numbers = earlier.numbers
     numbers.add(grid.ids)
+    records = condense_grid(grid, numbers)
+    earlier_entries = entries_by_timeline(replace(earlier, runs=under_latest_names(earlier.runs, records)))
+    own_records = iter(records)
     histories = {}
     for cell in grid.cells:
-        if not cell.failing:
-            continue
+        of_cell = list(islice(own_records, len(cell.results)))
         timelines = {}
-        for record in condense_cell(cell, numbers):
+        for record in of_cell if cell.failing else ():
             entries = list(earlier_entries.get((record.label, record.suite), ()))
             entries.append(TimelineEntry(this_run, record))
             timelines[record.suite] = Timeline(entries, numbers.of(record.suite), [this_run])

@@ -19,7 +19,7 @@ from benchgrid.results.merge import collector_paused
 
 FOLDER = ".history"
 FILE = "index.sqlite3"
-_LAYOUT = 3
+_LAYOUT = 4
 """Raise it whenever a record's fields or their meanings change."""
 _TABLES = (
     "CREATE TABLE runs (stamp TEXT PRIMARY KEY, id TEXT NOT NULL, record BLOB NOT NULL)",

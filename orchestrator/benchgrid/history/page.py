@@ -187,6 +187,6 @@ def _run_row(number: int, run: PastRun) -> _RunRow:
         if record.conditions.machine not in machines:
             machines.append(record.conditions.machine)
     commit = short(run.record.commit or "")
-    if any(record.is_dirty for record in run.record.suites):
+    if run.record.is_dirty:
         commit += " with changes"
     return _RunRow(number, run, commit, abridged(machines), results, failures)

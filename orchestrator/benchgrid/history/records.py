@@ -113,6 +113,10 @@ class SuiteRecord:
     order: str
     """A digest of the tests in the order in which they ran."""
     was_busy: bool
+    values: dict[str, str]
+    """The cell's value of each axis."""
+    matrix_axes: list[str]
+    """The axes that the names of its matrix's cells were made of."""
 
     @property
     def label(self) -> str:
@@ -145,6 +149,10 @@ class RunRecord:
             if record.commit:
                 return record.commit
         return None
+
+    @property
+    def is_dirty(self) -> bool:
+        return any(record.is_dirty for record in self.suites)
 
     def to_json(self) -> str:
         """Returns it as JSON. The versions are most of its size, so those that cells share are stored once."""
@@ -209,7 +217,7 @@ def _condense_parts(parts: Sequence[StoredRun], damage: list[str], number_tests:
     replaced = _replaced_attempts(parts, grid)
     number_tests(replaced.ids)
     numbers = number_tests(grid.ids)
-    record = RunRecord(_condense_grid(grid, numbers), _condense_grid(replaced, numbers), damage=damage)
+    record = RunRecord(condense_grid(grid, numbers), condense_grid(replaced, numbers), damage=damage)
     for cell in grid.cells:
         if _ran_all_its_suites(cell):
             record.all_suites[cell.name] = list(cell.results)
@@ -234,14 +242,26 @@ def _replaced_attempts(parts: Sequence[StoredRun], merged: Grid) -> Grid:
     return Grid(cells)
 
 
-def _condense_grid(grid: Grid, numbers: TestNumbers) -> list[SuiteRecord]:
+def condense_grid(grid: Grid, numbers: TestNumbers) -> list[SuiteRecord]:
     records: list[SuiteRecord] = []
+    axes = _axes_of_matrix(grid)
     for cell in grid.cells:
-        records += condense_cell(cell, numbers)
+        records += _condense_cell(cell, numbers, axes)
     return records
 
 
-def condense_cell(cell: CellResult, numbers: TestNumbers) -> Iterator[SuiteRecord]:
+def _axes_of_matrix(grid: Grid) -> list[str]:
+    for manifest in grid.manifests:
+        if manifest.axes:
+            return manifest.axes
+    # Some stored runs do not say, and an `include` may have given an axis to only some cells.
+    axes: set[str] = set()
+    for cell in grid.cells:
+        axes.update(cell.axes)
+    return sorted(axes)
+
+
+def _condense_cell(cell: CellResult, numbers: TestNumbers, matrix_axes: list[str]) -> Iterator[SuiteRecord]:
     """Yields a record for each of a cell's suites."""
     conditions = _conditions(cell)
     for suite, results in cell.results.items():
@@ -270,6 +290,8 @@ def condense_cell(cell: CellResult, numbers: TestNumbers) -> Iterator[SuiteRecor
             headlines=headlines,
             order=digest(list(results))[:12],
             was_busy=cell.observed.get("machine", {}).get("load") == "busy",
+            values=dict(cell.values),
+            matrix_axes=matrix_axes,
         )
 
 

@@ -166,6 +166,8 @@ def _ratio_series(benches: Sequence[BenchResult]) -> list[RatioSeries]:
     without_copies = {bench.id: bench for bench in benches}.values()
     cells_by_series: dict[tuple[TestKey, str, str], dict[str, list[PastRatio]]] = defaultdict(dict)
     for bench in sorted(without_copies, key=lambda bench: bench.created):
+        if bench.since:  # Its ratios are those of one change, and make no series.
+            continue
         machine = f"{bench.machine}, {bench.engine} engine"
         for benchmark in bench.benchmarks:
             key = TestKey(benchmark.suite, benchmark.id), machine, bench.baseline

@@ -1,18 +1,21 @@
 """Reads a matrix's stored runs, for `history`, for `compare`, and to tell a run's new failures from known ones."""
 
+import contextlib
 import functools
-import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
 
 from benchgrid.errors import UsageError
 from benchgrid.findings.analysis import Analysis
+from benchgrid.findings.words import plural
 from benchgrid.git import git
 from benchgrid.history.ages import FailureAges
 from benchgrid.history.catalog import Catalog, ListedRun, list_runs
 from benchgrid.history.changes import Commit, CommitLog
 from benchgrid.history.index import load_history
+from benchgrid.history.lineage import COMMIT_HASH, ancestors, leading_up_to, under_latest_names
 from benchgrid.history.review import Review
 from benchgrid.notices import notify, silenced
 from benchgrid.results import journal
@@ -21,7 +24,9 @@ from benchgrid.results.model import Grid
 
 _BYTES_FOR_ANY_REPORT = 2**23
 """How much of the journals that are not indexed yet a report may read, besides twice the size of its own."""
-_COMMIT_HASH = re.compile(r"[0-9a-f]{7,64}")
+_BYTES_FOR_FIXES = 2**26
+_MOST_MAYBE_FIXED = 200
+"""So many of a suite's earlier failures are tried at the base."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +44,39 @@ class StoredRuns:
         benches = self._benches()
         if not (history.runs or benches):
             raise UsageError(f"there is no run in {self.results}. {_remedy(catalog)}")
-        return Review(history, benches, self._commit_log(), typed)
+        runs = leading_up_to(history.runs, self.matrix_file.parent, self._head())
+        if len(runs) < len(history.runs):
+            others = plural(len(history.runs) - len(runs), "run")
+            if not (runs or benches):
+                raise UsageError(
+                    f"{self.results} has only {others} of other branches. Switch to one, or run the matrix."
+                )
+            notify(f"Left out of the history: {others} of commits that did not lead to HEAD.")
+        return Review(replace(history, runs=under_latest_names(runs)), benches, self._commit_log(), typed)
+
+    def failures_since(self, base: str) -> dict[str, dict[str, list[str]]]:
+        """Returns the ids that failed in the last whole run up to a commit, or in a later run, by cell and suite."""
+        with silenced():
+            history = load_history(
+                list_runs(self.results, self.matrix_file.name), most_bytes=_BYTES_FOR_FIXES
+            )
+        runs = under_latest_names(leading_up_to(history.runs, self.matrix_file.parent, self._head()))
+        up_to_base = ancestors(self.matrix_file.parent, base) if runs else {}
+        failed: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+        for run in runs:
+            for record in run.record.suites:
+                if (
+                    record.is_whole
+                    and record.commit in up_to_base
+                    and not (record.is_dirty or record.variant)
+                ):
+                    failed[record.cell, record.suite].clear()
+                failed[record.cell, record.suite] |= dict.fromkeys(record.headlines)
+        by_cell: dict[str, dict[str, list[str]]] = defaultdict(dict)
+        for (cell, suite), ids in failed.items():
+            if ids:
+                by_cell[cell][suite] = list(ids)[:_MOST_MAYBE_FIXED]
+        return by_cell
 
     def last_two(self) -> Sequence[ListedRun]:
         """Returns the two latest runs, the older first."""
@@ -63,7 +100,8 @@ class StoredRuns:
         return Analysis(grid)
 
     def _ages(self, grid: Grid) -> FailureAges | None:
-        if not any(cell.failing for cell in grid.cells):
+        failing = [cell for cell in grid.cells if cell.failing]
+        if not failing or grid.base:
             return None
         earlier = self._runs_before(grid)
         if not earlier.runs:
@@ -72,8 +110,13 @@ class StoredRuns:
         with silenced():  # The state of the index is no news in a run's report.
             history = load_history(earlier, most_bytes=most_bytes)
         _report_damage(history.damage)
-        if history.runs:
-            return FailureAges(grid, history, self._commit_log())
+        commit = failing[0].origin.get("commit")
+        runs = leading_up_to(history.runs, self.matrix_file.parent, commit)
+        if commit and not failing[0].origin.get("dirty"):
+            # Those edits were taken back, or have gone to another branch.
+            runs = [run for run in runs if not (run.record.commit == commit and run.record.is_dirty)]
+        if runs:
+            return FailureAges(grid, replace(history, runs=runs), self._commit_log())
         if history.unread:
             notify("To tell new failures from known ones, index the earlier runs: benchgrid history")
         return None
@@ -103,6 +146,11 @@ class StoredRuns:
                 _report_damage([str(error)])
         return benches
 
+    def _head(self) -> str | None:
+        with contextlib.suppress(UsageError):
+            return git(self.matrix_file.parent, "rev-parse", "--verify", "HEAD")
+        return None
+
     def _commit_log(self) -> CommitLog:
         return functools.cache(functools.partial(_commits_between, self.matrix_file.parent))
 
@@ -130,8 +178,7 @@ def _size_of_journals(grid: Grid) -> int:
 
 
 def _commits_between(folder: Path, old: str, new: str) -> list[Commit]:
-    # A downloaded run may hold any text, which git must not take for an option.
-    if not (_COMMIT_HASH.fullmatch(old) and _COMMIT_HASH.fullmatch(new)):
+    if not (COMMIT_HASH.fullmatch(old) and COMMIT_HASH.fullmatch(new)):
         return []
     try:
         log = git(folder, "log", "--no-show-signature", "-z", "--format=%H %s", f"{old}..{new}", "--") or ""

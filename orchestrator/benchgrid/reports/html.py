@@ -62,6 +62,8 @@ class PageData:
         cells = [self._cell(cell, details) for cell, details in zip(grid.cells, failures, strict=True)]
         return {
             "verdict": wording.overall_status(grid),
+            "tested": printable(wording.tested(grid)),
+            "fixed": list(map(printable, wording.fixed(grid))),
             "summary": f"{wording.summary(grid)} {wording.ages(self._analysis)}".rstrip(),
             "warnings": self._warnings(),
             "outcomes": {letter: outcome for outcome, letter in LETTERS.items()},
@@ -89,7 +91,7 @@ class PageData:
         lines = [line for line in message + finding.last_output if line.strip()]
         return {
             "title": finding.title,
-            "allowed": finding.is_allowed,
+            "allowed": not finding.is_red,
             "heading": _heading(finding),
             "conditions": list(map(attribution.describe, finding.explained_by)),
             "tests": [self._test_number[test] for test in finding.tests],

@@ -6,9 +6,10 @@ from typing import Any
 
 from benchgrid.findings import rates
 from benchgrid.findings.analysis import Analysis
+from benchgrid.findings.finding import Finding
 from benchgrid.findings.margins import Site
 from benchgrid.findings.signatures import Match
-from benchgrid.probe.protocol.execution import PASSING, Outcome
+from benchgrid.probe.protocol.execution import FAILING, PASSING, Outcome
 from benchgrid.reports import wording
 from benchgrid.results.model import CellResult, Result, TestKey
 
@@ -16,13 +17,23 @@ FORMAT = 1
 _PASSED = Outcome.PASSED  # Looking a member up on its class is slow.
 
 
-def render(analysis: Analysis) -> Iterator[str]:
-    """Yields the report with a line for each cell and each test, so that a large grid is never held twice."""
+def render(analysis: Analysis, *, has_passes: bool = True) -> Iterator[str]:
+    """Yields the report with a line for each cell and each test, so that a large grid is never held twice.
+
+    Without `has_passes`, it has only the tests that fail somewhere, and the comparisons that come near to failing.
+    """
     grid = analysis.grid
     yield f'{{"format": {FORMAT},\n"warnings": {json.dumps(list(grid.warnings))},\n"cells": [\n'
     yield ",\n".join(json.dumps(_cell(cell)) for cell in grid.cells)
+    yield '\n],\n"findings": [\n'
+    yield ",\n".join(json.dumps(_finding(finding)) for finding in analysis.findings)
+    if grid.base:
+        yield f'\n],\n"since": {json.dumps(grid.base)},\n"fixed": [\n'
+        yield ",\n".join(json.dumps({**test._asdict(), "cells": cells}) for test, cells in grid.fixed.items())
     yield '\n],\n"sites": [\n'
-    yield ",\n".join(json.dumps(_site(site)) for site in analysis.sites)
+    yield ",\n".join(
+        json.dumps(_site(site)) for site in (analysis.sites if has_passes else analysis.tight_sites)
+    )
     if grid.answers:
         yield '\n],\n"answers": [\n'
         yield ",\n".join(json.dumps(answer.model_dump() | {"tests": answer.ids}) for answer in grid.answers)
@@ -32,17 +43,21 @@ def render(analysis: Analysis) -> Iterator[str]:
         columns = []
         for cell in grid.cells:
             if suite in cell.results:
-                columns.append((cell.label, json.dumps(cell.label), cell.results[suite]))
+                columns.append((cell, json.dumps(cell.label), cell.results[suite]))
         for id in ids:
-            yield separator + _test(analysis, TestKey(suite, id), columns)
-            separator = ",\n"
+            test = TestKey(suite, id)
+            if has_passes or test in analysis.explained_by:
+                yield separator + _test(analysis, test, columns)
+                separator = ",\n"
     yield "\n]}\n"
 
 
-def _test(analysis: Analysis, test: TestKey, columns: Sequence[tuple[str, str, Mapping[str, Result]]]) -> str:
-    """Returns a test's line. Each column is a cell's label, that label as JSON, and its results in the suite."""
+def _test(
+    analysis: Analysis, test: TestKey, columns: Sequence[tuple[CellResult, str, Mapping[str, Result]]]
+) -> str:
+    """Returns a test's line. Each column is a cell, its label as JSON, and its results in the suite."""
     entries = []
-    for label, key, results in columns:
+    for cell, key, results in columns:
         result = results.get(test.id)
         if not result:
             continue
@@ -56,10 +71,36 @@ def _test(analysis: Analysis, test: TestKey, columns: Sequence[tuple[str, str, M
                 f'"output": {output}, "signatures": [], "duration": {result.duration}, "process": {result.process}}}'
             )
         else:
-            matches = analysis.signatures.get((label, test), ())
-            entries.append(f"{key}: {json.dumps(_result(result, matches))}")
+            fields = _result(result, analysis.signatures.get((cell.label, test), ()))
+            if cell.request.since and result.outcome in FAILING:
+                fields |= _against_base(cell, test)
+            entries.append(f"{key}: {json.dumps(fields)}")
     head = json.dumps({**test._asdict(), "explained_by": analysis.explained_by.get(test, [])})
     return f'{head.removesuffix("}")}, "results": {{{", ".join(entries)}}}}}'
+
+
+def _against_base(cell: CellResult, test: TestKey) -> dict[str, Any]:
+    compared = cell.compared.get(test)
+    return {"before": compared.before if compared else Outcome.NOT_RUN, "verdict": cell.verdict_on(test)}
+
+
+def _finding(finding: Finding) -> dict[str, Any]:
+    file, line = finding.example.place
+    return {
+        "title": finding.title,
+        "counts": finding.is_red,
+        "age": finding.age and finding.age.name.lower(),
+        "tests": [test._asdict() for test in finding.tests],
+        "cells": finding.failing_labels,
+        "explained_by": finding.explained_by,
+        "message": finding.example.result.message,
+        "file": file,
+        "line": line,
+        "causes": finding.causes,
+        "remarks": finding.remarks,
+        "signatures": [match.id for match in finding.signatures],
+        "command": finding.command(),
+    }
 
 
 def _site(site: Site) -> dict[str, Any]:

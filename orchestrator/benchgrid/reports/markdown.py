@@ -44,8 +44,16 @@ def render(analysis: Analysis) -> Iterator[str]:
 def _blocks(analysis: Analysis) -> Iterator[str]:
     cells = analysis.grid.cells
     yield from _summary(analysis)
-    yield _grid(cells)
+    # The reader of a pull request wants its regressions first.
+    if not analysis.grid.base:
+        yield _grid(cells)
     yield from _failures(analysis)
+    if analysis.grid.fixed:
+        yield "## Fixed by the change\n\n" + "\n".join(
+            f"- {code(line)}" for line in wording.fixed(analysis.grid)
+        )
+    if analysis.grid.base:
+        yield f"## Cells\n\n{_grid(cells)}"
     if analysis.tight_sites:
         yield f"### Nearest to failing\n\n{_margins(analysis.tight_sites)}"
     for reason, unavailable in wording.by_reason(cells, Status.UNAVAILABLE).items():
@@ -55,7 +63,7 @@ def _blocks(analysis: Analysis) -> Iterator[str]:
 def _summary(analysis: Analysis) -> Iterator[str]:
     grid = analysis.grid
     status = wording.overall_status(grid)
-    icon = {"passed": "✅", wording.PASSED_AS_ALLOWED: "✅", "failed": "❌"}.get(status, "⚠️")
+    icon = "✅" if status.startswith("passed") else "❌" if status == "failed" else "⚠️"
     yield f"## benchgrid: {icon} {status}\n\n{wording.summary(grid)}"
     ages = wording.ages(analysis)
     if ages:
@@ -110,7 +118,7 @@ def _mark(cell: CellResult | None) -> str:
     mark = _escape(wording.mark(cell))
     if cell.is_idle or cell.status is Status.UNAVAILABLE:
         return mark
-    if cell.is_excused:
+    if cell.is_excused or wording.is_cleared(cell):
         return f"🟡 {mark}"
     return f"{_ICONS[cell.status]} {mark}"
 

@@ -58,6 +58,10 @@ def render(analysis: Analysis, width: int, where: str = "", *, summaries: bool =
     _add_benchmarks(page, ran)
     _add_notes(page, ran)
     add_failures(page, analysis, ran)
+    if grid.fixed:
+        page.heading("Fixed by the change", "bold green")
+        for line in wording.fixed(grid):
+            page.paragraph(line)
     _add_summary(page, analysis, where)
     return page.lines
 
@@ -106,7 +110,7 @@ def _fit_rules(line: str, width: int) -> str:
 
 def _style(cell: CellResult) -> str:
     proves_little = cell.is_idle or (cell.status is Status.PASSED and "!" in wording.footnote_marks(cell))
-    if proves_little or cell.is_excused:
+    if proves_little or cell.is_excused or wording.is_cleared(cell):
         return "yellow"
     return _STYLES[cell.status]
 
@@ -263,8 +267,8 @@ def _add_notes(page: Page, ran: Sequence[CellResult]) -> None:
 
 def _add_summary(page: Page, analysis: Analysis, where: str) -> None:
     grid = analysis.grid
-    colours = {"passed": "green", wording.PASSED_AS_ALLOWED: "green", "nothing tested": "yellow"}
-    colour = colours.get(wording.overall_status(grid), "red")
+    colours = {"passed": "green", "nothing tested": "yellow"}
+    colour = colours.get(wording.overall_status(grid).partition(",")[0], "red")
     page.heading(wording.summary(grid), f"bold {colour}")
     page.paragraph(wording.ages(analysis), "bold", 0)
     if where:

@@ -52,7 +52,9 @@ def _add_findings_by_age(page: Page, findings: Sequence[Finding]) -> None:
     for age, of_one_age in by_age.items():
         if age:
             _add_banner(page, age.heading)
-        if age is Age.KNOWN and len(by_age) > 1:  # They come last, and must not push new ones out of view.
+        if age and age.is_cleared:
+            _add_findings(page, of_one_age, in_full=0, in_brief=5)
+        elif age is Age.KNOWN and len(by_age) > 1:  # They come last, and must not push new ones out of view.
             _add_findings(page, of_one_age, in_full=2)
         else:
             _add_findings(page, of_one_age)
@@ -170,7 +172,7 @@ def _add_in_full(page: Page, finding: Finding, versions_said: set[str]) -> None:
 
 
 def _title_style(finding: Finding) -> str:
-    return "bold yellow" if finding.is_allowed else "bold red"
+    return "bold red" if finding.is_red else "bold yellow"
 
 
 def _add_outline(page: Page, tests: Sequence[TestKey]) -> None:

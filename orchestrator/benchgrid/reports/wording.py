@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import UTC
 
 from benchgrid.errors import Exit
 from benchgrid.findings.analysis import Analysis
@@ -17,9 +18,11 @@ STAND_INS = {
     "tf32-simulated": "TF32 was simulated on the CPU, as a check of sensitivity and not a prediction",
 }
 PASSED_AS_ALLOWED = "passed, with allowed failures"
+PASSED_AS_BEFORE = "passed, with no regression"
 ALLOWED_HEADING = "Allowed failures"
 MESSAGES_DIFFER = "The messages differ:"
 _MOST_MESSAGES = 4
+_MOST_FIXED = 10
 _MARKS = {Status.PASSED: "pass", Status.ERROR: "ERROR", Status.UNAVAILABLE: "-", Status.MISSING: "MISSING"}
 
 
@@ -67,13 +70,15 @@ def overall_status(grid: Grid) -> str:
 
     It can say both failed and incomplete, whereas the exit code has room for only the worse of the two.
     """
-    has_failed = any(cell.failing for cell in grid.cells if not cell.allow_failure)
+    has_failed = any(cell.is_red for cell in grid.cells if not cell.allow_failure)
     if grid.exit_code is Exit.INCOMPLETE:
         return "failed, and incomplete" if has_failed else "incomplete"
     if has_failed:
         return "failed"
     if grid.counts.keys() <= IDLE:
         return "nothing tested"
+    if any(cell.failing and not cell.allow_failure for cell in grid.cells):
+        return PASSED_AS_BEFORE
     if any(cell.is_excused for cell in grid.cells):
         return PASSED_AS_ALLOWED
     return "passed"
@@ -124,6 +129,8 @@ def ages(analysis: Analysis) -> str:
         return ""
     counts = analysis.ages.counts([cell for cell in analysis.grid.cells if not cell.allow_failure])
     sentences = []
+    if analysis.grid.base:
+        return _against_base(analysis.grid, counts)
     if counts:
         parts = [f"{count:,} {age}" for age, count in counts.items()]
         sentences.append(f"Failures: {', '.join(parts)}.")
@@ -131,6 +138,43 @@ def ages(analysis: Analysis) -> str:
         unread = plural(analysis.ages.unread, "earlier run")
         sentences.append(f"Not read yet: {unread}. `benchgrid history` reads them all.")
     return " ".join(sentences)
+
+
+def _against_base(grid: Grid, counts: dict[Age, int]) -> str:
+    regressions = counts.pop(Age.REGRESSION, 0)
+    parts = []
+    if regressions:
+        parts.append(plural(regressions, "regression"))
+    elif grid.exit_code is Exit.OK:
+        parts.append("no regression")
+    parts += [f"{plural(count, 'failure')} {age}" for age, count in counts.items()]
+    if grid.fixed:
+        parts.append(f"{sum(map(len, grid.fixed.values())):,} fixed")
+    return f"Since {str(grid.base)[:10]}: {', '.join(parts)}." if parts else ""
+
+
+def fixed(grid: Grid) -> list[str]:
+    """Returns a line for each of the first few tests that the change has fixed."""
+    lines = []
+    for test, labels in list(grid.fixed.items())[:_MOST_FIXED]:
+        lines.append(f"{test.id} in {abridged(labels)}" if len(grid.cells) > 1 else test.id)
+    if len(grid.fixed) > _MOST_FIXED:
+        lines.append(f"and {len(grid.fixed) - _MOST_FIXED:,} more")
+    return lines
+
+
+def tested(grid: Grid) -> str:
+    """Says what was tested and when: the project, the commit and the date, as far as the run recorded them."""
+    parts = [manifest.project for manifest in grid.manifests if manifest.project][:1]
+    commits = {}
+    for cell in grid.cells:
+        if commit := cell.origin.get("commit"):
+            commits[commit[:10] + (" with changes" if cell.origin.get("dirty") else "")] = None
+    if commits:
+        parts.append(f"commit {abridged(list(commits), 2)}")
+    if grid.manifests:
+        parts.append(f"{grid.manifests[-1].created.astimezone(UTC):%Y-%m-%d %H:%M} UTC")
+    return ", ".join(parts)
 
 
 def by_age(findings: Sequence[Finding]) -> dict[Age | None, list[Finding]]:
@@ -150,7 +194,14 @@ def mark(cell: CellResult) -> str:
         word = _MARKS[cell.status]
     if cell.is_excused:
         word = f"{word.lower()} (allowed)"
+    elif is_cleared(cell):
+        word = word.lower()
     return word + footnote_marks(cell)
+
+
+def is_cleared(cell: CellResult) -> bool:
+    """Checks whether a cell has failures, of which none is held against the change."""
+    return cell.status is Status.FAILED and not (cell.is_red or cell.lacks_verdicts)
 
 
 def footnote_marks(cell: CellResult) -> str:

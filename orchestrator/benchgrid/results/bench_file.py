@@ -59,6 +59,8 @@ class BenchResult(BaseModel):
     """Its CPU, cores and GPUs. Results from different machines must not be compared."""
     engine: str
     baseline: str
+    since: str | None = None
+    """The commit with which `--since` has compared. Each cell then has a baseline of its own, named `CELL@COMMIT`."""
     confidence: float
     """The chance that all the intervals together hold their true ratios."""
     cells: list[str] = []
@@ -68,9 +70,22 @@ class BenchResult(BaseModel):
     notes: list[str] = []
     benchmarks: list[TimedBenchmark] = []
 
+    def baseline_of(self, cell: str) -> str:
+        if self.since:
+            return name_at(cell.partition("@")[0], self.since)
+        return self.baseline
+
+    @property
+    def compared_with(self) -> str:
+        return f"the base, {self.since[:10]}" if self.since else self.baseline
+
     def to_json(self) -> str:
         # pydantic's own encoder refuses the lone surrogates that stand for undecodable bytes in a test's text.
         return json.dumps(self.model_dump(), indent=1, default=datetime.isoformat)
+
+
+def name_at(cell: str, commit: str) -> str:
+    return f"{cell}@{commit[:10]}"
 
 
 def write_bench(folder: Path, result: BenchResult) -> None:

@@ -28,6 +28,8 @@ class EarlierResults(BaseModel):
 
     milliseconds: dict[str, dict[str, dict[str, int]]] = {}
     failures: dict[str, dict[str, list[str]]] = {}
+    maybe_fixed: dict[str, dict[str, list[str]]] = {}
+    """For `--since`, what has failed at the base or after it."""
     gpu_memory: dict[str, int] = {}
     """The bytes that one shard took."""
     shards: dict[str, dict[str, int]] = {}
@@ -43,7 +45,7 @@ class EarlierResults(BaseModel):
             raise UsageError(f"{run / _FILE} is damaged. Copy it again, or start a new run.") from error
 
     def write(self, run: Path) -> None:
-        if self.milliseconds or self.failures or self.shards:
+        if self.milliseconds or self.failures or self.shards or self.maybe_fixed:
             write_atomically(run / _FILE, self.model_dump_json() + "\n")
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from enum import StrEnum
 from typing import Self, TypedDict
 
 from benchgrid.probe.protocol.events import (
@@ -18,7 +19,7 @@ from benchgrid.probe.protocol.events import (
     Preamble,
     SuiteEnded,
 )
-from benchgrid.probe.protocol.execution import Execution
+from benchgrid.probe.protocol.execution import Execution, Outcome
 from benchgrid.probe.protocol.facts import Facts
 from benchgrid.probe.protocol.messages import Json, Message, parser_for
 
@@ -145,6 +146,57 @@ class TrialBegan(Message):
     """What exactly was run. Some stored results have None."""
 
 
+class Verdict(StrEnum):
+    """What a change has to do with a test's outcome. Reports list them in this order."""
+
+    BROKEN = "broken"
+    ADDED = "added"
+    """The base has no such test."""
+    DIFFERENT = "different"
+    """It fails at the base too, but in another way."""
+    UNKNOWN = "unknown"
+    """The base could not be run."""
+    UNDECIDED = "undecided"
+    """It failed too seldom for the two sides to be told apart."""
+    FLAKY = "flaky"
+    KNOWN = "known"
+    FIXED = "fixed"
+
+    @property
+    def is_regression(self) -> bool:
+        return self in (Verdict.BROKEN, Verdict.ADDED, Verdict.DIFFERENT)
+
+
+@dataclass
+class Compared(Message):
+    """What `--since` has found out about a test, after the cell's run."""
+
+    KIND = "compared"
+
+    base: str
+    suite: str
+    id: str
+    verdict: Verdict
+    before: Outcome | None
+    """Its outcome at the base, or None if it is not there."""
+    there: tuple[int, int] = (0, 0)
+    """How many of how many runs at the base failed in the way in question."""
+    here: tuple[int, int] = (0, 0)
+    """The same for its further runs with the change."""
+    message: str = ""
+    """The first line of its message at the base, or why that could not be run."""
+    needs_neighbours: bool = False
+    """Whether it failed only after the tests before it."""
+    packages: dict[str, str | None] = field(default_factory=dict)
+    """The base's version of each package that it has otherwise."""
+
+    def __post_init__(self) -> None:
+        # A journal has plain text and lists.
+        self.verdict = Verdict(self.verdict)
+        self.before = Outcome(self.before) if self.before else None
+        self.there, self.here = (self.there[0], self.there[1]), (self.here[0], self.here[1])
+
+
 JournalEvent = (
     AttemptBegan
     | Observed
@@ -168,6 +220,7 @@ JournalEvent = (
     | CellError
     | CellUnavailable
     | AttemptEnded
+    | Compared
 )
 parse_journal_event: Callable[[Json], JournalEvent | None] = parser_for(JournalEvent)
 """Gives None for a kind of event that a later release has added."""

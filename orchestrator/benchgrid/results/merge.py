@@ -408,6 +408,7 @@ def _without_results(record: CellResult) -> CellResult:
 
 def _add_files_and_observations(cell: CellResult, record: CellResult) -> None:
     cell.folders += record.folders
+    cell.compared = cell.compared | record.compared
     cell.coverage_files += record.coverage_files
     for site, comparison in record.comparisons.items():
         cell.add_comparison(site, comparison)

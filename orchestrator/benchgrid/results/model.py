@@ -28,7 +28,7 @@ from benchgrid.probe.protocol.execution import (
 )
 from benchgrid.probe.protocol.facts import Facts
 from benchgrid.results.answers import StoredAnswer
-from benchgrid.results.events import Origin
+from benchgrid.results.events import Compared, Origin, Verdict
 from benchgrid.results.store import Manifest, RunRequest
 
 
@@ -249,6 +249,8 @@ class CellResult:
     shard: ShardRecord | None = None
     moved: Mapping[TestKey, str] = field(default_factory=dict)
     """The suite under which `results` has each test that its journals have under another."""
+    compared: dict[TestKey, Compared] = field(default_factory=dict)
+    """What `--since` has found out about its failures, and about the tests that the change has fixed."""
 
     def get(self, test: TestKey) -> Result | None:
         return self.results.get(test.suite, {}).get(test.id)
@@ -284,6 +286,26 @@ class CellResult:
     def failing(self) -> int:
         """How many tests fail."""
         return sum(self.counts[outcome] for outcome in FAILING)
+
+    def verdict_on(self, test: TestKey) -> Verdict | None:
+        """Returns what the change has to do with a failure, or None if the run had no `--since`."""
+        if not self.request.since:
+            return None
+        return self.compared[test].verdict if test in self.compared else Verdict.UNKNOWN
+
+    @property
+    def is_red(self) -> bool:
+        """Whether it has a failure that counts. Under `--since`, only a regression does."""
+        if not (self.failing and self.request.since):
+            return bool(self.failing)
+        return any(each.verdict.is_regression for each in self.compared.values())
+
+    @property
+    def lacks_verdicts(self) -> bool:
+        """Whether it has a failure that was to be compared with a base, and was not."""
+        if not (self.failing and self.request.since):
+            return False
+        return any(self.verdict_on(test) is Verdict.UNKNOWN for test in self.where(FAILING))
 
     @property
     def is_excused(self) -> bool:
@@ -401,10 +423,29 @@ class Grid:
         return counts
 
     @property
+    def base(self) -> str | None:
+        """The commit with which `--since` has compared it."""
+        return next((cell.request.since for cell in self.cells if cell.request.since), None)
+
+    @functools.cached_property
+    def fixed(self) -> dict[TestKey, list[str]]:
+        """The tests that were shown to fail at that commit and to pass now, each with the labels of its cells."""
+        fixed: dict[TestKey, list[str]] = {}
+        for cell in self.cells:
+            for test, compared in cell.compared.items():
+                if compared.verdict is Verdict.FIXED:
+                    fixed.setdefault(test, []).append(cell.label)
+        return fixed
+
+    @property
     def exit_code(self) -> Exit:
         counted = [cell for cell in self.cells if not cell.is_excused]
         for cell in counted:
-            if cell.status in (Status.ERROR, Status.MISSING) or cell.counts[Outcome.NOT_RUN]:
+            if (
+                cell.status in (Status.ERROR, Status.MISSING)
+                or cell.counts[Outcome.NOT_RUN]
+                or cell.lacks_verdicts
+            ):
                 return Exit.INCOMPLETE
         if any(cell.status is not Status.UNAVAILABLE for cell in counted):
             may_be_empty = self.may_be_empty
@@ -413,7 +454,7 @@ class Grid:
             may_be_empty = len(counted) < len(self.cells)
         if not self.counts and not may_be_empty:
             return Exit.INCOMPLETE
-        if any(cell.failing for cell in counted):
+        if any(cell.is_red for cell in counted):
             return Exit.FAILED
         return Exit.OK
 

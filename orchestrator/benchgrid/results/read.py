@@ -50,6 +50,12 @@ def read_own_part(folder: Path, cells: Collection[str]) -> StoredRun:
     return StoredRun(folder, manifest, records)
 
 
+def read_cell(folder: Path, manifest: Manifest, name: str, shard: int | None) -> CellResult:
+    """Reads one journal of a run."""
+    (planned,) = [cell for cell in manifest.cells if cell.name == name]
+    return _read_cell(folder, manifest, planned, shard)
+
+
 def read_executions(cell: CellResult) -> list[list[tuple[str, Execution]]]:
     """Returns a list for each of a cell's sandboxes: its executions, each with its suite, as they ended."""
     sandboxes: list[list[tuple[str, Execution]]] = []
@@ -71,6 +77,10 @@ def _read_cell(run: Path, manifest: Manifest, planned: PlannedCell, shard: int |
     with journal.reporting_damage(folder):
         cell = summarise(planned, journal.all_events(folder), shard)
     cell.folders, cell.request = (folder,), manifest.request
+    # A resumed run may have been given another base.
+    cell.compared = {
+        test: each for test, each in cell.compared.items() if each.base == manifest.request.since
+    }
     cell.coverage_files = tuple(folder / coverage_data.FOLDER / name for name in cell.coverage_files)
     return cell
 

@@ -54,6 +54,8 @@ class RunRequest(BaseModel):
     locked: bool = False
     strict: bool = False
     failed: bool = False
+    since: str | None = None
+    """The commit with which failures are compared: the merge base of what `--since` named."""
     overrides: dict[str, str] = {}
     """What `--with` gave."""
     engine: str | None = None
@@ -82,6 +84,10 @@ class Manifest(BaseModel):
     attempt: int = 1
     matrix: str = ""
     """The matrix file, relative to this folder."""
+    project: str = ""
+    """The name of the project, or else of the folder that holds its sources."""
+    axes: list[str] = []
+    """Those that make up the name of any of the matrix's cells, selected or not."""
     request: RunRequest = RunRequest()
     cells: list[PlannedCell] = []
     """All those of the plan, whichever job runs them."""

@@ -28,6 +28,7 @@ from benchgrid.results.events import (
     CellError,
     CellUnavailable,
     ClaimBroken,
+    Compared,
     ExpectedFailure,
     Imported,
     JournalEvent,
@@ -165,6 +166,8 @@ class _CellSummary:
             case AttemptEnded(seconds):
                 self._has_ended = True
                 cell.seconds += seconds
+            case Compared():
+                cell.compared[TestKey(event.suite, event.id)] = event
 
     def _begin_attempt(self, event: AttemptBegan) -> None:
         if self._is_in_trial and self._results:  # The last attempt was interrupted among its tests.

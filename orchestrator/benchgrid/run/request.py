@@ -11,6 +11,7 @@ from benchgrid.engines.choose import EngineChoice
 from benchgrid.engines.protocol import Engine
 from benchgrid.errors import Exit, NothingToDoError, UsageError, suggest
 from benchgrid.factors.overrides import check_engine, factors_of, parse_overrides, with_overrides
+from benchgrid.history.stored_runs import StoredRuns
 from benchgrid.images.targets import image_targets
 from benchgrid.matrix.cell import Cell, Matrix, Suite
 from benchgrid.matrix.select import pairwise, select
@@ -71,6 +72,10 @@ class Work:
 
     def recall(self, results: Path) -> None:
         """Adds the failures and the durations that the cells need from earlier runs, unless it has them."""
+        if self.request.since and not self.earlier.maybe_fixed:
+            self.earlier.maybe_fixed = StoredRuns(results, self.matrix.file).failures_since(
+                self.request.since
+            )
         wants_failures = (
             self.arguments.last_failed or self.arguments.failed_first
         ) and not self.request.failed
@@ -139,6 +144,9 @@ class Work:
             )
         manifest.cells = list(planned.values())
         manifest.request = self.request
+        manifest.axes = sorted(set().union(*(cell.axes for cell in self.matrix.cells)))
+        projects = [cell.project.name for cell in self.matrix.cells if cell.project]
+        manifest.project = projects[0] if projects else self.root.name
         manifest.signatures = [dict(signature) for signature in self.matrix.signatures]
         manifest.plan = manifest.plan or manifest.id
         # It follows from the plan, so that an id means the same test in all of its jobs.

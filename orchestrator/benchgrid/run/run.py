@@ -22,7 +22,7 @@ from benchgrid.results import coverage_data, store
 from benchgrid.results.merge import load, merge
 from benchgrid.results.model import Grid, Status
 from benchgrid.results.read import read_own_part
-from benchgrid.results.store import RunRequest
+from benchgrid.results.store import Manifest, RunRequest
 from benchgrid.run.auto_shards import with_auto_shards
 from benchgrid.run.budget import Budget
 from benchgrid.run.cell_run import CellRun
@@ -30,6 +30,7 @@ from benchgrid.run.executor import Executor
 from benchgrid.run.pool import run_all
 from benchgrid.run.recorder import CellRecorder, Listener
 from benchgrid.run.request import RunOptions, Work, prepare_run
+from benchgrid.run.since import compare_with_base
 from benchgrid.run.sources.snapshot import Snapshot
 from benchgrid.run.tasks import Task, tasks_of, tasks_to_record
 
@@ -90,7 +91,7 @@ def run_matrix(
     work, engine = prepare_run(matrix, options, folder)
 
     folder = folder or store.new_folder(options.results)
-    with store.claim(folder, resume=options.resume):
+    with store.claim(folder, resume=options.resume), contextlib.ExitStack() as stack:
         if options.plan and (options.plan / store.IMAGES).is_dir():
             shutil.copytree(options.plan / store.IMAGES, folder / store.IMAGES, dirs_exist_ok=True)
         tasks = tasks_of(work, engine, folder)
@@ -104,9 +105,12 @@ def run_matrix(
         snapshot = Snapshot(matrix, [folder], work.arguments.options)
         for notice in snapshot.notices:
             notify(notice)
-        with contextlib.closing(snapshot), display.watch(tasks, work.request) as listener:
-            executor = Executor(engine, snapshot, options.jobs)
+        stack.callback(snapshot.close)
+        executor = Executor(engine, snapshot, options.jobs)
+        with display.watch(tasks, work.request) as listener:
             is_stored = _run_tasks(tasks, work, executor, folder, listener)
+        if work.request.since and is_stored and not executor.cancel.requested:
+            _compare(tasks, work, executor, folder, manifest)
 
         is_interrupted = executor.cancel.requested
         if manifest.job:
@@ -139,6 +143,14 @@ def _run_tasks(
     seats = len(executor.engine.host().gpus) * max((task.cell.shards for task in tasks), default=1)
     run_all([(on_cpu, threads), (on_gpu, min(threads, seats))], executor.cancel)
     return all(run.is_stored for run in runs)
+
+
+def _compare(tasks: Sequence[Task], work: Work, executor: Executor, folder: Path, manifest: Manifest) -> None:
+    """Compares the failures with the base. On an interruption it returns, with the executor's `cancel` requested."""
+    try:
+        compare_with_base(tasks, work, executor, folder, manifest)
+    except KeyboardInterrupt:
+        executor.cancel.request()
 
 
 def report_run(folder: Path, checkout: Path, runs: StoredRuns, named: Sequence[str] = ()) -> RunReport:

@@ -24,6 +24,7 @@ LEADS = (
     Lead(other_tests.neighbours, {_PASSES: _LIKELY, _IS_FLAKY: _GUESS}),
     Lead(settings.harsher_settings, {_IS_HUNTED: _LIKELY}),
     Lead(other_tests.orders_in_which_it_failed, {_PASSES: _LIKELY, _IS_HUNTED: _LIKELY, _IS_FLAKY: _LIKELY}),
+    Lead(past.base_of_change, {_FAILS: _LIKELY, _IS_FLAKY: _GUESS}, AfterCause.MORE_OF_IT),
     Lead(gpu.switches, {_FAILS: _LIKELY, _IS_FLAKY: _LIKELY}, by_clues=gpu.likelihood),
     Lead(places.places_where_it_passed, {_FAILS: _LIKELY, _IS_FLAKY: _LIKELY}, AfterCause.MORE_OF_IT),
     Lead(their_setup.our_other_cells, {_FAILS: _LIKELY}, by_clues=their_setup.likelihood),

@@ -23,6 +23,8 @@ from benchgrid.factors.releases import ListedRelease, usable_releases
 from benchgrid.factors.setup import Factor, Setup, Value, difference
 from benchgrid.images.names import is_for_gpus
 from benchgrid.images.single_package import Wheels
+from benchgrid.results.events import Verdict
+from benchgrid.results.model import TestKey
 
 _DAYS_BACK = (30, 180, 365, 730, 1095, 1460)
 _SHARES_OF_A_RANGE = (0.5, 0.25, 0.75)
@@ -45,6 +47,23 @@ def likelihood_of_a_release(case: Case) -> Likelihood:
 
 def likelihood_of_a_commit(case: Case) -> Likelihood:
     return Likelihood.LIKELY if case.failure.clues.points_to_the_project else Likelihood.REMOTE
+
+
+def base_of_change(case: Case) -> Proposals:
+    """Proposes the packages and the commit of the base, if `--since` has found that the test passes there."""
+    compared = case.failure.record.compared.get(TestKey(case.failure.suite.name, case.failure.test))
+    if not compared or compared.verdict is not Verdict.BROKEN:
+        return
+    versions = {
+        Factor("package", name): f"=={version}" for name, version in compared.packages.items() if version
+    }
+    if others := _other_versions(case, versions):
+        title = "the packages of the base"
+        case.oracle.names[title] = others
+        yield Proposal(
+            title, case.start | others, rules_out=f"the packages: it fails with {title} too", tries=2
+        )
+    yield from _at_commits(case, [compared.base])
 
 
 def earlier_run(case: Case) -> Proposals:

@@ -1,6 +1,5 @@
 """A commit of the project, in place of the working tree. git chooses which commits a bisection tries."""
 
-import os
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -19,7 +18,7 @@ from benchgrid.factors.kind import (
     Values,
 )
 from benchgrid.factors.setup import Factor, Value
-from benchgrid.git import git
+from benchgrid.git import clone, git
 from benchgrid.results.model import CellResult
 
 COMMIT = Factor("commit", "commit")
@@ -92,13 +91,6 @@ def subjects(folder: Path, *revisions: str) -> dict[str, str]:
         if commit:
             found[commit] = subject
     return found
-
-
-def clone(folder: Path, into: Path) -> bool:
-    """Clones a folder's repository with no files checked out, borrowing its objects. Returns whether that worked."""
-    top = git(folder, "rev-parse", "--show-toplevel") or ""
-    options = ("--quiet", "--shared", "--no-checkout", "--config", f"core.hooksPath={os.devnull}")
-    return git(into, "clone", *options, top, ".") is not None
 
 
 def _words(folder: Path, *arguments: str) -> list[str]:

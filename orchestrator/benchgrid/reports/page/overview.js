@@ -7,6 +7,7 @@ function drawHeader() {
   const [sign, style] = looks[data.verdict.split(",")[0]] ?? ["!", "odd"];
   Object.assign($("verdict"), { textContent: `${sign} ${data.verdict}`, className: style });
   document.title = `benchgrid: ${data.verdict}`;
+  $("tested").textContent = data.tested;
   $("summary").textContent = data.summary;
   $("warnings").append(...data.warnings.slice(0, 3).map(warning));
   const rest = data.warnings.slice(3);
@@ -97,6 +98,9 @@ function drawFindings() {
     cards.length ? cards.slice(0, shown).map(withHeading) : el("p", {}, allClear()),
     rest.length > 0 && folded(`${count(rest.length + unlisted)} more`, rest.map(withHeading),
       unlisted > 0 && quiet(`The last ${count(unlisted)} are only in the table of tests.`)),
+    data.fixed.length > 0 && [
+      el("h3", { class: "age" }, "Fixed by the change"),
+      el("ul", { id: "fixed", class: "outline" }, data.fixed.map((line) => el("li", { class: "id" }, line)))],
     data.findings.some(({ title }) => title.includes(" when ")) &&
       quiet("“When” is what the failing cells share. It is a correlation, not a cause.")));
   $("overview").classList.toggle("clear", !cards.length);
