@@ -57,7 +57,7 @@ suites:
 runners:
   small: {gpu: any, slurm: "--gres=gpu:1"}
   big: {gpu: any, gpu_count: 4, labels: big}""")
-    plan = plan_matrix(load(tmp_path / "matrix.yaml"), RunRequest(), None, for_github=False)
+    plan, _ = plan_matrix(load(tmp_path / "matrix.yaml"), RunRequest(), None, for_github=False)
     assert [(job.name, job.gpu_count) for job in plan.jobs] == [
         ("small-default", 1),
         ("big-default-2gpus", 2),
@@ -65,7 +65,7 @@ runners:
     assert plan.left_out == {
         "eight": "no runner provides cuda=12, gpu_count=8. To plan its other suites, name them with --suite"
     }
-    plan = plan_matrix(load(tmp_path / "matrix.yaml"), RunRequest(suites=["unit"]), None, for_github=False)
+    plan, _ = plan_matrix(load(tmp_path / "matrix.yaml"), RunRequest(suites=["unit"]), None, for_github=False)
     assert [(job.name, len(job.cells)) for job in plan.jobs] == [("small-default", 3)]
 
 
@@ -84,7 +84,7 @@ def test_sbatchs_options_only_lower_a_runners_count_and_only_for_slurm(
     (tmp_path / "matrix.yaml").write_text(
         f"cuda: 12\nsuites: {{all: {{path: ., gpu_count: 4}}}}\nrunners: {{one: {{gpu: any, labels: x, {runner}}}}}"
     )
-    plan = plan_matrix(load(tmp_path / "matrix.yaml"), RunRequest(), None, for_github=for_github)
+    plan, _ = plan_matrix(load(tmp_path / "matrix.yaml"), RunRequest(), None, for_github=for_github)
     assert bool(plan.jobs) is is_planned
 
 

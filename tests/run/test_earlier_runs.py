@@ -132,7 +132,7 @@ def test_shards_go_by_count_and_then_by_the_durations_of_that_run(uneven):
 
 def test_the_jobs_of_a_plan_go_by_its_durations_whatever_their_own_machine_has(uneven, tmp_path):
     uneven.run()
-    plan = plan_matrix(uneven.load(), RunRequest(), tmp_path / "plan", for_github=False)
+    plan, _ = plan_matrix(uneven.load(), RunRequest(), tmp_path / "plan", for_github=False)
     shutil.rmtree(uneven.results)
     for job in plan.jobs:
         uneven.run(plan=tmp_path / "plan", job=job.name, out=tmp_path / "runs" / job.name)
@@ -144,7 +144,7 @@ def test_the_jobs_of_a_plan_go_by_its_durations_whatever_their_own_machine_has(u
 def test_a_job_whose_shard_is_left_no_test_passes(fake, tmp_path):
     fake.matrix("runners: {any: {labels: [linux]}}", "{unit: {path: tests, shards: 3}}")
     fake.fillers(2)
-    for job in plan_matrix(fake.load(), RunRequest(), tmp_path / "plan", for_github=False).jobs:
+    for job in plan_matrix(fake.load(), RunRequest(), tmp_path / "plan", for_github=False)[0].jobs:
         assert fake.run(plan=tmp_path / "plan", job=job.name, out=tmp_path / job.name).exit_code is Exit.OK
 
 
@@ -160,7 +160,7 @@ def test_a_lost_shard_leaves_the_cell_incomplete_and_resume_runs_only_that(uneve
 
 
 def test_shards_of_other_sources_do_not_make_a_green_cell(uneven, tmp_path):
-    for job in plan_matrix(uneven.load(), RunRequest(), tmp_path / "plan", for_github=False).jobs:
+    for job in plan_matrix(uneven.load(), RunRequest(), tmp_path / "plan", for_github=False)[0].jobs:
         (uneven.folder / FILE).write_text(f"# {job.name}")
         uneven.run(plan=tmp_path / "plan", job=job.name, out=tmp_path / "runs" / job.name)
     (cell,) = load([tmp_path / "runs"]).cells

@@ -194,10 +194,8 @@ class Investigation:
     def has_a_strong_lead(self) -> bool:
         """Whether the test has passed somewhere, has failed on another machine, or its failure points to a release."""
         failure = self._failure
-        has_passed = (
-            failure.passes
-            or failure.record.verdict_on(TestKey(failure.suite.name, failure.test)) is Verdict.BROKEN
-        )
+        verdict = failure.record.verdict_on(TestKey(failure.suite.name, failure.test))
+        has_passed = failure.passes or verdict is Verdict.BROKEN
         return bool(failure.clues.points_to_a_release or has_passed or failure.is_from_elsewhere)
 
     def run(self, least: Likelihood = Likelihood.REMOTE, others: Sequence[Answer] = ()) -> None:

@@ -1,7 +1,7 @@
 """The commands `plan` and `submit`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 from typer import Option
@@ -20,19 +20,27 @@ def plan(
     suite: options.Suites = None,
     pairwise: options.Pairwise = False,
     repeat: options.Repeat = None,
+    since: options.Since = None,
+    on: Annotated[
+        Literal["hosted", "self-hosted"] | None,
+        Option(metavar="SIDE", help="Only one workflow's cells: hosted or self-hosted."),
+    ] = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="Write the plan here, for `run --plan`.")] = None,
     github: Annotated[
         bool, Option("--github", help="Give the jobs to GitHub Actions, as the step's `matrix`.")
     ] = False,
     json: options.Json = False,
 ) -> None:
-    """Split the cells into jobs for the matrix's `runners`. Arguments after `--` go to pytest in each.
+    """Split the cells into jobs for the matrix's `runners`, or else for GitHub's.
+
+    Arguments after `--` go to pytest in each job.
 
     \b
     Example:
       benchgrid plan cuda12 --pairwise
     """
     from benchgrid.fleet.plan import plan_matrix
+    from benchgrid.fleet.workflows import Side
     from benchgrid.results.store import RunRequest
 
     if github and not out:
@@ -45,11 +53,12 @@ def plan(
         suites=suite or [],
         pairwise=pairwise,
         repeat=repeat or 1,
+        since=options.base_of(file, since),
         pytest_args=context.obj,
     )
-    made = plan_matrix(matrix, request, out, for_github=github)
+    made, runners = plan_matrix(matrix, request, out, for_github=github, side=Side(on) if on else None)
     if json:
-        labels = {runner.name: runner.labels for runner in matrix.runners}
+        labels = {runner.name: runner.labels for runner in runners}
         jobs = [{**job.model_dump(), "labels": labels[job.runner]} for job in made.jobs]
         console.show_json({"jobs": jobs, "unprovided": made.left_out})
     else:

@@ -13,9 +13,7 @@ if TYPE_CHECKING:
 
 
 def init(
-    github: Annotated[
-        bool, Option("--github", help="Also write a workflow for self-hosted runners.")
-    ] = False,
+    github: Annotated[bool, Option("--github", help="Also write the workflows for GitHub Actions.")] = False,
     file: options.File = options.MATRIX,
 ) -> None:
     """Write a matrix for this repository, and the lines that give nox its sessions. Overwrites nothing.
@@ -27,6 +25,8 @@ def init(
       benchgrid init --github
     """
     from benchgrid.adopt.init.files import NOXFILE, init_project
+    from benchgrid.fleet.plan import cells_of
+    from benchgrid.fleet.workflows import Side
 
     file = options.matrix_file(file)
     notes: list[str] = []
@@ -36,13 +36,21 @@ def init(
     if notes:
         listed = "".join(f"  - {note}\n" for note in notes)
         console.line(f"\nNot carried over:\n{listed}")
-    if github and not options.load(file).runners:
+    lock, plan, run = [
+        console.command_line(name, *options.same_options(file)) for name in ("lock", "plan", "run")
+    ]
+    if not github:
+        console.line(f"Next: {run}")
+        return
+    matrix = options.load(file)
+    if cells_of(Side.SELF_HOSTED, matrix, matrix.cells) and not any(
+        runner.labels for runner in matrix.runners
+    ):
         console.line(
-            "Add your runners to the matrix, as in `runners: {big: {gpu: a100, labels: [self-hosted, gpu]}}`."
+            "Some cells need hardware that GitHub's runners lack. They are left out until the matrix has your own, "
+            "as in `runners: {big: {gpu: a100, labels: [self-hosted, gpu]}}`."
         )
-    names = ("lock", "plan") if github else ("list", "run")
-    first, second = [console.command_line(name, *options.same_options(file)) for name in names]
-    console.line(f"Next: {first}, then {second}.")
+    console.line(f"Next: {lock}, and commit {console.short(matrix.images)} too. To see the jobs: {plan}")
 
 
 def _show_file(file: "InitialisedFile", noxfile: str) -> None:

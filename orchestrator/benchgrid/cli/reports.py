@@ -1,5 +1,6 @@
 """`report`, `compare` and `explain`."""
 
+import contextlib
 import sys
 from dataclasses import asdict
 from pathlib import Path
@@ -33,7 +34,9 @@ def report(
     out: Annotated[
         Path | None, Option(metavar="FILE", help="Write to this file instead of printing.")
     ] = None,
-    github: Annotated[bool, Option("--github", help="Also write a job summary and annotations.")] = False,
+    github: Annotated[
+        bool, Option("--github", help="Also write a summary, annotations and a history.")
+    ] = False,
     coverage: Annotated[
         Path | None, Option(metavar="DIR", help="Also write the coverage data here, for `coverage combine`.")
     ] = None,
@@ -55,7 +58,7 @@ def report(
     if coverage:
         _export_coverage(analysis, file, coverage)
     if github:
-        _publish(analysis)
+        _publish(analysis, runs, file)
     if out:
         formats.write(analysis, format, out)
         console.notice(f"Wrote {out}.")
@@ -102,12 +105,22 @@ def _export_coverage(analysis: "Analysis", file: Path, folder: Path) -> None:
         console.warn("these runs have no coverage data. Give pytest `--cov`.")
 
 
-def _publish(analysis: "Analysis") -> None:
-    from benchgrid.fleet.github import annotations, write_summary
+def _publish(analysis: "Analysis", runs: list[Path], file: Path) -> None:
+    from benchgrid.fleet import github
+    from benchgrid.git import git
+    from benchgrid.matrix.load import load
+    from benchgrid.results import store
+    from benchgrid.run.sources.roots import SourceRoots
 
-    write_summary(analysis)
+    parts = [part for run in runs for part in store.find_runs(run)]
+    github.write_summary(analysis, parts)
+    github.keep_in_history(parts, options.results_folder(file))
+    root = options.matrix_file(file).absolute().parent
+    with contextlib.suppress(UsageError):  # A report needs no matrix.
+        root = SourceRoots.of(load(options.matrix_file(file))).root
+    from_top = git(root, "rev-parse", "--show-prefix") or "."
     # The runner reads commands from both streams, and standard output may be holding a report.
-    for line in annotations(analysis):
+    for line in github.annotations(analysis, from_top):
         print(line, file=sys.stderr)
 
 

@@ -21,6 +21,7 @@ from benchgrid.fix.rounding import NotRoundingError
 from benchgrid.notices import notify
 from benchgrid.probe.protocol.ids import TestId
 from benchgrid.probe.protocol.messages import Json
+from benchgrid.results.answers import PATCH
 from benchgrid.results.merge import load
 from benchgrid.results.model import Status
 from benchgrid.trace.after_why import trace_answers
@@ -117,6 +118,8 @@ def fix(
         found.patch = copy.diff({}, copy.accepted)
         for name, after in copy.accepted.items():
             found.files[copy.own_root / name] = copy.originals[name], after
+    if found.patch:
+        write_atomically(answers[0].failure.experiments_folder / PATCH, found.patch)
     return found
 
 

@@ -1,64 +1,47 @@
-"""What GitHub Actions needs: the workflow, its dynamic matrix, and annotations."""
+"""What the steps of a workflow give to GitHub Actions: its dynamic matrix, a summary, annotations and a history."""
 
-import importlib.metadata
 import json
 import os
-import re
-from collections.abc import Iterator, Sequence
-from importlib.resources import files
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
-from benchgrid import __version__
 from benchgrid.errors import UsageError
-from benchgrid.files import append_whole
+from benchgrid.files import append_whole, remove_tree, write_atomically
 from benchgrid.findings.analysis import Analysis
 from benchgrid.findings.failures import Failure
 from benchgrid.findings.finding import Age, Finding
 from benchgrid.findings.words import plural
+from benchgrid.fleet.workflows import HISTORY
 from benchgrid.matrix.cell import Runner
-from benchgrid.probe.protocol.ids import file_of
 from benchgrid.reports import markdown, wording
 from benchgrid.reports.safe_text import printable
+from benchgrid.results import answers, journal, plan_file, store
 from benchgrid.results.model import Status
 from benchgrid.results.plan_file import Plan
 
-UNKNOWN_ADDRESS = "git+https://set-this-address.invalid/benchgrid"
 _MOST_ANNOTATIONS = 10
 """The most errors, and the most warnings, that GitHub shows for a step."""
+_PREFIXES = {Age.NEW: "New: ", Age.REGRESSION: "Regression: "}
+_MOST_PATCHES, _LONGEST_PATCH = 5, 20_000
+_MOST_RUNS, _MOST_BYTES = 50, 500 * 2**20
 
 
-def workflow(requirement: str, matrix_file: str) -> str:
-    """Returns the text of the workflow file.
-
-    The two values enter as variables, so that no `run:` line holds anything but our own text.
-    """
-    text = (files(__package__) / "templates/workflow.yml").read_text()
-    for name, value in (("REQUIREMENT", requirement), ("MATRIX_FILE", matrix_file)):
-        literal = value.replace("${{", "${{ '${{' }}")  # GitHub would evaluate it as an expression.
-        text = text.replace(f"<{name}>", json.dumps(literal))
-    return text
-
-
-def own_requirement() -> str:
-    """Returns the pip requirement that installs this same benchgrid on another machine."""
-    origin = json.loads(importlib.metadata.distribution("benchgrid").read_text("direct_url.json") or "{}")
-    if "vcs_info" in origin and re.match(r"https://[^@?]+$", origin["url"]):
-        return f"benchgrid @ git+{origin['url']}@{origin['vcs_info']['commit_id']}"
-    # The runners cannot reach a folder here, and a package of this name on an index may be anyone's.
-    if origin:
-        return f"benchgrid @ {UNKNOWN_ADDRESS}"
-    return f"benchgrid=={__version__}"
-
-
-def job_matrix(plan: Plan, runners: Sequence[Runner]) -> str:
-    """Returns the JSON for the workflow's dynamic matrix: each job with its runner's labels, and whether it records."""
-    labels = {runner.name: runner.labels for runner in runners}
+def job_matrix(plan: Plan, runners: Sequence[Runner], locks: Mapping[str, str]) -> str:
+    """Returns the JSON for the workflow's dynamic matrix. `locks` has the key under which a job caches its image."""
+    by_name = {runner.name: runner for runner in runners}
     jobs = []
     for job in plan.jobs:
-        jobs.append({"job": job.name, "labels": labels[job.runner]})
+        runner = by_name[job.runner]
+        entry: dict[str, object] = {"job": job.name, "labels": runner.labels}
         if job.gpu_count:
-            jobs[-1]["record"] = "yes"
+            entry["record"] = "yes"
+        if runner.cpu == "arm64":
+            entry["arm"] = True
+        if job.name in locks:
+            entry |= {"lock": locks[job.name], "cell": job.cells[0]}
+        jobs.append(entry)
     return json.dumps({"include": jobs})
 
 
@@ -70,34 +53,69 @@ def step_file(variable: str, usage: str) -> Path:
     return Path(path)
 
 
-def write_summary(analysis: Analysis) -> None:
-    """Adds the report to the summary of the running step."""
-    file = step_file("GITHUB_STEP_SUMMARY", "a step of a workflow")
-    append_whole(file, "".join(markdown.render(analysis)))
+def keep_in_history(runs: Sequence[Path], results: Path) -> None:
+    """Copies what the history needs of this workflow's runs among the results, and drops the oldest there."""
+    number, attempt = os.environ.get("GITHUB_RUN_ID", ""), os.environ.get("GITHUB_RUN_ATTEMPT", "")
+    if not (number.isdecimal() and attempt.isdecimal()):
+        return
+    history = results / HISTORY
+    history.mkdir(parents=True, exist_ok=True)
+    write_atomically(history / ".gitignore", "*\n")
+    for position, run in enumerate(runs):
+        files = [path for name in (store.MANIFEST, plan_file.FILE) for path in run.glob(name)]
+        for file in [*files, *run.glob(f"cells/*/{journal.FILE}"), *run.glob(f"cells/*/*/{journal.FILE}")]:
+            copy = history / number / f"{attempt}-{position}" / file.relative_to(run)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, copy)
+
+    size = 0
+    kept = [folder for folder in history.iterdir() if folder.name.isdecimal()]
+    for newer, folder in enumerate(sorted(kept, key=lambda folder: -int(folder.name))):
+        size += sum(file.stat().st_size for file in folder.rglob("*"))
+        # The last two stay whatever their size, so that a new failure can be told from a known one.
+        if newer >= 2 and (newer >= _MOST_RUNS or size > _MOST_BYTES):
+            remove_tree(folder)
 
 
-def annotations(analysis: Analysis) -> list[str]:
+def write_summary(analysis: Analysis, runs: Sequence[Path]) -> None:
+    """Adds the report to the summary of the running step, with the patches that `fix` has left in some runs."""
+    patches = {}
+    for run in runs:
+        file = run / answers.FOLDER / answers.PATCH
+        if file.is_file():
+            patches[file.read_text(errors="replace")] = run.name
+    parts = list(markdown.render(analysis))
+    for patch, run_name in islice(patches.items(), _MOST_PATCHES):
+        where = markdown.code(f"{run_name}/{answers.FOLDER}/{answers.PATCH}")
+        parts.append(f"## A proved patch\n\nIt is {where} among the artifacts.\n\n")
+        if len(patch) <= _LONGEST_PATCH:
+            parts.append(markdown.fenced(patch.removesuffix("\n"), "diff", _LONGEST_PATCH) + "\n\n")
+    append_whole(step_file("GITHUB_STEP_SUMMARY", "a step of a workflow"), "".join(parts))
+
+
+def annotations(analysis: Analysis, root: str = ".") -> list[str]:
     """Returns the `::error` commands for missing cells, cells in error and findings, up to GitHub's limit.
 
-    Those that are allowed follow as `::warning` commands, which have a limit of their own.
+    Those that do not count follow as `::warning` commands, which have a limit of their own. `root` is the folder at
+    which test ids start, from the top of the repository.
     """
-    errors = _annotations(analysis, "error", is_allowed=False)
-    warnings = _annotations(analysis, "warning", is_allowed=True)
+    errors = _annotations(analysis, root, "error", counts=True)
+    warnings = _annotations(analysis, root, "warning", counts=False)
     return [*islice(errors, _MOST_ANNOTATIONS), *islice(warnings, _MOST_ANNOTATIONS)]
 
 
-def _annotations(analysis: Analysis, level: str, *, is_allowed: bool) -> Iterator[str]:
+def _annotations(analysis: Analysis, root: str, level: str, *, counts: bool) -> Iterator[str]:
     problems = wording.problems(analysis.grid.cells)
     missing_first = sorted(problems, key=lambda problem: problem.status is not Status.MISSING)
     for problem in missing_first:
-        if problem.is_allowed == is_allowed:
+        if problem.is_allowed != counts:
             names = ", ".join(cell.label for cell in problem.cells[:10])
             title = f"{plural(len(problem.cells), 'cell')} {problem.kind}"
             yield _command(level, f"{names}: {problem.reason}", title=title)
     for finding in analysis.findings:
-        if finding.is_allowed == is_allowed:
-            title = f"New: {finding.title}" if finding.age is Age.NEW else finding.title
-            yield _command(level, _message(finding), title=title, **_place(finding.example))
+        if finding.is_red == counts:
+            title = _PREFIXES.get(finding.age or Age.KNOWN, "") + finding.title
+            yield _command(level, _message(finding), title=title, **_place(finding.example, root))
 
 
 def _message(finding: Finding) -> str:
@@ -108,20 +126,19 @@ def _message(finding: Finding) -> str:
         lines += differing
     else:
         lines.append(finding.example.result.message[:1500])
-    lines += finding.past
+    lines += [*finding.causes, *finding.past]
     lines.append(finding.command())
     return "\n".join(lines)
 
 
-def _place(failure: Failure) -> dict[str, str]:
-    """Returns the test's file, and the first line of it in the traceback."""
-    file = file_of(failure.test.id)
-    if not file.endswith(".py"):
-        return {}
-    for frame in failure.text.traceback.frames:
-        if frame.file == file:
-            return {"file": file, "line": str(frame.line)}
-    return {"file": file}
+def _place(failure: Failure, root: str) -> dict[str, str]:
+    file, line = failure.place
+    place = {}
+    if file:
+        place["file"] = str(PurePosixPath(root, file))
+    if line:
+        place["line"] = str(line)
+    return place
 
 
 def _command(level: str, message: str, **properties: str) -> str:

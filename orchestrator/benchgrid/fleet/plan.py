@@ -8,15 +8,19 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchgrid.axes.fit import reason_against_card
-from benchgrid.errors import UsageError
+from benchgrid.errors import Exit, NothingToDoError, UsageError
 from benchgrid.files import append_whole
+from benchgrid.findings.words import abridged
 from benchgrid.fleet import github
 from benchgrid.fleet.slurm import SbatchOptions
+from benchgrid.fleet.workflows import HOSTED_RUNNERS, Side
 from benchgrid.hardware.compatibility import Compatibility, capability_of
 from benchgrid.hardware.gpus import is_model
 from benchgrid.hardware.host import ISA_LEVELS, this_machine
-from benchgrid.images.targets import ImageTargets, image_targets
+from benchgrid.images import folder as image_folder
+from benchgrid.images.targets import ImageTargets, Target, image_targets
 from benchgrid.matrix.cell import Cell, Matrix, Runner
+from benchgrid.matrix.select import select
 from benchgrid.notices import notify
 from benchgrid.results import store
 from benchgrid.results.earlier import EarlierResults
@@ -68,14 +72,19 @@ class DraftPlan:
         self.earlier.write(folder)
 
 
-def plan_matrix(matrix: Matrix, request: RunRequest, out: Path | None, *, for_github: bool) -> Plan:
-    """Makes a plan for the matrix's runners, and stores it in `out` if that is given."""
-    outputs = None
-    if for_github:
-        outputs = github.step_file("GITHUB_OUTPUT", "a step of a workflow, with --out")
+def plan_matrix(
+    matrix: Matrix, request: RunRequest, out: Path | None, *, for_github: bool, side: Side | None = None
+) -> tuple[Plan, list[Runner]]:
+    """Makes a plan, and stores it in `out` if that is given. Returns it with the runners that it is for."""
+    outputs = github.step_file("GITHUB_OUTPUT", "a step of a workflow, with --out") if for_github else None
+    if side is Side.HOSTED or not (side or matrix.runners):
+        runners = list(HOSTED_RUNNERS)
+    elif for_github or side:
         runners = [runner for runner in matrix.runners if runner.labels]
     else:
         runners = [under_slurm(runner) for runner in matrix.runners]
+    if side:
+        request = _for_one_workflow(matrix, request, side, runners)
     draft = plan_request(matrix, request, runners, "labels")
     plan = draft.plan
     if out:
@@ -83,23 +92,69 @@ def plan_matrix(matrix: Matrix, request: RunRequest, out: Path | None, *, for_gi
             # The same id when a workflow is run again, so that the later attempt replaces the earlier.
             draft.manifest.plan = f"github-{os.environ.get('GITHUB_RUN_ID')}"
         with store.claim(out, resume=False):
-            _lock_anew(matrix, plan, out)
+            _lock_anew(matrix, plan, runners, out)
             draft.write(out)
     if outputs and plan.jobs:
-        append_whole(outputs, f"matrix={github.job_matrix(plan, runners)}\n")
-    return plan
+        locks = _digests_of_images(matrix, plan, runners) if side is Side.HOSTED else {}
+        append_whole(outputs, f"matrix={github.job_matrix(plan, runners, locks)}\n")
+    return plan, runners
 
 
-def _lock_anew(matrix: Matrix, plan: Plan, folder: Path) -> None:
+def cells_of(side: Side, matrix: Matrix, cells: Sequence[Cell]) -> list[Cell]:
+    """Returns those of some cells that GitHub's runners can run, or else the others."""
+    not_hosted = make_plan(matrix, cells, HOSTED_RUNNERS, this_machine().platform).left_out
+    return [cell for cell in cells if cell.suites and (cell.name in not_hosted) == (side is Side.SELF_HOSTED)]
+
+
+def _for_one_workflow(
+    matrix: Matrix, request: RunRequest, side: Side, runners: Sequence[Runner]
+) -> RunRequest:
+    """Narrows a request to a workflow's own cells. Raises NothingToDoError if it has none to run this time."""
+    selected = select(matrix.cells, request.selectors)
+    cells = cells_of(side, matrix, selected)
+    nightly = [cell for cell in cells if cell.changes.relock]
+    event = os.environ.get("GITHUB_EVENT_NAME")
+    if event == "schedule":
+        cells = nightly
+    elif event and len(nightly) < len(cells):
+        # Tonight's packages may not even install, which must not hold up a change.
+        cells = [cell for cell in cells if not cell.changes.relock]
+    if not cells:
+        raise NothingToDoError(f"There is no cell for {side} runners to run now.", Exit.OK)
+    if not runners:
+        names = abridged([cell.name for cell in cells])
+        raise NothingToDoError(f"The matrix has no runner with `labels`, so nothing runs {names}.", Exit.OK)
+    if len(cells) == len(selected):
+        return request
+    return request.model_copy(update={"selectors": [cell.name for cell in cells]})
+
+
+def _targets_of(matrix: Matrix, plan: Plan, runners: Sequence[Runner]) -> dict[str, list[Target]]:
+    """Returns the images of each job's cells."""
+    images = image_targets(matrix, this_machine().platform)
+    platforms = {runner.name: _platform(runner) for runner in runners}
+    targets = {}
+    for job in plan.jobs:
+        targets[job.name] = [images.by_cell[cell][platforms[job.runner]] for cell in job.cells]
+    return targets
+
+
+def _digests_of_images(matrix: Matrix, plan: Plan, runners: Sequence[Runner]) -> dict[str, str]:
+    """Returns what identifies each job's image, unless that is not locked, or is locked anew for each run."""
+    digests = {}
+    for job, (target, *_) in _targets_of(matrix, plan, runners).items():
+        image = None if target.recipe.relock else image_folder.read(matrix.images / target.name).image(target)
+        if image:
+            digests[job] = image.digest[:32]
+    return digests
+
+
+def _lock_anew(matrix: Matrix, plan: Plan, runners: Sequence[Runner], folder: Path) -> None:
     """Solves the images with `relock` into a plan, so that all its jobs install the same."""
     images = image_targets(matrix, this_machine().platform)
-    runners = {runner.name: runner for runner in matrix.runners}
     targets = []
-    for job in plan.jobs:
-        for cell in job.cells:
-            target = images.by_cell[cell][_platform(runners[job.runner])]
-            if target.recipe.relock:
-                targets.append(target)
+    for of_job in _targets_of(matrix, plan, runners).values():
+        targets += [target for target in of_job if target.recipe.relock]
     locking = lock_images(matrix, images, targets, locked=True, run_folder=folder)
     for reason in locking.errors.values():
         notify(f"Warning: {reason}\nIts jobs will try again.")

@@ -90,10 +90,10 @@ def _heirs_of(gone: Sequence[SuiteRecord], later: Sequence[SuiteRecord]) -> dict
         for position, new in enumerate(later):
             if _may_succeed(new, old):
                 versions = difference(old.conditions.versions_by_name(), new.conditions.versions_by_name())
-                has_other_lock = old.conditions.lock != new.conditions.lock
-                pairs.append((has_other_lock, len(versions), position, old.cell, new.cell))
+                remoteness = len(difference(old.values, new.values)), len(versions), position
+                pairs.append((remoteness, old.cell, new.cell))
     heirs: dict[str, str] = {}
-    for *_, old_name, new_name in sorted(pairs):
+    for _, old_name, new_name in sorted(pairs):
         if old_name not in heirs and new_name not in heirs.values():
             heirs[old_name] = new_name
     return heirs

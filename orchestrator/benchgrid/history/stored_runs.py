@@ -49,7 +49,7 @@ class StoredRuns:
             others = plural(len(history.runs) - len(runs), "run")
             if not (runs or benches):
                 raise UsageError(
-                    f"{self.results} has only {others} of other branches. Switch to one, or run the matrix."
+                    f"{self.results} has only {others} of other branches. Run the matrix on this one."
                 )
             notify(f"Left out of the history: {others} of commits that did not lead to HEAD.")
         return Review(replace(history, runs=under_latest_names(runs)), benches, self._commit_log(), typed)

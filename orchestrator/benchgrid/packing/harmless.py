@@ -71,14 +71,8 @@ def is_harmless_variable(name: str, value: str) -> bool:
 def harmless_manifest(manifest: Manifest) -> Manifest:
     """Returns a manifest without its paths, its patterns and any of its request that is not on the lists."""
     cells = [cell.model_copy(update={"values": DEFAULTS | cell.values}) for cell in manifest.cells]
-    changes = {
-        "matrix": "",
-        "project": "",
-        "signatures": [],
-        "hash_seed": _hash_seed(manifest.hash_seed),
-        "cells": cells,
-    }
-    return manifest.model_copy(update={**changes, "request": _request(manifest.request)})
+    changes = {"matrix": "", "signatures": [], "hash_seed": _hash_seed(manifest.hash_seed), "cells": cells}
+    return manifest.model_copy(update={**changes, "project": "", "request": _request(manifest.request)})
 
 
 def harmless_event(event: JournalEvent) -> JournalEvent | None:

@@ -200,11 +200,11 @@ def code(text: str, *, in_table: bool = False) -> str:
     return f"{fence}{text}{fence}"
 
 
-def fenced(text: str) -> str:
+def fenced(text: str, language: str = "text", longest: int = 2500) -> str:
     """Formats text as a fenced code block, which nothing in the text can close."""
-    text = inert(text[:2500])
+    text = inert(text[:longest])
     fence = "`" * max(3, _longest_backtick_run(text) + 1)
-    return f"{fence}text\n{text}\n{fence}"
+    return f"{fence}{language}\n{text}\n{fence}"
 
 
 def _longest_backtick_run(text: str) -> int:

@@ -166,7 +166,7 @@ def fixed(grid: Grid) -> list[str]:
 def tested(grid: Grid) -> str:
     """Says what was tested and when: the project, the commit and the date, as far as the run recorded them."""
     parts = [manifest.project for manifest in grid.manifests if manifest.project][:1]
-    commits = {}
+    commits: dict[str, None] = {}
     for cell in grid.cells:
         if commit := cell.origin.get("commit"):
             commits[commit[:10] + (" with changes" if cell.origin.get("dirty") else "")] = None

@@ -9,6 +9,8 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 FOLDER = "experiments"
+PATCH = "fix.patch"
+"""The file in that folder with the last patch that `fix` proved."""
 INCONCLUSIVE = ("inconclusive", "not-reproduced")
 
 

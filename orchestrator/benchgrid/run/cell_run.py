@@ -1,6 +1,8 @@
 """Takes a cell or a shard from its image to its last execution, less what an earlier attempt has done."""
 
 import contextlib
+import os
+import re
 import time
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
@@ -9,7 +11,7 @@ from pathlib import Path
 
 from benchgrid.engines.protocol import Build
 from benchgrid.errors import BenchgridError, CancelledError, EngineError
-from benchgrid.files import digest
+from benchgrid.files import digest, remove_tree
 from benchgrid.findings.signatures import may_lack_gpu_memory
 from benchgrid.frameworks.base import NoCapError
 from benchgrid.matrix.cell import Driver, Suite
@@ -44,6 +46,7 @@ from benchgrid.run.tasks import Task, make_trial, suites_to_run
 from benchgrid.run.trial import Cache, Placement, Trial
 
 _NO_TESTS = "pytest collected no tests. Check its path, and that its files are named test_*.py."
+_REFUSED_BY_GITHUB = re.compile(r'[":<>|*?\r\n]')
 
 
 class _CrowdedOutError(Exception):
@@ -307,6 +310,15 @@ def _is_attempt_at(attempt: AttemptBegan, work_fingerprint: str) -> bool:
     return (attempt.fingerprint or "").partition(":")[0] == work_fingerprint
 
 
+def _rename_for_upload(folder: Path) -> None:
+    """Writes `a:b` as `a%3Ab` in the names beneath a folder. For one such name, GitHub would refuse all the results."""
+    for path in sorted(folder.rglob("*"), reverse=True):  # A folder comes after what is in it.
+        name = _REFUSED_BY_GITHUB.sub(lambda character: f"%{ord(character[0]):02X}", path.name)
+        if name != path.name:
+            remove_tree(path.with_name(name))  # An earlier attempt may have left it.
+            path.rename(path.with_name(name))
+
+
 def _same_sources(one: Origin, other: Origin) -> bool:
     return one.get("sources") == other.get("sources") and one.get("passed") == other.get("passed")
 
@@ -416,6 +428,8 @@ class SuiteRun:
                 self._recorder.record(
                     Noted(f"the artifact {Path(path).parent / name} was withheld: {reason}")
                 )
+        if os.environ.get("GITHUB_ACTIONS"):
+            _rename_for_upload(folder)
 
     def _with_stored_coverage(self, checkpoint: Checkpoint) -> Checkpoint:
         """Gives a trial that is taken up in its middle the coverage of the tests that it has run already."""

@@ -1,6 +1,5 @@
 """Decides what the first matrix of a repository says."""
 
-import contextlib
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -23,7 +22,7 @@ from benchgrid.adopt.init.frameworks import (
     without_framework,
 )
 from benchgrid.adopt.init.packages import Packages, packages_for
-from benchgrid.adopt.init.repository import Repository, is_aside, is_within
+from benchgrid.adopt.init.repository import PACKAGING_FILES, Repository, is_aside, is_within
 from benchgrid.adopt.init.suites import DraftSuite, default_suite
 from benchgrid.errors import UsageError
 
@@ -45,10 +44,18 @@ class MatrixDraft:
 
     frameworks: list[FrameworkDraft]
     python: str
+    """The one that is likeliest to work."""
+    pythons: list[str] = field(default_factory=list)
+    """All that the project supports, the oldest first. The first and the last get cells."""
+    tries_oldest: bool = False
+    """Whether a cell tries the lower bounds of the project's dependencies."""
+    tries_newest: bool = True
+    """Whether a cell does without the constraints that the CI has."""
+    cuda: str | None = None
+    """The major version of the cells that need a GPU, if there are such."""
     origin: str | None = None
     """The part of the CI that it follows."""
     installs_wheel: bool = False
-    other_pythons: list[str] = field(default_factory=list)
     other_suites: list[DraftSuite] = field(default_factory=list)
     switch_to_ask_for: str | None = None
     """If the library may pick its back end in a way that was not found: a guess at the variable."""
@@ -61,11 +68,6 @@ class MatrixDraft:
     @property
     def has_framework(self) -> bool:
         return [framework.name for framework in self.frameworks] != ["none"]
-
-    @property
-    def has_oldest(self) -> bool:
-        """Whether the project declares floors that a cell can try. Constraints would hold its versions in place."""
-        return all(each.packages.has_floors and not each.packages.constraints for each in self.frameworks)
 
     @property
     def may_have_cuda(self) -> bool:
@@ -93,15 +95,17 @@ def draft_for(folder: Path) -> MatrixDraft:
     if chosen:
         draft.origin = shown(chosen[0].job.origin)
     tested = {run.python for run in candidates if run.python and not run.suite.is_script}
-    draft.other_pythons = sorted(tested - {draft.python}, key=Version)
+    draft.pythons = _supported_pythons(repository, frameworks[0].packages, tested, draft.python)
+    draft.tries_oldest = all(each.packages.has_floors for each in frameworks)
     draft.other_suites = leftovers.other_suites(chosen, candidates)
     draft.switch_to_ask_for = _switch_to_ask_for(repository, frameworks, used)
 
     _decide_on_device(repository, draft)
+    draft.notes += leftovers.notes_on_what_was_not_read(repository, chosen)
     for framework in frameworks:
         draft.notes += framework.packages.notes + framework.suite.notes
     _decide_on_wheel(repository, draft)
-    draft.notes += leftovers.notes_on_ci(chosen, candidates)
+    draft.notes += leftovers.notes_on_ci(chosen, candidates, tries_oldest=draft.tries_oldest)
     draft.notes += leftovers.notes_on_repository(repository)
     for suite in draft.other_suites:
         draft.notes += suite.notes
@@ -116,14 +120,34 @@ def _python(repository: Repository, packages: Packages, chosen: Sequence[Candida
         return max(tested, key=tested.count)
     if any(re.match(r"3\.[0-7]\b", run.job.python) for run in chosen):
         return PYTHONS[-1]  # The CI's is too old for a cell, and this one is the nearest.
-    metadata = repository.metadata(packages.project or ".")
     pinned = ".".join(repository.read(".python-version").strip().split(".")[:2])
-    with contextlib.suppress(InvalidSpecifier):
+    likeliest_first = [version for version in (pinned, *PYTHONS) if version in PYTHONS]
+    return (_allowed_pythons(repository, packages, likeliest_first) or PYTHONS)[0]
+
+
+def _supported_pythons(repository: Repository, packages: Packages, tested: set[str], main: str) -> list[str]:
+    """Returns the Pythons from the oldest that the project allows to the newest that it names or tests."""
+    project = packages.project or "."
+    named = set(tested)
+    for file in PACKAGING_FILES:
+        named.update(re.findall(r"Python :: (3\.\d\d?)\b", repository.read(f"{project}/{file}")))
+    known = sorted({*PYTHONS, *tested}, key=Version)
+    allowed = _allowed_pythons(repository, packages, known)
+    supported = [version for version in allowed if version in named]
+    metadata = repository.metadata(project)
+    if metadata and metadata.python:
+        supported = allowed[:1] + (supported or allowed)
+    ends = [known.index(version) for version in (main, *supported)]
+    return known[min(ends) : max(ends) + 1]
+
+
+def _allowed_pythons(repository: Repository, packages: Packages, versions: Sequence[str]) -> list[str]:
+    metadata = repository.metadata(packages.project or ".")
+    try:
         allowed = SpecifierSet(metadata.python if metadata else "")
-        for version in (pinned, *PYTHONS):
-            if version in PYTHONS and (f"{version}.9" in allowed or version in allowed):
-                return version
-    return PYTHONS[0]
+    except InvalidSpecifier:
+        return list(versions)
+    return [version for version in versions if f"{version}.9" in allowed or version in allowed]
 
 
 # The `framework` axis
@@ -244,6 +268,8 @@ def _decide_on_device(repository: Repository, draft: MatrixDraft) -> None:
     elif [framework.name for framework in draft.frameworks] == ["torch"]:
         is_chosen_for_it = _has_built_in_switch(draft.frameworks[0].packages)
         draft.computes_on_cpu = not (is_chosen_for_it or may_choose_gpu(repository, paths))
+    if not draft.computes_on_cpu:
+        draft.cuda = "12"
 
 
 # The project's wheel

@@ -15,6 +15,8 @@ from benchgrid.adopt.init.frameworks import framework_named
 from benchgrid.adopt.init.repository import Repository, is_within
 from benchgrid.adopt.init.suites import DraftSuite
 
+_LONGEST_PHRASE, _PHRASES_IN_A_NOTE = 60, 5
+
 
 def other_suites(chosen: Sequence[CandidateRun], candidates: Sequence[CandidateRun]) -> list[DraftSuite]:
     """Returns the CI's other runs of pytest and its test scripts, each with only the variables that it adds."""
@@ -59,13 +61,28 @@ def _add_script(script: DraftSuite, suites: list[DraftSuite]) -> None:
     suites.append(script)
 
 
-def notes_on_ci(chosen: Sequence[CandidateRun], candidates: Sequence[CandidateRun]) -> Iterator[str]:
+def notes_on_what_was_not_read(repository: Repository, chosen: Sequence[CandidateRun]) -> Iterator[str]:
+    """Yields all that was not understood in the jobs that the draft follows, or else in any that may run tests."""
+    by_job = {} if chosen else repository.unread
+    for run in chosen:
+        by_job.setdefault(run.job.origin, []).extend(run.job.unread)
+    for origin, unread in by_job.items():
+        phrases = list(dict.fromkeys(shown(phrase)[:_LONGEST_PHRASE] for phrase in unread))
+        for start in range(0, len(phrases), _PHRASES_IN_A_NOTE):
+            yield f"Not understood in {origin}: {', '.join(phrases[start : start + _PHRASES_IN_A_NOTE])}."
+    if repository.unread and not chosen:
+        yield "No job was seen to run pytest, so the draft follows only the project's own settings."
+
+
+def notes_on_ci(
+    chosen: Sequence[CandidateRun], candidates: Sequence[CandidateRun], *, tries_oldest: bool
+) -> Iterator[str]:
     """Yields a sentence for each kind of thing that the CI's runs of pytest have, and the chosen ones lack."""
     runs = [run for run in candidates if not run.suite.is_script]
     back_ends = _other_back_ends(chosen, runs)
     if back_ends and len(chosen) > 1:
         yield f"CI also tests with {_listed(back_ends)}. Give such a back end an axis of your own."
-    yield from _notes_on_installs(chosen, runs)
+    yield from _notes_on_installs(chosen, runs, tries_oldest)
     yield from _notes_on_options(chosen)
     yield from _notes_on_jobs(chosen, runs)
 
@@ -85,10 +102,12 @@ def _other_back_ends(chosen: Sequence[CandidateRun], runs: Sequence[CandidateRun
     return back_ends
 
 
-def _notes_on_installs(chosen: Sequence[CandidateRun], runs: Sequence[CandidateRun]) -> Iterator[str]:
+def _notes_on_installs(
+    chosen: Sequence[CandidateRun], runs: Sequence[CandidateRun], tries_oldest: bool
+) -> Iterator[str]:
     if _installed(runs, InstallKind.PRERELEASE):
         yield "CI also tests pre-releases. See `prerelease`, `indexes`, `relock` and `allow_failure`."
-    if _installed(runs, InstallKind.LOWEST):
+    if _installed(runs, InstallKind.LOWEST) and not tries_oldest:
         yield "CI also tests the oldest versions. See `resolution: lowest`."
     usual = []
     for run in runs:

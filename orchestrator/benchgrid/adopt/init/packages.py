@@ -1,6 +1,7 @@
 """Decides what a draft installs: what the CI does for its tests, or else what the project declares for them."""
 
 import contextlib
+import functools
 import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,17 +15,17 @@ from benchgrid.adopt.init.ci.installers import from_pip, left_out_for_its_addres
 from benchgrid.adopt.init.ci.model import ALL, Install, InstallKind, uncarried
 from benchgrid.adopt.init.ci.shell import Shell, StepBudget
 from benchgrid.adopt.init.frameworks import framework_of_package
+from benchgrid.adopt.init.imports import Imports, is_well_known
 from benchgrid.adopt.init.repository import Repository, as_texts, folder_of
 from benchgrid.adopt.init.requirements import (
-    Imports,
     for_any_machine,
     for_linux,
     has_floor,
     is_for_accelerators,
     is_for_other_work,
+    is_linter_or_for_docs,
     is_older_than,
     is_tool,
-    is_well_known,
     name_at_address,
     name_of,
     names_of,
@@ -65,6 +66,8 @@ class Packages:
     """Whether any of those has a lower bound."""
     names: set[str] = field(default_factory=set)
     """The names of all that is asked for, in any way."""
+    contents: dict[str, list[str]] = field(default_factory=dict, compare=False)
+    """The requirements that each of `extras` and `groups`, and each `-r` in `pip`, stands for."""
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -72,6 +75,30 @@ class Packages:
         """The frameworks among all that is asked for."""
         found = map(framework_of_package, self.names)
         return {framework for framework in found if framework}
+
+    def give_up_one_of(self, reason: str) -> str | None:
+        """Loosens one of the CI's wishes that a solver's reason names. Returns the start of a sentence on that."""
+        named = {canonicalize_name(word) for word in re.findall(r"\w[\w.-]*\w", reason)}
+        for path in self.constraints:
+            if path in reason:
+                self.constraints.remove(path)
+                return f"The constraints in {path} are left out"
+        for listed in (self.extras, self.groups, self.pip):
+            for item in list(listed):
+                if named & (names_of(self.contents.get(item, ())) - self.dependencies):
+                    listed.remove(item)
+                    self.pip += [text for text in self.contents[item] if text not in self.pip]
+        # A version is given up before a package is.
+        for text in self.pip:
+            if name_of(text) in named and unpinned(text) != text:
+                self.pip[self.pip.index(text)] = unpinned(text)
+                return f"{text} is taken in any version"
+        for listed, name_in in ((self.pip, name_of), (self.conda, conda_name)):
+            for text in listed:
+                if name_in(text) in named and name_in(text) not in self.dependencies:
+                    listed.remove(text)
+                    return f"{shown(text)} is left out"
+        return None
 
 
 def packages_for(
@@ -268,29 +295,64 @@ class _Chooser:
         """Returns the names of the project's extras, or of its groups."""
         return list(self._metadata.extras if kind is InstallKind.EXTRA else self._metadata.groups)
 
+    def _added_by(self, kind: InstallKind, name: str) -> list[str]:
+        """Returns the requirements that an extra or a group adds to the project's own."""
+        extras, groups = ([name], []) if kind is InstallKind.EXTRA else ([], [name])
+        try:
+            own = self._metadata.requirements([], [])
+            return [text for text in self._metadata.requirements(extras, groups) if text not in own]
+        except (ValueError, LookupError) as error:
+            self._note(f"The draft lacks the {kind.name.lower()} {name}: {shown(str(error))}")
+            return []
+
     def _add_extra_or_group(self, kind: InstallKind, name: str) -> None:
         """Adds an extra or a group, unless it is for something else than tests."""
         what = f"the {kind.name.lower()} {name}"
-        try:
-            if kind is InstallKind.EXTRA:
-                listed, asked = self._chosen.extras, self._metadata.requirements([name], [])
-            else:
-                listed, asked = self._chosen.groups, self._metadata.requirements([], [name])
-            own = self._metadata.requirements([], [])
-        except (ValueError, LookupError) as error:
-            self._note(f"The draft lacks {what}: {shown(str(error))}")
-            return
-        added = [text for text in asked if text not in own]
+        listed = self._chosen.extras if kind is InstallKind.EXTRA else self._chosen.groups
+        added = self._added_by(kind, name)
         if name in listed or all(map(self._is_tool, added)):
             return
         if is_for_accelerators(name) or is_for_other_work(name):
             self._leave_out(what, added)
+        elif "test" not in name and any(map(self._is_for_other_work, added)):
+            self._add_only_for_tests(what, added)
         elif self._chosen.project and name.isprintable() and not any(map(is_for_accelerators, added)):
             listed.append(name)
+            self._chosen.contents[name] = added
             self._chosen.names |= names_of(added)
         else:
             for text in added:
                 self._add_package(text)
+
+    def _is_for_other_work(self, text: str) -> bool:
+        """Checks for a linter or a tool for the documentation, by its name or by the only lists that have it."""
+        name = name_of(text)
+        if name in self._imports.needed:
+            return False
+        return is_linter_or_for_docs(text) or (
+            name in self._of_other_work and self._imports.is_unused(name or "")
+        )
+
+    @functools.cached_property
+    def _of_other_work(self) -> set[str]:
+        """The packages that an extra or a group for other work has, and none for tests."""
+        found: dict[bool, set[str]] = {True: set(), False: set()}
+        for name, requirements in [*self._metadata.extras.items(), *self._metadata.groups.items()]:
+            if is_for_other_work(name) or "test" in name:
+                found["test" in name] |= names_of(as_texts(requirements))
+        return found[False] - found[True]
+
+    def _add_only_for_tests(self, what: str, requirements: Sequence[str]) -> None:
+        """Adds what the tests may need of a list such as `dev`. A list for tests that it includes goes by its name."""
+        for kind in (InstallKind.EXTRA, InstallKind.GROUP):
+            for name in self._declared(kind):
+                if "test" in name and set(self._added_by(kind, name)) <= set(requirements):
+                    self._add_extra_or_group(kind, name)
+        in_lists = [text for texts in self._chosen.contents.values() for text in texts]
+        for text in requirements:
+            if text not in in_lists and not self._is_for_other_work(text):
+                self._add_package(text)
+        self._left_out.append(f"the linters and documentation tools of {what}")
 
     def _leave_out(self, what: str, requirements: Iterable[str]) -> None:
         """Leaves out some requirements, except the packages that the tests import."""
@@ -336,10 +398,13 @@ class _Chooser:
         for text in lines:
             if is_for_accelerators(text) or self._as_in_draft(text) != text:
                 return False
+            if "test" not in path and is_linter_or_for_docs(text):
+                return False
             if not self._is_tool(text) and text not in (self._metadata.dependencies or ()):
                 adds_something = True
         if adds_something:
             self._chosen.pip.append(f"-r {path}")
+            self._chosen.contents[f"-r {path}"] = lines
         self._chosen.names |= names_of(lines)
         return True
 

@@ -18,17 +18,18 @@ _MOST_NOTES = 20
 _LONGEST_NOTE = 400
 _DEFAULT_TIMEOUT = 300
 _RUNNERS = """\
-# The self-hosted runners. Say what hardware yours have, and give their labels.
-runners:
-  gpu: {gpu: any, labels: [self-hosted, linux, gpu]}
+# GitHub's own runners have no GPU. If you have a runner with one, say what it has, and give its labels.
+# runners:
+#   gpu: {gpu: any, labels: [self-hosted, linux, gpu]}
 """
 
 
 def render(draft: MatrixDraft, *, with_runners: bool) -> str:
     shared, own = _split([_changes(framework, draft) for framework in draft.frameworks])
+    constraints = shared.pop("constraints", []) if _varies_packages(draft, own) else []
     sections = [
         _head(draft),
-        _axes(draft, own),
+        _axes(draft, own, constraints),
         _installing(draft, shared),
         _suites(draft, shared.get("args")),
         _not_carried_over(draft),
@@ -38,7 +39,7 @@ def render(draft: MatrixDraft, *, with_runners: bool) -> str:
         paragraph = "\n".join(lines)
         if paragraph:
             paragraphs.append(paragraph + "\n")
-    if with_runners:
+    if with_runners and draft.cuda:
         paragraphs.append(_RUNNERS)
     return "\n".join(paragraphs)
 
@@ -130,13 +131,16 @@ def _head(draft: MatrixDraft) -> Iterator[str]:
     if draft.origin:
         yield from _comment(f"This draft follows {draft.origin}.")
     yield "version: 1"
-    python = f'python: "{draft.python}"'
-    if draft.other_pythons:
-        python += f"  # CI also tests {', '.join(draft.other_pythons)}. For those, make this an axis."
-    yield python
+    if len(draft.pythons) == 1:
+        yield f'python: "{draft.pythons[0]}"'
 
 
-def _axes(draft: MatrixDraft, own: Sequence[dict[str, Any]]) -> Iterator[str]:
+def _varies_packages(draft: MatrixDraft, own: Sequence[dict[str, Any]]) -> bool:
+    """Checks whether there can be a `deps` axis. One framework's own constraints would hold its versions in place."""
+    return not any("constraints" in changes for changes in own)
+
+
+def _axes(draft: MatrixDraft, own: Sequence[dict[str, Any]], constraints: list[str]) -> Iterator[str]:
     names = [framework.name for framework in draft.frameworks]
     has_framework = draft.has_framework
     yield "axes:"
@@ -151,18 +155,48 @@ def _axes(draft: MatrixDraft, own: Sequence[dict[str, Any]]) -> Iterator[str]:
         yield f"  framework: [{', '.join(names)}]"
     if has_framework:
         yield from _cuda_axis(draft)
-    if draft.has_oldest:
-        yield "  deps: {newest: {}, oldest: {resolution: lowest}}  # `oldest` tries the project's lower bounds."
-    has_numpy = not draft.frameworks[0].packages.names.isdisjoint({"numpy", "scipy"})
-    yield _axis("blas: [openblas, mkl]", is_on=has_numpy and not (has_framework or draft.has_oldest))
-    yield _axis("cpu: [amd, intel]", is_on=False)
-    without_cuda = []
-    if "none" in names:
-        without_cuda.append("{framework: none, cuda: 12}")
-    if draft.has_oldest:
-        without_cuda.append("{deps: oldest, cuda: 12}")
-    if draft.may_have_cuda and without_cuda and not draft.computes_on_cpu:
-        yield f"exclude: [{', '.join(without_cuda)}]"
+    oldest, newest = draft.pythons[0], draft.pythons[-1]
+    if oldest != newest:
+        yield f'  python: ["{oldest}", "{newest}"]  # The oldest and the newest that the project supports.'
+    deps: dict[str, Any] = {"newest": {}}
+    if constraints:
+        deps = {"locked": {"constraints": constraints}}
+        if draft.tries_newest:
+            deps["newest"] = {}
+    if draft.tries_oldest and _varies_packages(draft, own):
+        deps["oldest"] = {"resolution": "lowest"}
+        yield "  # `oldest` tries the lower bounds of the project's dependencies."
+    if deps != {"newest": {}}:
+        yield from _entry("deps", deps, indent=2)
+    yield "  # blas: [openblas, mkl]"
+    yield "  # cpu: [amd, intel]"
+
+    excludes = list(_excludes(draft, list(deps)))
+    if excludes:
+        yield "exclude:"
+    for exclude in excludes:
+        yield f"  - {{{exclude}}}"
+
+
+def _excludes(draft: MatrixDraft, deps: Sequence[str]) -> Iterator[str]:
+    """Yields the conditions that leave a handful of cells. The first value of `deps` is the usual one."""
+    usual, *others = deps
+    oldest, newest = (f'python: "{draft.pythons[end]}"' for end in (0, -1))
+    if oldest != newest:
+        for value in others:
+            # Old releases have no builds for a new Python.
+            yield f"{newest if value == 'oldest' else oldest}, deps: {value}"
+        if "oldest" in others and len(draft.frameworks) > 1:
+            yield f"{oldest}, deps: {usual}"
+    if not draft.cuda:
+        return
+    if oldest != newest:
+        yield f"{oldest}, cuda: {draft.cuda}"
+    for value in others:
+        if oldest == newest or value != "oldest":
+            yield f"deps: {value}, cuda: {draft.cuda}"
+    if any(framework.name == "none" for framework in draft.frameworks):
+        yield f"framework: none, cuda: {draft.cuda}"
 
 
 def _cuda_axis(draft: MatrixDraft) -> Iterator[str]:
@@ -170,16 +204,15 @@ def _cuda_axis(draft: MatrixDraft) -> Iterator[str]:
     if draft.device_switch:
         yield f"  cuda:  {remark}"
         yield from _entry("none", draft.device_switch.changes(has_gpu=False), indent=4)
-        yield from _entry("12", draft.device_switch.changes(has_gpu=True), indent=4)
+        if draft.cuda:
+            yield from _entry(draft.cuda, draft.device_switch.changes(has_gpu=True), indent=4)
+    elif draft.cuda:
+        yield f"  cuda: [none, {draft.cuda}]  {remark}"
     elif draft.computes_on_cpu:
         yield "  # Nothing in these tests chooses a GPU. If an option or a variable does, set that on the value."
-        yield _axis("cuda: {none: {}, 12: {args: --device cuda}}", is_on=False)
+        yield "  # cuda: {none: {}, 12: {args: --device cuda}}"
     else:
-        yield _axis(f"cuda: [none, 12]  {remark}", is_on=draft.may_have_cuda)
-
-
-def _axis(text: str, *, is_on: bool) -> str:
-    return f"  {text}" if is_on else f"  # {text}"
+        yield "  # cuda: [none, 12]"
 
 
 def _installing(draft: MatrixDraft, shared: Mapping[str, Any]) -> Iterator[str]:

@@ -22,7 +22,7 @@ from benchgrid.matrix.reading import UnreadableError, read_text
 from benchgrid.run.sources import pytest_settings
 from benchgrid.run.sources.imports import imported_modules
 
-_PACKAGING_FILES = ("pyproject.toml", "setup.cfg", "setup.py")
+PACKAGING_FILES = ("pyproject.toml", "setup.cfg", "setup.py")
 _OTHER_TEST_FILES = ("*tests.py", "test*.py")
 _SIDE_FOLDERS = re.compile(r"(docs?|examples?|scripts?|tools?|bench(marks?)?|notebooks?|tutorials?)(_\w+)?")
 _NOT_SOURCES = ("build", "dist", "node_modules", "__pycache__")
@@ -35,6 +35,8 @@ class Repository:
         self.folder = Path(os.path.realpath(folder))
         self.notes: list[str] = []
         """Sentences about the files that could not be read."""
+        self.unread: dict[str, list[str]] = {}
+        """What was not understood in each job of the CI that may run tests."""
         self._metadata: dict[str, Metadata | None] = {}
         self._texts: dict[str, str] = {}
 
@@ -123,7 +125,7 @@ class Repository:
         """Returns what the packaging files in a folder say, if it has any that can be read."""
         if path not in self._metadata:
             self._metadata[path] = None
-            if any(self.find_file(name, path) for name in _PACKAGING_FILES):
+            if any(self.find_file(name, path) for name in PACKAGING_FILES):
                 try:
                     self._metadata[path] = read_metadata(self.folder / path)
                 except ValueError as error:

@@ -1,17 +1,13 @@
-"""Tells what a requirement is for and whether the tests import it, and makes it fit any cell."""
+"""Tells what a requirement is for, and makes it fit any cell."""
 
 import re
-import sys
 from collections.abc import Iterable, Iterator
-from functools import cached_property
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from benchgrid.adopt.init.repository import Repository, folder_of, is_aside, is_within
-from benchgrid.adopt.init.suites import DraftSuite
 from benchgrid.matrix.requirements import pip_name
 
 _OTHER_WORK = re.compile(
@@ -20,27 +16,15 @@ _OTHER_WORK = re.compile(
 _ACCELERATORS = re.compile(
     r"(cuda(toolkit)?|cudnn|cu1\d|gpu|tpu|xla|rocm|nvidia|cupy|triton|metal|cpuonly)[\dx]*"
 )
+_LINTERS_AND_DOCS = re.compile(
+    r"pre-commit|prek|ruff|black|isort|yapf|autopep8|autoflake|pyupgrade|flake8(-.*)?|pylint(-.*)?|py(code|doc)style"
+    r"|pyflakes|bandit|mypy|pytype|(based)?pyright|pyrefly|ty|types-.*|.*-stubs|toml-sort|codespell|docformatter"
+    r"|.*sphinx.*|mkdocs.*|myst-.*|furo|numpydoc|pdoc3?|docutils|jupyter-book|towncrier|(py)?pandoc|recommonmark"
+)
 _TOOLS = re.compile(
-    r"python|pip|uv|setuptools|wheel|build|twine|poetry|hatch|pdm|[nt]ox(-.*)?|virtualenv|pre-commit|prek"
-    r"|ruff|black|isort|yapf|flake8(-.*)?|pylint(-.*)?|mypy|pytype|pyright|pyrefly|ty|types-.*|toml-sort|codespell"
-    r"|coverage|coveralls|codecov|(nb)?sphinx.*|mkdocs.*|pytest(-sugar|-pretty|-github-actions-.*)?"
+    r"python|pip|uv|setuptools|wheel|build|twine|poetry|hatch|pdm|[nt]ox(-.*)?|virtualenv|bump-?(my-|2)?version"
+    r"|coverage|coveralls|codecov|pytest(-sugar|-pretty|-github-actions-.*)?"
 )
-# The packages of the modules that tests most often import. For any other, a guess could install a stranger's code.
-_WELL_KNOWN = re.compile(
-    r"numpy|scipy|pandas|matplotlib|sympy|hypothesis|mock|parameterized|packaging|requests|tqdm"
-)
-_NAMED_OTHERWISE = {
-    "mpl_toolkits": "matplotlib",
-    "pylab": "matplotlib",
-    "sklearn": "scikit-learn",
-    "skimage": "scikit-image",
-    "dateutil": "python-dateutil",
-    "yaml": "pyyaml",
-    "PIL": "pillow",
-    "absl": "absl-py",
-    "typing_extensions": "typing-extensions",
-}
-_UNGUARDED_IMPORT = re.compile(r"(?m)^(?:import (\w+)[\w.]*(?: as \w+)? *(?:#.*)?$|from (\w+)[\w.]* import )")
 
 
 def name_of(requirement: str) -> str | None:
@@ -73,7 +57,11 @@ def is_tool(requirement: str) -> bool:
     """Checks for an installer, a linter or a reporter, or for pytest in any version, which every cell has."""
     name = name_of(requirement) or ""
     is_capped = name in ("pytest", "setuptools") and re.search("<|==", requirement)
-    return bool(_TOOLS.fullmatch(name)) and not is_capped
+    return bool(_TOOLS.fullmatch(name) and not is_capped) or is_linter_or_for_docs(requirement)
+
+
+def is_linter_or_for_docs(requirement: str) -> bool:
+    return bool(_LINTERS_AND_DOCS.fullmatch(name_of(requirement) or ""))
 
 
 def is_older_than(requirement: str, others: Iterable[str]) -> bool:
@@ -152,49 +140,3 @@ def for_linux(text: str) -> str:
         return ""
     requirement.marker = None
     return str(requirement)
-
-
-class Imports:
-    """Tells from a repository's imports which packages a suite needs, and which it does not."""
-
-    def __init__(self, repository: Repository, suite: DraftSuite) -> None:
-        self._repository = repository
-        self._suite = suite
-
-    @cached_property
-    def needed(self) -> set[str]:
-        """The likely packages of the modules without which the suite's files cannot be imported."""
-        files = self._suite.files(self._repository)
-        provided = {"pytest", "_pytest"} | sys.stdlib_module_names
-        for file in self._repository.python_files:
-            provided.update(part.removesuffix(".py") for part in file.split("/"))
-            if file.endswith("conftest.py") and (
-                folder_of(file) == "." or is_within(file, self._suite.paths)
-            ):
-                files.append(file)
-        modules = set()
-        for file in files:
-            before_any_skip = self._repository.read(file).partition("importorskip(")[0]
-            for imported, imported_from in _UNGUARDED_IMPORT.findall(before_any_skip):
-                modules.add(imported or imported_from)
-        return {_package_of(module) for module in modules - provided}
-
-    def is_unused(self, package: str) -> bool:
-        """Checks that neither the library nor the tests so much as name a package."""
-        return package not in self._named
-
-    @cached_property
-    def _named(self) -> set[str]:
-        words = set()
-        for file in self._repository.python_files:
-            if file != "setup.py" and (is_within(file, self._suite.paths) or not is_aside(file)):
-                words.update(re.findall(r"\w+", self._repository.read(file)))
-        return {_package_of(word) for word in words}
-
-
-def is_well_known(package: str) -> bool:
-    return bool(_WELL_KNOWN.fullmatch(package)) or package in _NAMED_OTHERWISE.values()
-
-
-def _package_of(module: str) -> str:
-    return _NAMED_OTHERWISE.get(module, canonicalize_name(module))

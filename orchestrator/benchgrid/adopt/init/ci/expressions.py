@@ -97,6 +97,10 @@ def _call(function: str, arguments: list[Any]) -> Any:
             return ",".join(map(as_text, items))
         case ["join", items, separator]:
             return as_text(separator).join(map(as_text, items))
+        case ["case", condition, value, *others] if others:
+            if _truth(condition):
+                return value
+            return others[0] if len(others) == 1 else _call("case", others)
         case ["fromjson", text]:
             return json.loads(text, parse_float=str, parse_int=str)
     return UNKNOWN

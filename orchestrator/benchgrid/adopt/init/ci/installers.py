@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from packaging.utils import canonicalize_name
 
 from benchgrid.adopt.init.ci.credentials import is_credential, shown
-from benchgrid.adopt.init.ci.model import ALL, ROOT, UNKNOWN, Install, InstallKind, uncarried
+from benchgrid.adopt.init.ci.model import ALL, ROOT, UNKNOWN, Install, InstallKind, uncarried, unknown_keys
 from benchgrid.adopt.init.ci.shell import Shell
 from benchgrid.adopt.init.repository import as_items, as_mapping, as_texts
 from benchgrid.frameworks import BUILT_FOR_HARDWARE
@@ -28,6 +28,16 @@ UV_VALUES = _PIP_VALUES | {
     *("--with", "--with-requirements", "--with-editable", "--only-group", "--no-group", "--no-extra"),
     *("--package", "--directory", "--project", "--env-file", "--no-install-package", "--from"),
 }
+# The options of pip and uv that are read here, or that change nothing about what is installed.
+_KNOWN_OPTIONS = """
+    -r --requirement --requirements -c --constraint --constraints -e --editable --group --extra --all-extras
+    --resolution --prerelease --pre -U --upgrade --no-deps -p --python --with --with-requirements --only-group
+    --no-group --dev --no-dev --all-groups --no-default-groups --no-sync --no-project --no-editable --locked
+    --frozen --system --user -q -qq --quiet -v -vv -vvv --verbose --progress-bar --no-progress --no-cache-dir
+    --no-cache --cache-dir --timeout --default-timeout --retries --force-reinstall --no-build-isolation
+    --break-system-packages --disable-pip-version-check --prefer-binary --root-user-action --upgrade-strategy
+    --link-mode --torch-backend
+"""
 CONDA_VALUES = ("-n", "--name", "-p", "--prefix", "-c", "--channel", "-f", "--file")
 
 
@@ -61,6 +71,10 @@ class Options:
     def values(self, *names: str) -> list[str]:
         return [value for name, value in self._options if name in names]
 
+    @property
+    def names(self) -> list[str]:
+        return [name for name, _ in self._options]
+
     def last(self, *names: str) -> str:
         """Returns the last value of an option, or nothing."""
         return "".join(self.values(*names)[-1:])
@@ -76,6 +90,7 @@ class Options:
 def from_pip(shell: Shell, words: Sequence[str]) -> Iterator[Install]:
     """Reads the arguments of `pip install` or `uv pip install`."""
     options = Options(words, _PIP_VALUES)
+    yield from _unknown_options(options, "pip")
     yield from _solver_settings(options)
     yield from _files(shell, InstallKind.FILE, options.values("-r", "--requirement", "--requirements"))
     yield from _files(shell, InstallKind.CONSTRAINTS, options.values("-c", "--constraint", "--constraints"))
@@ -87,6 +102,11 @@ def from_pip(shell: Shell, words: Sequence[str]) -> Iterator[Install]:
     for word in options.others:
         word = _as_own_folder(shell, word, options)
         yield from _local(shell, word, is_built=True) or _package(word, options)
+
+
+def _unknown_options(options: Options, program: str) -> Iterator[Install]:
+    for phrase in unknown_keys(options.names, f"{_KNOWN_OPTIONS} {' '.join(_INDEXES)}", program):
+        yield Install(InstallKind.UNREAD, phrase)
 
 
 def _files(shell: Shell, kind: InstallKind, names: Sequence[str]) -> Iterator[Install]:
@@ -182,6 +202,7 @@ def _package(word: str, options: Options) -> Iterator[Install]:
 
 def from_uv(shell: Shell, options: Options) -> Iterator[Install]:
     """Reads the options of `uv sync` or `uv run`."""
+    yield from _unknown_options(options, "uv")
     yield from from_pip(shell, options.values("--with"))
     yield from _files(shell, InstallKind.FILE, options.values("--with-requirements"))
     if options.has("--no-sync", "--no-project") or "UV_NO_SYNC" in shell.env:
@@ -235,6 +256,8 @@ def from_conda(shell: Shell, words: Sequence[str]) -> Iterator[Install]:
     for name in options.values("-f", "--file"):
         if path := shell.find(name):
             yield from _conda_file(shell, path)
+        else:
+            yield Install(InstallKind.UNREAD, f"conda's file {name}")
     yield from _conda_specs(options.others)
 
 

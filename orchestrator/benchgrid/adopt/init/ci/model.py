@@ -1,6 +1,6 @@
 """What was found in a repository's CI: commands that run tests, each with what was installed before it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
@@ -28,6 +28,8 @@ class InstallKind(Enum):
     """A package, or ALL, that is taken at its newest version whatever a lock says."""
     PRERELEASE = auto()
     LOWEST = auto()
+    UNREAD = auto()
+    """A few words on something that was not understood."""
     UNCARRIED = auto()
     """A sentence about something that a draft cannot say."""
 
@@ -55,6 +57,8 @@ class Job:
     installs: list[Install] = field(default_factory=list)
     is_occasional: bool = False
     """Whether it may fail, needs a GPU, or does not run for each change."""
+    unread: list[str] = field(default_factory=list)
+    """All that was not understood in it. Its copies share this list."""
 
 
 @dataclass(frozen=True)
@@ -82,3 +86,10 @@ class ToolEnvironment:
     env: dict[str, str] = field(default_factory=dict)
     script: list[str] = field(default_factory=list)
     """Lines of shell that would install and run the same things."""
+    unread: list[str] = field(default_factory=list)
+
+
+def unknown_keys(table: Iterable[str], known: str, owner: str) -> list[str]:
+    """Returns a phrase for each key that is not among some words. Every reader lists what it reads or can ignore."""
+    wanted = known.replace("_", "").split()
+    return [f"`{key}` of {owner}" for key in table if key.replace("_", "") not in wanted]

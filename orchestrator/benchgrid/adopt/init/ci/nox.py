@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
 from benchgrid.adopt.init.ci.credentials import unless_secret
-from benchgrid.adopt.init.ci.model import UNKNOWN, ToolEnvironment
+from benchgrid.adopt.init.ci.model import UNKNOWN, ToolEnvironment, unknown_keys
 from benchgrid.adopt.init.repository import Repository, as_items, as_mapping, as_texts
 
 # The methods of a session that start a program, each with the words that come before its arguments.
@@ -19,6 +19,7 @@ _PROGRAMS = {
     "run_install": [],
     "run_always": [],
 }
+_SESSION_KEYS = "name python default tags venv_backend reuse_venv"
 _MOST = 64
 _LONGEST = 1000
 _DEEPEST = 3
@@ -50,16 +51,18 @@ class _Noxfile:
             self._assign(statement, self._globals)
 
     def sessions(self, wanted: Sequence[str]) -> Iterator[ToolEnvironment]:
+        wanted = wanted or as_texts(self._globals.get("nox.options.sessions"))
         for function in self._functions.values():
             decorators = _decorators(function, "session")
             if not decorators:
                 continue
             settings = self._keywords(decorators[0], self._globals)
             name = "".join(as_texts(settings.get("name"))) or function.name
-            if not _is_selected(name, wanted):
+            if not _is_selected(name, wanted) or (settings.get("default") is False and not wanted):
                 continue
             for values in self._variants(function, as_texts(settings.get("python"))):
                 session = ToolEnvironment(name, values.get("python", ""), values)
+                session.unread += unknown_keys(settings, _SESSION_KEYS, "a session of nox")
                 self._follow(function.body, self._globals | values, session, depth=0)
                 yield session
 
@@ -92,6 +95,8 @@ class _Noxfile:
             match statement:
                 case ast.If(test, if_true, if_false):
                     condition = self._value(test, scope)
+                    if condition == UNKNOWN:
+                        session.unread.append(f"the condition at noxfile.py:{statement.lineno}")
                     is_true = condition and condition != UNKNOWN
                     self._follow(if_true if is_true else if_false, scope, session, depth)
                 case ast.With(body=inner) | ast.Try(body=inner):
@@ -100,8 +105,12 @@ class _Noxfile:
                     self._call(call, scope, session, depth)
                 case ast.Assign([ast.Subscript(ast.Attribute(ast.Name("session"), "env"), key), *_], value):
                     session.env[self._text(key, scope)] = self._text(value, scope)
-                case _:
+                case ast.Assign([ast.Name()]) | ast.AnnAssign() | ast.AugAssign():
                     self._assign(statement, scope)
+                case ast.Expr(ast.Constant()) | ast.Pass() | ast.Import() | ast.ImportFrom():
+                    pass
+                case _:
+                    session.unread.append(f"noxfile.py:{statement.lineno}")
 
     def _call(self, call: ast.Call, scope: _Scope, session: ToolEnvironment, depth: int) -> None:
         owner, _, name = ast.unparse(call.func).rpartition(".")
@@ -121,11 +130,15 @@ class _Noxfile:
             for parameter, argument in zip(function.args.args, arguments, strict=False):
                 inner[parameter.arg] = argument
             self._follow(function.body, inner | keywords, session, depth + 1)
+        elif name not in ("log", "warn", "debug", "print"):
+            session.unread.append(f"noxfile.py:{call.lineno}")
 
     def _assign(self, statement: ast.stmt, scope: _Scope) -> None:
         match statement:
             case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, ast.expr() as value):
                 scope[name] = self._value(value, scope)
+            case ast.Assign([ast.Attribute(_, "sessions")], value):
+                scope["nox.options.sessions"] = self._value(value, scope)
             case ast.AugAssign(ast.Name() as target, operator, value):
                 scope[target.id] = self._value(ast.BinOp(target, operator, value), scope)
 

@@ -1,20 +1,33 @@
 """Reads the programs that one job of the CI starts, and records those that install packages or run tests."""
 
 import ast
+import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from benchgrid.adopt.init.ci import installers
+from benchgrid.adopt.init.ci import shell_syntax as syntax
 from benchgrid.adopt.init.ci.installers import Options
 from benchgrid.adopt.init.ci.makefiles import recipe_lines
-from benchgrid.adopt.init.ci.model import ROOT, Command, Install, InstallKind, Job, ToolEnvironment, uncarried
+from benchgrid.adopt.init.ci.model import (
+    ROOT,
+    UNKNOWN,
+    Command,
+    Install,
+    InstallKind,
+    Job,
+    ToolEnvironment,
+    uncarried,
+    unknown_keys,
+)
 from benchgrid.adopt.init.ci.nox import nox_sessions
 from benchgrid.adopt.init.ci.project_tools import hatch_environment, pixi_environment
 from benchgrid.adopt.init.ci.shell import ASSIGNMENT, Shell
 from benchgrid.adopt.init.ci.tox import tox_environments
 from benchgrid.adopt.init.frameworks import framework_named, spelling_in, switches_in
 from benchgrid.adopt.init.repository import Repository, folder_of
+from benchgrid.adopt.init.requirements import is_tool
 
 # Programs that start the rest of their command line, with their options that take a value.
 _WRAPPERS = {
@@ -33,6 +46,21 @@ _WRAPPERS = {
     "micromamba run": installers.CONDA_VALUES,
 }
 _MOST_WRAPPERS = 10
+# The commands that change nothing about the tests. Any other that is not read below is listed.
+_HARMLESS = re.compile(
+    r"(echo|printf|ls|cat|pwd|which|printenv|set|shopt|exit|return|sleep|date|df|du|free|lscpu|nproc|uname|tee"
+    r"|grep|head|tail|wc|tree|mkdir|deactivate|venv|build|nvidia-smi|python -(V|-version)|(source|\.) \S*activate"
+    r"|(pip|uv|uv pip|poetry|conda|mamba|micromamba|pixi|hatch) (list|freeze|show|check|info|config|cache|tree|venv"
+    r"|build|activate|env (list|show)|python (list|find)|--version|-V)|apt(-get)? update|git (status|log|diff))( .*)?",
+    re.DOTALL,
+)
+_OPTIONS_OF_TOX_AND_NOX = """
+    -e -s --session --sessions --develop --skip-pkg-install -v -vv -vvv -q --verbose -r --recreate --colored
+    --skip-missing-interpreters --non-interactive --error-on-missing-interpreters --forcecolor --parallel-no-spinner
+"""
+_PROGRAMS_TO_READ = (
+    "pytest|pip|uv|uvx|poetry|pdm|conda|mamba|micromamba|tox|nox|hatch|pixi|python|coverage run"
+)
 
 
 class JobReader:
@@ -55,6 +83,11 @@ class JobReader:
         """Records what a command does, and returns the command that it starts in turn, if any."""
         program = re.sub(r"^(python|pip)[\d.]+$", r"\1", words[0].rpartition("/")[2])
         rest = words[1:]
+        line = " ".join([program, *rest])
+        if _HARMLESS.fullmatch(line):
+            return []
+        if re.match(rf"({_PROGRAMS_TO_READ})\b", line) and UNKNOWN in line:
+            self._job.unread.append(f"a value that `{program}` is given")
         match [program, *rest]:
             case _ if program in _WRAPPERS:
                 return Options(rest, _WRAPPERS[program], stop=True).others
@@ -77,15 +110,17 @@ class JobReader:
                 self._record(shell, self._job, [path for path in paths if shell.find(path)])
 
             case ["pip", *_] if "install" in rest:
-                self._install(installers.from_pip(shell, rest[rest.index("install") + 1 :]))
+                self._install(shell, installers.from_pip(shell, rest[rest.index("install") + 1 :]))
             case ["installer", *_]:
-                self._install(installers.from_pip(shell, [word for word in rest if word.endswith(".whl")]))
+                self._install(
+                    shell, installers.from_pip(shell, [word for word in rest if word.endswith(".whl")])
+                )
             case ["poetry", "install" | "sync", *others]:
-                self._install(installers.from_poetry(shell, others))
+                self._install(shell, installers.from_poetry(shell, others))
             case ["conda" | "mamba" | "micromamba", *_] if {"install", "create", "update"} & set(rest[:2]):
-                self._install(installers.from_conda(shell, rest[2:] if rest[0] == "env" else rest[1:]))
+                self._install(shell, installers.from_conda(shell, rest[2:] if rest[0] == "env" else rest[1:]))
             case ["apt" | "apt-get", *_] if "install" in rest:
-                self._install(installers.from_apt(rest[rest.index("install") + 1 :]))
+                self._install(shell, installers.from_apt(rest[rest.index("install") + 1 :]))
 
             case ["tox" | "nox", *_]:
                 self._tox_or_nox(shell, program, rest)
@@ -93,24 +128,38 @@ class JobReader:
                 self._hatch(shell, Options(rest, ("-e", "--env"), stop=True))
             case ["pixi", "run", *others]:
                 options = Options(others, ("-e", "--environment", "--manifest-path"), stop=True)
-                name = options.last("-e", "--environment") or "default"
+                name = options.last("-e", "--environment")
                 self._environment(shell, pixi_environment(shell.repository, name, options.others))
-            case ["pdm" | "pipenv" | "bazel", "test" | "install" | "sync", *_]:
-                if "test" in " ".join([self._job.origin, *rest]):
-                    shell.repository.notes.append(f"What CI does through `{program}` was not read.")
+            case ["pixi", "install", *_]:
+                pass  # Each `pixi run` says what it needs.
 
             case ["make", *_]:
-                _make(shell, Options(rest, ("-C", "-f", "-j")))
+                if not _make(shell, Options(rest, ("-C", "-f", "-j"))):
+                    self._pass_over(words)
             case ["bash" | "sh", *_]:
                 options = Options(rest, ("-c", "-o"), stop=True)
                 shell.child().run("\n".join(options.values("-c")))
                 self._script(shell, options.others)
             case _ if "/" in words[0]:
                 self._script(shell, words)
+            case [syntax.UNPARSED]:
+                self._job.unread.append(syntax.UNPARSED)
+            case _ if program in ("pip", "poetry", "pdm") or not is_tool(program):
+                self._pass_over([program, *rest])
         return []
 
-    def _install(self, installs: Iterable[Install]) -> None:
+    def _pass_over(self, words: Sequence[str]) -> None:
+        """Lists a command that is not understood. Of its arguments, which may be secret, it shows one plain word."""
+        plain = [words[0], *itertools.takewhile(re.compile("[a-z-]{1,12}").fullmatch, words[1:2])]
+        self._job.unread.append(f"`{' '.join(plain)}`")
+
+    def _install(self, shell: Shell, installs: Iterable[Install]) -> None:
         for install in installs:
+            if install.kind is InstallKind.UNREAD:
+                self._job.unread.append(install.name)
+                continue
+            if not shell.is_certain and install.name and install.kind is not InstallKind.UNCARRIED:
+                self._job.unread.append(f"whether it installs {install.name}")
             if install.kind is InstallKind.PROJECT:
                 # A project that is installed again stays as it was installed last.
                 other_way = install._replace(is_built=not install.is_built)
@@ -121,6 +170,8 @@ class JobReader:
 
     def _record(self, shell: Shell, job: Job, words: Sequence[str], *, is_script: bool = False) -> None:
         """Records a run of pytest or of a script, with a copy of its job, since later steps change that."""
+        if not (shell.is_certain or is_script):
+            job.unread.append("whether pytest runs, and must pass")
         job = replace(job, installs=list(dict.fromkeys(job.installs)))
         self._commands.append(
             Command(job, tuple(words), dict(shell.env), shell.cwd, shell.is_certain, is_script)
@@ -131,18 +182,24 @@ class JobReader:
         self._job.python = options.last("-p", "--python") or self._job.python
         match words:
             case ["pip", "install", *rest]:
-                self._install(installers.from_pip(shell, rest))
+                self._install(shell, installers.from_pip(shell, rest))
             case ["pip", "sync", *files]:
-                self._install(installers.from_pip(shell, [f"-r{name}" for name in files if name[:1] != "-"]))
+                self._install(
+                    shell, installers.from_pip(shell, [f"-r{name}" for name in files if name[:1] != "-"])
+                )
             case ["python", "install" | "pin", version]:
                 self._job.python = version
             case ["tool", "run", *rest]:
                 return ["uvx", *rest]
             case ["sync" | "run", *_]:
-                self._install(installers.from_uv(shell, options))
+                self._install(shell, installers.from_uv(shell, options))
                 if options.others and options.others[0].endswith(".py"):
                     return ["python", *options.others]
                 return options.others
+            case ["tool" | "python", "install", *_]:
+                pass
+            case _:
+                self._pass_over(["uv", *words])
         return []
 
     def _python(self, shell: Shell, words: list[str]) -> list[str]:
@@ -163,6 +220,11 @@ class JobReader:
                     self._test_runner(shell, script, rest)
                 elif script:
                     self._record(shell, self._job, [script], is_script=True)
+                    self._job.unread.append(f"what {script} does")
+                else:
+                    self._job.unread.append(f"`python {path}`")
+            case others:
+                self._pass_over(["python", *others])
         return []
 
     def _test_runner(self, shell: Shell, script: str, words: Sequence[str]) -> None:
@@ -190,6 +252,8 @@ class JobReader:
             self._python(shell, words)
         elif path:
             shell.child([f"{ROOT}/{path}", *words[1:]]).run(shell.repository.read(path))
+        else:
+            self._pass_over(words[:1])
 
     def _hatch(self, shell: Shell, options: Options) -> None:
         match [word for word in options.others if not word.startswith("+")]:
@@ -200,6 +264,8 @@ class JobReader:
             case ["test", *rest]:
                 words = ["pytest"] + [word for word in rest if shell.find(word)]
                 self._environment(shell, hatch_environment(shell.repository, "hatch-test", words))
+            case others:
+                self._pass_over(["hatch", *others])
 
     def _tox_or_nox(self, shell: Shell, program: str, words: list[str]) -> None:
         end = words.index("--") if "--" in words else len(words)
@@ -214,6 +280,9 @@ class JobReader:
         else:
             names = options.values("-e", "-s", "--session", "--sessions")
             environments = nox_sessions(shell.repository, names, arguments)
+        self._job.unread += unknown_keys(options.names, _OPTIONS_OF_TOX_AND_NOX, program)
+        if not environments:
+            self._job.unread.append(f"which environments `{program}` runs")
         for environment in environments:
             self._environment(shell, environment)
 
@@ -225,19 +294,23 @@ class JobReader:
             values=self._job.values | environment.values,
             installs=[install for install in self._job.installs if install.kind is InstallKind.APT],
         )
+        job.unread += environment.unread
         inner = replace(shell.child(), on_program=JobReader(job, self._commands), cwd=".")
         inner.env |= environment.env
         for line in environment.script:
             inner.run(line)
 
 
-def _make(shell: Shell, options: Options) -> None:
+def _make(shell: Shell, options: Options) -> bool:
+    """Follows the recipes that a call of make would run, and returns whether there are any."""
     shell = replace(shell, cwd=shell.find(options.last("-C") or "."))
     for name in [*options.values("-f"), "GNUmakefile", "makefile", "Makefile"]:
         if path := shell.find(name):
-            for line in recipe_lines(shell.repository.read(path), options.others, shell.env):
+            lines = list(recipe_lines(shell.repository.read(path), options.others, shell.env))
+            for line in lines:
                 shell.child().run(line)
-            return
+            return bool(lines)
+    return False
 
 
 def _without_python_options(words: list[str]) -> list[str]:

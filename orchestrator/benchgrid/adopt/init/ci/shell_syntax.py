@@ -18,6 +18,8 @@ from benchgrid.adopt.init.ci.model import UNKNOWN
 
 _BASH = Language(tree_sitter_bash.language())
 _DEEPEST = 40
+UNPARSED = "the syntax of a script"
+"""The command that stands for the parts of a script which the grammar cannot read."""
 _MOST_REPAIRS = 100
 _COMMANDS_OF_WORDS = ("command", "declaration_command", "unset_command", "variable_assignments")
 _SIMPLE_COMMANDS = (*_COMMANDS_OF_WORDS, "test_command", "variable_assignment")
@@ -134,7 +136,10 @@ def parse(script: str) -> Block:
         if repaired == script:
             break
         script, root = repaired, _tree_of(repaired)
-    return _Converter(script).block([root], depth=0)
+    block = _Converter(script).block([root], depth=0)
+    if root.has_error:
+        block.append(Simple(words=[[UNPARSED]]))
+    return block
 
 
 def _tree_of(script: str) -> Node:

@@ -8,12 +8,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from benchgrid.adopt.init.ci.credentials import unless_secret
-from benchgrid.adopt.init.ci.model import ROOT, UNKNOWN, ToolEnvironment
+from benchgrid.adopt.init.ci.model import ROOT, UNKNOWN, ToolEnvironment, unknown_keys
 from benchgrid.adopt.init.repository import Repository, as_items, as_mapping, as_texts
 
 _Sections = Mapping[str, Mapping[str, str]]
 _CONDITION = re.compile(r"([\w!{}.,-]+(?:, +[\w!{}.,-]+)*): +(.*)")
 _SUBSTITUTION = re.compile(r"\{([^{}]*)\}")
+_KEYS = """
+    base base_python deps extras dependency_groups skip_install package use_develop change_dir commands commands_pre
+    commands_post set_env description labels depends allowlist_externals whitelist_externals wheel_build_env env_dir
+    recreate download parallel_show_output
+"""
 _MOST_ENVIRONMENTS = 64
 _LONGEST = 10_000
 
@@ -38,6 +43,8 @@ def tox_environments(
 def _sections(repository: Repository) -> _Sections:
     table = repository.tool("tox")
     text = repository.read("tox.ini") or "".join(as_texts(table.get("legacy_tox_ini")))
+    if not text and "[tox:tox]" in repository.read("setup.cfg"):
+        text = repository.read("setup.cfg").replace("[tox:tox]", "[tox]")
     if not text:
         return _from_toml(repository.read_toml("tox.toml") or table)
     parser = configparser.RawConfigParser(strict=False, inline_comment_prefixes=["#"])
@@ -64,20 +71,28 @@ def _from_toml(settings: Mapping[str, Any]) -> _Sections:
 
 def _ini_value(value: object) -> str:
     lines = []
-    for name, item in as_mapping(value).items():
-        if isinstance(item, str):
-            lines.append(f"{name} = {item}")
+    if isinstance(value, dict) and "replace" not in value:
+        for name, item in value.items():
+            lines.append(f"{name} = {item if isinstance(item, str) else _ini_word(item)}")
     for item in as_items(value):
         if isinstance(item, list):
             lines.append(" ".join(_ini_word(word) for word in item))
         elif not isinstance(item, dict):
             lines.append(str(item))
+        elif "replace" in item:
+            lines.append(_ini_word(item))
     return "\n".join(lines)
 
 
 def _ini_word(word: object) -> str:
     if isinstance(word, dict) and word.get("replace") == "posargs":
         return f"{{posargs:{shlex.join(as_texts(word.get('default')))}}}"
+    if isinstance(word, dict) and word.get("replace") == "ref":
+        match word.get("of") or ["env", word.get("env"), word.get("key")]:
+            case ["env_run_base", key] | ["tool", "tox", "env_run_base", key]:
+                return f"{{[testenv]{key}}}"
+            case ["env", name, key] | ["tool", "tox", "env", name, key]:
+                return f"{{[testenv:{name}]{key}}}"
     if not isinstance(word, str):
         return UNKNOWN
     return word if word.startswith("{") else shlex.quote(word)
@@ -97,9 +112,15 @@ def _expanded_names(text: str) -> Iterator[str]:
     for pattern in re.findall(r"(?:\{[^{}]*\}|[^\s,{}])+", text):
         choices = []
         for part in re.findall(r"\{[^{}]*\}|[^{}]+", pattern):
+            if part.startswith("{"):
+                part = re.sub(r"\b(\d\d?)-(\d\d?)\b", _numbers_between, part)
             choices.append(part.strip("{}").replace(" ", "").split(","))
         for parts in itertools.islice(itertools.product(*choices), _MOST_ENVIRONMENTS):
             yield "".join(parts)
+
+
+def _numbers_between(ends: re.Match[str]) -> str:
+    return ",".join(map(str, range(int(ends[1]), int(ends[2]) + 1)))
 
 
 class _Reader:
@@ -110,16 +131,24 @@ class _Reader:
         self._name = name
         self._arguments = arguments
         self._factors = name.split("-")
+        self._unread: list[str] = []
         self._own_sections = []
         for section in sections:
             if section.startswith("testenv:") and name in _expanded_names(section.removeprefix("testenv:")):
                 self._own_sections.append(section)
-        self._own_sections.append("testenv")
+        self._own_sections += _setting(sections, self._own_sections, "base").replace(",", " ").split() or [
+            "testenv"
+        ]
         self._substitutions_left = 1000  # Settings may refer to each other without end.
 
     def environment(self, *, may_build: bool) -> ToolEnvironment:
+        for section in self._own_sections:
+            self._unread += unknown_keys(self._sections.get(section, ()), _KEYS, "tox")
+        for section in {"gh", "gh-actions", "gh-actions:env"} & self._sections.keys():
+            self._unread.append(f"tox's section [{section}]")
         return ToolEnvironment(
             self._name,
+            unread=self._unread,
             script=list(self._script(may_build=may_build)),
             env=self._variables(),
             python=self._python(),
@@ -178,13 +207,15 @@ class _Reader:
                 lines += self._substituted(line).splitlines()
             elif any(self._meets(condition) for condition in _expanded_names(conditional[1])):
                 lines += self._substituted(conditional[2]).splitlines()
+        if any(UNKNOWN in line or re.search(r"\{\d*-\d*\}", line) for line in lines):
+            self._unread.append(f"a part of tox's `{key}`")
         return [line.strip() for line in lines if line.strip()]
 
     def _meets(self, condition: str) -> bool:
         """Checks the environment's factors against a condition such as `py311-!jax`."""
         for factor in condition.split("-"):
             is_wanted = not factor.startswith("!")
-            if (factor.lstrip("!") in self._factors) != is_wanted:
+            if (factor.lstrip("!") in (*self._factors, "linux")) != is_wanted:
                 return False
         return True
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from benchgrid.adopt.init.ci.expressions import Contexts, as_text, holds, resolve, substitute
-from benchgrid.adopt.init.ci.model import ROOT, UNKNOWN, Command, Job
+from benchgrid.adopt.init.ci.model import ROOT, UNKNOWN, Command, Job, unknown_keys
 from benchgrid.adopt.init.ci.programs import JobReader
 from benchgrid.adopt.init.ci.shell import Shell, StepBudget, TooLongError
 from benchgrid.adopt.init.repository import Repository, as_items, as_mapping, as_texts
@@ -19,6 +19,20 @@ _CONTEXTS = {
 }
 _USUAL_EVENTS = {"push", "pull_request", "pull_request_target", "merge_group"}
 _OTHER_SHELLS = ("python", "pwsh", "powershell", "cmd")
+_JOB_KEYS = """
+    name needs if runs-on strategy steps env defaults uses with secrets permissions concurrency timeout-minutes
+    continue-on-error outputs environment cache-mode
+"""
+_STEP_KEYS = """
+    name id if uses with run shell env working-directory continue-on-error timeout-minutes parallel background
+    wait wait-all cancel
+"""
+# The actions that are read, or that change nothing about the tests.
+_KNOWN_ACTIONS = re.compile(
+    r"(?i)actions/(checkout|setup-python|cache(/\w+)?|upload-artifact)|astral-sh/setup-uv|prefix-dev/setup-pixi"
+    r"|mamba-org/setup-micromamba|conda-incubator/setup-miniconda|(codecov|coverallsapp|step-security|pre-commit)/.*"
+    r"|snok/install-poetry|pdm-project/setup-pdm|wntrblm/nox|.*/(test-reporter|.*(junit|coverage|test-result).*)"
+)
 _MOST_JOBS = 256
 _DEEPEST = 3
 
@@ -67,8 +81,12 @@ class _WorkflowReader:
             for combination in _combinations(as_mapping(table.get("strategy")).get("matrix"), contexts):
                 self._budget.spend()
                 values = outer.values | _values_of(name, combination)
-                job = Job(outer.origin, values, is_occasional=outer.is_occasional)
+                job = Job(outer.origin, values, is_occasional=outer.is_occasional, unread=list(outer.unread))
+                if UNKNOWN in "".join([*combination, *values.values()]):
+                    job.unread.append("its matrix")
                 self._job(table, job, contexts | {"matrix": combination}, depth)
+                if job.unread and re.search(r"(?i)test|\b[nt]ox\b", f"{name} {table}"):
+                    self._repository.unread.setdefault(job.origin, []).extend(job.unread)
 
     def _job(self, table: Mapping[str, Any], job: Job, contexts: dict[str, Any], depth: int) -> None:
         machine = " ".join(substitute(label, contexts) for label in as_texts(table.get("runs-on")))
@@ -81,9 +99,13 @@ class _WorkflowReader:
         is_skipped = holds(table.get("if"), contexts) is False
         if is_skipped or _may_fail(table, contexts) or re.search("(?i)gpu|tpu|cuda|rocm", machine):
             job.is_occasional = True
-        if called := self._own_path(table.get("uses")):
-            if depth < _DEEPEST:
+        job.unread += unknown_keys(table, _JOB_KEYS, "the job")
+        if "uses" in table:
+            called = self._own_path(table["uses"])
+            if called and depth < _DEEPEST:
                 self.workflow(called, job, _substituted(table.get("with"), contexts), depth + 1)
+            else:
+                job.unread.append(f"the workflow {str(table['uses']).partition('@')[0]}")
             return
         image = as_mapping(table.get("container")).get("image", table.get("container"))
         if match := re.search(r"python:(3\.\d+)", substitute(image, contexts)):
@@ -96,8 +118,8 @@ class _WorkflowReader:
 
     def _own_path(self, uses: object) -> str | None:
         """Returns the path that a `uses` names, if it is in the repository."""
-        if isinstance(uses, str) and uses.startswith("./"):
-            return self._repository.find(uses)
+        if isinstance(uses, str) and uses.startswith(("./", "$/")):
+            return self._repository.find(f".{uses[1:]}")
         return None
 
     def _steps(self, steps: object, job: Job, outer: Shell, contexts: dict[str, Any]) -> None:
@@ -112,29 +134,41 @@ class _WorkflowReader:
         condition = holds(step.get("if"), contexts)
         if condition is False:
             return
+        job.unread += unknown_keys(step, _STEP_KEYS, "a step")
         if condition is None or _may_fail(step, contexts):
             shell.is_certain = False
         if folder := substitute(step.get("working-directory"), contexts):
             shell.cwd = replace(shell, cwd=".").find(folder)
         job.python = shell.env.get("UV_PYTHON", job.python)
-        self._action(step, job, shell, contexts)
-        if not substitute(step.get("shell"), contexts).startswith(_OTHER_SHELLS):
+        if "uses" in step:
+            self._action(step, job, shell, contexts)
+        if shell.depth <= _DEEPEST:
+            self._steps(step.get("parallel"), job, shell, contexts)
+        language = substitute(step.get("shell"), contexts)
+        if language.startswith(_OTHER_SHELLS):
+            job.unread.append(f"a step in {language.split()[0]}")
+        else:
             shell.run(substitute(step.get("run"), contexts))
 
     def _action(self, step: Mapping[str, Any], job: Job, shell: Shell, contexts: dict[str, Any]) -> None:
         """Reads the action of a step: one of the repository's own, or one that sets up an environment."""
         given = _substituted(step.get("with"), contexts)
-        folder = self._own_path(step.get("uses"))
+        name, folder = str(step["uses"]).partition("@")[0], self._own_path(step["uses"])
+        steps = None
         if folder is None:
             job.python = given.get("python-version", job.python)
             if given.get("environment-file"):
                 shell.run(shlex.join(["conda", "create", "--file", given["environment-file"]]))
+            if given.get("create-args"):
+                shell.run(shlex.join(["conda", "install", *given["create-args"].split()]))
             shell.run(given.get("run") or given.get("command") or "")
         elif shell.depth <= _DEEPEST:
             for path in self._repository.glob("action.y*ml", folder):
                 action = self._repository.read_yaml(path)
-                contexts = contexts | {"inputs": _inputs(action.get("inputs"), given)}
-                self._steps(as_mapping(action.get("runs")).get("steps"), job, shell, contexts)
+                steps = as_mapping(action.get("runs")).get("steps")
+                self._steps(steps, job, shell, contexts | {"inputs": _inputs(action.get("inputs"), given)})
+        if not (steps or _KNOWN_ACTIONS.fullmatch(name)):
+            job.unread.append(f"the action {name}")
 
 
 def _substituted(table: object, contexts: Contexts) -> dict[str, str]:
@@ -177,13 +211,20 @@ def _product(axes: Mapping[str, list[Any]], excludes: list[Any]) -> list[dict[st
     combinations = []
     for values in itertools.islice(itertools.product(*axes.values()), 4 * _MOST_JOBS):
         combination = dict(zip(axes, values, strict=True))
-        if not any(_has_all(combination, as_mapping(exclude)) for exclude in excludes):
+        if not any(_is_excluded_by(exclude, combination) for exclude in excludes):
             combinations.append(combination)
     return combinations
 
 
 def _has_all(combination: Mapping[str, Any], values: Mapping[str, Any]) -> bool:
     return all(combination.get(key) == value for key, value in values.items())
+
+
+def _is_excluded_by(exclude: object, value: object) -> bool:
+    """Checks whether an `exclude` fits a combination. It may name only a part of an object."""
+    if isinstance(exclude, dict) and isinstance(value, dict):
+        return all(_is_excluded_by(part, value.get(key)) for key, part in exclude.items())
+    return exclude == value
 
 
 def _values_of(job_name: str, combination: Mapping[str, Any]) -> dict[str, str]:
