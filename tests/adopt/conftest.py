@@ -24,8 +24,10 @@ LIBRARY = {
 class Drafted(NamedTuple):
     text: str
     cells: list
-    """Those that need no GPU."""
+    """Those with the newest Python and the usual packages that need no GPU."""
     notes: str
+    names: list
+    """Those of all its cells."""
 
     @property
     def cell(self):
@@ -54,8 +56,14 @@ def draft_in():
             (folder / name).write_text(textwrap.dedent(text), "utf-8", errors="surrogatepass")
         drafted = draft_for(folder)
         (folder / "matrix.yaml").write_text(text := render(drafted, with_runners=False), "utf-8")
-        cells = [cell for cell in load(folder / "matrix.yaml").cells if cell.values["cuda"] == "none"]
-        return Drafted(text, cells, "\n".join(notes_of(drafted)))
+        everything = load(folder / "matrix.yaml").cells
+        usual = drafted.pythons[-1], "none", everything[0].values.get("deps")
+        cells = [
+            cell
+            for cell in everything
+            if (cell.values["python"], cell.values["cuda"], cell.values.get("deps")) == usual
+        ]
+        return Drafted(text, cells, "\n".join(notes_of(drafted)), [cell.name for cell in everything])
 
     return draft
 

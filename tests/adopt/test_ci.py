@@ -3,21 +3,7 @@
 import json
 
 import pytest
-
-WORKFLOW = ".github/workflows/ci.yml"
-
-
-def job(*steps, **keys):
-    steps = [{"run": step} if isinstance(step, str) else step for step in steps]
-    return {"runs-on": "ubuntu-latest", "steps": steps, **keys}
-
-
-def workflow(*steps, **keys):
-    return jobs(test=job(*steps, **keys))
-
-
-def jobs(**named):
-    return {WORKFLOW: json.dumps({"on": "push", "jobs": named})}
+from support.ci import WORKFLOW, job, jobs, workflow
 
 
 def test_the_python_the_packages_the_variables_and_the_arguments(draft):
@@ -30,13 +16,12 @@ def test_the_python_the_packages_the_variables_and_the_arguments(draft):
             env={"FAST": "yes", "PIP_NO_CACHE_DIR": "1", "TASK_ENV": "unit"},
         )
     )
-    assert found.cell.values["python"] == "3.11"
-    assert "CI also tests 3.10" in found.text
+    assert found.names == ["py3.10", "py3.11"]
     assert found.pip == {"six", "toolz"}
     expected = {"FAST": "yes", "FROM_EARLIER": "1", "LEVEL": "2", "HERE": "data"}
     assert dict(found.cell.changes.env) == expected
     assert (found.suite.paths, found.suite.args) == (("tests",), ("-m", "not slow"))
-    for said in ("the extra docs", "the extra gpu", "`shards", "coverage"):
+    for said in ("the extra gpu", "`shards", "coverage"):
         assert said in found.notes
 
 

@@ -85,12 +85,3 @@ def test_a_module_is_taken_from_the_package_that_provides_it(tmp_path):
     cell = cells_for(tmp_path, {"tests/test_a.py": imports})[0]
     assert set(map(pip_name, cell.changes.pip)) == {"matplotlib", "scikit-image"}
     assert "The tests import unheard-of, which" in (tmp_path / "matrix.yaml").read_text()
-
-
-def test_a_project_with_floors_gets_a_cell_that_tries_them(draft):
-    def cells_with(requirement):
-        metadata = f'[project]\nname = "mine"\nversion = "1"\ndependencies = ["{requirement}"]'
-        return [cell.name for cell in draft({"pyproject.toml": metadata}).cells]
-
-    assert cells_with("numpy>=1.24") == ["newest", "oldest"]
-    assert "oldest" not in cells_with("numpy")

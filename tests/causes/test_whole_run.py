@@ -116,7 +116,7 @@ def test_every_report_shows_the_answer_beside_its_finding(fake, format):
     fake.why_run()
     (folder / "experiments/why-damaged.json").write_text("{")
     (folder / "experiments/why-other.json").write_text("[1]")
-    assert report().count("It fails because of JIT") == (2 if format == "junit" else 1)
+    assert report().count("It fails because of JIT") == (2 if format in ("junit", "json") else 1)
     if format == "json":
         assert names(json.loads(report())["answers"][0]) == ["test_it[0]", "test_it[1]"]
     elif format != "terminal":

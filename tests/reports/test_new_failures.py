@@ -1,5 +1,6 @@
 """Reports put new failures first, apart from known ones."""
 
+import json
 import re
 import shutil
 
@@ -52,7 +53,10 @@ def test_a_test_that_fails_as_it_joins_a_whole_suite_is_new(stored):
 def test_the_formats_for_programs_do_not_depend_on_the_history(aged, format):
     with_history = aged.benchgrid("report", "results/r2", "--format", format, exit=1)
     shutil.move(aged.results, "moved")
-    assert aged.benchgrid("report", "moved/r2", "--format", format, exit=1) == with_history
+    without = aged.benchgrid("report", "moved/r2", "--format", format, exit=1)
+    if format == "json":  # Only its findings say what is new.
+        with_history, without = [json.loads(text) | {"findings": None} for text in (with_history, without)]
+    assert without == with_history
 
 
 def test_a_report_goes_only_by_the_runs_before_it(aged):

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from benchgrid.adopt.init.ci.model import Command, InstallKind, Job
+from benchgrid.adopt.init.ci.model import UNREAD_MATRIX, Command, InstallKind, Job
 from benchgrid.adopt.init.frameworks import FRAMEWORKS, SWITCH, framework_named, framework_of_package
 from benchgrid.adopt.init.repository import Repository, is_within
 from benchgrid.adopt.init.suites import DraftSuite, suite_of
@@ -150,6 +150,7 @@ def _best(runs: Sequence[CandidateRun]) -> CandidateRun:
             -run.reach,
             not run.command.is_certain,
             bool(_OTHER_PURPOSE.search(run.job.origin)),
+            UNREAD_MATRIX in run.job.unread,
             not _installs_framework(run),
             origins.index(run.job.origin),
             len(pins),

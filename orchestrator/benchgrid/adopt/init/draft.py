@@ -128,7 +128,7 @@ def _python(repository: Repository, packages: Packages, chosen: Sequence[Candida
 def _supported_pythons(repository: Repository, packages: Packages, tested: set[str], main: str) -> list[str]:
     """Returns the Pythons from the oldest that the project allows to the newest that it names or tests."""
     project = packages.project or "."
-    named = set(tested)
+    named = set(tested) if len(tested) > 1 else set()  # A CI with one Python makes no claim about the others.
     for file in PACKAGING_FILES:
         named.update(re.findall(r"Python :: (3\.\d\d?)\b", repository.read(f"{project}/{file}")))
     known = sorted({*PYTHONS, *tested}, key=Version)

@@ -29,7 +29,7 @@ def other_suites(chosen: Sequence[CandidateRun], candidates: Sequence[CandidateR
             continue
         if not suite.is_script:
             suites.append(suite)
-        elif re.search("test|example", suite.paths[0]):
+        elif re.search("test|example", suite.paths[0]) and not suite.paths[0].startswith("."):
             _add_script(suite, suites)
     return suites
 

@@ -144,6 +144,7 @@ class _Chooser:
             if not self._installs:
                 chosen.dependencies = set(chosen.names)
         self._add_plugins()
+        self._add_declared_imports()
         if not (chosen.extras or chosen.groups or chosen.pip):
             self._add_imports()
         chosen.pip += self._requirements.values()
@@ -445,6 +446,13 @@ class _Chooser:
         for plugin, options in _PLUGINS.items():
             if plugin not in self._chosen.names and any(re.fullmatch(options, word) for word in words):
                 self._add_package(plugin)
+
+    def _add_declared_imports(self) -> None:
+        """Adds what the tests cannot be imported without, if an extra or a group of the project's has it."""
+        for requirements in [*self._metadata.extras.values(), *self._metadata.groups.values()]:
+            for text in as_texts(requirements):
+                if name_of(text) in self._imports.needed - self._chosen.names:
+                    self._add_package(text)
 
     def _add_imports(self) -> None:
         """Adds the well-known packages that the tests import, and names the others that nothing asks for."""

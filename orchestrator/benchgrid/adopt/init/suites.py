@@ -21,7 +21,7 @@ _DROPPED_FLAGS = re.compile(
 )
 _DROPPED_WITH_VALUE = re.compile(
     r"-n|-r|--(numprocesses|maxprocesses|dist|max-worker-restart|cov|cov-(report|config|fail-under|context)|color"
-    r"|durations(-min|-path)?|tb|junit-?xml|html|maxfail|capture|verbosity|basetemp|report-log|show-capture"
+    r"|durations(-min|-path)?|tb|junit-?xml|junit-prefix|html|maxfail|capture|verbosity|basetemp|report-log|show-capture"
     r"|splits|group|splitting-algorithm|shard-id|num-shards|test-group(-count)?|timeout(-method)?)"
 )
 _TAKE_PATHS = ("--ignore", "--deselect", "-c", "--config-file", "--rootdir")

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 UNKNOWN = "\0"
 """Stands in text for what only a real run would tell, such as a secret or a command's output."""
+UNREAD_MATRIX = "its matrix"
 ALL = "*"
 """Stands for all of a project's extras, or all of its groups."""
 ROOT = "/\N{OBJECT REPLACEMENT CHARACTER}"

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from benchgrid.adopt.init.ci.expressions import Contexts, as_text, holds, resolve, substitute
-from benchgrid.adopt.init.ci.model import ROOT, UNKNOWN, Command, Job, unknown_keys
+from benchgrid.adopt.init.ci.model import ROOT, UNKNOWN, UNREAD_MATRIX, Command, Job, unknown_keys
 from benchgrid.adopt.init.ci.programs import JobReader
 from benchgrid.adopt.init.ci.shell import Shell, StepBudget, TooLongError
 from benchgrid.adopt.init.repository import Repository, as_items, as_mapping, as_texts
@@ -83,7 +83,7 @@ class _WorkflowReader:
                 values = outer.values | _values_of(name, combination)
                 job = Job(outer.origin, values, is_occasional=outer.is_occasional, unread=list(outer.unread))
                 if UNKNOWN in "".join([*combination, *values.values()]):
-                    job.unread.append("its matrix")
+                    job.unread.append(UNREAD_MATRIX)
                 self._job(table, job, contexts | {"matrix": combination}, depth)
                 if job.unread and re.search(r"(?i)test|\b[nt]ox\b", f"{name} {table}"):
                     self._repository.unread.setdefault(job.origin, []).extend(job.unread)
