@@ -54,7 +54,7 @@ MATRIX = """
         ("pull_request", Side.HOSTED, {"any": "github", "arm64": "github-arm"}),
         ("schedule", Side.HOSTED, {"any-openblas": "github"}),
         ("", Side.HOSTED, {"any": "github", "arm64": "github-arm", "any-openblas": "github"}),
-        ("push", Side.SELF_HOSTED, dict.fromkeys(["amd", "cuda12", "any-avx512", "any-t16"], "big")),
+        ("push", Side.SELF_HOSTED, dict.fromkeys(["amd", "cuda12", "any-avx512", "any-threads16"], "big")),
     ],
 )
 def test_each_cell_belongs_to_one_workflow(fake, monkeypatch, event, side, cells):

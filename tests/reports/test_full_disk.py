@@ -63,8 +63,8 @@ def test_a_job_summary_is_added_whole_or_not_at_all(stored, monkeypatch):
     [
         ("init -f other.yaml", "other.yaml"),
         ("capture --python python3 --out other.yaml", "other.yaml"),
-        ("repro test_it --out other", "disk/other"),
-        ("why test_it", "disk"),
+        ("repro test_it --out other", "results/"),
+        ("why test_it", "results/"),
         ("report --format json > printed", "standard output"),
     ],
 )
