@@ -133,8 +133,10 @@ def test_alike_failures_are_told_apart_and_the_regression_comes_first(fake, base
     ]
     for format in ("terminal", "markdown", "html"):
         assert "1 regression, 1 failure at the base too." in report_of(finished, format)
+    change = fake.commit("the change")
     (answer,) = fake.why_run()
     assert (answer["test"], answer["verdict"]) == (f"{FILE}::test_b_broken", "commit")
+    assert f"since the commit {change[:10]} (the change)" in answer["summary"]
 
 
 def test_a_fix_is_found_in_the_stored_runs_and_checked_at_the_base(fake):

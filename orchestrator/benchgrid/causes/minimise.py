@@ -333,7 +333,8 @@ class Minimiser:
         )
         if not values or (values.is_backwards and kind.blames_one_step):
             return None
-        if len(values.steps) == 2:
+        # The working tree may turn out to be a commit, which the search then puts in its place.
+        if len(values.steps) == 2 and (whole.failing is None) == (values.steps[-1].value is None):
             return replace(pair, is_adjacent=True)
 
         policy = self._oracle.policy(pair.passing, pair.failing)
