@@ -114,7 +114,7 @@ jobs:
           path: ${{ runner.temp }}/results
       - name: Leave nothing that a pull request has built
         if: always() && inputs.commit
-        run: benchgrid clean
+        run: env -u BENCHGRID_ENGINE benchgrid clean
 
   merge:
     name: Merge
