@@ -91,7 +91,8 @@ def test_auto_says_why_it_falls_back_and_what_local_cannot_give(project, tmp_pat
     assert "Using the local engine: the Docker daemon at" in report.text
     assert "For containers, start Docker." in report.text
     assert "installs no apt packages (jq)" in report.text
-    assert "cannot keep tests off the network" in report.text
+    assert "the local engine cannot keep tests off the network" in report.cell["notes"]
+    assert "network" not in report.text
 
 
 def test_auto_passes_docker_over_if_the_base_cannot_be_had(project, docker):

@@ -98,6 +98,9 @@ class FakeEngine:
     def unavailable_reason(self, cell):
         return None
 
+    def standing_note(self, cell):
+        return None
+
     def caveats(self, cell):
         return []
 

@@ -23,13 +23,14 @@ from benchgrid.cli import (
 from benchgrid.errors import Exit, UsageError
 
 _BY_PURPOSE: dict[str, dict[str, Callable[..., None]]] = {
-    "To set up": {
-        "init": maintenance.init,
-        "doctor": maintenance.doctor,
-        "list": images.list_cells,
-    },
-    "To run tests": {
+    "To start with": {
         "run": running.run,
+        "why": investigating.why,
+        "trace": investigating.trace,
+        "fix": fixing.fix,
+        "init": maintenance.init,
+    },
+    "To run tests in other ways": {
         "single": running.run,
         "bench": bench.bench,
         "shell": investigating.shell,
@@ -42,15 +43,14 @@ _BY_PURPOSE: dict[str, dict[str, Callable[..., None]]] = {
         "history": history.history,
         "explain": reports.explain,
     },
-    "To find and fix a cause": {
-        "why": investigating.why,
-        "trace": investigating.trace,
-        "fix": fixing.fix,
+    "To look further into a failure": {
         "bisect": investigating.bisect,
         "repro": investigating.repro,
         "capture": investigating.capture,
     },
-    "To manage images": {
+    "To manage cells and images": {
+        "list": images.list_cells,
+        "doctor": maintenance.doctor,
         "lock": images.lock,
         "build": images.build,
         "base": maintenance.base,
@@ -86,7 +86,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    epilog="New here? Run `benchgrid run`, and then `benchgrid why`. Each command has its own --help.",
+    epilog="Each command has its own --help.",
 )
 for _name, _function in COMMANDS.items():
     # `single` shares its function with `run`, and so cannot take its help from the docstring.

@@ -1,5 +1,6 @@
 """`init`, `doctor`, `base` and `clean`."""
 
+import itertools
 from typing import TYPE_CHECKING, Annotated
 
 from rich.text import Text
@@ -108,26 +109,37 @@ def clean(
     engine: Annotated[
         str | None, Option(metavar="NAME", help="Only what this engine made: docker or local.")
     ] = None,
+    results: Annotated[
+        int | None,
+        Option(min=0, metavar="N", help="Also remove all but the newest N runs beside the matrix."),
+    ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Only say what would go.")] = False,
+    file: options.File = options.MATRIX,
 ) -> None:
     """Remove benchgrid's images, environments and downloads that no run is using.
 
-    Results, locks and the base image stay.
+    Locks and the base image stay, and so do results, unless you give --results.
 
     \b
     Example:
-      benchgrid clean --keep 50G
+      benchgrid clean --keep 50G --results 20
     """
-    from benchgrid.engines import maintenance
+    from benchgrid.cli.history import stored_runs
+    from benchgrid.engines import cleaning, maintenance
     from benchgrid.engines.cleaning import Fate
     from benchgrid.matrix.fields import parse_size
+    from benchgrid.run.old_runs import old_runs
 
     try:
         room = int(parse_size(keep)) if keep else 0
     except ValueError as error:
         raise UsageError(f"--keep: {error}") from error
+    fates = maintenance.clean(engine, room, dry_run=dry_run)
+    if results is not None:
+        runs = old_runs(stored_runs(file), results)
+        fates = itertools.chain(cleaning.clean(runs, 0, dry_run=dry_run), fates)
     freed = 0
-    for item, fate in maintenance.clean(engine, room, dry_run=dry_run):
+    for item, fate in fates:
         if fate is Fate.REMOVED:
             freed += item.size
         shown = "would go" if dry_run and fate is Fate.REMOVED else fate

@@ -135,7 +135,7 @@ def run(
     # With --json, all that is for people goes to standard error, live output too.
     with contextlib.redirect_stdout(sys.stderr if json else sys.stdout):
         finished = run_matrix(matrix, run_options, TerminalDisplay(), options.single_command(file))
-        show_report(finished.report, is_live=given.single, is_brief=json)
+        show_report(finished.report, is_live=given.single, only_where=json)
         if finished.is_interrupted:
             words = ["--resume", "--out", console.short(outputs.file or finished.report.folder)]
             words += ["--record"] * outputs.records + options.same_options(file, engine, python)
@@ -182,16 +182,18 @@ def _show_collected(cells: Sequence["CollectedCell"]) -> Exit:
     return max(cell.exit_code for cell in cells)
 
 
-def show_report(report: "RunReport", *, is_live: bool = False, is_brief: bool = False) -> None:
+def show_report(report: "RunReport", *, is_live: bool = False, only_where: bool = False) -> None:
     """Prints the terminal's report, even if the others could not be written."""
     from benchgrid.reports import terminal
 
     console.notice("")
     where = f"Results: {console.short(report.folder)} (open report.html)"
-    if is_brief:
+    if only_where:
         console.line(where)
     else:
-        console.show(terminal.render(report.analysis, console.out.width, where, summaries=not is_live))
+        console.show(
+            terminal.render(report.analysis, console.out.width, where, summaries=not is_live, is_brief=True)
+        )
     if report.has_coverage:
         # Given only a folder, coverage.py would look for files that are named after the project's `data_file`.
         console.line(

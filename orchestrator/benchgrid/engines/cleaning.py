@@ -91,16 +91,16 @@ def local_items() -> Iterator[Removable]:
 
 
 def _folder(name: str, folder: Path, lease: Path, seen: set[int]) -> Removable:
-    return Removable(name, _size(folder, seen), functools.partial(remove_tree, folder), lease)
+    return Removable(name, size_of(folder, seen), functools.partial(remove_tree, folder), lease)
 
 
 def _environment(prefix: Path, seen: set[int]) -> Removable:
     marker = prefix / installing.COMPLETE
     is_complete = marker.exists()
     name = marker.read_text() if is_complete else "half built"
-    size = _size(prefix, seen)
+    size = size_of(prefix, seen)
     for copy in copies.copies_of(prefix):
-        size += _size(copy, seen)
+        size += size_of(copy, seen)
     remove = functools.partial(_remove_environment, prefix)
     title = f"environment {name} ({prefix.name[:8]})"
     return Removable(title, size, remove, lease_file(prefix.name), is_litter=not is_complete)
@@ -112,7 +112,7 @@ def _remove_environment(prefix: Path) -> None:
         remove_tree(copy)
 
 
-def _size(folder: Path, seen: set[int]) -> int:
+def size_of(folder: Path, seen: set[int]) -> int:
     """Returns a folder's bytes. A file counts once, however many environments link to it."""
     total = 0
     for parent, _, names in os.walk(folder):

@@ -162,10 +162,15 @@ class CurrentEngine:
             own["python"] = ".".join(facts["python"].split(".")[:2]) + "t" * facts.get("free_threaded", False)
         return own
 
+    def standing_note(self, cell: Cell) -> str | None:
+        if cell.is_as_found:
+            return None  # It promises no more than bare pytest does.
+        return "the current engine uses this interpreter as it is: no lock, and no network isolation"
+
     def caveats(self, cell: Cell) -> list[str]:
         if cell.is_as_found:
-            return []  # It promises no more than bare pytest does.
-        caveats = ["the current engine uses this interpreter as it is: no lock, and no network isolation"]
+            return []
+        caveats = []
         for name in _UNCHECKED:
             if getattr(cell.changes, name) not in (None, (), False, "highest"):
                 caveats.append(f"the current engine does not check `{name}`")

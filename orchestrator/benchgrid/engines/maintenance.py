@@ -29,7 +29,10 @@ def check_engines(base: str) -> tuple[list[Check], Host]:
     from benchgrid.engines.docker.engine import DockerEngine
 
     is_linux = sys.platform == "linux"
-    local = Check("local", is_linux, "Runs without Docker or root." if is_linux else "Needs Linux.")
+    local = Check("local", False, "Needs Linux.")
+    if is_linux:
+        local = Check("local", True, "Runs without Docker or root. It cannot keep tests off the network.")
+    current = Check("current", True, "Uses your interpreter as it is: no lock, and no network isolation.")
     notices: list[str] = []
     try:
         with sent_to(notices.append):
@@ -37,12 +40,12 @@ def check_engines(base: str) -> tuple[list[Check], Host]:
         host = engine.host()
         faults = {gpu: engine.gpu_fault(gpu) for gpu in host.gpus}
     except EngineError as error:
-        return [Check("docker", False, str(error)), local], this_machine()
+        return [Check("docker", False, str(error)), local, current], this_machine()
     checks = [Check("docker", True, " ".join(["The daemon answers, and has a base image.", *notices]))]
     checks += _gpu_checks(faults)
     if faults and all(faults.values()) and engine_name(None) in ("auto", "docker"):
         host = replace(host, gpu_fault="Docker cannot attach a GPU")
-    return [*checks, local], host
+    return [*checks, local, current], host
 
 
 def _gpu_checks(faults: Mapping[Gpu, str | None]) -> Iterator[Check]:

@@ -127,6 +127,9 @@ class Engine(Protocol):
     def unavailable_reason(self, cell: Cell) -> str | None:
         """Returns why this engine cannot run a cell for which the hardware is there."""
 
+    def standing_note(self, cell: Cell) -> str | None:
+        """Returns what this engine lacks in every run, if the cell would otherwise have it."""
+
     def caveats(self, cell: Cell) -> list[str]:
         """Returns what the cell asks for that this engine cannot give."""
 

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from rich.text import Text
 
+from benchgrid.errors import Exit
 from benchgrid.findings import compare, rates
 from benchgrid.findings.analysis import Analysis
 from benchgrid.findings.margins import split_at_failing
@@ -40,10 +41,13 @@ _SECTION = re.compile(r"\n(?==+ .* =+$)", re.MULTILINE)
 _RULE = re.compile(r"([-=_!*])\1{3,}")
 
 
-def render(analysis: Analysis, width: int, where: str = "", *, summaries: bool = True) -> list[Text]:
+def render(
+    analysis: Analysis, width: int, where: str = "", *, summaries: bool = True, is_brief: bool = False
+) -> list[Text]:
     """Returns the lines of the report. `where` is a line to show under the summary.
 
-    Without `summaries`, it leaves out what plugins added to pytest's closing summary.
+    Without `summaries`, it leaves out what plugins added to pytest's closing summary. With `is_brief`, it
+    lists the cells only if something has failed.
     """
     page, grid = Page(width), analysis.grid
     ran = [cell for cell in grid.cells if cell.counts]
@@ -52,8 +56,13 @@ def render(analysis: Analysis, width: int, where: str = "", *, summaries: bool =
     if len(grid.cells) > 1:
         page.gap()
         _add_grid(page, grid.cells)
-    _add_cells(page, ran)
-    _add_unavailable(page, analysis)
+    if not is_brief or analysis.findings or grid.exit_code is not Exit.OK:
+        _add_cells(page, ran)
+        _add_unavailable(page, analysis)
+    runs = _fewest_clean_runs(ran)
+    if runs > 1:
+        page.gap()
+        page.paragraph(f"For each test that passed, {rates.describe(0, runs)}.", "dim", 0)
     _add_margins(page, analysis)
     _add_benchmarks(page, ran)
     _add_notes(page, ran)
@@ -189,9 +198,6 @@ def _add_cells(page: Page, ran: Sequence[CellResult]) -> None:
         for line in textwrap.wrap(counts, page.width - len(start), break_on_hyphens=False):
             page.row(start, (line.replace("_", " "), _style(cell)))
             start = " " * len(start)
-    runs = _fewest_clean_runs(ran)
-    if runs > 1:
-        page.paragraph(f"For each test that passed, {rates.describe(0, runs)}.", "dim")
 
 
 def _fewest_clean_runs(cells: Sequence[CellResult]) -> int:
@@ -251,7 +257,7 @@ def _add_notes(page: Page, ran: Sequence[CellResult]) -> None:
     on_cells: list[str] = []
     on_tests = {}
     for cell in ran:
-        on_cells += cell.notes
+        on_cells += [note for note in cell.notes if note not in cell.standing_notes]
         for results in cell.results.values():
             for id, result in results.items():
                 if result.notes:

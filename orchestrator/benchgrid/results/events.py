@@ -58,6 +58,8 @@ class AttemptBegan(Message):
     origin: Origin = field(default_factory=Origin)
     stand_ins: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    standing_notes: int = 0
+    """How many of those, from the first, are true of every run of the cell."""
     expect: list[ExpectedFailure] = field(default_factory=list)
     rerun: Sequence[str] = ()
     """The command that runs the cell again, up to pytest's arguments."""

@@ -223,6 +223,8 @@ class CellResult:
     engine: str | None = None
     stand_ins: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    standing_notes: tuple[str, ...] = ()
+    """Those of its notes that are true of every run of it. The terminal leaves them to `doctor`."""
     observed: Facts = field(default_factory=Facts)
     is_true: bool = False
     """Whether it was seen to be what it claims. Otherwise its results are no evidence."""

@@ -17,6 +17,8 @@ from benchgrid.files import BusyError, locked, write_atomically
 
 FORMAT = 1
 MANIFEST = "run.json"
+LOCK = ".lock"
+"""The file that is locked for as long as a command writes to a run."""
 IMAGES = "images"
 """The folder in a run or a plan that has the locks of the images with `relock`."""
 PACKED_SUFFIX = ".zip"
@@ -188,7 +190,7 @@ def claim(run: Path, *, resume: bool) -> Iterator[Manifest | None]:
     run.mkdir(parents=True, exist_ok=True)
     with contextlib.ExitStack() as stack:
         try:
-            stack.enter_context(locked(run / ".lock"))
+            stack.enter_context(locked(run / LOCK))
         except BusyError:
             raise UsageError(
                 f"another run is writing to {run}. Wait for it, or choose another --out."
@@ -211,8 +213,8 @@ def earlier_run(run: Path, *, resume: bool) -> Manifest | None:
             )
         return read_manifest(run)
     # A run that was killed at once leaves only these.
-    beginnings: tuple[str, ...] = (".lock", ".gitignore", "..gitignore", f".{MANIFEST}")
-    if (run / ".lock").exists():
+    beginnings: tuple[str, ...] = (LOCK, ".gitignore", "..gitignore", f".{MANIFEST}")
+    if (run / LOCK).exists():
         beginnings += (IMAGES,)
     if run.exists() and not all(name.startswith(beginnings) for name in os.listdir(run)):
         raise UsageError(f"{run} holds other files. Give --out a new or empty folder.")

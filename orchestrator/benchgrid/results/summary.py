@@ -183,6 +183,7 @@ class _CellSummary:
 
         cell = self._cell
         cell.rerun, cell.notes, cell.is_narrowed = event.rerun, tuple(event.notes), event.is_narrowed
+        cell.standing_notes = cell.notes[: event.standing_notes]
         # An attempt that cannot start must not relabel the results of an earlier one.
         if not any(cell.results.values()):
             cell.engine, cell.origin, cell.stand_ins = event.engine, event.origin, tuple(event.stand_ins)

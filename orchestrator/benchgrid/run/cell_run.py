@@ -208,7 +208,7 @@ class CellRun:
     def _begin(self) -> None:
         """Records the start of this attempt."""
         task = self._task
-        notes = [*task.notes, *self._notes]
+        notes = [*task.standing_notes, *task.notes, *self._notes]
         to_run = suites_to_run(self._work, task)
         for suite in task.suites:
             if suite not in to_run:
@@ -221,6 +221,7 @@ class CellRun:
                 self._origin,
                 stand_ins=list(task.fit.stand_ins),
                 notes=notes,
+                standing_notes=len(task.standing_notes),
                 expect=task.expected_failures,
                 rerun=list(task.rerun),
                 is_narrowed=self._work.narrows(task.cell),

@@ -1,15 +1,16 @@
 """Finds out what this machine can run, and what it would take to run the rest."""
 
 import shutil
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
 from benchgrid import settings
-from benchgrid.axes import AXES, DEFAULTS
+from benchgrid.axes import AXES, DEFAULTS, claims
 from benchgrid.axes.base import TF32_SIMULATED
 from benchgrid.axes.fit import fit, ptx_warnings
 from benchgrid.engines.maintenance import Check, check_engines
+from benchgrid.findings.words import abridged
 from benchgrid.hardware import qemu
 from benchgrid.hardware.host import Host
 from benchgrid.matrix.cell import DEFAULT_BASE, Cell, Matrix
@@ -84,7 +85,7 @@ def _check_cuda(host: Host) -> Iterator[Check]:
 
 
 def _check_matrix(matrix: Matrix, host: Host) -> Iterator[Check]:
-    """Yields how many cells can run here, and each reason why the others cannot."""
+    """Yields how many cells can run here, each reason why the others cannot, and the axes that have little effect."""
     stored = StoredVersions(matrix, host.platform)
     fits = [stored.fit(cell, host, frozenset([TF32_SIMULATED])) for cell in matrix.cells]
     reasons = Counter(fitted.reason for fitted in fits)
@@ -94,3 +95,9 @@ def _check_matrix(matrix: Matrix, host: Host) -> Iterator[Check]:
         yield Check("", False, f"{count}: {reason}.")
     for warning in ptx_warnings(fits):
         yield Check("", False, warning)
+    cells_by_note = defaultdict(list)
+    for cell, fitted in zip(matrix.cells, fits, strict=True):
+        for note in () if fitted.reason else claims.idle_axes(cell, fitted):
+            cells_by_note[note].append(cell.name)
+    for note, names in cells_by_note.items():
+        yield Check("", True, f"In {abridged(names, 2)}, {note}.")

@@ -62,6 +62,8 @@ class Task:
     failure: CellError | CellUnavailable | None = None
     """What to record for a cell that is known not to run."""
     notes: Sequence[str] = ()
+    standing_notes: Sequence[str] = ()
+    """Those that every run of the cell has."""
     failed_before: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """The ids that have failed in each suite, for `--failed`, `--lf` and `--ff`."""
     rerun: Sequence[str] = ()
@@ -246,10 +248,12 @@ def _task(cell: Cell, engine: Engine, policy: RunPolicy, image: Image | None = N
         return _unavailable(task, "no selected suite runs in it", is_error=False)
     if task.fit.reason:
         return _unavailable(task, task.fit.reason, is_error=policy.strict)
-    notes = [*engine.caveats(cell), *claims.idle_axes(cell, task.fit)]
+    notes, standing = engine.caveats(cell), list(claims.idle_axes(cell, task.fit))
+    if of_engine := engine.standing_note(cell):
+        standing.insert(0, of_engine)
     if task.fit.ptx_warning:
         notes.append(task.fit.ptx_warning)
-    return replace(task, notes=notes)
+    return replace(task, notes=notes, standing_notes=standing)
 
 
 def _unavailable(task: Task, reason: str, *, is_error: bool) -> Task:

@@ -51,6 +51,9 @@ class DockerEngine:
     def unavailable_reason(self, cell: Cell) -> str | None:
         return None
 
+    def standing_note(self, cell: Cell) -> str | None:
+        return None
+
     def caveats(self, cell: Cell) -> list[str]:
         cpu = cell.values["cpu"]
         is_foreign = cpu != "any" and (cpu == "arm64") != (self.host().cpu == "arm64")

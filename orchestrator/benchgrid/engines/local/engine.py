@@ -44,13 +44,13 @@ class LocalEngine:
     def unavailable_reason(self, cell: Cell) -> str | None:
         return None
 
+    def standing_note(self, cell: Cell) -> str | None:
+        return None if cell.network else "the local engine cannot keep tests off the network"
+
     def caveats(self, cell: Cell) -> list[str]:
-        caveats = []
-        if not cell.network:
-            caveats.append("the local engine cannot keep tests off the network")
         if cell.changes.apt:
-            caveats.append(f"the local engine installs no apt packages ({', '.join(cell.changes.apt)})")
-        return caveats
+            return [f"the local engine installs no apt packages ({', '.join(cell.changes.apt)})"]
+        return []
 
     def installed_versions(self) -> Mapping[str, str]:
         return {}
