@@ -63,7 +63,8 @@ def test_the_workflow_installs_benchgrid_where_python3_is_too_old(project, tmp_p
     (tmp_path / "bin").mkdir()
     later = Path(sys.executable).resolve()
     programs = {"python3": old, f"python3.{sys.version_info.minor}": later, "uv": find_uv_bin()}
-    for name, target in (programs | {"realpath": shutil.which("realpath")}).items():
+    programs |= {name: shutil.which(name) for name in ("realpath", "git", "basename", "sed", "uname")}
+    for name, target in programs.items():
         (tmp_path / "bin" / name).symlink_to(target)
     steps = yaml.safe_load(workflow(Side.HOSTED, ".", "matrix.yaml", ["main"]))["jobs"]["run"]["steps"]
     (script,) = [step["run"] for step in steps if step.get("name") == "Install benchgrid"]
@@ -73,7 +74,6 @@ def test_the_workflow_installs_benchgrid_where_python3_is_too_old(project, tmp_p
         "UV_TOOL_BIN_DIR": env["PATH"],
         "UV_PYTHON_DOWNLOADS": "never",
     }
-    (tmp_path / "bin/git").symlink_to(shutil.which("git"))
     subprocess.run(["/bin/bash", "-e", "-c", script], env=project.env | env, check=True)
     subprocess.run([tmp_path / "bin/benchgrid", "--version"], check=True)
 
