@@ -293,6 +293,23 @@ class Answer:
     # JSON.
 
     def to_json(self) -> Json:
+        """Returns the answer as `why --json` prints it.
+
+        test, suite, cell: The failure that was investigated.
+        tests: That test, and the others that were shown to share its cause.
+        factors: The whole smallest difference, each part as `{kind, name, passing, failing}`. A `kind` is
+            `axis`, `suite`, `package`, `date`, `commit`, `variable`, `argument`, `limit`, `earlier test`,
+            `neighbour`, `seed`, `fill` or `machine`. Null means unset, and `***` hides a value from the
+            machine.
+        verdict, cause: The kind of answer, which the first factor decides, and its details.
+        conditions: Other changes that also make it pass, each as `{name, passing, failing}`.
+        line: The line that `trace` found, or else the project's innermost line in the traceback.
+        trace: The answer of `trace`, or null.
+        command: A command that shows the failure. If only another machine has it, this is for that machine,
+            or empty.
+        summary, evidence, ruled_out, untested: The text of the answer, and its experiments.
+        runs, processes: The runs of the test, and all the test processes that the answer took.
+        """
         factors = {}
         for pair in self.cause:
             for each in pair.differences:
@@ -324,6 +341,24 @@ class Answer:
         }
 
     def _details(self) -> Json | None:
+        """Returns the `cause` of the JSON, whose shape depends on the verdict.
+
+        axis, package, setting, machine: `{changes}`, each as `{name, passing, failing}`. A variable, an
+            argument, a timeout and an axis that the matrix does not vary are each a `setting`.
+        commit: `{commit, subject}`. The hash is null for changes that are not committed.
+        order: `{tests, state}`: what must run first, and what it leaves behind. A file stands for its import.
+            `grows` lists resources that built up.
+        needs: `{tests}`: it fails alone, and passes once these have run.
+        concurrency: `{tests}`: it fails while these run at the same time.
+        uninitialised: `{site}`: where the unfilled array is made, or null.
+        seed: `{generators, passing, failing, runs, failures}`. The counts are those without a seed.
+        operation: `{operations}`, each as `{operation, site}`: another machine's results for these make it
+            fail here.
+        flaky: `{runs, failures}`: it fails now and then, and nothing stopped that.
+        always: Null. It has passed in no stored run and no trial.
+        not-reproduced, inconclusive: Null. It never failed here, or no cause was confirmed. The exit code is
+            1.
+        """
         if self.verdict == "flaky":
             return {"runs": self._alone.runs, "failures": self._alone.failures}
         if self.trace and self.verdict == "operation":

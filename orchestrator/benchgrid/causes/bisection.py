@@ -53,6 +53,18 @@ class Bisection:
         return label
 
     def to_json(self) -> Json:
+        """Returns the answer as `bisect --json` prints it.
+
+        package: The package that was searched, or null.
+        before, after: The releases, days or full hashes on either side of the change.
+        change: `broke` or `fixed`.
+        exact: False if skipped candidates leave a range.
+        skipped, yanked: The candidates that could not be judged, and the yanked releases in the range.
+        moved: Each other package that had to move, as `{before, after}`.
+        probes: Each step, as `{version, outcome, runs, failures}`. One that is `skipped` has a `reason`. One
+            that is `timed` has a `ratio` and an `interval`, and its rounds as `runs`.
+        remarks: Why there is no answer, or what to know about it.
+        """
         probes: list[Json] = []
         for label, count in self.probes.items():
             probes.append({"version": label, "outcome": _outcome(count), **count._asdict()})

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 MATRIX = Path("matrix.yaml")
 
-File = Annotated[Path, Option("--file", "-f", metavar="FILE", help="The matrix.")]
+File = Annotated[Path, Option("--file", "-f", metavar="FILE", help="The matrix, or its folder.")]
 Selectors = Annotated[
     list[str] | None,
     Argument(

@@ -41,6 +41,18 @@ class Fix:
     cause: str
 
     def to_json(self) -> Json:
+        """Returns one entry of `fixes`.
+
+        tests, patch: The tests that it mends, and a unified diff.
+        kind: `tolerance`, `precision`, `bound`, `isolation`, `seed` or `xfail`.
+        cause, summary: What `why` found, and what the patch does, as sentences.
+        proof.cells: For each cell, the `failures` and `runs`, `without` the patch and `with` it.
+        proof.not_run, proof.other_tests: The reason for each other cell, and how many other tests were
+            checked.
+        proof.comparisons: For a tolerance: its `site`, `name`, value `before` and `after`, the worst `error`,
+            that error `in_higher_precision`, and the least that it still `catches`.
+        proof.bounds: For a bound: each `package`, with the `failing` and the `passing` release.
+        """
         return {
             "tests": self.tests,
             "kind": self.proposal.kind,
@@ -70,6 +82,11 @@ class Fixes:
     """What each of the user's files held, and what it is to hold."""
 
     def to_json(self) -> Json:
+        """Returns what `fix --json` prints.
+
+        fixes: The patches, in the order in which they apply.
+        unfixed: What has no patch, each as `{tests, reason, line}`.
+        """
         return {
             "fixes": [each.to_json() for each in self.fixes],
             "unfixed": [vars(each) for each in self.unfixed],

@@ -31,6 +31,15 @@ def _run(run: PastRun) -> dict[str, Any]:
 
 
 def _cell(review: Review, history: TestHistory) -> dict[str, Any]:
+    """Returns a test's history in one cell.
+
+    state, since: `new`, `failing`, `flaky`, `fixed` or `passing`, and the id of the run in which that began.
+    outcomes: The outcome in each of `runs`, or null.
+    changed: What differs between the run `since` and the one before, or null. `commit`, `machine` and each of
+        `packages` are `{old, new}` or null. `sources`, `lock` and `settings` are true or false.
+    creep: Null, or `{since, old, new}` for a margin that is rising.
+    no_longer_run, allow_failure: True or false.
+    """
     assert history.judgement
     return {
         "state": history.judgement.state,

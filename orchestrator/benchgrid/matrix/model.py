@@ -48,7 +48,7 @@ class AdditionsEntry(_Model):
     """What a suite, too, can add to its cells."""
 
     pip: fields.Pip = []
-    """Requirements from PyPI or git, and `-r FILE`."""
+    """Requirements from PyPI or git, and `-r FILE`, which may have hashes."""
     conda: fields.Conda = []
     """Packages from conda-forge."""
     apt: OneOrMore[fields.AptPackage] = []
@@ -75,7 +75,7 @@ class ChangesEntry(AdditionsEntry):
     indexes: Annotated[
         dict[fields.IndexName, IndexEntry], _Mapping, Field(json_schema_extra={"type": ["object", "null"]})
     ] = {}
-    """Further package indexes, by name."""
+    """Further package indexes, by name. Their packages are looked for nowhere else."""
     from_pypi: OneOrMore[fields.PackageName] = []
     """Packages to take as wheels, where benchgrid would take conda-forge's build."""
     relock: Maybe[fields.Switch] = None
@@ -119,7 +119,7 @@ class SuiteEntry(AdditionsEntry):
     """A suite: tests for pytest, scripts, or a command."""
 
     path: OneOrMore[fields.RelativePath] = []
-    """Files or folders of tests, relative to the matrix."""
+    """Files or folders of tests, or `file.py::test`, relative to the matrix."""
     pyargs: OneOrMore[fields.Module] = []
     """Installed modules or packages that hold tests."""
     scripts: OneOrMore[fields.RelativePath] = []
@@ -131,11 +131,11 @@ class SuiteEntry(AdditionsEntry):
     when: fields.Condition = {}
     """Run only in the cells that have these values."""
     timeout: Maybe[fields.Seconds] = None
-    """Seconds for each test."""
+    """The time limit for each of its tests, in place of the matrix's."""
     data: OneOrMore[fields.RelativePath] = []
     """Files or folders that the tests need although git ignores them."""
     artifacts: OneOrMore[fields.InnerPath] = []
-    """Files or folders that the tests write, to keep with the results."""
+    """Files or folders that the tests write, to keep in `cells/CELL/artifacts/SUITE` of the results."""
     gpu_count: fields.Count = 1
     """How many GPUs it needs, in a cell with `cuda`."""
     shards: fields.Shards = 1
@@ -260,11 +260,11 @@ class MatrixFile(_GridWithValues, _Model):
     images: fields.RelativePath = "images"
     """The folder for the generated Dockerfiles and locks."""
     platforms: OneOrMore[fields.Platform] = []
-    """What `cpu: any` is locked for. By default, the platform of the first lock."""
+    """What `cpu: any` is locked for: `linux-64`, `linux-aarch64` or both. By default, that of the first lock."""
     timeout: fields.Seconds = DEFAULT_TIMEOUT
-    """Seconds for each test."""
+    """The time limit for each test: seconds, or a time such as `5m` or `1h`."""
     memory: Maybe[fields.Memory] = None
-    """The most memory for each cell, such as 4G."""
+    """The most memory for each cell, such as 4G. It must be at least 64M."""
     network: fields.Switch = False
     """Whether tests in containers can reach the network."""
     pass_env: OneOrMore[fields.Variable] = []
@@ -272,11 +272,11 @@ class MatrixFile(_GridWithValues, _Model):
     expect: Annotated[list[ExpectEntry], _List] = []
     """Known failures. They count as xfailed, and a pass as xpassed."""
     signatures: Annotated[dict[fields.Word, SignatureEntry], _Mapping] = {}
-    """Further failure signatures, by id."""
+    """Further failure signatures, by id. One with the id of a built-in signature replaces it."""
     project: _Project = None
     """The library under test: a path, or `path`, `extras`, `groups` and `install`."""
     compile_cache: fields.Switch = False
-    """Whether to keep what JAX and torch compile from one run to the next."""
+    """Whether to keep what JAX, torch, Triton and CuPy compile from one run to the next."""
     runners: Annotated[dict[fields.Word, RunnerEntry], _Mapping] = {}
     """The machines that `plan` and `submit` can use, by name."""
 

@@ -86,6 +86,14 @@ def changes_as_json(cells: Sequence[CellChange]) -> Json:
 
 
 def _cell_as_json(cell: CellChange) -> Json:
+    """Returns one entry of the `cells` of `compare --json`.
+
+    name, allow_failure: The cell, and whether the later run allows it to fail.
+    changes: Each as `{kind, suite, id, detail}`. A `kind` is `newly failing`, `newly flaky`, `fixed`, `margin
+        grown`, `slower` or `no longer run`.
+    packages: Each one that changed, as `{old, new}`.
+    remarks: What else differs.
+    """
     changes = []
     for change in cell.changes:
         test = change.test

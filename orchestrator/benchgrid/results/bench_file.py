@@ -29,11 +29,15 @@ class Timing(BaseModel):
     """One benchmark in one cell. It has no ratio if the baseline did not time it in the same rounds."""
 
     median: float
+    """The median over the rounds."""
     first_call: float
+    """That of the first call, with any compilation."""
     ratio: float | None = None
     """Its time divided by the baseline's."""
     interval: tuple[float, float] | None = None
+    """The lowest and the highest ratio that the rounds allow."""
     verdict: Speed = Speed.UNDECIDED
+    """`baseline`, `faster`, `slower` or `undecided`."""
     resolution: float | None = None
     """The smallest difference that these rounds could have shown. 0.05 stands for 5%."""
     rounds: dict[int, float] = {}

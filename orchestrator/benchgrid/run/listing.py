@@ -60,6 +60,11 @@ class CellListing:
     cells: Sequence[tuple[Cell, Fit]]
 
     def to_json(self) -> dict[str, object]:
+        """Returns what `list --json` prints. Each of its `cells` has these keys.
+
+        name, axes, suites, images: The cell, its values, and the names of its suites and images.
+        available, reason, stand_ins: Whether it can run here, why not, and the stand-ins that it would use.
+        """
         from benchgrid.images.targets import image_targets  # Only the JSON names the images.
 
         images = image_targets(self.matrix, self.host.platform).by_cell

@@ -191,6 +191,20 @@ class TraceAnswer:
         return list(dict.fromkeys(lines))
 
     def to_json(self) -> Json:
+        """Returns the answer as `trace --json` prints it.
+
+        test, cell, against: The test, the failing cell and the passing one.
+        verdict: `operation`, `nondeterministic`, or `inconclusive`, with which the exit code is 1.
+        causes, harmless: The operations that decide the outcome, and those that differ without doing so.
+        leads: Likely causes that were confirmed only on a slightly different program.
+        amplifier: The operation that magnifies the error most, or null.
+        varies: The operations whose results change from run to run.
+        paths_part: Where the two runs start to make different operations, or null.
+        chaos: The operation in a chaotic loop at which the runs part, or null.
+        both_ways: Whether both directions are proved.
+        command, reply: What a reporter runs to prove the other direction, and a file that it needs, or null.
+        summary, untested, runs, page: The text of the answer, the number of runs, and the HTML page.
+        """
         causes, amplifier, paths_part = [], None, None
         if self.findings:
             causes = [_cause_json(cause, self.findings.accuracy.get(cause)) for cause in self.causes]
@@ -230,6 +244,15 @@ def _place_json(place: Place) -> Json:
 
 
 def _operation_json(place: Place, difference: Difference) -> Json:
+    """Returns what every operation of an answer has.
+
+    operation: Its name, such as `numpy.matmul`.
+    site, library_site, stack: The project's innermost line, a library's line or null, and all the lines that
+        led to it.
+    error, ulps: The largest difference, relative to the largest passing value, and in units in that value's
+        last place. Null where there is no such measure.
+    types: `{failing, passing}` if the dtypes or shapes differ, and else null.
+    """
     types = difference.types and difference.types._asdict()
     return {**_place_json(place), **_difference_json(difference), "types": types}
 
@@ -243,6 +266,12 @@ def _source_json(source: Source) -> Json:
 
 
 def _cause_json(cause: Source, accuracy: Accuracy | None) -> Json:
+    """Returns an operation with the further keys of a cause.
+
+    calls: For a cause, a lead or a harmless operation: how many of its calls differ.
+    float64: For a cause: how far each side is from float64, as `{failing, passing}` with `error` and `ulps`,
+        or null.
+    """
     float64 = None
     if accuracy and accuracy.failing and accuracy.passing:
         float64 = {
@@ -253,6 +282,14 @@ def _cause_json(cause: Source, accuracy: Accuracy | None) -> Json:
 
 
 def _chaos_json(loop: ChaoticLoop) -> Json:
+    """Returns an operation with the further keys of a chaotic loop.
+
+    start, end, growth: For `chaos`: the `call` and the `error` at each end of the steady growth, and their
+        ratio.
+    fails_test: For `chaos`: whether the early iterations were shown to fail the test.
+    branch, exact: For `chaos`: the line at which the runs branch apart or null, and false if opening compiled
+        code changed its bits.
+    """
     chaos = loop.chaos
     return _operation_json(chaos.place, chaos.difference) | {
         "start": {"call": chaos.start.call, "error": chaos.start.error},
@@ -265,5 +302,9 @@ def _chaos_json(loop: ChaoticLoop) -> Json:
 
 
 def _amplifier_json(amplifier: Amplifier) -> Json:
+    """Returns an operation with the further key of an amplifier.
+
+    gain: For the amplifier: its output error over its input error, or null if that is not finite.
+    """
     gain = amplifier.gain if math.isfinite(amplifier.gain) else None
     return _operation_json(amplifier.place, amplifier.outputs) | {"gain": gain}
