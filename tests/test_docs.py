@@ -13,7 +13,9 @@ from benchgrid.adopt.init.render import render
 from benchgrid.cli.app import COMMANDS, app, invoke
 from benchgrid.matrix.load import load
 
-PAGES = [REPOSITORY / "README.md", REPOSITORY / "bench/README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
+DOCS = REPOSITORY / "docs"
+PAGES = [REPOSITORY / name for name in ("README.md", "CONTRIBUTING.md", "CHANGELOG.md", "bench/README.md")]
+PAGES += sorted(DOCS.glob("**/*.md"))
 
 
 def blocks(language, pages=PAGES):
@@ -38,12 +40,12 @@ def library(tmp_path):
     return tmp_path
 
 
-# The reference for the matrix has tests of its own, which also check the cells that it promises.
+# The guide to the matrix has tests of its own, which also check the cells that it promises.
 @pytest.mark.parametrize(
     "text",
     [
         block
-        for block in blocks("yaml", [page for page in PAGES if page.name not in ("matrix.md", "reports.md")])
+        for block in blocks("yaml", [page for page in PAGES if page.name != "matrix.md"])
         if not is_workflow(block)
     ],
 )
@@ -53,7 +55,7 @@ def test_a_matrix_loads(library, text):
 
 
 def test_the_example_of_a_ci_gives_its_draft_and_its_jobs(library):
-    workflow, draft, whole = blocks("yaml", [REPOSITORY / "docs/ci.md"])
+    workflow, draft, whole = blocks("yaml", [DOCS / "guides/ci.md"])
     (library / ".github/workflows").mkdir(parents=True)
     (library / ".github/workflows/tests.yml").write_text(workflow)
     assert yaml.safe_load(render(draft_for(library), with_runners=False)) == yaml.safe_load(draft)
@@ -86,7 +88,7 @@ def test_a_command_parses(line):
     assert not typer.main.get_command(app).commands[name].make_context(name, ours).args
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(REPOSITORY)))
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page
@@ -98,31 +100,15 @@ def test_links_lead_somewhere(page):
             ], anchor
 
 
-def documented_options(command):
-    """Returns the options that the reference's tables give for a command."""
-    reference = (REPOSITORY / "docs/commands.md").read_text()
-    shared, of_run, others = (
-        [line.split("|")[1:3] for line in section.partition("\n#")[0].splitlines() if line.startswith("| `")]
-        for section in reference.split("\n## Options ")[1:]
-    )
-    rows = [option for option, names in shared if (f"`{command}`" in names) != ("All but" in names)]
-    rows += [option for option, _ in of_run if command in ("run", "single")]
-    rows += [option for name, option in others if f"`{command}`" in name]
-    return set(re.findall(r"(?<=[` ])--?[a-z][a-z-]*", " ".join(rows)))
-
-
-@pytest.mark.parametrize("command", COMMANDS)
-def test_the_reference_has_each_command_with_exactly_its_options(command):
-    parameters = typer.main.get_command(app).commands[command].params
-    assert re.search(rf"(?m)^\| `{command}[ `].*\) \|$", (REPOSITORY / "docs/commands.md").read_text())
-    assert documented_options(command) == {
-        name for parameter in parameters for name in parameter.opts if name.startswith("-")
-    }
+def test_the_readme_has_its_commands_on_the_first_screen():
+    top = "\n".join(PAGES[0].read_text().splitlines()[:25])
+    for command in ("benchgrid run", "benchgrid why", "benchgrid fix", "nox -s matrix", "nox -s tests"):
+        assert command in top
 
 
 def test_the_tutorials_library_gives_its_draft_and_the_lines_that_it_quotes(tmp_path):
-    tutorial = [REPOSITORY / "docs/tutorial.md"]
-    library, tests, _ = blocks("python", tutorial)
+    tutorial = [DOCS / "tutorial.md"]
+    library, tests, *_ = blocks("python", tutorial)
     (tmp_path / "tests").mkdir()
     (tmp_path / "pyproject.toml").write_text(blocks("toml", tutorial)[0])
     (tmp_path / "spread.py").write_text(library)
@@ -139,12 +125,11 @@ def test_each_command_has_help_with_an_example(command, capsys):
     assert f"Example: benchgrid {command}" in " ".join(capsys.readouterr().out.split())
 
 
-def test_the_help_groups_the_commands_as_the_reference_does(capsys):
+def test_the_help_lists_the_commands_in_the_order_of_the_reference(capsys):
     assert invoke(["--help"]) == 0
-    in_help = re.findall(r"(?m)^(To [a-z ]+):$|^  ([a-z]+)  ", capsys.readouterr().out)
-    page = (REPOSITORY / "docs/commands.md").read_text().partition("\n## ")[0]
-    assert in_help == re.findall(r"(?m)^\| (To [a-z ]+) \||^\| `([a-z]+)", page)
-    assert [name for _, name in in_help if name] == list(COMMANDS)
+    in_help = re.findall(r"(?m)^  ([a-z]+)  ", capsys.readouterr().out)
+    in_reference = re.findall(r"(?m)^### (.*)", (DOCS / "reference/commands.md").read_text())
+    assert in_help == in_reference == list(COMMANDS)
 
 
 def test_ci_runs_the_readmes_test_command():

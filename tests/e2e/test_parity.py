@@ -89,7 +89,9 @@ def test_a_generated_project_ends_as_under_bare_pytest(
 
 def test_the_docs_list_the_differences_that_the_oracle_allows():
     section = (
-        (REPOSITORY / "docs/running.md").read_text().partition("## Where benchgrid differs from pytest")[2]
+        (REPOSITORY / "docs/guides/running.md")
+        .read_text()
+        .partition("## Where benchgrid differs from pytest")[2]
     )
     rows = re.findall(r"(?m)^\| (.+?) \|", section.partition("\n## ")[0])
     assert rows[1:] == oracle.DIFFERENCES

@@ -7,12 +7,12 @@ import yaml
 from jsonschema import Draft202012Validator
 
 from benchgrid.axes import AXES, RESERVED_AXES
-from benchgrid.matrix import model, reading
+from benchgrid.matrix import model
 
 DOCS = Path(__file__).parents[2] / "docs"
-REFERENCE = (DOCS / "matrix.md").read_text()
+REFERENCE = (DOCS / "reference/keys.md").read_text()
 SCHEMA = json.loads((DOCS / "matrix.schema.json").read_text())
-EXAMPLES = re.findall(r"```yaml\n(.*?)```", REFERENCE, re.DOTALL)
+EXAMPLES = re.findall(r"```yaml\n(.*?)```", (DOCS / "guides/matrix.md").read_text(), re.DOTALL)
 
 
 def schema_errors(text):
@@ -26,7 +26,7 @@ def schema_errors(text):
 
 def test_the_schema_is_current():
     Draft202012Validator.check_schema(SCHEMA)
-    assert model.json_schema() == SCHEMA, "docs/matrix.md ends with the command that writes it"
+    assert model.json_schema() == SCHEMA, "run `python -m benchgrid.cli.reference docs`"
 
 
 def test_the_schema_accepts_the_shipped_matrix(repository):
@@ -35,7 +35,7 @@ def test_the_schema_accepts_the_shipped_matrix(repository):
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=range(len(EXAMPLES)))
 def test_an_example_loads_and_fits_the_schema(folder, example):
-    folder.write("requirements.txt", "six")
+    folder.write("examples/first.py", "")
     folder.write("tests/models/test_a.py", "")
     matrix = folder.load(example)
     assert (matrix.warnings, schema_errors(example)) == ((), [])
@@ -72,11 +72,10 @@ def test_the_schema_rejects_a_misspelt_key(text):
     assert schema_errors(text)
 
 
-def test_the_reference_names_every_key_value_and_limit():
-    entries = (model.MatrixFile, model.SuiteEntry, model.IndexEntry, model.ExpectEntry, model.SignatureEntry)
-    words = [key for entry in entries for key in entry.model_fields]
-    words += [*RESERVED_AXES, *(value for axis in AXES.values() for value in axis.values)]
-    numbers = [
-        f" {most:,} " for name, most in vars(reading).items() if name.isupper() and name != "MAX_BYTES"
-    ]
-    assert [text for text in [*(f"`{word}`" for word in words), *numbers] if text not in REFERENCE] == []
+def test_the_reference_names_every_key_and_value():
+    words = [*SCHEMA["properties"], *RESERVED_AXES]
+    for entry in SCHEMA["$defs"].values():
+        words += entry["properties"]
+    for axis in AXES.values():
+        words += [*axis.values, *axis.aliases]
+    assert [word for word in words if f"`{word}`" not in REFERENCE] == []

@@ -1,6 +1,6 @@
 """Runs bare pytest, and works out from that what benchgrid must say.
 
-`DIFFERENCES` names each way in which the two may differ. `docs/running.md` lists the same ones.
+`DIFFERENCES` names each way in which the two may differ. `docs/guides/running.md` lists the same ones.
 """
 
 import ast
