@@ -18,7 +18,9 @@ from benchgrid.files import BusyError, locked, remove_tree
 
 _KEPT_FOR_SANDBOXES = {
     "compiled": "compile cache",
+    "ptx": "kernels that the driver compiled",
     "rewritten": "bytecode of tests",
+    "probe": "probe",
     "projects": "built project",
     "packages": "package for an experiment",
     "received": "run from a file",

@@ -88,6 +88,9 @@ class Sandbox(Protocol):
     def put(self, archive: IO[bytes]) -> None:
         """Unpacks a tar archive under `root`."""
 
+    def link(self, folder: Path, name: str) -> bool:
+        """Gives it a folder of this machine under `root`, with no copy. Returns False if it cannot reach one."""
+
     def start(self) -> None: ...
 
     def restart(self) -> None:

@@ -69,6 +69,12 @@ class SubprocessSandbox:
             tar.extraction_filter = getattr(tarfile, "tar_filter", None)
             tar.extractall(self.root)
 
+    def link(self, folder: Path, name: str) -> bool:
+        link = Path(self.root, name)
+        link.parent.mkdir(exist_ok=True)
+        link.symlink_to(folder)
+        return True
+
     def start(self) -> None:
         self._start_supervisor()
         self._stack.callback(self._close)

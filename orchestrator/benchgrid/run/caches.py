@@ -1,9 +1,10 @@
-"""Folders that outlive a cell: what its frameworks and the driver compiled, and the test files that pytest rewrote.
+"""Folders that outlive a cell: what its frameworks and the driver compiled, the rewritten tests, and the probe.
 
-They travel in and out as files do, so they work with a daemon on another machine.
+They can travel in and out as files do, so they work with a daemon on another machine.
 """
 
 import contextlib
+import functools
 import posixpath
 import tarfile
 import tempfile
@@ -13,11 +14,12 @@ from pathlib import Path
 
 from benchgrid import settings
 from benchgrid.engines.building import lease_file
-from benchgrid.engines.protocol import Sandbox
-from benchgrid.files import digest, locked
+from benchgrid.engines.protocol import Sandbox, probe_files
+from benchgrid.files import digest, locked, write_atomically
 from benchgrid.frameworks import FRAMEWORKS
+from benchgrid.probe import NAME_IN_CELL
 from benchgrid.probe.protocol.facts import Facts
-from benchgrid.run.archives import add_folder, put_folder
+from benchgrid.run.archives import add_folder, add_programs, put_folder
 from benchgrid.run.sources.snapshot import Snapshot
 from benchgrid.run.trial import Cache, Placement
 
@@ -66,16 +68,53 @@ def lent(
 
     If an `upload` is on its way to the sandbox, the cache goes with that. `cwd` is the tests' working directory.
     """
-    lease, kept = lease_file(f"{kind}-{key}"), settings.cache(kind, key)
-    # The lease keeps `clean` from removing the cache while it is in use.
-    with locked(lease, shared=True, wait=lambda: time.sleep(0.1)):
-        lease.touch()
+    with _leased(kind, key) as kept:
+        # The probe writes each of its files whole. A framework may not, and another run could read a part.
+        if kind is Cache.BYTECODE and sandbox.link(kept, kind):
+            yield f"{sandbox.root}/{kind}"
+            return
         if upload:
             add_folder(kept, kind, upload)
         else:
             put_folder(kept, kind, sandbox)
         yield f"{sandbox.root}/{kind}"
         _take_back(kind, sandbox, cwd, kept)
+
+
+@contextlib.contextmanager
+def lent_probe(sandbox: Sandbox, upload: tarfile.TarFile) -> Iterator[None]:
+    """Gives a sandbox the probe. If it can use the cache's copy, each Python compiles that only once."""
+    files, key = _probe()
+    with _leased("probe", key) as kept:
+        if sandbox.link(kept / NAME_IN_CELL, f"probe/{NAME_IN_CELL}"):
+            for name, source in files.items():
+                _keep_as(kept / name, source)
+        else:
+            add_programs({f"probe/{name}": source for name, source in files.items()}, upload)
+        yield
+
+
+@functools.cache
+def _probe() -> tuple[dict[str, bytes], str]:
+    """Returns the probe's files, and a key that changes with them."""
+    files = {name: path.read_bytes() for name, path in probe_files()}
+    return files, digest({name: source.decode() for name, source in files.items()})[:20]
+
+
+def _keep_as(file: Path, contents: bytes) -> None:
+    """Writes a file unless it has these contents, so that its bytecode stays valid."""
+    if not (file.is_file() and file.read_bytes() == contents):
+        file.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(file, contents)
+
+
+@contextlib.contextmanager
+def _leased(kind: str, key: str) -> Iterator[Path]:
+    """Gives a cache's folder, and keeps `clean` from removing it during the block."""
+    lease = lease_file(f"{kind}-{key}")
+    with locked(lease, shared=True, wait=lambda: time.sleep(0.1)):
+        lease.touch()
+        yield settings.cache(kind, key)
 
 
 def _take_back(kind: Cache, sandbox: Sandbox, cwd: str, kept: Path) -> None:

@@ -17,7 +17,7 @@ from pathlib import Path
 from benchgrid.axes import claims
 from benchgrid.axes.isa import caps_for, with_caps
 from benchgrid.cancel import Cancel
-from benchgrid.engines.protocol import Sandbox, probe_files
+from benchgrid.engines.protocol import Sandbox
 from benchgrid.errors import CancelledError, EngineError, first_error
 from benchgrid.git import empty_submodules
 from benchgrid.hardware import qemu
@@ -294,7 +294,9 @@ class Connection:
         """Copies everything in as one archive, since each costs a container a tenth of a second."""
         head = io.BytesIO()
         with tarfile.open(fileobj=head, mode="w") as tar:
-            _add_probe(self._placement, self._sandbox, tar)
+            self._stack.enter_context(caches.lent_probe(self._sandbox, tar))
+            if self._placement.fit.emulator:
+                _add_emulator(self._placement.fit.emulator, self._sandbox, tar)
             for cache in wanted:
                 self._cache(cache, tar)
             self._sandbox.put(self._snapshot.open(after=head.getvalue()))
@@ -433,15 +435,10 @@ class Connection:
             raise EngineError(self._redactor.text(str(error))) from None
 
 
-def _add_probe(placement: Placement, sandbox: Sandbox, tar: tarfile.TarFile) -> None:
-    """Adds the probe to an archive, and the emulator if the cell needs one."""
-    files = {f"probe/{name}": path.read_bytes() for name, path in probe_files()}
-    emulator = placement.fit.emulator
-    if emulator:
-        for name, path in emulator.files():
-            files[f"{_EMULATOR}/{name}"] = path.read_bytes()
-        launcher = emulator.launcher(f"{sandbox.root}/{_EMULATOR}", sandbox.python).encode()
-        files[f"{_EMULATOR}/bin/python"] = files[f"{_EMULATOR}/bin/python3"] = launcher
+def _add_emulator(emulator: qemu.Emulator, sandbox: Sandbox, tar: tarfile.TarFile) -> None:
+    files = {f"{_EMULATOR}/{name}": path.read_bytes() for name, path in emulator.files()}
+    launcher = emulator.launcher(f"{sandbox.root}/{_EMULATOR}", sandbox.python).encode()
+    files[f"{_EMULATOR}/bin/python"] = files[f"{_EMULATOR}/bin/python3"] = launcher
     add_programs(files, tar)
 
 

@@ -48,6 +48,9 @@ class Container:
         with daemon.attempting("copy the sources in"):
             self._client.put_archive(self._id, self.root, iter(lambda: archive.read(1 << 20), b""))
 
+    def link(self, folder: Path, name: str) -> bool:
+        return False
+
     def start(self) -> None:
         with daemon.attempting("start the container"):
             streams = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}

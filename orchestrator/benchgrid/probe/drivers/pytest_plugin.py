@@ -1,6 +1,8 @@
 """The pytest plugin: tells the supervisor what is about to happen, and then what did.
 
 Its hooks are in the old wrapper style, which every pluggy since pytest 6.2 accepts.
+
+PYTEST_DONT_REWRITE: pytest's bytecode would hold the path of an earlier sandbox.
 """
 
 from __future__ import annotations

@@ -34,6 +34,14 @@ INSTRUMENTS = (
     "warning_relay",
 )
 
+_HOOKS = (
+    Instrument.before_setup,
+    Instrument.before_call,
+    Instrument.after_call,
+    Instrument.on_error,
+    Instrument.after_test,
+)
+
 T = TypeVar("T")
 
 
@@ -65,7 +73,8 @@ class InstalledInstruments:
         take_child_stack: Callable[[], str],
         with_defaults: bool = True,
     ) -> None:
-        self._working: list[Instrument] = []
+        self._overriding: dict[Callable[..., None], list[Instrument]] = {hook: [] for hook in _HOOKS}
+        """For each hook, the working instruments that override it."""
 
         def report(name: str, error: Exception) -> None:
             send(InstrumentUnavailable(name, reason_for(error)))
@@ -83,16 +92,16 @@ class InstalledInstruments:
             except Exception as error:
                 report(name, error)
             else:
-                self._working.append(instrument)
+                for hook in _HOOKS:
+                    if getattr(instrument_type, hook.__name__) is not hook:
+                        self._overriding[hook].append(instrument)
 
     def call(self, hook: Callable[[Instrument, T], None], argument: T) -> None:
         """Calls a hook of each instrument that overrides it. One that raises is reported, and not called again."""
-        for instrument in self._working:
-            method = getattr(type(instrument), hook.__name__)
-            if method is hook:
-                continue
+        for instrument in self._overriding[hook]:
             try:
-                method(instrument, argument)
+                getattr(instrument, hook.__name__)(argument)
             except Exception as error:
                 instrument.context.report(error)
-                self._working = [other for other in self._working if other is not instrument]
+                for each, working in self._overriding.items():
+                    self._overriding[each] = [other for other in working if other is not instrument]

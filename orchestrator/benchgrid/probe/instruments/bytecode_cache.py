@@ -60,7 +60,7 @@ def _cached(real: Rewriter, folder: str, root: str) -> Rewriter:
             return real(path, config)
         # pytest identifies the source by its hash, or in older releases by its `stat`.
         with contextlib.suppress(OSError):
-            with Original.open(f"{kept}.{Original.getpid()}", "wb") as draft:
+            with Original.open(f"{kept}.{Original.getpid()}", "xb") as draft:
                 marshal.dump((stamp, identity if isinstance(identity, bytes) else None, code), draft)
             Original.replace(draft.name, kept)
         return identity, code
