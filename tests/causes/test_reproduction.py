@@ -51,7 +51,7 @@ def test_the_hash_seed_that_why_found_is_kept(fake):
     fake.test(fails_if(lambda process: process.hash_seed % 3 == 0), "test_it")
     fake.run(repeat=30, fresh=True)
     fake.why("test_it")
-    assert reproduction(fake, "test_it").trial.variables["PYTHONHASHSEED"] == "3"
+    assert int(reproduction(fake, "test_it").trial.variables["PYTHONHASHSEED"]) % 3 == 0
 
 
 @pytest.mark.parametrize("fresh", [False, True])

@@ -226,7 +226,10 @@ def test_a_fixed_hash_seed_is_really_changed_wherever_it_comes_from(fake, monkey
 def test_a_hash_seed_that_each_process_draws_is_found(fake):
     fake.test(fails_if(lambda process: process.hash_seed % 3 == 0), "test_it")
     fake.run(repeat=30, fresh=True)
-    assert verdict_of(fake.why("test_it")) == ("setting", change("PYTHONHASHSEED", "1", "3"))
+    answer = fake.why("test_it")
+    (cause,) = answer["cause"]["changes"]
+    assert (answer["verdict"], cause["name"]) == ("setting", "PYTHONHASHSEED")
+    assert int(cause["passing"]) % 3 > int(cause["failing"]) % 3 == 0
 
 
 def test_a_few_lucky_processes_do_not_start_a_search_for_an_order(fake):

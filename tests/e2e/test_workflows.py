@@ -269,7 +269,7 @@ def test_a_red_job_shows_its_patch(project, tmp_path):
     assert run.attempt_it()["passed"] == "failure"
     summary = run.job("merge").summary
     assert re.search(
-        r"(?s)only after the tests before it.*## A proved patch.*```diff.*monkeypatch", summary
+        r"(?s)only after the tests before it.*## A proved patch.*```diff.*restore_mode", summary
     ), summary
 
 

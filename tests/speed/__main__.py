@@ -14,17 +14,28 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from cold import cold_builds
-from experiments import bisect_numpy, one_package_changed, why_on_haiku
+from experiments import bisect_numpy, one_package_changed, why_on_a_hash_seed, why_on_haiku
 from race import Race
-from warm import compile_cache, isolation, listing, repeats, shipped_cells, six_environments, trivial_tests
+from warm import (
+    compile_cache,
+    isolation,
+    listing,
+    one_test,
+    repeats,
+    shipped_cells,
+    six_environments,
+    trivial_tests,
+)
 
 ROWS = {
     "change": one_package_changed,
     "why": why_on_haiku,
+    "seed": why_on_a_hash_seed,
     "bisect": bisect_numpy,
     "cells": shipped_cells,
     "environments": six_environments,
     "trivial": trivial_tests,
+    "one": one_test,
     "cold": cold_builds,
     "cache": compile_cache,
     "repeats": repeats,

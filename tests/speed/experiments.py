@@ -1,4 +1,4 @@
-"""The rows that pay for new environments: one changed package, and `why` and `bisect` beside the first release."""
+"""The rows of experiments: one changed package, and `why` and `bisect` beside earlier releases and a peer."""
 
 import contextlib
 import json
@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 import docker
-from race import PROGRAMS, REPOSITORY, Contender, Race, call, timed
+from race import PROGRAMS, REPOSITORY, Contender, Race, benchgrid, call, timed, timed_on_cpu, variables_of
 from support import daemons
 
 from benchgrid.engines.docker import bases, daemon
 
-FIRST_RELEASE = "db7a1af"
+FIRST_RELEASE, SECOND_RELEASE = "db7a1af", "1fbce8b"
 SIX = [f"1.{minor}.0" for minor in range(17, 5, -1)]
 HAIKU_TEST = "test_jit_Recurrent(Conv1DLSTM, dynamic_unroll)"
 
@@ -73,14 +73,14 @@ def _changing_six(place: Place) -> Race:
 
 
 def why_on_haiku(folder: Path, engines: Sequence[str]) -> Iterator[Race]:
-    """Both releases investigate one run, which the first has made. Neither keeps trials from its last turn."""
+    """Both releases investigate one run, which the earlier has made. Neither keeps trials from its last turn."""
     project = shutil.copytree(REPOSITORY / "bench/cases/haiku-amd", folder / "haiku")
-    releases = _releases(folder)
+    releases = _releases(folder, SECOND_RELEASE)
     for engine in engines:
         stored = folder / f"run-{engine}"
         command = [sys.executable, "-m", "benchgrid", "run", "--engine", engine]
         subprocess.run(
-            command, cwd=project, env=os.environ | releases[FIRST_RELEASE], capture_output=True, check=False
+            command, cwd=project, env=os.environ | releases[SECOND_RELEASE], capture_output=True, check=False
         )
         shutil.move(project / "results", stored)
 
@@ -90,13 +90,38 @@ def why_on_haiku(folder: Path, engines: Sequence[str]) -> Iterator[Race]:
             assert "test_policy_for_reloaded_class" in answer["cause"]["tests"][0], answer
             shutil.rmtree(project / "results")
 
-        baseline = {FIRST_RELEASE: timed(why, releases[FIRST_RELEASE])}
+        baseline = {SECOND_RELEASE: timed(why, releases[SECOND_RELEASE])}
         yield Race("0.5", {engine: timed(why, releases["now"])}, baseline)
+
+
+def why_on_a_hash_seed(folder: Path, engines: Sequence[str]) -> Iterator[Race]:
+    """The test fails in about one process in three. A container's time would not be counted, so Docker has no turn."""
+    (folder / "test_it.py").write_text('def test_it():\n    assert next(iter({"a", "b", "c"})) != "a"\n')
+    (folder / "matrix.yaml").write_text("pip: [pytest-flakedoctor]\nsuites: {it: test_it.py}")
+    variables = variables_of(folder, "default")
+
+    def why() -> None:
+        answer = json.loads(benchgrid(folder, "why", "test_it", "--json"))
+        assert answer["cause"]["changes"][0]["name"] == "PYTHONHASHSEED", answer
+
+    def ours() -> dict[str, float]:
+        run = [PROGRAMS / "benchgrid", "run", "--engine", "local"]
+        shutil.rmtree(folder / "results", ignore_errors=True)
+        while subprocess.run(run, cwd=folder, capture_output=True, check=False).returncode == 0:
+            shutil.rmtree(folder / "results")
+        return timed_on_cpu(why)()
+
+    def doctor() -> None:
+        command = ["python", "-m", "pytest", "test_it.py::test_it", "--doctor"]
+        done = subprocess.run(command, cwd=folder, env=variables, capture_output=True, text=True, check=False)
+        assert "hash-order dependent" in done.stdout, done.stdout
+
+    yield Race("0.7", {"local": ours}, {"pytest-flakedoctor": timed_on_cpu(doctor)})
 
 
 def bisect_numpy(folder: Path, engines: Sequence[str]) -> Iterator[Race]:
     """Each turn starts with the downloads, and with no environment but the matrix's own."""
-    releases = _releases(folder)
+    releases = _releases(folder, FIRST_RELEASE)
     for engine in engines:
         with (
             _new_engine(folder / engine, engine) as ours,
@@ -138,12 +163,12 @@ def _new_engine(folder: Path, engine: str) -> Iterator[Place]:
         )
 
 
-def _releases(folder: Path) -> dict[str, dict[str, str]]:
-    """Returns the variables with which `python -m benchgrid` is today's code, and the first release."""
-    call(REPOSITORY, ["git", "archive", f"--output={folder}/first.tar", FIRST_RELEASE, "orchestrator"])
-    shutil.unpack_archive(folder / "first.tar", folder / "first")
-    call(folder, [sys.executable, "-m", "compileall", "-q", "first"])
-    return {"now": {}, FIRST_RELEASE: {"PYTHONPATH": f"{folder}/first/orchestrator"}}
+def _releases(folder: Path, commit: str) -> dict[str, dict[str, str]]:
+    """Returns the variables with which `python -m benchgrid` is today's code, and that of a commit."""
+    call(REPOSITORY, ["git", "archive", f"--output={folder}/earlier.tar", commit, "orchestrator"])
+    shutil.unpack_archive(folder / "earlier.tar", folder / "earlier")
+    call(folder, [sys.executable, "-m", "compileall", "-q", "earlier"])
+    return {"now": {}, commit: {"PYTHONPATH": f"{folder}/earlier/orchestrator"}}
 
 
 def _ask(project: Path, env: Mapping[str, str], *words: str) -> dict:

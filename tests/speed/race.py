@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import shutil
 import subprocess
 import sys
@@ -29,6 +30,21 @@ def timed(work: Callable[..., object], *arguments: object) -> Contender:
         start = time.perf_counter()
         work(*arguments)
         return {"s": time.perf_counter() - start}
+
+    return contend
+
+
+def timed_on_cpu(work: Callable[..., object], *arguments: object) -> Contender:
+    """Counts the time of all the processes that the work starts and waits for."""
+
+    def so_far() -> float:
+        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return usage.ru_utime + usage.ru_stime
+
+    def contend() -> dict[str, float]:
+        start = so_far()
+        work(*arguments)
+        return {"s of CPU": so_far() - start}
 
     return contend
 

@@ -101,6 +101,14 @@ def trivial_tests(folder: Path, engines: Sequence[str]) -> Iterator[Race]:
     yield Race("1.15 local, 1.3 docker", ours, {"bare pytest": bare})
 
 
+def one_test(folder: Path, engines: Sequence[str]) -> Iterator[Race]:
+    (folder / "test_it.py").write_text("def test_it():\n    assert 1 + 1\n")
+    (folder / "matrix.yaml").write_text("suites: {it: .}")
+    ours = runs_in(folder, engines)
+    bare = timed(bare_pytest, folder, variables_of(folder, "default"))
+    yield Race("1 s more local, 2.5 s more docker", ours, {"bare pytest": bare})
+
+
 def compile_cache(folder: Path, engines: Sequence[str]) -> Iterator[Race]:
     copy_shipped(folder)
     with (folder / "matrix.yaml").open("a") as matrix:
@@ -123,7 +131,7 @@ def repeats(folder: Path, engines: Sequence[str]) -> Iterator[Race]:
 
 def listing(folder: Path, engines: Sequence[str]) -> Iterator[Race]:
     ours = {"list": timed(benchgrid, REPOSITORY, "list")}
-    yield Race("2", ours, {"nox -l": timed(call, REPOSITORY, [PROGRAMS / "nox", "-l"])})
+    yield Race("1.5", ours, {"nox -l": timed(call, REPOSITORY, [PROGRAMS / "nox", "-l"])})
 
 
 def isolation(folder: Path, engines: Sequence[str]) -> Iterator[Race]:
@@ -136,7 +144,7 @@ def isolation(folder: Path, engines: Sequence[str]) -> Iterator[Race]:
         engine.allows_overlays.cache_clear()
         assert engine.allows_overlays()
         with copies.borrow(prefix) as copy, tempfile.TemporaryDirectory() as layer:
-            interpreter = engine._PrivateInterpreter(prefix, None if has_overlay else copy)
+            interpreter = engine._PrivateInterpreter(prefix, None if has_overlay else copy, {})
             call(folder, interpreter.fresh_command(["true"], Path(layer)))
             assert not interpreter.damage()
 

@@ -7,7 +7,7 @@ import contextlib
 import functools
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from benchgrid.causes.evidence import Evidence
 from benchgrid.causes.search import contrast
@@ -79,6 +79,8 @@ class _Record:
     processes: int = 0
     seen_alone: frozenset[_Seen] = frozenset()
     """What has come of it when it had the machine to itself."""
+    hash_seeds: dict[bool, int] = field(default_factory=dict)
+    """By whether the test failed, the hash seed of the first process in which all its runs ended so."""
 
 
 class Oracle:
@@ -131,6 +133,10 @@ class Oracle:
     def count(self, setup: Setup) -> Count:
         """Returns how often the test has failed in a set-up, over independent runs."""
         return self._record(setup).count
+
+    def hash_seeds(self, setup: Setup) -> list[int]:
+        """Returns the hash seed of a process that failed in a set-up and of one that passed, if there are such."""
+        return list(self._record(setup).hash_seeds.values())
 
     @property
     def has_seen_a_failure(self) -> bool:
@@ -412,6 +418,8 @@ class Oracle:
 
         evidence = self._evidence_in(setup, trial, result)
         self.runs += evidence.count.runs
+        if trial.hash_seed and not evidence.count.is_mixed:
+            record.hash_seeds.setdefault(evidence.count.always, trial.hash_seed)
         if setup.get(REPEATS):
             evidence = evidence.as_one_run()
         # Each repeat takes the next seed, for one, so it may say nothing of the set-up itself.

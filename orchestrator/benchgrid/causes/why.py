@@ -13,7 +13,7 @@ from benchgrid.causes.command import command_for
 from benchgrid.causes.conclusions import RuledOut, Untested
 from benchgrid.causes.failure import NoFailureError, RecordedFailure, find_failure
 from benchgrid.causes.leads.base import QUICK_SECONDS, AfterCause, Behaviour, Case, Lead, Likelihood, Proposal
-from benchgrid.causes.leads.chance import fills, has_arrays
+from benchgrid.causes.leads.chance import fills, has_arrays, hash_seeds_so_far
 from benchgrid.causes.leaked_state import find_leaked_state
 from benchgrid.causes.minimise import Minimiser
 from benchgrid.causes.oracle import Oracle, Pair
@@ -252,6 +252,8 @@ class Investigation:
             self._run_alone_once()
         while not self.answer().cause:
             self._measure_once()
+            if self.answer().cause:
+                break
             lead = max(self._remaining, key=lambda lead: lead.likelihood(self._case), default=None)
             likelihood = lead.likelihood(self._case) if lead else Likelihood.NONE
             if Likelihood.NONE < likelihood < least:
@@ -271,11 +273,15 @@ class Investigation:
         self._has_run_alone = True
 
     def _measure_once(self) -> None:
-        """Measures the rate of a test that has failed by itself, which sizes the later experiments."""
+        """Measures the rate of a test that has failed by itself, which sizes the later experiments.
+
+        That can take dozens of processes, so the one lead that needs no rate goes first.
+        """
         behaviour, oracle = self._case.behaviour, self._oracle
-        if behaviour is Behaviour.IS_FLAKY:
-            affordable = int(6 * QUICK_SECONDS / self._failure.seconds_a_run)
-            if not self._has_measured:
+        if behaviour is Behaviour.IS_FLAKY and not self._has_measured:
+            self._follow(Lead(hash_seeds_so_far, {}), self._add_to_cause)
+            if not self._minimiser.pairs:
+                affordable = int(6 * QUICK_SECONDS / self._failure.seconds_a_run)
                 oracle.measure_rate(max(50, min(10_000, affordable)))
             self._has_measured = True
         self._answer.has_measured = behaviour is Behaviour.IS_FLAKY or (

@@ -2,13 +2,15 @@
 
 import os
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from benchgrid.engines.protocol import Engine
 from benchgrid.errors import EngineError, UsageError, suggest
 from benchgrid.hardware.host import Host, this_machine
 from benchgrid.notices import notify, silenced
 from benchgrid.probe.protocol.facts import Facts
+
+if TYPE_CHECKING:
+    from benchgrid.engines.protocol import Engine
 
 NAMES = ("auto", "docker", "local", "current")
 
@@ -31,7 +33,7 @@ class EngineChoice(NamedTuple):
             return self.or_as_before(EngineChoice())
         return self.or_as_before(recorded)
 
-    def open(self, base: str) -> Engine:
+    def open(self, base: str) -> "Engine":
         return choose(engine_name(self.name, self.python), base, self.python)
 
 
@@ -52,14 +54,14 @@ def engine_name(given: str | None, python: str | None = None) -> str:
     return name
 
 
-def engine_options(engine: Engine) -> list[str]:
+def engine_options(engine: "Engine") -> list[str]:
     """Returns the options that choose an engine and its interpreter, whatever the environment says."""
     if engine.python:
         return ["--engine", engine.name, "--python", engine.python]
     return ["--engine", engine.name]
 
 
-def choose(name: str, base: str, python: str | None) -> Engine:
+def choose(name: str, base: str, python: str | None) -> "Engine":
     """Opens an engine. `auto` is Docker if that can be used, and otherwise the local engine."""
     if name == "current":
         from benchgrid.engines.current import CurrentEngine

@@ -19,6 +19,16 @@ _MOST_SEEDS, _MOST_HASH_SEEDS, _OTHER_HASH_SEEDS = 60, 30, 5
 _MOST_PROCESSES, _MOST_RUNS_OF_A_HUNT = 30, 5000
 
 
+def hash_seeds_so_far(case: Case) -> Proposals:
+    """Proposes the hash seeds of a process that has failed and of one that has passed. A few runs tell."""
+    oracle = case.oracle
+    seeds = oracle.hash_seeds(case.start)
+    if len(seeds) < 2 or oracle.repeats_in_one_process or case.fixed_hash_seed(case.start) is not None:
+        return
+    if sides := oracle.find_pair(case.start | {HASH_SEED_FACTOR: str(seed)} for seed in seeds):
+        yield Proposal("the hash seed", sides[1], to_failing=True, start=sides[0], tries=0)
+
+
 def hash_seeds(case: Case) -> Proposals:
     """Proposes two hash seeds that decide a test which fails in some processes and not in others."""
     oracle = case.oracle

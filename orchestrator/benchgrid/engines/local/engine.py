@@ -37,6 +37,8 @@ class LocalEngine:
 
     def __init__(self) -> None:
         require_linux(self.name)
+        self._left_intact: dict[Path, int | None] = {}
+        """The editions that trials have found intact as they ended. Each spares one later trial its first check."""
 
     def host(self) -> Host:
         return this_machine()
@@ -70,8 +72,15 @@ class LocalEngine:
     def prepare(self, image: Image | None, build: Build) -> Iterator[Environment]:
         assert image
         environment = self.environment(image, build.cancel)
-        installation = installing.InstalledEnvironment(image, Path(environment.id), build)
-        with building.leased(environment.name, installation.is_intact, installation.install, build.cancel):
+        prefix = Path(environment.id)
+        installation = installing.InstalledEnvironment(image, prefix, build)
+
+        def is_intact() -> bool:
+            return (
+                self._left_intact.pop(prefix, 0) == installing.edition_of(prefix) or installation.is_intact()
+            )
+
+        with building.leased(environment.name, is_intact, installation.install, build.cancel):
             yield environment
 
     @contextlib.contextmanager
@@ -87,15 +96,16 @@ class LocalEngine:
             copy = None
             if needs_setuid or not allows_overlays():
                 copy = stack.enter_context(copies.borrow(prefix))
-            yield stack.enter_context(open_sandbox(_PrivateInterpreter(prefix, copy), env, limits))
+            interpreter = _PrivateInterpreter(prefix, copy, self._left_intact)
+            yield stack.enter_context(open_sandbox(interpreter, env, limits))
 
 
 class _PrivateInterpreter(Interpreter):
     """An environment as one sandbox has it: under an overlay, or else as a copy."""
 
-    def __init__(self, prefix: Path, copy: Path | None) -> None:
+    def __init__(self, prefix: Path, copy: Path | None, left_intact: dict[Path, int | None]) -> None:
         super().__init__(f"{copy or prefix}/bin/python")
-        self._prefix, self._copy = prefix, copy
+        self._prefix, self._copy, self._left_intact = prefix, copy, left_intact
         self._edition = installing.edition_of(prefix)
 
     def fresh_command(self, command: Sequence[str], layer: Path) -> list[str]:
@@ -106,10 +116,14 @@ class _PrivateInterpreter(Interpreter):
         return _under_overlay(command, self._prefix, layer)
 
     def damage(self) -> str | None:
+        self._left_intact.pop(self._prefix, None)
         if installing.edition_of(self._prefix) != self._edition:
             return "another run found it changed, and installed it again"
         changed = seal.changed_files(self._prefix)
-        return f"{changed[0]} is no longer as it was installed" if changed else None
+        if changed:
+            return f"{changed[0]} is no longer as it was installed"
+        self._left_intact[self._prefix] = self._edition
+        return None
 
 
 @functools.cache
