@@ -42,6 +42,7 @@ _RUNS_TO_EXPLAIN = _RUNS_AGAINST_LUCK = 8
 _RUNS_TO_CONFIRM, _RUNS_AGAINST_CHANCE = 2, 5
 _MOST_PROCESSES_FOR_A_RATE = 60
 _MOST_CLEAN_PROCESSES = 30
+_FEW_REPEATS = 20
 
 _Seen = FailureMode | str
 """What came of a run: a way of failing, or one of these two."""
@@ -316,8 +317,15 @@ class Oracle:
                 enough, _MOST_CLEAN_PROCESSES
             ):
                 sampler(1)
-        if repeats >= 2:
-            self.try_repeats(min(repeats, 20) if self.count(self.start).always else repeats)
+        if repeats < 2:
+            return
+        # A failure takes far longer to report than a pass, and a few repeats show one that is frequent.
+        before = self.count(self.start)
+        if before.failures:
+            self.try_repeats(min(repeats, _FEW_REPEATS))
+        has_shown = self.repeats_in_one_process or self.count(self.start).failures > before.failures
+        if not before.failures or (before.is_mixed and not has_shown and repeats > _FEW_REPEATS):
+            self.try_repeats(repeats)
 
     def try_repeats(self, repeats: int) -> None:
         """Runs the test over and over in one process, and takes that as the way to sample it if it is flaky so."""

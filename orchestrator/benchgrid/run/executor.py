@@ -19,6 +19,7 @@ from benchgrid.probe.protocol.execution import Execution
 from benchgrid.probe.protocol.facts import Facts
 from benchgrid.probe.protocol.ids import TestId
 from benchgrid.probe.protocol.messages import Json
+from benchgrid.probe.protocol.requests import HASH_SEED
 from benchgrid.results.events import ClaimBroken
 from benchgrid.run import secrets
 from benchgrid.run.arguments import Arguments
@@ -197,7 +198,8 @@ class Executor:
     def _check_once(self, cell: RunningCell, trial: Trial) -> str | None:
         """Checks a cell's claims, unless they have held with the same variables and GPUs. Returns why they do not."""
         gpus = cell.connection.gpus_of(trial)
-        key = digest([trial.placement.describe(), trial.variables, trial.not_passed, trial.instruments, gpus])
+        variables = {**trial.variables, HASH_SEED: None}  # No claim depends on that.
+        key = digest([trial.placement.describe(), variables, trial.not_passed, trial.instruments, gpus])
         if key in self._checked:
             cell.connection.unavailable_instruments = self._checked[key]
             return None
