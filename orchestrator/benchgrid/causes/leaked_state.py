@@ -104,7 +104,8 @@ def _fewest_to_restore(
 def _cures(oracle: Oracle, failing: Setup, chosen: Sequence[Difference], runs: int) -> bool:
     try:
         passes = oracle.sampler(failing | passing_values(chosen), seeks_passes=True)
-        return all(passes(1).failures for _ in range(runs))
+        # After the first, the runs can go side by side.
+        return passes(1).always and (runs == 1 or passes(runs - 1).always)
     except CannotRunError:
         return False
 
