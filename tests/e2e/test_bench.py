@@ -137,3 +137,24 @@ def test_a_slow_commit_among_thirty_is_found(project):
     done = project.benchgrid("bisect", "test_work", *words, exit=0, timeout=3000)
     print(done.stderr, done.stdout)
     assert f"It became slower in {commits[18][:10]} (Step 18)." in done.text
+
+
+@slow
+def test_a_change_is_timed_against_its_base(project):
+    project.matrix("pip: [pytest-benchmark]")
+    project.write("tests/pause.py", "SECONDS = 0.005")
+    project.tests("""
+        from pause import SECONDS
+
+        def test_pause(benchmark):
+            benchmark.pedantic(time.sleep, (SECONDS,), rounds=4)
+
+        def test_wrong_on_both_sides(benchmark):
+            assert benchmark(abs, -1) == -1
+    """)
+    commit_all(project.folder)
+    project.write("tests/pause.py", "SECONDS = 0.05")
+    found, _ = bench(project, "--since", "HEAD", "--rounds", "4")
+    base, change = found["test_pause"]["cells"].values()
+    assert (base["verdict"], change["verdict"]) == ("baseline", "slower")
+    assert base["median"] < 0.05 <= change["median"]

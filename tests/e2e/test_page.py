@@ -1,7 +1,11 @@
+import json
+import re
+import sys
 from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
+from support.git import commit_all, git
 from support.grids import AWKWARD, Cell, grid, margin, mixed, raised, result
 
 from benchgrid.findings.analysis import Analysis
@@ -37,6 +41,20 @@ def test_the_awkward_output_of_a_real_run_is_shown_as_text(show):
     assert "nul\\x00 \\x1b[2J \\xff\\xfe ]]> </script><b>bold</b>\n::error::text" in text
     assert "| a | `b` <i>c</i>" in text
     assert page.locator("i, pre *").count() == 0
+
+
+def test_a_change_is_reported_as_json_and_on_a_page_that_names_its_commit(project, page_at):
+    project.tests("def test_old(): pass")
+    commit_all(project.folder)
+    project.tests("def test_old(): pass\ndef test_new(): assert 0")
+    done = project.benchgrid("run", "--python", sys.executable, "--since", "HEAD", "--json", exit=1)
+    (finding,) = json.loads(done.stdout)["findings"]
+    assert finding["age"] == "regression"
+
+    page = page_at(*project.folder.glob("results/*/report.html"))
+    commit = git(project.folder, "rev-parse", "HEAD")[:10]
+    header = rf"{project.folder.name}, commit {commit} with changes, [\d-]{{10}} \d\d:\d\d UTC"
+    assert re.fullmatch(header, page.inner_text("#tested"))
 
 
 def test_awkward_ids_and_reasons_are_text_and_their_links_work(show):

@@ -52,9 +52,7 @@ def fix(
         found.apply()
         console.notice(f"Changed {', '.join(console.short(path) for path in found.files)}.")
     elif found.files:
-        console.notice(
-            "To make that change, add --apply. The proof is stored, so that takes little time.", "dim"
-        )
+        console.notice("To make that change, add --apply. It reuses this proof.", "dim")
     raise typer.Exit(Exit.FAILED if found.unfixed else Exit.OK)
 
 

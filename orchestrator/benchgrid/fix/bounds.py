@@ -130,7 +130,7 @@ class _Releases:
 def _describe(bound: Bound, answer: Answer) -> str:
     name = bound.package
     if bound.is_floor:
-        return f"It fails with {name} {bound.failing} and passes with {bound.passing}, so that is the true floor."
+        return f"The true floor of {name} is {bound.passing}, since {bound.failing} fails."
     how = "excludes it, since a later release passes" if bound.excluded else "caps it"
     line = f" To support it instead, start at {answer.line}." if answer.line else ""
     return f"It passes with {name} {bound.passing} and fails with {bound.failing}, so the patch {how}.{line}"

@@ -40,15 +40,14 @@ def with_fixture(source: Source, test: TestId, fixture: Fixture) -> bytes:
     indent = (
         source.indent_of(function.body[0].lineno).removeprefix(source.indent_of(function.lineno)) or "    "
     )
+    imported = _imported_before(source, outermost.lineno)
+    fixture = fixture._replace(imports=[module for module in fixture.imports if module not in imported])
     text = re.sub(r"\r\n?", "\n", source.text)
     while fixture.code(indent) not in text and re.search(rf"\b{fixture.name}\b", text):
         fixture = fixture._replace(name=f"{fixture.name}_too")
 
     edits: list[Edit] = []
-    if not any(
-        isinstance(node, ast.Import) and _imports_pytest(node) and node.lineno < outermost.lineno
-        for node in source.tree.body
-    ):
+    if "pytest" not in imported:
         edits.append(_importing_pytest(source, _first_line(source, outermost)))
     if fixture.code(indent) not in text:
         edits.append(source.before_line(_first_line(source, outermost), f"{fixture.code(indent)}\n\n"))
@@ -87,8 +86,13 @@ def _first_line(source: Source, node: ast.FunctionDef | ast.AsyncFunctionDef | a
     return line
 
 
-def _imports_pytest(node: ast.Import) -> bool:
-    return any(alias.name == "pytest" and not alias.asname for alias in node.names)
+def _imported_before(source: Source, line: int) -> set[str]:
+    """Returns the modules that a file imports under their own names, above a line."""
+    modules = set()
+    for node in source.tree.body:
+        if isinstance(node, ast.Import) and node.lineno < line:
+            modules |= {alias.name for alias in node.names if not alias.asname}
+    return modules
 
 
 def _importing_pytest(source: Source, before: int) -> Edit:

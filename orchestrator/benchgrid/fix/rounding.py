@@ -147,7 +147,7 @@ def _is_a_librarys_algorithm(operation: str, stack: Sequence[str]) -> bool:
 
 
 def _unstable(operation: str, gain: float | None) -> NoFixError:
-    how_much = f"{gain:,.0f} times as large" if gain and gain < 1e15 else "far larger"
+    how_much = f"{float(f'{gain:.2g}'):,.0f} times as large" if gain and gain < 1e15 else "far larger"
     return NoFixError(
         f"The code is unstable: {operation} makes the rounding error of its inputs {how_much}. "
         "Mend that line, since a looser test would hide it."
