@@ -150,12 +150,13 @@ def test_uvs_lock_holds_unless_the_ci_upgrades(draft, option, files):
     assert found.pip == {"idna"}
 
 
-def test_a_pin_that_varies_over_the_jobs_matrix_is_not_taken(draft):
+@pytest.mark.parametrize("other", ["", "==1.16.0"])
+def test_a_pin_that_varies_over_the_jobs_matrix_is_not_taken(draft, other):
     found = draft(
         workflow(
             "pip install pytest 'six${{ matrix.six }}' 'idna<4'",
             "pytest",
-            strategy={"matrix": {"include": [{"six": "==1.15.0"}, {"six": ""}]}},
+            strategy={"matrix": {"include": [{"six": "==1.15.0"}, {"six": other}]}},
         )
     )
     assert found.pip == {"six", "idna<4"}

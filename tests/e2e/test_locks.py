@@ -52,7 +52,7 @@ def test_editing_one_value_relocks_only_what_it_touches(project, run_lock):
     before = snapshot(project)
 
     project.matrix((matrix % 2).replace("1.15.0", "1.14.0"))
-    assert "the matrix changed" in project.benchgrid("lock", "--check", env=OFFLINE, exit=1).text
+    assert "its requirements changed" in project.benchgrid("lock", "--check", env=OFFLINE, exit=1).text
     assert "is stale" in project.run("old", "a", "--locked", exit=3).cell["reason"]
     assert "1 written, 1 unchanged" in run_lock()
     changed = {path.parent.name[:3] for path, data in snapshot(project).items() if data != before[path]}

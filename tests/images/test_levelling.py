@@ -12,7 +12,19 @@ from benchgrid.images.targets import Target
 
 
 def image(values, versions, pip=(), conda=(), as_of=None):
-    recipe = Recipe("linux-64", "3.12", "none", "none", "bundled", pip, conda, (), as_of, (), "debian")
+    recipe = Recipe(
+        "linux-64",
+        values.get("python", "3.12"),
+        "none",
+        "none",
+        "bundled",
+        pip,
+        conda,
+        (),
+        as_of,
+        (),
+        "debian",
+    )
     return Target("-".join(values.values()), recipe, values), {n: Pin(v) for n, v in versions.items()}
 
 
@@ -46,6 +58,12 @@ def test_images_of_different_dates_are_not_compared():
         {},
         [["a"], ["b"]],
     )
+
+
+def test_an_old_python_holds_no_newer_one_back():
+    locked = old, new = image({"python": "3.9"}, {"p": "1"}), image({"python": "3.13"}, {"p": "2"})
+    assert (differences(locked), preferred_versions(new[0], [old])) == ([], {})
+    assert preferred_versions(image({"python": "3.13t"}, {})[0], locked) == {"p": Pin("2")}
 
 
 def test_two_spellings_of_a_version_do_not_differ():

@@ -59,6 +59,7 @@ def fix(
 def _show(found: "Fixes", *, suggests_xfail: bool) -> None:
     """Prints the proofs, and then the diff. `git apply` passes over what comes before a diff."""
     from benchgrid.findings.words import abridged
+    from benchgrid.fix.fix import OUT_OF_TIME
     from benchgrid.reports.safe_text import inert
     from benchgrid.reports.text_page import Page
 
@@ -71,7 +72,7 @@ def _show(found: "Fixes", *, suggests_xfail: bool) -> None:
     for unfixed in found.unfixed:
         page.heading(f"No patch: {abridged(unfixed.tests)}" if unfixed.tests else "No patch", "bold yellow")
         page.paragraph(unfixed.reason)
-    if found.unfixed and suggests_xfail:
+    if suggests_xfail and any(each.reason != OUT_OF_TIME for each in found.unfixed):
         page.heading(
             "With --xfail, a test that has no patch gets a fixed seed, or is expected to fail.", "dim"
         )

@@ -116,7 +116,8 @@ def _add_cause(page: Page, answer: Answer, verbose: bool) -> None:
 
 
 def _add_evidence(page: Page, answer: Answer) -> None:
-    evidence = f"Evidence ({answer.oracle.runs:,} runs in {answer.processes:,} processes)"
+    processes = "1 process" if answer.processes == 1 else f"{answer.processes:,} processes"
+    evidence = f"Evidence ({plural(answer.oracle.runs, 'run')} in {processes})"
     sections = {
         evidence: list(_evidence_lines(answer.oracle.listed)),
         "Ruled out": answer.ruled_out,

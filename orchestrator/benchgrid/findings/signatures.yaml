@@ -760,8 +760,8 @@ changed-api:
     The installed release of a library lacks a name or a behaviour that the code expects. The
     code may be for an older or a newer one, or have a typo.
   remedy: >-
-    Upgrade the package that makes the call, or pin the library in `pip`. `benchgrid bisect`
-    finds the release that changed it.
+    Upgrade the package that makes the call. If your own code makes it, `benchgrid fix` finds the
+    release that changed it, and corrects your bound.
 
 referenced-array:
   patterns:

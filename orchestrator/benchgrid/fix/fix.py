@@ -26,7 +26,7 @@ from benchgrid.results.merge import load
 from benchgrid.results.model import Status
 from benchgrid.trace.after_why import trace_answers
 
-_OUT_OF_TIME = "The time ran out. The same command goes on from here."
+OUT_OF_TIME = "The time ran out. The same command goes on from here."
 _MAY_BE_ROUNDING = ("axis", "package", "setting", "machine", "seed", "flaky", "always")
 """The verdicts that rounding can lie behind."""
 
@@ -161,7 +161,7 @@ class _Mending:
             except CannotRunError as error:
                 done = self._give_up(case, f"The patch could not be tried: {' '.join(str(error).split())}")
             except OutOfTimeError:
-                done = self._give_up(case, _OUT_OF_TIME)
+                done = self._give_up(case, OUT_OF_TIME)
             left = [test for test in left if test not in done]
 
     def _mended_already(self, case: Case) -> list[TestId]:

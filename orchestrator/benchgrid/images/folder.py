@@ -47,7 +47,7 @@ class StoredImage:
     def reason_to_solve(self, target: Target) -> str | None:
         """Returns why the lock's versions will not do for a target, or None if they will."""
         if self.lock and self.lock.file.inputs != target.recipe.digest:
-            return "the matrix changed"
+            return "its requirements changed"
         if self.damage_reason:
             return self.damage_reason
         if not self.lock:

@@ -112,8 +112,12 @@ class Recipe:
 
     @property
     def policy(self) -> tuple[object, ...]:
-        """How its versions are chosen. Images that differ in this are meant to differ in any package."""
+        """How its versions are chosen. Images that differ in this are meant to differ in any package.
+
+        An old Python has only old releases, and must not hold a new one back from those that its users get.
+        """
         return (
+            self.python.removesuffix("t"),
             self.as_of,
             self.resolution,
             self._constraint_digests,

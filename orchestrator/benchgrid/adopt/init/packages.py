@@ -186,15 +186,14 @@ class _Chooser:
     # What the CI installs
 
     def _unless_varied(self, install: Install) -> Install:
-        """Drops a pin that is one value of the job's matrix, if another value takes the newest version."""
-        if install.kind is InstallKind.PACKAGE and self._is_unpinned_somewhere(name_of(install.name) or ""):
+        """Drops a pin that the job's matrix varies. It would hold the oldest and the newest cell to one version."""
+        if all(install in variant for variant in self._variants):
+            return install
+        if install.kind is InstallKind.PACKAGE:
             return install._replace(name=unpinned(install.name))
-        if install.kind is InstallKind.CONDA and self._is_unpinned_somewhere(conda_name(install.name)):
+        if install.kind is InstallKind.CONDA:
             return install._replace(name=conda_name(install.name))
         return install
-
-    def _is_unpinned_somewhere(self, name: str) -> bool:
-        return not all(_pins(variant, name) for variant in self._variants)
 
     def _add(self, install: Install) -> None:
         name = install.name
@@ -472,9 +471,3 @@ class _Chooser:
 def _may_bring_test_packages(install: Install) -> bool:
     is_list = install.kind in (InstallKind.EXTRA, InstallKind.GROUP, InstallKind.FILE)
     return is_list or "pytest" in install.name
-
-
-def _pins(installs: Iterable[Install], name: str) -> bool:
-    """Checks whether some installs give a package a bound with `<` or `=`, however they spell its name."""
-    any_spelling = "[-_.]".join(map(re.escape, name.split("-")))
-    return any(re.match(rf"(?i){any_spelling}\b.*[<=]", install.name) for install in installs)
