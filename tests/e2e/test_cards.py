@@ -214,8 +214,7 @@ def test_the_merged_cell_is_judged_and_a_narrowed_one_is_only_marked(project, ca
     assert project.run(exit=0).cell["observed"]["used_gpu"] is True
     narrowed = project.run("--", "-k", "cpu", exit=0)
     assert narrowed.cell["observed"]["used_gpu"] is False
-    assert "default!" in narrowed.text
-    assert "never used the GPU" in narrowed.text
+    assert "! The tests that ran in default never used the GPU" in narrowed.text
 
 
 @pytest.mark.slow

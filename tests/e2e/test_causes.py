@@ -329,7 +329,7 @@ def test_each_generator_is_named(project, matrix, draw, generator):
 @pytest.mark.parametrize(
     ("verdict", "matrix", "condition", "options"),
     [
-        ("always", "", "False", []),
+        pytest.param("always", "", "False", [], marks=slow),
         pytest.param(
             "axis", "axes: {threads: [1, 2]}", "os.environ['OMP_NUM_THREADS'] == '1'", [], marks=slow
         ),

@@ -81,7 +81,8 @@ def test_the_suites_of_a_cell_still_share_their_sources(project, engine):
     project.run(engine=engine, exit=0)
 
 
-@pytest.mark.parametrize("hides_it", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("hides_it", [False, True])
 def test_an_edit_from_outside_is_found_and_undone_in_the_downloads_too(project, hides_it):
     project.matrix("pip: [wcwidth==0.2.13]")
     project.tests("import wcwidth\ndef test_it(): assert '#patched' not in open(wcwidth.__file__).read()")

@@ -23,7 +23,8 @@ def room_for(size):
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
-def test_init_leaves_no_part_of_a_matrix(stored):
+def test_init_leaves_no_part_of_a_matrix(stored, monkeypatch):
+    monkeypatch.setattr("benchgrid.adopt.init.files.make_lockable", lambda draft, _: draft)
     (stored.folder / "test_a.py").touch()
     with pytest.raises(OSError, match=r"'matrix\.yaml'"), room_for(50):
         invoke(["init"])

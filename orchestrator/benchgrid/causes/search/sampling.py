@@ -106,6 +106,8 @@ class SamplingPolicy:
         bad = good = Count()
         for _ in range(3):
             bad = bad.plus(failing(self.runs))
+            if not bad.failures:
+                return False  # That many clean runs count as passing.
             good = good.plus(passing(self.runs))
             if good.failures:
                 return False
