@@ -102,6 +102,17 @@ def test_an_id_means_the_same_test_after_a_resume(project, engine):
     assert len({result["process"] for result in results}) == 2
 
 
+def test_a_set_has_the_same_order_when_its_file_comes_from_the_bytecode_cache(project):
+    project.matrix("env: {PYTHONHASHSEED: 927773651}")
+    project.tests("""
+        @pytest.mark.parametrize("x", {("a",), ("b",), ("c",), ("d",), ("e",), ("bad",)})
+        def test_it(x): print(x)
+    """)
+    cold, warm = (project.run(exit=0).json["tests"] for _ in range(2))
+    for compiled, loaded in zip(cold, warm, strict=True):
+        assert compiled["results"]["default"]["output"] == loaded["results"]["default"]["output"]
+
+
 def test_restarts_keep_the_hash_seed_and_fresh_repeats_and_the_matrix_change_it(project):
     project.tests("""
         def test_first(): print(hash("text"), end="", flush=True); os.abort()

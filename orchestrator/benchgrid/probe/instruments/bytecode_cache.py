@@ -63,7 +63,8 @@ def _cached(real: Rewriter, folder: str, root: str) -> Rewriter:
             with Original.open(f"{kept}.{Original.getpid()}", "xb") as draft:
                 marshal.dump((stamp, identity if isinstance(identity, bytes) else None, code), draft)
             Original.replace(draft.name, kept)
-        return identity, code
+        # A set that is loaded may have another order than one that is compiled, and a test's id may come from that.
+        return identity, marshal.loads(marshal.dumps(code))
 
     return rewrite_test
 
