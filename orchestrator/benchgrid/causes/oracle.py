@@ -320,12 +320,14 @@ class Oracle:
         if repeats < 2:
             return
         # A failure takes far longer to report than a pass, and a few repeats show one that is frequent.
-        before = self.count(self.start)
-        if before.failures:
+        failures, runs = self.count(self.start)
+        if failures:
             self.try_repeats(min(repeats, _FEW_REPEATS))
-        has_shown = self.repeats_in_one_process or self.count(self.start).failures > before.failures
-        if not before.failures or (before.is_mixed and not has_shown and repeats > _FEW_REPEATS):
-            self.try_repeats(repeats)
+            has_shown = self.repeats_in_one_process or self.count(self.start).failures > failures
+            may_have_hidden = (1 - failures / runs) ** _FEW_REPEATS > 0.01
+            if has_shown or not may_have_hidden or repeats <= _FEW_REPEATS:
+                return
+        self.try_repeats(repeats)
 
     def try_repeats(self, repeats: int) -> None:
         """Runs the test over and over in one process, and takes that as the way to sample it if it is flaky so."""
