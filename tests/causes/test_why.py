@@ -262,7 +262,11 @@ def test_a_failure_that_does_not_come_back_is_not_reproduced(fake):
     fake.test(fails_if(lambda process: True), "test_it")
     fake.run()
     fake.test(lambda process: None, "test_it")
-    assert verdict_of(fake.why("test_it")) == ("not-reproduced", None)
+    answer = fake.why("test_it")
+    assert verdict_of(answer) == ("not-reproduced", None)
+    assert "may have mended it" not in answer["summary"]
+    (fake.folder / "library.py").write_text("IS_MENDED = True")
+    assert "The sources have changed since, which may have mended it." in fake.why("test_it")["summary"]
 
 
 def test_a_passing_cell_out_of_reach_leaves_it_inconclusive(fake):

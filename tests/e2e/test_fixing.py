@@ -204,6 +204,17 @@ def test_a_suite_may_list_tests_of_several_files(project):
     assert [each["kind"] for each in fix(project)["fixes"]] == ["isolation"]
 
 
+@slow
+def test_a_finding_that_takes_too_long_leaves_time_to_patch_the_others(project):
+    with_two_orders(project).write("matrix.yaml", "suites: {unit: tests}")
+    project.write("tests/test_a.py", LEAK.format(head="D = {}", leak="D[1] = 1", check="not D"))
+    project.write("tests/test_z.py", "import time\ndef test_stubborn():\n    time.sleep(30)\n    1 / 0")
+    project.run(exit=1)
+    found = fix(project, "--budget", "2m", exit=1)
+    assert [each["kind"] for each in found["fixes"]] == ["isolation"]
+    assert ["The time ran out" in each["reason"] for each in found["unfixed"]] == [True]
+
+
 def with_dependencies(project, requirements, tests):
     shutil.rmtree(project.folder / "images")
     project.env["BENCHGRID_ENGINE"] = "local"

@@ -247,7 +247,10 @@ class Answer:
                 "" if self.failure.recording else " If numbers differ, ask for a file from `run --record`."
             )
             return "not-reproduced", self._passes_here() + advice
-        return "not-reproduced", "It did not fail again here, alone or in its recorded order."
+        summary = "It did not fail again here, alone or in its recorded order."
+        if self.oracle.runner.executor.snapshot.digest != self.failure.record.origin.get("sources"):
+            summary += " The sources have changed since, which may have mended it. Run the tests again."
+        return "not-reproduced", summary
 
     def _passes_here(self) -> str:
         left = dict.fromkeys(each.difference for each in self.untested if each.difference)
