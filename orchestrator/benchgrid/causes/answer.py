@@ -165,7 +165,7 @@ class Answer:
         """Returns the text of a line, unless the sources have changed since the run."""
         file, _, number = site.rpartition(":")
         snapshot = self.oracle.runner.executor.snapshot
-        if snapshot.digest != self.failure.record.origin.get("sources") or not number.isdecimal():
+        if not self.oracle.runner.has_sources_of(self.failure.record) or not number.isdecimal():
             return ""
         return linecache.getline(str(snapshot.root / file), int(number)).strip()
 
@@ -248,7 +248,7 @@ class Answer:
             )
             return "not-reproduced", self._passes_here() + advice
         summary = "It did not fail again here, alone or in its recorded order."
-        if self.oracle.runner.executor.snapshot.digest != self.failure.record.origin.get("sources"):
+        if not self.oracle.runner.has_sources_of(self.failure.record):
             summary += " The sources have changed since, which may have mended it. Run the tests again."
         return "not-reproduced", summary
 

@@ -37,6 +37,7 @@ from benchgrid.probe.protocol.messages import Json, Message
 from benchgrid.probe.protocol.requests import IMPORTED_FILE
 from benchgrid.probe.redaction import HIDDEN
 from benchgrid.results import journal, store
+from benchgrid.results.model import CellResult
 from benchgrid.run import secrets
 from benchgrid.run.executor import Executor, TrialResult
 from benchgrid.run.pool import run_each
@@ -87,6 +88,10 @@ class TrialRunner:
             yield
         finally:
             timer.cancel()
+
+    def has_sources_of(self, record: CellResult) -> bool:
+        """Checks whether its trials have the same sources as a stored cell had."""
+        return self.executor.snapshot.digest == record.origin.get("sources")
 
     def for_sources(self, matrix: Matrix, snapshot: Snapshot) -> "TrialRunner":
         """Returns a runner for a copy of the project, which shares this one's results, cores and time budget."""

@@ -84,7 +84,7 @@ def open_runner(
         if warns and first.request.is_packed:
             if warning := elsewhere.about_other_sources(first.origin, runner.executor.snapshot):
                 notify(f"Warning: {warning}")
-        elif warns and runner.executor.snapshot.digest != first.origin.get("sources"):
+        elif warns and not runner.has_sources_of(first):
             notify(
                 "Warning: the sources have changed since that run. The experiments use them as they are now."
             )

@@ -78,7 +78,7 @@ def earlier_run(case: Case) -> Proposals:
             case.oracle.names[title] = others
             rules_out = f"the releases since {title}: it fails without them too"
             yield Proposal(title, case.start | others, rules_out=rules_out, tries=2)
-        if then[COMMIT] and record.origin.get("sources") != case.oracle.runner.executor.snapshot.digest:
+        if then[COMMIT] and not case.oracle.runner.has_sources_of(record):
             yield from _at_commits(case, [str(then[COMMIT])])
 
 
