@@ -25,7 +25,7 @@ ARG PYPI_MIRROR
 ARG CONDA_MIRROR
 COPY install.py /benchgrid/
 RUN --mount=type=secret,id=ca --mount=type=secret,id=mirrors \
-    python3 /benchgrid/install.py bootstrap py-rattler==0.30.0 uv==0.13.15
+    python3 /benchgrid/install.py bootstrap py-rattler==0.30.0 uv==0.14.0
 
 # The locks, cut into a list for each layer. Images whose lists agree share that layer.
 FROM installer AS layers

@@ -14,6 +14,7 @@ from benchgrid.engines.protocol import Build
 from benchgrid.errors import EngineError, tail
 from benchgrid.files import locked
 from benchgrid.images.lock import INSTALLER, Image, index_variable
+from benchgrid.probe.output import describe_exit
 
 _RETRY_DELAYS = (2, 8)
 _TRANSIENT_ERROR = (
@@ -84,7 +85,7 @@ def run_step(what: str, command: Sequence[str | Path], env: Mapping[str, str], b
         ending = tail(output)
         cause = _likely_cause(ending)
         if not cause:
-            raise EngineError(f"{what} failed. The log ends:\n{ending}")
+            raise EngineError(f"{what} failed: it {describe_exit(status)}. The log ends:\n{ending}")
         if cause != _NETWORK_FAULT or not delays:
             raise EngineError(f"{what} failed: {cause}. The log ends:\n{ending}")
         build.announce("retrying after a network fault")

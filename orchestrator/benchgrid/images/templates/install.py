@@ -390,3 +390,5 @@ if __name__ == "__main__":
     # A failed download is no bug in this script, so its reason stands alone.
     sys.tracebacklimit = 0
     globals()[sys.argv[1]](*sys.argv[2:])
+    # rattler's threads may still be handing back an answer, which crashes an interpreter that is shutting down.
+    os._exit(0)
