@@ -26,6 +26,11 @@ def plant(real):
     numpy.sin = functools.wraps(numpy.sin)(lambda x, sin=numpy.sin: sin(x) * numpy.float32(1.0000002))
 plant(numpy.tanh)
 """
+SIN_DECIDES = """
+import functools, numpy
+numpy.sin = functools.wraps(numpy.sin)(lambda x, real=numpy.sin: RESULT)
+numpy.tanh = functools.wraps(numpy.tanh)(lambda x, real=numpy.tanh: real(x) * numpy.float32(1.0000002))
+"""
 LIBRARY = """
 import numpy as np
 
@@ -90,9 +95,9 @@ def site_of(user):
     return next(user.home.glob("env/lib/*/site-packages"))
 
 
-def with_inexact_tanh(user):
+def with_kernel(user, kernel):
     (site_of(user) / "kernel.pth").write_text(
-        f"import sys; exec(compile({INEXACT_TANH!r}, '<kernel>', 'exec'), {{}})"
+        f"import sys; exec(compile({kernel!r}, '<kernel>', 'exec'), {{}})"
     )
 
 
@@ -100,7 +105,7 @@ def test_a_package_an_order_a_machine_and_numbers_in_one_file(people):
     reporter, maintainer = people(
         FOUR_FAILURES, ["numpy", "itsdangerous==2.1.2"], ["numpy", "itsdangerous==2.0.1"]
     )
-    with_inexact_tanh(reporter)
+    with_kernel(reporter, INEXACT_TANH)
     reporter.under("sh", "-c", 'umask 077; exec "$@"', "sh")
     reporter.env |= {
         "MY_TOKEN": SECRET,
@@ -160,6 +165,26 @@ def test_a_stored_file_from_another_python_and_a_plain_install_is_still_traced(p
         "trace", "test_numbers", "--run", REPOSITORY / "tests/release/packed.zip", "--json"
     )
     assert [each["site"] for each in json.loads(done.stdout)["causes"]] == ["src/lib/__init__.py:8"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("result", "harmless"),
+    [
+        ("real(x).astype('float16')", [8]),
+        ("numpy.where(x == x.max(), numpy.float32('nan'), real(x))", [8]),
+        ("real(x)[1:]", []),
+    ],
+    ids=["type", "NaN", "shape"],
+)
+def test_a_later_operation_is_not_blamed_for_what_it_was_handed(people, result, harmless):
+    tests = NUMBERS.replace("default_rng()", "default_rng(0)").replace("SIZE", "8").replace("1e-4", "1e-5")
+    reporter, maintainer = people(tests, ["numpy"], ["numpy"])
+    with_kernel(reporter, SIN_DECIDES.replace("RESULT", result))
+    reporter.send(maintainer)
+    trace = maintainer.why()["test_numbers"]["trace"]
+    assert [each["site"] for each in trace["causes"]] == ["src/lib/__init__.py:7"]
+    assert [each["site"] for each in trace["harmless"]] == [f"src/lib/__init__.py:{n}" for n in harmless]
 
 
 def text_in_results(user):
@@ -296,7 +321,7 @@ def test_large_arrays_are_cut_to_the_limit_and_a_large_reply_is_a_file(people):
     reporter, maintainer = people(
         NUMBERS.replace("SIZE", "5_000").replace("    expected", noise), ["numpy"], ["numpy"]
     )
-    with_inexact_tanh(reporter)
+    with_kernel(reporter, INEXACT_TANH)
     assert "for lack of room" in reporter.send(maintainer).text
     assert 20e6 < (maintainer.folder / "failure.zip").stat().st_size <= 25e6
     trace = maintainer.why()["test_numbers"]["trace"]

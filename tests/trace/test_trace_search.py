@@ -71,6 +71,9 @@ class Sum:
     def upset(self, sources):
         return self.harm(sources) or any(source.position in self.fail_a_later_line for source in sources)
 
+    def swapped_in(self, sources):
+        return sources
+
     def mend(self, sources):
         last = max(list(self.errors).index(call.passing.key) for source in sources for call in source.calls)
         return abs(sum(list(self.errors.values())[last + 1 :])) <= 1

@@ -64,6 +64,17 @@ class Swaps:
         """Checks the same as `harm`, but takes a failure of any kind."""
         return not self.harmed_run(sources).has_passed
 
+    def swapped_in(self, sources: Sequence[Source]) -> list[Source]:
+        """Returns those of some sources whose errors `harm` could really give to the passing side."""
+        if not sources:
+            return []
+        left_alone = {
+            key for key, step in self.harmed_run(sources).read().steps.items() if not step.is_swapped
+        }
+        return [
+            source for source in sources if left_alone.isdisjoint(call.passing.key for call in source.calls)
+        ]
+
     def harmed_run(self, sources: Sequence[Source]) -> TracedRun:
         recording = self.recording
         return self._run(recording.passing_side, recording.failing_side, sources, self.harming_plan(sources))
@@ -172,7 +183,7 @@ def sort_sources(sources: Sequence[Source], swaps: Swaps) -> Iterator[Sorting]:
         return
 
     upsetting, rest = _set_apart_other_failures(others(), swaps)
-    harmless = _harmless_alone_too(rest, causes, swaps)
+    harmless = _harmless_alone_too(swaps.swapped_in(rest), causes, swaps)
     yield Sorting(causes, harmless, upsetting)
     if len(causes) == 1:
         call = _only_call(causes[0], others(), swaps)

@@ -72,14 +72,22 @@ def _badness(difference: Distance) -> float:
 
 
 def shifted(array: Any, start: Any, end: Any) -> Any:
-    """Moves an array by the difference of two others. Where that has no meaning, it takes the values of `end`."""
-    is_alike = array.shape == start.shape == end.shape and array.dtype == end.dtype
-    if not is_alike or array.dtype.kind not in "fc":
+    """Changes an array as `start` was changed into `end`, so that it gains that one error and none that they share.
+
+    A change of shape, or of the kind of number, can only be made by taking `end` whole. Raises ValueError if it is
+    the array that is unlike the two others in that way.
+    """
+    if (start.shape, start.dtype.kind) != (end.shape, end.dtype.kind):
         return end
+    if (array.shape, array.dtype.kind) != (start.shape, start.dtype.kind):
+        raise ValueError("an earlier operation has changed its shape or its kind of number")
+    dtype = array.dtype if start.dtype == end.dtype else end.dtype
+    if dtype.kind not in "fc":
+        return np.where(start == end, array, end).astype(dtype)
     with np.errstate(all="ignore"):
-        moved = np.asarray(array + (end - start)).astype(array.dtype)
+        stays = (start == end) | (np.isnan(start) & np.isnan(end))
         takes_end = (array == start) | ~np.isfinite(start) | ~np.isfinite(end)
-    return np.where(start == end, array, np.where(takes_end, end, moved))
+        return np.where(stays, array, np.where(takes_end, end, array + (end - start))).astype(dtype)
 
 
 def _parts(array: Any) -> Iterator[Any]:
