@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import time
 
 import pytest
 from support.fakes import FILE, fails_if, leaves
@@ -30,6 +31,20 @@ def test_one_test_settles_its_finding_and_the_others_are_checked_together(fake):
     (answer,) = fake.why_run()
     assert (len(set(answer["tests"])), answer["factors"][0]["name"], answer["trace"]) == (50, "JIT", None)
     assert len(fake.requests) - made == answer["processes"] < 30
+
+
+def test_time_is_spared_only_once_there_is_an_answer(fake):
+    def is_loud(process):
+        time.sleep(0.02)
+        return "LOUD" in process.env
+
+    fake.matrix("axes: {mode: {a: {}, b: {env: {JIT: 1}}, c: {env: {LOUD: 1}}}}")
+    fake.test(fails_if(lambda process: "JIT" in process.env, KeyError("compiled")), "test_a")
+    fake.test(fails_if(is_loud), "test_b")
+    fake.run()
+    first, second = fake.why_run(seconds=60, spare=60)
+    assert causes([first]) == {("test_a",): ["JIT"]}
+    assert "the time ran out" in second["untested"][-1]
 
 
 def test_a_finding_is_split_where_its_cause_does_not_hold(fake):

@@ -272,9 +272,10 @@ class FakeProject:
         """Returns the answer as its JSON."""
         return why(replace(self._query(test), hunts=hunts), seconds, single_command).to_json()
 
-    def why_run(self, seconds=60):
+    def why_run(self, seconds=60, spare=0):
         """Returns the answers about the latest run, as their JSON."""
-        return [answer.to_json() for answer in why_run(self._query(""), seconds, single_command).answers]
+        found = why_run(self._query(""), seconds, single_command, spare=spare)
+        return [answer.to_json() for answer in found.answers]
 
     def bisect(self, test, good, bad, package=None):
         """Returns the answer as its JSON."""

@@ -2,8 +2,9 @@
 
 import contextlib
 import functools
+import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -53,8 +54,13 @@ class RunAnswers:
         return not self.left and all(answer.is_conclusive for answer in self.answers)
 
 
-def why_run(query: FailureQuery, seconds: float, single_command: Callable[[str], list[str]]) -> RunAnswers:
-    """Investigates every finding of the newest of the query's runs within a time budget, and stores the answers."""
+def why_run(
+    query: FailureQuery, seconds: float, single_command: Callable[[str], list[str]], *, spare: float = 0
+) -> RunAnswers:
+    """Investigates every finding of the newest of the query's runs within a time budget, and stores the answers.
+
+    Once there is a complete answer, the last `spare` seconds are left for the caller to act on it.
+    """
     folder = query.runs[0]
     grid = load_for(query.matrix, folder)
     names = {cell.name for cell in select(query.matrix.cells, query.selectors)}
@@ -73,7 +79,8 @@ def why_run(query: FailureQuery, seconds: float, single_command: Callable[[str],
     records = [record for record in grid.cells if record.name in {cell.name for cell in query.matrix.cells}]
     failing = [failure.cell for own in failures for failure in own]
     with open_runner(query, folder, failing) as runner, runner.within(seconds):
-        return _Settlement(query, records, failures, runner, single_command).run()
+        early_deadline = time.monotonic() + seconds - spare
+        return _Settlement(query, records, failures, runner, single_command).run(early_deadline)
 
 
 def _one_for_each_test(finding: Finding, cells: set[str], query: FailureQuery) -> list[Failure]:
@@ -112,24 +119,36 @@ class _Settlement:
         """How many answers without a cause each finding has, by the id of its list."""
         self._modes_in = functools.cache(self._read_modes)
 
-    def run(self) -> RunAnswers:
-        sizes = [len(failures) for failures in self._open]
-        # A finding with a strong lead does not wait for guesses about another, and its cause may settle that too.
-        for failures in self._open:
-            if failures and self._investigation_of(failures[0]).has_a_strong_lead:
-                self._settle_first(failures, Likelihood.LIKELY)
-        # Every finding gets one answer before any gets its second.
-        for failures, size in zip(self._open, sizes, strict=True):
-            if len(failures) == size:
-                self._settle_first(failures)
-        for failures in self._open:
-            while failures and self._unsettled[id(failures)] < _MOST_UNSETTLED and not self._is_out_of_time:
-                self._settle_first(failures)
+    def run(self, early_deadline: float) -> RunAnswers:
+        """Settles what it can. From the first complete answer on, it stops at a moment of the monotonic clock."""
+        turns = self._turns()
+        for failures, least in turns:
+            self._settle_first(failures, least)
+            if any(answer.is_complete for answer in self._found.answers):
+                break
+        with self._runner.within(max(0, early_deadline - time.monotonic())):
+            for failures, least in turns:
+                self._settle_first(failures, least)
         for failures in self._open:
             self._found.left += [failure.test for failure in failures]
         return self._found
 
-    def _settle_first(self, failures: list[Failure], least: Likelihood = Likelihood.REMOTE) -> None:
+    def _turns(self) -> Iterator[tuple[list[Failure], Likelihood]]:
+        """Yields the finding to work on next, and how likely a lead must be to be followed."""
+        sizes = [len(failures) for failures in self._open]
+        # A finding with a strong lead does not wait for guesses about another, and its cause may settle that too.
+        for failures in self._open:
+            if failures and self._investigation_of(failures[0]).has_a_strong_lead:
+                yield failures, Likelihood.LIKELY
+        # Every finding gets one answer before any gets its second.
+        for failures, size in zip(self._open, sizes, strict=True):
+            if len(failures) == size:
+                yield failures, Likelihood.REMOTE
+        for failures in self._open:
+            while failures and self._unsettled[id(failures)] < _MOST_UNSETTLED and not self._is_out_of_time:
+                yield failures, Likelihood.REMOTE
+
+    def _settle_first(self, failures: list[Failure], least: Likelihood) -> None:
         """Investigates the first of a finding's open failures, and checks the answer on the others."""
         investigation = self._investigation_of(failures[0])
         if not self._is_out_of_time:

@@ -29,8 +29,8 @@ from benchgrid.trace.after_why import trace_answers
 OUT_OF_TIME = "The time ran out. The same command goes on from here."
 _MAY_BE_ROUNDING = ("axis", "package", "setting", "machine", "seed", "flaky", "always")
 """The verdicts that rounding can lie behind."""
-_SHARE_FOR_CAUSES = 2 / 3
-"""The rest of the time is kept for patches, so that one stubborn finding does not leave all the others without."""
+_SHARE_FOR_PATCHES = 1 / 3
+"""This much of the time is kept, so that one stubborn finding does not leave all the others without a patch."""
 
 
 @dataclass
@@ -113,11 +113,7 @@ def fix(
     if query.test:
         answers = [why(query, seconds, single_command)]
     else:
-        settled = why_run(query, seconds * _SHARE_FOR_CAUSES, single_command)
-        ran_out = any(answer.ran_out_of_time for answer in settled.answers)
-        if ran_out and not any(answer.is_complete for answer in settled.answers):
-            # There is nothing to patch yet.
-            settled = why_run(query, max(0, deadline - time.monotonic()), single_command)
+        settled = why_run(query, seconds, single_command, spare=seconds * _SHARE_FOR_PATCHES)
         answers = settled.answers
         for cell in load([settled.folder]).cells:
             if cell.status is Status.ERROR and not cell.failing:
