@@ -21,6 +21,14 @@ from benchgrid.results.read import read_executions
 SECRET = "q8Zr2LmX0vT7kPw4NcY6"
 
 
+@pytest.fixture(scope="module", autouse=True)
+def cache_outside_home(tmp_path_factory):
+    """Keeps the cache out of the homes that these tests make up, which only root could create."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("BENCHGRID_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture
 def privacy(monkeypatch):
     for name, value in {"HOME": "/home/some one", "USER": "someone", "HOSTNAME": "box7.acme.test"}.items():
