@@ -53,6 +53,23 @@ def test_a_crash_keeps_what_was_said_on_import_and_the_tests_warnings(project):
     assert "for pytest's summary" in (report.folder / "cells/default/pytest.log").read_text()
 
 
+def test_a_failure_is_recognised_by_its_own_warning(project):
+    project.tests("""
+        import warnings
+        def fork():
+            warnings.warn("os.fork() is incompatible with multithreaded code", RuntimeWarning)
+        def test_passes(): fork()
+        def test_unrelated(): assert False
+        def test_gives_up_on_its_child():
+            fork()
+            assert False
+    """)
+    report = project.run(exit=1)
+    assert report.result("test_gives_up_on_its_child")["signatures"] == ["fork-after-init"]
+    for name in ("test_passes", "test_unrelated"):
+        assert "notes" not in report.result(name)
+
+
 def test_the_oldest_python_and_pytest_are_served_too(project):
     project.copy_suite("crashes")
     project.write(

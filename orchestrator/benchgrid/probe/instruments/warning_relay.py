@@ -1,4 +1,4 @@
-"""Sends a test's warnings to the supervisor at once.
+"""Sends a test's warnings to the supervisor at once, which keeps them with the result if the test fails.
 
 pytest holds them until the session ends, so they would die with a process that crashes.
 """

@@ -202,6 +202,9 @@ class SuiteSupervisor:
 
     def _on_execution(self, process: Process, execution: Execution) -> None:
         is_failing = execution.outcome in FAILING
+        if is_failing:
+            # A warning may be the only sign of the cause, as when a fork of JAX hangs.
+            execution.notes = (*execution.notes, *process.warnings)
         if is_failing and processes.in_container() and self._watcher.kernel_killed_for_memory():
             execution.outcome = Outcome.OOM
             execution.message = f"A child process {deaths.out_of_memory(self._request.launch)}."
