@@ -59,6 +59,16 @@ def test_a_planted_factor_is_named(fake, name, rate, has_cpu_cell):
     assert [factor["name"] for factor in answer["factors"]] == [name]
 
 
+def test_a_variable_that_the_passing_cell_has_from_an_axis_is_not_called_unset(fake):
+    fake.add_cards()
+    fake.matrix("cuda: 12\naxes: {memory: {shared: {}, whole: {env: {XLA_PYTHON_CLIENT_PREALLOCATE: true}}}}")
+    fake.test(fails_if(IS_THERE["XLA_PYTHON_CLIENT_PREALLOCATE"]), "test_it")
+    fake.run()
+    answer = fake.why("test_it")
+    check_names_only(answer, "XLA_PYTHON_CLIENT_PREALLOCATE")
+    assert "With XLA_PYTHON_CLIENT_PREALLOCATE=false it passes" in answer["summary"]
+
+
 OTHERS = {
     "the card": (on_gpu, "axis"),
     "everywhere": (lambda process: True, "always"),

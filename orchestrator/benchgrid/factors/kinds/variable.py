@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from benchgrid.factors.kind import Draft, Kind, Resolved, Typed, Values
-from benchgrid.factors.setup import Factor, Value
+from benchgrid.factors.setup import Difference, Factor, Value
 from benchgrid.frameworks import PREALLOCATION
 from benchgrid.matrix.cell import Matrix
 from benchgrid.probe.protocol.requests import HASH_SEED
@@ -53,6 +53,16 @@ class VariableKind(Kind):
 
     def value_of(self, factor: Factor, resolved: Resolved) -> Value:
         return resolved.variables.get(factor.name)
+
+    def differences(self, passing: Resolved, failing: Resolved) -> list[Difference]:
+        """Compares what the tests see, since an axis may set a variable that only one side's `env` names."""
+        found = []
+        for factor, *_ in super().differences(passing, failing):
+            seen = [self.value_of(factor, side) for side in (passing, failing)]
+            good, bad = (None if value == HIDDEN else value for value in seen)
+            if good != bad:
+                found.append(Difference(factor, good, bad))
+        return found
 
     def parse(self, typed: Typed, matrix: Matrix) -> Values:
         name = typed.name.removeprefix("env:")

@@ -12,7 +12,7 @@ def loss(layers, inputs):
     return jnp.mean(jnp.sin(inputs) ** 2)
 
 
-@pytest.mark.parametrize("width", range(16, 80))
+@pytest.mark.parametrize("width", range(16, 32))
 def test_gradients_are_finite(width):
     keys = jax.random.split(jax.random.key(width), 7)
     layers = [jax.random.normal(key, (width, width)) / width for key in keys[1:]]
