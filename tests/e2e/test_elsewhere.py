@@ -51,7 +51,7 @@ def test_numbers():
     np.testing.assert_allclose(lib.activate(x)[0], expected, rtol=1e-4)
 """.replace("import numpy", "import math, numpy")
 FOUR_FAILURES = f"""
-import os, getpass, socket, tempfile, itsdangerous
+import os, getpass, socket, tempfile, warnings, itsdangerous
 {NUMBERS.replace("SIZE", "8")}
 
 def test_package():
@@ -59,6 +59,7 @@ def test_package():
 
 def test_machine(tmp_path):
     print(dict(os.environ), getpass.getuser(), socket.gethostname(), tmp_path, lib.__file__, os.getcwd())
+    warnings.warn(" ".join(["Beware:", os.getenv("MY_TOKEN", ""), os.getenv("ACME_PROJECT", ""), lib.__file__]))
     (tmp_path / "file").touch()
     assert (tmp_path / "file").stat().st_mode & 0o044, tmp_path
 
@@ -118,6 +119,8 @@ def test_a_package_an_order_a_machine_and_numbers_in_one_file(people):
     sent = reporter.send(maintainer, "--", *order)
 
     assert "The arrays are the tests' data" in sent.text
+    to_read = sent.text.rpartition("$ ")[2].partition("Whoever")[0]
+    assert "UserWarning: Beware:" in reporter.type(to_read, exit=1).stdout
     held = text_in(maintainer.folder / "failure.zip")
     assert "zreporter" in text_in_results(reporter)
     for private in (

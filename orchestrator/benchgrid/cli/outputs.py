@@ -88,7 +88,7 @@ class Outputs:
             )
         if has_failures:
             page.heading("A failure's text can quote anything. To read it before you publish it:", "")
-            page.command(f"{console.command_line('report', str(file), '--format', 'json')} | less")
+            page.command(console.command_line("report", str(file), "--format", "json"))
             page.heading(f"Whoever gets it can run: {console.command_line('why', '--run', file.name)}", "dim")
         console.line("")
         console.show(page.lines)

@@ -125,7 +125,7 @@ class _CellLines:
             parts.append(f"{counts}, counting each repeat" if self._repeat > 1 else counts)
         if cell.reason:
             parts.append(cell.reason)
-        outcome = "; ".join(parts) or "nothing to run"
+        outcome = "; ".join(parts) or "no result"
         position = f"[{self._total - len(self._waiting)}/{self._total}]"
         console.notice(f"{position} {name}: {outcome}", "red" if is_bad else "")
 

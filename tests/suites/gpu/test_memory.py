@@ -28,5 +28,8 @@ def test_a_second_process_gets_memory():
 if __name__ == "__main__":
     framework = backend.load()
     block = framework.tensor(np.zeros(BLOCK // 4, np.float32))
-    held = [block + number for number in range(1, int(sys.argv[1]))]
-    assert [framework.numpy(each[:1])[0] for each in held] == list(range(1, len(held) + 1))
+    held = []
+    for number in range(1, int(sys.argv[1])):
+        held.append(block + number)
+        # XLA waits ten seconds for each block that it cannot have, so the first such must end the process.
+        assert framework.numpy(held[-1][:1])[0] == number
