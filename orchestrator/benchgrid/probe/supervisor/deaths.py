@@ -49,7 +49,6 @@ def execution_for(process: Process, status: int | None, stack: str, launch: Laun
         duration=round(time.monotonic() - process.since, 3),
         message=message,
         details=stack,
-        notes=tuple(process.warnings),
         shared_failure=message if process.in_shared_teardown else "",
     )
 

@@ -202,9 +202,6 @@ class SuiteSupervisor:
 
     def _on_execution(self, process: Process, execution: Execution) -> None:
         is_failing = execution.outcome in FAILING
-        if is_failing:
-            # A warning may be the only sign of the cause, as when a fork of JAX hangs.
-            execution.notes = (*execution.notes, *process.warnings)
         if is_failing and processes.in_container() and self._watcher.kernel_killed_for_memory():
             execution.outcome = Outcome.OOM
             execution.message = f"A child process {deaths.out_of_memory(self._request.launch)}."
@@ -308,6 +305,9 @@ class SuiteSupervisor:
         execution.message = self._request.with_own_paths(execution.message)
         execution.details = self._request.with_own_paths(execution.details)
         execution.output = self._request.with_own_paths(_output_of(process, execution))
+        if is_failing:
+            # A warning may be the only sign of the cause, as when a fork of JAX hangs.
+            execution.notes = (*execution.notes, *process.warnings)
         self._host.send(execution)
 
 
